@@ -1,0 +1,1 @@
+"""The terminal console for B4.run agent apps."""

@@ -1,0 +1,1 @@
+"""What B4 is, with no network and no screen: its files, rules and wire models."""

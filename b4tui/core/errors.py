@@ -1,0 +1,27 @@
+"""The root of every error that is meant for the user's eyes."""
+
+from __future__ import annotations
+
+
+class B4Error(Exception):
+    """A failure whose message names the cause and the next step. Shown without a traceback."""
+
+
+class AppError(B4Error):
+    """A fault in the user's app, with its place where that is known."""
+
+    def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
+        super().__init__(message, file, line)
+        self.message = message
+        self.file = file
+        self.line = line
+
+    def __str__(self) -> str:
+        if self.file is None:
+            return self.message
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return f"{place}: {self.message}"
+
+
+class StoreError(B4Error):
+    """A file under `.b4/` cannot be read or written."""

@@ -1,0 +1,43 @@
+"""Keeping secret values off screens and out of logs and exports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+MASK = "••••••"
+# A shorter value is no credential, and masking it would garble ordinary text.
+MIN_SECRET_LENGTH = 8
+
+_SECRET_NAME = re.compile(
+    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?)$|SECRET_|PGPASSWORD",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+
+
+def secret_values(environment: Mapping[str, str | None]) -> set[str]:
+    """The values of variables named like a secret, and the passwords inside URLs."""
+    values: set[str] = set()
+    for name, value in environment.items():
+        if value and _SECRET_NAME.search(name):
+            values.add(value)
+        values.update(_URL_PASSWORD.findall(value or ""))
+    return values
+
+
+class Secrets:
+    """Values to mask wherever they turn up. One that has been replaced stays a secret."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._longest_first: list[str] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
+        fresh = {value for value in values if len(value) >= MIN_SECRET_LENGTH}
+        self._longest_first = sorted(fresh.union(self._longest_first), key=len, reverse=True)
+
+    def mask(self, text: str) -> str:
+        for value in self._longest_first:
+            text = text.replace(value, MASK)
+        return text

@@ -1,0 +1,86 @@
+"""One way to use a SQLite file: short connections, and errors that name the file."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from b4tui.core.errors import StoreError
+
+BUSY_TIMEOUT_S = 5
+
+_ADVICE = {
+    sqlite3.SQLITE_BUSY: "Another program is holding it; try again when that has finished.",
+    sqlite3.SQLITE_CORRUPT: "Restore it from a backup, or move it away to start afresh.",
+    sqlite3.SQLITE_NOTADB: "Restore it from a backup, or move it away to start afresh.",
+}
+
+
+@dataclass(frozen=True)
+class Database:
+    """A file versioned in B4's way: a row in `schema_version` for each migration applied.
+
+    A connection lasts for one operation, so any thread may call and a replaced file is noticed.
+    """
+
+    path: Path
+    migrations: Sequence[Sequence[str]]
+
+    def read(self, sql: str, parameters: Sequence[object] = ()) -> list[sqlite3.Row]:
+        """The rows of a query. A file that does not exist has none, and is not created."""
+        if not self.path.exists():
+            return []
+        with self._connect() as connection:
+            if self._version(connection) == 0:
+                return []
+            return connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Write, creating or migrating the file first. Keep it short: B4 waits for no lock."""
+        with self._connect() as connection:
+            connection.execute("PRAGMA journal_mode=WAL")
+            connection.execute("PRAGMA synchronous=NORMAL")
+            connection.execute("PRAGMA foreign_keys=ON")
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                self._migrate(connection)
+                yield connection
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        try:
+            connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+            with closing(connection):
+                connection.row_factory = sqlite3.Row
+                yield connection
+        except sqlite3.DatabaseError as error:
+            advice = _ADVICE.get(
+                getattr(error, "sqlite_errorcode", 0) & 0xFF,
+                "Check its permissions and the free disk space.",
+            )
+            raise StoreError(f"Cannot use {self.path}: {error}. {advice}") from error
+
+    def _version(self, connection: sqlite3.Connection) -> int:
+        if not connection.execute("PRAGMA table_info(schema_version)").fetchall():
+            return 0
+        version: int = connection.execute("SELECT max(version) FROM schema_version").fetchone()[0]
+        if version and version > len(self.migrations):
+            raise StoreError(
+                f"{self.path} has format {version}, and this b4tui knows up to "
+                f"{len(self.migrations)}. Upgrade b4tui."
+            )
+        return version or 0
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        applied = self._version(connection)
+        for version, statements in enumerate(self.migrations[applied:], applied + 1):
+            connection.execute(
+                "CREATE TABLE IF NOT EXISTS schema_version (version INTEGER PRIMARY KEY)"
+            )
+            for statement in statements:
+                connection.execute(statement)
+            connection.execute("INSERT INTO schema_version VALUES (?)", (version,))

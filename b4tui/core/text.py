@@ -1,0 +1,42 @@
+"""The one place where outside text is made safe for a terminal."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+# Controls but tab and line feed, line and paragraph separators, bidi overrides, lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_PLAIN_ASCII = re.compile("[^\n -~]")
+# Letters and marks by category, yet drawn as nothing or as a space.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    "\U000e0100-\U000e01ef]"
+)
+_SUBSTITUTES = {"\r": "", "\u2028": "\n", "\u2029": "\n"}
+_CONTROL_PICTURES = 0x2400
+
+
+def printable(text: str) -> str:
+    """Text that cannot drive a terminal. Works by character, so it may be applied to pieces."""
+    return _UNSAFE.sub(lambda match: _SUBSTITUTES.get(match[0], _spell(match[0])), text)
+
+
+def one_line(text: str) -> str:
+    """Printable text for a title, a cell or a status line."""
+    return " ".join(printable(text).split())
+
+
+def revealed(text: str) -> str:
+    """Text that the user is about to approve: every character that could hide is spelt out."""
+    return _NOT_PLAIN_ASCII.sub(lambda match: _reveal(match[0]), text)
+
+
+def _reveal(character: str) -> str:
+    hidden = unicodedata.category(character)[0] in "CZ" or _BLANK.match(character)
+    return _spell(character) if hidden else character
+
+
+def _spell(character: str) -> str:
+    code = ord(character)
+    return chr(_CONTROL_PICTURES + code) if code < 0x20 else f"<U+{code:04X}>"
