@@ -1,0 +1,1 @@
+"""The runtime as a child process: starting, reloading, sharing and ending it."""

@@ -1,0 +1,44 @@
+"""The runtime's output and the supervisor's own events, bounded and safe to show."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from b4tui.core.secrets import Secrets
+from b4tui.core.text import printable
+
+MAX_LINES = 5_000
+MAX_LINE_LENGTH = 2_000
+
+
+@dataclass(frozen=True)
+class LogLine:
+    time: float
+    source: str  # "stdout" or "stderr" of the runtime, or "supervisor"
+    text: str
+
+
+class RuntimeLog:
+    """The latest lines, oldest first."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._lines: deque[LogLine] = deque(maxlen=MAX_LINES)
+
+    def add(self, source: str, text: str) -> LogLine:
+        # Mask before clipping, or a secret across the cut would keep its first half.
+        text = self._secrets.mask(text)
+        if len(text) > MAX_LINE_LENGTH:
+            text = text[:MAX_LINE_LENGTH] + "…"
+        line = LogLine(time.time(), source, printable(text))
+        self._lines.append(line)
+        return line
+
+    def __iter__(self) -> Iterator[LogLine]:
+        return iter(self._lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)

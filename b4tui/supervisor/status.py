@@ -1,0 +1,21 @@
+"""What the runtime is doing, as the status line shows it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Phase = Literal["starting", "ready", "reloading", "failed", "crashed"]
+
+
+@dataclass(frozen=True)
+class RuntimeStatus:
+    phase: Phase
+    url: str | None = None
+    # Reloading: what changed. Failed: `file:line: message`.
+    # Crashed: the cause and the time to the retry on one line, then the last output.
+    detail: str = ""
+    # Still ready, but a reload waits for the runs that are streaming, whoever started them.
+    reload_waiting: bool = False
+    # Another console or command owns this runtime.
+    shared: bool = False
