@@ -1,0 +1,1 @@
+"""Permission rules: how they match, and the file that keeps them."""
