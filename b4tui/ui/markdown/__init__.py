@@ -1,0 +1,1 @@
+"""Streaming Markdown, drawn as rows for a Line API view."""
