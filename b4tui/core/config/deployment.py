@@ -1,0 +1,119 @@
+"""The `build`, `sandbox` and `server` blocks."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from b4tui.core.config.section import (
+    DAY_MS,
+    Count,
+    Instance,
+    Positive,
+    Section,
+    Strings,
+    UpToAYearMs,
+    Weight,
+)
+
+MIB = 1024 * 1024
+
+TimeoutMs = Annotated[int, Field(ge=1_000, le=1_800_000)]
+BuildTarget = Literal["node", "langsmith", "hono", "vercel"]
+
+
+class VercelStatic(Section):
+    dir: str
+    spa_fallback: str | None = None
+
+
+class VercelFunction(Section):
+    entry: str
+    runtime: str | None = None
+    max_duration: Positive | None = None
+    supports_response_streaming: bool | None = None
+
+
+class Vercel(Section):
+    function_name: str = "b4"
+    max_duration: Positive | None = None
+    static: VercelStatic | None = None
+    functions: dict[str, VercelFunction] = Field(default={})
+    routes: list[dict[str, Any]] = Field(default=[])
+    out_dir: str = ".vercel/output"
+    reconcile_vercel_json: bool = True
+
+
+class Build(Section):
+    targets: list[BuildTarget] = Field(default=["node", "langsmith"])
+    vercel: Vercel = Vercel()
+
+
+class StagedWorkspaces(Section):
+    max_upload_bytes: int = Field(default=96 * MIB, gt=0, le=96 * MIB)
+    retention_ms: int = Field(default=DAY_MS, ge=60_000, le=30 * DAY_MS)
+    max_staged_bytes: int = Field(default=1024 * MIB, gt=0, le=16 * 1024 * MIB)
+    upload_timeout_ms: TimeoutMs = 120_000
+
+
+class Network(Section):
+    mode: Literal["allow", "deny"]
+    denylist: Strings | None = None
+    allowlist: Strings | None = None
+
+
+class Resources(Section):
+    memory_mb: Weight | None = None
+    cpus: Weight | None = None
+    timeout_ms: Positive | None = None
+    disk_gb: Weight | None = None
+
+
+class User(Section):
+    uid: Count
+    gid: Count
+
+
+class Security(Section):
+    drop_all_capabilities: bool | None = None
+    no_new_privileges: bool | None = None
+    read_only_root_filesystem: bool | None = None
+    run_as_non_root: bool | User | None = None
+    pids_limit: Positive | None = None
+
+
+class Sandbox(Section):
+    provider: Instance
+    workspace: Instance = None
+    thread: Instance = None
+    workspace_read: Literal["http"] | None = None
+    workspace_read_timeout_ms: TimeoutMs = 120_000
+    staged_workspaces: bool | StagedWorkspaces = False
+    network: Network = Network(mode="allow")
+    env: dict[str, str] = Field(default={})
+    resources: Resources = Resources()
+    security: Security = Security()
+    idle_timeout_ms: Positive = 600_000
+
+
+class Cors(Section):
+    origins: Strings | Literal["*"]
+    credentials: bool = False
+    methods: Strings = Field(default=["GET", "POST", "DELETE", "OPTIONS"])
+    headers: Strings | None = None
+    expose_headers: Strings = Field(default=[])
+    max_age_seconds: Count = 600
+
+
+class Agui(Section):
+    client_tools: Strings = Field(default=[])
+    client_forwarded_props: Strings | dict[str, Literal[True] | Strings] = Field(default=[])
+    client_tool_ttl_ms: UpToAYearMs = 600_000
+    client_tool_retention_ms: UpToAYearMs = 7 * DAY_MS
+    client_tool_store: Instance = None
+
+
+class Server(Section):
+    cors: Cors | None = None
+    agui: Agui = Agui()

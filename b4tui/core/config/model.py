@@ -1,0 +1,92 @@
+"""The config's top level, and its smaller blocks."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from b4tui.core.config.deployment import MIB, Build, Sandbox, Server
+from b4tui.core.config.memory import Memory
+from b4tui.core.config.section import (
+    DAY_MS,
+    Count,
+    Instance,
+    Positive,
+    Section,
+    Strings,
+    UpToAYearMs,
+    reject_unknown_keys,
+)
+from b4tui.core.jsontext import JsonObject
+from b4tui.core.permissions.rules import KEYS, Mode, RuleSet
+
+Patterns = Annotated[
+    dict[str, Strings], BeforeValidator(lambda given: reject_unknown_keys(given, KEYS))
+]
+
+
+class AgentsMd(Section):
+    writable: bool = True
+
+
+class Backends(Section):
+    filesystem: Instance = None
+    exec: Instance = None
+
+
+class Permissions(Section):
+    mode: Mode = "interactive"
+    allow: Patterns = Field(default={})
+    deny: Patterns = Field(default={})
+    store: Instance = None
+
+    @property
+    def rules(self) -> RuleSet:
+        return RuleSet(self.allow, self.deny)
+
+
+class Approvals(Section):
+    grants: Literal["off", "optional", "required"] = "off"
+    grant_ttl_ms: UpToAYearMs | None = None
+    grant_retention_ms: UpToAYearMs = 7 * DAY_MS
+    grant_store: Instance = None
+
+
+class ToolOutput(Section):
+    offload_threshold_chars: Count = 40_000
+    preview_lines: Count = 10
+    max_bytes: Count = 256 * MIB
+    ttl_ms: Count = 10_800_000
+    gc_throttle_ms: Count = 10_000
+    no_offload_tools: Strings = Field(default=[])
+
+
+class Summarization(Section):
+    enabled: bool = False
+    max_tokens: Positive = 12_000
+    keep_recent_turns: Count = 6
+    model: str | None = None
+    token_counter: Instance = None
+    summarize: Instance = None
+
+
+class Config(Section):
+    app_dir: str = "src/app"
+    agents_md: AgentsMd = AgentsMd()
+    backends: Backends = Backends()
+    permissions: Permissions = Permissions()
+    approvals: Approvals = Approvals()
+    checkpointer: Instance = None
+    threads_store: Instance = None
+    env: str = "./.env"
+    tool_output: ToolOutput = ToolOutput()
+    summarization: Summarization = Summarization()
+    build: Build = Build()
+    sandbox: Sandbox | None = None
+    memory: Memory = Memory()
+    server: Server = Server()
+
+    def to_json(self) -> JsonObject:
+        """Every key under B4's name, defaults included. An instance is `{"$instance": name}`."""
+        return self.model_dump(mode="json", by_alias=True)

@@ -1,0 +1,57 @@
+"""What every block of the config has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, Strict, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticCustomError
+
+DAY_MS = 86_400_000
+
+
+def _name_instance(value: object) -> dict[str, str] | None:
+    if value is None:
+        return None
+    return {"$instance": str(getattr(value, "__name__", type(value).__name__))}
+
+
+Instance = Annotated[Any, PlainSerializer(_name_instance)]
+"""A live object or a function. JSON gets its name and nothing of what it holds."""
+
+Strings = Annotated[list[str], Strict(False)]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+UpToAYearMs = Annotated[int, Field(gt=0, le=365 * DAY_MS)]
+
+
+def suggest(word: object, known: Collection[str]) -> str:
+    """The sentence that leads from a wrong key or value to a right one."""
+    by_lower_case = {name.lower(): name for name in known}
+    if close := get_close_matches(str(word).lower(), by_lower_case, n=1):
+        return f'Did you mean "{by_lower_case[close[0]]}"?'
+    return f"Use one of: {', '.join(known)}."
+
+
+def reject_unknown_keys(given: Any, known: Collection[str]) -> Any:
+    for key in given if isinstance(given, Mapping) else ():
+        if key not in known:
+            context = {"key": str(key), "advice": suggest(key, known)}
+            raise PydanticCustomError("unknown_key", "unknown key. {advice}", context)
+    return given
+
+
+class Section(BaseModel):
+    """Keys are in camel case, as in B4. Values are never coerced."""
+
+    model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        return reject_unknown_keys(given, known)

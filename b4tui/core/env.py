@@ -1,0 +1,46 @@
+"""A Python app's env file."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from b4tui.core.app import App
+from b4tui.core.errors import AppError
+
+DEFAULT_ENV_FILE = ".env"
+
+
+def env_path(app: App, name: str | Path = DEFAULT_ENV_FILE) -> Path:
+    """Where an env file is. As in B4, a relative name starts at the app root."""
+    return Path(os.path.normpath(app.root / name))
+
+
+def read_env_file(app: App, path: Path) -> dict[str, str]:
+    """The variables that a file sets; none if it is missing. `${NAME}` stays as it is, as in B4."""
+    name = os.path.relpath(path, app.root)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, IsADirectoryError):  # A virtualenv is often named `.env` too.
+        return {}
+    except UnicodeDecodeError as error:
+        raise AppError("This file is not UTF-8. Save it as UTF-8.", name) from error
+    except OSError as error:
+        raise AppError(f"Cannot read this file: {error.strerror}.", name) from error
+
+    values = {}
+    for binding in parse_stream(io.StringIO(text)):
+        source = binding.original.string
+        if binding.error or "\0" in source or "=" in (binding.key or ""):
+            blank_lines = source.removesuffix(source.lstrip()).count("\n")
+            raise AppError(
+                "This line is not NAME=value. Check its quotes, and that the file is UTF-8.",
+                name,
+                binding.original.line + blank_lines,
+            )
+        if binding.key and binding.value is not None:
+            values[binding.key] = binding.value
+    return values

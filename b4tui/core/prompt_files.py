@@ -1,0 +1,65 @@
+"""`workspace/AGENTS.md` and a route's `memory.md`, and the system prompt that they join."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from b4tui.core.app import App
+
+KIB = 1024
+
+_WRITABLE = (
+    "These are your notes from workspace/AGENTS.md as they stand now, so there is no need to read "
+    "the file. When you learn something that later conversations should know, save the revised "
+    'notes with writeFile to the path "AGENTS.md".'
+)
+_READ_ONLY = (
+    "The app's authors keep this guidance in workspace/AGENTS.md. It is shown as it stands now, so "
+    "there is no need to read the file. Follow it, and leave the file unchanged."
+)
+_ROUTE = (
+    "People keep this background for this route in its memory.md. It is shown as it stands now."
+)
+
+
+@dataclass(frozen=True)
+class PromptFile:
+    path: Path
+    label: str
+    heading: str
+    introduction: str
+    max_bytes: int
+
+    def fragment(self) -> str:
+        """What the model is told of the file now: nothing if it is missing, unreadable or blank."""
+        try:
+            body = self._body()
+        except OSError:
+            return ""
+        return "\n\n".join((self.heading, self.introduction, "---", body)) if body else ""
+
+    def _body(self) -> str:
+        if not self.path.is_file():
+            return ""
+        size = self.path.stat().st_size
+        if size > self.max_bytes:
+            limit = f"{self.max_bytes // KIB} KiB"
+            return f"({self.label} is {size} bytes; exceeds {limit} limit — not loaded)"
+        return self.path.read_text(encoding="utf-8-sig", errors="replace").strip()
+
+
+def agents_md(app: App, *, writable: bool) -> PromptFile:
+    heading, text = ("# Memory", _WRITABLE) if writable else ("# Project guidance", _READ_ONLY)
+    return PromptFile(app.workspace / "AGENTS.md", "workspace/AGENTS.md", heading, text, 64 * KIB)
+
+
+def memory_md(route_dir: Path) -> PromptFile:
+    path = route_dir / "memory.md"
+    return PromptFile(path, "route memory.md", "# Route Memory", _ROUTE, 32 * KIB)
+
+
+def system_prompt(route_prompt: str, files: Iterable[PromptFile]) -> str:
+    """The route's own prompt, then each file that has something to say. Reads the disk."""
+    return "\n\n".join(filter(None, (route_prompt, *(file.fragment() for file in files))))

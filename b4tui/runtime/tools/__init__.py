@@ -1,0 +1,1 @@
+"""Tools: an app's own, and the five that come with a workspace."""

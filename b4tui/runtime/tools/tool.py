@@ -1,0 +1,92 @@
+"""A tool: the schema that the model sees, and the action that a call's arguments ask for."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, get_type_hints
+
+from anyio import CapacityLimiter, to_thread
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from b4tui.core.jsontext import JsonObject
+from b4tui.core.permissions.rules import Rule
+
+WORKSPACE_TOOL_NAMES = ("readFile", "writeFile", "editFile", "listDir", "runBash")
+
+
+class ToolError(Exception):
+    """A failure that the model is told of, and that needs no traceback."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """A call that is ready to run once every gate has let it through."""
+
+    run: Callable[[], Any]
+    gates: Sequence[Rule] = ()
+    """What needs permission, as the rule key and the command or path to match."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    schema: JsonObject
+    """The definition in OpenAI's form, which LangChain converts for any provider."""
+    arguments: type[BaseModel]
+    plan: Callable[..., Action]
+
+    @classmethod
+    def from_function(cls, name: str, function: Callable[..., Any]) -> Tool:
+        """A tool that is one function, with no gates of its own."""
+        return cls.from_planner(name, function, lambda **args: Action(partial(function, **args)))
+
+    @classmethod
+    def from_planner(
+        cls, name: str, signature: Callable[..., Any], plan: Callable[..., Action]
+    ) -> Tool:
+        arguments = _arguments_model(name, signature)
+        parameters = arguments.model_json_schema()
+        del parameters["title"]
+        description = inspect.getdoc(signature) or name
+        function = {"name": name, "description": description, "parameters": parameters}
+        return cls(name, {"type": "function", "function": function}, arguments, plan)
+
+    def prepare(self, given: Mapping[str, Any]) -> Action:
+        """Check the arguments and work out the gates. Changes nothing, but may read the disk."""
+        try:
+            values = self.arguments.model_validate(given)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ToolError(f"Invalid arguments for {self.name}. {'; '.join(faults)}") from error
+        fields = self.arguments.model_fields
+        return self.plan(**{str(fields[name].alias): value for name, value in values})
+
+
+async def call_app(function: Callable[[], Any]) -> Any:
+    """Call code that may be sync or async. Sync code gets a thread, and outlives a cancel."""
+    if inspect.iscoroutinefunction(function):
+        return await function()
+    # With no shared limit, slow tools cannot hold up the other threads' tools.
+    unlimited = CapacityLimiter(math.inf)
+    result = await to_thread.run_sync(function, abandon_on_cancel=True, limiter=unlimited)
+    return await result if inspect.isawaitable(result) else result
+
+
+def _arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
+    original = inspect.unwrap(function)
+    if inspect.isgeneratorfunction(original) or inspect.isasyncgenfunction(original):
+        raise TypeError("a tool must return its result, not yield it")
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    for index, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"a model passes arguments by name, so a tool cannot take {parameter}")
+        # Under an alias, a parameter may have a name that pydantic reserves, such as `schema`.
+        hint = Annotated[hints.get(parameter.name, Any), Field(alias=parameter.name)]  # type: ignore[valid-type]
+        required = parameter.default is parameter.empty
+        fields[f"field{index}"] = (hint, ... if required else parameter.default)
+    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
