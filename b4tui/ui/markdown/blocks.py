@@ -24,7 +24,7 @@ _BULLETS = "•◦"
 _TASK = re.compile(r"\[([ xX])\][ \t]+")
 _LANGUAGE = re.compile(r"[\w+#-]*")
 # With less room than this beside a marker, nested text is no longer indented.
-_MIN_TEXT_WIDTH = 4
+_MIN_TEXT_WIDTH = 8
 
 
 def render_part(part: Part, width: int, styles: ThemeStyles) -> list[Strip]:

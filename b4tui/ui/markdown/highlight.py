@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 # Lexing is slow, so characters past this many stay plain.
 MAX_HIGHLIGHTED = 8_000
+# Some lexers take quadratic time over runs like these, so colour stops at the first.
+_LONG_RUN = re.compile(r"(?<!\s)\s{128}|(?<!\S)\S{400}")
 
 _ALIASES = {"jsonc": "json", "mjs": "javascript", "cjs": "javascript", "yml": "yaml"}
 # By Pygments token type; the longest match wins.
@@ -47,7 +50,9 @@ def highlight(code: str, language: str, styles: ThemeStyles) -> list[Segment]:
     segments: list[Segment] = []
     start = position = 0
     if lexer:
-        source, role = code[:MAX_HIGHLIGHTED] + "\n", "text"
+        run = _LONG_RUN.search(code, 0, MAX_HIGHLIGHTED)
+        limit = run.start() if run else MAX_HIGHLIGHTED
+        source, role = code[:limit] + "\n", "text"
         for _, kind, text in lexer.get_tokens_unprocessed(source):
             # A few lexers rewrite or skip text; colours would be misplaced from there on.
             if not source.startswith(text, position):
@@ -56,7 +61,7 @@ def highlight(code: str, language: str, styles: ThemeStyles) -> list[Segment]:
                 segments.append(Segment(code[start:position], _style(styles, role)))
                 start, role = position, _role(kind)
             position += len(text)
-        position = min(position, MAX_HIGHLIGHTED)
+        position = min(position, limit)
         segments.append(Segment(code[start:position], _style(styles, role)))
     segments.append(Segment(code[max(start, position) :], styles.text))
     return [segment for segment in segments if segment.text]

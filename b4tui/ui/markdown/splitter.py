@@ -126,9 +126,7 @@ class Splitter:
             self._leaf = "closed"
             return
         # Highlighting starts afresh in each slice, so wait a while for a long literal to end.
-        if self._is_full(4) or (
-            self._is_full() and len(self._lines) % 8 == 0 and not _in_literal(self._lines)
-        ):
+        if self._is_full(4) or (self._is_full() and not _in_literal(self._lines)):
             self._cut(self._leaf_lead)
 
     def _continues(self, rest: str, start: re.Match[str] | None, inside: bool) -> bool:
