@@ -1,0 +1,146 @@
+"""Stands in for a model when there is no API key. Its answers come from real tool results."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from b4tui.sdk import Reply, ToolCall
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
+HELP = """\
+I'm a **scripted model**, so I know only four requests. The tools behind them are real:
+
+- **Run the release checks**: a shell command, which asks you first
+- **Which products are low on stock?**: a tool that needs no approval
+- **Draft the release notes**: a command that the config allows
+- **Deploy to staging**: a tool that needs your approval
+
+To ask anything else, switch to a real model: put this in a file named `.env` in the app's folder.
+
+```sh
+OPENAI_API_KEY=your-key
+```
+"""
+
+
+def reply(messages: list[BaseMessage]) -> Reply:
+    """Called for each step of a turn: first with the request, then after each round of tools."""
+    asked = max((i for i, message in enumerate(messages) if message.type == "human"), default=0)
+    request = messages[asked].text.lower()
+    results = []
+    for message in messages[asked:]:
+        if message.type == "tool":
+            if problem := _problem(message):
+                return Reply(problem)
+            results.append(json.loads(message.text))
+    if not re.search(r"\b(don['’]?t|do not|never)\b", request):
+        for pattern, task in TASKS.items():
+            if re.search(pattern, request):
+                return task(request, results)
+    return Reply(HELP)
+
+
+def run_checks(request: str, results: list[Any]) -> Reply:
+    if not results:
+        return Reply(
+            "I'll run the shop's check script, which looks at prices, product codes and notes.",
+            reasoning="AGENTS.md says that every release has to pass scripts/check.sh. "
+            "It is a shell command, so the owner may be asked before it runs.",
+            tool_calls=[ToolCall("runBash", {"command": "sh scripts/check.sh"})],
+        )
+    run = results[0]
+    checks = [line.split(maxsplit=1) for line in run["stdout"].splitlines() if line.strip()]
+    if run["exitCode"] == 0:
+        verdict, advice = f"**All {len(checks)} checks pass.**", "You can *deploy to staging* now."
+    else:
+        verdict, advice = "**The checks failed.**", "Fix that, then ask me to check again."
+    table = _table("| Result | Check |\n|---|---|", checks)
+    return Reply(_paragraphs(verdict, table, _code("", run["stderr"]), advice))
+
+
+def report_stock(request: str, results: list[Any]) -> Reply:
+    if not results:
+        return Reply(
+            "Let me look at the catalogue.",
+            reasoning="My notes say that low means 5 or fewer.",
+            tool_calls=[ToolCall("low_stock", {"at_most": 5})],
+        )
+    products = results[0]
+    if not products:
+        return Reply("Nothing is low on stock.")
+    rows = [(p["name"], f"`{p['sku']}`", f"€{p['price']}", p["stock"]) for p in products]
+    table = _table("| Product | Code | Price | Left |\n|---|---|--:|--:|", rows)
+    return Reply(_paragraphs(f"Restock the **{products[0]['name']}** first.", table))
+
+
+def draft_notes(request: str, results: list[Any]) -> Reply:
+    if not results:
+        return Reply(
+            "Each change has a note in `changes/`. I'll list them.",
+            reasoning="The config allows ls, so this needs no prompt.",
+            tool_calls=[ToolCall("runBash", {"command": "ls changes"})],
+        )
+    listing, *files = results
+    if not listing["stdout"]:
+        return Reply(_paragraphs("I found no notes in `changes/`.", _code("", listing["stderr"])))
+    if not files:
+        paths = ["VERSION", *(f"changes/{name}" for name in listing["stdout"].splitlines())]
+        return Reply(tool_calls=[ToolCall("readFile", {"path": path}) for path in paths])
+    version, *notes = (text.strip() for text in files)
+    draft = _paragraphs(f"## Fern & Kiln {version}", "\n".join(f"- {note}" for note in notes))
+    return Reply(_paragraphs("Here is a draft, ready to copy:", _code("markdown", draft)))
+
+
+def deploy(request: str, results: list[Any]) -> Reply:
+    if not results:
+        live = re.search(r"\b(prod|production|live)\b", request) and "staging" not in request
+        environment = "production" if live else "staging"
+        return Reply(
+            f"I'll deploy the current version to **{environment}**.",
+            reasoning="Deploys go to staging unless the owner names production.",
+            tool_calls=[ToolCall("deploy", {"environment": environment})],
+        )
+    done = results[0]
+    summary = (
+        f"Version **{done['version']}** is on {done['environment']}. This shop is only a sample, "
+        "so all that changed is a new line in `deployments.txt`:"
+    )
+    return Reply(_paragraphs(summary, _code("", done["record"])))
+
+
+# The first pattern that the request matches wins.
+TASKS: dict[str, Callable[[str, list[Any]], Reply]] = {
+    r"\b(stock|restock|inventory|products?|sold out|running (low|out))\b": report_stock,
+    r"\b(notes?|change(s|d|log)?|draft|what['’]?s new)\b": draft_notes,
+    r"\b(checks?|tests?|verify|validate|ready)\b": run_checks,
+    r"\b(deploy|ship|publish|roll out|go live|staging|production)\b": deploy,
+}
+
+
+def _problem(result: BaseMessage) -> str:
+    """What to say of a call that was denied or failed; nothing if it ran."""
+    if re.match(r"\W*(Error: )?(\[?B4_E3001\] )?Permission denied", result.text):
+        opening = "That was **denied**, so it did not run. Ask again whenever you like."
+    elif getattr(result, "status", "") == "error":
+        opening = f"The `{result.name}` tool **failed**:"
+    else:
+        return ""
+    return _paragraphs(opening, _code("", result.text))
+
+
+def _paragraphs(*blocks: str) -> str:
+    return "\n\n".join(block for block in blocks if block)
+
+
+def _table(header: str, rows: Iterable[Iterable[str]]) -> str:
+    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
+    return "\n".join([header, *lines]) if lines else ""
+
+
+def _code(language: str, text: str) -> str:
+    return f"```{language}\n{text.strip()}\n```" if text.strip() else ""
