@@ -29,13 +29,16 @@ class RuntimeLog:
         self._lines: deque[LogLine] = deque(maxlen=MAX_LINES)
 
     def add(self, source: str, text: str) -> LogLine:
+        line = LogLine(time.time(), source, self.make_safe(text))
+        self._lines.append(line)
+        return line
+
+    def make_safe(self, text: str) -> str:
         # Mask before clipping, or a secret across the cut would keep its first half.
         text = self._secrets.mask(text)
         if len(text) > MAX_LINE_LENGTH:
             text = text[:MAX_LINE_LENGTH] + "…"
-        line = LogLine(time.time(), source, printable(text))
-        self._lines.append(line)
-        return line
+        return printable(text)
 
     def __iter__(self) -> Iterator[LogLine]:
         return iter(self._lines)

@@ -1,0 +1,74 @@
+"""Starting and retiring a Python app's runtime. All that `Owner` knows of the app's language."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from b4tui.core.app import App
+from b4tui.core.description import AppDescription
+from b4tui.supervisor.child import Child, ExitedError, OnOutput
+from b4tui.supervisor.python import OnEnvFile, load, next_step, python_command
+from b4tui.supervisor.tasks import finish
+
+# A runtime that does not answer within this time is busy with something that blocks its loop.
+_ANSWER_S = 0.5
+
+
+class PythonLauncher:
+    """Each version of the app gets a new process: `prepare`, `start`, perhaps `drain`, `stop`."""
+
+    def __init__(self, app: App, env_file: Path | None, on_output: OnOutput, lock: int) -> None:
+        self._app = app
+        self._env_file = env_file
+        self._on_output = on_output
+        self._lock = lock
+        self._spare: Child | None = None
+        self._current: Child | None = None
+
+    async def keep_spare(self) -> Child:
+        """Have a process import the libraries now, so that the next start need not."""
+        command = await asyncio.to_thread(python_command, self._app, "b4tui.runtime")
+        if self._spare and (not self._spare.running or self._spare.command != command):
+            await self._spare.stop()
+            self._spare = None
+        self._spare = self._spare or Child(command, self._on_output, self._lock)
+        return self._spare
+
+    async def prepare(self) -> None:
+        """Do all that can be done without reading the app's files."""
+        self._current, self._spare = await self.keep_spare(), None
+        await next_step(self._current)
+
+    async def start(self, port: int, on_env_file: OnEnvFile) -> AppDescription:
+        """Return once the app is served. Raises `AppError` or `ExitedError`."""
+        assert self._current
+        description = await load(self._current, self._app, self._env_file, on_env_file, port=port)
+        await next_step(self._current)
+        return description
+
+    async def wait(self) -> ExitedError:
+        assert self._current
+        return await self._current.wait()
+
+    async def drain(self, on_busy: Callable[[], None]) -> None:
+        """Return once no run is left and no new one can start. Raises `ExitedError`."""
+        assert self._current
+        await self._current.send({"request": "drain"})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_S):
+                if (await self._current.receive())["event"] == "stopping":
+                    return
+        on_busy()
+        while (await self._current.receive())["event"] != "stopping":
+            pass
+
+    async def stop(self) -> None:
+        if self._current:
+            await self._current.stop()
+
+    async def close(self) -> None:
+        children = [child for child in (self._current, self._spare) if child]
+        await finish(asyncio.gather(*(child.stop() for child in children)))

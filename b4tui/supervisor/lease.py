@@ -1,0 +1,88 @@
+"""One runtime for an app: the lock that makes a process its owner, and what the owner posts.
+
+Every method blocks. The kernel releases the lock, so a file left behind never holds it.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+
+from b4tui.core.app import App
+from b4tui.core.errors import StoreError
+from b4tui.core.files import replace_file
+from b4tui.supervisor.status import Phase
+
+
+@dataclass(frozen=True)
+class Posting:
+    """The state of the owner's runtime. It holds no config, which may embed secrets."""
+
+    pid: int
+    phase: Phase
+    url: str | None
+    detail: str
+    reload_waiting: bool
+    port: int | None
+    # How many times the app has loaded, and the two results that depend on who loaded it.
+    loads: int
+    env_file: str | None
+    permissions_mode: str | None
+
+
+class Lease:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._posting_file = app.console_dir / "runtime.json"
+        # The owner watches this file as it does the app's code.
+        self.reload_file = app.console_dir / "reload" / "request"
+        self.lock: int | None = None
+
+    def acquire(self) -> bool:
+        self._app.make_state_dirs()
+        path = self._app.console_dir / "runtime.lock"
+        lock = None
+        try:
+            lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._posting_file.unlink(missing_ok=True)
+            self.reload_file.parent.mkdir(exist_ok=True)
+        except BlockingIOError:
+            return False
+        except OSError as error:
+            raise StoreError(
+                f"Cannot lock {path}: {error.strerror}. Check the folder's permissions."
+            ) from error
+        else:
+            self.lock, lock = lock, None
+            return True
+        finally:
+            if lock is not None:
+                os.close(lock)
+
+    def release(self) -> None:
+        if self.lock is not None:
+            with suppress(OSError):
+                self._posting_file.unlink()
+            os.close(self.lock)
+            self.lock = None
+
+    def post(self, posting: Posting) -> None:
+        replace_file(self._posting_file, json.dumps(asdict(posting)).encode())
+
+    def read(self) -> Posting | None:
+        """What the owner last posted, unless it has died since."""
+        try:
+            posting = Posting(**json.loads(self._posting_file.read_bytes()))
+            with suppress(PermissionError):
+                os.kill(posting.pid, 0)
+        except (OSError, ValueError, TypeError):
+            return None
+        return posting
+
+    def request_reload(self) -> None:
+        self.reload_file.write_text(str(time.time_ns()))

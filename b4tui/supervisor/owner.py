@@ -1,0 +1,192 @@
+"""Owning an app's runtime: start it, reload it after a save, restart it after a crash."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from b4tui.core.app import App
+from b4tui.core.errors import AppError, B4Error
+from b4tui.supervisor.child import ExitedError
+from b4tui.supervisor.environment import default_env_file, learn_secrets
+from b4tui.supervisor.launcher import PythonLauncher
+from b4tui.supervisor.lease import Lease, Posting
+from b4tui.supervisor.ports import choose_port, url_of
+from b4tui.supervisor.reporter import Reporter
+from b4tui.supervisor.status import Phase, RuntimeStatus
+from b4tui.supervisor.tasks import finish, unless
+from b4tui.supervisor.watcher import Watcher
+
+FIRST_RETRY_S = 0.5
+LONGEST_RETRY_S = 30.0
+# A runtime that lasted this long did not crash because of its start.
+STABLE_S = 30.0
+_NAMED_CHANGES = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    app: App
+    env_file: Path | None
+    port: int | None
+    watch: bool
+
+
+class Owner:
+    def __init__(
+        self, settings: Settings, lease: Lease, reporter: Reporter, earlier_port: int | None
+    ) -> None:
+        assert lease.lock is not None
+        self._settings = settings
+        self._lease = lease
+        self._reporter = reporter
+        self._port = earlier_port
+        self._launcher = PythonLauncher(
+            settings.app, settings.env_file, reporter.output, lease.lock
+        )
+        self._watcher = Watcher(settings.app.root, self._on_change, reporter.note)
+        self._changed: set[Path] = set()
+        self._reload = asyncio.Event()
+        self._cut_runs = asyncio.Event()
+        self._unposted = asyncio.Event()
+        self._retry_s = FIRST_RETRY_S
+        self._loads = 0
+        self._read_at_ns = 0
+
+    def reload_now(self) -> None:
+        self._reload.set()
+        self._cut_runs.set()
+
+    async def run(self) -> None:
+        settings = self._settings
+        posting = asyncio.create_task(self._keep_posting())
+        try:
+            self._report("starting")
+            await self._launcher.keep_spare()
+            if settings.watch:
+                env_file = default_env_file(settings.app, settings.env_file)
+                await self._watcher.start([env_file, self._lease.reload_file])
+            while True:
+                await self._one_life()
+        finally:
+            posting.cancel()
+            endings = (posting, self._launcher.close(), self._watcher.stop())
+            await finish(asyncio.gather(*endings, return_exceptions=True))
+
+    async def _one_life(self) -> None:
+        """Run one process, and return when it is time for the next."""
+        began = time.monotonic()
+        try:
+            await self._launcher.prepare()
+            if await self._start():
+                await self._serve()
+        except ExitedError as error:
+            if time.monotonic() - began > STABLE_S:
+                self._retry_s = FIRST_RETRY_S
+            await self._back_off(error)
+        except B4Error as error:
+            await self._await_repair(error)
+        if self._reload.is_set():
+            self._retry_s = FIRST_RETRY_S
+            self._report("reloading", self._name_changes())
+        else:
+            self._report("starting")
+        await self._launcher.stop()
+
+    async def _start(self) -> bool:
+        """Load the app as it is now. False if another save came first."""
+        self._changed.clear()
+        self._reload.clear()
+        self._cut_runs.clear()
+        self._read_at_ns = time.time_ns()
+        settings = self._settings
+        self._port = await asyncio.to_thread(choose_port, settings.port, self._port)
+        await self._on_env_file(default_env_file(settings.app, settings.env_file))
+        starting = self._launcher.start(self._port, self._on_env_file)
+        if (description := await unless(self._reload, starting)) is None:
+            return False
+        self._loads += 1
+        for route in description.routes:
+            self._watch(Path(route.entry_file))
+        self._reporter.set_description(description)
+        return True
+
+    async def _serve(self) -> None:
+        self._report("ready")
+        await self._keep_spare()
+        if exit_error := await unless(self._reload, self._launcher.wait()):
+            raise exit_error
+        if not self._cut_runs.is_set():
+            draining = self._launcher.drain(lambda: self._report("ready", waiting=True))
+            await unless(self._cut_runs, draining)
+
+    async def _back_off(self, error: ExitedError) -> None:
+        delay, self._retry_s = self._retry_s, min(self._retry_s * 2, LONGEST_RETRY_S)
+        headline = f"The runtime {error.cause}. Restarting in {delay:g} s."
+        self._report("crashed", "\n".join([headline, *error.last_lines]))
+        await unless(self._reload, asyncio.sleep(delay))
+
+    async def _await_repair(self, error: B4Error) -> None:
+        if isinstance(error, AppError) and error.file:
+            self._watch(Path(error.file))
+        self._report("failed", str(error))
+        await self._launcher.stop()
+        await self._keep_spare()
+        await self._reload.wait()
+
+    async def _keep_spare(self) -> None:
+        if self._settings.watch:
+            await self._launcher.keep_spare()
+
+    async def _on_env_file(self, file: Path) -> None:
+        self._watch(file)
+        await learn_secrets(self._reporter.secrets, file)
+
+    def _watch(self, file: Path) -> None:
+        self._watcher.include(self._settings.app.root / file, self._read_at_ns)
+
+    def _on_change(self, files: set[Path]) -> None:
+        request = self._lease.reload_file
+        self._changed |= files - {request}
+        self._reload.set()
+        if request in files:
+            self._cut_runs.set()
+
+    def _name_changes(self) -> str:
+        root = self._settings.app.root
+        names = sorted(
+            str(file.relative_to(root) if file.is_relative_to(root) else file)
+            for file in self._changed
+        )
+        others = len(names) - _NAMED_CHANGES
+        more = f" and {others} more" if others > 0 else ""
+        return ", ".join(names[:_NAMED_CHANGES]) + more or "on request"
+
+    def _report(self, phase: Phase, detail: str = "", *, waiting: bool = False) -> None:
+        url = url_of(self._port) if self._port and self._loads else None
+        self._unposted.set()
+        self._reporter.set_status(RuntimeStatus(phase, url, detail, waiting))
+
+    async def _keep_posting(self) -> None:
+        while True:
+            await self._unposted.wait()
+            self._unposted.clear()
+            status, description = self._reporter.status, self._reporter.description
+            posting = Posting(
+                pid=os.getpid(),
+                phase=status.phase,
+                url=status.url,
+                detail=status.detail,
+                reload_waiting=status.reload_waiting,
+                port=self._port,
+                loads=self._loads,
+                env_file=str(description.env_file) if description else None,
+                permissions_mode=description.permissions_mode if description else None,
+            )
+            try:
+                await finish(asyncio.to_thread(self._lease.post, posting))
+            except OSError as error:
+                self._reporter.note(f"Cannot tell other consoles about this runtime: {error}")

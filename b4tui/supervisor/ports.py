@@ -1,0 +1,47 @@
+"""The runtime's address. Both functions that touch the network block."""
+
+from __future__ import annotations
+
+import errno
+import socket
+from contextlib import closing
+
+from b4tui.core.errors import B4Error
+
+LOOPBACK = "127.0.0.1"
+HEALTH_TIME_LIMIT_S = 2
+
+
+def url_of(port: int) -> str:
+    return f"http://{LOOPBACK}:{port}"
+
+
+def choose_port(required: int | None, preferred: int | None) -> int:
+    """The port that the user asked for, else the one used before, else any that is free."""
+    port = required or preferred or 0
+    try:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((LOOPBACK, port))
+            return int(probe.getsockname()[1])
+    except OverflowError:
+        raise B4Error(f"{port} is not a port. Give --port a number from 1 to 65535.") from None
+    except OSError as error:
+        if preferred and not required:
+            return choose_port(None, None)
+        in_use = error.errno == errno.EADDRINUSE
+        problem = "is in use" if in_use else f"cannot be used ({error.strerror})"
+        raise B4Error(
+            f"Port {port} {problem}. Give --port another number, or leave it out."
+        ) from error
+
+
+def is_healthy(port: int) -> bool:
+    from http.client import HTTPConnection, HTTPException  # It knows nothing of proxies.
+
+    try:
+        with closing(HTTPConnection(LOOPBACK, port, timeout=HEALTH_TIME_LIMIT_S)) as connection:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False

@@ -1,0 +1,72 @@
+"""What the Python runtime and its bridge have in common: their command, and loading an app."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from b4tui.core.app import App
+from b4tui.core.description import AppDescription
+from b4tui.core.errors import AppError
+from b4tui.core.jsontext import JsonObject
+from b4tui.supervisor.child import Child, Command
+
+LOAD_TIME_LIMIT_S = 60.0
+# The child keeps the limit itself and names the line, unless it is stuck in native code.
+_BACKSTOP_S = 5.0
+
+OnEnvFile = Callable[[Path], Awaitable[None]]
+
+
+def python_command(app: App, module: str) -> Command:
+    """Run one of our modules in the app's `.venv` if b4tui is installed there. Reads the disk."""
+    venv = app.root / ".venv"
+    python = venv / "bin" / "python"
+    installed = python.exists() and any(venv.glob("lib/*/site-packages/b4tui-*.dist-info"))
+    # -P, and a path without the app's root, keep its `json.py` from standing in for the real one.
+    search_path = [
+        Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(":") if entry
+    ]
+    environment = {
+        **os.environ,
+        "PYTHONPATH": ":".join(str(entry) for entry in search_path if entry != app.root),
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
+    }
+    options = ["-P", "-u", "-X", "faulthandler", "-m", module]
+    return Command([str(python) if installed else sys.executable, *options], app.root, environment)
+
+
+async def load(
+    child: Child, app: App, env_file: Path | None, on_env_file: OnEnvFile, **request: object
+) -> AppDescription:
+    """Have a child load the app. Raises `AppError` or `ExitedError`."""
+    await child.send(
+        {
+            "root": str(app.root),
+            "env_file": env_file and str(env_file),
+            "time_limit": LOAD_TIME_LIMIT_S,
+            **request,
+        }
+    )
+    while (message := await next_step(child))["event"] == "env_file":
+        await on_env_file(Path(message["file"]))
+        await child.send({})
+    return AppDescription.from_json(message["description"])
+
+
+async def next_step(child: Child) -> JsonObject:
+    """The next message from a child that is starting, unless it fails or hangs."""
+    try:
+        async with asyncio.timeout(LOAD_TIME_LIMIT_S + _BACKSTOP_S):
+            message = await child.receive()
+    except TimeoutError:
+        raise AppError(
+            f"The app did not load within {LOAD_TIME_LIMIT_S:g} s. "
+            "Look for slow or endless work at the top level of its files."
+        ) from None
+    if message["event"] == "failed":
+        raise AppError(message["message"], message["file"], message["line"])
+    return message

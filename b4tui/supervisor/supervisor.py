@@ -1,0 +1,86 @@
+"""Keeping a runtime available for an app: our own, or the one that another process has."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from b4tui.core.app import App
+from b4tui.core.description import AppDescription
+from b4tui.core.errors import StoreError
+from b4tui.core.secrets import Secrets, secret_values
+from b4tui.supervisor.guest import Guest
+from b4tui.supervisor.lease import Lease
+from b4tui.supervisor.log import LogLine, RuntimeLog
+from b4tui.supervisor.owner import Owner, Settings
+from b4tui.supervisor.reporter import Reporter
+from b4tui.supervisor.status import RuntimeStatus
+from b4tui.supervisor.tasks import finish
+
+
+class Supervisor:
+    """Calls back on the event loop, and never blocks it.
+
+    `watch=False` is for one-shot commands: saves reload nothing, and no spare process is kept.
+    The secret values of the environment and of the app's env file are added to `secrets`.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        *,
+        env_file: Path | None = None,
+        port: int | None = None,
+        watch: bool = True,
+        secrets: Secrets | None = None,
+        on_status: Callable[[RuntimeStatus], None] | None = None,
+        on_description: Callable[[AppDescription], None] | None = None,
+        on_log: Callable[[LogLine], None] | None = None,
+    ) -> None:
+        secrets = secrets or Secrets()
+        secrets.add(secret_values(os.environ))
+        self.log = RuntimeLog(secrets)
+        self._settings = Settings(app, env_file, port, watch)
+        self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
+        self._reload: Callable[[], None] = lambda: None
+
+    @property
+    def status(self) -> RuntimeStatus:
+        return self._reporter.status
+
+    @property
+    def description(self) -> AppDescription | None:
+        """The last good one."""
+        return self._reporter.description
+
+    def reload_now(self) -> None:
+        """Reload without waiting for runs, or retry a runtime that failed or crashed."""
+        self._reload()
+
+    async def run(self) -> None:
+        """Supervise until cancelled. By then, no process that this started is left."""
+        lease = Lease(self._settings.app)
+        try:
+            earlier_port = await self._share_until_free(lease)
+            owner = Owner(self._settings, lease, self._reporter, earlier_port)
+            self._reload = owner.reload_now
+            await owner.run()
+        finally:
+            await finish(asyncio.to_thread(lease.release))
+
+    async def _share_until_free(self, lease: Lease) -> int | None:
+        """Return holding the lock, with the port of the runtime that was shared until then."""
+        guest = Guest(self._settings, lease, self._reporter)
+        while True:
+            self._reload = guest.reload_now
+            try:
+                await guest.run()
+            except StoreError as error:
+                retry = asyncio.Event()
+                self._reload = retry.set
+                self._reporter.set_status(RuntimeStatus("failed", detail=str(error)))
+                await retry.wait()
+            else:
+                return guest.port
