@@ -12,7 +12,7 @@ from b4tui.core.description import AppDescription
 from b4tui.core.errors import AppError
 from b4tui.core.secrets import Secrets, secret_values
 from b4tui.supervisor.child import Child, ExitedError
-from b4tui.supervisor.environment import default_env_file, learn_secrets
+from b4tui.supervisor.environment import learn_secrets
 from b4tui.supervisor.python import load, python_command
 
 
@@ -22,8 +22,7 @@ async def describe_app(app: App, env_file: Path | None = None) -> AppDescription
     command = await asyncio.to_thread(python_command, app, "b4tui.runtime.bridge")
     child = Child(command, on_output=lambda source, text: None)
     try:
-        await learn_secrets(secrets, default_env_file(app, env_file))
-        return await load(child, app, env_file, partial(learn_secrets, secrets))
+        return await load(child, app, env_file, partial(learn_secrets, secrets, app))
     except AppError as error:
         raise AppError(secrets.mask(error.message), error.file, error.line) from None
     except ExitedError as error:

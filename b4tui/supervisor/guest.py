@@ -90,7 +90,7 @@ class Guest:
             return
         env_file = Path(posting.env_file)
         self._described = (posting.pid, posting.loads)
-        await learn_secrets(self._reporter.secrets, env_file)
+        await learn_secrets(self._reporter.secrets, self._settings.app, env_file)
         # If a save has broken the app since, the owner is about to say so.
         with suppress(AppError):
             description = await describe_app(self._settings.app, env_file)

@@ -11,7 +11,7 @@ from pathlib import Path
 from b4tui.core.app import App
 from b4tui.core.errors import AppError, B4Error
 from b4tui.supervisor.child import ExitedError
-from b4tui.supervisor.environment import default_env_file, learn_secrets
+from b4tui.supervisor.environment import learn_secrets
 from b4tui.supervisor.launcher import PythonLauncher
 from b4tui.supervisor.lease import Lease, Posting
 from b4tui.supervisor.ports import choose_port, url_of
@@ -67,8 +67,7 @@ class Owner:
             self._report("starting")
             await self._launcher.keep_spare()
             if settings.watch:
-                env_file = default_env_file(settings.app, settings.env_file)
-                await self._watcher.start([env_file, self._lease.reload_file])
+                await self._watcher.start([self._lease.reload_file])
             while True:
                 await self._one_life()
         finally:
@@ -102,15 +101,11 @@ class Owner:
         self._reload.clear()
         self._cut_runs.clear()
         self._read_at_ns = time.time_ns()
-        settings = self._settings
-        self._port = await asyncio.to_thread(choose_port, settings.port, self._port)
-        await self._on_env_file(default_env_file(settings.app, settings.env_file))
+        self._port = await asyncio.to_thread(choose_port, self._settings.port, self._port)
         starting = self._launcher.start(self._port, self._on_env_file)
         if (description := await unless(self._reload, starting)) is None:
             return False
         self._loads += 1
-        for route in description.routes:
-            self._watch(Path(route.entry_file))
         self._reporter.set_description(description)
         return True
 
@@ -143,10 +138,11 @@ class Owner:
 
     async def _on_env_file(self, file: Path) -> None:
         self._watch(file)
-        await learn_secrets(self._reporter.secrets, file)
+        await learn_secrets(self._reporter.secrets, self._settings.app, file)
 
     def _watch(self, file: Path) -> None:
-        self._watcher.include(self._settings.app.root / file, self._read_at_ns)
+        path = os.path.normpath(self._settings.app.root / file)
+        self._watcher.include(Path(path), self._read_at_ns)
 
     def _on_change(self, files: set[Path]) -> None:
         request = self._lease.reload_file

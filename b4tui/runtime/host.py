@@ -1,0 +1,125 @@
+"""Serving one version of an app, from the supervisor's request until it asks for the next.
+
+Importing this module imports the heavy libraries and no app code, so a process can do that
+ahead of time and wait as a spare.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import importlib
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import uvicorn
+from starlette.types import Receive, Scope, Send
+
+from b4tui.core.errors import B4Error
+from b4tui.runtime.control import Control
+from b4tui.runtime.server import RuntimeServer
+
+# How long a slow client gets to take the end of its response.
+LAST_BYTES_S = 0.5
+
+
+class Host(uvicorn.Server):
+    """uvicorn without its polling and fixed pauses, which would be most of a reload's time."""
+
+    def __init__(self, runtime: RuntimeServer, control: Control, port: int) -> None:
+        super().__init__(_configure(self._handle, port))
+        self._runtime = runtime
+        self._control = control
+        self._stopping = asyncio.Event()
+        self._draining: asyncio.Task[None] | None = None
+        self._open_posts = 0
+        self._posts_done = asyncio.Event()
+        self._posts_done.set()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._stopping.set)
+        yield
+
+    async def main_loop(self) -> None:
+        asyncio.get_running_loop().add_reader(self._control, self._on_request)
+        self._control.send("ready")
+        await self._stopping.wait()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for listener in self.servers:
+            listener.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        await self._runtime.shutdown()
+        deadline = time.monotonic() + LAST_BYTES_S
+        while self.server_state.connections and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+        await self.lifespan.shutdown()
+
+    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Count POSTs, which cover a run from before it starts until its last event is sent."""
+        if scope.get("method") != "POST":
+            await self._runtime.asgi(scope, receive, send)
+            return
+        self._open_posts += 1
+        self._posts_done.clear()
+        try:
+            await self._runtime.asgi(scope, receive, send)
+        finally:
+            self._open_posts -= 1
+            if not self._open_posts:
+                self._posts_done.set()
+
+    def _on_request(self) -> None:
+        """The only request is to drain. If the supervisor has gone instead, stop at once."""
+        asyncio.get_running_loop().remove_reader(self._control)
+        try:
+            self._control.receive()
+        except (SystemExit, OSError):
+            self._stopping.set()
+        else:
+            self._draining = asyncio.create_task(self._drain())
+
+    async def _drain(self) -> None:
+        if self._runtime.active_runs:
+            self._control.send("busy")
+        while self._runtime.active_runs or self._open_posts:
+            await self._runtime.wait_idle()
+            await self._posts_done.wait()
+        self._stopping.set()
+        with suppress(OSError):
+            self._control.send("stopping")
+
+
+def _configure(asgi: object, port: int) -> uvicorn.Config:
+    return uvicorn.Config(
+        asgi,  # type: ignore[arg-type]
+        host="127.0.0.1",
+        port=port,
+        interface="asgi3",
+        lifespan="on",
+        ws="none",
+        workers=1,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+    )
+
+
+def main() -> None:
+    control = Control()
+    _configure(main, 0).load()  # Imports uvicorn's protocols.
+    gc.freeze()  # Collections, the one at exit above all, now skip the libraries' objects.
+    control.send("warm")
+    request = control.receive()
+    importlib.invalidate_caches()  # A package may have been installed during the wait.
+    loaded = control.load(request)
+    try:
+        runtime = RuntimeServer(loaded)
+    except B4Error as error:
+        control.fail(error)
+    Host(runtime, control, request["port"]).run()

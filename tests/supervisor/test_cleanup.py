@@ -1,0 +1,55 @@
+"""A console in a real terminal is ended, while its runtime is stuck and has left a stray."""
+
+import asyncio
+import os
+import pty
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.supervisor.harness import probe, probe_app, processes_in
+from tests.support.waiting import eventually
+
+CONSOLE = """
+import asyncio, os, pathlib, sys
+from b4tui.core.app import App
+from b4tui.supervisor.supervisor import Supervisor
+
+os.login_tty(os.dup(0))
+root = pathlib.Path(sys.argv[1])
+on_status = lambda status: status.url and (root / "url").write_text(status.url)
+asyncio.run(Supervisor(App(root), on_status=on_status).run())
+"""
+
+
+@pytest.mark.parametrize("ending", ["sigkill", "closed terminal", "ctrl+c"])
+async def test_no_process_outlives_the_console(tmp_path, ending):
+    app = probe_app(tmp_path)
+    master, terminal = pty.openpty()
+    console = subprocess.Popen([sys.executable, "-c", CONSOLE, app.root], stdin=terminal)
+    os.close(terminal)
+    with open(master, "wb", buffering=0) as keyboard:  # noqa: PTH123
+        try:
+            url_file = app.root / "url"
+            url = await eventually(lambda: url_file.exists() and url_file.read_text(), timeout=90)
+            jammed = asyncio.create_task(probe(url, spawn=True, jam="jammed"))
+            await eventually((app.root / "jammed").exists)
+            # The runtime, the spare, a guardian for each, and the stray.
+            await eventually(lambda: len(processes_in(app.root)) == 5)
+            assert psutil.Process(console.pid).terminal()
+            assert not any(process.terminal() for process in processes_in(app.root))
+
+            if ending == "sigkill":
+                console.kill()
+            elif ending == "closed terminal":
+                keyboard.close()
+            else:
+                keyboard.write(b"\x03")
+            await eventually(lambda: console.poll() is not None)
+            await eventually(lambda: not processes_in(app.root))
+            await asyncio.gather(jammed, return_exceptions=True)
+        finally:
+            console.kill()
+            console.wait()

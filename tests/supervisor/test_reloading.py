@@ -1,0 +1,143 @@
+import asyncio
+import os
+import signal
+import socket
+
+import httpx
+import pytest
+
+from b4tui.core.secrets import MASK, Secrets
+from tests.supervisor.harness import (
+    PROBE,
+    PROBE_FILE,
+    probe_app,
+    processes_in,
+    save,
+    save_version,
+    supervised,
+)
+from tests.support.waiting import eventually
+
+HANGING_CONFIG = "import pathlib, time\npathlib.Path('hanging').touch()\ntime.sleep(600)"
+
+
+async def test_a_save_reloads_once_and_a_broken_one_is_recovered_from(tmp_path):
+    app = probe_app(tmp_path)
+    async with supervised(app) as running:
+        url = (await running.next("ready")).url
+        assert running.supervisor.description.permissions_mode == "interactive"
+
+        save(app, "b4.config.py", "config = {'permissions': {'mode': 'bypass'}}")
+        await running.next("ready", url=url)
+        assert running.supervisor.description.permissions_mode == "bypass"
+
+        save(app, PROBE_FILE, "\n\n1 / 0")
+        failed = await running.next("failed")
+        assert failed.detail.startswith(f"{PROBE_FILE}:3: ZeroDivisionError")
+        assert running.supervisor.description.routes
+        with pytest.raises(httpx.ConnectError):
+            await running.probe()
+
+        save_version(app, 2)
+        await running.next("ready", url=url)
+        assert (await running.probe())["version"] == 2
+    assert [(s.phase, s.detail) for s in running.statuses if s != failed] == [
+        ("ready", ""),
+        ("reloading", "b4.config.py"),
+        ("ready", ""),
+        ("reloading", PROBE_FILE),
+        ("reloading", PROBE_FILE),
+        ("ready", ""),
+    ]
+    assert processes_in(app.root) == []
+
+
+async def test_a_save_ends_a_load_that_hangs(tmp_path):
+    app = probe_app(tmp_path, {"b4.config.py": HANGING_CONFIG})
+    async with supervised(app) as running:
+        await eventually((app.root / "hanging").exists)
+        save(app, "b4.config.py", "config = {}")
+        await running.next("ready")
+        assert (await running.probe())["version"] == 1
+
+
+async def test_a_reload_waits_for_a_run_unless_told_not_to(tmp_path):
+    app = probe_app(tmp_path)
+    async with supervised(app) as running:
+        await running.next("ready")
+        run = asyncio.create_task(running.probe(hold="first"))
+        await eventually((app.root / "first.held").exists)
+        save_version(app, 2)
+        await running.next("ready", reload_waiting=True)
+        assert (await running.probe())["version"] == 1
+        (app.root / "first").touch()
+        assert (await run)["version"] == 1
+        await running.next("ready", reload_waiting=False)
+
+        run = asyncio.create_task(running.probe(hold="second"))
+        await eventually((app.root / "second.held").exists)
+        save_version(app, 3)
+        await running.next("ready", reload_waiting=True)
+        running.supervisor.reload_now()
+        await running.next("ready", reload_waiting=False)
+        assert "version" not in await run
+        assert (await running.probe())["version"] == 3
+
+
+async def test_the_env_file_that_the_config_names_is_watched_and_masked(tmp_path):
+    env_file = tmp_path / "outside.env"
+    env_file.write_text("SHOP_API_KEY=sk-0123456789")
+    route = "import os\nprint('key', os.environ['SHOP_API_KEY'])\nos.environ['GREETING']\n" + PROBE
+    files = {"b4.config.py": "config = {'env': '../outside.env'}", PROBE_FILE: route}
+    secrets = Secrets()
+    async with supervised(probe_app(tmp_path / "app", files), secrets=secrets) as running:
+        assert "GREETING" in (await running.next("failed")).detail
+        env_file.write_text("SHOP_API_KEY=sk-9876543210\nGREETING=hello")
+        await running.next("ready")
+        assert (await running.probe())["greeting"] == "hello"
+    assert f"key {MASK}" in running.log_text
+    assert "sk-" not in running.log_text
+    assert secrets.mask("sk-0123456789 sk-9876543210") == f"{MASK} {MASK}"
+    assert "GREETING" not in os.environ
+
+
+async def test_a_crash_is_shown_and_retried_ever_more_slowly(tmp_path):
+    config = """
+    import os
+    if os.path.exists("doomed"):
+        os.remove("doomed")
+        print("last words")
+        os._exit(3)
+    config = {}
+    """
+    app = probe_app(tmp_path, {"b4.config.py": config})
+    async with supervised(app, watch=False) as running:
+        url = (await running.next("ready")).url
+        pid = (await running.probe(spawn=True))["pid"]
+        strays = [p for p in processes_in(app.root) if p.name() == "sleep"]
+        assert len(processes_in(app.root)) == 3  # With the guardian, and no spare.
+        (app.root / "doomed").touch()
+        os.kill(pid, signal.SIGKILL)
+
+        first = await running.next("crashed")
+        assert "signal 9" in first.detail
+        assert "Restarting in 0.5 s" in first.detail
+        assert [stray.is_running() for stray in strays] == [False]
+        second = await running.next("crashed")
+        assert second.detail == "The runtime exited with code 3. Restarting in 1 s.\nlast words"
+        await running.next("ready", url=url)
+
+
+async def test_a_busy_port_is_named_and_can_be_retried(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        port = squatter.getsockname()[1]
+        async with supervised(probe_app(tmp_path), port=port, watch=False) as running:
+            assert f"Port {port} is in use" in (await running.next("failed")).detail
+            squatter.close()
+            running.supervisor.reload_now()
+            await running.next("ready", url=f"http://127.0.0.1:{port}")
+
+
+async def test_a_state_folder_that_cannot_be_made_is_named(tmp_path):
+    async with supervised(probe_app(tmp_path, {".b4": "a file"})) as running:
+        assert "Cannot write to" in (await running.next("failed")).detail
