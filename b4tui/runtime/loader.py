@@ -9,7 +9,8 @@ from pathlib import Path
 from b4tui.core.app import App
 from b4tui.core.config import Config, ConfigError, permissions_mode
 from b4tui.core.errors import AppError
-from b4tui.core.permissions.rules import Mode
+from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rules import Mode, Policy, RuleSet
 from b4tui.runtime.config_file import config_fault, evaluate_config
 from b4tui.runtime.discovery import LoadedRoute, discover_routes
 from b4tui.runtime.unserved import refuse_files
@@ -22,6 +23,11 @@ class LoadedApp:
     env_file: Path
     permissions_mode: Mode
     routes: tuple[LoadedRoute, ...]
+
+    def policy(self) -> Policy:
+        """The rules as they stand now. Reads the saved ones, in the one mode that uses them."""
+        saved = RuleFile(self.app).read() if self.permissions_mode == "interactive" else RuleSet()
+        return Policy(self.permissions_mode, self.config.permissions.rules, saved)
 
 
 def load_app(app: App, env_file: Path | None = None) -> LoadedApp:

@@ -12,13 +12,14 @@ from typing import Annotated, Any, get_type_hints
 from anyio import CapacityLimiter, to_thread
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
 
 WORKSPACE_TOOL_NAMES = ("readFile", "writeFile", "editFile", "listDir", "runBash")
 
 
-class ToolError(Exception):
+class ToolError(B4Error):
     """A failure that the model is told of, and that needs no traceback."""
 
 

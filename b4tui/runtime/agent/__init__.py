@@ -1,0 +1,1 @@
+"""An agent route: model calls, gated tool calls, and the thread state between them."""

@@ -1,0 +1,185 @@
+"""One run of an agent on a thread: how it opens, and how it is closed if it is cut off."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import StateSnapshot
+
+from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.routes import Route
+from b4tui.runtime.agent.checkpoints import Checkpoints
+from b4tui.runtime.agent.gates import Refusal, answered_job
+from b4tui.runtime.agent.graph import MAX_MODEL_CALLS, RunContext, build_graph
+from b4tui.runtime.agent.results import Emit, Step, announce_call, announce_result, last_batch
+from b4tui.runtime.agent.route import AgentRoute
+from b4tui.runtime.agent.state import Answer, Prompt, turn_end
+from b4tui.runtime.values import plain
+from b4tui.sdk.params import current_params
+
+
+@dataclass(frozen=True)
+class History:
+    """A thread at its latest checkpoint, with the results of calls that finished after it."""
+
+    snapshot: StateSnapshot
+
+    @property
+    def checkpoint_id(self) -> str | None:
+        return self.snapshot.config["configurable"].get("checkpoint_id")
+
+    @property
+    def messages(self) -> list[AnyMessage]:
+        return list(self.snapshot.values.get("messages", []))
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        return list(self.snapshot.values.get("prompts", []))
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self.snapshot.values.get("params", {}))
+
+    def values(self) -> JsonObject | None:
+        return {**self.params, "messages": plain(self.messages)} if self.checkpoint_id else None
+
+    def interrupts(self) -> list[JsonObject]:
+        envelopes = (prompt["envelope"] for prompt in self.prompts)
+        return [{"interruptId": e["interruptId"], "resumeKey": None, "value": e} for e in envelopes]
+
+    def to_json(self) -> JsonObject:
+        turn = self.snapshot.values.get("turn")
+        return {
+            "config": self.snapshot.config,
+            "created_at": self.snapshot.created_at,
+            "metadata": {**(self.snapshot.metadata or {}), **({"b4:turn": turn} if turn else {})},
+            "next": ["__interrupt__"] if self.prompts else [],
+            "parent_config": self.snapshot.parent_config,
+            "values": self.values(),
+        }
+
+
+class Engine:
+    """The graph on its checkpoints. One serves every agent route, so a thread can change route."""
+
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.checkpoints = checkpoints
+        self.graph = build_graph().compile(checkpoints)
+
+    async def history(self, thread_id: str) -> History:
+        return History(await self.graph.aget_state(thread_config(thread_id)))
+
+
+class AgentTurn:
+    def __init__(self, engine: Engine, route: AgentRoute, thread_id: str, before: History) -> None:
+        self._engine = engine
+        self._context = RunContext(route)
+        self._thread_id = thread_id
+        self._before = before
+        self._closed: list[ToolMessage] = []
+        self._opening: JsonObject = {"prompts": None, "resumed": [], "turn": None}
+
+    def open_with_input(self, route: Route, given: Any) -> None:
+        """A new message denies the calls that were waiting."""
+        names = [segment.name for segment in route.dynamic_segments]
+        params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
+        waiting = {prompt["job"]["call"]["id"]: prompt for prompt in self._before.prompts}
+        results, unanswered = last_batch(self._before.messages)
+        self._closed = [_close(call, waiting.get(call["id"])) for call in unanswered]
+        self._opening["params"] = self._before.params | params
+        # Results that a killed run left as pending writes are discarded unless written again.
+        self._opening["messages"] = [*results, *self._closed, *_user_messages(given, names)]
+
+    def open_with_answers(self, answers: Mapping[str, Answer]) -> None:
+        jobs = [
+            answered_job(prompt, answers[prompt["envelope"]["interruptId"]])
+            for prompt in self._before.prompts
+        ]
+        resumed = {job["call"]["id"] for job in jobs}
+        results, unanswered = last_batch(self._before.messages)
+        self._closed = [_close(call, None) for call in unanswered if call["id"] not in resumed]
+        self._opening["params"] = self._before.params
+        self._opening["messages"] = [*results, *self._closed]
+        self._opening["resumed"] = jobs
+
+    async def run(self, emit: Emit) -> None:
+        current_params.set(self._opening["params"])
+        for result in self._closed:
+            announce_result(emit, result)
+        for job in self._opening["resumed"]:
+            announce_call(emit, job["call"], replayed=True)
+        config = thread_config(self._thread_id)
+        config["recursion_limit"] = 2 * MAX_MODEL_CALLS + 10
+        async for event, data in self._engine.graph.astream(
+            self._opening,  # type: ignore[call-overload]
+            config,
+            context=self._context,
+            stream_mode="custom",
+            durability="sync",
+        ):
+            emit(event, data)
+
+    async def abandon(self, emit: Emit, error: str | None) -> None:
+        """Keep what was said and done, and give every call a result, as providers insist."""
+        stored = (await self._engine.history(self._thread_id)).messages
+        partial = self._context.reply.so_far() if self._context.reply else []
+        known = {message.id for message in stored}
+        unsaved = [m for m in (*self._opening["messages"], *partial) if m.id not in known]
+        messages = [*stored, *unsaved]
+        for call in last_batch(messages)[1]:
+            started = self._context.started.get(call["id"])
+            result = (started or Step(call)).cancelled(may_have_run=started is not None)
+            announce_result(emit, result)
+            messages.append(result)
+        update = {
+            **self._opening,
+            "messages": messages,
+            "resumed": [],
+            "turn": turn_end("failed" if error else "stopped", error),
+        }
+        await self._engine.graph.aupdate_state(thread_config(self._thread_id), update, "model")
+
+    async def conclude(self, emit: Emit) -> tuple[Any, bool]:
+        """The output, and whether the thread is parked. A prompt is sent only once it is stored."""
+        await self._engine.checkpoints.keep_latest(self._thread_id)
+        after = await self._engine.history(self._thread_id)
+        for prompt in after.prompts:
+            emit("interrupt", prompt["envelope"])
+        return after.values(), bool(after.prompts)
+
+
+def thread_config(thread_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id}}
+
+
+def _close(call: ToolCall, prompt: Prompt | None) -> ToolMessage:
+    if prompt is None:
+        return Step(call).cancelled(may_have_run=True)
+    return Step(call, "deny").denied(Refusal(prompt["key"], prompt["candidate"]))
+
+
+def _user_messages(given: Any, segment_names: Sequence[str]) -> list[HumanMessage]:
+    """The input's user messages. Any other input becomes the text of one."""
+    contents: list[Any] = []
+    match given:
+        case {"messages": list(messages)}:
+            contents = [content for m in messages if (content := _user_content(m)) is not None]
+    if not contents:
+        if isinstance(given, dict):
+            given = {key: value for key, value in given.items() if key not in segment_names}
+        contents = [given if isinstance(given, str) else dump_json(given)]
+    return [HumanMessage(content, id=str(uuid.uuid4())) for content in contents]
+
+
+def _user_content(message: Any) -> Any:
+    match message:
+        case {"role": "user", "content": str(text)}:
+            return text
+        case {"role": "user", "content": list(parts)}:
+            return [part for part in parts if isinstance(part, str | dict)]
+    return None
