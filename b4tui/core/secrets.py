@@ -41,3 +41,14 @@ class Secrets:
         for value in self._longest_first:
             text = text.replace(value, MASK)
         return text
+
+    def split_unfinished(self, text: str) -> tuple[str, str]:
+        """Cut streamed text before an ending that the next piece could turn into a secret."""
+        cut = len(text)
+        for value in self._longest_first:
+            start = text.find(value[0], max(0, len(text) - len(value) + 1))
+            while 0 <= start < cut and not value.startswith(text[start:]):
+                start = text.find(value[0], start + 1)
+            if 0 <= start < cut:
+                cut = start
+        return text[:cut], text[cut:]

@@ -1,0 +1,1 @@
+"""The Agent Protocol over HTTP: the console's only way to the wire."""

@@ -1,0 +1,215 @@
+"""One method for each request of the Agent Protocol that the console makes."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from httpx_sse import EventSource, ServerSentEvent, SSEError
+
+from b4tui.client.address import Address
+from b4tui.client.errors import (
+    ConnectionLostError,
+    ProtocolError,
+    RefusedError,
+    UnreachableError,
+    UnsupportedError,
+)
+from b4tui.client.events import Done, Event, Snapshot
+from b4tui.client.frames import decode_frame, decode_pending, decode_state
+from b4tui.client.messages import as_object, as_text, json_or_text
+from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.prompts import Answer, Prompt
+from b4tui.core.threads import Thread
+
+TIMEOUT = httpx.Timeout(30, connect=5)
+# Three missed pings. A runtime that sends none may be silent for as long as its model is.
+STREAM_SILENCE_S = 45
+# A frame longer than this is decoded off the event loop.
+LARGE_FRAME_CHARS = 200_000
+MAX_ERROR_CHARS = 300
+
+Events = AsyncGenerator[Event, None]
+
+
+class AgentClient:
+    """Creating one may read certificates from disk."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._sends_pings = False
+        self._http = httpx.AsyncClient(
+            base_url=address.url,
+            headers={"content-type": "application/json", **address.headers},
+            timeout=TIMEOUT,
+            trust_env=not address.is_loopback,
+            # A kept connection would be stale after every reload, and a POST cannot be retried.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def check_health(self) -> None:
+        """Raise unless a runtime answers, and learn whether it is one that pings its streams."""
+        health = await self._request("GET", "/healthz")
+        if "status" not in health:
+            raise self._not_a_runtime()
+        if not self._sends_pings:
+            with self._wire_errors():
+                self._sends_pings = (await self._http.get("/readyz")).is_success
+
+    async def create_thread(self) -> Thread:
+        return self._thread(await self._request("POST", "/threads", {}))
+
+    async def get_thread(self, thread_id: str) -> Thread:
+        return self._thread(await self._request("GET", _path(thread_id)))
+
+    async def delete_thread(self, thread_id: str) -> None:
+        await self._request("DELETE", _path(thread_id))
+
+    async def cancel(self, thread_id: str) -> None:
+        """Only an acknowledgement: the run has ended when its stream says so."""
+        await self._request("POST", _path(thread_id, "cancel"))
+
+    async def state(self, thread_id: str) -> Snapshot | None:
+        """The thread's history, or None if it has no checkpoint."""
+        try:
+            state = await self._request("GET", _path(thread_id, "state"))
+        except RefusedError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+        return await asyncio.to_thread(decode_state, state)
+
+    async def pending_prompts(self, thread_id: str) -> list[Prompt]:
+        try:
+            body = await self._request("GET", _path(thread_id, "pending_interrupts"))
+        except RefusedError as error:
+            if error.code == "thread_route_unknown":
+                return []
+            raise
+        return decode_pending(body.get("interrupts"))
+
+    def run(self, thread_id: str, route: str, run_input: Any) -> Events:
+        body = {"route": route, "input": run_input}
+        return self._stream("POST", _path(thread_id, "runs/stream"), body)
+
+    def resume(
+        self, thread_id: str, route: str, answers: Sequence[tuple[Prompt, Answer]]
+    ) -> Events:
+        entries = [
+            {"interruptId": prompt.id, "status": "resolved", "payload": answer}
+            | ({"grant": prompt.grant} if prompt.grant else {})
+            for prompt, answer in answers
+        ]
+        return self._stream("POST", _path(thread_id, "resume"), {"route": route, "resume": entries})
+
+    def reattach(self, thread_id: str) -> Events:
+        """A snapshot, then the rest of the run in progress."""
+        return self._stream("GET", _path(thread_id, "runs/stream"))
+
+    async def _request(self, method: str, path: str, body: JsonObject | None = None) -> JsonObject:
+        with self._wire_errors():
+            response = await self._http.request(method, path, content=_encode(body))
+        if not response.is_success:
+            raise _refusal(response)
+        if not response.content:
+            return {}
+        try:
+            return as_object(await asyncio.to_thread(response.json))
+        except (ValueError, RecursionError) as error:
+            raise self._not_a_runtime() from error
+
+    async def _stream(self, method: str, path: str, body: JsonObject | None = None) -> Events:
+        """Events up to and including `Done`. Any other ending raises."""
+        timeout = httpx.Timeout(30, connect=5, read=STREAM_SILENCE_S if self._sends_pings else None)
+        with self._wire_errors():
+            async with self._http.stream(
+                method,
+                path,
+                content=_encode(body),
+                headers={"accept": "text/event-stream"},
+                timeout=timeout,
+            ) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise _refusal(response)
+                done = None
+                # Reading on after `done` lets an older runtime free the thread's run slot.
+                async with aclosing(EventSource(response).aiter_sse()) as frames:
+                    async for frame in frames:
+                        large = len(frame.data) > LARGE_FRAME_CHARS
+                        event = await asyncio.to_thread(_decode, frame) if large else _decode(frame)
+                        if isinstance(event, Done):
+                            done = event
+                        elif event is not None:
+                            yield event
+        if done is None:
+            raise ConnectionLostError(f"The stream from {self._address} ended early.")
+        yield done
+
+    @contextmanager
+    def _wire_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except SSEError as error:
+            raise self._not_a_runtime() from error
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise UnreachableError(
+                f"Cannot reach {self._address}: {str(error) or 'timed out'}. "
+                "Check the address, and that the server is running."
+            ) from error
+        except httpx.RequestError as error:
+            cause = "it fell silent" if isinstance(error, httpx.TimeoutException) else "it closed"
+            raise ConnectionLostError(
+                f"Lost the connection to {self._address}: {cause}."
+            ) from error
+
+    def _thread(self, body: JsonObject) -> Thread:
+        if not as_text(body.get("thread_id")):
+            raise self._not_a_runtime()
+        times = as_text(body.get("created_at")), as_text(body.get("updated_at"))
+        metadata = as_object(body.get("metadata"))
+        return Thread(body["thread_id"], *times, metadata, as_text(body.get("status")))
+
+    def _not_a_runtime(self) -> ProtocolError:
+        return ProtocolError(f"{self._address} does not answer like a B4 runtime. Check the URL.")
+
+
+def _path(thread_id: str, endpoint: str = "") -> str:
+    # Dots too, or an id of `..` would leave /threads.
+    escaped = quote(thread_id, safe="", errors="replace").replace(".", "%2E")
+    return f"/threads/{escaped}/{endpoint}".removesuffix("/")
+
+
+def _encode(body: JsonObject | None) -> bytes | None:
+    return None if body is None else dump_json(body).encode()
+
+
+def _decode(frame: ServerSentEvent) -> Event | None:
+    try:
+        data = json.loads(frame.data)
+    except (ValueError, RecursionError):
+        return None
+    return decode_frame(frame.event, data)
+
+
+def _refusal(response: httpx.Response) -> RefusedError:
+    """Auth and middleware may answer with any body, or none."""
+    status = response.status_code
+    error = as_object(as_object(json_or_text(response.text)).get("error"))
+    code = as_text(as_object(error.get("details")).get("code")) or None
+    message = as_text(error.get("message"))
+    if status == HTTPStatus.NOT_FOUND and message == "Not found":
+        return UnsupportedError(f"The server has no {response.url.path}.", status, code)
+    message = message[:MAX_ERROR_CHARS] or f"The server answered {status} {response.reason_phrase}"
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) and code != "grant_invalid":
+        message = f"Not authorized: {message.rstrip('.')}. Pass credentials with --header."
+    return RefusedError(message, status, code)

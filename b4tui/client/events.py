@@ -1,0 +1,125 @@
+"""What happens in a thread. A live stream, a reattach snapshot and `/state` all become these."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from b4tui.core.prompts import Prompt
+
+StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
+
+
+@dataclass(slots=True)
+class Event:
+    scope: str | None = field(default=None, kw_only=True)
+    """The id of the `task` call whose subagent this comes from."""
+
+
+@dataclass(slots=True)
+class UserMessage(Event):
+    text: str
+
+
+@dataclass(slots=True)
+class TextDelta(Event):
+    text: str
+
+
+@dataclass(slots=True)
+class ReasoningDelta(Event):
+    text: str
+
+
+@dataclass(slots=True)
+class MessageEnd(Event):
+    pass
+
+
+@dataclass(slots=True)
+class Usage(Event):
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(slots=True)
+class ArgumentsDelta(Event):
+    id: str
+    name: str
+    text: str
+
+
+@dataclass(slots=True)
+class ToolCall(Event):
+    id: str
+    name: str
+    arguments: Any
+    replayed: bool = False
+
+
+@dataclass(slots=True)
+class ToolStep(Event):
+    id: str
+    status: StepStatus
+    seconds: float | None = None
+
+
+@dataclass(slots=True)
+class ToolResult(Event):
+    id: str
+    name: str
+    value: Any
+    status: StepStatus
+    seconds: float | None = None
+    model_call_id: str | None = None
+    """Differs from `id` on runtimes that number calls by execution."""
+
+
+@dataclass(frozen=True, slots=True)
+class Todo:
+    content: str
+    status: str
+
+
+@dataclass(slots=True)
+class PlanUpdate(Event):
+    todos: Sequence[Todo]
+
+
+@dataclass(slots=True)
+class SubagentStart(Event):
+    name: str
+
+
+@dataclass(slots=True)
+class SubagentEnd(Event):
+    error: str = ""
+
+
+@dataclass(slots=True)
+class Interrupt(Event):
+    prompt: Prompt
+
+
+@dataclass(slots=True)
+class Done(Event):
+    """The end of a stream, which is a success only with no error, cancel or earlier interrupt."""
+
+    output: Any = None
+    error: str = ""
+    cancelled: bool = False
+    last_turn: Sequence[Event] | None = None
+    """The newest turn as the final state has it, if the output is an agent's state."""
+
+
+@dataclass(slots=True)
+class Snapshot(Event):
+    """The thread so far. It replaces all that was known."""
+
+    events: Sequence[Event]
+    live: bool = False
+    parked: bool = False
+    truncated: bool = False
+    ending: Done | None = None
+    """How the last turn ended, if the runtime recorded that."""

@@ -1,0 +1,150 @@
+"""Stream frames and thread state as events. What is not understood is ignored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from b4tui.client import messages
+from b4tui.client.events import (
+    ArgumentsDelta,
+    Done,
+    Event,
+    Interrupt,
+    MessageEnd,
+    ReasoningDelta,
+    Snapshot,
+    SubagentEnd,
+    SubagentStart,
+    TextDelta,
+    ToolCall,
+    UserMessage,
+)
+from b4tui.client.messages import as_list, as_object, as_text
+from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.prompts import Prompt
+
+
+def decode_frame(name: str, data: Any) -> Event | None:
+    if name == "chunk":
+        return TextDelta(as_text(data))
+    if name.startswith("subagent."):
+        event = _subagent_event(name.removeprefix("subagent."), as_object(data))
+        if event is not None:
+            event.scope = as_text(as_object(data).get("call_id"))
+        return event
+    match name:
+        case "reasoning":
+            return ReasoningDelta(as_text(data))
+        case "interrupt":
+            prompt = Prompt.from_envelope(data)
+            return Interrupt(prompt) if prompt else None
+        case "done":
+            return _done(as_object(data).get("output"))
+        case "state":
+            return _reattached(as_object(data))
+    return _agent_event(name, as_object(data))
+
+
+def decode_state(state: JsonObject) -> Snapshot:
+    turn = as_object(as_object(state.get("metadata")).get("b4:turn"))
+    endings = {
+        "done": Done(),
+        "stopped": Done(cancelled=True),
+        "failed": Done(error=_error_text(turn.get("error")) or "The run failed."),
+    }
+    return Snapshot(
+        _history(state.get("values")),
+        parked="__interrupt__" in as_list(state.get("next")),
+        ending=endings.get(as_text(turn.get("status"))),
+    )
+
+
+def decode_pending(interrupts: Any) -> list[Prompt]:
+    prompts = (
+        Prompt.from_envelope(entry.get("value"), entry.get("interruptId"), entry.get("grant"))
+        for entry in map(as_object, as_list(interrupts))
+    )
+    return [prompt for prompt in prompts if prompt is not None]
+
+
+def _agent_event(name: str, data: JsonObject) -> Event | None:
+    """The events that a subagent sends in the same shape as the root."""
+    call_id, tool = as_text(data.get("id")), as_text(data.get("name") or data.get("tool"))
+    match name:
+        case "tool_call_args":
+            return ArgumentsDelta(call_id, tool, as_text(data.get("delta")))
+        case "tool_call":
+            return ToolCall(call_id, tool, _arguments(data), data.get("replayed") is True)
+        case "step":
+            return messages.tool_step(data)
+        case "tool_result":
+            return messages.tool_result(call_id, tool, data.get("output"))
+        case "plan_update":
+            return messages.plan_update(data)
+        case "usage":
+            return messages.usage(data)
+        case "message_end":
+            return MessageEnd()
+    return None
+
+
+def _subagent_event(name: str, data: JsonObject) -> Event | None:
+    match name:
+        case "start":
+            return SubagentStart(as_text(data.get("subagent")))
+        case "token" | "message":
+            return TextDelta(as_text(data.get("data") or data.get("chunk")))
+        case "reasoning":
+            return ReasoningDelta(as_text(data.get("data")))
+        case "end":
+            return SubagentEnd(_error_text(data.get("error")))
+    return _agent_event(name, data)
+
+
+def _arguments(call: JsonObject) -> Any:
+    """Runtimes that name no message wrap the arguments as `{"input": "<JSON>"}`."""
+    arguments = call.get("input")
+    if as_object(arguments).keys() == {"input"} and not call.keys() & {"messageId", "replayed"}:
+        unwrapped = messages.json_or_text(as_text(call["input"]["input"]))
+        if isinstance(unwrapped, dict):
+            return unwrapped
+    return arguments
+
+
+def _done(output: Any) -> Done:
+    fields = as_object(output)
+    if fields == {"cancelled": True}:
+        return Done(output, cancelled=True)
+    if fields.keys() == {"error"} and fields["error"]:
+        return Done(output, error=_error_text(fields["error"]))
+    return Done(output, last_turn=messages.last_turn(output))
+
+
+def _error_text(error: Any) -> str:
+    if not error:
+        return ""
+    return as_text(error) or as_text(as_object(error).get("message")) or dump_json(error)
+
+
+def _history(values: Any) -> list[Event]:
+    return list(messages.history(as_list(as_object(values).get("messages"))))
+
+
+def _reattached(state: JsonObject) -> Snapshot:
+    return Snapshot(
+        [*_history(state.get("values")), *_turn_so_far(state)],
+        live=state.get("live") is True,
+        truncated=state.get("turn_truncated") is True,
+    )
+
+
+def _turn_so_far(state: JsonObject) -> Iterator[Event]:
+    if (run_input := state.get("input")) is not None and not state.get("resume"):
+        sent = map(as_object, as_list(as_object(run_input).get("messages")))
+        texts = [messages.content_text(m.get("content")) for m in sent if m.get("role") == "user"]
+        yield from map(UserMessage, texts or [dump_json(run_input)])
+    for chunk in map(as_object, as_list(state.get("turn"))):
+        # Tool calls and results are flat here; every other chunk has its payload under `data`.
+        if event := decode_frame(as_text(chunk.get("type")), chunk.get("data", chunk)):
+            yield event

@@ -1,0 +1,156 @@
+"""LangChain's serialized messages, and B4's steps, as events."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, get_args
+
+from b4tui.client.events import (
+    Event,
+    MessageEnd,
+    PlanUpdate,
+    ReasoningDelta,
+    StepStatus,
+    TextDelta,
+    Todo,
+    ToolCall,
+    ToolResult,
+    ToolStep,
+    Usage,
+    UserMessage,
+)
+from b4tui.core.jsontext import JsonObject
+
+_REFUSAL = re.compile(r"(\[B4_E300[12]\] |Error: )Permission denied")
+_ADVICE_TO_MODEL = "\n Please fix your mistakes."
+
+
+def as_object(value: Any) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def history(messages: Iterable[Any]) -> Iterator[Event]:
+    for message in messages:
+        kind, fields = _unwrap(message)
+        if kind == "HumanMessage":
+            yield UserMessage(content_text(fields.get("content")))
+        elif kind in ("AIMessage", "AIMessageChunk"):
+            yield from _assistant_message(fields)
+        elif kind == "ToolMessage":
+            yield tool_result(as_text(fields.get("tool_call_id")), "", message)
+
+
+def last_turn(output: Any) -> list[Event] | None:
+    """The events since the user's last message, or None if `output` is not an agent's state."""
+    messages = as_list(as_object(output).get("messages"))
+    for index in reversed(range(len(messages))):
+        if _unwrap(messages[index])[0] == "HumanMessage":
+            return list(history(messages[index + 1 :]))
+    return None
+
+
+def content_text(content: Any) -> str:
+    """The words of a message, with a marker in place of each picture or file."""
+    if isinstance(content, str):
+        return content
+    return "".join(_part_text(part) for part in as_list(content))
+
+
+def tool_result(call_id: str, name: str, output: Any) -> ToolResult:
+    """Read any of the three shapes that a result takes: a message, a command or a bare value."""
+    if as_object(output).get("lg_name") == "Command":
+        output = next(iter(as_list(as_object(output.get("update")).get("messages"))), output)
+    kind, fields = _unwrap(output)
+    if kind != "ToolMessage":
+        return ToolResult(call_id, name, output, "completed")
+
+    value = json_or_text(content_text(fields.get("content")).removesuffix(_ADVICE_TO_MODEL))
+    step = tool_step(as_object(as_object(fields.get("additional_kwargs")).get("b4_step")))
+    status: StepStatus = step.status if step else "completed"
+    if fields.get("status") == "error" and status == "completed":
+        status = "failed"
+    if (step is None or status == "failed") and _REFUSAL.match(as_text(value)):
+        status = "denied"
+    name = name or as_text(fields.get("name"))
+    seconds = step.seconds if step else None
+    return ToolResult(call_id, name, value, status, seconds, as_text(fields.get("tool_call_id")))
+
+
+def tool_step(step: JsonObject) -> ToolStep | None:
+    if step.get("status") not in get_args(StepStatus):
+        return None
+    started, settled = _epoch_seconds(step.get("startedAt")), _epoch_seconds(step.get("settledAt"))
+    return ToolStep(
+        as_text(step.get("toolCallId") or step.get("tool_call_id")),
+        step["status"],
+        None if started is None or settled is None else settled - started,
+    )
+
+
+def plan_update(holder: JsonObject) -> PlanUpdate:
+    todos = map(as_object, as_list(holder.get("todos")))
+    return PlanUpdate([Todo(as_text(t.get("content")), as_text(t.get("status"))) for t in todos])
+
+
+def usage(holder: JsonObject) -> Usage:
+    counts = as_object(holder.get("usage_metadata"))
+    tokens = (counts.get("input_tokens"), counts.get("output_tokens"))
+    return Usage(*(count if isinstance(count, int) else 0 for count in tokens))
+
+
+def _unwrap(message: Any) -> tuple[str, JsonObject]:
+    envelope = as_object(message)
+    path = as_list(envelope.get("id"))
+    return as_text(path[-1]) if path else "", as_object(envelope.get("kwargs"))
+
+
+def _assistant_message(fields: JsonObject) -> Iterator[Event]:
+    reasoning = as_text(as_object(fields.get("additional_kwargs")).get("reasoning_content"))
+    parts = map(as_object, as_list(fields.get("content")))
+    reasoning = (
+        "".join(as_text(p.get("thinking") or p.get("reasoning")) for p in parts) or reasoning
+    )
+    if reasoning:
+        yield ReasoningDelta(reasoning)
+    if text := content_text(fields.get("content")):
+        yield TextDelta(text)
+    yield usage(fields)
+    yield MessageEnd()
+    for call in map(as_object, as_list(fields.get("tool_calls"))):
+        yield ToolCall(as_text(call.get("id")), as_text(call.get("name")), call.get("args"))
+        if call.get("name") == "writeTodos":
+            yield plan_update(as_object(call.get("args")))
+
+
+def _part_text(part: Any) -> str:
+    kind = as_object(part).get("type")
+    if kind in ("image", "image_url", "audio", "video", "file"):
+        return f"[{kind.removesuffix('_url')}]"
+    return as_text(part["text"] if kind == "text" and "text" in part else part)
+
+
+def _epoch_seconds(time: Any) -> float | None:
+    if isinstance(time, int | float):
+        return time / 1000
+    try:
+        return datetime.fromisoformat(as_text(time)).timestamp()
+    except ValueError:
+        return None

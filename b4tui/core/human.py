@@ -1,0 +1,31 @@
+"""Quantities as people read them."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+_AGE_UNITS = (("y", 365 * 86_400), ("w", 7 * 86_400), ("d", 86_400), ("h", 3_600), ("m", 60))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s"
+
+
+def age(iso_time: str) -> str:
+    """How long ago, in a few cells: `now`, `5m`, `3d`."""
+    try:
+        seconds = (datetime.now(UTC) - datetime.fromisoformat(iso_time)).total_seconds()
+    except (TypeError, ValueError):
+        return ""
+    return next(
+        (f"{seconds // size:.0f}{unit}" for unit, size in _AGE_UNITS if seconds >= size), "now"
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
