@@ -1,0 +1,87 @@
+"""The pieces of a transcript. Their text is safe to show, with secrets masked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from b4tui.client.events import StepStatus, Todo
+
+ToolStatus = Literal["preparing", "waiting"] | StepStatus
+
+
+@dataclass(eq=False)
+class Block:
+    version: int = field(default=0, kw_only=True)
+    """Goes up with each change, so that a view knows what to draw again."""
+
+
+@dataclass(eq=False)
+class UserBlock(Block):
+    text: str
+
+
+@dataclass(eq=False)
+class ProseBlock(Block):
+    """Text that arrives in pieces. It only ever grows."""
+
+    pieces: list[str] = field(default_factory=list)
+    streaming: bool = True
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+class AnswerBlock(ProseBlock):
+    pass
+
+
+class ReasoningBlock(ProseBlock):
+    pass
+
+
+@dataclass(eq=False)
+class ToolBlock(Block):
+    name: str
+    status: ToolStatus = "preparing"
+    summary: str = ""
+    """The arguments on one line."""
+    arguments: str = ""
+    result: str | None = None
+    exit_code: int | None = None
+    seconds: float | None = None
+    subagent: str = ""
+    children: list[Block] = field(default_factory=list)
+    """What the subagent did, if this call started one."""
+
+    @property
+    def open(self) -> bool:
+        return self.status in ("preparing", "running", "waiting")
+
+
+@dataclass(eq=False)
+class PlanBlock(Block):
+    todos: list[Todo]
+
+
+@dataclass(eq=False)
+class OutputBlock(Block):
+    """What a route that is not an agent returned, as indented JSON."""
+
+    text: str
+
+
+@dataclass(eq=False)
+class NoticeBlock(Block):
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+
+
+@dataclass(eq=False)
+class UsageBlock(Block):
+    """What a turn cost. Its time leaves out waits for approval, and is unknown in a history."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float | None = None

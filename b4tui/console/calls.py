@@ -1,0 +1,177 @@
+"""The tool calls of one turn, each kept on one card whatever ids the runtime gives it.
+
+Older runtimes number a call by its execution, number it anew after a resume, and send no result
+for a call that threw. So a call is found by id where that works, else by name and arguments.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from b4tui.client.events import (
+    ArgumentsDelta,
+    Event,
+    ToolCall,
+    ToolResult,
+    ToolStep,
+)
+from b4tui.client.messages import as_object
+from b4tui.console.blocks import ToolBlock, ToolStatus
+from b4tui.core.jsontext import dump_json
+from b4tui.core.prompts import Prompt
+from b4tui.core.text import one_line
+
+SUMMARY_CHARS = 300
+PREVIEW_ELLIPSIS = "…"
+
+
+@dataclass(eq=False)
+class _Call:
+    block: ToolBlock
+    name: str
+    arguments: Any = None
+    started: float | None = None
+    streamed_chars: int = 0
+
+
+class TurnCalls:
+    def __init__(
+        self, clean: Callable[[str], str], place: Callable[[str | None, ToolBlock], None]
+    ) -> None:
+        self._clean = clean
+        self._place = place
+        self._calls: list[_Call] = []
+        self._by_id: dict[str, _Call] = {}
+
+    def apply(self, event: ArgumentsDelta | ToolCall | ToolStep | ToolResult, live: bool) -> None:
+        match event:
+            case ArgumentsDelta():
+                call = self._unanswered(event.id) or self._add(event.id, event.name, event.scope)
+                call.streamed_chars += len(event.text)
+                call.block.summary = f"{call.streamed_chars:,} characters so far"
+            case ToolCall():
+                call = self._begin(event, live)
+            case ToolStep():
+                call = self._by_id.get(event.id) or self._add(event.id, "", event.scope)
+                self._move(call, event.status, event.seconds)
+            case ToolResult():
+                call = self._by_id.get(event.id) or self._add(event.id, event.name, event.scope)
+                self._finish(call, event)
+        call.block.version += 1
+
+    def host(self, scope: str, subagent: str = "") -> ToolBlock:
+        """The card of the `task` call that a subagent runs under."""
+        if scope not in self._by_id:
+            waiting = (
+                call
+                for call in self._open("task")
+                if not call.block.subagent and as_object(call.arguments).get("subagent") == subagent
+            )
+            self._by_id[scope] = next(waiting, None) or self._add(scope, "task", None)
+        return self._by_id[scope].block
+
+    def settle_from(self, last_turn: Iterable[Event]) -> None:
+        """Give the calls that are still open the results that the final state has for them."""
+        asked: dict[str, ToolCall] = {}
+        results: dict[_Call | None, ToolResult] = {}
+        for event in last_turn:
+            if isinstance(event, ToolCall):
+                asked[event.id] = event
+                # An id that the model uses again: the result before belongs to an earlier call.
+                results.pop(self._by_id.get(event.id), None)
+            elif isinstance(event, ToolResult) and event.id in asked:
+                twins = (c for c in self._twins(asked[event.id]) if c not in results)
+                results[self._by_id.get(event.id) or next(twins, None)] = event
+        for call, result in results.items():
+            if call and call.block.result is None:
+                self._finish(call, result)
+                call.block.version += 1
+
+    def leave_open_calls(self, status: ToolStatus) -> None:
+        for call in self._open():
+            call.block.status, call.started = status, None
+            call.block.version += 1
+
+    def full_arguments(self, prompt: Prompt) -> Any | None:
+        """The arguments that a prompt's preview was cut from, unless there is any doubt."""
+        name = "task" if prompt.kind == "subagent" else prompt.detail.get("toolName")
+        preview = str(prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview"))
+        known = self._by_id.get(prompt.tool_call_id or "")
+        found = []
+        for call in self._open(str(name)):
+            arguments = as_object(call.arguments).get("input") if name == "task" else call.arguments
+            text = arguments if isinstance(arguments, str) else dump_json(arguments)
+            if known in (None, call) and text.startswith(preview.removesuffix(PREVIEW_ELLIPSIS)):
+                found.append(arguments)
+        return found[0] if found and all(other == found[0] for other in found) else None
+
+    def _begin(self, event: ToolCall, live: bool) -> _Call:
+        parked = (call for call in self._twins(event) if call.block.status == "waiting")
+        call = (
+            (self._by_id.get(event.id) if event.replayed else self._unanswered(event.id))
+            or next(parked, None)
+            or self._add(event.id, event.name, event.scope)
+        )
+        self._by_id[event.id] = call
+        call.name, call.arguments = event.name, event.arguments
+        call.block.name = one_line(self._clean(event.name))
+        call.block.arguments = self._clean(dump_json(event.arguments, indent=2))
+        call.block.summary = one_line(self._clean(_summary(event.arguments))[:SUMMARY_CHARS])
+        if call.block.open:
+            call.block.status, call.started = "running", time.monotonic() if live else None
+        return call
+
+    def _finish(self, call: _Call, result: ToolResult) -> None:
+        if result.model_call_id:
+            self._by_id[result.model_call_id] = call
+        text, call.block.exit_code = _result_text(result.value)
+        call.block.result = self._clean(text)
+        # A step that came first knows of a denial, which the result may not show.
+        keeps_status = result.status == "completed" and not call.block.open
+        self._move(call, call.block.status if keeps_status else result.status, result.seconds)
+
+    def _move(self, call: _Call, status: ToolStatus, seconds: float | None) -> None:
+        call.block.status = status
+        if seconds is not None:
+            call.block.seconds = seconds
+        elif not call.block.open and call.block.seconds is None and call.started is not None:
+            call.block.seconds = time.monotonic() - call.started
+
+    def _add(self, call_id: str, name: str, scope: str | None) -> _Call:
+        call = self._by_id[call_id] = _Call(ToolBlock(one_line(self._clean(name))), name)
+        self._calls.append(call)
+        self._place(scope, call.block)
+        return call
+
+    def _unanswered(self, call_id: str) -> _Call | None:
+        """Some providers use an id again, so an answered call does not claim it."""
+        call = self._by_id.get(call_id)
+        return call if call and call.block.result is None else None
+
+    def _open(self, name: str | None = None) -> Iterator[_Call]:
+        return (call for call in self._calls if call.block.open and name in (None, call.name))
+
+    def _twins(self, event: ToolCall) -> Iterator[_Call]:
+        return (call for call in self._open(event.name) if call.arguments == event.arguments)
+
+
+def _summary(arguments: Any) -> str:
+    if not isinstance(arguments, dict):
+        return "" if arguments is None else dump_json(arguments)
+    texts = {k: v if isinstance(v, str) else dump_json(v) for k, v in arguments.items()}
+    if len(texts) == 1:
+        return next(iter(texts.values()))
+    return "  ".join(f"{key}: {text}" for key, text in texts.items())
+
+
+def _result_text(value: Any) -> tuple[str, int | None]:
+    """A result as people read it, with the exit code if it is a shell command's."""
+    match value:
+        case str():
+            return value, None
+        case {"stdout": str(out), "stderr": str(err), "exitCode": int(code)} if len(value) == 3:
+            return "\n".join(text.rstrip("\n") for text in (out, err) if text), code
+    return dump_json(value, indent=2), None

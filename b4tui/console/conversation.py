@@ -1,0 +1,194 @@
+"""One thread as the user works with it: send a message, answer its prompts, stop it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+from b4tui.client.errors import ClientError, RefusedError
+from b4tui.client.events import Done, UserMessage
+from b4tui.console.ballot import Ballot
+from b4tui.console.follower import Follower
+from b4tui.console.services import Services
+from b4tui.console.signals import Signal
+from b4tui.console.transcript import Transcript
+from b4tui.core.errors import B4Error
+from b4tui.core.permissions.rules import Rule
+from b4tui.core.prompts import Answer, Prompt
+from b4tui.core.routes import Route
+
+Activity = Literal["idle", "loading", "running", "stopping"]
+
+CANCEL_RETRY_S = 0.1
+CANCEL_ATTEMPTS = 10
+
+
+class Conversation:
+    """It does one thing at a time, in a task of its own, whether or not it is on screen."""
+
+    def __init__(
+        self, services: Services, route: Route | None = None, thread_id: str | None = None
+    ) -> None:
+        self.route = route
+        self.parameters: Mapping[str, str] = {}
+        self.thread_id = thread_id
+        self.title = ""
+        self.draft = ""
+        self.ballot = Ballot()
+        self.activity: Activity = "idle"
+        self.follower = Follower(services, on_live=self._mark_running)
+        self.thread_changed: Signal[[]] = Signal()
+        """The thread was created, or has come to rest."""
+        self.returned: Signal[[str]] = Signal()
+        """A message was not sent, and goes back to the user."""
+        self._services = services
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.follower.transcript
+
+    @property
+    def busy(self) -> bool:
+        return self.activity != "idle"
+
+    def load(self) -> None:
+        """Catch up with the runtime, joining a run if there is one."""
+        if self.thread_id is not None and not self.busy:
+            self._start("loading", self._load(self.thread_id))
+
+    def send(self, text: str, run_input: Any) -> None:
+        """Start a turn. Prompts that still wait are denied first, so confirm that before."""
+        if self.route is None:
+            raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
+        if self.busy:
+            raise B4Error("This thread is busy. Wait for it, or press Esc to stop it.")
+        self._start("running", self._send(self.route, text, run_input))
+
+    def answer(self, prompt: Prompt, answer: Answer) -> None:
+        """Stage an answer. The last one sends them all."""
+        if not self.busy and self.ballot.stage(prompt, answer):
+            self._start("running", self._resume())
+        self._services.changed.emit()
+
+    def stop(self) -> None:
+        if self._task is not None and self.activity == "running":
+            self._set_activity("stopping")
+            self._services.spawn(self._stop(self._task))
+
+    async def wait(self) -> None:
+        """Until it is idle again."""
+        if self._task is not None:
+            await asyncio.wait([self._task])
+
+    def _start(self, activity: Activity, work: Coroutine[Any, Any, None]) -> None:
+        self._set_activity(activity)
+        self._task = self._services.spawn(self._carry_out(work))
+
+    async def _carry_out(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+        except B4Error as error:
+            self.follower.fail(str(error))
+        finally:
+            self.ballot = self.ballot.renewed(self.transcript.prompts)
+            self._set_activity("idle")
+            self.thread_changed.emit()
+
+    async def _load(self, thread_id: str) -> None:
+        notes = await self._services.on_disk(self._services.journal.notes, [thread_id])
+        if note := notes.get(thread_id):
+            self.title, self.parameters = note.title, self.parameters or note.parameters
+        client = await self._services.connection.client(patient=True)
+        thread = await client.get_thread(thread_id)
+        if route := thread.route or (note and note.route):
+            self.route = Route.parse(route)
+        await self.follower.catch_up(thread_id)
+        if not self.title and (first := self.transcript.first_message):
+            self._note_thread(thread_id, first)
+
+    async def _send(self, route: Route, text: str, run_input: Any) -> None:
+        delivered = False
+        try:
+            if self.ballot.prompts:
+                await self._deny_all()
+            client = await self._services.connection.client()
+            if self.thread_id is None:
+                self.thread_id = (await client.create_thread()).thread_id
+            self._note_thread(self.thread_id, text)
+            self.thread_changed.emit()
+            self.transcript.apply(UserMessage(text))
+            # From here on, only a refusal shows that the server did not take the message.
+            delivered = True
+            try:
+                await self.follower.follow(
+                    client, self.thread_id, client.run(self.thread_id, route.key, run_input)
+                )
+            except ClientError:
+                delivered = self.follower.accepted
+                raise
+        finally:
+            if not delivered:
+                self.returned.emit(text)
+
+    async def _deny_all(self) -> None:
+        """B4 would drop the prompts, and leave calls without results that providers reject."""
+        for prompt in self.ballot.prompts:
+            self.ballot.stage(prompt, "deny")
+        await self._resume()
+        if self.transcript.prompts:
+            raise B4Error("Your message was not sent, because the agent is asking again.")
+
+    async def _resume(self) -> None:
+        ballot, self.ballot = self.ballot, Ballot()
+        assert self.thread_id is not None, "only a thread can have prompts"
+        assert self.route is not None, "only a route can have parked them"
+        client = await self._services.connection.client()
+        we_save = self._services.rule_file is not None
+        # B4 checks rules before answers, so a rule saved now could overrule a denial beside it.
+        if we_save and not ballot.has_denial:
+            await self._save(ballot.rules)
+        answers = ballot.answers(always_as_once=we_save)
+        try:
+            await self.follower.follow(
+                client, self.thread_id, client.resume(self.thread_id, self.route.key, answers)
+            )
+        except RefusedError:
+            await self.follower.catch_up(self.thread_id)
+            raise
+        if we_save and ballot.has_denial:
+            await self._save(ballot.rules)
+
+    async def _save(self, rules: Sequence[Rule]) -> None:
+        if rules and self._services.rule_file is not None:
+            await asyncio.to_thread(self._services.rule_file.allow, rules)
+
+    async def _stop(self, task: asyncio.Task[None]) -> None:
+        """Ask the runtime to cancel. If it has nothing to cancel, stop waiting for it."""
+        for _ in range(CANCEL_ATTEMPTS):
+            if task.done() or self._services.connection.status.phase != "ready":
+                break
+            # A cancel can overtake the request that starts the run, so a refusal is tried again.
+            with suppress(ClientError):
+                if self.thread_id is not None:
+                    await (await self._services.connection.client()).cancel(self.thread_id)
+                    return
+            await asyncio.wait([task], timeout=CANCEL_RETRY_S)
+        if task.cancel():
+            self.follower.end(Done(cancelled=True))
+
+    def _note_thread(self, thread_id: str, title: str) -> None:
+        self.title = self.title or title
+        route = self.route.key if self.route else None
+        journal = self._services.journal
+        self._services.record(journal.note_thread, thread_id, title, route, self.parameters)
+
+    def _mark_running(self) -> None:
+        if self.activity == "loading":
+            self._set_activity("running")
+
+    def _set_activity(self, activity: Activity) -> None:
+        self.activity = activity
+        self._services.changed.emit()

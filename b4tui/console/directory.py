@@ -1,0 +1,44 @@
+"""The list of threads: the store's rows, with the journal's titles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from b4tui.console.journal import Journal, ThreadNote
+from b4tui.core.app import App
+from b4tui.core.threads import SqliteThreadStore, Thread
+
+
+@dataclass(frozen=True)
+class ThreadEntry:
+    thread: Thread
+    title: str
+
+    def matches(self, query: str) -> bool:
+        text = f"{self.title} {self.thread.thread_id} {self.thread.route or ''}".casefold()
+        return all(word in text for word in query.casefold().split())
+
+
+class ThreadDirectory:
+    """Every call blocks. The wire cannot list threads: without an app, these are the ones used."""
+
+    def __init__(self, app: App | None, journal: Journal) -> None:
+        self._store = SqliteThreadStore(app) if app else None
+        self._journal = journal
+
+    def entries(self, limit: int | None = None, query: str = "") -> list[ThreadEntry]:
+        """Newest first."""
+        if query.strip():
+            return [entry for entry in self.entries() if entry.matches(query)][:limit]
+        if self._store is None:
+            notes = self._journal.recent_notes(limit)
+            return [ThreadEntry(_remembered(note), note.title) for note in notes]
+        threads = self._store.list_threads(limit)
+        titles = self._journal.notes([thread.thread_id for thread in threads])
+        return [ThreadEntry(t, titles.get(t.thread_id, ThreadNote("")).title) for t in threads]
+
+
+def _remembered(note: ThreadNote) -> Thread:
+    return Thread(
+        note.thread_id, note.created_at, note.updated_at, {"route": note.route}, "unknown"
+    )

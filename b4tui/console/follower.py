@@ -1,0 +1,160 @@
+"""Keeping a transcript in step with the runtime, through lost connections and restarts."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING
+
+from b4tui.client.errors import (
+    ClientError,
+    ConnectionLostError,
+    RefusedError,
+    UnreachableError,
+    UnsupportedError,
+)
+from b4tui.client.events import Done, Snapshot
+from b4tui.console.services import Services
+from b4tui.console.transcript import Transcript
+from b4tui.core.prompts import Prompt
+
+if TYPE_CHECKING:
+    from b4tui.client.client import AgentClient, Events
+
+RETRY_S = 0.5
+# A gateway that has lost the server, or a server that is shutting down.
+PASSING_STATUSES = (502, 503, 504)
+CUT_SHORT = "This turn was cut short before it finished. Send a message to go on."
+
+
+class Follower:
+    def __init__(self, services: Services, on_live: Callable[[], None]) -> None:
+        self.transcript = Transcript(services.secrets)
+        self.outcome = Done()
+        """How the latest run ended."""
+        self.accepted = False
+        """Whether the server may have taken the latest request."""
+        self.reconnecting = False
+        self.seen_update = ""
+        """The `updated_at` of the thread that the transcript reflects."""
+        self._services = services
+        self._on_live = on_live
+
+    async def follow(self, client: AgentClient, thread_id: str, events: Events) -> None:
+        """Apply a run's events. If they break off, catch up; the run is never sent again."""
+        prompts = self.transcript.prompts
+        self.transcript.begin_run()
+        self._services.changed.emit()
+        self.accepted = True
+        try:
+            await self._apply(events)
+        except (RefusedError, UnreachableError):
+            self.accepted = False
+            self.transcript.abandon_run(prompts)
+            raise
+        except ConnectionLostError:
+            await self._reconnect(thread_id)
+        else:
+            await self._mark_seen(client, thread_id)
+
+    async def catch_up(self, thread_id: str) -> None:
+        try:
+            await self._read_thread(thread_id)
+        except (ConnectionLostError, UnreachableError):
+            await self._reconnect(thread_id)
+
+    def end(self, done: Done) -> None:
+        self.outcome = done
+        self.transcript.apply(done)
+        self._services.changed.emit()
+
+    def fail(self, message: str) -> None:
+        """Something that the console tried did not work. Parked prompts are still parked."""
+        self.outcome = Done(error=message)
+        self.transcript.note(message, "error")
+
+    async def _reconnect(self, thread_id: str) -> None:
+        try:
+            while True:
+                self.reconnecting = True
+                self._services.changed.emit()
+                try:
+                    return await self._read_thread(thread_id)
+                except RefusedError as error:
+                    if error.status not in PASSING_STATUSES:
+                        raise
+                except (ConnectionLostError, UnreachableError):
+                    pass
+                await asyncio.sleep(RETRY_S)
+        finally:
+            self.reconnecting = False
+
+    async def _read_thread(self, thread_id: str) -> None:
+        client = await self._services.connection.client(patient=True)
+        thread = await client.get_thread(thread_id)
+        if thread.status == "busy" and await self._join(client, thread_id):
+            await self._mark_seen(client, thread_id)
+            return
+        self.seen_update = thread.updated_at
+        state = await client.state(thread_id)
+        if state is None:
+            if self.transcript.running:
+                self.end(Done(error=CUT_SHORT))
+            return
+        prompts = await self._pending(client, thread_id, state)
+        transcript = await self._rebuild(state)
+        transcript.prompts = prompts
+        finished = prompts or transcript.ends_with_answer
+        self.transcript = transcript
+        self.end(state.ending or (Done() if finished else Done(error=CUT_SHORT)))
+
+    async def _pending(self, client: AgentClient, thread_id: str, state: Snapshot) -> list[Prompt]:
+        try:
+            return await client.pending_prompts(thread_id)
+        except UnsupportedError:
+            return self.transcript.prompts if state.parked else []
+
+    async def _join(self, client: AgentClient, thread_id: str) -> bool:
+        """Follow the run in progress to its end. Returns whether the transcript is whole."""
+        try:
+            async with aclosing(client.reattach(thread_id)) as events:
+                snapshot = await anext(events)
+                if not isinstance(snapshot, Snapshot):
+                    raise ConnectionLostError("The server sent no snapshot.")
+                if not snapshot.live:
+                    return False
+                self.transcript = await self._rebuild(snapshot)
+                self._go_live()
+                await self._apply(events)
+                return not snapshot.truncated
+        except UnsupportedError:
+            self._go_live()
+            while (await client.get_thread(thread_id)).status == "busy":  # noqa: ASYNC110
+                await asyncio.sleep(RETRY_S)
+        except RefusedError as error:
+            if error.code != "thread_route_unknown":
+                raise
+        return False
+
+    async def _apply(self, events: Events) -> None:
+        apply, changed = self.transcript.apply, self._services.changed.emit
+        async with aclosing(events):
+            async for event in events:
+                if isinstance(event, Done):
+                    self.end(event)
+                else:
+                    apply(event)
+                    changed()
+
+    async def _rebuild(self, snapshot: Snapshot) -> Transcript:
+        return await asyncio.to_thread(Transcript, self._services.secrets, snapshot.events)
+
+    async def _mark_seen(self, client: AgentClient, thread_id: str) -> None:
+        with suppress(ClientError):
+            self.seen_update = (await client.get_thread(thread_id)).updated_at
+
+    def _go_live(self) -> None:
+        self.reconnecting = False
+        self._on_live()
+        self._services.changed.emit()

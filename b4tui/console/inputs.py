@@ -1,0 +1,39 @@
+"""What the user typed, as the input of a run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from b4tui.core.errors import B4Error
+from b4tui.core.routes import Route, Segment
+
+
+def missing_segments(route: Route, parameters: Mapping[str, Any]) -> list[Segment]:
+    return [
+        segment
+        for segment in route.dynamic_segments
+        if segment.kind != "optional-catchall" and not parameters.get(segment.name)
+    ]
+
+
+def run_input(route: Route, parameters: Mapping[str, str], text: str) -> Any:
+    """A message for an agent; for any other route, `text` is JSON."""
+    if route.kind == "agent":
+        return {**parameters, "messages": [{"role": "user", "content": text}]}
+    return json_input(route, parameters, text)
+
+
+def json_input(route: Route, parameters: Mapping[str, str], text: str | bytes) -> Any:
+    try:
+        value = json.loads(text.strip() or "{}", parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise B4Error(
+            f'The input for {route.key} must be JSON, such as {{"name": "value"}}: {error}.'
+        ) from error
+    return {**parameters, **value} if isinstance(value, dict) else value
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")

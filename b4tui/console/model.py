@@ -1,0 +1,33 @@
+"""Everything that an open console holds, with no screen attached."""
+
+from __future__ import annotations
+
+from b4tui.console.services import Services
+from b4tui.console.target import Target
+from b4tui.console.threads import Threads
+from b4tui.core.secrets import Secrets
+
+
+class ConsoleModel:
+    def __init__(
+        self,
+        target: Target,
+        secrets: Secrets,
+        route: str | None = None,
+        thread_id: str | None = None,
+    ) -> None:
+        self.services = Services(target, secrets)
+        self.connection = self.services.connection
+        self.threads = Threads(self.services, route)
+        self._first_thread = thread_id
+
+    def start(self) -> None:
+        """Begin in the background. Nothing here waits."""
+        self.services.spawn(self.connection.run())
+        self.services.spawn(self.threads.run())
+        if self._first_thread is not None:
+            self.threads.open(self._first_thread)
+
+    async def close(self) -> None:
+        self.threads.save_draft()
+        await self.services.close()

@@ -1,0 +1,67 @@
+"""The parts that every use case shares."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+from b4tui.console.connection import Connection
+from b4tui.console.signals import Signal
+from b4tui.console.target import Target
+from b4tui.core.errors import B4Error
+from b4tui.core.permissions.file import RuleFile
+from b4tui.core.secrets import Secrets
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Services:
+    def __init__(self, target: Target, secrets: Secrets, *, watch: bool = True) -> None:
+        self.target = target
+        self.secrets = secrets
+        self.connection = Connection(target, self.secrets, watch=watch)
+        self.journal = target.journal(self.secrets)
+        self.rule_file = RuleFile(target.app) if target.app else None
+
+        self.changed: Signal[[]] = Signal()
+        """Something that a screen may show is different now."""
+        self.failed: Signal[[BaseException]] = Signal()
+        """Work in the background raised."""
+        self.connection.changed.connect(self.changed.emit)
+
+        self._tasks: set[asyncio.Task[Any]] = set()
+        # One thread, so that the journal is written in the order asked.
+        self._disk = ThreadPoolExecutor(1, "disk")
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(self._report)
+        return task
+
+    async def on_disk(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.wrap_future(self._disk.submit(work, *args, **kwargs))
+
+    def record(self, write: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
+        """Write without waiting. It is carried out even if the console closes first."""
+        loop = asyncio.get_running_loop()
+        done = self._disk.submit(write, *args, **kwargs)
+        done.add_done_callback(lambda _: loop.call_soon_threadsafe(self._report, done))
+
+    def describe(self, error: B4Error) -> str:
+        return self.secrets.mask(str(error))
+
+    async def close(self) -> None:
+        """Stop the runtime if it is ours, and finish writing."""
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.to_thread(self._disk.shutdown)
+
+    def _report(self, work: asyncio.Task[Any] | Future[None]) -> None:
+        if not work.cancelled() and (error := work.exception()):
+            self.failed.emit(error)

@@ -1,0 +1,51 @@
+"""What the user asked to work on: an app, a running server, or both."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from b4tui.client.address import Address
+from b4tui.console.journal import Journal
+from b4tui.core.app import App, find_app
+from b4tui.core.errors import B4Error
+from b4tui.core.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class Target:
+    app: App | None
+    address: Address | None = None
+    """A server to attach to, in place of starting the app's runtime."""
+    env_file: Path | None = None
+    port: int | None = None
+
+    @classmethod
+    def find(
+        cls,
+        cwd: Path | None = None,
+        url: str | None = None,
+        headers: Iterable[str] = (),
+        env_file: Path | None = None,
+        port: int | None = None,
+    ) -> Target:
+        """A URL stands alone unless `cwd` names the app behind it."""
+        if url is not None:
+            return cls(find_app(cwd) if cwd else None, Address.parse(url, headers), env_file)
+        app = find_app(cwd or Path())
+        if env_file is not None and not (app.root / env_file).is_file():
+            raise B4Error(
+                f"There is no env file {app.root / env_file}. "
+                "A relative --env-file starts at the app's root."
+            )
+        return cls(app, None, env_file, port)
+
+    @property
+    def name(self) -> str:
+        return self.app.name if self.app else str(self.address)
+
+    def journal(self, secrets: Secrets) -> Journal:
+        if self.app is not None:
+            return Journal.of_app(self.app, secrets)
+        return Journal.of_server(str(self.address), secrets)

@@ -1,0 +1,217 @@
+"""The threads of an open console: which are listed, which is on screen, and their drafts."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from b4tui.console.conversation import Conversation
+from b4tui.console.directory import ThreadDirectory, ThreadEntry
+from b4tui.console.inputs import run_input
+from b4tui.console.journal import HISTORY_LENGTH, NEW_THREAD
+from b4tui.console.services import Services
+from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.routes import Route, find_route
+
+PAGE = 200
+POLL_S = 2
+DRAFT_DELAY_S = 0.5
+KEPT_CONVERSATIONS = 12
+
+
+class Threads:
+    def __init__(self, services: Services, route: str | None = None) -> None:
+        self.entries: list[ThreadEntry] = []
+        self.problem = ""
+        """Why the list cannot be read."""
+        self.query = ""
+        self.history: list[str] = []
+        self._services = services
+        self._directory = ThreadDirectory(services.target.app, services.journal)
+        self._wanted_route = route
+        self._limit = PAGE
+        self._stale = asyncio.Event()
+        self._draft_timer: asyncio.TimerHandle | None = None
+        self._opened: list[Conversation] = []
+        self.current = self._adopt(Conversation(services, Route.parse(route) if route else None))
+        services.connection.changed.connect(self._choose_route)
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        description = self._services.connection.description
+        return description.routes if description else ()
+
+    @property
+    def waiting(self) -> int:
+        """How many threads have a prompt that waits."""
+        return len(
+            {entry.thread.thread_id for entry in self.entries if self.state_of(entry) == "waiting"}
+            | {c.thread_id for c in self._opened if c.ballot.prompts}
+        )
+
+    def state_of(self, entry: ThreadEntry) -> str:
+        """`running`, `waiting` or `idle`. What we follow ourselves is fresher than the store."""
+        opened = self._find(entry.thread.thread_id)
+        if opened and opened.activity in ("running", "stopping"):
+            return "running"
+        if opened and opened.follower.seen_update >= entry.thread.updated_at:
+            return "waiting" if opened.ballot.prompts else "idle"
+        if entry.thread.status == "busy":
+            return "running"
+        return "waiting" if entry.thread.parked else "idle"
+
+    async def run(self) -> None:
+        """Keep the list current, until cancelled."""
+        self._services.spawn(self._restore_draft(self.current))
+        with suppress(StoreError):  # the list will report it
+            self.history[:0] = await self._services.on_disk(self._services.journal.history)
+        while True:
+            self._stale.clear()
+            await self._refresh()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stale.wait(), POLL_S)
+
+    def filter(self, query: str) -> None:
+        self.query, self._limit = query, PAGE
+        self._stale.set()
+
+    def list_more(self) -> None:
+        if len(self.entries) == self._limit:
+            self._limit *= 2
+            self._stale.set()
+
+    def new(self, route: Route | None = None, parameters: Mapping[str, str] | None = None) -> None:
+        """Show the unsaved thread, on the current route unless another is given."""
+        unsaved = next((c for c in self._opened if c.thread_id is None and not c.busy), None)
+        if unsaved is None:
+            unsaved = self._adopt(Conversation(self._services))
+        unsaved.parameters = self.current.parameters if parameters is None else parameters
+        unsaved.route = route or self.current.route
+        self._wanted_route = None
+        self._show(unsaved)
+        self._choose_route()
+
+    def open(self, thread_id: str) -> None:
+        conversation = self._find(thread_id)
+        if conversation is None:
+            conversation = self._adopt(Conversation(self._services, self.current.route, thread_id))
+            self._services.spawn(self._restore_draft(conversation))
+        if not conversation.follower.seen_update:
+            conversation.load()
+        self._show(conversation)
+        self._stale.set()
+
+    def send(self, text: str) -> None:
+        """Send the text to the current thread. If this raises, the draft is untouched."""
+        conversation = self.current
+        if conversation.route is None:
+            raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
+        conversation.send(text, run_input(conversation.route, conversation.parameters, text))
+        self.set_draft("")
+        self.save_draft()
+        if self.history[-1:] != [text]:
+            self.history[:] = [*self.history, text][-HISTORY_LENGTH:]
+            self._services.record(self._services.journal.add_to_history, text)
+
+    def rename(self, thread_id: str, title: str) -> None:
+        if conversation := self._find(thread_id):
+            conversation.title = title
+        self._services.record(self._services.journal.rename, thread_id, title)
+        self._stale.set()
+
+    async def delete(self, thread_id: str) -> None:
+        await (await self._services.connection.client()).delete_thread(thread_id)
+        if conversation := self._find(thread_id):
+            if conversation is self.current:
+                self.new()
+            self._opened.remove(conversation)
+        self._services.record(self._services.journal.forget, thread_id)
+        self._stale.set()
+
+    def set_draft(self, text: str) -> None:
+        if text != self.current.draft:
+            self.current.draft = text
+            if self._draft_timer is None:
+                loop = asyncio.get_running_loop()
+                self._draft_timer = loop.call_later(DRAFT_DELAY_S, self.save_draft)
+
+    def save_draft(self) -> None:
+        if self._draft_timer is not None:
+            self._draft_timer.cancel()
+            self._draft_timer = None
+            self._record_draft(self.current)
+
+    def _record_draft(self, conversation: Conversation) -> None:
+        key = conversation.thread_id or NEW_THREAD
+        self._services.record(self._services.journal.save_draft, key, conversation.draft)
+
+    async def _restore_draft(self, conversation: Conversation) -> None:
+        key = conversation.thread_id or NEW_THREAD
+        with suppress(StoreError):  # the list will report it
+            saved = await self._services.on_disk(self._services.journal.draft, key)
+            if saved and saved != conversation.draft:
+                self._give_back(conversation, saved)
+
+    def _give_back(self, conversation: Conversation, text: str) -> None:
+        conversation.draft = "\n".join(filter(None, (text, conversation.draft)))
+        self._record_draft(conversation)
+        self._services.changed.emit()
+
+    async def _refresh(self) -> None:
+        entries, problem = self.entries, ""
+        try:
+            entries = await self._services.on_disk(self._directory.entries, self._limit, self.query)
+        except StoreError as error:
+            problem = str(error)
+        if (entries, problem) != (self.entries, self.problem):
+            self.entries, self.problem = entries, problem
+            self._services.changed.emit()
+        if self._services.target.app is not None and self._changed_elsewhere(self.current):
+            self.current.load()
+
+    def _changed_elsewhere(self, conversation: Conversation) -> bool:
+        seen = conversation.follower.seen_update
+        return bool(seen) and any(
+            entry.thread.thread_id == conversation.thread_id and entry.thread.updated_at > seen
+            for entry in self.entries
+        )
+
+    def _choose_route(self) -> None:
+        """Give the unsaved thread the app's own reading of its route, or else the main one."""
+        unsaved = next((c for c in self._opened if c.thread_id is None and not c.busy), None)
+        if unsaved is None or not self.routes:
+            return
+        wanted, self._wanted_route = self._wanted_route, None
+        if wanted is not None:
+            try:
+                unsaved.route = find_route(self.routes, wanted)
+            except B4Error as error:
+                self._services.failed.emit(error)
+        same = (route for route in self.routes if unsaved.route and route.key == unsaved.route.key)
+        unsaved.route = next(same, None) or min(self.routes, key=_unlikely_as_main_route)
+        self._services.changed.emit()
+
+    def _find(self, thread_id: str) -> Conversation | None:
+        return next((c for c in self._opened if c.thread_id == thread_id), None)
+
+    def _adopt(self, conversation: Conversation) -> Conversation:
+        conversation.thread_changed.connect(self._stale.set)
+        conversation.returned.connect(partial(self._give_back, conversation))
+        self._opened.append(conversation)
+        return conversation
+
+    def _show(self, conversation: Conversation) -> None:
+        self.save_draft()
+        self.current = conversation
+        self._opened.remove(conversation)
+        self._opened.append(conversation)
+        for old in self._opened[:-KEPT_CONVERSATIONS]:
+            if old.thread_id is not None and not old.busy and not old.ballot.prompts:
+                self._opened.remove(old)
+        self._services.changed.emit()
+
+
+def _unlikely_as_main_route(route: Route) -> tuple[bool, ...]:
+    return route.kind != "agent", "/subagents/" in route.id, bool(route.dynamic_segments)
