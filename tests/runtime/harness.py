@@ -6,6 +6,7 @@ import socket
 from contextlib import asynccontextmanager, nullcontext
 
 import httpx
+import psutil
 import uvicorn
 from httpx_sse import aconnect_sse
 
@@ -142,3 +143,10 @@ def connect(port):
     return httpx.AsyncClient(
         base_url=f"http://127.0.0.1:{port}", timeout=30, trust_env=False, verify=False
     )
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,209 @@
+import asyncio
+import json
+import os
+
+import pytest
+
+from b4tui.runtime.tools import files, shell
+from b4tui.runtime.tools.tool import ToolError
+from tests.runtime.harness import bash, calls, is_running, say
+from tests.support.waiting import eventually
+
+BYPASS = {"permissions": {"mode": "bypass"}}
+
+
+def tool(name, source):
+    return {f"src/app/chat/tools/{name}.py": source}
+
+
+async def test_results_are_encoded_as_in_b4(serve, model):
+    runtime = await serve(tool("give", "async def give(value): return value"))
+    values = ["hi", {"result": "bare"}, {"é": [1, None]}, None]
+    model.queue(calls(*(("give", {"value": value}) for value in values)))
+    contents = [result["content"] for result in (await runtime.send()).results]
+    assert contents == ['"hi"', "bare", '{"é":[1,null]}', "null"]
+
+
+async def test_arguments_arrive_as_their_hinted_types(serve, model):
+    source = """
+        from __future__ import annotations
+        from datetime import date
+        from pydantic import BaseModel
+        class Stay(BaseModel):
+            start: date
+        def book(stay: Stay, schema: int, nights: int = 2):
+            return [stay, stay.start.year + nights, schema + 1]
+    """
+    runtime = await serve(tool("book", source))
+    model.queue(calls(("book", {"stay": {"start": "2030-01-02"}, "schema": 2**70})))
+    content = (await runtime.send()).results[0]["content"]
+    assert json.loads(content) == [{"start": "2030-01-02"}, 2032, 2**70 + 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "told"),
+    [
+        (("boom", {"code": "raise ValueError(os.environ['DB_PASSWORD'])"}), "ValueError: ••••••"),
+        (("boom", {"code": "raise SystemExit(3)"}), "SystemExit: 3"),
+        (("boom", {"code": "raise StopIteration"}), "StopIteration"),
+        (("deploy", {"environment": "prod"}), "env: Field required"),
+        (("nope", {}), "There is no tool nope"),
+        (("readFile", {"path": "a\0b"}), "null"),
+    ],
+)
+async def test_a_failed_call_becomes_a_result(serve, model, monkeypatch, call, told):
+    monkeypatch.setenv("DB_PASSWORD", "hunter2hunter2")
+    runtime = await serve(tool("boom", "import os\ndef boom(code: str): exec(code)"))
+    model.queue(calls(call))
+
+    events = await runtime.send()
+
+    assert (events.outcomes, events.results[0]["status"], events.text) == (
+        ["failed"],
+        "error",
+        "OK.",
+    )
+    assert told in events.results[0]["content"]
+
+
+async def test_sync_tools_run_side_by_side_off_the_event_loop(serve, model):
+    source = "import threading\nall_in = threading.Barrier(50)\ndef meet(): all_in.wait(20)"
+    runtime = await serve(tool("meet", source))
+    model.queue(calls(*[("meet", {})] * 50))
+    assert (await runtime.send()).outcomes == ["completed"] * 50
+
+
+async def test_tools_see_the_dynamic_segments_after_a_resume_too(serve, model):
+    runtime = await serve(
+        {
+            "src/app/help/[tenant]/index.py": """
+                from b4tui.sdk import Agent
+                agent = Agent("openai:test", approve=["who"])
+            """,
+            "src/app/help/[tenant]/tools/who.py": """
+                from b4tui.sdk import route_params
+                def who(): return route_params()
+            """,
+        }
+    )
+    model.queue(calls(("who", {})))
+    parked = await runtime.stream("runs/stream", say("hi", "/help/[tenant]#agent", tenant="acme"))
+
+    resumed = await runtime.answer(parked, "once")
+
+    assert resumed.results[0]["content"] == '{"tenant":"acme"}'
+    assert resumed.output["tenant"] == "acme"
+
+
+async def test_workspace_tools_need_a_workspace_and_can_be_replaced(serve, model):
+    runtime = await serve(tool("listDir", "def listDir(): return 'mine'"))
+    model.queue(calls(("listDir", {})))
+    assert (await runtime.send()).results[0]["content"] == '"mine"'
+    runtime.app.workspace.rename(runtime.app.root / "elsewhere")
+    await runtime.send()
+
+    first, last = ({t["function"]["name"] for t in model.requests[i]["tools"]} for i in (0, -1))
+    assert last == {"deploy", "listDir"}
+    assert first - last == {"readFile", "writeFile", "editFile", "runBash"}
+
+
+async def test_no_path_leaves_the_workspace_unasked(serve, model):
+    runtime = await serve({"workspace-2/file": "outside"})
+    root, workspace = runtime.app.root, runtime.app.workspace
+    links = {"up": "..", "dangling": "../new", "loop": "loop"}
+    for name, target in links.items():
+        (workspace / name).symlink_to(target)
+    paths = ["../new", str(root / "new"), "up/new", "dangling", "../workspace-2/new"]
+    paths += ["missing/../up/new", "loop/../up/new"]
+    model.queue(calls(*(("writeFile", {"path": path, "content": "x"}) for path in paths)))
+
+    events = await runtime.send()
+
+    assert len(events.prompts) + events.outcomes.count("failed") == len(paths)
+    assert list(root.rglob("new")) == []
+
+
+async def test_read_only_guidance_cannot_be_written_by_any_name(serve, model):
+    runtime = await serve({"workspace/AGENTS.md": "Rules"}, {"agentsMd": {"writable": False}})
+    (runtime.app.workspace / "alias").symlink_to("AGENTS.md")
+    writes = [("writeFile", {"path": p, "content": ""}) for p in ("x/../AGENTS.md", "alias")]
+    model.queue(calls(*writes, ("editFile", {"path": "AGENTS.md", "oldText": "R", "newText": ""})))
+
+    assert (await runtime.send()).outcomes == ["failed"] * 3
+    assert runtime.file("AGENTS.md") == "Rules"
+    assert "# Project guidance" in model.requests[0]["messages"][0]["content"]
+
+
+async def test_parallel_edits_of_one_file_all_land(serve, model):
+    runtime = await serve({"workspace/list": "".join(f"<{n}>" for n in range(20))})
+    edits = [{"path": "list", "oldText": f"<{n}>", "newText": "."} for n in range(20)]
+    model.queue(calls(*(("editFile", edit) for edit in edits)))
+    await runtime.send()
+    assert runtime.file("list") == "." * 20
+
+
+def test_reading_ranges_and_limits(tmp_path):
+    file = tmp_path / "f"
+    file.write_text("\ufeffone\ntwo\u2028\nthree\n")
+    assert files.read_file(file, "f", None, None) == "one\ntwo\u2028\nthree\n"
+    assert files.read_file(file, "f", 2, 9) == "[f lines 2-3 of 3]\ntwo\u2028\nthree"
+    for start, end, fault in ((4, None, "past the end"), (3, 2, "after endLine")):
+        with pytest.raises(ToolError, match=fault):
+            files.read_file(file, "f", start, end)
+    file.write_bytes(b"x" * (256 * 1024 + 1))
+    with pytest.raises(ToolError, match="File too large"):
+        files.read_file(file, "f", 1, 1)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ToolError, match="not a regular file"):
+        files.read_file(tmp_path / "pipe", "pipe", None, None)
+
+
+def test_editing_is_exact_and_keeps_the_files_form(tmp_path):
+    file = tmp_path / "f"
+    file.write_bytes(b"\xef\xbb\xbfaaa\r\nb\r\nc\r\n")
+    file.chmod(0o755)
+    for old, fault in (("aa", "more than once"), ("z", "not found")):
+        with pytest.raises(ToolError, match=fault):
+            files.edit_file(file, "f", old, "x", False)
+
+    assert (
+        files.edit_file(file, "f", "b\nc", "d\ne", False) == "replaced 1 occurrence in f at line 2"
+    )
+    assert file.read_bytes() == b"\xef\xbb\xbfaaa\r\nd\r\ne\r\n"
+    assert file.stat().st_mode & 0o777 == 0o755
+
+    assert files.write_file(file, "f", "é\n" * 22) == "wrote 66 bytes to f"
+    assert files.edit_file(file, "f", "é", "e", True).endswith("19, 20, and 2 more")
+
+
+async def test_a_command_gets_bash_the_workspace_and_no_secrets(serve, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret-key")
+    monkeypatch.setenv("MARKER", "kept")
+    runtime = await serve(config=BYPASS)
+    model.queue(bash('cat; [[ -f notes.txt ]] && echo "$MARKER$OPENAI_API_KEY" >&2; exit 3'))
+    content = (await runtime.send()).results[0]["content"]
+    assert json.loads(content) == {"stdout": "", "stderr": "kept\n", "exitCode": 3}
+
+
+async def test_output_is_bounded(tmp_path):
+    result = await shell.run_bash("head -c 5000000 /dev/zero", tmp_path)
+    assert result["stdout"] == "\0" * 262_144 + "\n[4,737,856 more bytes were dropped]"
+
+
+async def test_a_command_has_its_own_group_in_our_session_which_a_cancel_kills(tmp_path):
+    task = asyncio.create_task(shell.run_bash("sleep 100 & echo $! > pid; wait", tmp_path))
+    pid_file = tmp_path / "pid"
+    pid = int(await eventually(lambda: pid_file.exists() and pid_file.read_text()))
+    assert os.getsid(pid) == os.getsid(0)
+    assert os.getpgid(pid) != os.getpgid(0)
+
+    task.cancel()
+
+    await eventually(lambda: not is_running(pid))
+
+
+async def test_a_timeout_kills_the_group_and_keeps_the_output(tmp_path, monkeypatch):
+    monkeypatch.setattr(shell, "TIMEOUT_S", 1)
+    with pytest.raises(ToolError, match=r"killed after 1 s.*started"):
+        await shell.run_bash("echo started; sleep 100 & echo $! > pid", tmp_path)
+    await eventually(lambda: not is_running(int((tmp_path / "pid").read_text())))
