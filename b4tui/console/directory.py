@@ -14,6 +14,13 @@ class ThreadEntry:
     thread: Thread
     title: str
 
+    @property
+    def state(self) -> str:
+        """`running`, `waiting` or `idle`, as the store has it."""
+        if self.thread.status == "busy":
+            return "running"
+        return "waiting" if self.thread.parked else "idle"
+
     def matches(self, query: str) -> bool:
         text = f"{self.title} {self.thread.thread_id} {self.thread.route or ''}".casefold()
         return all(word in text for word in query.casefold().split())

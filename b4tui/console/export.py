@@ -58,6 +58,18 @@ def usage_text(usage: UsageBlock) -> str:
     return " · ".join(parts)
 
 
+def tool_outcome(block: ToolBlock) -> str:
+    """How a call stands, where its mark alone does not say, and how long it took."""
+    state = {"completed": "", "waiting": "waiting for you"}.get(block.status, block.status)
+    took = duration(block.seconds) if block.seconds is not None and block.status != "denied" else ""
+    return " · ".join(filter(None, (f"exit {block.exit_code}" if block.exit_code else state, took)))
+
+
+def literal(text: str) -> str:
+    """One line of text that Markdown will not read as markup."""
+    return re.sub(r"[][\\`*_<>&!#|~]", r"\\\g<0>", text)
+
+
 def _markdown(block: Block) -> str:
     match block:
         case UserBlock():
@@ -81,9 +93,8 @@ def _markdown(block: Block) -> str:
 
 
 def _tool_markdown(block: ToolBlock) -> str:
-    name = re.sub(r"[^\w .-]", r"\\\g<0>", block.name)
     parts = [
-        f"**{name}** ({block.status})",
+        f"**{literal(block.name)}** ({block.status})",
         _fenced(block.arguments, "json"),
         _quoted(to_markdown(block.children)),
         _fenced(block.result or ""),

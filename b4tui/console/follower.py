@@ -29,7 +29,7 @@ CUT_SHORT = "This turn was cut short before it finished. Send a message to go on
 
 
 class Follower:
-    def __init__(self, services: Services, on_live: Callable[[], None]) -> None:
+    def __init__(self, services: Services, on_live: Callable[[], None] = lambda: None) -> None:
         self.transcript = Transcript(services.secrets)
         self.outcome = Done()
         """How the latest run ended."""
@@ -97,6 +97,10 @@ class Follower:
             await self._mark_seen(client, thread_id)
             return
         self.seen_update = thread.updated_at
+        await self.read_state(client, thread_id)
+
+    async def read_state(self, client: AgentClient, thread_id: str, *, live: bool = False) -> None:
+        """Take the thread as it was last saved. If it is `live`, its last turn has not ended."""
         state = await client.state(thread_id)
         if state is None:
             if self.transcript.running:
@@ -107,7 +111,8 @@ class Follower:
         transcript.prompts = prompts
         finished = prompts or transcript.ends_with_answer
         self.transcript = transcript
-        self.end(state.ending or (Done() if finished else Done(error=CUT_SHORT)))
+        if not live:
+            self.end(state.ending or (Done() if finished else Done(error=CUT_SHORT)))
 
     async def _pending(self, client: AgentClient, thread_id: str, state: Snapshot) -> list[Prompt]:
         try:

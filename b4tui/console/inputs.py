@@ -22,17 +22,20 @@ def run_input(route: Route, parameters: Mapping[str, str], text: str) -> Any:
     """A message for an agent; for any other route, `text` is JSON."""
     if route.kind == "agent":
         return {**parameters, "messages": [{"role": "user", "content": text}]}
-    return json_input(route, parameters, text)
+    return with_parameters(parse_json(route, text), parameters)
 
 
-def json_input(route: Route, parameters: Mapping[str, str], text: str | bytes) -> Any:
+def with_parameters(value: Any, parameters: Mapping[str, str]) -> Any:
+    return {**parameters, **value} if isinstance(value, dict) else value
+
+
+def parse_json(route: Route, text: str | bytes) -> Any:
     try:
-        value = json.loads(text.strip() or "{}", parse_constant=_refuse_constant)
+        return json.loads(text.strip() or "{}", parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         raise B4Error(
             f'The input for {route.key} must be JSON, such as {{"name": "value"}}: {error}.'
         ) from error
-    return {**parameters, **value} if isinstance(value, dict) else value
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -45,6 +45,12 @@ class Target:
     def name(self) -> str:
         return self.app.name if self.app else str(self.address)
 
+    @property
+    def local_app(self) -> App:
+        if self.app is None:
+            raise B4Error("This needs the app's own files. Name its folder with --cwd.")
+        return self.app
+
     def journal(self, secrets: Secrets) -> Journal:
         if self.app is not None:
             return Journal.of_app(self.app, secrets)

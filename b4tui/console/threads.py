@@ -31,6 +31,7 @@ class Threads:
         self._services = services
         self._directory = ThreadDirectory(services.target.app, services.journal)
         self._wanted_route = route
+        self._parked: list[ThreadEntry] = []
         self._limit = PAGE
         self._stale = asyncio.Event()
         self._draft_timer: asyncio.TimerHandle | None = None
@@ -47,7 +48,7 @@ class Threads:
     def waiting(self) -> int:
         """How many threads have a prompt that waits."""
         return len(
-            {entry.thread.thread_id for entry in self.entries if self.state_of(entry) == "waiting"}
+            {entry.thread.thread_id for entry in self._parked if self.state_of(entry) == "waiting"}
             | {c.thread_id for c in self._opened if c.ballot.prompts}
         )
 
@@ -58,9 +59,7 @@ class Threads:
             return "running"
         if opened and opened.follower.seen_update >= entry.thread.updated_at:
             return "waiting" if opened.ballot.prompts else "idle"
-        if entry.thread.status == "busy":
-            return "running"
-        return "waiting" if entry.thread.parked else "idle"
+        return entry.state
 
     async def run(self) -> None:
         """Keep the list current, until cancelled."""
@@ -167,6 +166,8 @@ class Threads:
             problem = str(error)
         if (entries, problem) != (self.entries, self.problem):
             self.entries, self.problem = entries, problem
+            if not self.query:
+                self._parked = [entry for entry in entries if entry.thread.parked]
             self._services.changed.emit()
         if self._services.target.app is not None and self._changed_elsewhere(self.current):
             self.current.load()

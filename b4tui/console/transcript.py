@@ -57,6 +57,8 @@ class Transcript:
         self.blocks: list[Block] = []
         self.prompts: list[Prompt] = []
         """The interrupts of the latest run."""
+        self.turn_start = 0
+        """The index of the first block after the user's last message."""
         self.input_tokens = 0
         self.output_tokens = 0
         self.calls = TurnCalls(self._clean, self._add)
@@ -136,6 +138,7 @@ class Transcript:
         self._end_turn()
         self.calls = TurnCalls(self._clean, self._add)
         self._add(None, UserBlock(self._clean(text)))
+        self.turn_start = len(self.blocks)
 
     def _end_run(self, done: Done) -> None:
         if self._run_started is not None:

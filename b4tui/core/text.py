@@ -32,6 +32,11 @@ def revealed(text: str) -> str:
     return _NOT_PLAIN_ASCII.sub(lambda match: _reveal(match[0]), text)
 
 
+def printable_json(text: str) -> str:
+    """JSON with the same value, in which whatever could drive a terminal is an escape."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 def _reveal(character: str) -> str:
     hidden = unicodedata.category(character)[0] in "CZ" or _BLANK.match(character)
     return _spell(character) if hidden else character

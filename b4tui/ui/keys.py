@@ -1,0 +1,93 @@
+"""Telling a key that a person meant from one that was pasted, held down or typed elsewhere."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textual import events
+from textual.widget import Widget
+
+QUIET_S = 0.15
+REPEAT_S = 0.7
+BURST_GAP_S = 0.02
+"""No one types this fast, so keys closer than this were pasted."""
+PASTE_GAP_S = 0.12
+"""How long a paste that is under way may stall."""
+
+PRESS_AGAIN = "press again"
+
+_WHITESPACE = {"enter": "\r", "ctrl+j": "\n", "tab": "\t"}
+
+
+@dataclass(frozen=True)
+class _Press:
+    key: str
+    time: float
+    alone: bool
+
+
+class KeyGuard:
+    """Sees every key, and vouches for those that stand alone in time."""
+
+    def __init__(self) -> None:
+        self._last = _Press("", 0, alone=False)
+        self._times: dict[str, float] = {}
+
+    def note(self, key: str, at: float) -> None:
+        alone = at - self._last.time >= QUIET_S and at - self._times.get(key, 0) >= REPEAT_S
+        self._last = _Press(key, at, alone)
+        self._times[key] = at
+
+    def decide(
+        self, widget: Widget, key: str, shown_at: float, verdict: Callable[[bool], None]
+    ) -> None:
+        """Say whether the `key` just pressed was meant for what has been up since `shown_at`."""
+        press = self._last
+        meant = press.key == key and press.alone and press.time - shown_at >= QUIET_S
+        # The first key of a paste stands alone too, until the second arrives.
+        widget.set_timer(BURST_GAP_S, lambda: verdict(meant and self._last is press))
+
+
+class PasteCatcher:
+    """Rebuilds a paste that the terminal sent as plain keys, so its Enter and Tab stay text.
+
+    Those keys are held for a moment. If more text follows, all of it is a paste; if not, it is a
+    key. One pasted line with its line end looks exactly like typing, and counts as that.
+    """
+
+    def __init__(self, wake: Callable[[], object]) -> None:
+        self._wake = wake
+        self._held: list[events.Key] = []
+        self._last_key_at = 0.0
+        self._due = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def take(self, key: events.Key) -> bool:
+        """Returns whether the key is held back, to come out of `release`."""
+        in_burst = key.time - self._last_key_at < BURST_GAP_S
+        self._last_key_at = key.time
+        if key.key not in _WHITESPACE and not (self._held and key.is_printable):
+            return False
+        self._held.append(key)
+        wait = PASTE_GAP_S if in_burst else BURST_GAP_S
+        self._due = key.time + wait
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(wait, self._wake)
+        return True
+
+    def release(self, before: events.Event | None = None) -> list[events.Key | events.Paste]:
+        """What was held, if its time is up or the event `before` must not overtake it."""
+        joins = isinstance(before, events.Key) and (
+            before.is_printable or before.key in _WHITESPACE
+        )
+        now = time.monotonic() if before is None else before.time
+        if (before is None or joins) and now < self._due:
+            return []
+        held, self._held = self._held, []
+        if len(held) <= 1 or all(key.key == "tab" for key in held):
+            return [*held]
+        return [events.Paste("".join(_WHITESPACE.get(k.key, k.character or "") for k in held))]

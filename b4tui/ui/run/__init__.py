@@ -1,0 +1,1 @@
+"""The Run panel: threads, the transcript, prompts and the composer."""

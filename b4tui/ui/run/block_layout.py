@@ -1,0 +1,143 @@
+"""How each block of a transcript looks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from rich.segment import Segment
+from rich.style import Style
+
+from b4tui.console.blocks import (
+    AnswerBlock,
+    Block,
+    NoticeBlock,
+    OutputBlock,
+    PlanBlock,
+    ReasoningBlock,
+    ToolBlock,
+    UsageBlock,
+    UserBlock,
+)
+from b4tui.console.export import tool_outcome, usage_text
+from b4tui.core.human import count
+from b4tui.core.text import one_line
+from b4tui.ui.styles import ThemeStyles
+from b4tui.ui.widgets.documents import Document, Line, Section, TextDocument
+
+PREVIEW_LINES = 4
+PREVIEW_CHARS = 400
+THOUGHT_PIECES = 40
+
+_BOLD = Style(bold=True)
+_INDENT = (Segment("  ", Style()),)
+_TOOL_MARKS = {
+    "preparing": ("◌", "muted"),
+    "running": ("●", "primary"),
+    "waiting": ("!", "warning"),
+    "completed": ("✓", "success"),
+    "failed": ("✗", "error"),
+    "denied": ("⊘", "warning"),
+    "cancelled": ("–", "muted"),
+}
+_TODO_MARKS = {"completed": ("✓", "muted"), "in_progress": ("●", "primary")}
+_NOTICE_MARKS = {"info": ("·", "muted"), "warning": ("!", "warning"), "error": ("✗", "error")}
+
+
+def can_unfold(block: Block) -> bool:
+    return isinstance(block, ToolBlock | ReasoningBlock)
+
+
+def needs_gap(above: Block | None, block: Block) -> bool:
+    """Calls that take one row each stand together, as does a turn with its cost."""
+    if isinstance(above, ToolBlock) and isinstance(block, ToolBlock):
+        return bool(above.result or above.children)
+    return above is not None and not isinstance(block, UsageBlock)
+
+
+@dataclass(frozen=True)
+class BlockLayout:
+    styles: ThemeStyles
+    unfolded: bool
+    markdown: Callable[[AnswerBlock], Document]
+
+    def sections(self, block: Block) -> Iterator[Section]:
+        styles = self.styles
+        match block:
+            case UserBlock():
+                text = TextDocument(block.text, styles.text + _BOLD, prose=True)
+                yield self._marked(text, "❯", "accent")
+            case AnswerBlock():
+                yield Section(self.markdown(block), _INDENT)
+            case ReasoningBlock():
+                yield from self._reasoning(block)
+            case ToolBlock():
+                yield from self._tool(block)
+            case PlanBlock():
+                yield from self._plan(block)
+            case OutputBlock():
+                yield Section(TextDocument(block.text, language="json"), _INDENT)
+            case NoticeBlock():
+                mark, role = _NOTICE_MARKS[block.level]
+                text = TextDocument(block.text, getattr(styles, role), prose=True)
+                yield self._marked(text, mark, role)
+            case UsageBlock():
+                yield Section(Line(right=[Segment(usage_text(block), styles.muted)]))
+
+    def _reasoning(self, block: ReasoningBlock) -> Iterator[Section]:
+        muted = self.styles.muted
+        heading = [Segment("Thinking  " if block.streaming else "Thought  ", muted + _BOLD)]
+        if self.unfolded:
+            yield self._marked(Line(heading), "▾", "muted")
+            yield self._quoted(TextDocument(block.text.strip(), muted, prose=True))
+        else:
+            opening = one_line("".join(block.pieces[:THOUGHT_PIECES])[:PREVIEW_CHARS])
+            yield self._marked(Line([*heading, Segment(opening, muted)]), "▸", "muted")
+
+    def _plan(self, block: PlanBlock) -> Iterator[Section]:
+        done = sum(todo.status == "completed" for todo in block.todos)
+        progress = Segment(f"  {done} of {len(block.todos)} done", self.styles.muted)
+        yield self._marked(Line([Segment("Plan", _BOLD), progress]), "≡", "primary")
+        for todo in block.todos:
+            mark, role = _TODO_MARKS.get(todo.status, ("○", "text"))
+            text = TextDocument(todo.content, getattr(self.styles, role), prose=True)
+            yield self._marked(text, mark, role).inside(_INDENT[0])
+
+    def _tool(self, block: ToolBlock) -> Iterator[Section]:
+        styles = self.styles
+        mark, role = _TOOL_MARKS["failed" if block.exit_code else block.status]
+        name = f"{block.name} → {block.subagent}" if block.subagent else block.name
+        heading = Line(
+            [Segment(name, _BOLD), Segment(f"  {block.summary}", styles.text)],
+            [Segment(tool_outcome(block), styles.muted)],
+        )
+        yield self._marked(heading, mark, role)
+        if self.unfolded and block.arguments not in ("", "{}"):
+            yield self._quoted(TextDocument(block.arguments, language="json"))
+        for child in block.children:
+            for section in self.sections(child):
+                yield section.inside(self._bar)
+        if block.result and self.unfolded:
+            yield self._quoted(TextDocument(block.result, styles.muted))
+        elif block.result and not block.children:
+            yield from self._preview(block.result)
+
+    def _preview(self, result: str) -> Iterator[Section]:
+        *lines, rest = result.rstrip().split("\n", PREVIEW_LINES)
+        hidden = rest.count("\n")
+        for line in lines if hidden else [*lines, rest]:
+            text = Segment(line[:PREVIEW_CHARS].expandtabs(4), self.styles.muted)
+            yield self._quoted(Line([text]))
+        if hidden:
+            more = Segment(f"… {count(hidden + 1, 'more line')}", self.styles.muted)
+            yield self._quoted(Line([more]))
+
+    @property
+    def _bar(self) -> Segment:
+        return Segment("  │ ", self.styles.faint)
+
+    def _quoted(self, document: Document) -> Section:
+        return Section(document, (self._bar,))
+
+    def _marked(self, document: Document, mark: str, role: str) -> Section:
+        return Section(document, _INDENT, (Segment(f"{mark} ", getattr(self.styles, role)),))

@@ -1,0 +1,90 @@
+"""Where a message is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.widgets import TextArea
+
+
+class Composer(TextArea):
+    """Up goes back through what was sent; down, from an empty box, through the suggestions."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "send", tooltip="Send the message", show=False),
+        Binding("ctrl+j,shift+enter", "new_line", tooltip="Add a line", show=False),
+        Binding("up", "cursor_up", tooltip="Recall an earlier message", show=False),
+        Binding("down", "cursor_down", tooltip="Take a suggested message", show=False),
+    ]
+
+    @dataclass
+    class Submitted(Message):
+        text: str
+
+    def __init__(self, history: Sequence[str]) -> None:
+        super().__init__(compact=True, highlight_cursor_line=False)
+        self.cursor_blink = False
+        self.suggestions: Sequence[str] = ()
+        self._sent = history
+        self._step = 0
+        """Below zero, how far back in the history; above, which suggestion."""
+        self._own_text = ""
+
+    def put(self, text: str) -> None:
+        self._step = 0
+        self._display(text)
+
+    def on_key(self, event: events.Key) -> None:
+        # Here and not as bindings, which would run out of turn with the keys around them.
+        actions = {
+            "enter": self.action_send,
+            "ctrl+j": self.action_new_line,
+            "shift+enter": self.action_new_line,
+        }
+        if event.key in actions:
+            event.stop().prevent_default()
+            actions[event.key]()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        # These keys then reach the panel, which scrolls the transcript with them.
+        return action not in ("cursor_page_up", "cursor_page_down")
+
+    def action_send(self) -> None:
+        self.post_message(self.Submitted(self.text))
+
+    def action_new_line(self) -> None:
+        self.replace("\n", *self.selection, maintain_selection_offset=False)
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        at_top = self.navigator.is_first_wrapped_line(self.cursor_location)
+        if select or not (at_top and self._recall(-1)):
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        at_bottom = self.navigator.is_last_wrapped_line(self.cursor_location)
+        if select or not (at_bottom and self._recall(1)):
+            super().action_cursor_down(select)
+
+    def _recall(self, direction: int) -> bool:
+        if self._step == 0 or self.text != self._text_at(self._step):
+            self._step, self._own_text = 0, self.text
+        step = self._step + direction
+        if not -len(self._sent) <= step <= (0 if self._own_text else len(self.suggestions)):
+            return False
+        self._step = step
+        self._display(self._text_at(step))
+        return True
+
+    def _text_at(self, step: int) -> str:
+        if step == 0:
+            return self._own_text
+        return self._sent[step] if step < 0 else "".join(self.suggestions[step - 1 : step])
+
+    def _display(self, text: str) -> None:
+        self.load_text(text)
+        self.move_cursor(self.document.end)

@@ -1,0 +1,32 @@
+"""The words around a conversation: its heading, and the hint in an empty composer."""
+
+from __future__ import annotations
+
+from b4tui.console.blocks import UsageBlock
+from b4tui.console.conversation import Conversation
+from b4tui.console.export import usage_text
+from b4tui.core.text import one_line
+from b4tui.ui.widgets.bar import Span, joined
+
+
+def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], list[Span]]:
+    transcript = conversation.transcript
+    values = " ".join(f"{name}={value}" for name, value in conversation.parameters.items())
+    activity = "reconnecting" if conversation.follower.reconnecting else conversation.activity
+    left = joined(
+        (one_line(conversation.route.key) if conversation.route else "", "bold"),
+        (one_line(values), ""),
+        (one_line(conversation.thread_id or "new thread"), "$text-muted"),
+    )
+    right = joined(
+        ("↓ Ctrl+L latest" if scrolled else "", "$text-accent"),
+        ("" if activity == "idle" else f"● {activity}", "$text-primary"),
+        (usage_text(UsageBlock(transcript.input_tokens, transcript.output_tokens)), "$text-muted"),
+    )
+    return left, right
+
+
+def placeholder(conversation: Conversation) -> str:
+    if conversation.route is not None and conversation.route.kind != "agent":
+        return "JSON input; empty sends {}"
+    return "Message"

@@ -1,0 +1,1 @@
+"""What surrounds the panels: status, tabs, help and the palette."""

@@ -1,0 +1,23 @@
+"""The footer. Textual's own mounts a widget for each key at every change of focus."""
+
+from __future__ import annotations
+
+from b4tui.ui.shell.actions import key_names
+from b4tui.ui.widgets.bar import Bar, Hint, key_hints
+
+
+class KeyBar(Bar):
+    DEFAULT_CSS = "KeyBar { background: $surface; }"
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.sync())
+
+    def sync(self) -> None:
+        local: dict[str, Hint] = {}
+        shared: dict[str, Hint] = {}
+        for node, binding, _, _ in self.screen.active_bindings.values():
+            if binding.show and binding.description:
+                name = key_names(binding).replace("Ctrl+", "^")
+                hint = name, binding.description, f"simulate_key('{binding.key}')"
+                (shared if node is self.app else local).setdefault(binding.action, hint)
+        self.show(key_hints(*local.values(), gap=2), key_hints(*shared.values(), gap=2))

@@ -1,0 +1,108 @@
+"""The rows above the panel: what the runtime is doing, the tabs, and what went wrong."""
+
+from __future__ import annotations
+
+from urllib.parse import urlsplit
+
+from textual.content import Content
+from textual.style import Style
+
+from b4tui.console.model import ConsoleModel
+from b4tui.core.text import one_line, printable
+from b4tui.ui.panels import PANELS
+from b4tui.ui.widgets.bar import Bar, LiveText, clickable, joined
+
+BANNER_LINES = 8
+
+_PHASES = {
+    "starting": ("◌", "$text-warning"),
+    "ready": ("●", "$text-success"),
+    "reloading": ("↻", "$text-warning"),
+    "failed": ("✗", "$text-error"),
+    "crashed": ("✗", "$text-error"),
+}
+
+
+class StatusLine(Bar):
+    DEFAULT_CSS = "StatusLine { background: $surface; }"
+
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__()
+        self._model = model
+
+    def sync(self) -> None:
+        connection, target = self._model.connection, self._model.services.target
+        status, description = connection.status, connection.description
+        symbol, color = _PHASES[status.phase]
+        phase = f"{symbol} {status.phase}"
+        if status.phase == "ready" and target.address is None:
+            phase += f" :{urlsplit(status.url or '').port}"
+        elif status.phase == "reloading":
+            phase += f" {one_line(status.detail)}"
+        mode = description.permissions_mode if description else ""
+        route, waiting = self._model.threads.current.route, self._model.threads.waiting
+        self.show(
+            (
+                ("b4tui  ", "bold $text-primary"),
+                *joined(
+                    (one_line(target.name), "bold"),
+                    ("attached" if target.address else "shared" if status.shared else "python", ""),
+                    (phase, color),
+                    (mode, "bold $text-error" if mode == "bypass" else ""),
+                ),
+            ),
+            joined(
+                ("scripted model" if route and route.scripted else "", "$text-muted"),
+                (f"! {waiting} waiting" if waiting else "", "bold $text-warning"),
+            ),
+        )
+
+
+class TabBar(Bar):
+    def __init__(self, model: ConsoleModel, note: str) -> None:
+        super().__init__()
+        self.selected = 0
+        self._model = model
+        self._note = one_line(note)
+
+    def sync(self) -> None:
+        tabs: list[tuple[str, str | Style]] = []
+        for index, entry in enumerate(PANELS):
+            chosen = index == self.selected
+            look = Style(bold=chosen, underline=chosen, dim=not chosen)
+            click = clickable(f"show_panel({index})")
+            title = f"{entry.title} {entry.badge(self._model) or ''}".strip()
+            tabs += [(title, look + click), ("   ", "")]
+        self.show(tabs, [(self._note, "$text-muted")], keep="left")
+
+
+class RuntimeBanner(LiveText):
+    """Only in view while there is something to do about the runtime."""
+
+    DEFAULT_CSS = """
+    RuntimeBanner { padding: 0 1; max-height: 40%; background: $warning 15%; }
+    RuntimeBanner.-error { background: $error 15%; }
+    """
+
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__()
+        self._model = model
+
+    def sync(self) -> None:
+        status = self._model.connection.status
+        broken = status.phase in ("failed", "crashed")
+        self.display = broken or status.reload_waiting
+        self.set_class(broken, "-error")
+        if status.reload_waiting:
+            self.show(Content("↻ Saved. The reload waits for the run to end; Ctrl+R reloads now."))
+        elif broken:
+            first, *rest = printable(status.detail).strip().split("\n")
+            detail = "\n".join([first, *rest[1 - BANNER_LINES :]])
+            self.show(Content.assemble(f"✗ {detail}\n", (self._advice(), "$text-muted")))
+
+    def _advice(self) -> str:
+        if self._model.services.target.address is not None:
+            return "Trying again every second."
+        if self._model.connection.status.phase == "crashed":
+            return "Ctrl+R restarts it now."
+        return "Saving a fix reloads the app. Ctrl+R tries again now."

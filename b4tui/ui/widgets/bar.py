@@ -1,0 +1,89 @@
+"""Text that is set on every frame, and repainted only when it differs. None of it is markup."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from textual import events
+from textual.content import Content
+from textual.style import Style
+from textual.widget import Widget
+
+Span = tuple[str, str | Style]
+Hint = tuple[str, str, str]
+"""A key, what it does, and the action that a click on it runs."""
+
+
+def joined(*spans: Span) -> list[Span]:
+    """The spans that have text, with dots between."""
+    dotted = [part for span in spans if span[0] for part in ((" · ", "$text-muted"), span)]
+    return dotted[1:]
+
+
+def clickable(action: str) -> Style:
+    """Text in this style runs `action` on the nearest ancestor that has it."""
+    return Style.from_meta({"action": action})
+
+
+def key_hints(*hints: Hint, gap: int = 3) -> list[Span]:
+    spans: list[Span] = []
+    for key, label, action in hints:
+        click = clickable(action)
+        spans += [(" " * gap, ""), (key, click + Style(bold=True)), (f" {label}", click)]
+    return spans[1:]
+
+
+class _Clickable(Widget):
+    async def on_click(self, event: events.Click) -> None:
+        if action := event.style.meta.get("action"):
+            method = f"action_{action.partition('(')[0]}"
+            await self.app.run_action(action, next(a for a in self.ancestors if hasattr(a, method)))
+
+
+class Bar(_Clickable):
+    """One row, with a left and a right side."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Bar { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }"
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._sides: tuple[Sequence[Span], Sequence[Span], str] = ((), (), "")
+
+    def show(
+        self,
+        left: Sequence[Span],
+        right: Sequence[Span] = (),
+        keep: Literal["left", "right"] = "right",
+    ) -> None:
+        """`keep` is the side that stays whole when both do not fit."""
+        if (left, right, keep) != self._sides:
+            self._sides = left, right, keep
+            self.refresh()
+
+    def render(self) -> Content:
+        left, right = (Content.assemble(*side) for side in self._sides[:2])
+        width = self.size.width
+        if self._sides[2] == "right" and right:
+            left = left.truncate(max(1, width - right.cell_length - 2), ellipsis=True)
+        gap = max(bool(right), width - left.cell_length - right.cell_length)
+        return left + " " * gap + right
+
+
+class LiveText(_Clickable):
+    """As many rows as its text needs."""
+
+    DEFAULT_CSS = "LiveText { height: auto; }"
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._shown = Content()
+
+    def show(self, content: Content) -> None:
+        if not content.is_same(self._shown):
+            self._shown = content
+            self.refresh(layout=True)
+
+    def render(self) -> Content:
+        return self._shown

@@ -1,0 +1,47 @@
+"""A line to type a filter in, which is there only while it is being typed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import ClassVar, cast
+
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Input
+
+
+class FilterBox(Input):
+    DEFAULT_CSS = "FilterBox { margin: 0 1; width: 1fr; background: $surface; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,down", "keep", "keep"),
+        Binding("escape", "drop", "clear"),
+    ]
+
+    def __init__(self, over: Widget, text: str, on_change: Callable[[str], None]) -> None:
+        super().__init__(text, placeholder="Type to filter", compact=True)
+        self.cursor_blink = False
+        self._over = over
+        self._apply = on_change
+
+    @classmethod
+    def open(cls, over: Widget, text: str, on_change: Callable[[str], None]) -> None:
+        """Put one above `over`, which gets the focus back."""
+        box = cls(over, text, on_change)
+        cast(Widget, over.parent).mount(box, before=over)
+        # At once, or the first letters typed would be taken for keys of the list.
+        over.screen.set_focus(box)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+        self._apply(event.value)
+
+    def on_blur(self) -> None:
+        if self.app.app_focus:
+            self.remove()
+
+    def action_keep(self) -> None:
+        self._over.focus()
+
+    def action_drop(self) -> None:
+        self._apply("")
+        self._over.focus()
