@@ -1,0 +1,51 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from b4tui.cli.output import SECRETS
+
+if TYPE_CHECKING:
+    from b4tui.console.target import Target
+
+Cwd = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Look for the app from this folder upwards.")
+]
+EnvFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The env file, relative to the app's root.")
+]
+Port = Annotated[
+    int | None,
+    typer.Option(min=1, max=65535, metavar="N", help="The runtime's port. Default: a free one."),
+]
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="Use this running server instead of starting one."),
+]
+Headers = Annotated[
+    list[str] | None,
+    typer.Option("--header", metavar='"NAME: VALUE"', help="A header for --url. May be repeated."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def find_target(
+    cwd: Path | None,
+    url: str | None = None,
+    headers: list[str] | None = None,
+    env_file: Path | None = None,
+    port: int | None = None,
+) -> Target:
+    from b4tui.console.target import Target
+
+    if headers and url is None:
+        raise typer.BadParameter("it needs --url", param_hint="--header")
+    if port and url is not None:
+        raise typer.BadParameter("with --url no runtime is started", param_hint="--port")
+    target = Target.find(cwd, url, headers or (), env_file, port)
+    SECRETS.add(target.address.secrets if target.address else ())
+    return target

@@ -1,0 +1,76 @@
+"""The program: which module holds which command, and how a failure ends it."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from b4tui.cli.output import say, warn
+from b4tui.core.errors import B4Error
+
+# In the order of the help. Each module has a `commands`, and is imported only if it is needed.
+MODULES = {
+    "inspect": "console",
+    "demo": "sample",
+    "init": "sample",
+    "dev": "serve",
+    "run": "run",
+    "routes": "routes",
+    "threads": "threads",
+}
+
+
+def main() -> None:
+    arguments = _normalised(sys.argv[1:])
+    try:
+        _program(arguments[0])(arguments)
+    except B4Error as error:
+        warn(f"error: {error}")
+        sys.exit(1)
+    except Exception:
+        from traceback import format_exc
+
+        warn(f"{format_exc()}\nb4tui stopped on a fault of its own. Please report the text above.")
+        sys.exit(1)
+
+
+def _normalised(arguments: list[str]) -> list[str]:
+    match arguments:
+        case [group, "--cwd", folder, command, *rest] if group in MODULES and command[:1] != "-":
+            # B4 takes a group's --cwd before the subcommand.
+            return [group, command, "--cwd", folder, *rest]
+        case [first, *_] if first[:1] != "-" or first in ("-h", "--help", "--version"):
+            return arguments
+    return ["inspect", *arguments]
+
+
+def _program(command: str) -> typer.Typer:
+    program = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    program.callback()(_root)
+    for name in [MODULES[command]] if command in MODULES else dict.fromkeys(MODULES.values()):
+        program.add_typer(import_module(f"b4tui.cli.{name}").commands)
+    return program
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"b4tui {version('b4tui')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """The terminal console for B4.run agent apps. With no command, it opens the console."""

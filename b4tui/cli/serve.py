@@ -1,0 +1,35 @@
+"""`dev`: the supervised runtime without a screen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from b4tui.cli.options import Cwd, EnvFile, Port, find_target
+from b4tui.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from b4tui.console.services import Services
+    from b4tui.supervisor.log import LogLine
+
+commands = typer.Typer()
+
+
+@commands.command()
+def dev(cwd: Cwd = None, env_file: EnvFile = None, port: Port = None) -> None:
+    """Serve the app, and reload it on edits."""
+    from b4tui.cli.runtime import with_runtime
+
+    with_runtime(find_target(cwd, env_file=env_file, port=port), _relay_log, watch=True)
+
+
+async def _relay_log(services: Services) -> None:
+    import asyncio
+
+    services.connection.logged.connect(_print)
+    await asyncio.Event().wait()
+
+
+def _print(line: LogLine) -> None:
+    (warn if line.source == "stderr" else say)(line.text)

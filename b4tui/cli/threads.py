@@ -1,0 +1,125 @@
+"""`threads`."""
+
+from __future__ import annotations
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from b4tui.cli.options import AsJson, Cwd, Headers, Url, find_target
+from b4tui.cli.output import SECRETS, json_text, say, say_json, say_table, warn
+from b4tui.core.errors import B4Error
+
+if TYPE_CHECKING:
+    from b4tui.console.services import Services
+    from b4tui.console.target import Target
+
+ThreadId = Annotated[str, typer.Argument(metavar="ID")]
+
+threads = typer.Typer(help="List, read, export and delete threads.", no_args_is_help=True)
+commands = typer.Typer()
+commands.add_typer(threads, name="threads")
+
+
+class Format(StrEnum):
+    markdown = "markdown"
+    json = "json"
+
+
+@threads.command("list")
+def list_threads(
+    query: Annotated[str, typer.Argument(help="Only threads with these words.")] = "",
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The newest N.")] = None,
+    cwd: Cwd = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List threads, newest first. No runtime is started."""
+    from b4tui.console.directory import ThreadDirectory
+    from b4tui.core.human import age
+
+    target = find_target(cwd, url)
+    entries = ThreadDirectory(target.app, target.journal(SECRETS)).entries(limit, query)
+    if as_json:
+        say_json([vars(entry.thread) | {"title": entry.title} for entry in entries])
+        return
+    rows = (
+        [e.thread.thread_id, e.state, age(e.thread.updated_at), e.thread.route or "", e.title]
+        for e in entries
+    )
+    say_table(["ID", "STATE", "AGE", "ROUTE", "TITLE"], rows, "No threads.")
+
+
+@threads.command()
+def show(
+    thread_id: ThreadId,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a thread's transcript."""
+    say(_text(find_target(cwd, url, headers), thread_id, as_json=as_json))
+
+
+@threads.command()
+def export(
+    thread_id: ThreadId,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A new file to write.")
+    ] = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="Default: by the file's name, else markdown.")
+    ] = None,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a thread as Markdown or JSON."""
+    named_json = form is None and output is not None and output.suffix.lower() == ".json"
+    as_json = as_json or named_json or form == Format.json
+    text = _text(find_target(cwd, url, headers), thread_id, as_json=as_json)
+    if output is None:
+        say(text)
+        return
+    try:
+        with output.open("x", encoding="utf-8") as file:
+            file.write(f"{text}\n")
+    except OSError as error:
+        raise B4Error(f"Cannot write {output}: {error.strerror}. Choose another name.") from error
+
+
+@threads.command()
+def delete(
+    thread_id: ThreadId,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+) -> None:
+    """Delete a thread and its history."""
+    from b4tui.cli.runtime import with_runtime
+
+    async def remove(services: Services) -> None:
+        client = await services.connection.client()
+        await client.get_thread(thread_id)
+        await client.delete_thread(thread_id)
+        services.record(services.journal.forget, thread_id)
+
+    target = find_target(cwd, url, headers)
+    if not yes and sys.stdin.isatty():
+        typer.confirm("Delete this thread and its history for good?", abort=True, err=True)
+    with_runtime(target, remove)
+    warn(f"Deleted {thread_id}.")
+
+
+def _text(target: Target, thread_id: str, *, as_json: bool) -> str:
+    from b4tui.cli.runtime import with_runtime
+    from b4tui.console.reading import read_thread
+
+    reading = with_runtime(target, lambda services: read_thread(services, thread_id))
+    return json_text(reading.to_json()) if as_json else reading.to_markdown()
