@@ -8,6 +8,7 @@ from pathlib import Path
 
 from b4tui.client.address import Address
 from b4tui.console.journal import Journal
+from b4tui.console.journal_file import JournalFile
 from b4tui.core.app import App, find_app
 from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
@@ -53,5 +54,5 @@ class Target:
 
     def journal(self, secrets: Secrets) -> Journal:
         if self.app is not None:
-            return Journal.of_app(self.app, secrets)
-        return Journal.of_server(str(self.address), secrets)
+            return Journal(JournalFile.of_app(self.app, secrets))
+        return Journal(JournalFile.of_server(str(self.address), secrets))
