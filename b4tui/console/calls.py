@@ -162,7 +162,7 @@ def _summary(arguments: Any) -> str:
     if not isinstance(arguments, dict):
         return "" if arguments is None else dump_json(arguments)
     texts = {k: v if isinstance(v, str) else dump_json(v) for k, v in arguments.items()}
-    if len(texts) == 1:
+    if [type(value) for value in arguments.values()] == [str]:
         return next(iter(texts.values()))
     return "  ".join(f"{key}: {text}" for key, text in texts.items())
 

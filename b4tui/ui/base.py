@@ -32,6 +32,11 @@ class ModelApp(App[None]):
         model.services.changed.connect(self.request_frame)
         model.services.failed.connect(self.report)
 
+    @property
+    def holding_keys(self) -> bool:
+        """Whether a key that has arrived is yet to be delivered."""
+        return bool(self._paste_catcher.held)
+
     def sync(self) -> None:
         """Bring the screen up to date with the model."""
 

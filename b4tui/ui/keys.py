@@ -60,7 +60,7 @@ class PasteCatcher:
 
     def __init__(self, wake: Callable[[], object]) -> None:
         self._wake = wake
-        self._held: list[events.Key] = []
+        self.held: list[events.Key] = []
         self._last_key_at = 0.0
         self._due = 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -69,9 +69,9 @@ class PasteCatcher:
         """Returns whether the key is held back, to come out of `release`."""
         in_burst = key.time - self._last_key_at < BURST_GAP_S
         self._last_key_at = key.time
-        if key.key not in _WHITESPACE and not (self._held and key.is_printable):
+        if key.key not in _WHITESPACE and not (self.held and key.is_printable):
             return False
-        self._held.append(key)
+        self.held.append(key)
         wait = PASTE_GAP_S if in_burst else BURST_GAP_S
         self._due = key.time + wait
         if self._timer is not None:
@@ -87,7 +87,7 @@ class PasteCatcher:
         now = time.monotonic() if before is None else before.time
         if (before is None or joins) and now < self._due:
             return []
-        held, self._held = self._held, []
+        held, self.held = self.held, []
         if len(held) <= 1 or all(key.key == "tab" for key in held):
             return [*held]
         return [events.Paste("".join(_WHITESPACE.get(k.key, k.character or "") for k in held))]

@@ -153,7 +153,9 @@ class PromptCard(Widget, can_focus=True):
             self._show_keys()
 
     def _show_keys(self) -> None:
-        lead: list[Span] = [] if self.has_focus else [("Tab", "bold"), (", then:  ", "$text-muted")]
+        lead: list[Span] = (
+            [] if self.has_focus else [("Tab", "bold"), (", then:  ", "$foreground-muted")]
+        )
         self._keys.show(
             [*lead, *key_hints(*self._hints())],
             [(PRESS_AGAIN, "bold $text-warning")] if self._ignored_key else [],

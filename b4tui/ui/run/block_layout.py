@@ -123,6 +123,9 @@ class BlockLayout:
             yield from self._preview(block.result)
 
     def _preview(self, result: str) -> Iterator[Section]:
+        if result.startswith(("[\n", "{\n")):
+            # The first lines of indented JSON are mostly brackets.
+            result = one_line(result[: PREVIEW_CHARS * PREVIEW_LINES])
         *lines, rest = result.rstrip().split("\n", PREVIEW_LINES)
         hidden = rest.count("\n")
         for line in lines if hidden else [*lines, rest]:

@@ -16,12 +16,15 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
     left = joined(
         (one_line(conversation.route.key) if conversation.route else "", "bold"),
         (one_line(values), ""),
-        (one_line(conversation.thread_id or "new thread"), "$text-muted"),
+        (one_line(conversation.thread_id or "new thread"), "$foreground-muted"),
     )
     right = joined(
         ("↓ Ctrl+L latest" if scrolled else "", "$text-accent"),
         ("" if activity == "idle" else f"● {activity}", "$text-primary"),
-        (usage_text(UsageBlock(transcript.input_tokens, transcript.output_tokens)), "$text-muted"),
+        (
+            usage_text(UsageBlock(transcript.input_tokens, transcript.output_tokens)),
+            "$foreground-muted",
+        ),
     )
     return left, right
 

@@ -108,7 +108,7 @@ class Sidebar(Widget):
             Content.assemble(
                 ("Threads", "bold"),
                 (f"  /{one_line(threads.query)}" if threads.query else "", "$text-accent"),
-                (note and f"\n\n{note}", "$text-error" if threads.problem else "$text-muted"),
+                (note and f"\n\n{note}", "$text-error" if threads.problem else "$foreground-muted"),
             )
         )
         self._list.sync()

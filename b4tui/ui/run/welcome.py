@@ -11,7 +11,7 @@ from b4tui.core.routes import Route
 from b4tui.core.text import one_line
 from b4tui.ui.widgets.bar import Span, clickable
 
-_MUTED = "$text-muted"
+_MUTED = "$foreground-muted"
 
 
 def welcome(conversation: Conversation, *, starting: bool) -> Content:

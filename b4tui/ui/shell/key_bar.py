@@ -20,4 +20,5 @@ class KeyBar(Bar):
                 name = key_names(binding).replace("Ctrl+", "^")
                 hint = name, binding.description, f"simulate_key('{binding.key}')"
                 (shared if node is self.app else local).setdefault(binding.action, hint)
-        self.show(key_hints(*local.values(), gap=2), key_hints(*shared.values(), gap=2))
+        last = sorted(shared.values(), key=lambda hint: (hint[0][0] == "^", hint[0]))
+        self.show(key_hints(*local.values(), gap=2), key_hints(*last, gap=2))

@@ -24,7 +24,7 @@ _PHASES = {
 
 
 class StatusLine(Bar):
-    DEFAULT_CSS = "StatusLine { background: $surface; }"
+    DEFAULT_CSS = "StatusLine { background: $panel; }"
 
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__()
@@ -52,13 +52,15 @@ class StatusLine(Bar):
                 ),
             ),
             joined(
-                ("scripted model" if route and route.scripted else "", "$text-muted"),
+                ("scripted model" if route and route.scripted else "", "$foreground-muted"),
                 (f"! {waiting} waiting" if waiting else "", "bold $text-warning"),
             ),
         )
 
 
 class TabBar(Bar):
+    DEFAULT_CSS = "TabBar { background: $surface; }"
+
     def __init__(self, model: ConsoleModel, note: str) -> None:
         super().__init__()
         self.selected = 0
@@ -73,7 +75,7 @@ class TabBar(Bar):
             click = clickable(f"show_panel({index})")
             title = f"{entry.title} {entry.badge(self._model) or ''}".strip()
             tabs += [(title, look + click), ("   ", "")]
-        self.show(tabs, [(self._note, "$text-muted")], keep="left")
+        self.show(tabs, [(self._note, "$foreground-muted")], keep="left")
 
 
 class RuntimeBanner(LiveText):
@@ -98,7 +100,7 @@ class RuntimeBanner(LiveText):
         elif broken:
             first, *rest = printable(status.detail).strip().split("\n")
             detail = "\n".join([first, *rest[1 - BANNER_LINES :]])
-            self.show(Content.assemble(f"✗ {detail}\n", (self._advice(), "$text-muted")))
+            self.show(Content.assemble(f"✗ {detail}\n", (self._advice(), "$foreground-muted")))
 
     def _advice(self) -> str:
         if self._model.services.target.address is not None:

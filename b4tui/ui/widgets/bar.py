@@ -17,7 +17,7 @@ Hint = tuple[str, str, str]
 
 def joined(*spans: Span) -> list[Span]:
     """The spans that have text, with dots between."""
-    dotted = [part for span in spans if span[0] for part in ((" · ", "$text-muted"), span)]
+    dotted = [part for span in spans if span[0] for part in ((" · ", "$foreground-muted"), span)]
     return dotted[1:]
 
 

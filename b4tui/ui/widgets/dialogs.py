@@ -97,7 +97,7 @@ class Ask(Dialog[dict[str, str]]):
         hint.show(Content.assemble(*keys))
         with self.frame(self._heading):
             if self._note:
-                yield Label(Content.styled(f"{printable(self._note)}\n", "$text-muted"))
+                yield Label(Content.styled(f"{printable(self._note)}\n", "$foreground-muted"))
             for name, field in self._inputs.items():
                 yield Label(Content(one_line(name)))
                 yield field
