@@ -16,7 +16,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import uvicorn
-from starlette.types import Receive, Scope, Send
+from starlette.applications import Starlette
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from b4tui.core.errors import B4Error
 from b4tui.runtime.control import Control
@@ -41,8 +42,12 @@ class Host(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._stopping.set)
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
         yield
+        # A late SIGTERM must not keep the app's files from being flushed at exit.
+        loop.remove_signal_handler(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     async def main_loop(self) -> None:
         asyncio.get_running_loop().add_reader(self._control, self._on_request)
@@ -61,10 +66,18 @@ class Host(uvicorn.Server):
         await self.lifespan.shutdown()
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Count POSTs, which cover a run from before it starts until its last event is sent."""
-        if scope.get("method") != "POST":
-            await self._runtime.asgi(scope, receive, send)
+        if scope.get("method") == "POST":
+            await self._handle_post(scope, receive, send)
             return
+        try:
+            await self._runtime.asgi(scope, receive, send)
+        except B4Error as error:
+            if not self.started:  # Such as a broken store, which no restart would mend.
+                self._control.fail(error)
+            raise
+
+    async def _handle_post(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Count POSTs, which cover a run from before it starts until its last event is sent."""
         self._open_posts += 1
         self._posts_done.clear()
         try:
@@ -95,9 +108,9 @@ class Host(uvicorn.Server):
             self._control.send("stopping")
 
 
-def _configure(asgi: object, port: int) -> uvicorn.Config:
+def _configure(asgi: ASGIApp, port: int) -> uvicorn.Config:
     return uvicorn.Config(
-        asgi,  # type: ignore[arg-type]
+        asgi,
         host="127.0.0.1",
         port=port,
         interface="asgi3",
@@ -112,7 +125,7 @@ def _configure(asgi: object, port: int) -> uvicorn.Config:
 
 def main() -> None:
     control = Control()
-    _configure(main, 0).load()  # Imports uvicorn's protocols.
+    _configure(Starlette(), 0).load()  # Imports uvicorn's protocols.
     gc.freeze()  # Collections, the one at exit above all, now skip the libraries' objects.
     control.send("warm")
     request = control.receive()

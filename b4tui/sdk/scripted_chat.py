@@ -60,15 +60,15 @@ def _chunks(messages: list[BaseMessage], reply: Reply) -> Iterator[ChatGeneratio
     usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
     metadata = {"model_name": "scripted"}
     yield ChatGenerationChunk(
-        message=AIMessageChunk("", usage_metadata=usage, response_metadata=metadata)
+        message=AIMessageChunk(content="", usage_metadata=usage, response_metadata=metadata)
     )
 
 
 def _pieces(reply: Reply) -> Iterator[AIMessageChunk]:
     for token in _TOKEN.findall(reply.reasoning):
-        yield AIMessageChunk("", additional_kwargs={"reasoning_content": token})
+        yield AIMessageChunk(content="", additional_kwargs={"reasoning_content": token})
     for token in _TOKEN.findall(reply.text):
-        yield AIMessageChunk(token)
+        yield AIMessageChunk(content=token)
     for index, call in enumerate(reply.tool_calls):
         piece = tool_call_chunk(
             name=call.name,
@@ -76,4 +76,4 @@ def _pieces(reply: Reply) -> Iterator[AIMessageChunk]:
             id=f"call_{secrets.token_hex(6)}",
             index=index,
         )
-        yield AIMessageChunk("", tool_call_chunks=[piece])
+        yield AIMessageChunk(content="", tool_call_chunks=[piece])

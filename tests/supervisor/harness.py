@@ -70,7 +70,7 @@ class Supervised:
             return None
 
         try:
-            return await eventually(find, timeout=90)
+            return await eventually(find, timeout=60)
         except TimeoutError:
             raise AssertionError(f"never {phase}:\n{self.log_text}") from None
 

@@ -52,6 +52,22 @@ async def test_a_save_reloads_once_and_a_broken_one_is_recovered_from(tmp_path):
     assert processes_in(app.root) == []
 
 
+async def test_the_old_process_exits_in_good_order_before_the_next_loads(tmp_path):
+    config = """
+    import atexit, time
+    diary = open("diary", "a")
+    print("load", file=diary, flush=True)
+    atexit.register(lambda: time.sleep(0.1) or print("exit", file=diary))
+    config = {}
+    """
+    app = probe_app(tmp_path, {"b4.config.py": config})
+    async with supervised(app) as running:
+        await running.next("ready")
+        save_version(app, 2)
+        await running.next("ready")
+    assert (app.root / "diary").read_text().split() == ["load", "exit", "load", "exit"]
+
+
 async def test_a_save_ends_a_load_that_hangs(tmp_path):
     app = probe_app(tmp_path, {"b4.config.py": HANGING_CONFIG})
     async with supervised(app) as running:
@@ -136,6 +152,12 @@ async def test_a_busy_port_is_named_and_can_be_retried(tmp_path):
             squatter.close()
             running.supervisor.reload_now()
             await running.next("ready", url=f"http://127.0.0.1:{port}")
+
+
+async def test_a_broken_store_is_a_failure_and_not_a_crash(tmp_path):
+    app = probe_app(tmp_path, {".b4/checkpoints.py.sqlite": "not a database" * 99})
+    async with supervised(app, watch=False) as running:
+        assert (await running.next("failed")).detail.startswith("Cannot open ")
 
 
 async def test_a_state_folder_that_cannot_be_made_is_named(tmp_path):

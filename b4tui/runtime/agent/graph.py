@@ -20,7 +20,7 @@ from langgraph.types import Command, Send
 
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Policy
-from b4tui.runtime.agent.gates import Refusal, recorded_refusal
+from b4tui.runtime.agent.gates import Refusal
 from b4tui.runtime.agent.models import explained_failures
 from b4tui.runtime.agent.reply import Reply
 from b4tui.runtime.agent.results import Emit, Step, announce_result
@@ -103,9 +103,7 @@ async def _attempt(
     call = job["call"]
     step = Step(call, job["answers"][-1]["answer"] if job["answers"] else None)
     try:
-        admitted = recorded_refusal(job) or await asyncio.to_thread(
-            context.route.admit, job, policy
-        )
+        admitted = await asyncio.to_thread(context.route.admit, job, policy)
         if isinstance(admitted, Refusal):
             return step.denied(admitted)
         if not isinstance(admitted, Action):

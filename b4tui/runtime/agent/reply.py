@@ -48,7 +48,7 @@ class Reply:
             self._add_to_call(piece)
 
     def finish(self) -> AIMessage:
-        whole = AIMessageChunk("") + self._chunks
+        whole = AIMessageChunk(content="") + self._chunks
         message = AIMessage(
             plain(whole.content),
             id=self.id,

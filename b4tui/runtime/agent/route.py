@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable
 
 from b4tui.core.permissions.rules import Policy, Rule
 from b4tui.core.prompt_files import agents_md, memory_md, system_prompt
-from b4tui.runtime.agent.gates import Refusal, check_gates
+from b4tui.runtime.agent.gates import Refusal, check_gates, recorded_refusal
 from b4tui.runtime.agent.models import chat_model
 from b4tui.runtime.agent.state import Job, Prompt
 from b4tui.runtime.discovery import LoadedRoute
@@ -43,6 +43,8 @@ class AgentRoute:
         return model, [SystemMessage(prompt), *history] if prompt else list(history)
 
     def admit(self, job: Job, policy: Policy) -> Action | Refusal | Prompt:
+        if refusal := recorded_refusal(job):
+            return refusal
         name, tools = job["call"]["name"], self._tools()
         if name not in tools:
             raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
