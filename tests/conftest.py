@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -18,3 +19,33 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HOME", str(home))
     for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+
+
+@pytest.fixture
+def llm(monkeypatch):
+    """The scripted model that every `openai:` route talks to."""
+    from tests.support.model_server import ModelServer
+
+    with ModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        yield server
+
+
+@pytest.fixture
+def chat_app(tmp_path, llm):
+    """An app with a /chat agent. Add files to it before asking for `served`."""
+    from tests.runtime.harness import CHAT
+    from tests.support.apps import write_app
+
+    return write_app(tmp_path / "app", CHAT)
+
+
+@pytest.fixture
+async def served(chat_app):
+    """The chat app's real runtime, in this process, as a target that a console can open."""
+    from tests.runtime.harness import Runtime
+    from tests.support.console import attached
+
+    with mock.patch.dict(os.environ):
+        async with Runtime.serving(chat_app) as runtime:
+            yield attached(runtime.http.base_url, chat_app)

@@ -1,0 +1,120 @@
+"""The console inside the test's own process: its model alone, or with a headless screen."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from b4tui.client.address import Address
+from b4tui.console import export
+from b4tui.console.model import ConsoleModel
+from b4tui.console.target import Target
+from b4tui.core.secrets import Secrets
+from b4tui.ui.app import ConsoleApp
+from b4tui.ui.keys import PRESS_AGAIN, QUIET_S, REPEAT_S
+from tests.support.waiting import eventually
+
+
+def attached(url, app=None, headers=()):
+    return Target(app, Address.parse(str(url), headers))
+
+
+@asynccontextmanager
+async def open_model(target, route="/chat", thread=None, secrets=()):
+    """What fails in the background is collected in `model.failures`."""
+    model = ConsoleModel(target, Secrets(secrets), route, thread)
+    model.failures = []
+    model.services.failed.connect(model.failures.append)
+    model.start()
+    try:
+        yield model
+    finally:
+        await model.close()
+    assert not model.failures
+
+
+async def turn(model, message):
+    """Send a message, and return the conversation once it is at rest."""
+    model.threads.send(message)
+    await model.threads.current.wait()
+    return model.threads.current
+
+
+async def answer(conversation, *answers):
+    for prompt, choice in zip(conversation.ballot.prompts, answers, strict=True):
+        conversation.answer(prompt, choice)
+    await conversation.wait()
+
+
+def blocks(conversation, kind):
+    return [b for b in map(export.to_json, conversation.transcript.blocks) if b["type"] == kind]
+
+
+@asynccontextmanager
+async def open_screen(target, route="/chat", thread=None, secrets=(), size=(120, 40)):
+    model = ConsoleModel(target, Secrets(secrets), route, thread)
+    app = ConsoleApp(model)
+    try:
+        async with app.run_test(size=size, notifications=True) as pilot:
+            yield Screen(app, pilot)
+    finally:
+        await model.close()
+        if app.crash:
+            raise app.crash
+
+
+class Screen:
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.model = app, pilot, app.model
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    async def until(self, condition):
+        try:
+            await eventually(lambda: self.app.crash or condition(), timeout=30)
+        except TimeoutError:
+            raise AssertionError(self.text) from None
+        assert self.app.crash is None
+
+    async def see(self, *texts):
+        await self.until(lambda: all(text in self.text for text in texts))
+
+    async def see_no(self, text):
+        await self.until(lambda: text not in self.text)
+
+    async def press(self, *keys):
+        """Each key by itself, and fully handled before the next."""
+        for key in keys:
+            await self.pilot.press(key)
+            await self.until(lambda: not self.app.holding_keys)
+            await self.pilot.pause(0)
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+
+    async def submit(self, message):
+        await self.type(message)
+        await self.press("enter")
+
+    async def decide(self, *keys):
+        """Press guarded keys as a person would: after a pause, and again if asked to."""
+        for key in keys:
+            await asyncio.sleep(1.2 * QUIET_S)
+            before = self.text
+            await self.press(key)
+            await self.until(lambda before=before: self.text != before)
+            while PRESS_AGAIN in self.text:
+                await asyncio.sleep(REPEAT_S)
+                if PRESS_AGAIN in self.text:
+                    await self.press(key)
+
+    def place_of(self, text):
+        return next((line.index(text), y) for y, line in enumerate(self.lines) if text in line)
+
+    async def click(self, text):
+        await self.see(text)
+        await self.pilot.click(offset=self.place_of(text))

@@ -1,0 +1,109 @@
+"""The real program in a real pseudo-terminal."""
+
+import fcntl
+import os
+import pty
+import re
+import select
+import signal
+import struct
+import subprocess
+import sys
+import termios
+import time
+from contextlib import suppress
+
+import pyte
+
+from b4tui.ui.keys import PRESS_AGAIN, QUIET_S, REPEAT_S
+
+PROGRAM = [sys.executable, "-m", "b4tui"]
+KEYS = {"enter": "\r", "tab": "\t", "escape": "\x1b", "down": "\x1b[B", "quit": "\x11"}
+# pyte would print the end of these keyboard-protocol sequences.
+_UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[[<>=][\d;]*u")
+
+
+def run(*arguments, cwd=None, stdin="", **options):
+    """A command with no terminal."""
+    command = [*PROGRAM, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, **options)
+
+
+class Terminal:
+    def __init__(self, *arguments, cwd=None, size=(120, 40)):
+        self.output = b""
+        self.screen = pyte.Screen(*size)
+        self._stream = pyte.ByteStream(self.screen)
+        self._master, self.device = pty.openpty()
+        fcntl.ioctl(self.device, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
+        self.process = subprocess.Popen(
+            [*PROGRAM, *map(str, arguments)],
+            cwd=cwd,
+            env=os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
+            preexec_fn=lambda: os.login_tty(self.device),
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGTERM)
+            try:
+                self.wait_for_exit()
+            finally:
+                self.process.kill()
+        os.close(self._master)
+        os.close(self.device)
+
+    @property
+    def text(self):
+        return "\n".join(self.screen.display)
+
+    def send(self, text):
+        os.write(self._master, KEYS.get(text, text).encode())
+
+    def read_for(self, seconds):
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            if select.select([self._master], [], [], left)[0]:
+                with suppress(OSError):
+                    self.output += (data := os.read(self._master, 1 << 16))
+                    self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", data))
+
+    def until(self, condition, timeout=60):
+        deadline = time.monotonic() + timeout
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            self.read_for(0.02)
+
+    def see(self, *texts):
+        self.until(lambda: all(text in self.text for text in texts))
+
+    def submit(self, message):
+        self.send(message)
+        self.see(f"❯ {message}")
+        self.send("enter")
+
+    def decide(self, key):
+        """Press a key as a person would, after a pause, and again if asked to."""
+        self.read_for(2 * QUIET_S)
+        before = self.text
+        self.send(key)
+        self.until(lambda: self.text != before)
+        while PRESS_AGAIN in self.text:
+            self.read_for(REPEAT_S + QUIET_S)
+            if PRESS_AGAIN in self.text:
+                self.send(key)
+
+    def answer(self, *keys):
+        self.see("Tab, then:")
+        self.send("tab")
+        self.until(lambda: "Tab, then:" not in self.text)
+        for key in keys:
+            self.decide(key)
+
+    def wait_for_exit(self):
+        self.until(lambda: self.process.poll() is not None)
+        self.read_for(0.02)
+        return self.process.returncode
