@@ -23,7 +23,7 @@ from b4tui.client.errors import (
 )
 from b4tui.client.events import Done, Event, Snapshot
 from b4tui.client.frames import decode_frame, decode_pending, decode_state
-from b4tui.client.messages import as_object, as_text, json_or_text
+from b4tui.client.messages import as_list, as_object, as_text, json_or_text
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.prompts import Answer, Prompt
 from b4tui.core.threads import Thread
@@ -96,6 +96,17 @@ class AgentClient:
                 return []
             raise
         return decode_pending(body.get("interrupts"))
+
+    async def memory_candidates(self) -> list[JsonObject]:
+        body = await self._request("GET", "/memory/candidates")
+        return [as_object(record) for record in as_list(body.get("candidates"))]
+
+    async def approve_memory(self, record_id: str) -> JsonObject:
+        """B4's `{record, action, superseded}`."""
+        return await self._request("POST", f"/memory/candidates/{_segment(record_id)}/approve")
+
+    async def reject_memory(self, record_id: str) -> None:
+        await self._request("POST", f"/memory/candidates/{_segment(record_id)}/reject")
 
     def run(self, thread_id: str, route: str, run_input: Any) -> Events:
         body = {"route": route, "input": run_input}
@@ -184,9 +195,12 @@ class AgentClient:
 
 
 def _path(thread_id: str, endpoint: str = "") -> str:
-    # Dots too, or an id of `..` would leave /threads.
-    escaped = quote(thread_id, safe="", errors="replace").replace(".", "%2E")
-    return f"/threads/{escaped}/{endpoint}".removesuffix("/")
+    return f"/threads/{_segment(thread_id)}/{endpoint}".removesuffix("/")
+
+
+def _segment(text: str) -> str:
+    # Dots too, or an id of `..` would climb the path.
+    return quote(text, safe="", errors="replace").replace(".", "%2E")
 
 
 def _encode(body: JsonObject | None) -> bytes | None:
