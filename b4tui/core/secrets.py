@@ -13,6 +13,7 @@ _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?)$|SECRET_|PGPASSWORD",
     re.IGNORECASE,
 )
+_GRANT = re.compile(r"b4ag_[\w-]+")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
@@ -27,7 +28,10 @@ def secret_values(environment: Mapping[str, str | None]) -> set[str]:
 
 
 class Secrets:
-    """Values to mask wherever they turn up. One that has been replaced stays a secret."""
+    """Values to mask wherever they turn up. One that has been replaced stays a secret.
+
+    A grant's token is known by its form, and always masked.
+    """
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._longest_first: list[str] = []
@@ -40,7 +44,7 @@ class Secrets:
     def mask(self, text: str) -> str:
         for value in self._longest_first:
             text = text.replace(value, MASK)
-        return text
+        return _GRANT.sub(MASK, text) if "b4ag_" in text else text
 
     def split_unfinished(self, text: str) -> tuple[str, str]:
         """Cut streamed text before an ending that the next piece could turn into a secret."""

@@ -86,7 +86,7 @@ def test_other_syntax_asks_and_offers_no_rule(line, obstacle):
 )
 def test_a_deny_on_any_part_wins(line):
     verdict = bash_policy(["rm", "cd", "ls"], ["rm -rf"]).check("bash", line)
-    assert (verdict.decision, verdict.rule) == ("deny", Rule("bash", "rm -rf"))
+    assert (verdict.decision, verdict.deciding[0].rule) == ("deny", Rule("bash", "rm -rf"))
 
 
 def test_a_very_long_chain_is_checked_without_recursion():

@@ -6,16 +6,17 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from b4tui.core.app import App
 from b4tui.core.errors import StoreError
 from b4tui.core.files import replace_file
 from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.permissions.rules import KEYS, Rule, RuleSet
+from b4tui.core.permissions.rules import EFFECTS, KEYS, Entry, Rule, RuleSet
 
 LOCK_TIMEOUT_S = 10
+MAX_BYTES = 32 << 20
 
 
 class RuleFile:
@@ -29,13 +30,40 @@ class RuleFile:
         document = self._load()
         return RuleSet(document.get("allow", {}), document.get("deny", {}))
 
+    def version(self) -> tuple[int, ...] | None:
+        """Differs after any write, and costs no read."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+    def unreadable_to_b4(self) -> bool:
+        """Whether it has a BOM or is UTF-16, which we read and `JSON.parse` does not."""
+        with suppress(OSError), self.path.open("rb") as file:
+            return json.detect_encoding(file.read(4)) != "utf-8"
+        return False
+
     def allow(self, rules: Iterable[Rule]) -> None:
-        """Add allow rules, keeping whatever else the file holds by now."""
+        self.change(add=[Entry("allow", rule.key, rule.pattern) for rule in rules])
+
+    def change(
+        self, add: Iterable[Entry] = (), remove: Iterable[Entry] = ()
+    ) -> tuple[list[Entry], list[Entry]]:
+        """One write, keeping all else that the file holds by now. Returns what it really did."""
+        added, removed = [], []
         with self._editing() as document:
-            for rule in rules:
-                patterns = document.setdefault("allow", {}).setdefault(rule.key, [])
-                if rule.pattern not in patterns:
-                    patterns.append(rule.pattern)
+            for entry in remove:
+                patterns = document.get(entry.effect, {}).get(entry.key, [])
+                if entry.pattern in patterns:
+                    patterns[:] = [pattern for pattern in patterns if pattern != entry.pattern]
+                    removed.append(entry)
+            for entry in add:
+                patterns = document.setdefault(entry.effect, {}).setdefault(entry.key, [])
+                if entry.pattern not in patterns:
+                    patterns.append(entry.pattern)
+                    added.append(entry)
+        return added, removed
 
     @contextmanager
     def _editing(self) -> Iterator[JsonObject]:
@@ -56,6 +84,8 @@ class RuleFile:
 
     def _load(self) -> JsonObject:
         try:
+            if self.path.stat().st_size > MAX_BYTES:
+                raise ValueError(f"it is over {MAX_BYTES >> 20} MiB")
             document = json.loads(self.path.read_bytes(), object_pairs_hook=_without_repeats)
             _check_shape(document)
         except FileNotFoundError:
@@ -80,8 +110,8 @@ def _check_shape(document: Any) -> None:
         raise ValueError('it must hold an object with "allow" and "deny"')
     if document.get("version", 1) != 1:
         raise ValueError(f'"version" must be 1, not {dump_json(document["version"])}')
-    _check_spelling(document, ("allow", "deny"))
-    for effect in ("allow", "deny"):
+    _check_spelling(document, EFFECTS)
+    for effect in EFFECTS:
         rules = document.get(effect, {})
         if not isinstance(rules, dict):
             raise ValueError(f'"{effect}" must be an object, such as {{"bash": ["ls"]}}')

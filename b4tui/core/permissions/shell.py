@@ -61,17 +61,6 @@ class Command:
         names = (program, program.rpartition("/")[2])
         return (self.text, *(" ".join([name, *arguments]) for name in names))
 
-    def starts_with(self, pattern: str) -> bool:
-        """Whether `pattern` is this command's first words, whole."""
-        for spelling in (pattern, " ".join(pattern.split())):
-            if self.text.startswith(spelling):
-                length = -1
-                for word in self.words:
-                    length += len(word) + 1
-                    if length == len(spelling):
-                        return True
-        return False
-
 
 @dataclass(frozen=True)
 class ShellLine:
