@@ -1,0 +1,1 @@
+"""Long-term memory: records, their stores, reconciliation and ranking. Every call blocks."""

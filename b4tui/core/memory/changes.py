@@ -1,0 +1,152 @@
+"""Changes are worked out on a draft with no lock held, and then made all at once.
+
+So a preview is the real action left unapplied, and an undo is the change turned round.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from b4tui.core.errors import B4Error
+from b4tui.core.jsontext import JsonObject
+from b4tui.core.memory.records import Embedding, Record
+from b4tui.core.memory.rows import Row
+from b4tui.core.memory.store import NotFoundError
+
+T = TypeVar("T")
+
+ATTEMPTS = 5
+
+
+class ConflictError(B4Error):
+    """A record is no longer as it was when a change was worked out. Nothing was written."""
+
+    def __init__(self) -> None:
+        super().__init__("That memory has just been changed by something else. Look at it again.")
+
+
+@dataclass(frozen=True)
+class Change:
+    """Rows by id, with None for no row. `before` also has the rows that were only relied on."""
+
+    before: Mapping[str, Row | None]
+    after: Mapping[str, Row | None]
+
+    def to_json(self) -> JsonObject:
+        return {
+            id: [row and row.to_json() for row in (self.before[id], self.after[id])]
+            for id in self.after
+        }
+
+    @classmethod
+    def from_json(cls, pairs: JsonObject) -> Change:
+        before, after = (
+            {id: pair[side] and Row.from_json(pair[side]) for id, pair in pairs.items()}
+            for side in (0, 1)
+        )
+        return cls(before, after)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Records of one kind in one exact namespace."""
+
+    namespace: str
+    kind: str
+    status: str | None = None
+    key: str | None = None
+    values: Collection[str] = field(default=())
+    """A hint that only records whose `data[key]` is one of these matter. It may be ignored."""
+
+
+@runtime_checkable
+class Ledger(Protocol):
+    """A store as changes need it."""
+
+    def rows(self, ids: Collection[str]) -> dict[str, Row]: ...
+
+    def find(self, lookup: Lookup) -> list[Record]: ...
+
+    def apply(self, change: Change) -> None:
+        """Write `after` if the store still has `before`; else raise `ConflictError`."""
+
+
+class Draft:
+    """A ledger as it would be after some writes."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._read: dict[str, Row | None] = {}
+        self._written: dict[str, Row | None] = {}
+
+    @property
+    def change(self) -> Change:
+        after = {id: row for id, row in self._written.items() if row != self._read[id]}
+        return Change(dict(self._read), after)
+
+    def load(self, ids: Iterable[str]) -> None:
+        """Read many rows in one go, ahead of their use."""
+        if unread := [id for id in ids if id not in self._read]:
+            self._read |= dict.fromkeys(unread) | self.ledger.rows(unread)
+
+    def row(self, id: str) -> Row | None:
+        self.load([id])
+        return self._written.get(id, self._read[id])
+
+    def get(self, id: str) -> Record | None:
+        row = self.row(id)
+        return row.record if row else None
+
+    def require(self, id: str) -> Row:
+        if row := self.row(id):
+            return row
+        raise NotFoundError(id)
+
+    def rely_on(self, record: Record) -> None:
+        """Insist that a record which was found earlier is still just so."""
+        if self.get(record.id) != record:
+            raise ConflictError
+
+    def write(self, id: str, row: Row | None) -> None:
+        self.load([id])
+        self._written[id] = row
+
+    def put(self, record: Record, embedding: Embedding | None = None) -> None:
+        self.write(record.id, Row.of(record, embedding))
+
+    def update(self, id: str, patch: Mapping[str, Any]) -> Record:
+        """The columns that `patch` does not affect stay byte for byte."""
+        row = self.require(id)
+        record = replace(old := row.record, **patch)
+        columns = zip(row, Row.of(old), Row.of(record), strict=True)
+        self.write(id, Row._make(kept if was == now else now for kept, was, now in columns))
+        return record
+
+    def supersede(self, id: str, by_id: str) -> None:
+        self.update(id, {"status": "superseded"})
+        if (by := self.get(by_id)) and id not in by.supersedes:
+            self.update(by_id, {"supersedes": (*by.supersedes, id)})
+
+    def delete(self, id: str) -> None:
+        self.write(id, None)
+
+
+def commit(
+    ledger: Ledger, action: Callable[[Draft], T], apply: Callable[[Change, T], None] | None = None
+) -> T:
+    """Do `action`, afresh if another writer gets in between. `apply` stands in for the ledger's."""
+    for _ in range(ATTEMPTS):
+        draft = Draft(ledger)
+        try:
+            result = action(draft)
+            change = draft.change
+            if change.after and apply:
+                apply(change, result)
+            elif change.after:
+                ledger.apply(change)
+        except ConflictError:
+            continue
+        return result
+    raise ConflictError

@@ -1,0 +1,103 @@
+"""The config's `memory` block as plain values, for code that must start without pydantic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+from b4tui.core.jsontext import JsonObject
+
+_DAY_MS = 86_400_000
+
+
+@dataclass(frozen=True)
+class RecallWeights:
+    relevance: float = 0.6
+    recency: float = 0.3
+    confidence: float = 0.1
+
+
+@dataclass(frozen=True)
+class Recall:
+    weights: RecallWeights = RecallWeights()
+    recency_half_life_ms: float = 14 * _DAY_MS
+    candidate_pool: int = 256
+
+
+@dataclass(frozen=True)
+class VectorWeights:
+    keyword: float = 1
+    vector: float = 1
+
+
+@dataclass(frozen=True)
+class Vector:
+    weights: VectorWeights = VectorWeights()
+    rrf_k: float = 60
+    vector_k: int = 64
+    recency_weight: float = 0.3
+    confidence_weight: float = 0.1
+
+
+@dataclass(frozen=True)
+class Episodes:
+    enabled: bool = False
+    ttl_ms: int = 30 * _DAY_MS
+    cap: int = 500
+    include_failed_runs: bool = True
+
+
+@dataclass(frozen=True)
+class Consolidate:
+    older_than_ms: int = 7 * _DAY_MS
+    min_batch_size: int = 5
+    max_batch_size: int = 50
+    ttl_ms: int | None = None
+    source_ttl_ms: int = 7 * _DAY_MS
+
+
+@dataclass(frozen=True)
+class Reflect:
+    min_new_records: int = 10
+    max_records: int = 100
+    writes: str = "candidate"
+
+
+@dataclass(frozen=True)
+class Distill:
+    max_batches: int = 5
+    consolidate: Consolidate = Consolidate()
+    reflect: Reflect = Reflect()
+
+
+@dataclass(frozen=True)
+class Settings:
+    writes: str = "candidate"
+    index_max_entries: int = 20
+    recall: Recall = Recall()
+    vector: Vector = Vector()
+    episodes: Episodes = Episodes()
+    distill: Distill = Distill()
+
+    @classmethod
+    def from_json(cls, block: JsonObject | None) -> Settings:
+        """Read a checked `memory` block, under B4's keys. What it leaves out has its default."""
+        settings: Settings = _overlay(cls(), block or {})
+        return settings
+
+
+DEFAULTS = Settings()
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.title, rest))
+
+
+def _overlay(defaults: Any, block: JsonObject) -> Any:
+    given = {}
+    for field in fields(defaults):
+        if (value := block.get(camel_case(field.name))) is not None:
+            default = getattr(defaults, field.name)
+            given[field.name] = _overlay(default, value) if is_dataclass(default) else value
+    return replace(defaults, **given)
