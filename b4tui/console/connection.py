@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 from b4tui.client.address import Address
 from b4tui.client.errors import ClientError, UnreachableError
 from b4tui.console.signals import Signal
+from b4tui.console.stores import Stores
 from b4tui.console.target import Target
 from b4tui.core.app import App
 from b4tui.core.description import AppDescription
 from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
+from b4tui.supervisor.log import LogLine, RuntimeLog
 from b4tui.supervisor.status import RuntimeStatus
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient
-    from b4tui.supervisor.log import LogLine
     from b4tui.supervisor.supervisor import Supervisor
 
 HEALTH_INTERVAL_S = 10
@@ -28,11 +29,16 @@ RETRY_INTERVAL_S = 1
 class Connection:
     """The heavy modules are imported in a thread, once `run` starts, so no first frame waits."""
 
-    def __init__(self, target: Target, secrets: Secrets, *, watch: bool = True) -> None:
+    def __init__(
+        self, target: Target, secrets: Secrets, stores: Stores | None = None, *, watch: bool = True
+    ) -> None:
         self.status = RuntimeStatus("starting")
         self.description: AppDescription | None = None
         self.changed: Signal[[]] = Signal()
         self.logged: Signal[[LogLine]] = Signal()
+        self.log = RuntimeLog(secrets)
+        """The runtime's output, and the events of the supervisor and the console."""
+        self._stores = stores
         self._target = target
         self._secrets = secrets
         self._watch = watch
@@ -47,7 +53,7 @@ class Connection:
         app, address = self._target.app, self._target.address
         try:
             if address is not None:
-                await self._attach(address, app)
+                await self._attach(address)
             elif app is not None:
                 await self._supervise(app)
         finally:
@@ -59,6 +65,11 @@ class Connection:
         if self._supervisor is not None:
             self._supervisor.reload_now()
 
+    def note(self, text: str) -> None:
+        """Add an event of the console's own to the log. Call it on the event loop."""
+        for line in self._secrets.mask(text).split("\n"):
+            self.logged.emit(self.log.add("console", line))
+
     async def client(self, *, patient: bool = False) -> AgentClient:
         """Wait out a start or a reload. Only a patient caller also waits out a failure."""
         while self.status.phase != "ready" or self.status.url is None:
@@ -69,8 +80,7 @@ class Connection:
 
     async def described(self) -> AppDescription | None:
         """The app's description once it is known. A bare server has none."""
-        attached = self._target.address is not None
-        while self.description is None and not (attached and self.status.phase == "ready"):
+        while self.description is None and self.status.phase != "ready":
             if self.status.phase in ("failed", "crashed"):
                 raise UnreachableError(self.status.detail)
             await self._next_change.wait()
@@ -90,31 +100,35 @@ class Connection:
             watch=self._watch,
             secrets=self._secrets,
             on_status=self._set_status,
-            on_description=self._set_description,
+            log=self.log,
+            on_description=self._adopt_description,
             on_log=self.logged.emit,
         )
 
-    async def _attach(self, address: Address, app: App | None) -> None:
+    async def _attach(self, address: Address) -> None:
         client = await self._client_for(address)
-        if app is not None:
-            await self._describe(app)
+        if self._stores is not None:
+            await self._describe(self._stores)
         while True:
             self._retry.clear()
             try:
                 await client.check_health()
-                self._set_status(RuntimeStatus("ready", str(address)))
+                status = RuntimeStatus("ready", str(address))
             except ClientError as error:
-                self._set_status(RuntimeStatus("failed", detail=self._secrets.mask(str(error))))
+                status = RuntimeStatus("failed", detail=self._secrets.mask(str(error)))
+            if status != self.status:
+                self.note(status.detail or f"Attached to {address}")
+                self._set_status(status)
             interval = HEALTH_INTERVAL_S if self.status.phase == "ready" else RETRY_INTERVAL_S
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._retry.wait(), interval)
 
-    async def _describe(self, app: App) -> None:
-        from b4tui.supervisor.bridge import describe_app
-
-        # The server runs without our reading of its app; the route can still be typed.
-        with suppress(B4Error):
-            self._set_description(await describe_app(app, self._target.env_file))
+    async def _describe(self, stores: Stores) -> None:
+        try:
+            self._set_description(await asyncio.to_thread(stores.describe))
+        except B4Error as error:
+            # The server runs without our reading of its app; the route can still be typed.
+            self.note(f"Cannot read the app: {error}")
 
     async def _client_for(self, address: Address) -> AgentClient:
         async with self._opening:
@@ -126,6 +140,11 @@ class Connection:
         if status != self.status:
             self.status = status
             self._announce()
+
+    def _adopt_description(self, description: AppDescription) -> None:
+        if self._stores is not None:
+            self._stores.adopt(description)
+        self._set_description(description)
 
     def _set_description(self, description: AppDescription) -> None:
         self.description = description

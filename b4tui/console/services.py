@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from b4tui.console.connection import Connection
 from b4tui.console.signals import Signal
+from b4tui.console.stores import Stores
 from b4tui.console.target import Target
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.file import RuleFile
@@ -22,7 +23,8 @@ class Services:
     def __init__(self, target: Target, secrets: Secrets, *, watch: bool = True) -> None:
         self.target = target
         self.secrets = secrets
-        self.connection = Connection(target, self.secrets, watch=watch)
+        self.stores = Stores(target.app, secrets, target.env_file) if target.app else None
+        self.connection = Connection(target, self.secrets, self.stores, watch=watch)
         self.journal = target.journal(self.secrets)
         self.rule_file = RuleFile(target.app) if target.app else None
 
@@ -61,6 +63,8 @@ class Services:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await asyncio.to_thread(self._disk.shutdown)
+        if self.stores is not None:
+            await asyncio.to_thread(self.stores.close)
 
     def _report(self, work: asyncio.Task[Any] | Future[None]) -> None:
         if not work.cancelled() and (error := work.exception()):

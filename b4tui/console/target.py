@@ -9,6 +9,7 @@ from pathlib import Path
 from b4tui.client.address import Address
 from b4tui.console.journal import Journal
 from b4tui.console.journal_file import JournalFile
+from b4tui.console.stores import Stores
 from b4tui.core.app import App, find_app
 from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
@@ -51,6 +52,10 @@ class Target:
         if self.app is None:
             raise B4Error("This needs the app's own files. Name its folder with --cwd.")
         return self.app
+
+    def stores(self, secrets: Secrets) -> Stores:
+        """For a command. A console has `Services.stores`."""
+        return Stores(self.local_app, secrets, self.env_file)
 
     def journal(self, secrets: Secrets) -> Journal:
         if self.app is not None:

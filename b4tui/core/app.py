@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from b4tui.core.errors import B4Error, StoreError
 
 PYTHON_CONFIG = "b4.config.py"
+NODE_CONFIG = "b4.config.ts"
+
+AppKind = Literal["python", "node"]
 
 
 class NoAppError(B4Error):
@@ -19,6 +23,7 @@ class App:
     """A B4 app on disk. `root` is absolute, with symlinks resolved."""
 
     root: Path
+    kind: AppKind = "python"
 
     @property
     def name(self) -> str:
@@ -26,7 +31,7 @@ class App:
 
     @property
     def config_file(self) -> Path:
-        return self.root / PYTHON_CONFIG
+        return self.root / (NODE_CONFIG if self.kind == "node" else PYTHON_CONFIG)
 
     @property
     def workspace(self) -> Path:
@@ -61,10 +66,31 @@ def find_app(start: Path) -> App:
     start = start.resolve()
     if not start.is_dir():
         raise B4Error(f"{start} is not a folder. Check the path given to --cwd.")
-    for folder in (start, *start.parents):
-        if (folder / PYTHON_CONFIG).is_file():
-            return App(folder)
+    folders = (start, *start.parents)
+    for folder in folders:
+        if app := _app_in(folder):
+            return app
+    for folder in folders:
+        if (folder / NODE_CONFIG).is_file():
+            raise NoAppError(
+                f"{folder} has a {NODE_CONFIG} but no package.json, and B4 needs both. "
+                'Add one that holds {"type": "module"}.'
+            )
     raise NoAppError(
-        f"No B4 app here: looked for {PYTHON_CONFIG} in {start} and the folders above it.\n"
+        f"No B4 app here: looked for {PYTHON_CONFIG} or {NODE_CONFIG} in {start} "
+        "and the folders above it.\n"
         "Try the sample app with `b4tui demo`, or start your own with `b4tui init DIR`."
     )
+
+
+def _app_in(folder: Path) -> App | None:
+    python = (folder / PYTHON_CONFIG).is_file()
+    node = (folder / NODE_CONFIG).is_file() and (folder / "package.json").is_file()
+    if python and node:
+        raise B4Error(
+            f"{folder} has both {PYTHON_CONFIG} and {NODE_CONFIG}, so it could run either way. "
+            "Rename the one that you do not want."
+        )
+    if node:
+        return App(folder, "node")
+    return App(folder) if python else None

@@ -1,4 +1,4 @@
-"""A Python app's env file."""
+"""An app's env file, read as its runtime reads it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dotenv.parser import parse_stream
 
 from b4tui.core.app import App
 from b4tui.core.errors import AppError
+from b4tui.core.node_env import read_node_env
 
 DEFAULT_ENV_FILE = ".env"
 
@@ -21,6 +22,8 @@ def env_path(app: App, name: str | Path = DEFAULT_ENV_FILE) -> Path:
 
 def read_env_file(app: App, path: Path) -> dict[str, str]:
     """The variables that a file sets; none if it is missing. `${NAME}` stays as it is, as in B4."""
+    if app.kind == "node":
+        return read_node_env(path)
     name = os.path.relpath(path, app.root)
     try:
         text = path.read_text(encoding="utf-8-sig")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from b4tui.core.errors import B4Error
@@ -36,6 +36,32 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class RouteTool:
+    """A tool that the app wrote. Those that the runtime adds are not listed."""
+
+    name: str
+    description: str = ""
+    needs_approval: bool = False
+
+
+@dataclass(frozen=True)
+class RouteMemory:
+    """A route's `memory.py` or `memory.ts`."""
+
+    kind: str
+    scope: tuple[str, ...]
+    identity: tuple[str, ...] | None = None
+    """None where the definition leaves it to the default."""
+    schema: JsonObject | None = field(default=None, hash=False)
+    """A JSON Schema, where the definition's schema can give one."""
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> RouteMemory:
+        identity = None if data.get("identity") is None else tuple(data["identity"])
+        return cls(data["kind"], tuple(data["scope"]), identity, data.get("schema"))
+
+
+@dataclass(frozen=True)
 class Route:
     """A route. Over the bare wire only `id` and `kind` are known."""
 
@@ -46,6 +72,21 @@ class Route:
     scripted: bool = False
     description: str = ""
     suggestions: tuple[str, ...] = ()
+    system_prompt: str = ""
+    tools: tuple[RouteTool, ...] = ()
+    subagents: tuple[str, ...] = ()
+    memory: RouteMemory | None = None
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> Route:
+        """The inverse of `asdict`."""
+        nested: JsonObject = {
+            "suggestions": tuple(data.get("suggestions", ())),
+            "tools": tuple(RouteTool(**tool) for tool in data.get("tools", ())),
+            "subagents": tuple(data.get("subagents", ())),
+            "memory": RouteMemory.from_json(data["memory"]) if data.get("memory") else None,
+        }
+        return cls(**data | nested)
 
     @classmethod
     def parse(cls, text: str) -> Route:

@@ -8,6 +8,8 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
@@ -19,6 +21,7 @@ from b4tui.core.errors import AppError, B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.secrets import Secrets, secret_values
 from b4tui.runtime.config_file import _env_file_in_source
+from b4tui.runtime.describe import describe
 from b4tui.runtime.loader import LoadedApp, load_app
 
 
@@ -28,6 +31,7 @@ class Control:
     def __init__(self) -> None:
         self._socket = socket.socket(fileno=os.dup(0))
         self._lines = self._socket.makefile("rb")
+        self._env_file: Path | None = None
         with Path(os.devnull).open("rb") as nothing:
             os.dup2(nothing.fileno(), 0)
 
@@ -57,31 +61,35 @@ class Control:
 
     def load(self, request: JsonObject) -> LoadedApp:
         """Load the app that a request names and describe it, or report why not and exit."""
+        with self.loading(request) as (app, env_file):
+            loaded = load_app(app, env_file)
+            description = describe(loaded)
+        self.report(description)
+        return loaded
+
+    @contextmanager
+    def loading(self, request: JsonObject) -> Iterator[tuple[App, Path | None]]:
+        """The request's app and env file. A fault, or taking too long, is reported and fatal."""
         app = App(Path(request["root"]))
         env_file = Path(request["env_file"]) if request["env_file"] else None
         limit = request["time_limit"]
         signal.signal(signal.SIGALRM, lambda _, frame: self.fail(_too_slow(app, frame, limit)))
         signal.setitimer(signal.ITIMER_REAL, limit)
-        expected = env_path(app, env_file) if env_file else _env_file_in_source(app)
-        self._announce_env_file(expected)
+        self._announce_env_file(env_path(app, env_file) if env_file else _env_file_in_source(app))
         try:
-            loaded = load_app(app, env_file)
+            yield app, env_file
         except B4Error as error:
             self.fail(error)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        if loaded.env_file != expected:
-            self._announce_env_file(loaded.env_file)
-        description = AppDescription(
-            routes=tuple(route.route for route in loaded.routes),
-            config=loaded.config.to_json(),
-            env_file=loaded.env_file,
-            permissions_mode=loaded.permissions_mode,
-        )
+
+    def report(self, description: AppDescription) -> None:
+        if description.env_file != self._env_file:
+            self._announce_env_file(description.env_file)
         self.send("loaded", description=description.to_json())
-        return loaded
 
     def _announce_env_file(self, file: Path) -> None:
         """Let the supervisor learn the file's secrets before app code can print them."""
+        self._env_file = file
         self.send("env_file", file=str(file))
         self.receive()
 

@@ -1,19 +1,66 @@
-"""The app's env file, which the supervisor reads only to know what to mask."""
+"""The app's env file, as far as the supervisor needs it: what to mask, and who set the mode."""
 
 from __future__ import annotations
 
 import asyncio
+import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from b4tui.core.app import App
+from b4tui.core.description import AppDescription, value_at
 from b4tui.core.env import read_env_file
 from b4tui.core.errors import AppError
+from b4tui.core.masking import masked
+from b4tui.core.node_env import assignments, env_text
+from b4tui.core.reading import MODES
 from b4tui.core.secrets import Secrets, secret_values
+
+MODE_VARIABLE = "B4_PERMISSIONS_MODE"
 
 
 async def learn_secrets(secrets: Secrets, app: App, env_file: Path) -> None:
+    values = await asyncio.to_thread(_secrets_in, app, env_file)
+    # Output is masked a line at a time, and a private key has many.
+    secrets.add(values.union(*(value.splitlines() for value in values)))
+
+
+async def settle(description: AppDescription, app: App, secrets: Secrets) -> AppDescription:
+    """What a child reported, made fit to show: masked, and with the mode that is in force."""
+    mode, source = await asyncio.to_thread(_mode_in_force, app, description)
+    return masked(replace(description, permissions_mode=mode, mode_source=source), secrets)
+
+
+def _variables(app: App, env_file: Path) -> dict[str, str]:
     with suppress(AppError):  # The runtime cannot load the file either, and says why.
-        values = secret_values(await asyncio.to_thread(read_env_file, app, env_file))
-        # Output is masked a line at a time, and a private key has many.
-        secrets.add(values.union(*(value.splitlines() for value in values)))
+        return read_env_file(app, env_file)
+    return {}
+
+
+def _secrets_in(app: App, env_file: Path) -> set[str]:
+    values = secret_values(_variables(app, env_file))
+    if app.kind == "node":
+        # A line that B4 misreads or passes over holds a secret all the same.
+        values |= secret_values(_variables(replace(app, kind="python"), env_file))
+        for _, name, value in assignments(env_text(env_file)):
+            values |= secret_values({name.removeprefix("export "): value})
+    return values
+
+
+def _mode_in_force(app: App, description: AppDescription) -> tuple[str, str]:
+    if "permissions" in description.stores:
+        return description.permissions_mode, "permissions.store"
+    if MODE_VARIABLE in os.environ:
+        override, source = os.environ[MODE_VARIABLE], "environment"
+    else:
+        override = _variables(app, description.env_file).get(MODE_VARIABLE, "")
+        source = os.path.relpath(description.env_file, app.root)
+    if (override := override.strip() if app.kind == "python" else override) in MODES:
+        return override, source
+    if app.kind == "python" and not description.fault:
+        mode = description.permissions_mode  # The app's code may have set the variable.
+    else:
+        mode = value_at(description.config, "permissions", "mode") or "interactive"
+    default = mode == "interactive" and not value_at(description.config, "permissions", "mode")
+    return str(mode), "default" if default else app.config_file.name

@@ -88,14 +88,20 @@ class Guest:
     async def _describe(self, posting: Posting) -> None:
         if self._described == (posting.pid, posting.loads) or not posting.env_file:
             return
-        env_file = Path(posting.env_file)
         self._described = (posting.pid, posting.loads)
-        await learn_secrets(self._reporter.secrets, self._settings.app, env_file)
+        app, secrets = self._settings.app, self._reporter.secrets
+        env_file = Path(posting.env_option) if posting.env_option else None
+        await learn_secrets(secrets, app, Path(posting.env_file))
         # If a save has broken the app since, the owner is about to say so.
         with suppress(AppError):
-            description = await describe_app(self._settings.app, env_file)
-            mode = posting.permissions_mode or description.permissions_mode
-            self._reporter.set_description(replace(description, permissions_mode=mode))
+            description = await describe_app(app, env_file, secrets=secrets, partial=True)
+            self._reporter.set_description(
+                replace(
+                    description,
+                    permissions_mode=posting.permissions_mode or description.permissions_mode,
+                    mode_source=posting.mode_source or description.mode_source,
+                )
+            )
 
     def _unmet_option(self, posting: Posting) -> str | None:
         """Why this runtime is not the one that was asked for, which may hold other keys."""

@@ -28,10 +28,14 @@ class Posting:
     detail: str
     reload_waiting: bool
     port: int | None
-    # How many times the app has loaded, and the two results that depend on who loaded it.
+    # When the process that serves began. A run from before then is over, whatever its row says.
+    started_at: str
+    # How many times the app has loaded, and what depends on who loaded it.
     loads: int
+    env_option: str | None
     env_file: str | None
     permissions_mode: str | None
+    mode_source: str | None
 
 
 class Lease:

@@ -17,7 +17,7 @@ MAX_LINE_LENGTH = 2_000
 @dataclass(frozen=True)
 class LogLine:
     time: float
-    source: str  # "stdout" or "stderr" of the runtime, or "supervisor"
+    source: str  # "stdout" or "stderr" of the runtime, "supervisor" or "console"
     text: str
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from b4tui.core.app import App
 from b4tui.core.errors import AppError, B4Error
 from b4tui.supervisor.child import ExitedError
-from b4tui.supervisor.environment import learn_secrets
+from b4tui.supervisor.environment import learn_secrets, settle
 from b4tui.supervisor.launcher import PythonLauncher
 from b4tui.supervisor.lease import Lease, Posting
 from b4tui.supervisor.ports import choose_port, url_of
@@ -55,6 +55,7 @@ class Owner:
         self._retry_s = FIRST_RETRY_S
         self._loads = 0
         self._read_at_ns = 0
+        self._started_at = ""
 
     def reload_now(self) -> None:
         self._reload.set()
@@ -106,7 +107,8 @@ class Owner:
         if (description := await unless(self._reload, starting)) is None:
             return False
         self._loads += 1
-        self._reporter.set_description(description)
+        secrets = self._reporter.secrets
+        self._reporter.set_description(await settle(description, self._settings.app, secrets))
         return True
 
     async def _serve(self) -> None:
@@ -179,6 +181,9 @@ class Owner:
                 reload_waiting=status.reload_waiting,
                 port=self._port,
                 loads=self._loads,
+                started_at=self._started_at,
+                env_option=str(self._settings.env_file) if self._settings.env_file else None,
+                mode_source=description.mode_source if description else None,
                 env_file=str(description.env_file) if description else None,
                 permissions_mode=description.permissions_mode if description else None,
             )

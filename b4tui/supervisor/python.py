@@ -1,11 +1,13 @@
-"""What the Python runtime and its bridge have in common: their command, and loading an app."""
+"""The command of a Python child, and having a child load an app."""
 
 from __future__ import annotations
 
 import asyncio
 import os
 import sys
+import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from pathlib import Path
 
 from b4tui.core.app import App
@@ -43,6 +45,7 @@ async def load(
     child: Child, app: App, env_file: Path | None, on_env_file: OnEnvFile, **request: object
 ) -> AppDescription:
     """Have a child load the app. Raises `AppError` or `ExitedError`."""
+    began_ns = time.time_ns()
     await child.send(
         {
             "root": str(app.root),
@@ -54,7 +57,7 @@ async def load(
     while (message := await next_step(child))["event"] == "env_file":
         await on_env_file(Path(message["file"]))
         await child.send({})
-    return AppDescription.from_json(message["description"])
+    return replace(AppDescription.from_json(message["description"]), read_at_ns=began_ns)
 
 
 async def next_step(child: Child) -> JsonObject:

@@ -35,13 +35,14 @@ class Supervisor:
         port: int | None = None,
         watch: bool = True,
         secrets: Secrets | None = None,
+        log: RuntimeLog | None = None,
         on_status: Callable[[RuntimeStatus], None] | None = None,
         on_description: Callable[[AppDescription], None] | None = None,
         on_log: Callable[[LogLine], None] | None = None,
     ) -> None:
         secrets = secrets or Secrets()
         secrets.add(secret_values(os.environ))
-        self.log = RuntimeLog(secrets)
+        self.log = RuntimeLog(secrets) if log is None else log
         self._settings = Settings(app, env_file, port, watch)
         self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
         self._reload: Callable[[], None] = lambda: None

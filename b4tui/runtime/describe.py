@@ -1,0 +1,127 @@
+"""Describing a loaded app as plain data, which is all that the console may hold of it."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from b4tui.core.app import App
+from b4tui.core.config.section import Section
+from b4tui.core.description import INSTANCE, STORE_KEYS, AppDescription, value_at
+from b4tui.core.routes import Route, RouteMemory, RouteTool
+from b4tui.runtime.discovery import LoadedRoute
+from b4tui.runtime.forwarding import methods_of
+from b4tui.runtime.loader import LoadedApp
+from b4tui.sdk import Agent
+
+# Far deeper than any key of the config. It ends a value that contains itself.
+MAX_DEPTH = 12
+
+
+def describe(loaded: LoadedApp) -> AppDescription:
+    routes = tuple(_route(route, loaded.routes) for route in loaded.routes)
+    description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
+    return replace(description, routes=routes, permissions_mode=loaded.permissions_mode)
+
+
+def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
+    """`config` is whatever the app defined, valid or not."""
+    app_dir = value_at(config, "appDir")
+    folder = app.root / (app_dir if isinstance(app_dir, str) else "src/app")
+    return AppDescription(
+        routes=(),
+        config=_opaque(config) if isinstance(config, Mapping) else {},
+        env_file=env_file,
+        stores={name: methods_of(name, store) for name, store in stores_in(config).items()},
+        sources=(*_imported_files(app), *_route_folders(app, folder)),
+    )
+
+
+def written_config(loaded: LoadedApp) -> Any:
+    """The keys that the app set, with its live objects."""
+    return _written(loaded.config)
+
+
+def stores_in(config: Any) -> dict[str, object]:
+    found = {name: value_at(config, *keys) for name, keys in STORE_KEYS.items()}
+    return {name: store for name, store in found.items() if store is not None}
+
+
+def _written(value: Any) -> Any:
+    if not isinstance(value, Section):
+        return value
+    return {
+        field.alias or name: _written(getattr(value, name))
+        for name, field in type(value).model_fields.items()
+        if name in value.model_fields_set
+    }
+
+
+def _opaque(value: Any, path: tuple[str, ...] = ()) -> Any:
+    if value is not None and (path in STORE_KEYS.values() or len(path) > MAX_DEPTH):
+        return _instance(value)
+    match value:
+        case float() if not math.isfinite(value):
+            return str(value)
+        case None | str() | int() | float():
+            return value
+        case Mapping():
+            return {str(key): _opaque(item, (*path, str(key))) for key, item in value.items()}
+        case list() | tuple() | set() | frozenset():
+            return [_opaque(item, (*path, "")) for item in value]
+    return _instance(value)
+
+
+def _instance(value: object) -> dict[str, str]:
+    return {INSTANCE: str(getattr(value, "__name__", type(value).__name__))}
+
+
+def _route(loaded: LoadedRoute, routes: tuple[LoadedRoute, ...]) -> Route:
+    agent = loaded.target
+    if not isinstance(agent, Agent):
+        return loaded.route
+    tools = tuple(
+        RouteTool(name, tool.schema["function"]["description"], name in agent.approve)
+        for name, tool in loaded.tools.items()
+    )
+    nest = loaded.folder / "subagents"
+    return replace(
+        loaded.route,
+        system_prompt=agent.system_prompt,
+        tools=tools,
+        subagents=tuple(other.folder.name for other in routes if other.folder.parent == nest),
+        memory=_memory(getattr(loaded, "memory", None)),
+    )
+
+
+def _memory(memory: Any) -> RouteMemory | None:
+    if memory is None:
+        return None
+    identity = tuple(memory.identity) if memory.identity else None
+    return RouteMemory(
+        memory.kind, tuple(memory.scope), identity, memory.schema.model_json_schema()
+    )
+
+
+def _imported_files(app: App) -> Iterator[str]:
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and file.startswith(f"{app.root}/") and "-packages/" not in file:
+            yield file
+
+
+def _route_folders(app: App, app_dir: Path) -> Iterator[str]:
+    yield str(app_dir)
+    if app_dir.resolve().is_relative_to(app.root):
+        for folder, names, _ in os.walk(app_dir):
+            names[:] = [
+                name
+                for name in names
+                if not name.startswith(("_", ".")) and Path(folder, name) != app.workspace
+            ]
+            yield from (str(Path(folder, name)) for name in names)
