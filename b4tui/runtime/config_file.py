@@ -12,6 +12,7 @@ from b4tui.core.app import PYTHON_CONFIG, App
 from b4tui.core.config import Config, ConfigError, parse_config
 from b4tui.core.env import env_path, read_env_file
 from b4tui.core.errors import AppError
+from b4tui.runtime.contracts import check_instances
 from b4tui.runtime.importer import AppImporter
 from b4tui.runtime.unserved import refuse_config
 
@@ -61,7 +62,9 @@ def _evaluate(app: App, env_file: Path) -> EvaluatedConfig:
         raise AppError("This file must define `config`, such as `config = {}`.", PYTHON_CONFIG)
     try:
         refuse_config(module.config)
-        return EvaluatedConfig(parse_config(module.config), env_file, importer)
+        config = parse_config(module.config)
+        check_instances(config)
+        return EvaluatedConfig(config, env_file, importer)
     except ConfigError as error:
         raise config_fault(app, error) from error
 

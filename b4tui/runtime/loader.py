@@ -9,11 +9,16 @@ from pathlib import Path
 from b4tui.core.app import App
 from b4tui.core.config import Config, ConfigError, permissions_mode
 from b4tui.core.errors import AppError
+from b4tui.core.grants import SqliteGrantStore
 from b4tui.core.permissions.file import RuleFile
-from b4tui.core.permissions.rules import Mode, Policy, RuleSet
+from b4tui.core.permissions.rules import Mode
+from b4tui.core.threads import SqliteThreadStore
 from b4tui.runtime.config_file import config_fault, evaluate_config
 from b4tui.runtime.discovery import LoadedRoute, discover_routes
+from b4tui.runtime.grants import Grants
+from b4tui.runtime.permissions import FileRules, StoreRules
 from b4tui.runtime.unserved import refuse_files
+from b4tui.sdk.stores import ThreadsStore
 
 
 @dataclass(frozen=True)
@@ -21,27 +26,45 @@ class LoadedApp:
     app: App
     config: Config
     env_file: Path
-    permissions_mode: Mode
     routes: tuple[LoadedRoute, ...]
+    rules: FileRules | StoreRules
+    threads: ThreadsStore
+    grants: Grants
 
-    def policy(self) -> Policy:
-        """The rules as they stand now. Reads the saved ones, in the one mode that uses them."""
-        saved = RuleFile(self.app).read() if self.permissions_mode == "interactive" else RuleSet()
-        return Policy(self.permissions_mode, self.config.permissions.rules, saved)
+    @property
+    def permissions_mode(self) -> Mode:
+        return self.rules.mode
 
 
 def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     """Run the app's code in this process. Any fault in the app is an `AppError`."""
     evaluated = evaluate_config(app, env_file)
     config = evaluated.config
-    mode = permissions_mode(config, os.environ)
+    rules = _rules(app, config)
     refuse_files("app", app.root, app.root)
     try:
         routes = discover_routes(evaluated.importer, _app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
         raise AppError(f"Cannot read this: {error.strerror}.", file) from error
-    return LoadedApp(app, config, evaluated.env_file, mode, tuple(routes))
+    # Compared with None, since an empty store may be falsy.
+    threads, grants = config.threads_store, config.approvals.grant_store
+    return LoadedApp(
+        app,
+        config,
+        evaluated.env_file,
+        tuple(routes),
+        rules,
+        SqliteThreadStore(app) if threads is None else threads,
+        Grants(config.approvals, SqliteGrantStore(app) if grants is None else grants),
+    )
+
+
+def _rules(app: App, config: Config) -> FileRules | StoreRules:
+    if config.permissions.store is not None:
+        return StoreRules(config.permissions.store)
+    mode = permissions_mode(config, os.environ)
+    return FileRules(mode, config.permissions.rules, RuleFile(app))
 
 
 def _app_dir(app: App, config: Config) -> Path:

@@ -10,11 +10,12 @@ from typing import Any, Protocol
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
-from b4tui.core.threads import SqliteThreadStore, Thread
+from b4tui.core.threads import Thread
 from b4tui.runtime.agent.results import Emit
 from b4tui.runtime.agent.turn import History
 from b4tui.runtime.live import LiveEvents
 from b4tui.runtime.values import error_text
+from b4tui.sdk.stores import ThreadsStore
 
 SHUTTING_DOWN = "Runtime server shutting down"
 # How long app code gets to let go after a cancel.
@@ -52,7 +53,7 @@ class Run:
         self._stop = asyncio.Event()
         self._stop_error: str | None = None
 
-    def start(self, turn: Turn, threads: SqliteThreadStore, release: Callable[[], object]) -> None:
+    def start(self, turn: Turn, threads: ThreadsStore, release: Callable[[], object]) -> None:
         self._task = asyncio.create_task(self._see_through(turn, threads, release))
 
     def stop(self, error: str | None = None) -> None:
@@ -62,7 +63,7 @@ class Run:
             self._stop.set()
 
     async def _see_through(
-        self, turn: Turn, threads: SqliteThreadStore, release: Callable[[], object]
+        self, turn: Turn, threads: ThreadsStore, release: Callable[[], object]
     ) -> None:
         try:
             await asyncio.to_thread(self._record_start, threads)
@@ -100,14 +101,14 @@ class Run:
         trace = None if isinstance(error, B4Error) else error
         logger.error("A run of %s failed: %s", self._route_key, error_text(error), exc_info=trace)
 
-    def _record_start(self, threads: SqliteThreadStore) -> None:
+    def _record_start(self, threads: ThreadsStore) -> None:
         patch: JsonObject = {"route": self._route_key}
         if self._is_agent and self.thread.parked:
             patch["parked_route"] = None
         threads.update_metadata(self.thread.thread_id, patch)
         threads.update_status(self.thread.thread_id, "busy")
 
-    def _record_end(self, threads: SqliteThreadStore, parked: bool) -> None:
+    def _record_end(self, threads: ThreadsStore, parked: bool) -> None:
         if parked:
             threads.update_metadata(self.thread.thread_id, {"parked_route": self._route_key})
         still_parked = self.thread.parked and not self._is_agent

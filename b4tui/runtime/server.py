@@ -14,31 +14,37 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import ASGIApp
 
-from b4tui.core.errors import B4Error
+from b4tui.core.errors import B4Error, StoreError
 from b4tui.runtime.agent.checkpoints import open_checkpoints
 from b4tui.runtime.agent.turn import Engine
 from b4tui.runtime.errors import RequestError
+from b4tui.runtime.http.cors import CorsHeaders
 from b4tui.runtime.http.endpoints import Endpoints
 from b4tui.runtime.http.guard import Guard
 from b4tui.runtime.http.responses import error_response
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.service import Service
+from b4tui.runtime.values import error_text
 
 
 class RuntimeServer:
     def __init__(self, loaded: LoadedApp) -> None:
         loaded.app.make_state_dirs()
-        self._app = loaded.app
+        self._loaded = loaded
         self._service = Service(loaded)
         errors = (RequestError, HTTPException, B4Error, Exception)
-        self.asgi = Starlette(
+        cors = loaded.config.server.cors
+        api = Starlette(
             routes=Endpoints(self._service).routes(),
-            middleware=[Middleware(Guard, is_closing=lambda: self._service.closing)],
+            middleware=[Middleware(Guard, cors=cors, is_closing=lambda: self._service.closing)],
             exception_handlers=dict.fromkeys(errors, _on_error),
             lifespan=self._lifespan,
         )
-        self.asgi.router.redirect_slashes = False
+        api.router.redirect_slashes = False
+        # Outermost, so that every error carries the headers too.
+        self.asgi: ASGIApp = api if cors is None else CorsHeaders(api, cors)
 
     @property
     def active_runs(self) -> int:
@@ -53,12 +59,20 @@ class RuntimeServer:
 
     @asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
-        async with open_checkpoints(self._app) as checkpoints:
+        self._load_custom_rules()
+        with open_checkpoints(self._loaded.app, self._loaded.config.checkpointer) as checkpoints:
             self._service.engine = Engine(checkpoints)
             try:
                 yield
             finally:
                 await self.shutdown()
+
+    def _load_custom_rules(self) -> None:
+        try:
+            if (store := self._loaded.config.permissions.store) is not None:
+                store.load()
+        except Exception as error:
+            raise StoreError(f"permissions.store did not load: {error_text(error)}") from error
 
 
 async def _on_error(_: Request, error: Exception) -> Response:

@@ -8,14 +8,14 @@ from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-from b4tui.core.permissions.file import RuleFile
 from b4tui.core.permissions.rules import Rule
-from b4tui.core.threads import SqliteThreadStore, Thread
+from b4tui.core.threads import Thread
 from b4tui.runtime.agent.route import AgentRoute
 from b4tui.runtime.agent.state import Answer, Prompt
 from b4tui.runtime.agent.turn import AgentTurn, Engine, History
 from b4tui.runtime.discovery import LoadedRoute
 from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
+from b4tui.runtime.grants import ResumeEntry
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.plain_turn import PlainTurn
 from b4tui.runtime.run import SHUTTING_DOWN, Run, Turn
@@ -27,7 +27,7 @@ class Service:
 
     def __init__(self, loaded: LoadedApp) -> None:
         self.loaded = loaded
-        self.threads = SqliteThreadStore(loaded.app)
+        self.threads = loaded.threads
         self.runs: dict[str, Run] = {}
         self.closing = False
         self._routes = {route.route.key: route for route in loaded.routes}
@@ -65,27 +65,23 @@ class Service:
             turn.open_with_input(route.route, given)
             return self._launch(run, turn)
 
-    async def resume(
-        self, thread_id: str, route_key: str, entries: Sequence[tuple[str, Answer]]
-    ) -> Run:
+    async def resume(self, thread_id: str, route_key: str, entries: Sequence[ResumeEntry]) -> Run:
         async with self.lock(thread_id):
             if (running := self.runs.get(thread_id)) and running.is_resume:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
             thread, before = await self.find_thread(thread_id), await self.engine.history(thread_id)
             if thread is None or before.checkpoint_id is None:
                 raise thread_not_found()
-            _require_one_answer_each(before, [interrupt_id for interrupt_id, _ in entries])
+            _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
             route_key = thread.route or route_key
             if self._route(route_key).route.kind != "agent":
                 raise RequestError(409, "The prompts are out of date", "stale_interrupt")
             self._require_no_run(thread_id)
 
-            answers, route = dict(entries), self._agent_route(route_key)
-            # If the rule file is broken, fail now, while the prompts can still be answered again.
-            await asyncio.to_thread(self.loaded.policy)
-            if rules := _rules_to_save(before.prompts, answers):
-                await asyncio.to_thread(RuleFile(self.loaded.app).allow, rules)
-            turn = AgentTurn(self.engine, route, thread_id, before)
+            answers = {entry.interrupt_id: entry.answer for entry in entries}
+            rules = _rules_to_save(before.prompts, answers)
+            await asyncio.to_thread(self._accept, thread_id, entries, rules)
+            turn = AgentTurn(self.engine, self._agent_route(route_key), thread_id, before)
             turn.open_with_answers(answers)
             return self._launch(Run(thread, route_key, before, answers, is_resume=True), turn)
 
@@ -114,6 +110,16 @@ class Service:
             run.stop(SHUTTING_DOWN)
         await self.wait_idle()
 
+    def _accept(self, thread_id: str, entries: Sequence[ResumeEntry], rules: list[Rule]) -> None:
+        """The grants are spent last, so that after any other failure they can be used again."""
+        granted = self.loaded.grants.verify(thread_id, entries)
+        self.loaded.rules.current()  # Unreadable rules would end the run.
+        if rules:
+            self.loaded.rules.allow(rules)
+        if self.closing:
+            raise shutting_down()
+        self.loaded.grants.spend(thread_id, granted)
+
     def _launch(self, run: Run, turn: Turn) -> Run:
         if self.closing:
             raise shutting_down()
@@ -133,7 +139,7 @@ class Service:
 
 
 def _require_one_answer_each(history: History, answered: Sequence[str]) -> None:
-    pending = [prompt["envelope"]["interruptId"] for prompt in history.prompts]
+    pending = history.interrupt_ids
     if not answered:
         raise RequestError(
             409, "Resume entries are required", "resume_required" if pending else None

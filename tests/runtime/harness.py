@@ -47,9 +47,15 @@ def say(text, route="/chat#agent", **params):
 def answers(prompts, decisions):
     entries = [
         {"interruptId": prompt["interruptId"], "status": "resolved", "payload": decision}
+        | ({"grant": prompt["grant"]} if "grant" in prompt else {})
         for prompt, decision in zip(prompts, decisions, strict=True)
     ]
     return {"route": "/chat#agent", "resume": entries}
+
+
+def fault(response):
+    error = response.json()["error"]
+    return response.status_code, error.get("details", {}).get("code", error["message"])
 
 
 class Events(list):

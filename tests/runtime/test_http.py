@@ -1,13 +1,8 @@
 import json
 
-from tests.runtime.harness import answers, bash, say
+from tests.runtime.harness import answers, bash, fault, say
 
 ONCE = {"interruptId": "perm-1", "status": "resolved", "payload": "once"}
-
-
-def fault(response):
-    error = response.json()["error"]
-    return response.status_code, error.get("details", {}).get("code", error["message"])
 
 
 async def test_threads_are_created_and_read(serve):

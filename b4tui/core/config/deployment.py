@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, Strict, field_validator, model_validator
+from pydantic_core import PydanticCustomError
 
 from b4tui.core.config.section import (
     DAY_MS,
@@ -21,6 +23,10 @@ MIB = 1024 * 1024
 
 TimeoutMs = Annotated[int, Field(ge=1_000, le=1_800_000)]
 BuildTarget = Literal["node", "langsmith", "hono", "vercel"]
+# The name of an HTTP method or header.
+HttpNames = Annotated[list[Annotated[str, Field(pattern=r"^[A-Za-z0-9*_.-]+$")]], Strict(False)]
+
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)?")
 
 
 class VercelStatic(Section):
@@ -100,10 +106,38 @@ class Sandbox(Section):
 class Cors(Section):
     origins: Strings | Literal["*"]
     credentials: bool = False
-    methods: Strings = Field(default=["GET", "POST", "DELETE", "OPTIONS"])
-    headers: Strings | None = None
-    expose_headers: Strings = Field(default=[])
+    methods: HttpNames = Field(default=["GET", "POST", "DELETE", "OPTIONS"])
+    headers: HttpNames | None = None
+    expose_headers: HttpNames = Field(default=[])
     max_age_seconds: Count = 600
+
+    def lists(self, origin: str | None) -> bool:
+        return origin is not None and (self.origins == "*" or _normal(origin) in self.origins)
+
+    @field_validator("origins", mode="before")
+    @classmethod
+    def _normalize_origins(cls, given: object) -> object:
+        if given == "*":
+            return given
+        if isinstance(given, list | tuple) and given:
+            origins = [_normal(str(origin)) for origin in given]
+            if all(map(_ORIGIN.fullmatch, origins)):
+                return origins
+        raise PydanticCustomError(
+            "origins", 'must be "*", or a list of origins with no path, such as "https://a.example"'
+        )
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        if self.credentials and self.origins == "*":
+            raise PydanticCustomError(
+                "credentials", 'browsers refuse credentials with the origin "*". List the origins'
+            )
+        return self
+
+
+def _normal(origin: str) -> str:
+    return origin.strip().lower().removesuffix("/")
 
 
 class Agui(Section):

@@ -1,44 +1,99 @@
-"""`.b4/checkpoints.py.sqlite`. LangGraph's saver would alter B4's own file, so it has this one."""
+"""Where threads' histories are kept: the config's `checkpointer`, or a SQLite file."""
 
 from __future__ import annotations
 
+import asyncio
 import sqlite3
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
 
-import aiosqlite
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 from b4tui.core.app import App
 from b4tui.core.errors import StoreError
 
+T = TypeVar("T")
 
-class Checkpoints(AsyncSqliteSaver):
+
+class Checkpoints(BaseCheckpointSaver[Any]):
+    """A synchronous saver, served to the event loop.
+
+    One thread makes the calls, in order, so a read after a cancel sees every write begun before it.
+    """
+
+    def __init__(self, saver: BaseCheckpointSaver[Any], worker: ThreadPoolExecutor) -> None:
+        super().__init__()
+        self._saver = saver
+        self._worker = worker
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return self._saver.get_next_version(current, channel)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self._call(self._saver.get_tuple, config)
+
+    async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
+        return await self._call(self._saver.put, *args, **kwargs)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await self._call(self._saver.put_writes, config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._call(self._saver.delete_thread, thread_id)
+
     async def keep_latest(self, thread_id: str) -> None:
         """Each checkpoint holds the whole history, so keeping them all would be quadratic."""
-        async with self.lock:
+        with suppress(NotImplementedError):
+            await self._call(self._saver.prune, [thread_id], strategy="keep_latest")
+
+    async def _call(self, method: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        call = partial(method, *args, **kwargs)
+        return await asyncio.shield(asyncio.wrap_future(self._worker.submit(call)))
+
+
+class _FileSaver(SqliteSaver):
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        with self.cursor() as cursor:
             for table in ("writes", "checkpoints"):
-                await self.conn.execute(
+                cursor.executemany(
                     f"DELETE FROM {table} WHERE thread_id = :thread AND checkpoint_id < ("
                     "SELECT max(checkpoint_id) FROM checkpoints "
                     "WHERE thread_id = :thread AND checkpoint_ns = '')",
-                    {"thread": thread_id},
+                    [{"thread": thread_id} for thread_id in thread_ids],
                 )
-            await self.conn.commit()
 
 
-@asynccontextmanager
-async def open_checkpoints(app: App) -> AsyncIterator[Checkpoints]:
+@contextmanager
+def open_checkpoints(app: App, custom: BaseCheckpointSaver[Any] | None) -> Iterator[Checkpoints]:
+    with ExitStack() as stack:
+        saver = _open_file(app, stack) if custom is None else custom
+        yield Checkpoints(saver, stack.enter_context(ThreadPoolExecutor(1, "checkpoints")))
+
+
+def _open_file(app: App, stack: ExitStack) -> SqliteSaver:
+    # LangGraph's saver would alter the table in B4's own `checkpoints.sqlite`.
     path = app.state_dir / "checkpoints.py.sqlite"
-    async with AsyncExitStack() as stack:
-        try:
-            path.touch(mode=0o600)
-            saver = Checkpoints(await stack.enter_async_context(aiosqlite.connect(path)))
-            await saver.conn.execute("PRAGMA synchronous=NORMAL")
-            await saver.setup()
-        except (OSError, sqlite3.Error) as error:
-            raise StoreError(
-                f"Cannot open {path}: {error}. Restore it from a backup, or move it away to start "
-                "with no history."
-            ) from error
-        yield saver
+    try:
+        path.touch(mode=0o600)
+        saver = _FileSaver(
+            stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+        )
+        saver.conn.execute("PRAGMA synchronous=NORMAL")
+        saver.setup()
+    except (OSError, sqlite3.Error) as error:
+        raise StoreError(
+            f"Cannot open {path}: {error}. Restore it from a backup, or move it away to start "
+            "with no history."
+        ) from error
+    return saver

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.permissions.rules import Policy, Rule, Verdict
+from b4tui.core.permissions.rules import Rule, Verdict
 from b4tui.runtime.agent.state import Answer, Job, Prompt
+from b4tui.runtime.permissions import Judge
 from b4tui.runtime.values import well_formed
 
 PREVIEW_CHARS = 500
@@ -36,7 +37,7 @@ def recorded_refusal(job: Job) -> Refusal | None:
     return None
 
 
-def check_gates(job: Job, gates: Sequence[Rule], policy: Policy) -> Refusal | Prompt | None:
+def check_gates(job: Job, gates: Sequence[Rule], policy: Judge) -> Refusal | Prompt | None:
     """None means run. An answer counts only for the gate that asked, and beats any rule there."""
     answered = {Rule(gate["key"], gate["candidate"]) for gate in job["answers"]}
     verdicts = {

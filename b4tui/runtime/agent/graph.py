@@ -11,6 +11,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
@@ -19,13 +20,13 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
 from b4tui.core.errors import B4Error
-from b4tui.core.permissions.rules import Policy
 from b4tui.runtime.agent.gates import Refusal
 from b4tui.runtime.agent.models import explained_failures
 from b4tui.runtime.agent.reply import Reply
 from b4tui.runtime.agent.results import Emit, Step, announce_result
 from b4tui.runtime.agent.route import AgentRoute
 from b4tui.runtime.agent.state import Job, Prompt, ThreadState, turn_end
+from b4tui.runtime.permissions import Judge
 from b4tui.runtime.tools.tool import Action, call_app
 from b4tui.runtime.values import error_text
 
@@ -39,6 +40,7 @@ class RunContext:
     """What a run is doing now, which is what there is to tidy up if it is cut off."""
 
     route: AgentRoute
+    thread_id: str
     model_calls: int = 0
     reply: Reply | None = None
     started: dict[str | None, Step] = field(default_factory=dict)
@@ -89,16 +91,20 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
 async def _call_tool(state: Job, runtime: Runtime[RunContext]) -> ThreadState:
     emit = _emitter(runtime)
     # Outside the attempt: an unreadable rule file ends the run, and is not for the model to fix.
-    policy = await asyncio.to_thread(runtime.context.route.app.policy)
+    policy = await asyncio.to_thread(runtime.context.route.app.rules.current)
     outcome = await _attempt(state, policy, runtime.context, emit)
     if not isinstance(outcome, ToolMessage):
+        context, envelope = runtime.context, outcome["envelope"]
+        issue = partial(context.route.app.grants.issue, context.thread_id, envelope["interruptId"])
+        if token := await asyncio.to_thread(issue):
+            envelope["grant"] = token
         return {"prompts": [outcome]}
     announce_result(emit, outcome)
     return {"messages": [outcome]}
 
 
 async def _attempt(
-    job: Job, policy: Policy, context: RunContext, emit: Emit
+    job: Job, policy: Judge, context: RunContext, emit: Emit
 ) -> ToolMessage | Prompt:
     call = job["call"]
     step = Step(call, job["answers"][-1]["answer"] if job["answers"] else None)

@@ -9,13 +9,14 @@ from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
-from b4tui.core.permissions.rules import Policy, Rule
+from b4tui.core.permissions.rules import Rule
 from b4tui.core.prompt_files import agents_md, memory_md, system_prompt
 from b4tui.runtime.agent.gates import Refusal, check_gates, recorded_refusal
 from b4tui.runtime.agent.models import chat_model
 from b4tui.runtime.agent.state import Job, Prompt
 from b4tui.runtime.discovery import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
+from b4tui.runtime.permissions import Judge
 from b4tui.runtime.tools.tool import Action, Tool, ToolError
 from b4tui.runtime.tools.workspace import Workspace
 from b4tui.runtime.values import well_formed
@@ -42,7 +43,7 @@ class AgentRoute:
         prompt = well_formed(system_prompt(self._agent.system_prompt, self._prompt_files))
         return model, [SystemMessage(prompt), *history] if prompt else list(history)
 
-    def admit(self, job: Job, policy: Policy) -> Action | Refusal | Prompt:
+    def admit(self, job: Job, policy: Judge) -> Action | Refusal | Prompt:
         if refusal := recorded_refusal(job):
             return refusal
         name, tools = job["call"]["name"], self._tools()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,12 +46,15 @@ class History:
     def params(self) -> dict[str, Any]:
         return dict(self.snapshot.values.get("params", {}))
 
+    @property
+    def interrupt_ids(self) -> list[str]:
+        return [prompt["envelope"]["interruptId"] for prompt in self.prompts]
+
     def values(self) -> JsonObject | None:
         return {**self.params, "messages": plain(self.messages)} if self.checkpoint_id else None
 
     def interrupts(self) -> list[JsonObject]:
-        envelopes = (prompt["envelope"] for prompt in self.prompts)
-        return [{"interruptId": e["interruptId"], "resumeKey": None, "value": e} for e in envelopes]
+        return [_pending_entry(prompt["envelope"]) for prompt in self.prompts]
 
     def to_json(self) -> JsonObject:
         turn = self.snapshot.values.get("turn")
@@ -78,7 +82,7 @@ class Engine:
 class AgentTurn:
     def __init__(self, engine: Engine, route: AgentRoute, thread_id: str, before: History) -> None:
         self._engine = engine
-        self._context = RunContext(route)
+        self._context = RunContext(route, thread_id)
         self._thread_id = thread_id
         self._before = before
         self._closed: list[ToolMessage] = []
@@ -148,6 +152,8 @@ class AgentTurn:
         """The output, and whether the thread is parked. A prompt is sent only once it is stored."""
         await self._engine.checkpoints.keep_latest(self._thread_id)
         after = await self._engine.history(self._thread_id)
+        grants = self._context.route.app.grants
+        await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
         for prompt in after.prompts:
             emit("interrupt", prompt["envelope"])
         return after.values(), bool(after.prompts)
@@ -155,6 +161,11 @@ class AgentTurn:
 
 def thread_config(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
+
+
+def _pending_entry(envelope: JsonObject) -> JsonObject:
+    grant = {"grant": envelope["grant"]} if "grant" in envelope else {}
+    return {"interruptId": envelope["interruptId"], "resumeKey": None, "value": envelope, **grant}
 
 
 def _close(call: ToolCall, prompt: Prompt | None) -> ToolMessage:

@@ -7,8 +7,8 @@ from typing import Any
 from starlette.requests import Request
 
 from b4tui.core.jsontext import JsonObject
-from b4tui.runtime.agent.state import Answer
 from b4tui.runtime.errors import RequestError
+from b4tui.runtime.grants import ResumeEntry
 from b4tui.runtime.values import parse_storable
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
@@ -36,21 +36,21 @@ async def run_request(request: Request) -> tuple[str, Any]:
     return body["route"], {} if body.get("input") is None else body["input"]
 
 
-async def resume_request(request: Request) -> tuple[str, list[tuple[str, Answer]]]:
+async def resume_request(request: Request) -> tuple[str, list[ResumeEntry]]:
     match await _read(request, _MALFORMED_RESUME):
         case {"route": str(route), "resume": list(entries), **rest} if route and not rest:
             return route, [_resume_entry(entry) for entry in entries]
     raise RequestError(400, _MALFORMED_RESUME)
 
 
-def _resume_entry(entry: Any) -> tuple[str, Answer]:
+def _resume_entry(entry: Any) -> ResumeEntry:
     match entry:
         case {"interruptId": str(interrupt_id), **rest} if isinstance(rest.pop("grant", ""), str):
             if rest == {"status": "cancelled"}:
-                return interrupt_id, "deny"
+                return ResumeEntry(interrupt_id, "deny", entry.get("grant"))
             for answer in ("once", "always", "deny"):
                 if rest == {"status": "resolved", "payload": answer}:
-                    return interrupt_id, answer
+                    return ResumeEntry(interrupt_id, answer, entry.get("grant"))
     raise RequestError(400, _MALFORMED_RESUME)
 
 

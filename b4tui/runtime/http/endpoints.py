@@ -50,7 +50,7 @@ class Endpoints:
         service = self._service
         checks = {
             "checkpointer": await _check(service.engine.history("")),
-            "permissionsStore": await _check(asyncio.to_thread(service.loaded.policy)),
+            "permissionsStore": await _check(asyncio.to_thread(service.loaded.rules.current)),
             "threadsStore": await _check(service.find_thread("")),
         }
         if all(check["status"] == "ok" for check in checks.values()):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from b4tui.core.config.deployment import Cors
 from b4tui.runtime.errors import RequestError, shutting_down
 from b4tui.runtime.http.responses import error_response
 
@@ -15,7 +16,8 @@ _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNOR
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, is_closing: Callable[[], bool]) -> None:
+    def __init__(self, app: ASGIApp, cors: Cors | None, is_closing: Callable[[], bool]) -> None:
+        self._cors = cors
         self._app = app
         self._is_closing = is_closing
 
@@ -33,6 +35,7 @@ class Guard:
             headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
             or headers.get("origin", f"http://{host}") != f"http://{host}"
         )
-        if cross_site and scope["method"] not in ("GET", "HEAD", "OPTIONS"):
-            return RequestError(403, "Other sites cannot write here", "cross_site_request")
+        listed = self._cors is not None and self._cors.lists(headers.get("origin"))
+        if cross_site and not listed and scope["method"] not in ("GET", "HEAD", "OPTIONS"):
+            return RequestError(403, "List this origin in server.cors", "cross_site_request")
         return shutting_down() if self._is_closing() else None
