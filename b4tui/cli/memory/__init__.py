@@ -1,7 +1,12 @@
-"""`b4tui memory`."""
+"""`memory`."""
 
 import typer
 
+from b4tui.cli.memory import changing, reading, transfer
+
 memory = typer.Typer(help="Review and manage long-term memory.", no_args_is_help=True)
+for module in (reading, changing, transfer):
+    memory.add_typer(module.commands)
+
 commands = typer.Typer()
 commands.add_typer(memory, name="memory")

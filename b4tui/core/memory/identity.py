@@ -53,17 +53,17 @@ class Facts:
 
     def match(self, record: Record) -> Record | None:
         """The one that `record` would repeat or replace."""
-        same = self._same_as(record) if record.kind == "semantic" else []
+        same = self.same_as(record) if record.kind == "semantic" else []
         return next(iter(last_updated_first(same)), None)
 
     def add(self, fact: Record) -> None:
-        self._same_as(fact).append(fact)
+        self.same_as(fact).append(fact)
 
     def remove(self, fact: Record) -> None:
-        same = self._same_as(fact)
+        same = self.same_as(fact)
         same[:] = (other for other in same if other.id != fact.id)
 
-    def _same_as(self, record: Record) -> list[Record]:
+    def same_as(self, record: Record) -> list[Record]:
         return self._active[identity_of(record, self._keys_of(record.namespace))]
 
 

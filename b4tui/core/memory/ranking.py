@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import mul
 
+from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory import times
 from b4tui.core.memory.records import Record
-from b4tui.core.memory.settings import Recall, Vector
+from b4tui.core.memory.settings import Recall, Vector, camel_case
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Scored:
     keyword_rank: int | None = None
     vector_rank: int | None = None
     similarity: float | None = None
+
+    def to_json(self) -> JsonObject:
+        fields = {camel_case(name): value for name, value in vars(self).items()}
+        return fields | {"record": self.record.to_json()}
 
 
 @dataclass(frozen=True)

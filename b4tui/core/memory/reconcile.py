@@ -13,6 +13,7 @@ from b4tui.core.memory.changes import Draft
 from b4tui.core.memory.identity import Facts, KeysOf
 from b4tui.core.memory.javascript import stringify
 from b4tui.core.memory.records import Record
+from b4tui.core.memory.rows import Row
 from b4tui.core.memory.watermark import keep_watermarks
 
 Action = Literal["activated", "deduped", "superseded"]
@@ -89,13 +90,14 @@ def reject(draft: Draft, record_ids: Sequence[str], now: str) -> list[Record]:
     return candidates
 
 
-def forget(draft: Draft, record_ids: Sequence[str], now: str) -> None:
+def forget(draft: Draft, record_ids: Sequence[str], now: str) -> list[Row]:
     """Delete records of any status, even damaged ones. What they replaced stays superseded."""
     draft.load(record_ids)
     rows = [draft.require(id) for id in dict.fromkeys(record_ids)]
     for row in rows:
         draft.delete(row.id)
     keep_watermarks(draft, rows, now)
+    return rows
 
 
 def fact_ids(namespace: str, data: JsonObject) -> Iterator[str]:

@@ -82,6 +82,13 @@ class Row(NamedTuple):
             ) from error
 
     @property
+    def readable(self) -> bool:
+        try:
+            return bool(self.record)
+        except StoreError:
+            return False
+
+    @property
     def embedded(self) -> Embedding | None:
         return Embedding(self.embedding, self.embedding_model or "") if self.embedding else None
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 from b4tui.core.jsontext import JsonObject
+from b4tui.core.memory.times import DAY_MS
 
-_DAY_MS = 86_400_000
+_DIVISORS = ("recency_half_life_ms",)
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class RecallWeights:
 @dataclass(frozen=True)
 class Recall:
     weights: RecallWeights = RecallWeights()
-    recency_half_life_ms: float = 14 * _DAY_MS
+    recency_half_life_ms: float = 14 * DAY_MS
     candidate_pool: int = 256
 
 
@@ -42,18 +43,18 @@ class Vector:
 @dataclass(frozen=True)
 class Episodes:
     enabled: bool = False
-    ttl_ms: int = 30 * _DAY_MS
+    ttl_ms: int = 30 * DAY_MS
     cap: int = 500
     include_failed_runs: bool = True
 
 
 @dataclass(frozen=True)
 class Consolidate:
-    older_than_ms: int = 7 * _DAY_MS
+    older_than_ms: int = 7 * DAY_MS
     min_batch_size: int = 5
     max_batch_size: int = 50
     ttl_ms: int | None = None
-    source_ttl_ms: int = 7 * _DAY_MS
+    source_ttl_ms: int = 7 * DAY_MS
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Settings:
 
     @classmethod
     def from_json(cls, block: JsonObject | None) -> Settings:
-        """Read a checked `memory` block, under B4's keys. What it leaves out has its default."""
+        """Read a `memory` block, under B4's keys. What is absent or unusable has its default."""
         settings: Settings = _overlay(cls(), block or {})
         return settings
 
@@ -97,7 +98,16 @@ def camel_case(name: str) -> str:
 def _overlay(defaults: Any, block: JsonObject) -> Any:
     given = {}
     for field in fields(defaults):
-        if (value := block.get(camel_case(field.name))) is not None:
-            default = getattr(defaults, field.name)
-            given[field.name] = _overlay(default, value) if is_dataclass(default) else value
+        default = getattr(defaults, field.name)
+        value: Any = block.get(camel_case(field.name))
+        if is_dataclass(default) and isinstance(value, dict):
+            given[field.name] = _overlay(default, value)
+        elif _fits(field.name, value, default):
+            given[field.name] = int(value) if field.type == "int" else value
     return replace(defaults, **given)
+
+
+def _fits(name: str, value: Any, default: Any) -> bool:
+    if isinstance(default, str | bool) or is_dataclass(default):
+        return type(value) is type(default)
+    return type(value) in (int, float) and (value > 0 if name in _DIVISORS else value >= 0)

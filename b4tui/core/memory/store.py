@@ -11,6 +11,7 @@ from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory.records import Embedding, Record
 
 PAGE_SIZE = 1_000
+RECALL_LIMIT = 8
 
 
 class NotFoundError(B4Error):
@@ -28,7 +29,7 @@ class Search:
     tags: tuple[str, ...] = ()
     """Any of them."""
     status: str = "active"
-    limit: int = 8
+    limit: int = RECALL_LIMIT
     since: str | None = None
     until: str | None = None
     now: str | None = None

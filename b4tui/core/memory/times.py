@@ -7,8 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 from b4tui.core.errors import B4Error
 
+DAY_MS = 86_400_000
+
 _AGO = re.compile(r"-([0-9]+)([mhd])")
-_UNIT_MS = {"m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_AHEAD = re.compile(r"\+([0-9]{1,9})([mhd])")
+_UNIT_MS = {"m": 60_000, "h": 3_600_000, "d": DAY_MS}
 
 
 def parse(time: str) -> datetime:
@@ -43,3 +46,13 @@ def resolve(expression: str, now: str) -> str:
         raise B4Error(
             f"invalid time '{expression}': give an ISO time, or an age such as -30m, -12h or -7d."
         ) from None
+
+
+def resolve_future(expression: str, now: str) -> str:
+    """The time that an ISO time, or `+12h` or `+30d`, stands for."""
+    if ahead := _AHEAD.fullmatch(expression):
+        return shift(now, int(ahead[1]) * _UNIT_MS[ahead[2]])
+    try:
+        return iso(parse(expression))
+    except (ValueError, OverflowError):
+        raise B4Error("give an ISO time, or a span such as +12h or +30d") from None

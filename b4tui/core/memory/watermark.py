@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
-from b4tui.core.errors import StoreError
 from b4tui.core.memory import ids
 from b4tui.core.memory.changes import Draft, Lookup
 from b4tui.core.memory.records import Record, Source
@@ -42,9 +40,8 @@ def keep_watermarks(draft: Draft, deleted: Iterable[Row], now: str) -> None:
     """Leave a marker wherever losing these insights would rewind one. A marker itself may go."""
     insights: dict[str, list[Record]] = {}
     for row in deleted:
-        with suppress(StoreError):
-            if row.kind == "reflection" and MARKER_TAG not in row.record.tags:
-                insights.setdefault(row.namespace, []).append(row.record)
+        if row.kind == "reflection" and row.readable and MARKER_TAG not in row.record.tags:
+            insights.setdefault(row.namespace, []).append(row.record)
     for namespace, gone in insights.items():
         last = max(gone, key=lambda insight: watermark([insight]))
         mark = watermark([last])

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import sqlite3
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from b4tui.core.memory.javascript import well_formed
 
 EVENT_TIME = "coalesce(effective_at, created_at)"
-SOURCE_TYPE = "json_extract(source, '$.type')"
+SOURCE_TYPE = "iif(json_valid(source), json_extract(source, '$.type'), 'damaged')"
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 
@@ -51,12 +52,30 @@ def within(since: str | None, until: str | None, now: str | None) -> Where:
 
 
 def has_tag(tag: str) -> Where:
-    return where("(tags != '[]' AND EXISTS (SELECT 1 FROM json_each(tags) WHERE atom = ?))", tag)
+    return where(
+        "(tags != '[]' AND json_valid(tags) AND ? IN (SELECT atom FROM json_each(tags)))", tag
+    )
 
 
 def mentions(text: str) -> Where:
     """`text` is in the content, a tag or a value of the data, in any letter case and script."""
-    return _holds("content", text) | _holds_value("tags", text) | _holds_value("data", text)
+    return holds("content", text) | _holds_value("tags", text) | _holds_value("data", text)
+
+
+def holds(column: str, text: str) -> Where:
+    if text.isascii():
+        return like(column, ["", text, ""])
+    # SQLite knows the case of ASCII only, and Python is asked only about other text.
+    not_ascii = f"length(CAST({column} AS BLOB)) > length({column})"
+    return where(f"({not_ascii} AND instr(folded({column}), ?))", _folded(text))
+
+
+def like(column: str, parts: Sequence[str]) -> Where:
+    """The column is these parts, with anything between them."""
+    pattern = "%".join(re.sub(r"[\\%_]", r"\\\g<0>", part) for part in parts)
+    if not pattern.isascii():
+        column, pattern = f"folded({column})", _folded(pattern)
+    return where(f"{column} LIKE ? ESCAPE '\\'", pattern)
 
 
 def add_functions(connection: sqlite3.Connection) -> None:
@@ -65,20 +84,11 @@ def add_functions(connection: sqlite3.Connection) -> None:
 
 
 def _holds_value(column: str, text: str) -> Where:
-    inner = _holds("atom", text)
+    inner = holds("atom", text)
     exact = Where(f"EXISTS (SELECT 1 FROM json_tree({column}) WHERE {inner.sql})", inner.parameters)
     # The JSON text is a quick first test, unless JSON would spell `text` with escapes.
-    quick = Where() if re.search(r'["\\\x00-\x1f]', text) else _holds(column, text)
+    quick = Where() if re.search(r'["\\\x00-\x1f]', text) else holds(column, text)
     return quick & Where(f"json_valid({column})") & exact
-
-
-def _holds(column: str, text: str) -> Where:
-    if text.isascii():
-        escaped = re.sub(r"[\\%_]", r"\\\g<0>", text)
-        return where(f"{column} LIKE ? ESCAPE '\\'", f"%{escaped}%")
-    # SQLite knows the case of ASCII only, and Python is asked only about other text.
-    not_ascii = f"length(CAST({column} AS BLOB)) > length({column})"
-    return where(f"({not_ascii} AND instr(folded({column}), ?))", _folded(text))
 
 
 def _folded(text: object) -> str:

@@ -1,0 +1,1 @@
+"""Reviewing and managing long-term memory."""

@@ -1,0 +1,196 @@
+"""All that can be done to an app's memory. Every call blocks, and every change can be undone."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from b4tui.console.memory import editing, transfer, wording
+from b4tui.console.memory.catalog import Catalog
+from b4tui.console.memory.definitions import Definitions
+from b4tui.console.memory.history import History
+from b4tui.console.memory.origins import Origin
+from b4tui.console.memory.query import Query
+from b4tui.console.memory.queue import oldest_first
+from b4tui.console.memory.undo import Undo, plan_undo
+from b4tui.core.clock import now_iso
+from b4tui.core.errors import B4Error
+from b4tui.core.human import count
+from b4tui.core.memory import reconcile, retention
+from b4tui.core.memory.changes import Change, Draft, Ledger, commit
+from b4tui.core.memory.identity import Facts
+from b4tui.core.memory.ledger import ledger_of
+from b4tui.core.memory.reconcile import Approval, Effect
+from b4tui.core.memory.records import Embedding, Record
+from b4tui.core.memory.settings import Settings
+from b4tui.core.memory.sqlite_store import prunable
+from b4tui.core.memory.store import NotFoundError
+from b4tui.core.memory.where import where
+
+T = TypeVar("T")
+
+Shown = Mapping[str, tuple[Record, Effect | None]]
+"""By id: a record as the user saw it, and the effect that approving it was said to have."""
+
+
+class OutdatedError(B4Error):
+    def __init__(self) -> None:
+        super().__init__(
+            "Memory has changed since that was shown, so nothing was done. Look again."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    origin: Origin
+    history: History
+    settings: Settings
+    definitions: Definitions
+    embed: Callable[[str], Embedding] | None = None
+    notice: str = ""
+    """Why the app's own settings could not be used."""
+    _writing: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def ledger(self) -> Ledger:
+        return ledger_of(self.origin.store)
+
+    @contextmanager
+    def catalog(self) -> Iterator[Catalog]:
+        with self.origin.snapshot() as connection:
+            yield Catalog(connection, now_iso())
+
+    def read(self, reading: Callable[[Catalog], T]) -> T:
+        with self.catalog() as catalog:
+            return reading(catalog)
+
+    def get(self, id: str) -> Record:
+        if record := self.origin.store.get(id):
+            return record
+        raise NotFoundError(id)
+
+    def candidates(self) -> list[Record]:
+        # The inner query is answered by an index alone.
+        waiting = where("rowid IN (SELECT rowid FROM memories WHERE status = 'candidate')")
+        return self.read(lambda catalog: catalog.matching(waiting))
+
+    def namespaces(self) -> dict[str, int]:
+        """With how many records each has, fullest first. A route's own is there even if empty."""
+        counts = self.read(lambda catalog: catalog.counts("namespace", Query()))
+        return counts | {name: 0 for name in self.definitions.namespaces if name not in counts}
+
+    def effects(self, candidates: Sequence[Record]) -> dict[str, Effect]:
+        """What approving each of them alone would do."""
+        facts, now = Facts(self.ledger, self.definitions.keys, candidates), now_iso()
+        return {record.id: reconcile.effect_of(record, facts, now) for record in candidates}
+
+    def preview(self, ids: Sequence[str]) -> list[Approval]:
+        """What approving all of them would do."""
+        return self._approve(Draft(self.ledger), ids)
+
+    def approve(self, ids: Sequence[str], shown: Shown | None = None) -> list[Approval]:
+        def action(draft: Draft) -> list[Approval]:
+            _as_shown(draft, shown)
+            approvals = self._approve(draft, ids)
+            for candidate, effect, _ in approvals if shown else ():
+                foretold = shown and shown[candidate.id][1]
+                if not foretold or foretold.outline != effect.outline:
+                    raise OutdatedError
+            return approvals
+
+        return self._change(action, wording.approved)
+
+    def reject(self, ids: Sequence[str], shown: Shown | None = None) -> list[Record]:
+        def action(draft: Draft) -> list[Record]:
+            _as_shown(draft, shown)
+            return reconcile.reject(draft, ids, now_iso())
+
+        return self._change(action, lambda records: wording.rejected([r.content for r in records]))
+
+    def forget(self, ids: Sequence[str], shown: Shown | None = None) -> str:
+        def action(draft: Draft) -> str:
+            _as_shown(draft, shown)
+            contents = [row.content for row in reconcile.forget(draft, ids, now_iso())]
+            return f"Forgot {wording.named(contents, 'record')}"
+
+        return self._change(action, str)
+
+    def add(self, record: Record) -> Approval:
+        self.definitions.check(record)
+        embedding = self._embedding(record.content)
+        return self._change(
+            lambda draft: editing.add(draft, record, embedding, self.definitions.keys),
+            wording.added,
+        )
+
+    def edit(self, old: Record, new: Record) -> Record:
+        if new.data != old.data:
+            self.definitions.check(new)
+        embedding = self._embedding(new.content) if new.content != old.content else None
+        return self._change(
+            lambda draft: editing.edit(draft, old, new, embedding, self.definitions.keys),
+            wording.edited,
+        )
+
+    def due(self, namespace_prefix: str = "", cap: int | None = None) -> retention.Due:
+        now = now_iso()
+        records = self.read(lambda catalog: catalog.matching(prunable(now, namespace_prefix)))
+        return retention.due(records, now, self.settings.episodes.cap if cap is None else cap)
+
+    def prune(self, due: retention.Due) -> str:
+        summary = f"Pruned {wording.pruned(due)}"
+        self._change(lambda draft: retention.prune(draft, due, now_iso()), lambda _: summary)
+        return summary
+
+    def import_lines(self, lines: Sequence[transfer.Line], *, overwrite: bool) -> transfer.Imported:
+        return self._change(
+            lambda draft: transfer.import_lines(draft, lines, overwrite=overwrite),
+            lambda done: f"Imported {count(done.added + done.replaced, 'record')}",
+        )
+
+    def plan_undo(self) -> Undo:
+        with self._writing:
+            return plan_undo(self.history, self.ledger, self.definitions.keys)
+
+    def undo(self, undo: Undo) -> None:
+        with self._writing:
+            if undo.change.after:
+                self._apply(undo.change)
+            self.history.drop(undo.entry.id)
+
+    def _approve(self, draft: Draft, ids: Sequence[str]) -> list[Approval]:
+        draft.load(ids)
+        ordered = [record.id for record in oldest_first(draft.require(id).record for id in ids)]
+        return reconcile.approve(draft, ordered, self.definitions.keys, now_iso())
+
+    def _embedding(self, content: str) -> Embedding | None:
+        """As in B4, a record whose embedding fails is still found by its words."""
+        try:
+            return self.embed(content) if self.embed else None
+        except B4Error:
+            return None
+
+    def _change(self, action: Callable[[Draft], T], summarise: Callable[[T], str]) -> T:
+        def apply(change: Change, result: T) -> None:
+            with self.history.recording(summarise(result), change):
+                self._apply(change)
+
+        with self._writing:
+            return commit(self.ledger, action, apply)
+
+    def _apply(self, change: Change) -> None:
+        try:
+            self.ledger.apply(change)
+        finally:
+            self.origin.invalidate()
+
+
+def _as_shown(draft: Draft, shown: Shown | None) -> None:
+    draft.load(shown or ())
+    for id, (record, _) in (shown or {}).items():
+        row = draft.row(id)
+        if row is None or (row.readable and row.record != record):
+            raise OutdatedError

@@ -1,0 +1,41 @@
+"""The library of an app as its config now stands."""
+
+from __future__ import annotations
+
+from b4tui.console.journal_file import JournalFile
+from b4tui.console.memory.definitions import Definitions
+from b4tui.console.memory.history import History
+from b4tui.console.memory.library import Library
+from b4tui.console.memory.origins import origin_of
+from b4tui.console.stores import AppReading, Stores
+from b4tui.core.errors import B4Error
+from b4tui.core.memory.records import Embedding
+from b4tui.core.memory.settings import Settings
+
+
+class Opener:
+    def __init__(self, stores: Stores, journal: JournalFile) -> None:
+        self._stores = stores
+        self._journal = journal
+        self._opened: tuple[AppReading, Library] | None = None
+
+    def library(self) -> Library:
+        """The same one until the config changes. It blocks."""
+        reading = self._stores.reading()
+        if self._opened is None or self._opened[0] != reading:
+            settings = Settings.from_json(reading.memory)
+            library = Library(
+                origin_of(self._stores, settings),
+                History(self._journal),
+                settings,
+                Definitions(reading.routes, self._stores.app.name),
+                self._embed if "embedder" in reading.stores else None,
+                reading.notice,
+            )
+            self._opened = reading, library
+        return self._opened[1]
+
+    def _embed(self, text: str) -> Embedding:
+        if embedded := self._stores.embed(text):
+            return Embedding.of(*embedded)
+        raise B4Error("The config no longer has an embedder.")

@@ -1,0 +1,114 @@
+"""Changes to memory in words, the same for the screen and the command line."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from b4tui.core.human import count
+from b4tui.core.jsontext import dump_json
+from b4tui.core.memory.reconcile import Approval
+from b4tui.core.memory.records import Record
+from b4tui.core.memory.retention import Due
+
+LISTED = 8
+
+EFFECTS = {"activated": "new", "deduped": "duplicate", "superseded": "replaces"}
+
+
+class Difference(NamedTuple):
+    """A side is None where the record lacks the field."""
+
+    field: str
+    old: str | None
+    new: str | None
+
+
+def named(contents: Sequence[str], noun: str) -> str:
+    return _quoted(contents[0]) if len(contents) == 1 else count(len(contents), noun)
+
+
+def some_of(lines: Sequence[str]) -> str:
+    rest = [f"… and {len(lines) - LISTED:,} more"] if len(lines) > LISTED else []
+    return "\n".join([*(" ".join(line.split()) for line in lines[:LISTED]), *rest])
+
+
+def tally(approvals: Sequence[Approval]) -> str:
+    """`2 new, 1 duplicate, 1 replacement`."""
+    found = Counter(approval.effect.action for approval in approvals)
+    parts = (
+        found["activated"] and f"{found['activated']:,} new",
+        found["deduped"] and count(found["deduped"], "duplicate"),
+        found["superseded"] and count(found["superseded"], "replacement"),
+    )
+    return ", ".join(part for part in parts if part)
+
+
+def approved(approvals: Sequence[Approval]) -> str:
+    if len(approvals) > 1:
+        return f"Approved {len(approvals):,} candidates: {tally(approvals)}"
+    return _activated("Approved", approvals[0])
+
+
+def added(approval: Approval) -> str:
+    return _activated("Added", approval)
+
+
+def edited(record: Record) -> str:
+    return f"Edited {_quoted(record.content)}"
+
+
+def rejected(contents: Sequence[str]) -> str:
+    return f"Rejected {named(contents, 'candidate')}"
+
+
+def undone(summary: str) -> str:
+    return f"Undone: {summary}"
+
+
+def pruned(due: Due) -> str:
+    return f"{len(due.expired):,} expired, {len(due.over_cap):,} over-cap"
+
+
+def differences(old: Record, new: Record) -> list[Difference]:
+    """Every field that a reviewer weighs, the equal ones too."""
+    before, after = (_fields(record) for record in (old, new))
+    names = dict.fromkeys([*old.data, *new.data])
+    # A key of the data may be called "content" too.
+    data = [Difference(n, *_spelt(old.data.get(n, ...), new.data.get(n, ...))) for n in names]
+    rest = [Difference(name, before[name], after[name]) for name in before]
+    return [rest[0], *data, *(d for d in rest[1:] if d.old or d.new)]
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) and value else dump_json(value)
+
+
+def _activated(verb: str, approval: Approval) -> str:
+    candidate, (action, other), _ = approval
+    if action == "deduped":
+        return f"Dropped the duplicate {_quoted(candidate.content)}"
+    replacing = f", replacing {_quoted(other.content)}" if other else ""
+    return f"{verb} {_quoted(candidate.content)}{replacing}"
+
+
+def _quoted(content: str) -> str:
+    return f'"{" ".join(content.split())}"'
+
+
+def _spelt(old: Any, new: Any) -> list[str | None]:
+    """Quoted where that is all that tells them apart, as with 5 and "5"."""
+    alike = (
+        ... not in (old, new) and old != new and value_text(old).strip() == value_text(new).strip()
+    )
+    return [None if v is ... else dump_json(v) if alike else value_text(v) for v in (old, new)]
+
+
+def _fields(record: Record) -> dict[str, str | None]:
+    return {
+        "content": record.content,
+        "tags": ", ".join(record.tags) or None,
+        "confidence": f"{record.confidence:g}",
+        "expires": record.expires_at,
+    }
