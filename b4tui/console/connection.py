@@ -133,7 +133,9 @@ class Connection:
     async def _client_for(self, address: Address) -> AgentClient:
         async with self._opening:
             if address.url not in self._clients:
-                self._clients[address.url] = await asyncio.to_thread(_make_client, address)
+                self._clients[address.url] = await asyncio.to_thread(
+                    _make_client, address, self._stores
+                )
         return self._clients[address.url]
 
     def _set_status(self, status: RuntimeStatus) -> None:
@@ -156,7 +158,10 @@ class Connection:
         self.changed.emit()
 
 
-def _make_client(address: Address) -> AgentClient:
+def _make_client(address: Address, stores: Stores | None) -> AgentClient:
     from b4tui.client.client import AgentClient
+    from b4tui.console.node_client import NodeAppClient
 
+    if stores is not None and stores.app.kind == "node":
+        return NodeAppClient(address, stores)
     return AgentClient(address)

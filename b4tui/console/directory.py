@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from b4tui.console.journal import Journal, ThreadNote
+from b4tui.console.stores import Stores
+from b4tui.console.stores.threads import list_threads
 from b4tui.core.app import App
-from b4tui.core.threads import SqliteThreadStore, Thread
+from b4tui.core.threads import Thread
 
 
 @dataclass(frozen=True)
@@ -29,18 +31,18 @@ class ThreadEntry:
 class ThreadDirectory:
     """Every call blocks. The wire cannot list threads: without an app, these are the ones used."""
 
-    def __init__(self, app: App | None, journal: Journal) -> None:
-        self._store = SqliteThreadStore(app) if app else None
+    def __init__(self, app: App | None, journal: Journal, stores: Stores | None = None) -> None:
+        self._stores = stores or (Stores(app) if app else None)
         self._journal = journal
 
     def entries(self, limit: int | None = None, query: str = "") -> list[ThreadEntry]:
         """Newest first."""
         if query.strip():
             return [entry for entry in self.entries() if entry.matches(query)][:limit]
-        if self._store is None:
+        if self._stores is None:
             notes = self._journal.recent_notes(limit)
             return [ThreadEntry(_remembered(note), note.title) for note in notes]
-        threads = self._store.list_threads(limit)
+        threads = list_threads(self._stores, limit)
         titles = self._journal.notes([thread.thread_id for thread in threads])
         return [ThreadEntry(t, titles.get(t.thread_id, ThreadNote("")).title) for t in threads]
 

@@ -1,4 +1,4 @@
-"""Starting and retiring a Python app's runtime. All that `Owner` knows of the app's language."""
+"""Starting and retiring a Python app's runtime."""
 
 from __future__ import annotations
 

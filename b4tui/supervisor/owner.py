@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
 from b4tui.core.app import App
 from b4tui.core.errors import AppError, B4Error
 from b4tui.supervisor.child import ExitedError
-from b4tui.supervisor.environment import learn_secrets, settle
-from b4tui.supervisor.launcher import PythonLauncher
 from b4tui.supervisor.lease import Lease, Posting
 from b4tui.supervisor.ports import choose_port, url_of
 from b4tui.supervisor.reporter import Reporter
@@ -35,7 +34,9 @@ class Settings:
     watch: bool
 
 
-class Owner:
+class Owner(ABC):
+    """What does not depend on the app's language."""
+
     def __init__(
         self, settings: Settings, lease: Lease, reporter: Reporter, earlier_port: int | None
     ) -> None:
@@ -44,10 +45,10 @@ class Owner:
         self._lease = lease
         self._reporter = reporter
         self._port = earlier_port
-        self._launcher = PythonLauncher(
-            settings.app, settings.env_file, reporter.output, lease.lock
+        self._lock = lease.lock
+        self._watcher = Watcher(
+            settings.app.root, self._on_change, reporter.note, settings.app.kind
         )
-        self._watcher = Watcher(settings.app.root, self._on_change, reporter.note)
         self._changed: set[Path] = set()
         self._reload = asyncio.Event()
         self._cut_runs = asyncio.Event()
@@ -66,23 +67,36 @@ class Owner:
         posting = asyncio.create_task(self._keep_posting())
         try:
             self._report("starting")
-            await self._launcher.keep_spare()
+            await self._warm_up()
             if settings.watch:
                 await self._watcher.start([self._lease.reload_file])
             while True:
                 await self._one_life()
         finally:
             posting.cancel()
-            endings = (posting, self._launcher.close(), self._watcher.stop())
+            endings = (posting, self._close(), self._watcher.stop())
             await finish(asyncio.gather(*endings, return_exceptions=True))
+
+    async def _warm_up(self) -> None:  # noqa: B027
+        """Do now whatever would make the next start quicker."""
+
+    @abstractmethod
+    async def _live(self) -> None:
+        """Start a process and serve until a reload is due. Raises `ExitedError` or `B4Error`."""
+
+    @abstractmethod
+    async def _stop(self) -> None:
+        """End the process that `_live` started."""
+
+    @abstractmethod
+    async def _close(self) -> None:
+        """End every process."""
 
     async def _one_life(self) -> None:
         """Run one process, and return when it is time for the next."""
         began = time.monotonic()
         try:
-            await self._launcher.prepare()
-            if await self._start():
-                await self._serve()
+            await self._live()
         except ExitedError as error:
             if time.monotonic() - began > STABLE_S:
                 self._retry_s = FIRST_RETRY_S
@@ -94,31 +108,16 @@ class Owner:
             self._report("reloading", self._name_changes())
         else:
             self._report("starting")
-        await self._launcher.stop()
+        await self._stop()
 
-    async def _start(self) -> bool:
-        """Load the app as it is now. False if another save came first."""
+    async def _begin(self) -> int:
+        """The app is about to be read as it is now. Returns the port to serve it on."""
         self._changed.clear()
         self._reload.clear()
         self._cut_runs.clear()
         self._read_at_ns = time.time_ns()
         self._port = await asyncio.to_thread(choose_port, self._settings.port, self._port)
-        starting = self._launcher.start(self._port, self._on_env_file)
-        if (description := await unless(self._reload, starting)) is None:
-            return False
-        self._loads += 1
-        secrets = self._reporter.secrets
-        self._reporter.set_description(await settle(description, self._settings.app, secrets))
-        return True
-
-    async def _serve(self) -> None:
-        self._report("ready")
-        await self._keep_spare()
-        if exit_error := await unless(self._reload, self._launcher.wait()):
-            raise exit_error
-        if not self._cut_runs.is_set():
-            draining = self._launcher.drain(lambda: self._report("ready", waiting=True))
-            await unless(self._cut_runs, draining)
+        return self._port
 
     async def _back_off(self, error: ExitedError) -> None:
         delay, self._retry_s = self._retry_s, min(self._retry_s * 2, LONGEST_RETRY_S)
@@ -130,17 +129,10 @@ class Owner:
         if isinstance(error, AppError) and error.file:
             self._watch(Path(error.file))
         self._report("failed", str(error))
-        await self._launcher.stop()
-        await self._keep_spare()
-        await self._reload.wait()
-
-    async def _keep_spare(self) -> None:
+        await self._stop()
         if self._settings.watch:
-            await self._launcher.keep_spare()
-
-    async def _on_env_file(self, file: Path) -> None:
-        self._watch(file)
-        await learn_secrets(self._reporter.secrets, self._settings.app, file)
+            await self._warm_up()
+        await self._reload.wait()
 
     def _watch(self, file: Path) -> None:
         path = os.path.normpath(self._settings.app.root / file)

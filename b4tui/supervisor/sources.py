@@ -9,9 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from b4tui.core.app import AppKind
+
 # For each folder at the top of the app. A larger tree is data, and would use up the watches.
 MAX_FOLDERS = 2_000
 
+_ENDINGS = {
+    "python": (".py",),
+    "node": (".ts", ".tsx", ".mts", ".cts", ".js", ".mjs", ".cjs", ".json"),
+}
 _IGNORED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 # An environment or a cache holds one of these, whatever the folder is called.
 _IGNORED_IF_PRESENT = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
@@ -23,9 +29,11 @@ class Version(NamedTuple):
     inode: int
 
 
-def is_source(name: str) -> bool:
+def is_source(name: str, kind: AppKind) -> bool:
     """Editors' swap, lock and backup files either start with a dot or change the ending."""
-    return name.endswith(".py") and not name.startswith(".")
+    return (
+        name.endswith(_ENDINGS[kind]) and not name.startswith(".") and name != "package-lock.json"
+    )
 
 
 def is_source_folder(root: Path, folder: Path) -> bool:
@@ -37,6 +45,7 @@ def is_source_folder(root: Path, folder: Path) -> bool:
 
 @dataclass
 class Snapshot:
+    kind: AppKind
     files: dict[Path, Version] = field(default_factory=dict)
     # Watching these, each without its subfolders, notices every change to `files`.
     folders: set[Path] = field(default_factory=set)
@@ -45,8 +54,8 @@ class Snapshot:
     too_large: set[Path] = field(default_factory=set)
 
     @classmethod
-    def take(cls, root: Path, named: Iterable[Path]) -> Snapshot:
-        snapshot = cls()
+    def take(cls, root: Path, named: Iterable[Path], kind: AppKind) -> Snapshot:
+        snapshot = cls(kind)
         for top in snapshot._read_folder(root, root):
             queue = [top]
             for count, folder in enumerate(queue):
@@ -74,7 +83,7 @@ class Snapshot:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 subfolders.append(Path(entry))
-            elif is_source(entry.name):
+            elif is_source(entry.name, self.kind):
                 (self._add_named if entry.is_symlink() else self._add)(Path(entry))
         return sorted(path for path in subfolders if is_source_folder(root, path))
 

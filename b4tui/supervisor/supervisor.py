@@ -14,7 +14,9 @@ from b4tui.core.secrets import Secrets, secret_values
 from b4tui.supervisor.guest import Guest
 from b4tui.supervisor.lease import Lease
 from b4tui.supervisor.log import LogLine, RuntimeLog
-from b4tui.supervisor.owner import Owner, Settings
+from b4tui.supervisor.node.owner import NodeOwner
+from b4tui.supervisor.owner import Settings
+from b4tui.supervisor.python_owner import PythonOwner
 from b4tui.supervisor.reporter import Reporter
 from b4tui.supervisor.status import RuntimeStatus
 from b4tui.supervisor.tasks import finish
@@ -65,7 +67,8 @@ class Supervisor:
         lease = Lease(self._settings.app)
         try:
             earlier_port = await self._share_until_free(lease)
-            owner = Owner(self._settings, lease, self._reporter, earlier_port)
+            kind = NodeOwner if self._settings.app.kind == "node" else PythonOwner
+            owner = kind(self._settings, lease, self._reporter, earlier_port)
             self._reload = owner.reload_now
             await owner.run()
         finally:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
+from b4tui.core.app import AppKind
 from b4tui.supervisor.sources import Snapshot, is_source, is_source_folder
 from b4tui.supervisor.tasks import finish
 
@@ -30,15 +31,20 @@ class Watcher:
     """Watches from a thread of its own, and calls back on the event loop."""
 
     def __init__(
-        self, root: Path, on_change: Callable[[set[Path]], None], on_notice: Callable[[str], None]
+        self,
+        root: Path,
+        on_change: Callable[[set[Path]], None],
+        on_notice: Callable[[str], None],
+        kind: AppKind,
     ) -> None:
         self._root = root
+        self._kind = kind
         self._on_change = on_change
         self._on_notice = on_notice
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
-        self._snapshot = Snapshot()
+        self._snapshot = Snapshot(kind)
         # Each maps a named file to when it was read. The loop replaces the first as a whole.
         self._wanted: dict[Path, int] = {}
         self._included: dict[Path, int] = {}
@@ -47,7 +53,7 @@ class Watcher:
     async def start(self, named: Iterable[Path]) -> None:
         """Every save after this returns is reported."""
         self._wanted = self._included = dict.fromkeys(named, 0)
-        self._adopt(await asyncio.to_thread(Snapshot.take, self._root, self._wanted))
+        self._adopt(await asyncio.to_thread(Snapshot.take, self._root, self._wanted, self._kind))
         self._thread.start()
 
     async def stop(self) -> None:
@@ -95,7 +101,7 @@ class Watcher:
 
     def _matters(self, path: Path) -> bool:
         return (
-            is_source(path.name)
+            is_source(path.name, self._kind)
             or path in self._snapshot.folders
             or any(file.is_relative_to(path) for file in self._snapshot.named)
             or (is_source_folder(self._root, path) and os.path.isdir(path))  # noqa: PTH112
@@ -105,7 +111,7 @@ class Watcher:
         wanted = self._wanted
         deadline = time.monotonic() + HALF_SAVED_S
         while True:
-            snapshot = Snapshot.take(self._root, wanted)
+            snapshot = Snapshot.take(self._root, wanted, self._kind)
             changed = snapshot.changed_since(self._snapshot)
             whole = all(file in snapshot.files and snapshot.files[file].size for file in changed)
             if whole or time.monotonic() > deadline or self._stopping.wait(QUIET_MS / 1000):

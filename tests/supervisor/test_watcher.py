@@ -35,7 +35,7 @@ class Saves:
     def __init__(self, root):
         self.root = root
         self.batches = []
-        self.watcher = Watcher(root, self.batches.append, lambda notice: None)
+        self.watcher = Watcher(root, self.batches.append, lambda notice: None, "python")
 
     async def collect(self, expected):
         """Every report so far. A last save of our own shows that no more are on their way."""
@@ -140,7 +140,7 @@ def test_ignored_and_huge_trees_get_no_watches(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "MAX_FOLDERS", 3)
     files = dict.fromkeys([*IGNORED[:6], "env/pyvenv.cfg", "src/app/index.py"], "")
     root = write_app(tmp_path, files | {f"data/{n}/x": "" for n in range(9)}).root
-    snapshot = Snapshot.take(root, [])
+    snapshot = Snapshot.take(root, [], "python")
     watched = {os.path.relpath(folder, root) for folder in snapshot.folders}
     assert watched == {".", "src", "src/app", "data", "data/0", "data/1"}
     assert snapshot.too_large == {root / "data"}

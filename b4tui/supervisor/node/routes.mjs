@@ -102,9 +102,8 @@ function describeTools(loader, folder, scope) {
     }
   }
   const approved = [scope.approve ?? []].flat().map((entry) => entry?.tool ?? entry)
-  const offered = (name) => !scope.deny?.includes(name) && (scope.allow?.includes(name) ?? true)
   return [...files]
-    .filter(([name]) => offered(name))
+    .filter(([name]) => !scope.deny?.includes(name))
     .map(([name, file]) => {
       loader.dependOn(file)
       const comment = DOC_COMMENT.exec(readFileSync(file, "utf8"))?.[1] ?? ""
