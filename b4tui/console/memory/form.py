@@ -13,6 +13,7 @@ from b4tui.core.memory.identity import DEFAULT_KEYS
 from b4tui.core.memory.records import Record, Source
 from b4tui.core.routes import RouteMemory
 from b4tui.core.secrets import MASK, Secrets
+from b4tui.core.text import printable, printable_json
 
 BY_HAND = Source("human", "console")
 
@@ -30,7 +31,9 @@ def blank_record(namespace: str, definition: RouteMemory | None, now: str) -> Re
 
 
 def fields_of(record: Record, secrets: Secrets) -> dict[str, str]:
-    return {name: secrets.mask(text) for name, text in _texts(record).items()}
+    safe = {"data": printable_json}
+    texts = _texts(record).items()
+    return {name: safe.get(name, printable)(secrets.mask(text)) for name, text in texts}
 
 
 def read_form(old: Record, fields: Mapping[str, str], secrets: Secrets, now: str) -> Record:
@@ -40,7 +43,7 @@ def read_form(old: Record, fields: Mapping[str, str], secrets: Secrets, now: str
     for name, text in fields.items():
         if text == shown[name]:
             continue
-        if MASK in text and shown[name] != true[name]:
+        if MASK in text and secrets.mask(true[name]) != true[name]:
             raise B4Error(f"{name}: {MASK} hides a secret. Take it out, or leave the field alone.")
         try:
             changes["expiresAt" if name == "expires" else name] = _value(name, text.strip(), now)

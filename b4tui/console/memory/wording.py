@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from b4tui.core.human import count
 from b4tui.core.jsontext import dump_json
 from b4tui.core.memory.reconcile import Approval
-from b4tui.core.memory.records import Record
+from b4tui.core.memory.records import STATUSES, Record
 from b4tui.core.memory.retention import Due
+
+T = TypeVar("T")
 
 LISTED = 8
 
@@ -29,9 +31,18 @@ def named(contents: Sequence[str], noun: str) -> str:
     return _quoted(contents[0]) if len(contents) == 1 else count(len(contents), noun)
 
 
-def some_of(lines: Sequence[str]) -> str:
-    rest = [f"… and {len(lines) - LISTED:,} more"] if len(lines) > LISTED else []
-    return "\n".join([*(" ".join(line.split()) for line in lines[:LISTED]), *rest])
+def some_of(items: Sequence[T], spell: Callable[[T], str] = str) -> str:
+    """The first few, one a line."""
+    rest = [f"… and {len(items) - LISTED:,} more"] if len(items) > LISTED else []
+    return "\n".join([*(" ".join(spell(item).split()) for item in items[:LISTED]), *rest])
+
+
+def by_status(counts: Mapping[str, int]) -> list[str]:
+    return [
+        count(counts[status], status) if status == "candidate" else f"{counts[status]:,} {status}"
+        for status in STATUSES
+        if status in counts
+    ]
 
 
 def tally(approvals: Sequence[Approval]) -> str:

@@ -46,6 +46,12 @@ class Record:
         ids = self.data.get("derivedFrom")
         return tuple(id for id in ids if isinstance(id, str)) if isinstance(ids, list) else ()
 
+    @property
+    def thread_id(self) -> str | None:
+        """The thread of the run that an episode records."""
+        named = self.data.get("threadId")
+        return named if self.kind == "episodic" and isinstance(named, str) else None
+
     def expired(self, now: str) -> bool:
         return self.expires_at is not None and self.expires_at <= now
 

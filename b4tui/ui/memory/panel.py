@@ -1,0 +1,182 @@
+"""The Memory panel: four views of one store, and what they share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.style import Style
+from textual.widget import Widget
+
+from b4tui.console.memory import wording
+from b4tui.console.memory.model import MemoryModel
+from b4tui.console.model import ConsoleModel
+from b4tui.core.human import age, count
+from b4tui.core.text import printable
+from b4tui.ui.base import key_guard
+from b4tui.ui.keys import PRESS_AGAIN
+from b4tui.ui.memory.browse_pane import BrowsePane, TimelinePane
+from b4tui.ui.memory.messages import CandidateChosen, RecordChosen, ThreadChosen
+from b4tui.ui.memory.pane import Pane
+from b4tui.ui.memory.picker import Choice, Picker
+from b4tui.ui.memory.recall_pane import RecallPane
+from b4tui.ui.memory.review_pane import ReviewPane
+from b4tui.ui.panel import Panel
+from b4tui.ui.widgets.bar import Bar, LiveText, Span, clickable, joined
+from b4tui.ui.widgets.dialogs import Confirm
+
+_NEED_THE_APP = ("show_view", "answer", "undo", "history", "prune", "pause")
+
+
+class MemoryPanel(Panel):
+    DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("1", "show_view(0)", tooltip="Review the candidates", show=False),
+        Binding("2", "show_view(1)", tooltip="Browse all memory", show=False),
+        Binding("3", "show_view(2)", tooltip="Show the timeline of episodes", show=False),
+        Binding("4", "show_view(3)", tooltip="See what a query would recall, and why", show=False),
+        Binding("u", "answer", "undo", tooltip="Undo the last change"),
+        Binding("ctrl+z", "undo", tooltip="Undo the last change to memory", show=False),
+        Binding("h", "history", tooltip="List the changes that can be undone", show=False),
+        Binding("P", "prune", tooltip="Prune what is expired or past the cap", show=False),
+        Binding("L", "pause", tooltip="Pause or resume live updates", show=False),
+    ]
+
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__(model)
+        self.memory = memory = MemoryModel(model.services)
+        self._panes: list[Pane] = [ReviewPane(memory, self._guarded)]
+        if memory.local:
+            self._panes += [BrowsePane(memory), TimelinePane(memory), RecallPane(memory)]
+        self._pane = self._panes[0]
+        self._tabs = Bar(id="views")
+        self._notice = LiveText(id="notice")
+        self._outcome = Bar(id="outcome")
+        self._ignored = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self._tabs, self._notice, self._pane, self._outcome)
+
+    def on_mount(self) -> None:
+        self.model.services.spawn(self.memory.run())
+
+    def on_hide(self) -> None:
+        self.memory.visible = False
+
+    def key_groups(self) -> Sequence[tuple[str, Widget]]:
+        return [(self._pane.title, self._pane), ("Memory", self)]
+
+    def enter(self) -> None:
+        self.memory.show(self._pane.view)
+        self._pane.enter()
+
+    def sync(self) -> None:
+        memory, library = self.memory, self.memory.library
+        counts = ((text, "$foreground-muted") for text in wording.by_status(memory.counts))
+        paused = "" if memory.live else "paused"
+        self._tabs.show(self._tab_spans(), joined((paused, "$text-warning"), *counts), "left")
+        problem = memory.problem or self._pane.view.loading.problem
+        notice = printable(self._pane.secrets.mask(problem or (library.notice if library else "")))
+        self._notice.display = bool(notice)
+        self._notice.show(Content.styled(notice, "$text-error" if problem else "$text-warning"))
+        outcome = memory.done or (library.origin.limits if library else "")
+        self._outcome.show(
+            [(self._pane.line(outcome), "$foreground-muted")],
+            [(PRESS_AGAIN if self._ignored else "", "$text-warning")],
+        )
+        self._pane.sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.memory.local or action not in _NEED_THE_APP
+
+    async def action_show_view(self, index: int) -> None:
+        pane = self._panes[index]
+        if not pane.is_attached:
+            await self.mount(pane, before=self._outcome)
+        self._pane, self._ignored = pane, False
+        for other in self._panes:
+            other.display = other is pane
+        self.sync()
+        self.enter()
+
+    def action_answer(self) -> None:
+        self._guarded("u", 0, self.action_undo)
+
+    def action_undo(self) -> None:
+        self._pane.spawn(self._undo())
+
+    def action_history(self) -> None:
+        self._pane.spawn(self._show_history())
+
+    def action_prune(self) -> None:
+        self._pane.spawn(self._prune())
+
+    def action_pause(self) -> None:
+        self.memory.live = not self.memory.live
+        self.enter()
+
+    async def on_record_chosen(self, message: RecordChosen) -> None:
+        self.memory.browser.follow(message.record_id)
+        await self.action_show_view(1)
+
+    async def on_candidate_chosen(self, message: CandidateChosen) -> None:
+        self.memory.review.search("")
+        self.memory.review.point_at([message.record_id])
+        self.memory.review.reload()
+        await self.action_show_view(0)
+
+    async def on_thread_chosen(self, message: ThreadChosen) -> None:
+        self.model.threads.open(message.thread_id)
+        await self.app.run_action("show_panel(0)")
+
+    def _tab_spans(self) -> list[Span]:
+        spans: list[Span] = []
+        for index, pane in enumerate(self._panes):
+            look = Style(bold=True, underline=True) if pane is self._pane else Style(dim=True)
+            spans += [
+                (f"{index + 1} " if self.memory.local else "", "$foreground-muted"),
+                (pane.title, clickable(f"show_view({index})") + look),
+                ("   ", ""),
+            ]
+        return spans[:-1]
+
+    def _guarded(self, key: str, shown_at: float, action: Callable[[], None]) -> None:
+        def judged(meant: bool) -> None:
+            self._ignored = not meant
+            self.sync()
+            if meant:
+                action()
+
+        key_guard(self).decide(self, key, shown_at, judged)
+
+    async def _undo(self) -> None:
+        undo = await self.memory.on_library(lambda library: library.plan_undo())
+        if not undo.warnings:
+            await self.memory.undo(undo)
+            return
+        line = self._pane.line
+        message = f"{line(undo.entry.summary)}\n\n{wording.some_of(undo.warnings, line)}"
+        question = Confirm("Undo over a later change?", message, "undo anyway")
+        self._pane.ask(question, lambda: self.memory.undo(undo))
+
+    async def _show_history(self) -> None:
+        entries = await self.memory.on_library(lambda library: library.history.entries())
+        choices = [Choice(e.id, "", self._pane.line(e.summary), age(e.made_at)) for e in entries]
+        if choices:
+            self._pane.pick(Picker("Changes, in the order of undoing", choices), lambda _: None)
+        else:
+            self.notify("Nothing has been changed from the console yet.", timeout=3)
+
+    async def _prune(self) -> None:
+        due = await self.memory.on_library(lambda library: library.due())
+        if records := [*due.expired, *due.over_cap]:
+            listed = wording.some_of(records, self._pane.brief)
+            message = f"{wording.pruned(due)}.\n\n{listed}\n\nUndo reverses this."
+            question = Confirm(f"Prune {count(len(records), 'record')}?", message, "prune")
+            self._pane.ask(question, lambda: self.memory.prune(due))
+        else:
+            self.notify("Nothing is expired or past the cap.", timeout=3)

@@ -1,0 +1,97 @@
+"""Choosing one row of a list that may be long. Typing narrows it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from rich.segment import Segment
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.strip import Strip
+from textual.widgets import Input
+
+from b4tui.ui.styles import ThemeStyles
+from b4tui.ui.widgets.dialogs import Dialog
+from b4tui.ui.widgets.documents import spread
+from b4tui.ui.widgets.row_list import RowList
+
+T = TypeVar("T")
+
+MOST_ROWS = 24
+
+
+@dataclass(frozen=True)
+class Choice(Generic[T]):
+    """Its texts must be safe to show."""
+
+    value: T
+    group: str
+    label: str
+    note: str = ""
+    chosen: bool = False
+
+
+class _Choices(RowList, Generic[T], can_focus=False):
+    def __init__(self) -> None:
+        super().__init__()
+        self.choices: Sequence[Choice[T]] = ()
+
+    def draw_row(self, index: int, width: int, styles: ThemeStyles) -> Strip:
+        choice = self.choices[index]
+        left = [
+            Segment("❯" if index == self.cursor else " ", styles.accent),
+            Segment(f" {choice.group:12}" if choice.group else " ", styles.muted),
+            Segment("✓ " if choice.chosen else "", styles.accent),
+            Segment(choice.label, styles.accent if index == self.cursor else styles.text),
+        ]
+        return spread(left, [Segment(choice.note, styles.muted)], width)
+
+
+class Picker(Dialog[T]):
+    AUTO_FOCUS = "Input"
+    DEFAULT_CSS = "Picker .dialog { width: 90; } Picker RowList { max-height: 60vh; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("pageup", "move(-10)"),
+        Binding("pagedown", "move(10)"),
+    ]
+
+    def __init__(self, title: str, choices: Sequence[Choice[T]]) -> None:
+        super().__init__()
+        self._heading = title
+        self._all = choices
+        self._list: _Choices[T] = _Choices()
+        self._list.styles.height = min(len(choices), MOST_ROWS)
+
+    def compose(self) -> ComposeResult:
+        with self.frame(self._heading):
+            yield from (Input(placeholder="Type to narrow", compact=True), self._list)
+
+    def on_mount(self) -> None:
+        self._narrow("")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._narrow(event.value)
+
+    def on_input_submitted(self) -> None:
+        self.on_row_list_clicked()
+
+    def on_row_list_clicked(self) -> None:
+        if self._list.choices:
+            self.finish(self._list.choices[self._list.cursor].value)
+
+    def action_move(self, rows: int) -> None:
+        self._list.action_move(rows)
+
+    def _narrow(self, text: str) -> None:
+        words = text.casefold().split()
+        self._list.choices = [
+            choice
+            for choice in self._all
+            if all(word in f"{choice.group} {choice.label}".casefold() for word in words)
+        ]
+        self._list.set_length(len(self._list.choices))
+        self._list.move_to(0)
