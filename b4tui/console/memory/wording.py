@@ -75,7 +75,7 @@ def rejected(contents: Sequence[str]) -> str:
 
 
 def undone(summary: str) -> str:
-    return f"Undone: {summary}"
+    return f"Undone: {summary[:1].lower()}{summary[1:]}"
 
 
 def pruned(due: Due) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
+from b4tui.core.clock import iso
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory import times
@@ -23,7 +24,7 @@ def _one_of(choices: tuple[str, ...]) -> _Rule:
 
 def _is_time(value: Any) -> bool:
     try:
-        return bool(times.iso(times.parse(value)))
+        return bool(iso(times.parse(value)))
     except (TypeError, ValueError, OverflowError):
         return False
 
@@ -89,7 +90,7 @@ def checked(fields: JsonObject) -> Record:
         if not holds(value):
             raise B4Error(f"{name} must be {wanted}")
         if rule is _TIME:
-            given[name] = times.iso(times.parse(value))
+            given[name] = iso(times.parse(value))
     if missing := [name for name in _REQUIRED if name not in given]:
         raise B4Error(f"missing {', '.join(missing)}")
     return Record.from_json(given)

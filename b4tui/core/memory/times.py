@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime, timedelta
 
+from b4tui.core.clock import iso
 from b4tui.core.errors import B4Error
 
 DAY_MS = 86_400_000
@@ -18,10 +19,6 @@ def parse(time: str) -> datetime:
     """An ISO time, in UTC unless it names another zone. Raises `ValueError`."""
     moment = datetime.fromisoformat(time)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def iso(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def shift(time: str, milliseconds: float) -> str:

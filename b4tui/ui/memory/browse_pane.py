@@ -32,6 +32,7 @@ _STATES = {
     "active": "Active",
     "superseded": "Superseded: history, and not recalled",
 }
+_KINDS = {"semantic": "fact", "episodic": "episode", "reflection": "insight"}
 _STRUCK = Style(strike=True)
 
 
@@ -68,11 +69,11 @@ class RecordsPane(Pane):
         else:
             sheet.heading(_STATES.get(record.status, record.status), _mark(record, styles).style)
         sheet.body(record)
-        sheet.about(record)
         if links := self._links(record):
             sheet.gap()
         for link in links:
             sheet.item(link.relation, _target(link), None if link.record else styles.muted)
+        sheet.about(record)
 
     def action_follow(self) -> None:
         if record := self.view.current:
@@ -149,7 +150,7 @@ class BrowsePane(RecordsPane):
 
     def draw_row(self, index: int, record: Record, styles: ThemeStyles) -> Sides:
         route = parse_namespace(record.namespace).get("route", "").rpartition("/")[2]
-        about = f"{self.line(route)[:12]} {self.line(record.kind)[:3]}"
+        about = f"{self.line(route)[:12]} {_KINDS.get(record.kind, 'other'):7}"
         sort = [*self.browser.query.values("sort"), ""][0].lstrip("-")
         last = f"{record.confidence:.2f}" if sort == "confidence" else age(record.updated_at)
         left = [_mark(record, styles), Segment(self.line(record.content), _ink(record, styles))]

@@ -20,6 +20,8 @@ from b4tui.core.text import one_line
 from b4tui.ui.widgets.bar import LiveText, key_hints
 from b4tui.ui.widgets.dialogs import Dialog
 
+WIDTH = 90
+
 _AREAS = ("content", "data")
 _HINTS = {"tags": "separated by commas", "expires": "never; or 2030-01-31, or +30d"}
 _KEYS = key_hints(("^S", "save", "save"), ("Tab", "next field", ""), ("Esc", "cancel", "cancel"))
@@ -28,10 +30,10 @@ _KEYS = key_hints(("^S", "save", "save"), ("Tab", "next field", ""), ("Esc", "ca
 class Editor(Dialog[bool]):
     AUTO_FOCUS = "TextArea"
     DEFAULT_CSS = """
-    Editor .dialog { width: 96; overflow-y: auto; padding: 1 2 0 2; }
+    Editor .dialog { overflow-y: auto; }
     Editor Horizontal { height: auto; }
     Editor Horizontal Label { width: 12; color: $foreground-muted; }
-    Editor Horizontal Input { width: 1fr; margin-bottom: 0; }
+    Editor Horizontal Input { width: 1fr; margin-bottom: 0; padding: 0 1 !important; }
     Editor TextArea, Editor TextArea:focus {
         width: 1fr; height: auto; min-height: 2; max-height: 30vh;
         margin-bottom: 1; background: $surface;
@@ -60,10 +62,15 @@ class Editor(Dialog[bool]):
 
     def compose(self) -> ComposeResult:
         self._say("")
-        with self.frame(self._heading):
+        with self.frame(self._heading) as frame:
+            frame.styles.width = WIDTH
             for name, field in self._fields.items():
                 yield Horizontal(Label(name), field)
             yield self._status
+
+    def on_mount(self) -> None:
+        content = self.query(TextArea).first()
+        content.move_cursor(content.document.end)
 
     def on_input_submitted(self) -> None:
         self.focus_next()

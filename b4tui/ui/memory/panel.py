@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.style import Style
 from textual.widget import Widget
+from textual.widgets import Input
 
 from b4tui.console.memory import wording
 from b4tui.console.memory.model import MemoryModel
@@ -91,6 +92,8 @@ class MemoryPanel(Panel):
         self._pane.sync()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "undo" and isinstance(self.screen.focused, Input):
+            return False  # There it is meant for the text.
         return self.memory.local or action not in _NEED_THE_APP
 
     async def action_show_view(self, index: int) -> None:

@@ -20,6 +20,7 @@ from b4tui.ui.widgets.row_list import RowList
 T = TypeVar("T")
 
 MOST_ROWS = 24
+WIDTH = 90
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class _Choices(RowList, Generic[T], can_focus=False):
 
 class Picker(Dialog[T]):
     AUTO_FOCUS = "Input"
-    DEFAULT_CSS = "Picker .dialog { width: 90; } Picker RowList { max-height: 60vh; }"
+    DEFAULT_CSS = "Picker RowList { max-height: 60vh; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)"),
         Binding("down", "move(1)"),
@@ -67,7 +68,8 @@ class Picker(Dialog[T]):
         self._list.styles.height = min(len(choices), MOST_ROWS)
 
     def compose(self) -> ComposeResult:
-        with self.frame(self._heading):
+        with self.frame(self._heading) as frame:
+            frame.styles.width = WIDTH
             yield from (Input(placeholder="Type to narrow", compact=True), self._list)
 
     def on_mount(self) -> None:

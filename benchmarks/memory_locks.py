@@ -1,0 +1,95 @@
+"""Reviewing beside a writer that, like B4, waits for no lock.
+
+python -m benchmarks.memory_locks [--size 100000] [--app DIR] [--seconds 20]
+"""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import random
+import sqlite3
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from unittest import mock
+
+from b4tui.console.journal_file import JournalFile
+from b4tui.console.memory.opener import Opener
+from b4tui.console.stores import Stores
+from b4tui.core.app import App
+from b4tui.core.clock import now_iso
+from b4tui.core.memory import sqlite_store
+from b4tui.core.memory.database import MemoryDatabase, insert_rows
+from b4tui.core.memory.remember import proposal
+from b4tui.core.memory.rows import Row
+from b4tui.core.secrets import Secrets
+from benchmarks.memory_panel import large_app
+
+NAMESPACE = "workspace=desk|route=/benchmark"
+
+
+def review_beside_writer(app: App, seconds: float, writes_a_second: float) -> dict[str, float]:
+    """Approves and undoes without a pause. A failure on our side raises."""
+    held: list[float] = []
+    apply = sqlite_store.apply_staged
+
+    def timed(connection: sqlite3.Connection) -> None:
+        began = time.perf_counter()
+        apply(connection)
+        held.append(1000 * (time.perf_counter() - began))
+
+    with (
+        Stores(app) as stores,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        mock.patch.object(sqlite_store, "apply_staged", timed),
+    ):
+        library = Opener(stores, JournalFile.of_app(app, Secrets())).library()
+        candidates = library.candidates()
+        writer = pool.submit(_write, MemoryDatabase.of_app(app).path, seconds, writes_a_second)
+        while not writer.done():
+            library.approve([random.choice(candidates).id])
+            library.undo(library.plan_undo())
+        writes, refused = writer.result()
+        library.forget([r.id for r in library.candidates() if r.namespace == NAMESPACE])
+    return {
+        "our changes": len(held),
+        "lock held, median ms": median(held),
+        "its writes": writes,
+        "its writes refused": refused,
+    }
+
+
+def _write(path: Path, seconds: float, rate: float) -> tuple[int, int]:
+    """A statement at a time, with no transaction and no busy timeout."""
+    connection = sqlite3.connect(path, timeout=0, isolation_level=None)
+    connection.execute("PRAGMA synchronous = NORMAL")
+    writes, refused, end = 0, 0, time.monotonic() + seconds
+    while time.monotonic() < end:
+        time.sleep(random.expovariate(rate))
+        writes += 1
+        data = {"subject": f"customer {writes}", "predicate": "plan", "value": now_iso()}
+        try:
+            insert_rows(connection, [Row.of(proposal("semantic", NAMESPACE, data, now_iso()))])
+        except sqlite3.OperationalError:
+            refused += 1
+    return writes, refused
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Count refused writes during a review.")
+    parser.add_argument("--size", type=int, default=100_000)
+    parser.add_argument("--app", type=Path)
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--rate", type=float, default=10, help="The writer's records a second.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        app = large_app(options.app or Path(folder, "desk"), options.size)
+        for name, figure in review_beside_writer(app, options.seconds, options.rate).items():
+            print(f"{name:24}{figure:10.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""An app whose config names a store, reached through a real bridge."""
+
+from b4tui.console.journal_file import JournalFile
+from b4tui.console.memory.explaining import explain
+from b4tui.console.memory.opener import Opener
+from b4tui.console.memory.query import Query
+from b4tui.console.stores import Stores
+from b4tui.core.app import App
+from b4tui.core.memory.records import Embedding
+from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+from b4tui.core.secrets import Secrets
+from tests.memory.desk import SUPPORT, active, dump, fact, put
+
+CONFIG = """
+from pathlib import Path
+from b4tui.core.app import App
+from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+
+config = {{"memory": {{"store": SqliteMemoryStore(App(Path({root!r})))}}}}
+"""
+
+
+def test_review_goes_to_the_custom_store_and_never_to_the_stale_file(app, store, tmp_path):
+    elsewhere = App(tmp_path)
+    custom = SqliteMemoryStore(elsewhere)
+    put(store, fact("stale", "1"))
+    _, new = put(custom, fact("a", "1", "active"), fact("a", "2"))
+    custom.put(new, Embedding.of([1, 2], "model"))
+    before = dump(app), dump(elsewhere)
+    app.config_file.write_text(CONFIG.format(root=str(tmp_path)))
+    with Stores(app) as stores:
+        library = Opener(stores, JournalFile.of_app(app, Secrets())).library()
+        assert library.candidates() == [new]
+        library.approve([new.id])
+        assert active(custom) == [new.content]
+        assert library.read(lambda catalog: catalog.counts("status", Query())) == {
+            "active": 1,
+            "superseded": 1,
+        }
+        assert [s.record.id for s in explain(library, SUPPORT, "terms").results] == [new.id]
+        library.undo(library.plan_undo())
+    assert (dump(app), dump(elsewhere)) == before
