@@ -1,8 +1,7 @@
-"""`workspace/AGENTS.md` and a route's `memory.md`, and the system prompt that they join."""
+"""`workspace/AGENTS.md` and a route's `memory.md`: the files that join the system prompt."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,8 +57,3 @@ def agents_md(app: App, *, writable: bool) -> PromptFile:
 def memory_md(route_dir: Path) -> PromptFile:
     path = route_dir / "memory.md"
     return PromptFile(path, "route memory.md", "# Route Memory", _ROUTE, 32 * KIB)
-
-
-def system_prompt(route_prompt: str, files: Iterable[PromptFile]) -> str:
-    """The route's own prompt, then each file that has something to say. Reads the disk."""
-    return "\n\n".join(filter(None, (route_prompt, *(file.fragment() for file in files))))

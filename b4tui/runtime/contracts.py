@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable
-from typing import get_args
+from contextlib import suppress
+from typing import Any, get_args
 
 from b4tui.core.config import Config, ConfigError
 from b4tui.core.config.section import suggest
 from b4tui.core.permissions.rules import Mode
+from b4tui.sdk.backends import ExecBackend, FilesystemBackend
 from b4tui.sdk.stores import GrantStore, PermissionsStore, ThreadsStore
 
-_SAVER_METHODS = ("get_tuple", "put", "put_writes", "delete_thread", "get_next_version")
+# The base saver is not imported, since loading an app must not need LangGraph.
+_SAVER_BASE_MODULE = "langgraph.checkpoint.base"
+_SAVER_METHODS = ("get_tuple", "put", "put_writes", "delete_thread")
+_PROTOCOLS = (ThreadsStore, PermissionsStore, GrantStore, FilesystemBackend, ExecBackend)
 
 
 def check_instances(config: Config) -> None:
@@ -20,17 +25,23 @@ def check_instances(config: Config) -> None:
         "permissions.store": (config.permissions.store, _methods(PermissionsStore)),
         "approvals.grantStore": (config.approvals.grant_store, _methods(GrantStore)),
         "checkpointer": (config.checkpointer, _SAVER_METHODS),
+        "backends.filesystem": (config.backends.filesystem, _methods(FilesystemBackend)),
     }
     for key, (instance, methods) in blocking.items():
         if instance is not None:
             _require_methods(key, instance, methods)
             _require_blocking(key, instance, methods)
+    if config.backends.exec is not None:
+        _require_methods("backends.exec", config.backends.exec, _methods(ExecBackend))
     if config.permissions.store is not None:
-        mode = getattr(config.permissions.store, "mode", None)
-        if mode not in get_args(Mode):
-            raise _fault(
-                "permissions.store", f"its mode is {mode!r}. {suggest(mode, get_args(Mode))}"
-            )
+        mode, modes = getattr(config.permissions.store, "mode", None), get_args(Mode)
+        if mode not in modes:
+            raise _fault("permissions.store", f"its mode is {mode!r}. {suggest(mode, modes)}")
+    settings = config.summarization
+    _require_callable("summarization.tokenCounter", settings.token_counter, "text")
+    _require_callable(
+        "summarization.summarize", settings.summarize, messages=[], model="", previous_summary=None
+    )
 
 
 def _methods(protocol: type) -> list[str]:
@@ -48,16 +59,27 @@ def _require_methods(key: str, instance: object, methods: Iterable[str]) -> None
 def _implements(instance: object, name: str) -> bool:
     """Inheriting an empty method, from a protocol or from LangGraph's base, does not count."""
     method = getattr(instance, name, None)
-    home = getattr(method, "__module__", None) or ""
-    if name == "get_next_version":  # The base's own is a working default.
-        return callable(method)
-    return callable(method) and home not in ("b4tui.sdk.stores", "langgraph.checkpoint.base")
+    function = getattr(method, "__func__", method)
+    return (
+        callable(method)
+        and getattr(function, "__module__", None) != _SAVER_BASE_MODULE
+        and all(function is not vars(protocol).get(name) for protocol in _PROTOCOLS)
+    )
 
 
 def _require_blocking(key: str, instance: object, methods: Iterable[str]) -> None:
     for name in methods:
         if inspect.iscoroutinefunction(getattr(instance, name)):
             raise _fault(key, f"{name} must be a plain function, not an async one.")
+
+
+def _require_callable(key: str, function: Any, *args: str, **kwargs: object) -> None:
+    try:
+        if function is not None:
+            with suppress(ValueError):  # Some built-in functions have no signature.
+                inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        raise _fault(key, f"must be a function of ({', '.join([*args, *kwargs])}).") from None
 
 
 def _fault(key: str, problem: str) -> ConfigError:

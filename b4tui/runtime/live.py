@@ -15,6 +15,7 @@ MAX_DIGEST_BYTES = 2 * 1024 * 1024
 BATCH_S = 0.004
 
 _TEXT_EVENTS = ("chunk", "reasoning")
+_SUBAGENT_TEXT_EVENTS = ("subagent.token", "subagent.reasoning")
 _FLAT_EVENTS = ("tool_call", "tool_result")
 
 
@@ -86,9 +87,17 @@ class LiveEvents:
     def _remember(self, event: str, data: Any, size: int) -> None:
         if self._digest is None:
             return
-        if event in _TEXT_EVENTS and self._digest and self._digest[-1][0] == event:
-            self._digest[-1][1].append(data)
+        last_event, pieces = self._digest[-1] if self._digest else ("", [])
+        if event == last_event and event in _TEXT_EVENTS:
+            pieces.append(data)
             size = len(data)
+        elif (
+            event == last_event
+            and event in _SUBAGENT_TEXT_EVENTS
+            and data["messageId"] == pieces[0]["messageId"]
+        ):
+            pieces.append(data)
+            size = len(data["data"])
         else:
             self._digest.append((event, [data]))
         self._digest_bytes += size
@@ -99,4 +108,6 @@ class LiveEvents:
 def _digest_entry(event: str, pieces: list[Any]) -> JsonObject:
     if event in _FLAT_EVENTS:
         return {"type": event, **pieces[0]}
+    if event in _SUBAGENT_TEXT_EVENTS:
+        return {"type": event, "data": pieces[0] | {"data": "".join(p["data"] for p in pieces)}}
     return {"type": event, "data": "".join(pieces) if event in _TEXT_EVENTS else pieces[0]}

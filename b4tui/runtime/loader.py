@@ -14,8 +14,9 @@ from b4tui.core.permissions.file import RuleFile
 from b4tui.core.permissions.rules import Mode
 from b4tui.core.threads import SqliteThreadStore
 from b4tui.runtime.config_file import config_fault, evaluate_config
-from b4tui.runtime.discovery import LoadedRoute, discover_routes
+from b4tui.runtime.discovery import discover_routes
 from b4tui.runtime.grants import Grants
+from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.permissions import FileRules, StoreRules
 from b4tui.runtime.unserved import refuse_files
 from b4tui.sdk.stores import ThreadsStore
@@ -43,7 +44,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     rules = _rules(app, config)
     refuse_files("app", app.root, app.root)
     try:
-        routes = discover_routes(evaluated.importer, _app_dir(app, config))
+        routes = discover_routes(evaluated.importer, config, _app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
         raise AppError(f"Cannot read this: {error.strerror}.", file) from error

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, Self, get_args
+from typing import Protocol, Self
 
 from b4tui.core.errors import StoreError
 from b4tui.core.permissions.file import RuleFile
-from b4tui.core.permissions.rules import Decision, Mode, Policy, Rule, RuleSet, Verdict
+from b4tui.core.permissions.rules import Mode, Policy, Rule, RuleSet, Verdict
 from b4tui.sdk.stores import PermissionsStore
 
 
@@ -54,7 +54,7 @@ class StoreRules:
 
     def check(self, key: str, candidate: str) -> Verdict:
         decision = "allow" if self.mode == "bypass" else self.store.match(key, candidate)
-        if decision not in get_args(Decision):
+        if decision not in ("allow", "deny", "unknown"):
             raise StoreError(
                 f"permissions.store: match returned {decision!r}, not allow, deny or unknown."
             )

@@ -8,7 +8,7 @@ from typing import Any
 from b4tui.core.errors import B4Error
 from b4tui.runtime.agent.results import Emit
 from b4tui.runtime.agent.turn import thread_config
-from b4tui.runtime.discovery import LoadedRoute
+from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.tools.tool import call_app
 from b4tui.runtime.values import plain
 

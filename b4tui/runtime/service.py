@@ -9,16 +9,18 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from b4tui.core.permissions.rules import Rule
+from b4tui.core.prompts import Answer
 from b4tui.core.threads import Thread
 from b4tui.runtime.agent.route import AgentRoute
-from b4tui.runtime.agent.state import Answer, Prompt
+from b4tui.runtime.agent.state import Prompt
 from b4tui.runtime.agent.turn import AgentTurn, Engine, History
-from b4tui.runtime.discovery import LoadedRoute
 from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
 from b4tui.runtime.grants import ResumeEntry
+from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.plain_turn import PlainTurn
 from b4tui.runtime.run import SHUTTING_DOWN, Run, Turn
+from b4tui.runtime.tools.workspace import Workspace
 
 
 class Service:
@@ -31,7 +33,8 @@ class Service:
         self.runs: dict[str, Run] = {}
         self.closing = False
         self._routes = {route.route.key: route for route in loaded.routes}
-        self._agent_route = cache(lambda key: AgentRoute(loaded, self._routes[key]))
+        workspace = cache(lambda: Workspace(loaded.app, loaded.config))
+        self._agent_route = cache(lambda key: AgentRoute(loaded, self._routes[key], workspace()))
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def lock(self, thread_id: str) -> asyncio.Lock:

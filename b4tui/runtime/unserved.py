@@ -29,15 +29,10 @@ UNSERVED = (
     Unserved("config", "build", "builds"),
     Unserved("config", "server.agui", "AG-UI"),
     Unserved("config", "memory", "long-term memory"),
-    Unserved("config", "toolOutput", "offloading"),
-    Unserved("config", "summarization", "summarization", (None, {}, {"enabled": False})),
-    Unserved("config", "backends", "custom backends"),
     Unserved("app", "src/auth.py", "authentication"),
     Unserved("app", "src/middleware.py", "middleware"),
     Unserved("app", "src/thread_access.py", "thread access policies"),
     Unserved("route", "memory.py", "long-term memory"),
-    Unserved("route", "plan.md", "planning"),
-    Unserved("route", "subagents/", "subagents"),
     Unserved("export", "chain", "chain routes; a workflow can call a chain"),
 )
 

@@ -21,8 +21,11 @@ class Agent:
             or a `ScriptedModel`.
         system_prompt: What the model is told first.
         approve: The tools that need a person's approval for each call.
-        description: A line about the route, for the console.
+        description: A line about the route, for the console. A parent chooses its subagent by it.
         suggestions: First messages that the console offers.
+        approve_subagents: The subagents that need a person's approval for each task.
+        workspace_tools: Which of the five workspace tools the agent has. By default a route has
+            them all, and a subagent none.
     """
 
     model: str | ScriptedModel | BaseChatModel
@@ -30,6 +33,8 @@ class Agent:
     approve: Sequence[str] = ()
     description: str = ""
     suggestions: Sequence[str] = ()
+    approve_subagents: Sequence[str] = ()
+    workspace_tools: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         named = isinstance(self.model, str) and self.model.strip()
@@ -41,7 +46,9 @@ class Agent:
         for name in ("system_prompt", "description"):
             if not isinstance(getattr(self, name), str):
                 raise TypeError(f"{name} must be a string")
-        for name in ("approve", "suggestions"):
+        for name in ("approve", "suggestions", "approve_subagents", "workspace_tools"):
             items = getattr(self, name)
+            if name == "workspace_tools" and items is None:
+                continue
             if not isinstance(items, list | tuple) or not all(isinstance(i, str) for i in items):
                 raise TypeError(f"{name} must be a list of strings, not {items!r}")

@@ -1,7 +1,9 @@
 import pytest
 
 from b4tui.core.app import App
-from b4tui.core.prompt_files import agents_md, memory_md, system_prompt
+from b4tui.core.plans import parse_plan
+from b4tui.core.prompt_files import agents_md, memory_md
+from b4tui.core.system_prompt import PromptRecipe, system_prompt
 
 
 @pytest.fixture
@@ -10,14 +12,36 @@ def files(tmp_path):
     return agents_md(App(tmp_path), writable=True), memory_md(tmp_path)
 
 
-def test_missing_and_blank_files_add_nothing(files):
+def prompt_in(folder):
+    return system_prompt(PromptRecipe("Be brief.", str(folder)).parts(App(folder)))
+
+
+def test_the_parts_come_in_b4s_order(files, tmp_path):
+    for file in files:
+        file.path.write_text("text")
+    recipe = PromptRecipe("# Route", str(tmp_path), False, [], {"scout": "Looks"})
+    parts = recipe.parts(App(tmp_path), memory_index="# Index")
+    assert [part.text.partition("\n")[0].removeprefix("# ") for part in parts] == [
+        *("Route", "Planning", "Project guidance", "Route Memory", "Index", "Subagents")
+    ]
+    assert parts[1].text.endswith("Current plan: (empty)")
+
+
+def test_a_plan_is_the_checklist_of_its_file():
+    assert parse_plan("# Plan\r\n\r\n- [ ] one \r\n  * [X] two\r\n- [ ] \r\n- prose") == [
+        {"content": "one", "status": "pending"},
+        {"content": "two", "status": "completed"},
+    ]
+
+
+def test_missing_and_blank_files_add_nothing(files, tmp_path):
     files[0].path.write_text("\ufeff \n")
-    assert system_prompt("Be brief.", files) == "Be brief."
+    assert prompt_in(tmp_path) == "Be brief."
 
 
-def test_the_layout_is_b4s_however_the_file_was_saved(files):
+def test_the_layout_is_b4s_however_the_file_was_saved(files, tmp_path):
     files[1].path.write_bytes(b"\xef\xbb\xbf\r\none\r\ntwo\r\n")
-    prompt, heading, _, rule, body = system_prompt("Be brief.", files).split("\n\n")
+    prompt, heading, _, rule, body = prompt_in(tmp_path).split("\n\n")
     assert (prompt, heading, rule, body) == ("Be brief.", "# Route Memory", "---", "one\ntwo")
 
 

@@ -68,7 +68,7 @@ class Events(list):
 
     @property
     def prompts(self):
-        return sorted(self.of("interrupt"), key=lambda prompt: prompt["toolCallId"])
+        return sorted(self.of("interrupt"), key=lambda p: p.get("toolCallId") or p["callId"])
 
     @property
     def results(self):

@@ -12,6 +12,7 @@ from tests.runtime.harness import CHAT
 from tests.support.apps import write_app
 
 INDEX = "src/app/chat/index.py"
+AGENT = "from b4tui.sdk import Agent\nagent = Agent('m', "
 WORKFLOW = "def workflow(given): return given"
 NEEDS_RULE = "import os\nconfig = {'permissions': {'allow': {'bash': [os.environ['RULE']]}}, %s}"
 
@@ -119,7 +120,13 @@ def test_a_missing_env_file_is_an_error_only_when_asked_for(load, tmp_path):
         ("b4.config.py", "config = {'server': {'agui': {'clientTools': []}}}", 1, "server.agui"),
         ("b4.config.py", "config = {'permissions': {'store': object()}}", 1, "lacks load, match"),
         ("src/auth.py", "", None, "does not serve authentication"),
-        ("src/app/chat/plan.md", "", None, "does not serve planning"),
+        pytest.param("src/app/chat/plan.md", "x" * 65_537, None, "64 KiB", id="long plan"),
+        ("src/app/chat/subagents/a/index.py", WORKFLOW, None, "subagent must define `agent`"),
+        ("src/app/chat/tools/task.py", "def task(): pass", None, "built-in tool"),
+        (INDEX, f"{AGENT}approve_subagents=['a'])", None, 'lists "a", which this agent lacks'),
+        (INDEX, f"{AGENT}workspace_tools=['readfile'])", None, 'Did you mean "readFile"?'),
+        ("b4.config.py", "config = {'backends': {'exec': 1}}", 1, "int lacks run_command"),
+        ("b4.config.py", "config = {'summarization': {'summarize': len}}", 1, "previous_summary"),
         (INDEX, "chain = 1", None, "does not serve chain routes"),
         (INDEX, "", None, "must define `agent`"),
         (INDEX, "agent = {}", None, "must be a b4tui.sdk.Agent"),

@@ -4,11 +4,14 @@ import os
 
 import pytest
 
-from b4tui.runtime.tools import files, shell
+from b4tui.core.errors import B4Error
+from b4tui.runtime.tools import files
 from b4tui.runtime.tools.tool import ToolError
+from b4tui.sdk.backends import LocalExec, LocalFilesystem, shell
 from tests.runtime.harness import bash, calls, is_running, say
 from tests.support.waiting import eventually
 
+DISK = LocalFilesystem()
 BYPASS = {"permissions": {"mode": "bypass"}}
 
 
@@ -145,17 +148,17 @@ async def test_parallel_edits_of_one_file_all_land(serve, model):
 def test_reading_ranges_and_limits(tmp_path):
     file = tmp_path / "f"
     file.write_text("\ufeffone\ntwo\u2028\nthree\n")
-    assert files.read_file(file, "f", None, None) == "one\ntwo\u2028\nthree\n"
-    assert files.read_file(file, "f", 2, 9) == "[f lines 2-3 of 3]\ntwo\u2028\nthree"
+    assert files.read_file(DISK, file, "f", None, None) == "one\ntwo\u2028\nthree\n"
+    assert files.read_file(DISK, file, "f", 2, 9) == "[f lines 2-3 of 3]\ntwo\u2028\nthree"
     for start, end, fault in ((4, None, "past the end"), (3, 2, "after endLine")):
         with pytest.raises(ToolError, match=fault):
-            files.read_file(file, "f", start, end)
+            files.read_file(DISK, file, "f", start, end)
     file.write_bytes(b"x" * (256 * 1024 + 1))
     with pytest.raises(ToolError, match="File too large"):
-        files.read_file(file, "f", 1, 1)
+        files.read_file(DISK, file, "f", 1, 1)
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(ToolError, match="not a regular file"):
-        files.read_file(tmp_path / "pipe", "pipe", None, None)
+    with pytest.raises(B4Error, match="not a regular file"):
+        files.read_file(DISK, tmp_path / "pipe", "pipe", None, None)
 
 
 def test_editing_is_exact_and_keeps_the_files_form(tmp_path):
@@ -164,16 +167,17 @@ def test_editing_is_exact_and_keeps_the_files_form(tmp_path):
     file.chmod(0o755)
     for old, fault in (("aa", "more than once"), ("z", "not found")):
         with pytest.raises(ToolError, match=fault):
-            files.edit_file(file, "f", old, "x", False)
+            files.edit_file(DISK, file, "f", old, "x", False)
 
     assert (
-        files.edit_file(file, "f", "b\nc", "d\ne", False) == "replaced 1 occurrence in f at line 2"
+        files.edit_file(DISK, file, "f", "b\nc", "d\ne", False)
+        == "replaced 1 occurrence in f at line 2"
     )
     assert file.read_bytes() == b"\xef\xbb\xbfaaa\r\nd\r\ne\r\n"
     assert file.stat().st_mode & 0o777 == 0o755
 
-    assert files.write_file(file, "f", "é\n" * 22) == "wrote 66 bytes to f"
-    assert files.edit_file(file, "f", "é", "e", True).endswith("19, 20, and 2 more")
+    assert files.write_file(DISK, file, "f", "é\n" * 22) == "wrote 66 bytes to f"
+    assert files.edit_file(DISK, file, "f", "é", "e", True).endswith("19, 20, and 2 more")
 
 
 async def test_a_command_gets_bash_the_workspace_and_no_secrets(serve, model, monkeypatch):
@@ -186,12 +190,12 @@ async def test_a_command_gets_bash_the_workspace_and_no_secrets(serve, model, mo
 
 
 async def test_output_is_bounded(tmp_path):
-    result = await shell.run_bash("head -c 5000000 /dev/zero", tmp_path)
-    assert result["stdout"] == "\0" * 262_144 + "\n[4,737,856 more bytes were dropped]"
+    result = await LocalExec().run_command("head -c 5000000 /dev/zero", tmp_path)
+    assert result.stdout == "\0" * 262_144 + "\n[4,737,856 more bytes were dropped]"
 
 
 async def test_a_command_has_its_own_group_in_our_session_which_a_cancel_kills(tmp_path):
-    task = asyncio.create_task(shell.run_bash("sleep 100 & echo $! > pid; wait", tmp_path))
+    task = asyncio.create_task(LocalExec().run_command("sleep 100 & echo $! > pid; wait", tmp_path))
     pid_file = tmp_path / "pid"
     pid = int(await eventually(lambda: pid_file.exists() and pid_file.read_text()))
     assert os.getsid(pid) == os.getsid(0)
@@ -204,6 +208,6 @@ async def test_a_command_has_its_own_group_in_our_session_which_a_cancel_kills(t
 
 async def test_a_timeout_kills_the_group_and_keeps_the_output(tmp_path, monkeypatch):
     monkeypatch.setattr(shell, "TIMEOUT_S", 1)
-    with pytest.raises(ToolError, match=r"killed after 1 s.*started"):
-        await shell.run_bash("echo started; sleep 100 & echo $! > pid", tmp_path)
+    with pytest.raises(B4Error, match=r"killed after 1 s.*started"):
+        await LocalExec().run_command("echo started; sleep 100 & echo $! > pid", tmp_path)
     await eventually(lambda: not is_running(int((tmp_path / "pid").read_text())))

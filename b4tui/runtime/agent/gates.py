@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.permissions.rules import Rule, Verdict
-from b4tui.runtime.agent.state import Answer, Job, Prompt
+from b4tui.core.prompts import Answer
+from b4tui.runtime.agent.state import Job, Prompt, ThreadState
 from b4tui.runtime.permissions import Judge
+from b4tui.runtime.tools.tool import Action, preview
 from b4tui.runtime.values import well_formed
 
-PREVIEW_CHARS = 500
+_REFUSAL_CODES = {"tool": "B4_E3001", "subagent": "B4_E3002"}
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,13 @@ class Refusal:
     cause: str = "by user"
 
     @property
+    def code(self) -> str | None:
+        return _REFUSAL_CODES.get(self.key)
+
+    @property
     def message(self) -> str:
-        if self.key == "tool":
-            return f"[B4_E3001] Permission denied {self.cause}: tool {self.candidate}"
+        if self.code:
+            return f"[{self.code}] Permission denied {self.cause}: {self.key} {self.candidate}"
         return well_formed(f"Permission denied {self.cause}: {self.candidate}")
 
 
@@ -37,16 +43,15 @@ def recorded_refusal(job: Job) -> Refusal | None:
     return None
 
 
-def check_gates(job: Job, gates: Sequence[Rule], policy: Judge) -> Refusal | Prompt | None:
+def check_gates(job: Job, action: Action, policy: Judge) -> Refusal | Prompt | None:
     """None means run. An answer counts only for the gate that asked, and beats any rule there."""
     answered = {Rule(gate["key"], gate["candidate"]) for gate in job["answers"]}
     verdicts = {
-        gate: policy.check(gate.key, gate.pattern) for gate in gates if gate not in answered
+        gate: policy.check(gate.key, gate.pattern) for gate in action.gates if gate not in answered
     }
-    # A deny rule also stops a tool that needs no approval.
-    whole_tool = Rule("tool", job["call"]["name"])
-    if whole_tool not in answered and policy.check("tool", whole_tool.pattern).decision == "deny":
-        return Refusal("tool", whole_tool.pattern)
+    for veto in action.vetoes:
+        if veto not in answered and policy.check(veto.key, veto.pattern).decision == "deny":
+            return Refusal(veto.key, veto.pattern)
     for gate, verdict in verdicts.items():
         if verdict.decision == "deny":
             return Refusal(gate.key, gate.pattern)
@@ -54,16 +59,32 @@ def check_gates(job: Job, gates: Sequence[Rule], policy: Judge) -> Refusal | Pro
         if verdict.decision == "unknown":
             if policy.mode != "interactive":
                 return Refusal(gate.key, gate.pattern, "(fail-closed)")
-            return _prompt(job, gate, verdict)
+            return _prompt(job, gate, verdict, action.details.get(gate))
     return None
 
 
-def answered_job(prompt: Prompt, answer: Answer) -> Job:
+def resumed_jobs(state: ThreadState, answers: Mapping[str, Answer]) -> list[Job]:
+    """The parked calls with their answers, and under each `task` call its subagent's."""
+    jobs = [
+        _answered_job(p, answers[p["envelope"]["interruptId"]]) for p in state.get("prompts", ())
+    ]
+    for task in state.get("parked_tasks", ()):
+        child = task["child"]
+        opening = child | {
+            "prompts": [],
+            "parked_tasks": [],
+            "resumed": resumed_jobs(child, answers),
+        }
+        jobs.append({**task["job"], "child": opening})
+    return jobs
+
+
+def _answered_job(prompt: Prompt, answer: Answer) -> Job:
     if answer == "always" and not prompt["suggestions"]:
         answer = "once"
     job = prompt["job"]
     return {
-        "call": job["call"],
+        **job,
         "answers": [
             *job["answers"],
             {"key": prompt["key"], "candidate": prompt["candidate"], "answer": answer},
@@ -71,16 +92,16 @@ def answered_job(prompt: Prompt, answer: Answer) -> Job:
     }
 
 
-def _prompt(job: Job, gate: Rule, verdict: Verdict) -> Prompt:
+def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | None) -> Prompt:
     suggestions = list(verdict.suggestions)
     detail: JsonObject
-    if gate.key == "bash":
+    if own_detail is not None:
+        kind, detail = gate.key, dict(own_detail)
+    elif gate.key == "bash":
         kind, detail = "command", {"command": gate.pattern, "suggestedPatterns": suggestions}
     elif gate.key == "tool":
-        preview = dump_json(job["call"]["args"])
-        if len(preview) > PREVIEW_CHARS:
-            preview = f"{preview[:PREVIEW_CHARS]}…"
-        kind, detail = "tool", {"toolName": gate.pattern, "argsPreview": preview}
+        shown = preview(dump_json(job["call"]["args"]))
+        kind, detail = "tool", {"toolName": gate.pattern, "argsPreview": shown}
     else:
         kind, detail = "path", {"operation": gate.key, "path": gate.pattern}
     detail["suggestedPattern"] = suggestions[0] if suggestions else ""
@@ -88,7 +109,7 @@ def _prompt(job: Job, gate: Rule, verdict: Verdict) -> Prompt:
         "interruptId": f"perm-{time.time_ns() // 1_000_000}-{secrets.token_hex(3)}",
         "type": "permission-request",
         "kind": kind,
-        "toolCallId": job["call"]["id"],
+        "callId" if kind == "subagent" else "toolCallId": job["call"]["id"],
         "detail": detail,
     }
     if not suggestions:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import secrets
 import uuid
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall, ToolCallChunk
 
 from b4tui.runtime.agent.results import Emit, announce_call
+from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
 from b4tui.runtime.values import parse_storable, plain, reasoning_of, well_formed
 
 
@@ -22,12 +22,12 @@ class _DraftCall:
 
 
 class Reply:
-    def __init__(self, emit: Emit, used_call_ids: Iterable[str | None]) -> None:
+    def __init__(self, emit: Emit, used_call_ids: set[str | None]) -> None:
         self.id = str(uuid.uuid4())
         self.faults: dict[str | None, str] = {}
         """Why a call cannot be attempted, by its id."""
         self._emit = emit
-        self._used_call_ids = set(used_call_ids)
+        self._used_call_ids = used_call_ids
         self._chunks: list[AIMessageChunk] = []
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -82,6 +82,8 @@ class Reply:
             self._calls.append(call)
         call.name = call.name or well_formed(piece.get("name") or "")
         call.pieces.append(piece.get("args") or "")
+        if call.name in (PLAN_TOOL_NAME, TASK_TOOL_NAME):  # These have events of their own.
+            return
         delta = well_formed(call.pieces[-1])
         self._emit(
             "tool_call_args",

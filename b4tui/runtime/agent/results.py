@@ -11,8 +11,8 @@ from typing import Any, Literal
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.prompts import Answer
 from b4tui.runtime.agent.gates import Refusal
-from b4tui.runtime.agent.state import Answer
 from b4tui.runtime.values import plain
 
 Emit = Callable[[str, Any], None]
@@ -35,18 +35,14 @@ class Step:
         decision = {"decision": self.decision} if self.decision else {}
         return {**step, "startedAt": self.started_at, **decision}
 
-    def completed(self, result: Any) -> ToolMessage:
-        match plain(result):
-            case {"result": str(text), **rest} if not rest:
-                return self._message("completed", text)
-            case value:
-                return self._message("completed", dump_json(value))
+    def completed(self, content: str) -> ToolMessage:
+        return self._message("completed", content)
 
     def failed(self, reason: str) -> ToolMessage:
         return self._message("failed", _as_error(reason), "error", error={"message": reason})
 
     def denied(self, refusal: Refusal) -> ToolMessage:
-        if refusal.key == "tool":
+        if refusal.code:
             return self._message("denied", refusal.message)
         return self._message("denied", _as_error(refusal.message), "error")
 
@@ -71,6 +67,14 @@ class Step:
             status=status,
             additional_kwargs={"b4_step": step},
         )
+
+
+def result_text(result: Any) -> str:
+    match plain(result):
+        case {"result": str(text), **rest} if not rest:
+            return text
+        case value:
+            return dump_json(value)
 
 
 def announce_call(emit: Emit, call: ToolCall, **details: Any) -> None:

@@ -1,20 +1,24 @@
-"""What an agent route brings to a run: its model, its system prompt and its tools."""
+"""What an agent brings to a run: its model, its system prompt, its tools and its subagents."""
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, partial
 
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall
 from langchain_core.runnables import Runnable
 
+from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
-from b4tui.core.prompt_files import agents_md, memory_md, system_prompt
+from b4tui.core.system_prompt import system_prompt
 from b4tui.runtime.agent.gates import Refusal, check_gates, recorded_refusal
 from b4tui.runtime.agent.models import chat_model
 from b4tui.runtime.agent.state import Job, Prompt
-from b4tui.runtime.discovery import LoadedRoute
+from b4tui.runtime.agent.summaries import Summarizer
+from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.permissions import Judge
 from b4tui.runtime.tools.tool import Action, Tool, ToolError
@@ -24,23 +28,44 @@ from b4tui.sdk import Agent
 
 
 class AgentRoute:
-    """Every method blocks: each reads the disk afresh, so that an edit counts in mid-run."""
-
-    def __init__(self, app: LoadedApp, loaded: LoadedRoute) -> None:
+    def __init__(self, app: LoadedApp, loaded: LoadedRoute, workspace: Workspace) -> None:
+        assert loaded.prompt is not None
         self.app = app
+        self.id = loaded.route.id
+        self.description = loaded.route.description
+        self.first_plan = loaded.prompt.plan
+        self.subagents = {
+            name: AgentRoute(app, child, workspace) for name, child in loaded.subagents.items()
+        }
         self._loaded = loaded
         self._agent: Agent = loaded.target
-        writable = app.config.agents_md.writable
-        notes = agents_md(app.app, writable=writable)
-        self._prompt_files = (notes, memory_md(loaded.folder))
-        self._workspace = Workspace(app.app, read_only=None if writable else notes.path)
+        self._recipe = loaded.prompt
+        self._workspace = workspace
+        self._model = cache(partial(chat_model, self._agent.model, app.env_file))
+        settings = app.config.summarization
+        if settings.model:
+            own_model = cache(partial(chat_model, settings.model, app.env_file))
+            self.summarizer = Summarizer(settings, settings.model, own_model)
+        else:
+            self.summarizer = Summarizer(settings, loaded.route.model, self._model)
+
+    async def shorten(self, call: ToolCall, content: str) -> str:
+        """A result, or its stub. An agent that could not read an output back keeps it whole."""
+        offloader, tools = self._workspace.offloader, self._loaded.workspace_tools
+        if offloader.wants(call["name"], content) and "readFile" in self._workspace.tools(tools):
+            return await asyncio.to_thread(
+                offloader.offload, call["name"], str(call["id"]), content
+            )
+        return content
+
+    # The methods below block: each reads the disk afresh, so that an edit counts in mid-run.
 
     def model_request(
-        self, history: Sequence[AnyMessage]
+        self, history: Sequence[AnyMessage], todos: Sequence[JsonObject] | None
     ) -> tuple[Runnable[LanguageModelInput, AIMessage], list[AnyMessage]]:
         schemas = [tool.schema for tool in self._tools().values()]
-        model = self._model.bind_tools(schemas) if schemas else self._model
-        prompt = well_formed(system_prompt(self._agent.system_prompt, self._prompt_files))
+        model = self._model().bind_tools(schemas) if schemas else self._model()
+        prompt = well_formed(system_prompt(self._recipe.parts(self.app.app, todos=todos)))
         return model, [SystemMessage(prompt), *history] if prompt else list(history)
 
     def admit(self, job: Job, policy: Judge) -> Action | Refusal | Prompt:
@@ -49,13 +74,12 @@ class AgentRoute:
         name, tools = job["call"]["name"], self._tools()
         if name not in tools:
             raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
-        action = tools[name].prepare(job["call"]["args"])
-        approval = [Rule("tool", name)] if name in self._agent.approve else []
-        return check_gates(job, [*approval, *action.gates], policy) or action
+        action, whole_tool = tools[name].prepare(job["call"]["args"]), Rule("tool", name)
+        if name in self._agent.approve:
+            action = replace(action, gates=[whole_tool, *action.gates])
+        else:
+            action = replace(action, vetoes=[whole_tool, *action.vetoes])
+        return check_gates(job, action, policy) or action
 
     def _tools(self) -> dict[str, Tool]:
-        return {**self._workspace.tools(), **self._loaded.tools}
-
-    @cached_property
-    def _model(self) -> BaseChatModel:
-        return chat_model(self._agent.model, self.app.env_file)
+        return {**self._workspace.tools(self._loaded.workspace_tools), **self._loaded.tools}

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from langchain_core.messages import AnyMessage, ToolCall
 from langgraph.graph.message import add_messages
 
 from b4tui.core.clock import now_iso
 from b4tui.core.jsontext import JsonObject
-
-Answer = Literal["once", "always", "deny"]
+from b4tui.core.prompts import Answer
 
 
 class AnsweredGate(TypedDict):
@@ -24,6 +23,8 @@ class Job(TypedDict):
 
     call: ToolCall
     answers: list[AnsweredGate]
+    child: NotRequired[ThreadState]
+    """For a `task` call that is resumed: where its subagent picks up."""
 
 
 class Prompt(TypedDict):
@@ -36,19 +37,46 @@ class Prompt(TypedDict):
     envelope: JsonObject
 
 
-def _collect(parked: list[Prompt], new: list[Prompt] | None) -> list[Prompt]:
+class ParkedTask(TypedDict):
+    """A `task` call whose subagent has prompts waiting."""
+
+    job: Job
+    child: ThreadState
+
+
+class RunningSummary(TypedDict):
+    summary: str
+    coveredCount: int
+    """How many messages, from the first, the summary stands in for."""
+
+
+def _collect(parked: list[Any], new: list[Any] | None) -> list[Any]:
     return [] if new is None else parked + new
+
+
+def _last(_: Any, new: Any) -> Any:
+    return new
 
 
 class ThreadState(TypedDict, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
     prompts: Annotated[list[Prompt], _collect]
-    """Writing None clears them."""
+    parked_tasks: Annotated[list[ParkedTask], _collect]
+    """Writing None clears either of these."""
+    todos: Annotated[list[JsonObject] | None, _last]
+    """Parallel calls may each write a plan."""
+    summary: RunningSummary | None
     resumed: list[Job]
     """The jobs that the current run starts with, if it is a resume."""
     params: dict[str, Any]
     turn: JsonObject | None
     """How the last turn ended. None while one is running or parked."""
+
+
+def waiting_prompts(state: ThreadState) -> list[Prompt]:
+    """An agent's own, then those of its subagents at any depth."""
+    children = (task["child"] for task in state.get("parked_tasks", ()))
+    return [*state.get("prompts", ()), *(p for child in children for p in waiting_prompts(child))]
 
 
 def turn_end(status: Literal["done", "failed", "stopped"], error: str | None = None) -> JsonObject:

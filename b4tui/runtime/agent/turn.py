@@ -6,20 +6,22 @@ import asyncio
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
 from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.prompts import Answer
 from b4tui.core.routes import Route
 from b4tui.runtime.agent.checkpoints import Checkpoints
-from b4tui.runtime.agent.gates import Refusal, answered_job
-from b4tui.runtime.agent.graph import MAX_MODEL_CALLS, RunContext, build_graph
+from b4tui.runtime.agent.context import RunContext
+from b4tui.runtime.agent.gates import Refusal, resumed_jobs
+from b4tui.runtime.agent.graph import MAX_MODEL_CALLS, build_graph
 from b4tui.runtime.agent.results import Emit, Step, announce_call, announce_result, last_batch
 from b4tui.runtime.agent.route import AgentRoute
-from b4tui.runtime.agent.state import Answer, Prompt, turn_end
+from b4tui.runtime.agent.state import Prompt, ThreadState, turn_end, waiting_prompts
 from b4tui.runtime.values import plain
 from b4tui.sdk.params import current_params
 
@@ -35,12 +37,16 @@ class History:
         return self.snapshot.config["configurable"].get("checkpoint_id")
 
     @property
+    def state(self) -> ThreadState:
+        return cast(ThreadState, self.snapshot.values)
+
+    @property
     def messages(self) -> list[AnyMessage]:
         return list(self.snapshot.values.get("messages", []))
 
     @property
     def prompts(self) -> list[Prompt]:
-        return list(self.snapshot.values.get("prompts", []))
+        return waiting_prompts(self.state)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -51,7 +57,11 @@ class History:
         return [prompt["envelope"]["interruptId"] for prompt in self.prompts]
 
     def values(self) -> JsonObject | None:
-        return {**self.params, "messages": plain(self.messages)} if self.checkpoint_id else None
+        if self.checkpoint_id is None:
+            return None
+        optional = {"todos": self.state.get("todos"), "runningSummary": self.state.get("summary")}
+        present = {name: value for name, value in optional.items() if value is not None}
+        return {**self.params, **present, "messages": plain(self.messages)}
 
     def interrupts(self) -> list[JsonObject]:
         return [_pending_entry(prompt["envelope"]) for prompt in self.prompts]
@@ -73,7 +83,9 @@ class Engine:
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
-        self.graph = build_graph().compile(checkpoints)
+        graph = build_graph()
+        self.graph = graph.compile(checkpoints)
+        self.subagent_graph = graph.compile(checkpointer=False)
 
     async def history(self, thread_id: str) -> History:
         return History(await self.graph.aget_state(thread_config(thread_id)))
@@ -82,17 +94,27 @@ class Engine:
 class AgentTurn:
     def __init__(self, engine: Engine, route: AgentRoute, thread_id: str, before: History) -> None:
         self._engine = engine
-        self._context = RunContext(route, thread_id)
+        self._context = RunContext(route, thread_id, engine.subagent_graph)
         self._thread_id = thread_id
         self._before = before
         self._closed: list[ToolMessage] = []
-        self._opening: JsonObject = {"prompts": None, "resumed": [], "turn": None}
+        self._opening: JsonObject = {
+            "prompts": None,
+            "parked_tasks": None,
+            "resumed": [],
+            "turn": None,
+        }
+        # Like results, a plan may be a pending write, which is discarded unless written again.
+        todos = before.state.get("todos")
+        self._opening["todos"] = route.first_plan if todos is None else todos
 
     def open_with_input(self, route: Route, given: Any) -> None:
         """A new message denies the calls that were waiting."""
         names = [segment.name for segment in route.dynamic_segments]
         params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
         waiting = {prompt["job"]["call"]["id"]: prompt for prompt in self._before.prompts}
+        for task in self._before.state.get("parked_tasks", ()):
+            waiting[task["job"]["call"]["id"]] = waiting_prompts(task["child"])[0]
         results, unanswered = last_batch(self._before.messages)
         self._closed = [_close(call, waiting.get(call["id"])) for call in unanswered]
         self._opening["params"] = self._before.params | params
@@ -100,10 +122,7 @@ class AgentTurn:
         self._opening["messages"] = [*results, *self._closed, *_user_messages(given, names)]
 
     def open_with_answers(self, answers: Mapping[str, Answer]) -> None:
-        jobs = [
-            answered_job(prompt, answers[prompt["envelope"]["interruptId"]])
-            for prompt in self._before.prompts
-        ]
+        jobs = resumed_jobs(self._before.state, answers)
         resumed = {job["call"]["id"] for job in jobs}
         results, unanswered = last_batch(self._before.messages)
         self._closed = [_close(call, None) for call in unanswered if call["id"] not in resumed]
@@ -130,7 +149,8 @@ class AgentTurn:
 
     async def abandon(self, emit: Emit, error: str | None) -> None:
         """Keep what was said and done, and give every call a result, as providers insist."""
-        stored = (await self._engine.history(self._thread_id)).messages
+        history = await self._engine.history(self._thread_id)
+        stored, todos = history.messages, history.state.get("todos")
         partial = self._context.reply.so_far() if self._context.reply else []
         known = {message.id for message in stored}
         unsaved = [m for m in (*self._opening["messages"], *partial) if m.id not in known]
@@ -143,6 +163,7 @@ class AgentTurn:
         update = {
             **self._opening,
             "messages": messages,
+            "todos": self._opening["todos"] if todos is None else todos,
             "resumed": [],
             "turn": turn_end("failed" if error else "stopped", error),
         }

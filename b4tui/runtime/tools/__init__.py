@@ -1,1 +1,1 @@
-"""Tools: an app's own, and the five that come with a workspace."""
+"""Tools: an app's own, the five that come with a workspace, `writeTodos` and `task`."""

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+import os
 import re
-import stat
 from pathlib import Path
 
-from b4tui.core.files import replace_file
 from b4tui.runtime.tools.tool import ToolError
+from b4tui.sdk.backends import FilesystemBackend
 
 MAX_READ_BYTES = 256 * 1024
 MAX_LINES_LISTED = 20
 
 
-def read_file(file: Path, shown: str, start: int | None, end: int | None) -> str:
-    text = _read(file, shown).decode("utf-8-sig", errors="replace")
+def read_file(
+    backend: FilesystemBackend, file: Path, shown: str, start: int | None, end: int | None
+) -> str:
+    return _lines(_read(backend, file, shown), shown, start, end)
+
+
+def read_output(file: Path, shown: str, start: int | None, end: int | None) -> str:
+    """An offloaded output has no size limit, and reading it puts off its collection."""
+    os.utime(file)
+    return _lines(file.read_bytes(), shown, start, end)
+
+
+def _lines(data: bytes, shown: str, start: int | None, end: int | None) -> str:
+    text = data.decode("utf-8-sig", errors="replace")
     if start is None and end is None:
         return text
     lines = text.removesuffix("\n").split("\n")
@@ -27,20 +39,17 @@ def read_file(file: Path, shown: str, start: int | None, end: int | None) -> str
     return "\n".join([heading, *lines[first - 1 : last]])
 
 
-def write_file(file: Path, shown: str, content: str) -> str:
+def write_file(backend: FilesystemBackend, file: Path, shown: str, content: str) -> str:
     data = content.encode()
-    if file.exists():
-        _require_regular(file, shown)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    # This gives a new file the usual mode, and fails on a file that is read-only.
-    file.open("ab").close()
-    replace_file(file, data)
+    backend.write_file(file, data)
     return f"wrote {len(data)} bytes to {shown}"
 
 
-def edit_file(file: Path, shown: str, old: str, new: str, replace_all: bool) -> str:
+def edit_file(
+    backend: FilesystemBackend, file: Path, shown: str, old: str, new: str, replace_all: bool
+) -> str:
     try:
-        text = _read(file, shown).decode()
+        text = _read(backend, file, shown).decode()
     except UnicodeDecodeError:
         raise ToolError(f"{shown} is not valid UTF-8, so an edit would damage it") from None
     if text.count("\r\n") == text.count("\n") > 0:
@@ -53,7 +62,7 @@ def edit_file(file: Path, shown: str, old: str, new: str, replace_all: bool) -> 
         raise ToolError(f"oldText occurs more than once in {shown}: lengthen it, or set replaceAll")
     if old == new:
         return "no change: oldText and newText are the same"
-    write_file(file, shown, text.replace(old, new))
+    write_file(backend, file, shown, text.replace(old, new))
 
     starts = [match.start() for match in re.finditer(re.escape(old), text)]
     lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:MAX_LINES_LISTED])
@@ -64,20 +73,12 @@ def edit_file(file: Path, shown: str, old: str, new: str, replace_all: bool) -> 
     return f"replaced {len(starts)} occurrences in {shown} at lines {lines}"
 
 
-def list_dir(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in folder.iterdir())
+def list_dir(backend: FilesystemBackend, folder: Path) -> list[str]:
+    return sorted(backend.list_dir(folder))
 
 
-def _read(file: Path, shown: str) -> bytes:
-    _require_regular(file, shown)
-    with file.open("rb") as stream:
-        data = stream.read(MAX_READ_BYTES + 1)
+def _read(backend: FilesystemBackend, file: Path, shown: str) -> bytes:
+    data = backend.read_file(file, MAX_READ_BYTES + 1)
     if len(data) > MAX_READ_BYTES:
         raise ToolError(f"File too large: {shown} is over {MAX_READ_BYTES // 1024} KiB")
     return data
-
-
-def _require_regular(file: Path, shown: str) -> None:
-    """Opening a pipe or a device could block for ever."""
-    if not stat.S_ISREG(file.stat().st_mode):
-        raise ToolError(f"{shown} is not a regular file")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, get_type_hints
 
@@ -17,6 +17,11 @@ from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
 
 WORKSPACE_TOOL_NAMES = ("readFile", "writeFile", "editFile", "listDir", "runBash")
+PLAN_TOOL_NAME = "writeTodos"
+TASK_TOOL_NAME = "task"
+PREVIEW_CHARS = 500
+
+Text = Annotated[str, Field(min_length=1)]
 
 
 class ToolError(B4Error):
@@ -30,6 +35,10 @@ class Action:
     run: Callable[[], Any]
     gates: Sequence[Rule] = ()
     """What needs permission, as the rule key and the command or path to match."""
+    vetoes: Sequence[Rule] = ()
+    """What needs no permission, but is stopped by a deny rule."""
+    details: Mapping[Rule, JsonObject] = field(default_factory=dict)
+    """What a prompt shows, for each gate whose key is a kind of prompt of its own."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,10 @@ class Tool:
             raise ToolError(f"Invalid arguments for {self.name}. {'; '.join(faults)}") from error
         fields = self.arguments.model_fields
         return self.plan(**{str(fields[name].alias): value for name, value in values})
+
+
+def preview(text: str) -> str:
+    return text if len(text) <= PREVIEW_CHARS else f"{text[:PREVIEW_CHARS]}…"
 
 
 async def call_app(function: Callable[[], Any]) -> Any:

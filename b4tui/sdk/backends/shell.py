@@ -1,4 +1,4 @@
-"""Running a shell command, within bounds of time and output."""
+"""`backends.exec`, and its default: bash on this machine, within bounds of time and output."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import asyncio
 import os
 import signal
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
+from typing import Protocol
 
+from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.secrets import secret_values
-from b4tui.runtime.tools.tool import ToolError
 
 TIMEOUT_S = 30
 MAX_OUTPUT_BYTES = 256 * 1024
@@ -19,6 +21,18 @@ MAX_OUTPUT_BYTES = 256 * 1024
 # Provider credentials that are not named like a secret.
 _OTHER_CREDENTIALS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID")
 _STREAMS = {1: "stdout", 2: "stderr"}
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    stdout: str
+    stderr: str
+    exit_code: int
+
+
+class ExecBackend(Protocol):
+    async def run_command(self, command: str, cwd: Path) -> CommandResult:
+        """Run a line with bash, which is how rules read it. It is cancelled with its run."""
 
 
 class _Capture(asyncio.SubprocessProtocol):
@@ -45,29 +59,31 @@ class _Capture(asyncio.SubprocessProtocol):
         return self._kept[fd].decode(errors="replace") + note
 
 
-async def run_bash(command: str, folder: Path) -> JsonObject:
-    # Its own group can be killed whole. Staying in our session lets the supervisor find strays.
-    transport, capture = await asyncio.get_running_loop().subprocess_exec(
-        _Capture,
-        *("bash", "-c", "--", command),
-        stdin=DEVNULL,
-        cwd=folder,
-        env=_environment_without_secrets(),
-        process_group=0,
-    )
-    try:
-        await asyncio.wait_for(capture.finished.wait(), TIMEOUT_S)
-    except TimeoutError:
-        raise ToolError(
-            f"The command was killed after {TIMEOUT_S} s. Its output: {dump_json(capture.output())}"
-        ) from None
-    finally:
-        if not capture.finished.is_set():
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(transport.get_pid(), signal.SIGKILL)
-        transport.close()
-    code = transport.get_returncode() or 0
-    return {**capture.output(), "exitCode": code if code >= 0 else 128 - code}
+class LocalExec:
+    async def run_command(self, command: str, cwd: Path) -> CommandResult:
+        # Its own group can be killed whole. In our session, the supervisor can find its strays.
+        transport, capture = await asyncio.get_running_loop().subprocess_exec(
+            _Capture,
+            *("bash", "-c", "--", command),
+            stdin=DEVNULL,
+            cwd=cwd,
+            env=_environment_without_secrets(),
+            process_group=0,
+        )
+        try:
+            await asyncio.wait_for(capture.finished.wait(), TIMEOUT_S)
+        except TimeoutError:
+            raise B4Error(
+                f"The command was killed after {TIMEOUT_S} s. "
+                f"Its output: {dump_json(capture.output())}"
+            ) from None
+        finally:
+            if not capture.finished.is_set():
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(transport.get_pid(), signal.SIGKILL)
+            transport.close()
+        code = transport.get_returncode() or 0
+        return CommandResult(**capture.output(), exit_code=code if code >= 0 else 128 - code)
 
 
 def _environment_without_secrets() -> dict[str, str]:

@@ -1,0 +1,87 @@
+"""The system prompt, as named parts in order. The runtime and its previews both build it here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from b4tui.core.app import App
+from b4tui.core.jsontext import JsonObject
+from b4tui.core.prompt_files import PromptFile, agents_md, memory_md
+
+PartName = Literal["route", "planning", "agents_md", "memory_md", "memory_index", "subagents"]
+
+_PLANNING = (
+    "When work takes several steps, keep its plan with writeTodos. Each call replaces the whole "
+    "plan, so send every item. Set an item to in_progress as you start it, and to completed once "
+    "it is done."
+)
+_SUBAGENTS = (
+    "You can hand work to these agents with the task tool. Each sees only the input that you "
+    "write for it, and you get back only its final answer."
+)
+
+
+@dataclass(frozen=True)
+class PromptPart:
+    name: PartName
+    text: str
+    """Empty if the part has nothing to say."""
+    file: PromptFile | None = None
+    """The file that is read again for each model call, if the part is one."""
+
+
+@dataclass(frozen=True)
+class PromptRecipe:
+    """All that an agent's code decides of its prompt. With this, the rest needs no app code."""
+
+    route_prompt: str
+    route_folder: str
+    agents_md_writable: bool = True
+    plan: list[JsonObject] | None = None
+    """The items that a thread's plan starts with. None if the agent does not plan."""
+    subagents: dict[str, str] = field(default_factory=dict)
+    """Descriptions by name."""
+
+    def to_json(self) -> JsonObject:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> PromptRecipe:
+        return cls(**data)
+
+    def parts(
+        self, app: App, *, todos: Sequence[JsonObject] | None = None, memory_index: str = ""
+    ) -> list[PromptPart]:
+        """Every part, empty ones too, for a thread with these `todos`. Reads the disk."""
+        notes = agents_md(app, writable=self.agents_md_writable)
+        background = memory_md(Path(self.route_folder))
+        return [
+            PromptPart("route", self.route_prompt),
+            PromptPart("planning", self._planning(todos)),
+            PromptPart("agents_md", notes.fragment(), notes),
+            PromptPart("memory_md", background.fragment(), background),
+            PromptPart("memory_index", memory_index),
+            PromptPart("subagents", self._subagents()),
+        ]
+
+    def _planning(self, todos: Sequence[JsonObject] | None) -> str:
+        if self.plan is None:
+            return ""
+        items = self.plan if todos is None else todos
+        plan = "".join(f"\n- [{item['status']}] {item['content']}" for item in items)
+        return f"# Planning\n\n{_PLANNING}\n\nCurrent plan:{plan or ' (empty)'}"
+
+    def _subagents(self) -> str:
+        lines = (
+            f"- **{name}**: {description}".removesuffix(": ")
+            for name, description in self.subagents.items()
+        )
+        listing = "\n".join(lines)
+        return listing and f"# Subagents\n\n{_SUBAGENTS}\n\n{listing}"
+
+
+def system_prompt(parts: Iterable[PromptPart]) -> str:
+    return "\n\n".join(part.text for part in parts if part.text)

@@ -1,0 +1,83 @@
+"""Attempting one tool call: it ends with a result, or waits for a person."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+
+from b4tui.core.errors import B4Error
+from b4tui.runtime.agent.context import RunContext
+from b4tui.runtime.agent.gates import Refusal
+from b4tui.runtime.agent.results import Step, announce_result, result_text
+from b4tui.runtime.agent.state import Job, Prompt, ThreadState
+from b4tui.runtime.agent.subagents import run_subagent
+from b4tui.runtime.permissions import Judge
+from b4tui.runtime.tools.planning import NewPlan
+from b4tui.runtime.tools.task import Delegation
+from b4tui.runtime.tools.tool import Action, call_app
+from b4tui.runtime.values import error_text
+
+logger = logging.getLogger(__name__)
+
+
+async def attempt_call(job: Job, context: RunContext) -> ThreadState:
+    """The call's change to the state. A store's failure ends the run: no model could mend it."""
+    policy = await asyncio.to_thread(context.route.app.rules.current)
+    update = await _attempt(job, policy, context)
+    for prompt in update.get("prompts", ()):
+        await _address(prompt, context)
+    for result in update.get("messages", ()):
+        assert isinstance(result, ToolMessage)
+        announce_result(context.emit, result)
+    return update
+
+
+async def _attempt(job: Job, policy: Judge, context: RunContext) -> ThreadState:
+    call = job["call"]
+    step = Step(call, job["answers"][-1]["answer"] if job["answers"] else None)
+    try:
+        admitted = await asyncio.to_thread(context.route.admit, job, policy)
+        if isinstance(admitted, Refusal):
+            return {"messages": [step.denied(admitted)]}
+        if not isinstance(admitted, Action):
+            return {"prompts": [admitted]}
+        context.started[call["id"]] = step
+        context.emit("step", step.to_json("running"))
+        return await _finish(job, step, await call_app(admitted.run), context)
+    except (Exception, SystemExit) as error:
+        if not isinstance(error, B4Error):
+            logger.exception("The tool %s failed", call["name"])
+        return {"messages": [step.failed(error_text(error))]}
+
+
+async def _finish(job: Job, step: Step, result: Any, context: RunContext) -> ThreadState:
+    call = job["call"]
+    if isinstance(result, NewPlan):
+        plan = {"todos": result.todos}
+        context.emit(
+            "plan_update", plan if context.identity else {**plan, "tool_call_id": call["id"]}
+        )
+        return {"messages": [step.completed(result_text(plan))], "todos": result.todos}
+    if isinstance(result, Delegation):
+        answer = await run_subagent(context, job, result)
+        if not isinstance(answer, str):
+            return {"parked_tasks": [answer]}
+        result = {"result": answer}
+    return {"messages": [step.completed(await context.route.shorten(call, result_text(result)))]}
+
+
+async def _address(prompt: Prompt, context: RunContext) -> None:
+    """Add what a client needs to show and answer a prompt, beyond what its gate knows."""
+    envelope = prompt["envelope"]
+    if context.identity:
+        # A subagent's messages are not in `/state`, so nothing else would give the whole call.
+        envelope.setdefault("callId", context.identity["call_id"])
+        envelope.update(subagent=context.identity["subagent"], args=prompt["job"]["call"]["args"])
+    if envelope["kind"] == "subagent":
+        envelope["threadId"] = context.thread_id
+    grants = context.route.app.grants
+    if token := await asyncio.to_thread(grants.issue, context.thread_id, envelope["interruptId"]):
+        envelope["grant"] = token

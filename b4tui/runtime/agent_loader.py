@@ -1,0 +1,142 @@
+"""Loading an agent's folder: its tools, its plan and its subagents."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from b4tui.core.config import Config
+from b4tui.core.config.section import suggest
+from b4tui.core.errors import AppError
+from b4tui.core.jsontext import JsonObject
+from b4tui.core.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
+from b4tui.core.routes import Route
+from b4tui.core.system_prompt import PromptRecipe
+from b4tui.runtime.importer import AppImporter
+from b4tui.runtime.loaded_route import ENTRY_FILE, LoadedRoute, is_private
+from b4tui.runtime.tools.planning import PLAN_TOOL
+from b4tui.runtime.tools.task import task_tool
+from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, WORKSPACE_TOOL_NAMES, Tool
+from b4tui.runtime.unserved import refuse_files
+from b4tui.sdk import Agent, ScriptedModel
+
+MAX_TOOL_NAME = 64
+MAX_SUBAGENT_DEPTH = 3
+
+_SUBAGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
+
+
+@dataclass(frozen=True)
+class AgentLoader:
+    importer: AppImporter
+    config: Config
+
+    def load(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
+        entry, plan = folder / ENTRY_FILE, self._plan(folder / PLAN_FILE)
+        files = sorted(file for file in folder.glob("tools/*.py") if not is_private(file))
+        tools = {file.stem: self._tool(file) for file in files}
+        children = {
+            child.name: self._subagent(
+                f"{route_id.rstrip('/')}/subagents/{child.name}", child, depth + 1
+            )
+            for child in sorted(folder.glob("subagents/*"))
+            if child.is_dir() and not is_private(child)
+        }
+        workspace_tools = agent.workspace_tools
+        if workspace_tools is None:
+            workspace_tools = () if depth else WORKSPACE_TOOL_NAMES
+        self._check_names(entry, "workspace_tools", workspace_tools, WORKSPACE_TOOL_NAMES)
+        self._check_names(entry, "approve", agent.approve, [*tools, *workspace_tools])
+        self._check_names(entry, "approve_subagents", agent.approve_subagents, children)
+
+        if plan is not None:
+            tools[PLAN_TOOL_NAME] = PLAN_TOOL
+        if children:
+            child_ids = {name: child.route.id for name, child in children.items()}
+            tools[TASK_TOOL_NAME] = task_tool(route_id, child_ids, agent.approve_subagents)
+        prompt = PromptRecipe(
+            agent.system_prompt,
+            str(folder),
+            self.config.agents_md.writable and "writeFile" in (*workspace_tools, *tools),
+            plan,
+            {name: child.route.description for name, child in children.items()},
+        )
+        route = Route(
+            route_id,
+            "agent",
+            str(entry),
+            model=_model_name(agent.model),
+            scripted=isinstance(agent.model, ScriptedModel),
+            description=agent.description,
+            suggestions=tuple(agent.suggestions),
+        )
+        return LoadedRoute(route, folder, agent, tools, tuple(workspace_tools), children, prompt)
+
+    def _subagent(self, route_id: str, folder: Path, depth: int) -> LoadedRoute:
+        entry = folder / ENTRY_FILE
+        if not _SUBAGENT_NAME.fullmatch(folder.name):
+            problem = "A subagent's name has ASCII letters, digits, - and _. Rename this folder."
+            raise self._fault(folder, problem)
+        if depth > MAX_SUBAGENT_DEPTH:
+            raise self._fault(folder, f"Subagents nest up to {MAX_SUBAGENT_DEPTH} deep.")
+        if not entry.is_file():
+            problem = (
+                f"A subagent needs an {ENTRY_FILE}. If this is none, rename it to _{folder.name}."
+            )
+            raise self._fault(folder, problem)
+        refuse_files("route", folder, self.importer.root)
+        agent = getattr(self.importer.import_file(entry), "agent", None)
+        if not isinstance(agent, Agent):
+            raise self._fault(entry, "A subagent must define `agent`, a b4tui.sdk.Agent.")
+        return self.load(route_id, folder, agent, depth)
+
+    def _tool(self, file: Path) -> Tool:
+        name = file.stem
+        if not (name.isascii() and name.isidentifier() and len(name) <= MAX_TOOL_NAME):
+            raise self._fault(
+                file,
+                f"A tool's name has up to {MAX_TOOL_NAME} ASCII letters, digits and underscores. "
+                "Rename this file.",
+            )
+        if name in (PLAN_TOOL_NAME, TASK_TOOL_NAME):
+            raise self._fault(file, f"{name} is the name of a built-in tool. Rename this file.")
+        function = getattr(self.importer.import_file(file), name, None)
+        if not callable(function) or not inspect.isfunction(inspect.unwrap(function)):
+            raise self._fault(
+                file,
+                f"This file must define a plain function named {name}. "
+                f"If it is not a tool, rename it to _{file.name}.",
+            )
+        with self.importer.faults(file, inspect.unwrap(function).__code__.co_firstlineno):
+            return Tool.from_function(name, function)
+
+    def _plan(self, file: Path) -> list[JsonObject] | None:
+        if not file.is_file():
+            return None
+        if file.stat().st_size > MAX_PLAN_BYTES:
+            raise self._fault(file, f"A plan has up to {MAX_PLAN_BYTES // 1024} KiB. Shorten it.")
+        with self.importer.faults(file):
+            return parse_plan(file.read_text(encoding="utf-8-sig"))
+
+    def _check_names(
+        self, entry: Path, option: str, names: Collection[str], known: Collection[str]
+    ) -> None:
+        for name in names:
+            if name not in known:
+                advice = suggest(name, known) if known else "Remove it."
+                raise self._fault(
+                    entry, f'{option} lists "{name}", which this agent lacks. {advice}'
+                )
+
+    def _fault(self, path: Path, problem: str) -> AppError:
+        return AppError(problem, self.importer.relative(path))
+
+
+def _model_name(model: object) -> str:
+    if isinstance(model, ScriptedModel):
+        return "scripted"
+    names = (model, getattr(model, "model_name", None), getattr(model, "model", None))
+    return next((name for name in names if isinstance(name, str)), type(model).__name__)

@@ -1,0 +1,40 @@
+"""The `task` tool, by which an agent hands work to one of its subagents."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from b4tui.core.jsontext import dump_json
+from b4tui.core.permissions.rules import Rule
+from b4tui.runtime.tools.tool import TASK_TOOL_NAME, Action, Text, Tool, preview
+
+
+@dataclass(frozen=True)
+class Delegation:
+    """A result that is still to be had, by running a subagent."""
+
+    subagent: str
+    input: str
+
+
+def task_tool(route_id: str, child_ids: Mapping[str, str], approve: Collection[str]) -> Tool:
+    def task(subagent: str, input: Text) -> Action:
+        """Have a subagent do a piece of work. Put all that it needs to know in `input`."""
+        rule = Rule("subagent", dump_json([route_id, subagent]))
+        run = partial(Delegation, subagent, input)
+        if subagent not in approve:
+            return Action(run, vetoes=[rule])
+        detail = {
+            "parentRouteId": route_id,
+            "subagentName": subagent,
+            "subagentRouteId": child_ids[subagent],
+            "inputPreview": preview(input),
+        }
+        return Action(run, [rule], details={rule: detail})
+
+    # The model is offered the names as an enum.
+    task.__annotations__["subagent"] = Literal[tuple(child_ids)]
+    return Tool.from_planner(TASK_TOOL_NAME, task, task)
