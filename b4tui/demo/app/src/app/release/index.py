@@ -1,17 +1,10 @@
-import os
+from b4tui.sdk import Agent
 
-from b4tui.sdk import Agent, ScriptedModel
-
+from .model import choose_model
 from .script import reply
 
-model: str | ScriptedModel
-if os.environ.get("OPENAI_API_KEY"):
-    model = "openai:" + os.environ.get("OPENAI_MODEL", "gpt-5-mini")
-else:
-    model = ScriptedModel(reply, tokens_per_second=45)
-
 agent = Agent(
-    model=model,
+    model=choose_model(reply),
     description="Release assistant for Fern & Kiln, a small pottery shop",
     system_prompt=(
         "You help the owner of Fern & Kiln release their web shop. Get facts from your tools and "
@@ -23,5 +16,8 @@ agent = Agent(
         "Which products are low on stock?",
         "Draft the release notes",
         "Deploy to staging",
+        "Announce the release",
+        "Export last month's orders",
+        "Remember that we close in August",
     ],
 )

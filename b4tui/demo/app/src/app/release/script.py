@@ -12,13 +12,17 @@ from b4tui.sdk import Reply, ToolCall
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
+NOTES = {"path": "AGENTS.md"}
 HELP = """\
-I'm a **scripted model**, so I know only four requests. The tools behind them are real:
+I'm a **scripted model**, so I know only a few requests. The tools behind them are real:
 
 - **Run the release checks**: a shell command, which asks you first
 - **Which products are low on stock?**: a tool that needs no approval
 - **Draft the release notes**: a command that the config allows
 - **Deploy to staging**: a tool that needs your approval
+- **Announce the release**: a plan, and a subagent whose own tool asks you
+- **Export last month's orders**: an output too large for a model, so it goes to a file
+- **Remember that …**: a change to `AGENTS.md`, which every later thread is told
 
 To ask anything else, switch to a real model: put this in a file named `.env` in the app's folder.
 
@@ -31,13 +35,18 @@ OPENAI_API_KEY=your-key
 def reply(messages: list[BaseMessage]) -> Reply:
     """Called for each step of a turn: first with the request, then after each round of tools."""
     asked = max((i for i, message in enumerate(messages) if message.type == "human"), default=0)
-    request = messages[asked].text.lower()
+    request = str(messages[asked].text)
     results = []
     for message in messages[asked:]:
         if message.type == "tool":
             if problem := _problem(message):
                 return Reply(problem)
-            results.append(json.loads(message.text))
+            results.append(_value(message.text))
+    if note := re.match(
+        r"\W*(?:please )?remember\b[:,]?(?: that\b)?\s*(\S.*)", request, re.I | re.S
+    ):
+        return remember(" ".join(note[1].split()), results)
+    request = request.lower()
     if not re.search(r"\b(don['’]?t|do not|never)\b", request):
         for pattern, task in TASKS.items():
             if re.search(pattern, request):
@@ -113,13 +122,83 @@ def deploy(request: str, results: list[Any]) -> Reply:
     return Reply(_paragraphs(summary, _code("", done["record"])))
 
 
+def announce(request: str, results: list[Any]) -> Reply:
+    def plan(*statuses: str) -> ToolCall:
+        steps = zip(("Collect the changes", "Have the newsletter sent"), statuses, strict=True)
+        return ToolCall("writeTodos", {"todos": [{"content": c, "status": s} for c, s in steps]})
+
+    if not results:
+        return Reply("That takes two steps.", tool_calls=[plan("in_progress", "pending")])
+    _, *results = results
+    if not results:
+        return Reply(tool_calls=[ToolCall("listDir", {"path": "changes"})])
+    names, *results = results
+    if not names:
+        return Reply("There is nothing to announce: `changes/` is empty.")
+    notes, later = results[: len(names)], results[len(names) :]
+    if not notes:
+        return Reply(tool_calls=[ToolCall("readFile", {"path": f"changes/{n}"}) for n in names])
+    facts = "\n".join(f"- {note.strip()}" for note in notes)
+    match later:
+        case []:
+            return Reply(tool_calls=[plan("completed", "in_progress")])
+        case [_]:
+            return Reply(tool_calls=[ToolCall("task", {"subagent": "newsletter", "input": facts})])
+        case [_, answer]:
+            sent = answer.startswith("Sent")
+            return Reply(tool_calls=[plan("completed", "completed" if sent else "pending")])
+    return Reply(later[1])
+
+
+def write_newsletter(messages: list[BaseMessage]) -> Reply:
+    """The subagent's script."""
+    last = messages[-1]
+    if last.type == "human":
+        letter = {"subject": "New at Fern & Kiln", "body": f"Fresh from the studio:\n\n{last.text}"}
+        return Reply("The letter is ready.", tool_calls=[ToolCall("send_newsletter", letter)])
+    return Reply(_problem(last) or "Sent. This shop is only a sample, so it went to `outbox.txt`.")
+
+
+def export_orders(request: str, results: list[Any]) -> Reply:
+    if not results:
+        return Reply("I'll export them.", tool_calls=[ToolCall("export_orders")])
+    export, note = results[0], ""
+    if isinstance(export, str):  # Offloaded: this is the stub, which holds the first lines.
+        note = (
+            "The export was too large for my context. I saw its first lines; it is all in a file."
+        )
+        fields = re.findall(r'^  "(\w+)": "?(.*?)"?,$', export, re.M)
+        export = dict(fields)
+    totals = [(name.title(), str(export[name])) for name in export if name != "orders"]
+    return Reply(_paragraphs(_table("| Last month | |\n|---|--:|", totals), note))
+
+
+def remember(note: str, results: list[Any]) -> Reply:
+    if not results:
+        return Reply("I'll add that to my notes.", tool_calls=[ToolCall("readFile", NOTES)])
+    if len(results) == 1:
+        content = f"{results[0].rstrip()}\n- {note[0].upper()}{note[1:].rstrip('.')}.\n"
+        return Reply(tool_calls=[ToolCall("writeFile", {**NOTES, "content": content})])
+    return Reply("Noted in `AGENTS.md`. From now on, every thread is told.")
+
+
 # The first pattern that the request matches wins.
 TASKS: dict[str, Callable[[str, list[Any]], Reply]] = {
+    r"\b(announce(ment)?|newsletter)\b": announce,
+    r"\b(export|orders|sales)\b": export_orders,
     r"\b(stock|restock|inventory|products?|sold out|running (low|out))\b": report_stock,
     r"\b(notes?|change(s|d|log)?|draft|what['’]?s new)\b": draft_notes,
     r"\b(checks?|tests?|verify|validate|ready)\b": run_checks,
     r"\b(deploy|ship|publish|roll out|go live|staging|production)\b": deploy,
 }
+
+
+def _value(result: str) -> Any:
+    """A result is JSON, unless it is a subagent's answer or an offloaded output's stub."""
+    try:
+        return json.loads(result)
+    except ValueError:
+        return result
 
 
 def _problem(result: BaseMessage) -> str:

@@ -1,0 +1,69 @@
+"""Each request that the sample app suggests, on the real runtime."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import b4tui.demo
+from b4tui.core.app import App
+from b4tui.core.offloads.stub import parse_stub
+from b4tui.runtime.loader import load_app
+from b4tui.sdk import ScriptedModel
+from tests.runtime.harness import Runtime, say
+
+
+@pytest.fixture
+async def demo(tmp_path, monkeypatch):
+    chat_model = ScriptedModel.chat_model
+    monkeypatch.setattr(ScriptedModel, "chat_model", lambda m: chat_model(ScriptedModel(m.script)))
+    root = shutil.copytree(Path(b4tui.demo.__file__).with_name("app"), tmp_path / "demo")
+    async with Runtime.serving(App(root.resolve())) as runtime:
+        yield runtime
+
+
+async def ask(demo, text, decision=None):
+    events = await demo.stream("runs/stream", say(text, "/release#agent"))
+    assert len(events.prompts) == (decision is not None)
+    return await demo.answer(events, decision) if decision else events
+
+
+async def test_every_suggestion_does_what_it_says(demo):
+    suggestions = load_app(demo.app).routes[0].route.suggestions
+    checks, stock, notes, deploy, announce, export, remember = suggestions
+
+    assert "All 4 checks pass" in (await ask(demo, checks, "always")).text
+    assert "All 4 checks pass" in (await ask(demo, checks)).text
+    assert "Restock the **Moss teapot** first" in (await ask(demo, stock)).text
+    assert "## Fern & Kiln 1.4.0" in (await ask(demo, notes)).text
+    await ask(demo, deploy, "once")
+    assert demo.file("deployments.txt").endswith("1.4.0  staging\n")
+
+    announced = await ask(demo, announce, "once")
+    assert {todo["status"] for todo in announced.output["todos"]} == {"completed"}
+    assert demo.file("changes/photos.md").strip() in demo.file("outbox.txt")
+
+    exported = await ask(demo, export)
+    assert len(demo.file(parse_stub(exported.results[0]["content"]).path)) > 40_000
+    assert "| Count | 1200 |" in exported.text
+
+    before = demo.file("AGENTS.md")
+    await ask(demo, remember)
+    assert demo.file("AGENTS.md") == f"{before}- We close in August.\n"
+
+
+async def test_a_denial_is_reported_and_nothing_happens(demo):
+    assert "denied" in (await ask(demo, "Deploy to production", "deny")).text
+    announced = await ask(demo, "Announce the release", "deny")
+    assert ("denied" in announced.text, announced.output["todos"][1]["status"]) == (True, "pending")
+    assert (demo.file("deployments.txt"), demo.file("outbox.txt")) == (None, None)
+
+
+async def test_other_text_gets_help_and_the_workflow_gives_a_quote(demo):
+    for text in ("Hello", "Don't deploy", "Remember"):
+        events = await ask(demo, text)
+        assert ("scripted model" in events.text, events.results) == (True, [])
+    quote = await demo.stream(
+        "runs/stream", {"route": "/shipping#workflow", "input": {"grams": 1800}}
+    )
+    assert quote.output == {"kilos": 2, "euros": 7.0}
