@@ -1,0 +1,60 @@
+"""The manual's examples, run straight from its pages."""
+
+import re
+from pathlib import Path
+
+from b4tui.runtime import unserved
+from tests.runtime.harness import Runtime, bash, calls
+from tests.support.apps import write_app
+
+ROOT = Path(__file__).parents[2]
+APPS, HTTP = ((ROOT / f"docs/{name}.md").read_text() for name in ("python-apps", "http"))
+
+
+def app_from(folder, *headings):
+    """Each code block in these sections that opens with its file's name."""
+    sections = "".join(APPS.split(f"\n## {heading}\n")[1].split("\n## ")[0] for heading in headings)
+    (folder / "workspace").mkdir()
+    return write_app(folder, dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", sections, re.DOTALL)))
+
+
+async def test_the_first_app_runs_with_its_subagent(tmp_path, model):
+    async with Runtime.serving(app_from(tmp_path, "A first app", "Subagents")) as runtime:
+        model.queue(calls(("deploy", {"env": "staging"}), ("runBash", {"command": "ls"})))
+        parked = await runtime.send()
+        assert parked.outcomes == ["completed"]
+        resumed = await runtime.answer(parked, "always")
+        assert resumed.results[0]["content"] == '"Deployed to staging"'
+
+        model.queue(
+            calls(("task", {"subagent": "reader", "input": "Look"})), calls(("listDir", {}))
+        )
+        assert (await runtime.send()).of("subagent.step")[-1]["status"] == "completed"
+
+
+async def test_the_backends_wrap_the_defaults(tmp_path, model, capsys):
+    async with Runtime.serving(app_from(tmp_path, "A first app", "Backends")) as runtime:
+        writes = (("writeFile", {"path": path, "content": "x"}) for path in ("a.lock", "a"))
+        model.queue(calls(*writes), bash("cp a b"))
+        parked = await runtime.send()
+        await runtime.answer(parked, "once")
+        assert (parked.outcomes, runtime.file("b")) == (["failed", "completed"], "x")
+        assert "running 'cp a b'" in capsys.readouterr().out
+
+
+async def test_every_endpoint_and_error_code_is_listed(serve):
+    served = {
+        f"{min(route.methods)} {route.path.replace('/threads/{id}', 'T')}"
+        for route in (await serve()).server.asgi.routes
+    }
+    assert served == set(re.findall(r"^\| `([A-Z]+ \S+)`", HTTP, re.MULTILINE))
+    source = "".join(file.read_text() for file in (ROOT / "b4tui/runtime").rglob("*.py"))
+    codes = set(re.findall(r'RequestError\(\s*4\d\d,\s*f?"[^"]+",\s*"([a-z_]+)"', source))
+    assert codes == set(
+        re.findall(r"`([a-z]+_[a-z_]+)`", "".join(re.findall(r"\| 4\d\d .*", HTTP)))
+    )
+
+
+def test_everything_refused_is_listed():
+    listed = re.findall(r"`(.+?)`", APPS.partition("## What is refused")[2].partition("\n- ")[2])
+    assert set(listed) == {entry.name for entry in unserved.UNSERVED}
