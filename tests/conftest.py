@@ -1,4 +1,5 @@
 import os
+from contextlib import asynccontextmanager
 from unittest import mock
 
 import pytest
@@ -33,7 +34,7 @@ def llm(monkeypatch):
 
 @pytest.fixture
 def chat_app(tmp_path, llm):
-    """An app with a /chat agent. Add files to it before asking for `served`."""
+    """An app with a /chat agent. Add files to it before `serve_app`."""
     from tests.runtime.harness import CHAT
     from tests.support.apps import write_app
 
@@ -41,11 +42,21 @@ def chat_app(tmp_path, llm):
 
 
 @pytest.fixture
-async def served(chat_app):
-    """The chat app's real runtime, in this process, as a target that a console can open."""
+def serve_app(chat_app):
+    """Starts the chat app's real runtime in this process, as a target that a console can open."""
     from tests.runtime.harness import Runtime
     from tests.support.console import attached
 
-    with mock.patch.dict(os.environ):
-        async with Runtime.serving(chat_app) as runtime:
-            yield attached(runtime.http.base_url, chat_app)
+    @asynccontextmanager
+    async def serve():
+        with mock.patch.dict(os.environ):
+            async with Runtime.serving(chat_app) as runtime:
+                yield attached(runtime.http.base_url, chat_app)
+
+    return serve
+
+
+@pytest.fixture
+async def served(serve_app):
+    async with serve_app() as target:
+        yield target

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from b4tui.cli.output import SECRETS
+from b4tui.cli.output import SECRETS, warn
 
 if TYPE_CHECKING:
+    from b4tui.console.stores import Stores
     from b4tui.console.target import Target
 
 Cwd = Annotated[
@@ -30,7 +33,16 @@ Headers = Annotated[
     list[str] | None,
     typer.Option("--header", metavar='"NAME: VALUE"', help="A header for --url. May be repeated."),
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def open_stores(target: Target) -> Iterator[Stores]:
+    with target.stores(SECRETS) as stores:
+        if notice := stores.reading().notice:
+            warn(f"warning: {notice}")
+        yield stores
 
 
 def find_target(

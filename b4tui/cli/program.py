@@ -20,6 +20,9 @@ MODULES = {
     "run": "run",
     "routes": "routes",
     "threads": "threads",
+    "permissions": "permissions",
+    "approvals": "approvals",
+    "memory": "memory",
 }
 
 

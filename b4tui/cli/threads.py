@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from b4tui.cli.options import AsJson, Cwd, Headers, Url, find_target
+from b4tui.cli.options import AsJson, Cwd, Headers, Url, Yes, find_target, open_stores
 from b4tui.cli.output import SECRETS, json_text, say, say_json, say_table, warn
 from b4tui.core.errors import B4Error
 
@@ -42,7 +43,8 @@ def list_threads(
     from b4tui.core.human import age
 
     target = find_target(cwd, url)
-    entries = ThreadDirectory(target.app, target.journal(SECRETS)).entries(limit, query)
+    with open_stores(target) if target.app else nullcontext() as stores:
+        entries = ThreadDirectory(target.app, target.journal(SECRETS), stores).entries(limit, query)
     if as_json:
         say_json([vars(entry.thread) | {"title": entry.title} for entry in entries])
         return
@@ -96,7 +98,7 @@ def export(
 @threads.command()
 def delete(
     thread_id: ThreadId,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
     cwd: Cwd = None,
     url: Url = None,
     headers: Headers = None,

@@ -13,8 +13,8 @@ from b4tui.cli.output import say_json, warn
 from b4tui.cli.printer import TurnPrinter
 from b4tui.console.conversation import Conversation
 from b4tui.console.inputs import missing_segments, run_input, with_parameters
+from b4tui.console.rules.book import dialect_of
 from b4tui.console.services import Services
-from b4tui.console.wording import word_prompt
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.routes import Route, find_route
@@ -72,10 +72,11 @@ async def see_through(services: Services, conversation: Conversation, printer: T
             return not (outcome.error or outcome.cancelled)
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             break
-        text = word_prompt(prompt, conversation.transcript.calls, services.secrets)
-        conversation.answer(prompt, await ask(text))
+        conversation.answer(
+            prompt, await ask(conversation, prompt, dialect_of(services.target.app))
+        )
     for prompt in conversation.ballot.prompts:
-        warn(describe(word_prompt(prompt, conversation.transcript.calls, services.secrets)))
+        warn(describe(conversation.texts[prompt.id]))
     warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")
     return False
 
@@ -106,7 +107,11 @@ def _input(route: Route, parameters: Mapping[str, str], request: Request) -> tup
 
 
 def _how_to_answer(conversation: Conversation) -> str:
-    return f"Answer it with `b4tui inspect --thread {conversation.thread_id}`."
+    pairs = " ".join(f"{prompt.id} once" for prompt in conversation.ballot.prompts)
+    return (
+        f"Answer with `b4tui approvals answer {pairs}` (or always, or deny), "
+        f"or in `b4tui inspect --thread {conversation.thread_id}`."
+    )
 
 
 def _report(services: Services, conversation: Conversation, route: Route) -> JsonObject:

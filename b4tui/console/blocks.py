@@ -51,6 +51,7 @@ class ToolBlock(Block):
     result: str | None = None
     exit_code: int | None = None
     seconds: float | None = None
+    caution: str = ""
     subagent: str = ""
     children: list[Block] = field(default_factory=list)
     """What the subagent did, if this call started one."""

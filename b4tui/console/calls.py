@@ -35,6 +35,8 @@ class _Call:
     arguments: Any = None
     started: float | None = None
     streamed_chars: int = 0
+    nested: bool = False
+    parked: bool = False
 
 
 class TurnCalls:
@@ -92,8 +94,20 @@ class TurnCalls:
 
     def leave_open_calls(self, status: ToolStatus) -> None:
         for call in self._open():
-            call.block.status, call.started = status, None
+            call.block.status, call.started, call.parked = status, None, True
             call.block.version += 1
+
+    def mark_unasked_compounds(self) -> None:
+        """For a runtime that matches only the start of a line, after a run that we watched."""
+        for call in self._calls:
+            command = as_object(call.arguments).get("command")
+            ran_unasked = call.started and not call.parked and call.block.status == "completed"
+            if ran_unasked and call.name == "runBash" and isinstance(command, str):
+                from b4tui.core.permissions.shell import parse_line  # slow to import
+
+                if len(parse_line(command).commands) > 1:
+                    call.block.caution = "Several commands ran unasked. B4 checks only the first."
+                    call.block.version += 1
 
     def full_arguments(self, prompt: Prompt) -> Any | None:
         """The arguments that a prompt's preview was cut from, unless there is any doubt."""
@@ -107,6 +121,30 @@ class TurnCalls:
             if known in (None, call) and text.startswith(preview.removesuffix(PREVIEW_ELLIPSIS)):
                 found.append(arguments)
         return found[0] if found and all(other == found[0] for other in found) else None
+
+    def file_call(self, prompt: Prompt) -> tuple[str, Any] | None:
+        """The tool and arguments behind a path prompt, unless there is any doubt."""
+        operation = str(prompt.detail.get("operation"))
+        names = (operation,) if operation == "listDir" else (operation, "editFile")
+        found = [call for call in self._open() if call.name in names]
+        if known := self._by_id.get(prompt.tool_call_id or ""):
+            found = [known] if known in found else []
+        return (found[0].name, found[0].arguments) if len(found) == 1 else None
+
+    def asking_subagent(self, prompt: Prompt) -> str:
+        """Its name, or nothing if the root agent asks or there is no telling."""
+        known = self._by_id.get(prompt.tool_call_id or "")
+        hosts = list(self._open("task"))
+        if host := self._by_id.get(prompt.task_call_id or ""):
+            hosts = [host]
+        elif known:
+            hosts = [host for host in hosts if known.block in host.block.children]
+        elif prompt.kind == "subagent" or any(
+            c.name != "task" and not c.nested for c in self._open()
+        ):
+            return ""
+        names = {h.block.subagent or as_object(h.arguments).get("subagent") for h in hosts}
+        return str(names.pop() or "") if len(names) == 1 else ""
 
     def _begin(self, event: ToolCall, live: bool) -> _Call:
         parked = (call for call in self._twins(event) if call.block.status == "waiting")
@@ -142,6 +180,7 @@ class TurnCalls:
 
     def _add(self, call_id: str, name: str, scope: str | None) -> _Call:
         call = self._by_id[call_id] = _Call(ToolBlock(one_line(self._clean(name))), name)
+        call.nested = scope is not None
         self._calls.append(call)
         self._place(scope, call.block)
         return call

@@ -7,9 +7,11 @@ from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from b4tui.client.errors import ClientError, RefusedError
+from b4tui.client.errors import ClientError
 from b4tui.client.events import Done, UserMessage
-from b4tui.console.ballot import Ballot
+from b4tui.console.approvals.ballot import Ballot, Choice
+from b4tui.console.approvals.resume import UnanswerableError, resume
+from b4tui.console.approvals.wording import PromptText, word_prompt
 from b4tui.console.follower import Follower
 from b4tui.console.services import Services
 from b4tui.console.signals import Signal
@@ -37,10 +39,13 @@ class Conversation:
         self.title = ""
         self.draft = ""
         self.ballot = Ballot()
+        """Of use only while the conversation is idle."""
+        self.texts: dict[str, PromptText] = {}
+        """The ballot's prompts in words, by id."""
         self.activity: Activity = "idle"
         self.follower = Follower(services, on_live=self._mark_running)
         self.thread_changed: Signal[[]] = Signal()
-        """The thread was created, or has come to rest."""
+        """The thread was created, or its activity is another now."""
         self.returned: Signal[[str]] = Signal()
         """A message was not sent, and goes back to the user."""
         self._services = services
@@ -67,9 +72,14 @@ class Conversation:
             raise B4Error("This thread is busy. Wait for it, or press Esc to stop it.")
         self._start("running", self._send(self.route, text, run_input))
 
-    def answer(self, prompt: Prompt, answer: Answer) -> None:
-        """Stage an answer. The last one sends them all."""
-        if not self.busy and self.ballot.stage(prompt, answer):
+    def answer(self, prompt: Prompt, answer: Answer, rules: Sequence[Rule] | None = None) -> None:
+        """Stage an answer, with `rules` in place of the suggested ones. The last one sends all.
+
+        To deny a prompt that is `overruled` is to agree that those rules go.
+        """
+        saved = (prompt.rules if rules is None else rules) if answer == "always" else ()
+        revoked = self.ballot.overruled.get(prompt.id, ()) if answer == "deny" else ()
+        if not self.busy and self.ballot.stage(Choice(prompt, answer, saved, revoked)):
             self._start("running", self._resume())
         self._services.changed.emit()
 
@@ -89,13 +99,26 @@ class Conversation:
 
     async def _carry_out(self, work: Coroutine[Any, Any, None]) -> None:
         try:
-            await work
-        except B4Error as error:
-            self.follower.fail(str(error))
+            try:
+                await work
+            except B4Error as error:
+                self.follower.fail(str(error))
+            if self.transcript.prompts:
+                self.texts = await asyncio.to_thread(self._word_prompts)
         finally:
-            self.ballot = self.ballot.renewed(self.transcript.prompts)
+            worded = all(prompt.id in self.texts for prompt in self.transcript.prompts)
+            self.ballot = self.ballot.renewed(self.transcript.prompts if worded else ())
             self._set_activity("idle")
-            self.thread_changed.emit()
+
+    def _word_prompts(self) -> dict[str, PromptText]:
+        calls, secrets, stores = (
+            self.transcript.calls,
+            self._services.secrets,
+            self._services.stores,
+        )
+        # A sandbox has other files than this machine.
+        app = stores.app if stores and not stores.reading().sandboxed else None
+        return {p.id: word_prompt(p, calls, secrets, app) for p in self.transcript.prompts}
 
     async def _load(self, thread_id: str) -> None:
         notes = await self._services.on_disk(self._services.journal.notes, [thread_id])
@@ -136,34 +159,18 @@ class Conversation:
     async def _deny_all(self) -> None:
         """B4 would drop the prompts, and leave calls without results that providers reject."""
         for prompt in self.ballot.prompts:
-            self.ballot.stage(prompt, "deny")
-        await self._resume()
+            self.ballot.stage(Choice(prompt, "deny"))
+        try:
+            await self._resume()
+        except UnanswerableError:
+            return
         if self.transcript.prompts:
             raise B4Error("Your message was not sent, because the agent is asking again.")
 
     async def _resume(self) -> None:
-        ballot, self.ballot = self.ballot, Ballot()
         assert self.thread_id is not None, "only a thread can have prompts"
         assert self.route is not None, "only a route can have parked them"
-        client = await self._services.connection.client()
-        we_save = self._services.rule_file is not None
-        # B4 checks rules before answers, so a rule saved now could overrule a denial beside it.
-        if we_save and not ballot.has_denial:
-            await self._save(ballot.rules)
-        answers = ballot.answers(always_as_once=we_save)
-        try:
-            await self.follower.follow(
-                client, self.thread_id, client.resume(self.thread_id, self.route.key, answers)
-            )
-        except RefusedError:
-            await self.follower.catch_up(self.thread_id)
-            raise
-        if we_save and ballot.has_denial:
-            await self._save(ballot.rules)
-
-    async def _save(self, rules: Sequence[Rule]) -> None:
-        if rules and self._services.rule_file is not None:
-            await asyncio.to_thread(self._services.rule_file.allow, rules)
+        await resume(self._services, self.follower, self.thread_id, self.route.key, self.ballot)
 
     async def _stop(self, task: asyncio.Task[None]) -> None:
         """Ask the runtime to cancel. If it has nothing to cancel, stop waiting for it."""
@@ -191,4 +198,5 @@ class Conversation:
 
     def _set_activity(self, activity: Activity) -> None:
         self.activity = activity
+        self.thread_changed.emit()
         self._services.changed.emit()

@@ -15,6 +15,7 @@ from b4tui.client.errors import (
     UnsupportedError,
 )
 from b4tui.client.events import Done, Snapshot
+from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.services import Services
 from b4tui.console.transcript import Transcript
 from b4tui.core.prompts import Prompt
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 RETRY_S = 0.5
 # A gateway that has lost the server, or a server that is shutting down.
 PASSING_STATUSES = (502, 503, 504)
+DANGLING = (
+    "This thread has a tool call with no result, so OpenAI and other providers refuse to go on "
+    "with it. Ctrl+N starts a new thread."
+)
 CUT_SHORT = "This turn was cut short before it finished. Send a message to go on."
 
 
@@ -67,6 +72,11 @@ class Follower:
     def end(self, done: Done) -> None:
         self.outcome = done
         self.transcript.apply(done)
+        app = self._services.target.app
+        if app is None or app.kind == "node":
+            self.transcript.calls.mark_unasked_compounds()
+        if (done.error or done.cancelled) and self.transcript.has_dangling_call:
+            self.transcript.note(DANGLING, "warning")
         self._services.changed.emit()
 
     def fail(self, message: str) -> None:
@@ -115,10 +125,10 @@ class Follower:
             self.end(state.ending or (Done() if finished else Done(error=CUT_SHORT)))
 
     async def _pending(self, client: AgentClient, thread_id: str, state: Snapshot) -> list[Prompt]:
-        try:
-            return await client.pending_prompts(thread_id)
-        except UnsupportedError:
+        prompts = await pending_prompts(self._services, client, thread_id)
+        if prompts is None:
             return self.transcript.prompts if state.parked else []
+        return prompts
 
     async def _join(self, client: AgentClient, thread_id: str) -> bool:
         """Follow the run in progress to its end. Returns whether the transcript is whole."""

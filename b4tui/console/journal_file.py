@@ -26,6 +26,36 @@ _MIGRATIONS = (
         "CREATE INDEX threads_by_update ON threads(updated_at DESC)",
         "CREATE TABLE drafts (thread_id TEXT PRIMARY KEY, text TEXT NOT NULL)",
         "CREATE TABLE history (id INTEGER PRIMARY KEY, text TEXT NOT NULL)",
+        """CREATE TABLE decisions (
+            id INTEGER PRIMARY KEY,
+            decided_at TEXT NOT NULL,
+            thread_id TEXT NOT NULL,
+            route TEXT NOT NULL,
+            interrupt_id TEXT NOT NULL,
+            kind TEXT NOT NULL,
+            key TEXT NOT NULL,
+            candidate TEXT NOT NULL,
+            asked TEXT NOT NULL,
+            answer TEXT NOT NULL,
+            rules TEXT NOT NULL,
+            words TEXT AS (
+                answer || ' ' || kind || ' ' || thread_id || ' ' || route || ' ' || asked || ' '
+                || iif(instr(asked, candidate), '', candidate) || ' ' || rules
+            )
+        )""",
+        "CREATE INDEX decisions_by_interrupt ON decisions(interrupt_id)",
+        "CREATE VIRTUAL TABLE decision_index USING fts5(words, content='', tokenize='trigram')",
+        """CREATE TRIGGER decision_added AFTER INSERT ON decisions BEGIN
+            INSERT INTO decision_index (rowid, words) VALUES (new.id, new.words);
+        END""",
+        """CREATE TRIGGER decision_withdrawn AFTER DELETE ON decisions BEGIN
+            INSERT INTO decision_index (decision_index, rowid, words)
+            VALUES ('delete', old.id, old.words);
+        END""",
+        """CREATE TABLE rule_changes (
+            id INTEGER PRIMARY KEY, added TEXT NOT NULL, removed TEXT NOT NULL
+        )""",
+        "CREATE TABLE revoked_rules (key TEXT, pattern TEXT, PRIMARY KEY (key, pattern))",
         """CREATE TABLE memory_changes (
             id INTEGER PRIMARY KEY,
             made_at TEXT NOT NULL,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from b4tui.console.approvals.inbox import Inbox
+from b4tui.console.rules.live import LiveRules
 from b4tui.console.services import Services
 from b4tui.console.target import Target
 from b4tui.console.threads import Threads
@@ -19,12 +21,14 @@ class ConsoleModel:
         self.services = Services(target, secrets)
         self.connection = self.services.connection
         self.threads = Threads(self.services, route)
+        self.inbox = Inbox(self.services, self.threads)
+        self.rules = LiveRules(self.services)
         self._first_thread = thread_id
 
     def start(self) -> None:
         """Begin in the background. Nothing here waits."""
-        self.services.spawn(self.connection.run())
-        self.services.spawn(self.threads.run())
+        for part in (self.connection, self.threads, self.inbox, self.rules):
+            self.services.spawn(part.run())
         if self._first_thread is not None:
             self.threads.open(self._first_thread)
 

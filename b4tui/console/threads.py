@@ -11,7 +11,9 @@ from b4tui.console.conversation import Conversation
 from b4tui.console.directory import ThreadDirectory, ThreadEntry
 from b4tui.console.inputs import run_input
 from b4tui.console.journal import HISTORY_LENGTH, NEW_THREAD
+from b4tui.console.pacing import pause
 from b4tui.console.services import Services
+from b4tui.console.signals import Signal
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.routes import Route, find_route
 
@@ -28,14 +30,17 @@ class Threads:
         """Why the list cannot be read."""
         self.query = ""
         self.history: list[str] = []
+        self.moved: Signal[[]] = Signal()
+        """An open thread has started, come to rest, or been created."""
+        self.deleted: Signal[[str]] = Signal()
         self._services = services
-        self._directory = ThreadDirectory(services.target.app, services.journal)
+        self._directory = ThreadDirectory(services.target.app, services.journal, services.stores)
         self._wanted_route = route
-        self._parked: list[ThreadEntry] = []
         self._limit = PAGE
         self._stale = asyncio.Event()
+        self.moved.connect(self._stale.set)
         self._draft_timer: asyncio.TimerHandle | None = None
-        self._opened: list[Conversation] = []
+        self.opened: list[Conversation] = []
         self.current = self._adopt(Conversation(services, Route.parse(route) if route else None))
         services.connection.changed.connect(self._choose_route)
 
@@ -45,12 +50,10 @@ class Threads:
         return description.routes if description else ()
 
     @property
-    def waiting(self) -> int:
-        """How many threads have a prompt that waits."""
-        return len(
-            {entry.thread.thread_id for entry in self._parked if self.state_of(entry) == "waiting"}
-            | {c.thread_id for c in self._opened if c.ballot.prompts}
-        )
+    def running(self) -> set[str]:
+        """The threads whose runs we are following."""
+        active = (c for c in self.opened if c.activity in ("running", "stopping"))
+        return {conversation.thread_id for conversation in active if conversation.thread_id}
 
     def state_of(self, entry: ThreadEntry) -> str:
         """`running`, `waiting` or `idle`. What we follow ourselves is fresher than the store."""
@@ -69,8 +72,7 @@ class Threads:
         while True:
             self._stale.clear()
             await self._refresh()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stale.wait(), POLL_S)
+            await pause(POLL_S, unless=self._stale)
 
     def filter(self, query: str) -> None:
         self.query, self._limit = query, PAGE
@@ -83,8 +85,9 @@ class Threads:
 
     def new(self, route: Route | None = None, parameters: Mapping[str, str] | None = None) -> None:
         """Show the unsaved thread, on the current route unless another is given."""
-        unsaved = next((c for c in self._opened if c.thread_id is None and not c.busy), None)
+        unsaved = next((c for c in self.opened if c.thread_id is None and not c.busy), None)
         if unsaved is None:
+            self._close_old()
             unsaved = self._adopt(Conversation(self._services))
         unsaved.parameters = self.current.parameters if parameters is None else parameters
         unsaved.route = route or self.current.route
@@ -93,14 +96,19 @@ class Threads:
         self._choose_route()
 
     def open(self, thread_id: str) -> None:
+        self._show(self.conversation(thread_id))
+        self._stale.set()
+
+    def conversation(self, thread_id: str) -> Conversation:
+        """The thread, loaded in the background if it is not open yet."""
         conversation = self._find(thread_id)
         if conversation is None:
+            self._close_old()
             conversation = self._adopt(Conversation(self._services, self.current.route, thread_id))
             self._services.spawn(self._restore_draft(conversation))
         if not conversation.follower.seen_update:
             conversation.load()
-        self._show(conversation)
-        self._stale.set()
+        return conversation
 
     def send(self, text: str) -> None:
         """Send the text to the current thread. If this raises, the draft is untouched."""
@@ -125,8 +133,9 @@ class Threads:
         if conversation := self._find(thread_id):
             if conversation is self.current:
                 self.new()
-            self._opened.remove(conversation)
+            self.opened.remove(conversation)
         self._services.record(self._services.journal.forget, thread_id)
+        self.deleted.emit(thread_id)
         self._stale.set()
 
     def set_draft(self, text: str) -> None:
@@ -161,16 +170,17 @@ class Threads:
     async def _refresh(self) -> None:
         entries, problem = self.entries, ""
         try:
-            entries = await self._services.on_disk(self._directory.entries, self._limit, self.query)
+            await self._services.on_disk(int)  # A title that is being written comes first.
+            entries = await asyncio.to_thread(self._directory.entries, self._limit, self.query)
         except StoreError as error:
             problem = str(error)
         if (entries, problem) != (self.entries, self.problem):
             self.entries, self.problem = entries, problem
-            if not self.query:
-                self._parked = [entry for entry in entries if entry.thread.parked]
             self._services.changed.emit()
-        if self._services.target.app is not None and self._changed_elsewhere(self.current):
-            self.current.load()
+        for conversation in self.opened if self._services.target.app else ():
+            wanted = conversation is self.current or conversation.ballot.prompts
+            if wanted and self._changed_elsewhere(conversation):
+                conversation.load()
 
     def _changed_elsewhere(self, conversation: Conversation) -> bool:
         seen = conversation.follower.seen_update
@@ -181,7 +191,7 @@ class Threads:
 
     def _choose_route(self) -> None:
         """Give the unsaved thread the app's own reading of its route, or else the main one."""
-        unsaved = next((c for c in self._opened if c.thread_id is None and not c.busy), None)
+        unsaved = next((c for c in self.opened if c.thread_id is None and not c.busy), None)
         if unsaved is None or not self.routes:
             return
         wanted, self._wanted_route = self._wanted_route, None
@@ -195,23 +205,26 @@ class Threads:
         self._services.changed.emit()
 
     def _find(self, thread_id: str) -> Conversation | None:
-        return next((c for c in self._opened if c.thread_id == thread_id), None)
+        return next((c for c in self.opened if c.thread_id == thread_id), None)
 
     def _adopt(self, conversation: Conversation) -> Conversation:
-        conversation.thread_changed.connect(self._stale.set)
+        conversation.thread_changed.connect(self.moved.emit)
         conversation.returned.connect(partial(self._give_back, conversation))
-        self._opened.append(conversation)
+        self.opened.append(conversation)
         return conversation
 
     def _show(self, conversation: Conversation) -> None:
         self.save_draft()
         self.current = conversation
-        self._opened.remove(conversation)
-        self._opened.append(conversation)
-        for old in self._opened[:-KEPT_CONVERSATIONS]:
-            if old.thread_id is not None and not old.busy and not old.ballot.prompts:
-                self._opened.remove(old)
+        self.opened.remove(conversation)
+        self.opened.append(conversation)
         self._services.changed.emit()
+
+    def _close_old(self) -> None:
+        for old in self.opened[:-KEPT_CONVERSATIONS]:
+            in_use = old is self.current or old.busy or old.ballot.prompts
+            if old.thread_id is not None and not in_use:
+                self.opened.remove(old)
 
 
 def _unlikely_as_main_route(route: Route) -> tuple[bool, ...]:

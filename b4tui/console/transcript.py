@@ -33,6 +33,7 @@ from b4tui.console.blocks import (
     PlanBlock,
     ProseBlock,
     ReasoningBlock,
+    ToolBlock,
     UsageBlock,
     UserBlock,
 )
@@ -108,12 +109,23 @@ class Transcript:
         return not self.blocks or isinstance(self.blocks[-1], AnswerBlock)
 
     @property
+    def has_dangling_call(self) -> bool:
+        """Whether the model made a call that never got a result, which providers refuse."""
+        calls = (block for block in self.blocks if isinstance(block, ToolBlock))
+        return any(c.status == "cancelled" and c.result is None and c.arguments for c in calls)
+
+    @property
     def running(self) -> bool:
         return self._run_started is not None
 
     @property
     def first_message(self) -> str:
         return next((block.text for block in self.blocks if isinstance(block, UserBlock)), "")
+
+    @property
+    def last_message(self) -> str:
+        block = self.blocks[self.turn_start - 1] if self.turn_start else None
+        return block.text if isinstance(block, UserBlock) else ""
 
     def _annotate(self, event: Event) -> None:
         match event:

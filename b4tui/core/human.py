@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from datetime import UTC, datetime
 
 _AGE_UNITS = (("y", 365 * 86_400), ("w", 7 * 86_400), ("d", 86_400), ("h", 3_600), ("m", 60))
@@ -25,6 +26,24 @@ def age(iso_time: str) -> str:
     return next(
         (f"{seconds // size:.0f}{unit}" for unit, size in _AGE_UNITS if seconds >= size), "now"
     )
+
+
+def countdown(seconds: float) -> str:
+    """Time that is left, in its two largest units: `45 s`, `4 min 10 s`, `2 d 3 h`."""
+    rest = max(0, math.ceil(seconds))
+    parts: list[str] = []
+    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
+        number, rest = divmod(rest, size)
+        if number or parts:
+            parts.append(f"{number} {unit}" if number else "")
+    return " ".join(parts[:2]).strip() or "0 s"
+
+
+def local_time(iso_time: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(iso_time).astimezone():%Y-%m-%d %H:%M}"
+    except (TypeError, ValueError, OverflowError):
+        return ""
 
 
 def count(number: int, noun: str) -> str:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.clock import iso
+from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.permissions.rules import PATH_KEYS, Rule
 
 Answer = Literal["once", "always", "deny"]
 
-_RULE_KEYS = {"command": "bash", "tool": "tool", "subagent": "subagent", "memory": "memory"}
+_SUMMARY_FIELDS = (
+    *("command", "operation", "path", "toolName", "argsPreview"),
+    *("subagentName", "inputPreview", "newContent"),
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,8 @@ class Prompt:
     tool_call_id: str | None = None
     allow_always: bool = True
     grant: str | None = field(default=None, repr=False)
+    task_call_id: str | None = field(default=None, compare=False)
+    """The `task` call whose subagent asks. Only a live event has it."""
 
     @classmethod
     def from_envelope(
@@ -41,19 +49,46 @@ class Prompt:
             interrupt_id,
             str(fields.get("kind")),
             fields["detail"],
-            fields.get("toolCallId") or fields.get("callId"),
+            fields.get("callId" if fields.get("kind") == "subagent" else "toolCallId"),
             fields.get("allowAlways") is not False,
             grant,
+            None if fields.get("kind") == "subagent" else fields.get("callId"),
         )
+
+    @property
+    def gate(self) -> Rule | None:
+        """The key that rules for this call have, and the text that they are matched against."""
+        match self.kind, self.detail:
+            case "command", {"command": str(command)}:
+                return Rule("bash", command)
+            case "path", {"operation": str(key), "path": str(path)} if key in PATH_KEYS:
+                return Rule(key, path)
+            case "tool", {"toolName": str(name)}:
+                return Rule("tool", name)
+            case "subagent", {"suggestedPattern": str(pair)}:
+                return Rule("subagent", pair)
+            case "memory", {"namespace": str(namespace)}:
+                return Rule("memory", f"{namespace}|")
+        return None
+
+    @property
+    def summary(self) -> str:
+        """What is asked, for a list or a log."""
+        shown = (self.detail.get(name) for name in _SUMMARY_FIELDS)
+        return " ".join(text for text in shown if isinstance(text, str)) or dump_json(self.detail)
+
+    @property
+    def raised_at(self) -> str | None:
+        """B4's ids begin with the time."""
+        match = re.match(r"perm-(\d{13})-", self.id)
+        return match and iso(datetime.fromtimestamp(int(match[1]) / 1000, UTC))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
         """What "always" saves. With none, it is not offered."""
-        operation = self.detail.get("operation")
-        is_path = self.kind == "path" and operation in PATH_KEYS
-        key = operation if is_path else _RULE_KEYS.get(self.kind)
-        if key is None or not self.allow_always:
+        if self.gate is None or not self.allow_always:
             return ()
+        key = self.gate.key
         patterns = self.detail.get("suggestedPatterns")
         if not isinstance(patterns, list):
             patterns = [self.detail.get("suggestedPattern")]

@@ -37,6 +37,12 @@ def printable_json(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def has_words(text: str, query: str) -> bool:
+    """How every filter matches: each word somewhere, in any case."""
+    text = text.casefold()
+    return all(word in text for word in query.casefold().split())
+
+
 def _reveal(character: str) -> str:
     hidden = unicodedata.category(character)[0] in "CZ" or _BLANK.match(character)
     return _spell(character) if hidden else character

@@ -14,8 +14,8 @@ from b4tui.core.app import App
 from b4tui.core.config.section import Section
 from b4tui.core.description import INSTANCE, STORE_KEYS, AppDescription, value_at
 from b4tui.core.routes import Route, RouteMemory, RouteTool
-from b4tui.runtime.discovery import LoadedRoute
 from b4tui.runtime.forwarding import methods_of
+from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
 from b4tui.sdk import Agent
 
@@ -24,7 +24,7 @@ MAX_DEPTH = 12
 
 
 def describe(loaded: LoadedApp) -> AppDescription:
-    routes = tuple(_route(route, loaded.routes) for route in loaded.routes)
+    routes = tuple(map(_route, loaded.routes))
     description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
     return replace(description, routes=routes, permissions_mode=loaded.permissions_mode)
 
@@ -81,7 +81,7 @@ def _instance(value: object) -> dict[str, str]:
     return {INSTANCE: str(getattr(value, "__name__", type(value).__name__))}
 
 
-def _route(loaded: LoadedRoute, routes: tuple[LoadedRoute, ...]) -> Route:
+def _route(loaded: LoadedRoute) -> Route:
     agent = loaded.target
     if not isinstance(agent, Agent):
         return loaded.route
@@ -89,12 +89,11 @@ def _route(loaded: LoadedRoute, routes: tuple[LoadedRoute, ...]) -> Route:
         RouteTool(name, tool.schema["function"]["description"], name in agent.approve)
         for name, tool in loaded.tools.items()
     )
-    nest = loaded.folder / "subagents"
     return replace(
         loaded.route,
         system_prompt=agent.system_prompt,
         tools=tools,
-        subagents=tuple(other.folder.name for other in routes if other.folder.parent == nest),
+        subagents=tuple(loaded.subagents),
         memory=_memory(getattr(loaded, "memory", None)),
     )
 

@@ -13,9 +13,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 
+from b4tui.console.approvals.search import Waiting
 from b4tui.console.model import ConsoleModel
-from b4tui.ui.base import ModelApp
-from b4tui.ui.panel import Panel
+from b4tui.core.text import one_line
+from b4tui.ui.base import LiveScreen, ModelApp
+from b4tui.ui.panel import OpenThread, Panel
 from b4tui.ui.panels import PANELS
 from b4tui.ui.shell.actions import KeyGroup, palette_commands
 from b4tui.ui.shell.key_bar import KeyBar
@@ -70,11 +72,14 @@ class ConsoleApp(ModelApp):
         self.panel.enter()
         self.sync()
         self.theme_changed_signal.subscribe(self, lambda _: self.request_frame())
+        self.model.inbox.arrived.connect(self._announce)
         self.call_after_refresh(self._start)
 
     def sync(self) -> None:
         for part in (self._status, self._tabs, self._banner, self.panel, self._key_bar):
             part.sync()
+        if isinstance(self.screen, LiveScreen):
+            self.screen.sync()
 
     def key_groups(self) -> list[KeyGroup]:
         groups = [KeyGroup(title, widget) for title, widget in self.panel.key_groups()]
@@ -97,13 +102,26 @@ class ConsoleApp(ModelApp):
             self._panels[index] = PANELS[index].create(self.model)
             await self._stage.mount(self._panels[index])
         self._tabs.selected = index
+        self.clear_notifications()
         for panel in self._panels.values():
             panel.display = panel is self.panel
         self.sync()
         self.panel.enter()
 
+    async def on_open_thread(self, message: OpenThread) -> None:
+        self.model.threads.open(message.thread_id)
+        await self.action_show_panel(0)
+
     def action_reload(self) -> None:
         self.model.connection.reload_now()
+
+    def _announce(self, item: Waiting) -> None:
+        in_sight = self.panel.shows_prompts_of(item.thread_id) and not self.screen.is_modal
+        if not (in_sight and self.app_focus):
+            self.bell()
+        if not in_sight:
+            title = item.title or one_line(item.thread_id)
+            self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning", markup=False)
 
     def _start(self) -> None:
         # What exists by now lasts for good, so the collector need never look at it again.

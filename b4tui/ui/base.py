@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from typing import cast
+from typing import Protocol, cast, runtime_checkable
 
 from textual import events
 from textual.app import App
@@ -16,6 +16,13 @@ from b4tui.core.text import printable
 from b4tui.ui.keys import KeyGuard, PasteCatcher
 
 FRAME_S = 1 / 25
+
+
+@runtime_checkable
+class LiveScreen(Protocol):
+    """A dialog that follows the model too."""
+
+    def sync(self) -> None: ...
 
 
 class ModelApp(App[None]):

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 
+from textual.message import Message
 from textual.widget import Widget
 
 from b4tui.console.model import ConsoleModel
+
+
+@dataclass
+class OpenThread(Message):
+    """Show this thread in the Run panel."""
+
+    thread_id: str
 
 
 class Panel(Widget):
@@ -24,6 +33,9 @@ class Panel(Widget):
         """Take the focus."""
         self.focus()
 
+    def shows_prompts_of(self, thread_id: str) -> bool:
+        return False
+
     def key_groups(self) -> Sequence[tuple[str, Widget]]:
         """The widgets whose own bindings go into help and the palette, each with a heading."""
         return ()
@@ -33,7 +45,13 @@ class Panel(Widget):
 class PanelEntry:
     title: str
     function_key: str
-    create: Callable[[ConsoleModel], Panel]
-    """Called on the first visit. It imports the panel, so that start-up does not."""
+    package: str
+    """Its `panel` module has the class, named after the title."""
     badge: Callable[[ConsoleModel], int] = lambda _: 0
     """A count to show in the tab."""
+
+    def create(self, model: ConsoleModel) -> Panel:
+        """Imported only now, on the first visit, so that start-up does not wait for it."""
+        module = import_module(f"b4tui.ui.{self.package}.panel")
+        panel: Panel = getattr(module, f"{self.title}Panel")(model)
+        return panel

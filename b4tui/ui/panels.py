@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from b4tui.console.model import ConsoleModel
-from b4tui.ui.panel import Panel, PanelEntry
+from b4tui.ui.panel import PanelEntry
 
-
-def _run(model: ConsoleModel) -> Panel:
-    from b4tui.ui.run.panel import RunPanel
-
-    return RunPanel(model)
-
-
-PANELS = (PanelEntry("Run", "f2", _run),)
+PANELS = (
+    PanelEntry("Run", "f2", "run"),
+    PanelEntry("Approvals", "f3", "approvals", lambda model: len(model.inbox.items)),
+    PanelEntry("Rules", "f4", "rules"),
+    PanelEntry("Memory", "f5", "memory"),
+)

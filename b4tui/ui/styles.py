@@ -15,7 +15,7 @@ _VARIABLES = ("foreground", "background", *(f"text-{role}" for role in _ROLES))
 
 @dataclass(frozen=True)
 class ThemeStyles:
-    """Each style sets a foreground only, except `shaded`, which sets a background only."""
+    """Each style sets a foreground only, except the last two, which set a background only."""
 
     text: Style
     muted: Style
@@ -26,6 +26,7 @@ class ThemeStyles:
     warning: Style
     error: Style
     shaded: Style
+    chosen: Style
 
     @classmethod
     def of(cls, app: App[None]) -> ThemeStyles:
@@ -49,4 +50,5 @@ def _from_colors(*colors: str) -> ThemeStyles:
         warning=ink(warning),
         error=ink(error),
         shaded=Style(bgcolor=background.blend(foreground, 0.07).rich_color),
+        chosen=Style(bgcolor=background.blend(primary, 0.3).rich_color),
     )

@@ -75,7 +75,7 @@ class Screen:
 
     async def until(self, condition):
         try:
-            await eventually(lambda: self.app.crash or condition(), timeout=30)
+            await eventually(lambda: self.app.crash or condition())
         except TimeoutError:
             raise AssertionError(self.text) from None
         assert self.app.crash is None
@@ -114,6 +114,10 @@ class Screen:
 
     def place_of(self, text):
         return next((line.index(text), y) for y, line in enumerate(self.lines) if text in line)
+
+    async def panel(self, key):
+        await self.press(key)
+        await self.until(lambda: self.app.focused and self.app.panel in self.app.focused.ancestors)
 
     async def click(self, text):
         await self.see(text)

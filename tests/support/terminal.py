@@ -16,6 +16,7 @@ from contextlib import suppress
 import pyte
 
 from b4tui.ui.keys import PRESS_AGAIN, QUIET_S, REPEAT_S
+from tests.support.waiting import PATIENCE_S
 
 PROGRAM = [sys.executable, "-m", "b4tui"]
 KEYS = {"enter": "\r", "tab": "\t", "escape": "\x1b", "down": "\x1b[B", "quit": "\x11"}
@@ -71,7 +72,7 @@ class Terminal:
                     self.output += (data := os.read(self._master, 1 << 16))
                     self._stream.feed(_UNKNOWN_TO_PYTE.sub(b"", data))
 
-    def until(self, condition, timeout=60):
+    def until(self, condition, timeout=PATIENCE_S):
         deadline = time.monotonic() + timeout
         while not condition():
             assert time.monotonic() < deadline, self.text

@@ -1,12 +1,14 @@
 """Wait for a condition, never for a length of time."""
 
 import asyncio
+import os
 import time
 
 POLL_S = 0.01
+PATIENCE_S = float(os.environ.get("B4TUI_TEST_PATIENCE", 45))
 
 
-def wait_until(condition, timeout=45):
+def wait_until(condition, timeout=PATIENCE_S):
     """Poll until `condition()` is truthy, and return that value."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
@@ -15,7 +17,7 @@ def wait_until(condition, timeout=45):
     return result
 
 
-async def eventually(condition, timeout=45):
+async def eventually(condition, timeout=PATIENCE_S):
     """`wait_until` for code on an event loop."""
     async with asyncio.timeout(timeout):
         while not (result := condition()):

@@ -1,10 +1,11 @@
-"""A thread's next unanswered prompt, and the keys that answer it."""
+"""One prompt of a thread, and the keys that answer it."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -13,10 +14,17 @@ from textual.geometry import Size
 from textual.message import Message
 from textual.widget import Widget
 
+from b4tui.console.approvals.wording import (
+    SERVER_SAVES,
+    UNCONFINED,
+    RuleText,
+    word_overruling,
+    word_rule,
+)
 from b4tui.console.conversation import Conversation
-from b4tui.console.wording import PromptText, word_prompt
+from b4tui.console.model import ConsoleModel
+from b4tui.core.permissions.rules import Entry, Rule
 from b4tui.core.prompts import Answer, Prompt
-from b4tui.core.secrets import Secrets
 from b4tui.ui.base import key_guard
 from b4tui.ui.keys import PRESS_AGAIN, REPEAT_S
 from b4tui.ui.prompt.layout import request_sections, rule_sections
@@ -53,6 +61,7 @@ class PromptCard(Widget, can_focus=True):
         Binding("y", "answer('y')", tooltip="Allow this once", show=False),
         Binding("a", "answer('a')", tooltip="Show the rule that would always allow it", show=False),
         Binding("enter", "answer('enter')", tooltip="Save the rule shown, and allow", show=False),
+        Binding("e", "edit_rules", tooltip="Narrow or widen the rule shown", show=False),
         Binding("n", "answer('n')", tooltip="Deny", show=False),
         Binding("backspace", "take_back", tooltip="Take back the last staged answer", show=False),
         Binding("escape", "back", show=False),
@@ -65,63 +74,80 @@ class PromptCard(Widget, can_focus=True):
     class Left(Message):
         """It had the focus, and has no more use for it."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, model: ConsoleModel, on_answer: Callable[[], None]) -> None:
+        """`on_answer` shows the next prompt, before a frame or another key can come between."""
         super().__init__()
-        self._secrets = secrets
+        self._on_answer = on_answer
+        self._model = model
         self._request = _Request()
         self._keys = Bar()
         self._conversation: Conversation | None = None
         self._prompt: Prompt | None = None
-        self._text: PromptText | None = None
-        self._showing_rule = False
+        self._expected: Prompt | None = None
+        self._rules: Sequence[Rule] | None = None
+        """What Enter would save, while that is shown in place of the request."""
         self._ignored_key = False
         self._shown_at = 0.0
 
     def compose(self) -> ComposeResult:
         yield from (self._request, self._keys)
 
-    def show(self, conversation: Conversation | None) -> None:
-        idle = conversation is not None and not conversation.busy
-        prompt = conversation.ballot.next_prompt if conversation and idle else None
+    def expect(self, prompt: Prompt) -> None:
+        """Let the focus pass to this prompt. It passes to none that the user has not led to."""
+        self._expected = prompt
+
+    def show(self, conversation: Conversation | None, prompt: Prompt | None) -> None:
+        if conversation is None or conversation.busy or prompt not in conversation.ballot.prompts:
+            prompt = None
         if (conversation, prompt) == (self._conversation, self._prompt):
             return
-        # The focus may pass to the same batch's next prompt, but to no other.
-        if self.has_focus and (prompt is None or conversation is not self._conversation):
+        awaited = conversation is not None and conversation.activity == "loading"
+        if self.has_focus and not (self._expected and (awaited or prompt == self._expected)):
             self.post_message(self.Left())
-        self._conversation, self._prompt, self._text = conversation, prompt, None
-        if conversation and prompt:
-            self._text = word_prompt(prompt, conversation.transcript.calls, self._secrets)
-        self.display = prompt is not None
-        self._turn_to(rule=False)
+        self._expected = self._expected if awaited else None
+        self._conversation, self._prompt = conversation, prompt
+        self.display = prompt is not None or self._expected is not None
+        self._turn_to(None)
 
     def action_answer(self, key: str) -> None:
-        key_guard(self).decide(
-            self, key, self._shown_at, partial(self._judged, key, self._shown_at)
-        )
+        judged = partial(self._judged, key, self._shown_at)
+        key_guard(self).decide(self, key, self._shown_at, judged)
 
     def action_click_answer(self, key: str) -> None:
         """The second click of a pair must not land on whatever came up after the first."""
         self.focus()
         self._judged(key, self._shown_at, time.monotonic() - self._shown_at > REPEAT_S)
 
+    def action_edit_rules(self) -> None:
+        from b4tui.ui.rules.editor import RuleEditor
+
+        def take(entries: list[Entry] | None) -> None:
+            if entries is not None and shown_at == self._shown_at:
+                self._turn_to([entry.rule for entry in entries])
+
+        shown_at = self._shown_at
+        if self._rules and self._model.rules.console_saves:
+            editor = RuleEditor(
+                self._model, "Edit the rule", _allowing(self._rules), for_prompt=True
+            )
+            self.app.push_screen(editor, take)
+
     def action_take_back(self) -> None:
-        if self._conversation is not None:
+        if self._conversation is not None and self._conversation.ballot.staged:
             self._conversation.ballot.take_back()
-            self.show(self._conversation)
+            self._move_on()
 
     def action_back(self) -> None:
-        if self._showing_rule:
-            self._turn_to(rule=False)
-        else:
+        if self._rules is None:
             self.post_message(self.Left())
+        else:
+            self._turn_to(None)
 
     def action_scroll_request(self, rows: int) -> None:
         self._request.scroll_rows(rows)
 
-    def on_focus(self) -> None:
-        self._show_keys()
-
-    def on_blur(self) -> None:
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
         self._ignored_key = False
         self._show_keys()
 
@@ -129,35 +155,73 @@ class PromptCard(Widget, can_focus=True):
         self.border_subtitle = "↓ more below" if self._request.has_more else ""
 
     def _judged(self, key: str, shown_at: float, meant: bool) -> None:
-        answers = {"enter": "always"} if self._showing_rule else {"y": "once", "n": "deny"}
-        if self._conversation is None or self._prompt is None or shown_at != self._shown_at:
+        if self._prompt is None or shown_at != self._shown_at:
             return
         if not meant:
             self._ignored_key = True
             self._show_keys()
-        elif key in answers:
-            self._conversation.answer(self._prompt, cast(Answer, answers[key]))
-            self.show(self._conversation)
-        elif key == "a" and self._prompt.rules:
-            self._turn_to(rule=True)
+        elif self._rules is not None:
+            if key == "enter":
+                from b4tui.ui.rules.editor import confirm_if_sweeping
 
-    def _turn_to(self, *, rule: bool) -> None:
-        self._showing_rule, self._ignored_key, self._shown_at = rule, False, time.monotonic()
-        if self._text is not None and self._conversation is not None:
-            ballot = self._conversation.ballot
-            place = f" · {len(ballot.staged) + 1} of {len(ballot.prompts)}"
-            title = "Save this rule?" if rule else self._text.title
-            self.border_title = Content(title + (place if len(ballot.prompts) > 1 else ""))
-            self._request.show(partial(rule_sections if rule else request_sections, self._text))
-            self._request.refresh(layout=True)
-            self._show_keys()
+                save = partial(self._answer, "always", shown_at)
+                confirm_if_sweeping(self.app, self._model, _allowing(self._rules), save)
+        elif key in ("y", "n"):
+            self._answer("once" if key == "y" else "deny", shown_at)
+        elif key == "a" and self._prompt.rules:
+            self._turn_to(self._prompt.rules)
+
+    def _answer(self, answer: Answer, shown_at: float) -> None:
+        if self._conversation and self._prompt and shown_at == self._shown_at:
+            self._conversation.answer(self._prompt, answer, self._rules)
+            self._move_on()
+
+    def _move_on(self) -> None:
+        # A refused answer brings the same prompt back, which is then shown anew.
+        self._conversation = None
+        self._on_answer()
+
+    def _turn_to(self, rules: Sequence[Rule] | None) -> None:
+        self._rules, self._ignored_key, self._shown_at = rules, False, time.monotonic()
+        if self._prompt is None or self._conversation is None:
+            self.border_title = ""
+            self._request.show(lambda _: ())
+        else:
+            prompts, text = (
+                self._conversation.ballot.prompts,
+                self._conversation.texts[self._prompt.id],
+            )
+            place = f" · {prompts.index(self._prompt) + 1} of {len(prompts)}"
+            title = text.title if rules is None else "Save this rule?"
+            self.border_title = Content(title + (place if len(prompts) > 1 else ""))
+            if rules is None:
+                self._request.show(partial(request_sections, text, self._overruling()))
+            else:
+                self._request.show(partial(rule_sections, self._worded(rules), self._rule_notes()))
+        self._request.refresh(layout=True)
+        self._show_keys()
+
+    def _overruling(self) -> str:
+        if self._conversation is None or self._prompt is None:
+            return ""
+        entries = self._conversation.ballot.overruled.get(self._prompt.id, ())
+        return word_overruling(entries, self._model.services.secrets)
+
+    def _worded(self, rules: Sequence[Rule]) -> list[RuleText]:
+        dialect, secrets = self._model.rules.dialect, self._model.services.secrets
+        return [word_rule("allow", rule, dialect, secrets) for rule in rules]
+
+    def _rule_notes(self) -> list[str]:
+        is_command = self._prompt is not None and self._prompt.kind == "command"
+        return [
+            UNCONFINED if is_command else "",
+            SERVER_SAVES if self._model.rules.book is None else "",
+        ]
 
     def _show_keys(self) -> None:
-        lead: list[Span] = (
-            [] if self.has_focus else [("Tab", "bold"), (", then:  ", "$foreground-muted")]
-        )
+        lead: list[Span] = [("Tab", "bold"), (", then:  ", "$foreground-muted")]
         self._keys.show(
-            [*lead, *key_hints(*self._hints())],
+            [*([] if self.has_focus else lead), *key_hints(*self._hints())],
             [(PRESS_AGAIN, "bold $text-warning")] if self._ignored_key else [],
         )
 
@@ -165,13 +229,23 @@ class PromptCard(Widget, can_focus=True):
         def hint(key: str, label: str) -> Hint:
             return key, label, f"click_answer('{key.lower()}')"
 
-        if self._showing_rule:
-            return [hint("Enter", "save and allow"), ("Esc", "back", "back")]
-        hints = [hint("y", "once"), hint("n", "deny")]
-        if self._text and self._text.rules:
-            rules = ", ".join(f'"{rule.pattern}"' for rule in self._text.rules)
-            fits = len(rules) <= RULE_HINT_CHARS
-            hints.insert(1, hint("a", f"always {rules}" if fits else "always…"))
+        if self._prompt is None:
+            return []
+        if self._rules is not None:
+            edit = [("e", "edit", "edit_rules")] if self._model.rules.console_saves else []
+            return [hint("Enter", "save and allow"), *edit, ("Esc", "back", "back")]
+        hints = [
+            hint("y", "once"),
+            hint("n", "remove the rule and deny" if self._overruling() else "deny"),
+        ]
+        if rules := ", ".join(f'"{rule.pattern}"' for rule in self._worded(self._prompt.rules)):
+            hints.insert(
+                1, hint("a", f"always {rules}" if len(rules) <= RULE_HINT_CHARS else "always…")
+            )
         if self.has_focus and self._conversation and self._conversation.ballot.staged:
             hints.append(("⌫", "back", "take_back"))
         return hints
+
+
+def _allowing(rules: Sequence[Rule]) -> list[Entry]:
+    return [Entry("allow", rule.key, rule.pattern) for rule in rules]

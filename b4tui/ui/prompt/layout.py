@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.segment import Segment
 from rich.style import Style
 
-from b4tui.console.wording import PromptText
+from b4tui.console.approvals.wording import PromptText, RuleText
 from b4tui.ui.styles import ThemeStyles
-from b4tui.ui.widgets.documents import Line, Section, TextDocument
+from b4tui.ui.widgets.documents import Line, Section, TextDocument, paragraph
 
 
-def request_sections(text: PromptText, styles: ThemeStyles) -> list[Section]:
-    body = TextDocument(text.body, styles.text, text.language)
-    return [Section(body), *(_note(note, styles.muted) for note in text.notes)]
+def request_sections(text: PromptText, warning: str, styles: ThemeStyles) -> list[Section]:
+    parts = (
+        _labelled(f"{number:>3}  ", TextDocument(part, styles.text, "bash"), styles)
+        for number, part in enumerate(text.parts, 1)
+    )
+    return [
+        paragraph(warning and f"! {warning}", styles.warning),
+        Section(TextDocument(text.subject, styles.text + Style(bold=True))),
+        Section(TextDocument(text.body, styles.text, text.language)),
+        paragraph("That is several commands:" if text.parts else "", styles.muted),
+        *parts,
+        *(paragraph(note, styles.muted) for note in text.notes),
+    ]
 
 
-def rule_sections(text: PromptText, styles: ThemeStyles) -> list[Section]:
-    return [*_rules(text, styles), _note(text.rule_note, styles.muted)]
+def rule_sections(
+    rules: Sequence[RuleText], notes: Sequence[str], styles: ThemeStyles
+) -> list[Section]:
+    return [*_rules(rules, styles), *(paragraph(note, styles.muted) for note in notes)]
 
 
-def _rules(text: PromptText, styles: ThemeStyles) -> Iterator[Section]:
-    for rule in text.rules:
-        label = Segment(f"allow {rule.key}  ", styles.muted)
-        pattern = TextDocument(rule.pattern, styles.accent + Style(bold=True))
-        yield Section(pattern, (Segment(" " * label.cell_length, Style()),), (label,))
-    yield Section(Line())
-    yield _note(f"From now on this admits {text.rules[0].admits}, unasked.", styles.text)
+def _rules(rules: Sequence[RuleText], styles: ThemeStyles) -> Iterator[Section]:
+    for rule in rules:
+        pattern = TextDocument(f'"{rule.pattern}"', styles.accent + Style(bold=True))
+        yield _labelled(f"allow {rule.key} ", pattern, styles)
+        yield paragraph(rule.coverage, styles.text)
+        yield Section(Line())
 
 
-def _note(note: str, style: Style) -> Section:
-    return Section(TextDocument(note, style, prose=True))
+def _labelled(label: str, document: TextDocument, styles: ThemeStyles) -> Section:
+    return Section(document, (Segment(" " * len(label), Style()),), (Segment(label, styles.muted),))

@@ -112,6 +112,8 @@ class BlockLayout:
             [Segment(tool_outcome(block), styles.muted)],
         )
         yield self._marked(heading, mark, role)
+        if block.caution:
+            yield self._quoted(TextDocument(f"! {block.caution}", styles.warning, prose=True))
         if self.unfolded and block.arguments not in ("", "{}"):
             yield self._quoted(TextDocument(block.arguments, language="json"))
         for child in block.children:

@@ -52,7 +52,7 @@ class RunPanel(Panel):
         self._heading = Bar()
         self._welcome = LiveText(id="welcome")
         self._transcript = TranscriptView()
-        self._card = PromptCard(model.services.secrets)
+        self._card = PromptCard(model, self._to_next_prompt)
         self._composer = Composer(model.threads.history)
 
     def compose(self) -> ComposeResult:
@@ -71,6 +71,9 @@ class RunPanel(Panel):
             ("Transcript", self._transcript),
             ("Threads", self._sidebar),
         ]
+
+    def shows_prompts_of(self, thread_id: str) -> bool:
+        return thread_id == self._threads.current.thread_id
 
     def enter(self) -> None:
         self._sidebar.remove_class("-open")
@@ -91,7 +94,7 @@ class RunPanel(Panel):
             self._welcome.show(welcome(conversation, starting=starting))
         self._transcript.show(blocks, same_thread=same_thread)
         self._heading.show(*heading(conversation, scrolled=self._transcript.top is not None))
-        self._card.show(conversation)
+        self._card.show(conversation, conversation.ballot.next_prompt)
         self._sidebar.sync()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -140,6 +143,11 @@ class RunPanel(Panel):
 
     def on_line_view_moved(self) -> None:
         self.model.services.changed.emit()
+
+    def _to_next_prompt(self) -> None:
+        if prompt := self._threads.current.ballot.next_prompt:
+            self._card.expect(prompt)
+        self.sync()
 
     def on_prompt_card_left(self) -> None:
         self.enter()

@@ -96,14 +96,12 @@ class TranscriptView(LineView):
             self.action_unfold()
             self.redraw()
 
-    def on_focus(self) -> None:
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
         in_view = {position.entry for position in self.positions_in_view}
-        if in_view and self._chosen not in in_view:
+        if has_focus and in_view and self._chosen not in in_view:
             useful = (e for e in in_view if not isinstance(self._blocks[e], UsageBlock))
             self._chosen = max(useful, default=None)
-        self.redraw()
-
-    def on_blur(self) -> None:
         self.redraw()
 
     def _hold_still(self) -> None:

@@ -19,7 +19,6 @@ from b4tui.ui.styles import ThemeStyles
 
 class HelpScreen(ModalScreen[None]):
     AUTO_FOCUS = "VerticalScroll"
-    DEFAULT_CSS = "HelpScreen .dialog { width: 84; padding: 0 2; }"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "dismiss")]
 
     def __init__(self, groups: Sequence[KeyGroup]) -> None:

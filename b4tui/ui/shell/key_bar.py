@@ -17,7 +17,7 @@ class KeyBar(Bar):
         shared: dict[str, Hint] = {}
         for node, binding, _, _ in self.screen.active_bindings.values():
             if binding.show and binding.description:
-                name = key_names(binding).replace("Ctrl+", "^")
+                name = key_names(binding).partition(", ")[0].replace("Ctrl+", "^")
                 hint = name, binding.description, f"simulate_key('{binding.key}')"
                 (shared if node is self.app else local).setdefault(binding.action, hint)
         last = sorted(shared.values(), key=lambda hint: (hint[0][0] == "^", hint[0]))

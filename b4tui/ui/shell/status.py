@@ -40,19 +40,25 @@ class StatusLine(Bar):
         elif status.phase == "reloading":
             phase += f" {one_line(status.detail)}"
         mode = description.permissions_mode if description else ""
-        route, waiting = self._model.threads.current.route, self._model.threads.waiting
+        route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
+        kind, rules = target.app.kind if target.app else "", self._model.rules.state
         self.show(
             (
                 ("b4tui  ", "bold $text-primary"),
                 *joined(
                     (one_line(target.name), "bold"),
-                    ("attached" if target.address else "shared" if status.shared else "python", ""),
+                    ("attached" if target.address else "shared" if status.shared else kind, ""),
                     (phase, color),
                     (mode, "bold $text-error" if mode == "bypass" else ""),
                 ),
             ),
             joined(
                 ("scripted model" if route and route.scripted else "", "$foreground-muted"),
+                ("✗ permissions.json" if rules and rules.problem else "", "bold $text-error"),
+                (
+                    "! revoked rule is back" if rules and rules.returned else "",
+                    "bold $text-warning",
+                ),
                 (f"! {waiting} waiting" if waiting else "", "bold $text-warning"),
             ),
         )

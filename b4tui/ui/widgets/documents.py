@@ -90,6 +90,11 @@ class Section:
         return Section(self.document, (outer, *self.gutter), first)
 
 
+def paragraph(text: str, style: Style) -> Section:
+    """Safe text, wrapped between words. An empty one takes no row."""
+    return Section(TextDocument(text, style, prose=True))
+
+
 class Page:
     """Sections one below the other, as the parts of a single entry."""
 

@@ -58,6 +58,10 @@ class RowList(ScrollView, can_focus=True):
         self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, immediate=True)
         self.refresh()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        # It never scrolls sideways, so those keys are its panel's.
+        return action not in ("scroll_left", "scroll_right")
+
     def action_move(self, rows: int) -> None:
         self.move_to(self.cursor + rows)
 
@@ -77,9 +81,10 @@ class RowList(ScrollView, can_focus=True):
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         if index >= self.length:
             return Strip.blank(width, self.rich_style)
-        row = self.draw_row(index, width, ThemeStyles.of(self.app))
+        styles = ThemeStyles.of(self.app)
+        row = self.draw_row(index, width, styles)
         row = row.adjust_cell_length(width, Style()).apply_style(self.rich_style)
         if index == self.cursor and self.has_focus:
-            cursor = self.rich_style + Style(reverse=True)
+            cursor = Style(reverse=True) if self.app.no_color else styles.chosen
             return Strip(Segment.apply_style(row, post_style=cursor), width)
         return row

@@ -1,0 +1,1 @@
+"""Prompts: what waits, what each will do, sending the answers, and the record of them."""

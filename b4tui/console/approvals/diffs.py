@@ -1,0 +1,53 @@
+"""What a file tool's call would change, as a diff."""
+
+from __future__ import annotations
+
+from difflib import unified_diff
+from pathlib import Path
+from typing import Any
+
+from b4tui.core.app import App
+
+# Past these, the arguments are shown whole instead.
+MAX_FILE_BYTES = 256 * 1024
+MAX_LINES = 5_000
+
+
+def text_diff(old: str, new: str) -> str:
+    lines = unified_diff(
+        old.split("\n") if old else [], new.split("\n") if new else [], lineterm=""
+    )
+    return "\n".join(list(lines)[2:])
+
+
+def file_diff(app: App | None, tool: str, arguments: Any) -> str | None:
+    """Reads the disk. None unless the change is certain."""
+    match tool, arguments:
+        case "writeFile", {"path": str(path), "content": str(new)}:
+            old = _current_text(app, path)
+        case "editFile", {"path": str(path), "oldText": str(before), "newText": str(after)}:
+            old = _current_text(app, path)
+            if not (old and before and before in old):
+                return None
+            if old.count(before) > 1 and arguments.get("replaceAll") is not True:
+                return None
+            new = old.replace(before, after)
+        case _:
+            return None
+    if old is None or max(old.count("\n"), new.count("\n")) > MAX_LINES:
+        return None
+    return text_diff(old, new) or "(no change)"
+
+
+def _current_text(app: App | None, path: str) -> str | None:
+    if app is None:
+        return None
+    try:
+        file = Path(app.workspace, path)
+        if not file.exists():
+            return ""
+        if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES:
+            return file.read_bytes().decode()
+    except (OSError, ValueError):
+        pass
+    return None

@@ -1,0 +1,27 @@
+"""The prompts that wait on a thread, on any runtime."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from b4tui.client.errors import UnsupportedError
+from b4tui.console.services import Services
+from b4tui.console.stores.threads import parked_in
+from b4tui.core.prompts import Prompt
+
+if TYPE_CHECKING:
+    from b4tui.client.client import AgentClient
+
+
+async def pending_prompts(
+    services: Services, client: AgentClient, thread_id: str
+) -> list[Prompt] | None:
+    """None if none are known of: an older runtime has them only in its checkpoints."""
+    try:
+        return await client.pending_prompts(thread_id)
+    except UnsupportedError:
+        if services.stores is None:
+            return None
+        parked = await asyncio.to_thread(parked_in, services.stores, [thread_id])
+        return parked.get(thread_id)

@@ -1,0 +1,135 @@
+"""A prompt in words, the same for the screen and the command line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from b4tui.client.messages import as_object, json_or_text
+from b4tui.console.approvals.diffs import file_diff, text_diff
+from b4tui.console.calls import PREVIEW_ELLIPSIS, TurnCalls
+from b4tui.core.app import App
+from b4tui.core.jsontext import dump_json
+from b4tui.core.permissions.meaning import coverage
+from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
+from b4tui.core.prompts import Prompt
+from b4tui.core.secrets import Secrets
+from b4tui.core.text import revealed
+
+MAX_LISTED_PARTS = 50
+
+UNCONFINED = "An allowed command is not confined to the workspace: it can read any file."
+SERVER_SAVES = (
+    "The server saves this rule. If .gitignore lacks the line .b4/, `b4 dev` adds it and restarts, "
+    "which ends the run: add that line first."
+)
+
+_PATH_VERBS = {"readFile": "read", "writeFile": "write", "listDir": "list"}
+
+
+@dataclass(frozen=True)
+class RuleText:
+    key: str
+    pattern: str
+    coverage: str
+
+
+@dataclass(frozen=True)
+class PromptText:
+    """Every field is safe to show, with hidden characters spelt out."""
+
+    title: str
+    body: str
+    language: str
+    subject: str = ""
+    """The file that a diff is of."""
+    parts: tuple[str, ...] = ()
+    """The commands of a line that has several."""
+    notes: tuple[str, ...] = ()
+
+
+class _Request(NamedTuple):
+    title: str
+    body: str
+    language: str = ""
+    subject: str = ""
+
+
+def safe_line(text: str, secrets: Secrets) -> str:
+    return revealed(secrets.mask(text)).replace("\n", "␊")
+
+
+def word_rule(effect: Effect, rule: Rule, dialect: Dialect, secrets: Secrets) -> RuleText:
+    texts = (rule.key, rule.pattern, coverage(effect, rule, dialect))
+    return RuleText(*(safe_line(text, secrets) for text in texts))
+
+
+def word_overruling(entries: Sequence[Entry], secrets: Secrets) -> str:
+    rules = safe_line(" and ".join(map(str, entries)), secrets)
+    return rules and f"Since this was asked, {rules} was saved. With it, B4 runs a denied call."
+
+
+def word_prompt(prompt: Prompt, calls: TurnCalls, secrets: Secrets, app: App | None) -> PromptText:
+    """Reads the file that the call would change, if `app` is where it runs."""
+    request = _request(prompt, calls, app)
+    asker = calls.asking_subagent(prompt)
+    notes = [str(prompt.detail["reason"])] if prompt.detail.get("reason") else []
+    if _is_cut(prompt) and calls.full_arguments(prompt) is None:
+        notes.append("The runtime sent only the start of this.")
+    return PromptText(
+        safe_line(f"{asker} › {request.title}" if asker else request.title, secrets),
+        revealed(secrets.mask(request.body)),
+        request.language,
+        safe_line(request.subject, secrets),
+        tuple(safe_line(part, secrets) for part in _parts(prompt)),
+        tuple(safe_line(note, secrets) for note in notes),
+    )
+
+
+def _request(prompt: Prompt, calls: TurnCalls, app: App | None) -> _Request:
+    match prompt.kind, prompt.detail:
+        case "command", {"command": str(command)}:
+            return _Request("runBash wants to run", command, "bash")
+        case "path", {"operation": str(operation), "path": str(path)}:
+            tool, arguments = calls.file_call(prompt) or (operation, None)
+            title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} outside the workspace"
+            if tool not in ("writeFile", "editFile") or arguments is None:
+                return _Request(title, path)
+            return _with_arguments(title, app, tool, arguments)._replace(subject=path)
+        case "tool", {"toolName": str(name), "argsPreview": str(preview)}:
+            arguments = calls.full_arguments(prompt) if _is_cut(prompt) else json_or_text(preview)
+            title = f"{name} wants to run with"
+            if isinstance(arguments, dict):
+                return _with_arguments(title, app, name, arguments)
+            return _Request(title, preview, "json")
+        case "subagent", {"subagentName": str(name), "inputPreview": str(preview)}:
+            whole = calls.full_arguments(prompt) if _is_cut(prompt) else None
+            return _Request(f"The agent wants to ask its subagent {name}", str(whole or preview))
+        case "memory", {"identity": identity, "oldContent": old, "newContent": new}:
+            change = text_diff(str(old), str(new)).partition("\n")[2] or str(new)
+            return _Request(f"remember wants to replace {identity}", change, "diff")
+    return _Request("The app is waiting for approval", dump_json(prompt.detail, indent=2), "json")
+
+
+def _with_arguments(title: str, app: App | None, tool: str, arguments: Any) -> _Request:
+    if (diff := file_diff(app, tool, arguments)) is not None:
+        return _Request(title, diff, "diff", as_object(arguments)["path"])
+    return _Request(title, dump_json(arguments, indent=2), "json")
+
+
+def _parts(prompt: Prompt) -> Iterator[str]:
+    if prompt.kind != "command" or prompt.gate is None:
+        return
+    from b4tui.core.permissions.shell import parse_line  # slow to import
+
+    commands = parse_line(prompt.gate.pattern).commands
+    if len(commands) > 1:
+        yield from (command.text for command in commands[:MAX_LISTED_PARTS])
+    if len(commands) > MAX_LISTED_PARTS:
+        yield f"and {len(commands) - MAX_LISTED_PARTS:,} more"
+
+
+def _is_cut(prompt: Prompt) -> bool:
+    preview = prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview")
+    return isinstance(preview, str) and preview.endswith(PREVIEW_ELLIPSIS)

@@ -1,0 +1,1 @@
+"""Permission rules: seeing, testing and changing them."""

@@ -1,0 +1,118 @@
+"""Reading, testing and changing an app's rules, whether a file or a custom store has them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from b4tui.console.journal_file import JournalFile
+from b4tui.console.rules.history import Change, RuleHistory
+from b4tui.console.rules.state import CUSTOM_LIMITS, RuleState
+from b4tui.console.stores import Stores
+from b4tui.core.app import App
+from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rules import PATH_KEYS, Dialect, Entry, Policy, RuleSet, Verdict
+from b4tui.core.secrets import MASK
+
+if TYPE_CHECKING:
+    from b4tui.console.services import Services
+
+
+def dialect_of(app: App | None) -> Dialect:
+    """A bare server is taken for B4, whose rules admit more."""
+    return "words" if app and app.kind == "python" else "prefix"
+
+
+class RuleBook:
+    """Every call blocks."""
+
+    def __init__(self, stores: Stores, journal: JournalFile) -> None:
+        self.file = RuleFile(stores.app)
+        self.dialect = dialect_of(stores.app)
+        self._stores = stores
+        self._history = RuleHistory(journal)
+
+    @classmethod
+    def of(cls, services: Services) -> RuleBook | None:
+        return cls(services.stores, services.journal.file) if services.stores else None
+
+    def state(self) -> RuleState:
+        reading = self._stores.reading()
+        if "permissions" in reading.stores:
+            policy = Policy(reading.mode, RuleSet(), dialect=self.dialect)
+            return RuleState(policy, reading.mode_source, custom=True, notice=reading.notice)
+        saved, problem = self._read_file()
+        return RuleState(
+            Policy(reading.mode, reading.rules, saved or RuleSet(), self.dialect),
+            reading.mode_source,
+            sandboxed=reading.sandboxed,
+            problem=problem,
+            unread=saved is None,
+            notice=reading.notice,
+            # Only B4 writes the file from a copy in its memory.
+            revoked=frozenset(self._history.revoked() if self.dialect == "prefix" else ()),
+        )
+
+    def test(self, state: RuleState, key: str, candidate: str) -> Verdict:
+        """What the runtime would say. A path starts at the workspace, as a tool's does."""
+        if key in PATH_KEYS and "\0" not in candidate:
+            workspace = self._stores.app.workspace
+            candidate = os.path.realpath(workspace / candidate)
+            if Path(candidate).is_relative_to(os.path.realpath(workspace)):
+                return Verdict("allow", reason="A path inside the workspace needs no rule.")
+        store = self._stores.custom("permissions") if state.custom else None
+        if store is None or state.policy.mode == "bypass":
+            return state.policy.check(key, candidate)
+        store.call("load")
+        return Verdict(store.call("match", key, candidate), reason="The app's own store says so.")
+
+    def change(self, add: Sequence[Entry] = (), remove: Sequence[Entry] = ()) -> Change:
+        """Make one change that `undo` can take back."""
+        for entry in remove:
+            if entry.source == "config":
+                config = self._stores.app.config_file.name
+                raise B4Error(f"The rule {entry} is in {config}. Change it there.")
+        if store := self._stores.custom("permissions"):
+            if remove or any(entry.effect == "deny" for entry in add):
+                raise B4Error(CUSTOM_LIMITS)
+            store.call("load")
+            for entry in add:
+                store.call("addAllow", entry.key, entry.pattern)
+            return Change(add)
+        if change := self._write(add, remove):
+            self._history.add(change)
+        return change
+
+    def undo(self) -> Change:
+        if self._stores.custom("permissions"):
+            raise B4Error(CUSTOM_LIMITS)
+        if (latest := self._history.latest()) is None:
+            raise B4Error("There is no change of rules to undo.")
+        change_id, change = latest
+        if any(MASK in entry.pattern for entry in (*change.added, *change.removed)):
+            self._history.drop(change_id)
+            raise B4Error("That rule held a secret, so it was not recorded. Change it by hand.")
+        undone = self._write(add=change.removed, remove=change.added)
+        self._history.drop(change_id)
+        return undone
+
+    def _write(self, add: Sequence[Entry], remove: Sequence[Entry]) -> Change:
+        change = Change(*self.file.change(add, remove))
+        if self.dialect == "prefix":
+            self._history.note_revoked(change.removed, wanted=add)
+        return change
+
+    def _read_file(self) -> tuple[RuleSet | None, str]:
+        try:
+            saved = self.file.read()
+        except StoreError as error:
+            return None, str(error)
+        if self.dialect == "prefix" and self.file.unreadable_to_b4():
+            return saved, (
+                f"B4 cannot read {self.file.path}, which has a byte order mark or is UTF-16. "
+                "Save it as plain UTF-8, or change any rule here."
+            )
+        return saved, ""

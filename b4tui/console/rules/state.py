@@ -1,0 +1,68 @@
+"""An app's rules at one moment, and what they say of a call."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from b4tui.core.permissions.meaning import remark
+from b4tui.core.permissions.rules import Entry, Policy, Verdict
+
+CUSTOM_LIMITS = (
+    "This app has a permissions store of its own. Its interface can test a call and add an allow "
+    "rule; it cannot list rules, remove one, or add a deny rule."
+)
+SOURCES = {"config": "the config", "saved": ".b4/permissions.json"}
+
+
+@dataclass(frozen=True, eq=False)
+class RuleState:
+    policy: Policy
+    mode_source: str
+    custom: bool = False
+    sandboxed: bool = False
+    problem: str = ""
+    """What is wrong with the file. The runtime fails every run until that is mended."""
+    unread: bool = False
+    """The file's rules are missing from `policy`."""
+    notice: str = ""
+    revoked: frozenset[Entry] = frozenset()
+
+    @property
+    def console_saves(self) -> bool:
+        """Whether "always" is ours to save. A sandbox thread may keep rules of its own."""
+        return not (self.custom or self.sandboxed)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Revoked rules that are back come first."""
+        return sorted(self._counts, key=lambda entry: entry not in self.revoked)
+
+    @cached_property
+    def returned(self) -> list[Entry]:
+        return [entry for entry in self.revoked if entry in self._counts]
+
+    def remark(self, entry: Entry) -> str:
+        if entry in self.revoked:
+            return "back after you revoked it"
+        return remark(entry, self.policy) or ("listed twice" if self._counts[entry] > 1 else "")
+
+    @cached_property
+    def _counts(self) -> Counter[Entry]:
+        return Counter([*self.policy.config.entries("config"), *self.policy.saved.entries("saved")])
+
+
+def explain(verdict: Verdict, key: str, state: RuleState) -> list[str]:
+    """Which rules decided and where they are from, or else what happens with none."""
+    lines = [f"{entry}, from {SOURCES[entry.source]}" for entry in verdict.deciding]
+    if verdict.reason:
+        lines.append(verdict.reason)
+    if verdict.decision != "unknown":
+        return lines
+    if state.policy.mode == "interactive":
+        outcome = "the runtime asks"
+    else:
+        outcome = f"it is {'allowed' if key in ('memory', 'clientTool') else 'refused'} unasked"
+    gated = f", if the agent wants this {key} approved" if key in ("tool", "subagent") else ""
+    return [*lines, f"No rule decides, so {outcome}{gated}."]

@@ -1,0 +1,1 @@
+"""The Approvals panel: what waits, the grants, and the decision log."""

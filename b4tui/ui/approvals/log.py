@@ -1,0 +1,61 @@
+"""The decision log."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import ClassVar
+
+from rich.segment import Segment
+from textual.binding import Binding, BindingType
+
+from b4tui.console.approvals.decisions import Decision, DecisionLog
+from b4tui.console.approvals.wording import safe_line
+from b4tui.console.listing import Listing
+from b4tui.console.model import ConsoleModel
+from b4tui.core.human import local_time
+from b4tui.core.text import one_line, revealed
+from b4tui.ui.panel import OpenThread
+from b4tui.ui.styles import ThemeStyles
+from b4tui.ui.widgets.browser import Browser
+from b4tui.ui.widgets.documents import Line, Section, TextDocument, paragraph
+from b4tui.ui.widgets.item_list import column
+
+
+class DecisionsView(Browser[Decision]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("o", "open_thread", "open thread", tooltip="Open the decision's thread")
+    ]
+
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__(Listing(model.services, DecisionLog(model.services.journal.file).search))
+        self._secrets = model.services.secrets
+
+    def name_of(self, item: Decision) -> Hashable:
+        return item.interrupt_id, item.decided_at
+
+    def draw(self, item: Decision, width: int, styles: ThemeStyles) -> Line:
+        mark, style = ("⊘", styles.warning) if item.answer == "deny" else ("✓", styles.success)
+        return Line(
+            [
+                column(local_time(item.decided_at), 16, styles.muted),
+                column(f"{mark} {item.answer}", 8, style),
+                Segment(safe_line(item.asked[:width], self._secrets), styles.text),
+            ],
+            [Segment(one_line(item.thread_id), styles.muted)],
+        )
+
+    def describe(self, item: Decision, styles: ThemeStyles) -> Sequence[Section]:
+        rules = ", ".join(f'allow {item.key} "{pattern}"' for pattern in item.rules)
+        language = "bash" if item.kind == "command" else ""
+        return [
+            paragraph(one_line(f"{item.kind} · {item.route} · {item.thread_id}"), styles.muted),
+            paragraph(rules and f"Saved {safe_line(rules, self._secrets)}", styles.accent),
+            Section(TextDocument(revealed(self._secrets.mask(item.asked)), styles.text, language)),
+        ]
+
+    def when_empty(self) -> str:
+        return "No decisions yet. Every answer that you give from b4tui is recorded here."
+
+    def action_open_thread(self) -> None:
+        if decision := self.list.chosen:
+            self.post_message(OpenThread(decision.thread_id))

@@ -1,0 +1,1 @@
+"""The Rules panel, and the editor of a rule."""
