@@ -1,0 +1,105 @@
+"""An output in one form, cut into pages that can each be read alone."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from itertools import count, takewhile
+
+from b4tui.console.outputs.forms import INDENTED, Form, Mark
+from b4tui.console.outputs.page import Page
+from b4tui.console.outputs.source import Source
+from b4tui.core.secrets import Secrets
+from b4tui.core.text import printable, printable_json
+
+PAGE_BYTES = 16 * 1024
+SECRET_BYTES = 4 * 1024
+"""The longest secret that is sure not to be cut by the end of a page."""
+_RETREAT_BYTES = 256
+
+
+class Document:
+    """Methods block, properties do not, and any thread may use either.
+
+    All that is kept is a mark for each page, found in one pass that goes only as far as asked.
+    """
+
+    def __init__(self, source: Source, form: Form, secrets: Secrets) -> None:
+        self.source = source
+        self.form = form
+        self.marks = [Mark()]
+        """Where each page found so far starts, and where the last of them ends."""
+        self._secrets = secrets
+        self._lock = threading.Lock()
+
+    @property
+    def is_complete(self) -> bool:
+        return self.marks[-1].offset == self.source.size
+
+    @property
+    def line_count(self) -> int:
+        """As far as the pages have been found."""
+        last = self.marks[-1]
+        return last.line - (not last.mid_line)
+
+    def progress(self, page: int) -> float:
+        return self.marks[page].offset / max(self.source.size, 1)
+
+    def has(self, page: int) -> bool:
+        while page >= len(self.marks) - 1 and not self.is_complete:
+            with self._lock:
+                if not self.is_complete:
+                    self.marks.append(self._next_mark(self.marks[-1]))
+        return 0 <= page < len(self.marks) - 1
+
+    def numbers(self, first: int = 0) -> Iterator[int]:
+        return takewhile(self.has, count(first))
+
+    def characters(self, page: int) -> str:
+        """Neither laid out nor masked, so only for ruling a page out of a search."""
+        return self.form.characters(self._data(page), self.marks[page])
+
+    def content(self, page: int) -> bytes:
+        """For a file: secrets are masked, and nothing else is touched."""
+        text = self.form.text(self._data(page), self.marks[page])
+        return self._secrets.mask(text).encode(errors=self.form.errors)
+
+    def text(self, page: int) -> str:
+        """For a terminal."""
+        text = self.content(page).decode(errors="replace")
+        if self.form is INDENTED:
+            return printable_json(text)
+        # As line ends, these would put the line numbers out.
+        return printable(text.replace("\u2028", "¶").replace("\u2029", "¶"))
+
+    def texts(self) -> Iterator[str]:
+        return map(self.text, self.numbers())
+
+    def shown(self, page: int) -> str:
+        """For the viewer, whose places are offsets in this."""
+        return self.text(page).expandtabs(4)
+
+    def page(self, page: int) -> Page:
+        return Page(self.shown(page), self.marks[page], is_json=self.form is INDENTED)
+
+    def _data(self, page: int) -> bytes:
+        start, end = self.marks[page].offset, self.marks[page + 1].offset
+        return self.source.read(start, end - start)
+
+    def _next_mark(self, mark: Mark) -> Mark:
+        data = self.source.read(mark.offset, PAGE_BYTES + SECRET_BYTES)
+        if mark.offset + len(data) < self.source.size:
+            data = data[: self._cut(data[: self.form.whole(data)], mark)]
+        return self.form.after(data, mark)
+
+    def _cut(self, data: bytes, mark: Mark) -> int:
+        """Pages are masked one by one, so none may end inside a secret."""
+        form, mask = self.form, self._secrets.mask
+        cut, longest = form.cut(data[:PAGE_BYTES], mark), form.whole(data[:PAGE_BYTES])
+        for _ in range(SECRET_BYTES // _RETREAT_BYTES):
+            before = form.characters(data[:cut], mark)[-SECRET_BYTES:]
+            after = form.characters(data[cut:], Mark(cut))[:SECRET_BYTES]
+            if mask(before) + mask(after) == mask(before + after):
+                break
+            cut = form.cut(data[: max(cut - _RETREAT_BYTES, 0)], mark) or longest
+        return cut

@@ -1,0 +1,1 @@
+"""The Outputs panel, and the viewer for one output."""
