@@ -23,6 +23,7 @@ MODULES = {
     "permissions": "permissions",
     "approvals": "approvals",
     "memory": "memory",
+    "outputs": "outputs",
 }
 
 

@@ -14,8 +14,6 @@ from b4tui.cli.options import find_target
 from b4tui.cli.output import say
 from b4tui.core.errors import B4Error
 
-SAMPLE = Path(__file__).parent.parent / "demo" / "app"
-
 commands = typer.Typer()
 
 
@@ -30,7 +28,9 @@ def demo(
     if reset and folder.exists():
         _remove(folder)
     if not folder.exists():
-        _copy_sample(folder)
+        from b4tui.demo.copying import copy_sample
+
+        copy_sample(folder)
     inside_home = folder.is_relative_to(Path.home())
     place = f"~/{folder.relative_to(Path.home())}" if inside_home else str(folder)
     open_console(find_target(folder), note=place)
@@ -39,19 +39,13 @@ def demo(
 @commands.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write the sample app into a folder, as the start of your own."""
+    from b4tui.demo.copying import SAMPLE, copy_sample
+
     names = {entry.name for entry in SAMPLE.iterdir()} | {"b4.config.ts"}
     if taken := sorted(name for name in names if (folder / name).exists()):
         raise B4Error(f"{folder} already has {', '.join(taken)}. Choose another folder.")
-    _copy_sample(folder)
+    copy_sample(folder)
     say(f"Wrote the sample app. Open it with:\n\n  cd {shlex.quote(str(folder))}\n  b4tui inspect")
-
-
-def _copy_sample(folder: Path) -> None:
-    ignored = shutil.ignore_patterns("__pycache__", ".b4")
-    try:
-        shutil.copytree(SAMPLE, folder, ignore=ignored, dirs_exist_ok=True)
-    except OSError as error:
-        raise B4Error(f"Cannot write to {folder}: {error}. Choose another folder.") from error
 
 
 def _remove(folder: Path) -> None:

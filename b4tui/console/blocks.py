@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from b4tui.client.events import StepStatus, Todo
+from b4tui.core.offloads.stub import Stub
 
 ToolStatus = Literal["preparing", "waiting"] | StepStatus
 
@@ -52,6 +54,9 @@ class ToolBlock(Block):
     exit_code: int | None = None
     seconds: float | None = None
     caution: str = ""
+    remark: str = ""
+    """What the call means beyond its result, and where to see that."""
+    offload: Stub | None = None
     subagent: str = ""
     children: list[Block] = field(default_factory=list)
     """What the subagent did, if this call started one."""
@@ -86,3 +91,11 @@ class UsageBlock(Block):
     input_tokens: int = 0
     output_tokens: int = 0
     seconds: float | None = None
+
+
+def tool_calls(blocks: Iterable[Block]) -> Iterator[ToolBlock]:
+    """In order, those of subagents too."""
+    for block in blocks:
+        if isinstance(block, ToolBlock):
+            yield block
+            yield from tool_calls(block.children)

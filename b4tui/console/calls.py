@@ -6,9 +6,10 @@ for a call that threw. So a call is found by id where that works, else by name a
 
 from __future__ import annotations
 
+import posixpath
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from b4tui.client.events import (
@@ -21,11 +22,13 @@ from b4tui.client.events import (
 from b4tui.client.messages import as_object
 from b4tui.console.blocks import ToolBlock, ToolStatus
 from b4tui.core.jsontext import dump_json
+from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.prompts import Prompt
 from b4tui.core.text import one_line
 
 SUMMARY_CHARS = 300
 PREVIEW_ELLIPSIS = "…"
+REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told. F6 shows the change."
 
 
 @dataclass(eq=False)
@@ -157,7 +160,9 @@ class TurnCalls:
         call.name, call.arguments = event.name, event.arguments
         call.block.name = one_line(self._clean(event.name))
         call.block.arguments = self._clean(dump_json(event.arguments, indent=2))
-        call.block.summary = one_line(self._clean(_summary(event.arguments))[:SUMMARY_CHARS])
+        call.block.summary = one_line(
+            self._clean(_summary(event.name, event.arguments))[:SUMMARY_CHARS]
+        )
         if call.block.open:
             call.block.status, call.started = "running", time.monotonic() if live else None
         return call
@@ -167,6 +172,10 @@ class TurnCalls:
             self._by_id[result.model_call_id] = call
         text, call.block.exit_code = _result_text(result.value)
         call.block.result = self._clean(text)
+        if stub := parse_stub(text):
+            call.block.offload = replace(stub, preview=self._clean(stub.readable_preview))
+        elif result.status == "completed":
+            call.block.remark = _remark(call, text)
         # A step that came first knows of a denial, which the result may not show.
         keeps_status = result.status == "completed" and not call.block.open
         self._move(call, call.block.status if keeps_status else result.status, result.seconds)
@@ -197,7 +206,17 @@ class TurnCalls:
         return (call for call in self._open(event.name) if call.arguments == event.arguments)
 
 
-def _summary(arguments: Any) -> str:
+def _remark(call: _Call, result: str) -> str:
+    if call.name == "remember" and result.startswith("Stored memory candidate"):
+        return "Proposed as a memory. F5 reviews it."
+    path = as_object(call.arguments).get("path")
+    writes = call.name in ("writeFile", "editFile") and isinstance(path, str)
+    return REWROTE_NOTES if writes and posixpath.normpath(str(path)) == "AGENTS.md" else ""
+
+
+def _summary(name: str, arguments: Any) -> str:
+    if name == "remember" and (content := as_object(arguments).get("content")):
+        return str(content)
     if not isinstance(arguments, dict):
         return "" if arguments is None else dump_json(arguments)
     texts = {k: v if isinstance(v, str) else dump_json(v) for k, v in arguments.items()}

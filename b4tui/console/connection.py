@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from b4tui.client.address import Address
 from b4tui.client.errors import ClientError, UnreachableError
+from b4tui.console.pacing import pause
 from b4tui.console.signals import Signal
 from b4tui.console.stores import Stores
 from b4tui.console.target import Target
@@ -120,8 +120,7 @@ class Connection:
                 self.note(status.detail or f"Attached to {address}")
                 self._set_status(status)
             interval = HEALTH_INTERVAL_S if self.status.phase == "ready" else RETRY_INTERVAL_S
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._retry.wait(), interval)
+            await pause(interval, unless=self._retry)
 
     async def _describe(self, stores: Stores) -> None:
         try:

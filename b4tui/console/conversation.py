@@ -50,6 +50,7 @@ class Conversation:
         """A message was not sent, and goes back to the user."""
         self._services = services
         self._task: asyncio.Task[None] | None = None
+        self._noted_outputs: set[str] = set()
 
     @property
     def transcript(self) -> Transcript:
@@ -103,6 +104,7 @@ class Conversation:
                 await work
             except B4Error as error:
                 self.follower.fail(str(error))
+            self._note_outputs()
             if self.transcript.prompts:
                 self.texts = await asyncio.to_thread(self._word_prompts)
         finally:
@@ -191,6 +193,11 @@ class Conversation:
         route = self.route.key if self.route else None
         journal = self._services.journal
         self._services.record(journal.note_thread, thread_id, title, route, self.parameters)
+
+    def _note_outputs(self) -> None:
+        if self.thread_id and (fresh := set(self.transcript.offloads) - self._noted_outputs):
+            self._noted_outputs |= fresh
+            self._services.record(self._services.journal.note_outputs, self.thread_id, fresh)
 
     def _mark_running(self) -> None:
         if self.activity == "loading":

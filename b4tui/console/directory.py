@@ -8,6 +8,7 @@ from b4tui.console.journal import Journal, ThreadNote
 from b4tui.console.stores import Stores
 from b4tui.console.stores.threads import list_threads
 from b4tui.core.app import App
+from b4tui.core.text import has_words
 from b4tui.core.threads import Thread
 
 
@@ -24,8 +25,7 @@ class ThreadEntry:
         return "waiting" if self.thread.parked else "idle"
 
     def matches(self, query: str) -> bool:
-        text = f"{self.title} {self.thread.thread_id} {self.thread.route or ''}".casefold()
-        return all(word in text for word in query.casefold().split())
+        return has_words(f"{self.title} {self.thread.thread_id} {self.thread.route or ''}", query)
 
 
 class ThreadDirectory:

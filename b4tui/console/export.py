@@ -35,7 +35,8 @@ def to_json(block: Block) -> JsonObject:
         case PlanBlock():
             fields = {"todos": [asdict(todo) for todo in block.todos]}
         case ToolBlock():
-            del fields["summary"]
+            del fields["summary"], fields["remark"]
+            fields["offload"] = block.offload and block.offload.path
             fields["children"] = [to_json(child) for child in block.children]
     kind = type(block).__name__.removesuffix("Block").lower()
     return {"type": kind} | {_camel_case(key): value for key, value in fields.items()}

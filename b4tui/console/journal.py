@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from b4tui.console.journal_file import JournalFile
@@ -66,8 +66,20 @@ class Journal:
 
     def forget(self, thread_id: str) -> None:
         with self.file.transaction() as connection:
-            connection.execute("DELETE FROM threads WHERE thread_id = ?", (thread_id,))
-            connection.execute("DELETE FROM drafts WHERE thread_id = ?", (thread_id,))
+            for table in ("threads", "drafts", "outputs"):
+                connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+
+    def note_outputs(self, thread_id: str, paths: Iterable[str]) -> None:
+        with self.file.transaction() as connection:
+            rows = ((self.file.storable(path), thread_id) for path in paths)
+            connection.executemany("INSERT OR REPLACE INTO outputs VALUES (?, ?)", rows)
+
+    def output_threads(self, paths: list[str]) -> dict[str, str]:
+        """The thread in which each of these offloaded outputs was seen."""
+        select = (
+            "SELECT path, thread_id FROM outputs WHERE path IN (SELECT value FROM json_each(?))"
+        )
+        return {row[0]: row[1] for row in self.file.read(select, (json.dumps(paths),))}
 
     def draft(self, thread_id: str) -> str:
         rows = self.file.read("SELECT text FROM drafts WHERE thread_id = ?", (thread_id,))

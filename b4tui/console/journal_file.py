@@ -62,6 +62,16 @@ _MIGRATIONS = (
             summary TEXT NOT NULL,
             change TEXT NOT NULL
         )""",
+        "CREATE TABLE outputs (path TEXT PRIMARY KEY, thread_id TEXT NOT NULL)",
+        """CREATE TABLE file_versions (
+            id INTEGER PRIMARY KEY,
+            path TEXT NOT NULL,
+            seen_at TEXT NOT NULL,
+            origin TEXT NOT NULL,
+            thread_id TEXT,
+            content BLOB
+        )""",
+        "CREATE INDEX file_versions_by_path ON file_versions(path, id)",
     ),
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from b4tui.console.approvals.inbox import Inbox
+from b4tui.console.memory.count import CandidateCount
 from b4tui.console.rules.live import LiveRules
 from b4tui.console.services import Services
 from b4tui.console.target import Target
@@ -23,11 +24,12 @@ class ConsoleModel:
         self.threads = Threads(self.services, route)
         self.inbox = Inbox(self.services, self.threads)
         self.rules = LiveRules(self.services)
+        self.candidates = CandidateCount(self.services)
         self._first_thread = thread_id
 
     def start(self) -> None:
         """Begin in the background. Nothing here waits."""
-        for part in (self.connection, self.threads, self.inbox, self.rules):
+        for part in (self.connection, self.threads, self.inbox, self.rules, self.candidates):
             self.services.spawn(part.run())
         if self._first_thread is not None:
             self.threads.open(self._first_thread)

@@ -12,7 +12,6 @@ from b4tui.console.signals import Signal
 from b4tui.console.stores import Stores
 from b4tui.console.target import Target
 from b4tui.core.errors import B4Error
-from b4tui.core.permissions.file import RuleFile
 from b4tui.core.secrets import Secrets
 
 P = ParamSpec("P")
@@ -26,7 +25,6 @@ class Services:
         self.stores = Stores(target.app, secrets, target.env_file) if target.app else None
         self.connection = Connection(target, self.secrets, self.stores, watch=watch)
         self.journal = target.journal(self.secrets)
-        self.rule_file = RuleFile(target.app) if target.app else None
 
         self.changed: Signal[[]] = Signal()
         """Something that a screen may show is different now."""

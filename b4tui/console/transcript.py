@@ -36,6 +36,7 @@ from b4tui.console.blocks import (
     ToolBlock,
     UsageBlock,
     UserBlock,
+    tool_calls,
 )
 from b4tui.console.calls import TurnCalls
 from b4tui.core.jsontext import dump_json
@@ -113,6 +114,11 @@ class Transcript:
         """Whether the model made a call that never got a result, which providers refuse."""
         calls = (block for block in self.blocks if isinstance(block, ToolBlock))
         return any(c.status == "cancelled" and c.result is None and c.arguments for c in calls)
+
+    @property
+    def offloads(self) -> list[str]:
+        """The paths of the outputs that were offloaded, oldest first."""
+        return [call.offload.path for call in tool_calls(self.blocks) if call.offload]
 
     @property
     def running(self) -> bool:

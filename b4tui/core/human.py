@@ -48,3 +48,12 @@ def local_time(iso_time: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(number: float) -> str:
+    """Bytes, in the binary units that B4 states its limits in."""
+    for unit in ("B", "KiB", "MiB"):
+        if number < 1024:
+            return f"{number:,.{0 if unit == 'B' or number == int(number) else 1}f} {unit}"
+        number /= 1024
+    return f"{number:,.1f} GiB"

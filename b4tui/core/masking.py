@@ -35,6 +35,8 @@ def _mask_route(route: Route, secrets: Secrets) -> Route:
         route,
         description=secrets.mask(route.description),
         system_prompt=secrets.mask(route.system_prompt),
+        recipe=route.recipe
+        and replace(route.recipe, route_prompt=secrets.mask(route.system_prompt)),
         suggestions=tuple(map(secrets.mask, route.suggestions)),
         tools=tuple(replace(t, description=secrets.mask(t.description)) for t in route.tools),
     )

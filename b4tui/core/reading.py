@@ -52,7 +52,9 @@ class AppReading:
             memory=_settings(config.get("memory")),
             agents_md=_settings(config.get("agentsMd")),
             sandboxed=bool(config.get("sandbox")),
-            routes=tuple(replace(route, system_prompt="") for route in description.routes),
+            routes=tuple(
+                replace(route, system_prompt="", recipe=None) for route in description.routes
+            ),
         )
 
     def to_json(self) -> JsonObject:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
+from b4tui.core.system_prompt import PromptRecipe
 
 SegmentKind = Literal["static", "dynamic", "catchall", "optional-catchall"]
 
@@ -76,6 +77,8 @@ class Route:
     tools: tuple[RouteTool, ...] = ()
     subagents: tuple[str, ...] = ()
     memory: RouteMemory | None = None
+    recipe: PromptRecipe | None = field(default=None, hash=False)
+    """How the Python runtime builds an agent's system prompt."""
 
     @classmethod
     def from_json(cls, data: JsonObject) -> Route:
@@ -85,6 +88,7 @@ class Route:
             "tools": tuple(RouteTool(**tool) for tool in data.get("tools", ())),
             "subagents": tuple(data.get("subagents", ())),
             "memory": RouteMemory.from_json(data["memory"]) if data.get("memory") else None,
+            "recipe": PromptRecipe(**data["recipe"]) if data.get("recipe") else None,
         }
         return cls(**data | nested)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -44,13 +44,6 @@ class PromptRecipe:
     """The items that a thread's plan starts with. None if the agent does not plan."""
     subagents: dict[str, str] = field(default_factory=dict)
     """Descriptions by name."""
-
-    def to_json(self) -> JsonObject:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: JsonObject) -> PromptRecipe:
-        return cls(**data)
 
     def parts(
         self, app: App, *, todos: Sequence[JsonObject] | None = None, memory_index: str = ""

@@ -37,6 +37,13 @@ def printable_json(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def well_formed(text: str) -> str:
+    """Text that encodes as UTF-8. As in Node, a lone surrogate becomes U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def has_words(text: str, query: str) -> bool:
     """How every filter matches: each word somewhere, in any case."""
     text = text.casefold()

@@ -13,16 +13,19 @@ from b4tui.core.config.section import suggest
 from b4tui.core.errors import AppError
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
-from b4tui.core.routes import Route
+from b4tui.core.routes import Route, RouteMemory, RouteTool
 from b4tui.core.system_prompt import PromptRecipe
 from b4tui.runtime.importer import AppImporter
 from b4tui.runtime.loaded_route import ENTRY_FILE, LoadedRoute, is_private
+from b4tui.runtime.memory.app_memory import AppMemory
+from b4tui.runtime.memory.route_memory import BoundMemory
 from b4tui.runtime.tools.planning import PLAN_TOOL
 from b4tui.runtime.tools.task import task_tool
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, WORKSPACE_TOOL_NAMES, Tool
 from b4tui.runtime.unserved import refuse_files
-from b4tui.sdk import Agent, ScriptedModel
+from b4tui.sdk import Agent, Memory, ScriptedModel
 
+MEMORY_FILE = "memory.py"
 MAX_TOOL_NAME = 64
 MAX_SUBAGENT_DEPTH = 3
 
@@ -33,6 +36,7 @@ _SUBAGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 class AgentLoader:
     importer: AppImporter
     config: Config
+    memory: AppMemory
 
     def load(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
         entry, plan = folder / ENTRY_FILE, self._plan(folder / PLAN_FILE)
@@ -45,6 +49,12 @@ class AgentLoader:
             for child in sorted(folder.glob("subagents/*"))
             if child.is_dir() and not is_private(child)
         }
+        definition = self._memory_definition(folder / MEMORY_FILE)
+        memory = BoundMemory(self.memory, definition, entry) if definition else None
+        for name, tool in memory.tools().items() if memory else ():
+            if tools.setdefault(name, tool) is not tool:
+                problem = f"With a {MEMORY_FILE}, {name} is a built-in tool. Rename this file."
+                raise self._fault(folder / "tools" / f"{name}.py", problem)
         workspace_tools = agent.workspace_tools
         if workspace_tools is None:
             workspace_tools = () if depth else WORKSPACE_TOOL_NAMES
@@ -57,7 +67,7 @@ class AgentLoader:
         if children:
             child_ids = {name: child.route.id for name, child in children.items()}
             tools[TASK_TOOL_NAME] = task_tool(route_id, child_ids, agent.approve_subagents)
-        prompt = PromptRecipe(
+        recipe = PromptRecipe(
             agent.system_prompt,
             str(folder),
             self.config.agents_md.writable and "writeFile" in (*workspace_tools, *tools),
@@ -72,8 +82,16 @@ class AgentLoader:
             scripted=isinstance(agent.model, ScriptedModel),
             description=agent.description,
             suggestions=tuple(agent.suggestions),
+            system_prompt=agent.system_prompt,
+            tools=tuple(
+                RouteTool(name, tool.schema["function"]["description"], name in agent.approve)
+                for name, tool in tools.items()
+            ),
+            subagents=tuple(children),
+            memory=_described(definition) if definition else None,
+            recipe=recipe,
         )
-        return LoadedRoute(route, folder, agent, tools, tuple(workspace_tools), children, prompt)
+        return LoadedRoute(route, folder, agent, tools, tuple(workspace_tools), children, memory)
 
     def _subagent(self, route_id: str, folder: Path, depth: int) -> LoadedRoute:
         entry = folder / ENTRY_FILE
@@ -87,7 +105,7 @@ class AgentLoader:
                 f"A subagent needs an {ENTRY_FILE}. If this is none, rename it to _{folder.name}."
             )
             raise self._fault(folder, problem)
-        refuse_files("route", folder, self.importer.root)
+        refuse_files("subagent", folder, self.importer.root)
         agent = getattr(self.importer.import_file(entry), "agent", None)
         if not isinstance(agent, Agent):
             raise self._fault(entry, "A subagent must define `agent`, a b4tui.sdk.Agent.")
@@ -113,6 +131,14 @@ class AgentLoader:
         with self.importer.faults(file, inspect.unwrap(function).__code__.co_firstlineno):
             return Tool.from_function(name, function)
 
+    def _memory_definition(self, file: Path) -> Memory | None:
+        if not file.is_file():
+            return None
+        definition = getattr(self.importer.import_file(file), "memory", None)
+        if not isinstance(definition, Memory):
+            raise self._fault(file, "This file must define `memory`, a b4tui.sdk.Memory.")
+        return definition
+
     def _plan(self, file: Path) -> list[JsonObject] | None:
         if not file.is_file():
             return None
@@ -133,6 +159,12 @@ class AgentLoader:
 
     def _fault(self, path: Path, problem: str) -> AppError:
         return AppError(problem, self.importer.relative(path))
+
+
+def _described(memory: Memory) -> RouteMemory:
+    identity = tuple(memory.identity) if memory.identity else None
+    schema = memory.schema.model_json_schema()
+    return RouteMemory(memory.kind, tuple(memory.scope), identity, schema)
 
 
 def _model_name(model: object) -> str:

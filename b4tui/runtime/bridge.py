@@ -18,6 +18,7 @@ from b4tui.runtime.describe import describe, describe_config, stores_in, written
 from b4tui.runtime.forwarding import forward
 from b4tui.runtime.importer import AppImporter
 from b4tui.runtime.loader import load_app
+from b4tui.runtime.memory.distiller import Distiller
 
 
 def main() -> NoReturn:
@@ -25,7 +26,7 @@ def main() -> NoReturn:
     with control.loading(control.receive()) as (app, env_file):
         config, description = _read(app, env_file)
     control.report(description)
-    stores = stores_in(config)
+    stores = stores_in(config) | {"distiller": Distiller(config, description.env_file)}
     # One loop for every call, since a store's connections belong to the loop that opened them.
     with asyncio.Runner() as runner:
         while True:

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from b4tui.core.config import Config, ConfigError
 from b4tui.core.config.section import suggest
+from b4tui.core.memory.store import MemoryStore
 from b4tui.core.permissions.rules import Mode
 from b4tui.sdk.backends import ExecBackend, FilesystemBackend
 from b4tui.sdk.stores import GrantStore, PermissionsStore, ThreadsStore
@@ -16,14 +17,24 @@ from b4tui.sdk.stores import GrantStore, PermissionsStore, ThreadsStore
 # The base saver is not imported, since loading an app must not need LangGraph.
 _SAVER_BASE_MODULE = "langgraph.checkpoint.base"
 _SAVER_METHODS = ("get_tuple", "put", "put_writes", "delete_thread")
-_PROTOCOLS = (ThreadsStore, PermissionsStore, GrantStore, FilesystemBackend, ExecBackend)
+_PROTOCOLS = (
+    ThreadsStore,
+    PermissionsStore,
+    GrantStore,
+    MemoryStore,
+    FilesystemBackend,
+    ExecBackend,
+)
 
 
 def check_instances(config: Config) -> None:
+    vector = config.memory.vector
     blocking = {
         "threadsStore": (config.threads_store, _methods(ThreadsStore)),
         "permissions.store": (config.permissions.store, _methods(PermissionsStore)),
         "approvals.grantStore": (config.approvals.grant_store, _methods(GrantStore)),
+        "memory.store": (config.memory.store, _methods(MemoryStore)),
+        "memory.vector.embedder": (vector and vector.embedder, ("embed_documents", "embed_query")),
         "checkpointer": (config.checkpointer, _SAVER_METHODS),
         "backends.filesystem": (config.backends.filesystem, _methods(FilesystemBackend)),
     }
@@ -37,6 +48,9 @@ def check_instances(config: Config) -> None:
         mode, modes = getattr(config.permissions.store, "mode", None), get_args(Mode)
         if mode not in modes:
             raise _fault("permissions.store", f"its mode is {mode!r}. {suggest(mode, modes)}")
+    _require_callable(
+        "memory.resolveScope", config.memory.resolve_scope, route_path="", app_root=""
+    )
     settings = config.summarization
     _require_callable("summarization.tokenCounter", settings.token_counter, "text")
     _require_callable(

@@ -13,18 +13,16 @@ from typing import Any
 from b4tui.core.app import App
 from b4tui.core.config.section import Section
 from b4tui.core.description import INSTANCE, STORE_KEYS, AppDescription, value_at
-from b4tui.core.routes import Route, RouteMemory, RouteTool
 from b4tui.runtime.forwarding import methods_of
-from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
-from b4tui.sdk import Agent
+from b4tui.runtime.memory.embedder import Embedder
 
 # Far deeper than any key of the config. It ends a value that contains itself.
 MAX_DEPTH = 12
 
 
 def describe(loaded: LoadedApp) -> AppDescription:
-    routes = tuple(map(_route, loaded.routes))
+    routes = tuple(each.route for each in loaded.routes)
     description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
     return replace(description, routes=routes, permissions_mode=loaded.permissions_mode)
 
@@ -49,6 +47,8 @@ def written_config(loaded: LoadedApp) -> Any:
 
 def stores_in(config: Any) -> dict[str, object]:
     found = {name: value_at(config, *keys) for name, keys in STORE_KEYS.items()}
+    if found["embedder"] is not None:
+        found["embedder"] = Embedder(found["embedder"])
     return {name: store for name, store in found.items() if store is not None}
 
 
@@ -79,32 +79,6 @@ def _opaque(value: Any, path: tuple[str, ...] = ()) -> Any:
 
 def _instance(value: object) -> dict[str, str]:
     return {INSTANCE: str(getattr(value, "__name__", type(value).__name__))}
-
-
-def _route(loaded: LoadedRoute) -> Route:
-    agent = loaded.target
-    if not isinstance(agent, Agent):
-        return loaded.route
-    tools = tuple(
-        RouteTool(name, tool.schema["function"]["description"], name in agent.approve)
-        for name, tool in loaded.tools.items()
-    )
-    return replace(
-        loaded.route,
-        system_prompt=agent.system_prompt,
-        tools=tools,
-        subagents=tuple(loaded.subagents),
-        memory=_memory(getattr(loaded, "memory", None)),
-    )
-
-
-def _memory(memory: Any) -> RouteMemory | None:
-    if memory is None:
-        return None
-    identity = tuple(memory.identity) if memory.identity else None
-    return RouteMemory(
-        memory.kind, tuple(memory.scope), identity, memory.schema.model_json_schema()
-    )
 
 
 def _imported_files(app: App) -> Iterator[str]:

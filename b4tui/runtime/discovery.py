@@ -7,13 +7,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from b4tui.core.config import Config
 from b4tui.core.errors import AppError
 from b4tui.core.routes import Route
 from b4tui.runtime.agent_loader import AgentLoader
-from b4tui.runtime.importer import AppImporter
 from b4tui.runtime.loaded_route import ENTRY_FILE, LoadedRoute, is_private
-from b4tui.runtime.unserved import refuse_exports, refuse_files
+from b4tui.runtime.unserved import refuse_exports
 from b4tui.sdk import Agent
 
 __all__ = ["LoadedRoute", "discover_routes"]
@@ -27,7 +25,8 @@ _KINDS: dict[str, tuple[Callable[[object], bool], str]] = {
 }
 
 
-def discover_routes(importer: AppImporter, config: Config, app_dir: Path) -> list[LoadedRoute]:
+def discover_routes(agents: AgentLoader, app_dir: Path) -> list[LoadedRoute]:
+    importer = agents.importer
     routes: dict[str, LoadedRoute] = {}
     for folder in _route_folders(app_dir):
         parts = folder.relative_to(app_dir).parts
@@ -38,7 +37,7 @@ def discover_routes(importer: AppImporter, config: Config, app_dir: Path) -> lis
                 "Rename one of the folders.",
                 importer.relative(folder / ENTRY_FILE),
             )
-        routes[route_id] = _load_route(importer, config, route_id, folder)
+        routes[route_id] = _load_route(agents, route_id, folder)
     return [routes[route_id] for route_id in sorted(routes)]
 
 
@@ -51,14 +50,14 @@ def _route_folders(folder: Path) -> Iterator[Path]:
             yield from _route_folders(child)
 
 
-def _load_route(importer: AppImporter, config: Config, route_id: str, folder: Path) -> LoadedRoute:
-    refuse_files("route", folder, importer.root)
+def _load_route(agents: AgentLoader, route_id: str, folder: Path) -> LoadedRoute:
+    importer = agents.importer
     entry = folder / ENTRY_FILE
     names = vars(importer.import_file(entry))
     kind = _kind(names, importer.relative(entry))
     target = names[kind]
     if isinstance(target, Agent):
-        return AgentLoader(importer, config).load(route_id, folder, target)
+        return agents.load(route_id, folder, target)
     summary = inspect.getdoc(target) if inspect.isfunction(target) else None
     description = (summary or "").partition("\n")[0]
     return LoadedRoute(Route(route_id, kind, str(entry), description=description), folder, target)

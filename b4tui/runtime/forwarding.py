@@ -133,5 +133,6 @@ _CALLS: dict[str, dict[str, Call]] = {
         "stats": _by_keyword,
         "prune": _by_keyword,
     },
-    "embedder": dict.fromkeys(("id", "dims", "embed"), _plain),
+    "distiller": {"complete": _plain},
+    "embedder": dict.fromkeys(("id", "embed", "embedQuery"), _plain),
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from b4tui.core.routes import Route
-from b4tui.core.system_prompt import PromptRecipe
+from b4tui.runtime.memory.route_memory import BoundMemory
 from b4tui.runtime.tools.tool import Tool
 
 ENTRY_FILE = "index.py"
@@ -23,7 +23,7 @@ class LoadedRoute:
     tools: Mapping[str, Tool] = field(default_factory=dict)
     workspace_tools: tuple[str, ...] = ()
     subagents: Mapping[str, LoadedRoute] = field(default_factory=dict)
-    prompt: PromptRecipe | None = None
+    memory: BoundMemory | None = None
 
 
 def is_private(path: Path) -> bool:

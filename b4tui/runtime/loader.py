@@ -13,10 +13,12 @@ from b4tui.core.grants import SqliteGrantStore
 from b4tui.core.permissions.file import RuleFile
 from b4tui.core.permissions.rules import Mode
 from b4tui.core.threads import SqliteThreadStore
+from b4tui.runtime.agent_loader import AgentLoader
 from b4tui.runtime.config_file import config_fault, evaluate_config
 from b4tui.runtime.discovery import discover_routes
 from b4tui.runtime.grants import Grants
 from b4tui.runtime.loaded_route import LoadedRoute
+from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.permissions import FileRules, StoreRules
 from b4tui.runtime.unserved import refuse_files
 from b4tui.sdk.stores import ThreadsStore
@@ -31,6 +33,7 @@ class LoadedApp:
     rules: FileRules | StoreRules
     threads: ThreadsStore
     grants: Grants
+    memory: AppMemory
 
     @property
     def permissions_mode(self) -> Mode:
@@ -43,8 +46,10 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     config = evaluated.config
     rules = _rules(app, config)
     refuse_files("app", app.root, app.root)
+    memory = AppMemory(app, config)
     try:
-        routes = discover_routes(evaluated.importer, config, _app_dir(app, config))
+        agents = AgentLoader(evaluated.importer, config, memory)
+        routes = discover_routes(agents, _app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
         raise AppError(f"Cannot read this: {error.strerror}.", file) from error
@@ -58,6 +63,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         rules,
         SqliteThreadStore(app) if threads is None else threads,
         Grants(config.approvals, SqliteGrantStore(app) if grants is None else grants),
+        memory,
     )
 
 

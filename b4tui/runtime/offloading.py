@@ -13,7 +13,8 @@ from b4tui.core.app import App
 from b4tui.core.config.model import ToolOutput
 from b4tui.core.offloads.folder import OutputError, OutputFolder
 from b4tui.core.offloads.stub import char_count, failure_text, stub_text
-from b4tui.runtime.values import error_text, well_formed
+from b4tui.core.text import well_formed
+from b4tui.runtime.values import error_text
 
 # These are how the model reads an offloaded output.
 ALWAYS_EXEMPT = ("readFile", "listDir")

@@ -20,6 +20,7 @@ from b4tui.core.errors import B4Error, StoreError
 from b4tui.runtime.agent.checkpoints import open_checkpoints
 from b4tui.runtime.agent.turn import Engine
 from b4tui.runtime.errors import RequestError
+from b4tui.runtime.http.candidates import Candidates
 from b4tui.runtime.http.cors import CorsHeaders
 from b4tui.runtime.http.endpoints import Endpoints
 from b4tui.runtime.http.guard import Guard
@@ -37,7 +38,7 @@ class RuntimeServer:
         errors = (RequestError, HTTPException, B4Error, Exception)
         cors = loaded.config.server.cors
         api = Starlette(
-            routes=Endpoints(self._service).routes(),
+            routes=[*Endpoints(self._service).routes(), *Candidates(loaded).routes()],
             middleware=[Middleware(Guard, cors=cors, is_closing=lambda: self._service.closing)],
             exception_handlers=dict.fromkeys(errors, _on_error),
             lifespan=self._lifespan,

@@ -13,7 +13,7 @@ from b4tui.core.errors import AppError
 
 @dataclass(frozen=True)
 class Unserved:
-    where: Literal["config", "app", "route", "export"]
+    where: Literal["config", "app", "subagent", "export"]
     name: str
     feature: str
     harmless: tuple[object, ...] = (None, {})
@@ -28,11 +28,10 @@ UNSERVED = (
     Unserved("config", "sandbox", "sandboxes, and would run commands on this machine", (None,)),
     Unserved("config", "build", "builds"),
     Unserved("config", "server.agui", "AG-UI"),
-    Unserved("config", "memory", "long-term memory"),
     Unserved("app", "src/auth.py", "authentication"),
     Unserved("app", "src/middleware.py", "middleware"),
     Unserved("app", "src/thread_access.py", "thread access policies"),
-    Unserved("route", "memory.py", "long-term memory"),
+    Unserved("subagent", "memory.py", "long-term memory in a subagent"),
     Unserved("export", "chain", "chain routes; a workflow can call a chain"),
 )
 
@@ -50,7 +49,7 @@ def refuse_config(given: object) -> None:
             raise ConfigError(path, entry.refusal)
 
 
-def refuse_files(where: Literal["app", "route"], folder: Path, root: Path) -> None:
+def refuse_files(where: Literal["app", "subagent"], folder: Path, root: Path) -> None:
     for entry in _kept_in(where):
         if (path := folder / entry.name).exists():
             raise AppError(entry.refusal, path.relative_to(root).as_posix())

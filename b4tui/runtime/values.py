@@ -14,19 +14,13 @@ from pydantic_core import to_jsonable_python
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.secrets import Secrets, secret_values
+from b4tui.core.text import well_formed
 
 MAX_DEPTH = 100
 # Less, so that there is room for the messages and envelopes that come to hold the input.
 MAX_INPUT_DEPTH = 64
 
 _INT64 = range(-(2**63), 2**63)
-
-
-def well_formed(text: str) -> str:
-    """Text that encodes as UTF-8: surrogate pairs are joined, and lone halves replaced."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def plain(value: Any, depth: int = MAX_DEPTH) -> Any:

@@ -1,7 +1,8 @@
 """What a Python app imports. Importing it does not import LangChain."""
 
 from b4tui.sdk.agent import Agent
+from b4tui.sdk.memory import Memory
 from b4tui.sdk.params import route_params
 from b4tui.sdk.scripted import Reply, ScriptedModel, ToolCall
 
-__all__ = ["Agent", "Reply", "ScriptedModel", "ToolCall", "route_params"]
+__all__ = ["Agent", "Memory", "Reply", "ScriptedModel", "ToolCall", "route_params"]

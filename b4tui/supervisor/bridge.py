@@ -19,6 +19,7 @@ from b4tui.supervisor.node.launch import bridge_command, configured_env_file, ex
 from b4tui.supervisor.python import load, python_command
 
 CALL_TIME_LIMIT_S = 30.0
+MODEL_TIME_LIMIT_S = 600.0
 
 
 async def describe_app(
@@ -71,20 +72,21 @@ class Bridge:
     async def call(self, store: str, method: str, arguments: Sequence[Any]) -> Any:
         """Raises `StoreError`. A call that gets no answer ends the process."""
         assert self._child
+        limit = MODEL_TIME_LIMIT_S if store == "distiller" else CALL_TIME_LIMIT_S
         try:
-            async with asyncio.timeout(CALL_TIME_LIMIT_S):
+            async with asyncio.timeout(limit):
                 await self._child.send({"store": store, "method": method, "arguments": arguments})
                 answer = await self._child.receive()
         except TimeoutError:
             await self.close()
-            problem = f"no answer in {CALL_TIME_LIMIT_S:g} s. Check that its server is up."
+            problem = f"no answer in {limit:g} s. Check that its server is up."
         except ExitedError as error:
             problem = "\n".join([f"its process {error.cause}.", *error.last_lines])
         else:
             if answer["event"] == "returned":
                 return answer.get("value")
             problem = answer["message"]
-        owner = "embedder" if store == "embedder" else f"{store} store"
+        owner = store if store in ("embedder", "distiller") else f"{store} store"
         raise StoreError(self._secrets.mask(f"The app's {owner} failed in {method}: {problem}"))
 
     async def close(self) -> None:

@@ -8,5 +8,6 @@ PANELS = (
     PanelEntry("Run", "f2", "run"),
     PanelEntry("Approvals", "f3", "approvals", lambda model: len(model.inbox.items)),
     PanelEntry("Rules", "f4", "rules"),
-    PanelEntry("Memory", "f5", "memory"),
+    PanelEntry("Memory", "f5", "memory", lambda model: model.candidates.count),
+    PanelEntry("Outputs", "f7", "outputs"),
 )

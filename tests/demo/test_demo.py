@@ -1,13 +1,9 @@
 """Each request that the sample app suggests, on the real runtime."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
-import b4tui.demo
-from b4tui.core.app import App
 from b4tui.core.offloads.stub import parse_stub
+from b4tui.demo.copying import copy_sample
 from b4tui.runtime.loader import load_app
 from b4tui.sdk import ScriptedModel
 from tests.runtime.harness import Runtime, say
@@ -17,8 +13,7 @@ from tests.runtime.harness import Runtime, say
 async def demo(tmp_path, monkeypatch):
     chat_model = ScriptedModel.chat_model
     monkeypatch.setattr(ScriptedModel, "chat_model", lambda m: chat_model(ScriptedModel(m.script)))
-    root = shutil.copytree(Path(b4tui.demo.__file__).with_name("app"), tmp_path / "demo")
-    async with Runtime.serving(App(root.resolve())) as runtime:
+    async with Runtime.serving(copy_sample(tmp_path / "demo")) as runtime:
         yield runtime
 
 
@@ -30,7 +25,7 @@ async def ask(demo, text, decision=None):
 
 async def test_every_suggestion_does_what_it_says(demo):
     suggestions = load_app(demo.app).routes[0].route.suggestions
-    checks, stock, notes, deploy, announce, export, remember = suggestions
+    checks, stock, notes, deploy, announce, export, learn, recall, remember = suggestions
 
     assert "All 4 checks pass" in (await ask(demo, checks, "always")).text
     assert "All 4 checks pass" in (await ask(demo, checks)).text
@@ -46,6 +41,14 @@ async def test_every_suggestion_does_what_it_says(demo):
     exported = await ask(demo, export)
     assert len(demo.file(parse_stub(exported.results[0]["content"]).path)) > 40_000
     assert "| Count | 1200 |" in exported.text
+
+    await ask(demo, learn)
+    assert "2 weeks" in (await ask(demo, recall)).text
+    waiting = (await demo.http.get("/memory/candidates")).json()["candidates"]
+    approvals = [await demo.http.post(f"/memory/candidates/{c['id']}/approve") for c in waiting]
+    assert sorted(a.json()["action"] for a in approvals) == ["activated", "deduped", "superseded"]
+    recalled = (await ask(demo, recall)).text
+    assert ("3 weeks" in recalled, "2 weeks" in recalled) == (True, False)
 
     before = demo.file("AGENTS.md")
     await ask(demo, remember)

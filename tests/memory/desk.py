@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import count
 
 from b4tui.console.journal_file import JournalFile
-from b4tui.console.memory.definitions import Definitions
 from b4tui.console.memory.history import History
 from b4tui.console.memory.library import Library
 from b4tui.console.memory.origins import FileOrigin
 from b4tui.core.description import AppDescription
 from b4tui.core.memory import times
 from b4tui.core.memory.database import MemoryDatabase
+from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.remember import proposal
 from b4tui.core.memory.settings import DEFAULTS
 from b4tui.core.memory.store import Browse, browse_all
@@ -23,6 +23,17 @@ from b4tui.core.secrets import Secrets
 SUPPORT = "workspace=app|route=/support"
 STOCK = "workspace=app|route=/(shop)/stock"
 KEYS = ("subject", "predicate")
+MEMORY_FILE = """
+from pydantic import BaseModel
+from b4tui.sdk import Memory
+
+class Fact(BaseModel):
+    subject: str
+    predicate: str
+    value: str
+
+memory = Memory(kind="semantic", scope=["workspace", "route"], schema=Fact)
+"""
 NOW = "2026-01-02T03:04:05.678Z"
 
 _TEXT = {"type": "string"}

@@ -7,7 +7,7 @@ from b4tui.core.memory import times
 from b4tui.core.memory.changes import ConflictError, Draft
 from b4tui.core.memory.episodes import record_episode
 from b4tui.core.memory.records import Embedding
-from b4tui.core.memory.remember import Question, remember
+from b4tui.core.memory.remember import Question, refusal, remember
 from b4tui.core.memory.store import Browse, NotFoundError, Search
 from tests.memory.desk import KEYS, NOW, SUPPORT, active, dump, fact, put, record, sql
 
@@ -140,7 +140,7 @@ def test_ask_writes_nothing_until_that_very_fact_may_be_replaced(app, store):
     question = remember(store, new, KEYS, "ask", may_replace="another")
     assert isinstance(question, Question)
     assert (question.detail["identity"], question.detail["oldId"]) == ("a / terms", old.id)
-    assert question.refusal.startswith(f'Kept existing memory {old.id} ("a terms: 1");')
+    assert refusal(question.detail).startswith(f'Kept existing memory {old.id} ("a terms: 1");')
     assert dump(app) == before
     remember(store, new, KEYS, "ask", may_replace=old.id)
     assert active(store) == [new.content]

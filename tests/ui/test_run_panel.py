@@ -38,7 +38,7 @@ async def test_several_prompts_are_staged_and_can_be_taken_back(served, llm):
 
 
 async def test_a_long_call_can_be_read_to_its_end(served, llm):
-    llm.queue(calls(("deploy", {"env": "word " * 900 + "END\u202e"})))
+    llm.queue(calls(("deploy", {"env": "word " * 900 + "\u202e" * 2})))
     async with open_screen(served, size=(80, 24)) as screen:
         await screen.submit("go")
         await screen.see("more below")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from b4tui.cli.memory.shared import DryRun, Ids, Namespace, Yes, confirm, open_library
-from b4tui.cli.options import AsJson, Cwd, Headers, Url, find_target
+from b4tui.cli.memory.shared import DryRun, Ids, Namespace, confirm, open_library
+from b4tui.cli.options import AsJson, Cwd, Headers, Url, Yes, find_target
 from b4tui.cli.output import say, say_json, say_table
 from b4tui.core.text import one_line
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from b4tui.console.target import Target
 
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and do nothing.")]
 Namespace = Annotated[
     str, typer.Option(metavar="PREFIX", help="Only namespaces that start so.", show_default=False)

@@ -44,7 +44,7 @@ def explain(library: Library, namespace: str, text: str, limit: int = SHOWN) -> 
     terms = [*tokenize(search.query), *fragments(search.query)]
     if terms and library.embed:
         try:
-            search = replace(search, embedding=library.embed(search.query))
+            search = replace(search, embedding=library.embed(search.query, query=True))
         except B4Error as error:
             note = f"The query could not be embedded, so this is by keywords alone. {error}"
     if isinstance(store, SqliteMemoryStore):

@@ -6,11 +6,10 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from b4tui.console.memory import editing, transfer, wording
 from b4tui.console.memory.catalog import Catalog
-from b4tui.console.memory.definitions import Definitions
 from b4tui.console.memory.history import History
 from b4tui.console.memory.origins import Origin
 from b4tui.console.memory.query import Query
@@ -21,6 +20,8 @@ from b4tui.core.errors import B4Error
 from b4tui.core.human import count
 from b4tui.core.memory import reconcile, retention
 from b4tui.core.memory.changes import Change, Draft, Ledger, commit
+from b4tui.core.memory.definitions import Definitions
+from b4tui.core.memory.distill import Batch, consolidations, reflections
 from b4tui.core.memory.identity import Facts
 from b4tui.core.memory.ledger import ledger_of
 from b4tui.core.memory.reconcile import Approval, Effect
@@ -28,7 +29,7 @@ from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.settings import Settings
 from b4tui.core.memory.sqlite_store import prunable
 from b4tui.core.memory.store import NotFoundError
-from b4tui.core.memory.where import where
+from b4tui.core.memory.where import starts_with, where
 
 T = TypeVar("T")
 
@@ -49,7 +50,8 @@ class Library:
     history: History
     settings: Settings
     definitions: Definitions
-    embed: Callable[[str], Embedding] | None = None
+    embed: Callable[..., Embedding] | None = None
+    """Takes a text, and `query=True` if it is to be searched for."""
     notice: str = ""
     """Why the app's own settings could not be used."""
     _writing: threading.Lock = field(default_factory=threading.Lock)
@@ -144,6 +146,24 @@ class Library:
         summary = f"Pruned {wording.pruned(due)}"
         self._change(lambda draft: retention.prune(draft, due, now_iso()), lambda _: summary)
         return summary
+
+    def batches(self, job: Literal["consolidate", "reflect"], namespace_prefix: str) -> list[Batch]:
+        wanted = where("(status = 'active' OR kind = 'reflection')")
+        wanted &= starts_with("namespace", namespace_prefix)
+        records, settings = (
+            self.read(lambda catalog: catalog.matching(wanted)),
+            self.settings.distill,
+        )
+        if job == "reflect":
+            return reflections(records, settings.reflect)
+        return consolidations(records, settings.consolidate, now_iso())
+
+    def distill(self, batch: Batch, reply: str) -> list[Record]:
+        summary = f"Distilled {count(len(batch.records), 'record')} of {batch.namespace}"
+        return self._change(
+            lambda draft: batch.keep(draft, reply, self.settings.distill, now_iso()),
+            lambda _: summary,
+        )
 
     def import_lines(self, lines: Sequence[transfer.Line], *, overwrite: bool) -> transfer.Imported:
         return self._change(

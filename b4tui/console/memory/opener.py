@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from b4tui.console.journal_file import JournalFile
-from b4tui.console.memory.definitions import Definitions
 from b4tui.console.memory.history import History
 from b4tui.console.memory.library import Library
 from b4tui.console.memory.origins import origin_of
 from b4tui.console.stores import AppReading, Stores
 from b4tui.core.errors import B4Error
+from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.settings import Settings
 
@@ -35,7 +35,7 @@ class Opener:
             self._opened = reading, library
         return self._opened[1]
 
-    def _embed(self, text: str) -> Embedding:
-        if embedded := self._stores.embed(text):
+    def _embed(self, text: str, *, query: bool = False) -> Embedding:
+        if embedded := self._stores.embed(text, query=query):
             return Embedding.of(*embedded)
         raise B4Error("The config no longer has an embedder.")

@@ -10,7 +10,6 @@ from b4tui.client.errors import ProtocolError
 from b4tui.console.connection import Connection
 from b4tui.console.memory import wording
 from b4tui.console.memory.catalog import Catalog
-from b4tui.console.memory.definitions import Definitions
 from b4tui.console.memory.library import Library, OutdatedError, Shown
 from b4tui.console.memory.query import Query, Term
 from b4tui.console.memory.queue import Waiting, in_review_order, oldest_first
@@ -18,6 +17,7 @@ from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory.database import scratch_database
+from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.reconcile import Approval, Effect
 from b4tui.core.memory.records import Record
 

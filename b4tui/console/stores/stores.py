@@ -98,11 +98,13 @@ class Stores:
         """With one, the file in `.b4/` is stale and must not be shown."""
         return CustomStore(name, self) if name in self.reading().stores else None
 
-    def embed(self, text: str) -> tuple[list[float], str] | None:
+    def embed(self, text: str, *, query: bool = False) -> tuple[list[float], str] | None:
         """A vector for the text and the id of its embedder, if the config has one."""
         embedder = self.custom("embedder")
         if embedder is None:
             return None
+        if query and embedder.has("embedQuery"):
+            return embedder.call("embedQuery", text), embedder.call("id")
         return embedder.call("embed", [text])[0], embedder.call("id")
 
     def adopt(self, description: AppDescription) -> None:

@@ -6,7 +6,8 @@ import hashlib
 from collections.abc import Sequence
 
 from b4tui.core.jsontext import JsonObject
-from b4tui.core.memory.javascript import stringify, well_formed
+from b4tui.core.memory.javascript import stringify
+from b4tui.core.text import well_formed
 
 
 def remembered(namespace: str, data: JsonObject, *occasion: str) -> str:

@@ -28,13 +28,6 @@ def clip(text: str, units: int) -> str:
     return text[:units].encode("utf-16-le", "replace")[: 2 * units].decode("utf-16-le", "ignore")
 
 
-def well_formed(text: str) -> str:
-    """`text` as Node hands it to SQLite or to a hash: a lone surrogate becomes U+FFFD."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def _key_position(item: tuple[str, Any]) -> float:
     key = item[0]
     return int(key) if _ARRAY_INDEX.fullmatch(key) and int(key) <= _MAX_ARRAY_INDEX else math.inf

@@ -41,12 +41,13 @@ class Question:
             "suggestedPattern": suggested_pattern(self.new.namespace),
         }
 
-    @property
-    def refusal(self) -> str:
-        return (
-            f'Kept existing memory {self.old.id} ("{self.old.content}"); '
-            "the user did not allow it to be replaced."
-        )
+
+def refusal(detail: JsonObject) -> str:
+    """The tool's answer once the question with this `detail` has been denied."""
+    return (
+        f'Kept existing memory {detail["oldId"]} ("{detail["oldContent"]}"); '
+        "it may not be replaced."
+    )
 
 
 def proposal(
@@ -75,6 +76,13 @@ def proposal(
         now,
         effective_at=now if appended else None,
     )
+
+
+def question_for(store: MemoryStore, proposed: Record, keys: Sequence[str]) -> Question | None:
+    """What `ask` mode would ask now."""
+    facts = _facts(Draft(ledger_of(store)), proposed, keys)
+    effect, old = effect_of(proposed, facts, proposed.created_at)
+    return Question(old, proposed, keys) if old and effect == "superseded" else None
 
 
 def remember(

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from b4tui.core.memory.javascript import well_formed
+from b4tui.core.text import well_formed
 
 EVENT_TIME = "coalesce(effective_at, created_at)"
 SOURCE_TYPE = "iif(json_valid(source), json_extract(source, '$.type'), 'damaged')"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from b4tui.core.jsontext import dump_json
@@ -25,6 +26,14 @@ class Stub:
     path: str
     """From the workspace. Any tool can forge a stub, so open it only through `OutputFolder`."""
     preview: str
+
+    @property
+    def readable_preview(self) -> str:
+        """B4 previews an offloaded string as the one line of JSON that it stores, whole or cut."""
+        for ending in ("", '"') if self.preview.startswith('"') else ():
+            with suppress(ValueError):
+                return str(json.loads(self.preview + ending))
+        return self.preview
 
 
 def char_count(text: str) -> int:

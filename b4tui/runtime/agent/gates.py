@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.memory.remember import refusal
 from b4tui.core.permissions.rules import Rule, Verdict
 from b4tui.core.prompts import Answer
-from b4tui.runtime.agent.state import Job, Prompt, ThreadState
+from b4tui.core.text import well_formed
+from b4tui.runtime.agent.state import AnsweredGate, Job, Prompt, ThreadState
 from b4tui.runtime.permissions import Judge
 from b4tui.runtime.tools.tool import Action, preview
-from b4tui.runtime.values import well_formed
 
 _REFUSAL_CODES = {"tool": "B4_E3001", "subagent": "B4_E3002"}
 
@@ -22,16 +23,20 @@ _REFUSAL_CODES = {"tool": "B4_E3001", "subagent": "B4_E3002"}
 class Refusal:
     key: str
     candidate: str
+    detail: JsonObject | None = None
     cause: str = "by user"
 
     @property
-    def code(self) -> str | None:
-        return _REFUSAL_CODES.get(self.key)
+    def is_error(self) -> bool:
+        """B4 gives the model the other refusals as ordinary results."""
+        return self.key not in (*_REFUSAL_CODES, "memory")
 
     @property
     def message(self) -> str:
-        if self.code:
-            return f"[{self.code}] Permission denied {self.cause}: {self.key} {self.candidate}"
+        if self.key == "memory" and self.detail:
+            return refusal(self.detail)
+        if code := _REFUSAL_CODES.get(self.key):
+            return f"[{code}] Permission denied {self.cause}: {self.key} {self.candidate}"
         return well_formed(f"Permission denied {self.cause}: {self.candidate}")
 
 
@@ -39,13 +44,14 @@ def recorded_refusal(job: Job) -> Refusal | None:
     """A person's "deny" stands even if the rules, the mode or the tool have changed since."""
     for gate in job["answers"]:
         if gate["answer"] == "deny":
-            return Refusal(gate["key"], gate["candidate"])
+            return Refusal(gate["key"], gate["candidate"], gate["detail"])
     return None
 
 
 def check_gates(job: Job, action: Action, policy: Judge) -> Refusal | Prompt | None:
     """None means run. An answer counts only for the gate that asked, and beats any rule there."""
-    answered = {Rule(gate["key"], gate["candidate"]) for gate in job["answers"]}
+    shown = {Rule(gate["key"], gate["candidate"]): gate["detail"] for gate in job["answers"]}
+    answered = {gate for gate, detail in shown.items() if detail == action.details.get(gate)}
     verdicts = {
         gate: policy.check(gate.key, gate.pattern) for gate in action.gates if gate not in answered
     }
@@ -54,12 +60,13 @@ def check_gates(job: Job, action: Action, policy: Judge) -> Refusal | Prompt | N
             return Refusal(veto.key, veto.pattern)
     for gate, verdict in verdicts.items():
         if verdict.decision == "deny":
-            return Refusal(gate.key, gate.pattern)
+            return Refusal(gate.key, gate.pattern, action.details.get(gate))
     for gate, verdict in verdicts.items():
-        if verdict.decision == "unknown":
-            if policy.mode != "interactive":
-                return Refusal(gate.key, gate.pattern, "(fail-closed)")
+        if verdict.decision == "unknown" and policy.mode == "interactive":
             return _prompt(job, gate, verdict, action.details.get(gate))
+        # With nobody to ask, B4 lets a fact be replaced: the old one is kept as history.
+        if verdict.decision == "unknown" and gate.key != "memory":
+            return Refusal(gate.key, gate.pattern, cause="(fail-closed)")
     return None
 
 
@@ -83,13 +90,10 @@ def _answered_job(prompt: Prompt, answer: Answer) -> Job:
     if answer == "always" and not prompt["suggestions"]:
         answer = "once"
     job = prompt["job"]
-    return {
-        **job,
-        "answers": [
-            *job["answers"],
-            {"key": prompt["key"], "candidate": prompt["candidate"], "answer": answer},
-        ],
-    }
+    gate = AnsweredGate(
+        key=prompt["key"], candidate=prompt["candidate"], detail=prompt["detail"], answer=answer
+    )
+    return {**job, "answers": [*job["answers"], gate]}
 
 
 def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | None) -> Prompt:
@@ -97,6 +101,7 @@ def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | Non
     detail: JsonObject
     if own_detail is not None:
         kind, detail = gate.key, dict(own_detail)
+        suggestions = [detail["suggestedPattern"]] if kind == "memory" else suggestions
     elif gate.key == "bash":
         kind, detail = "command", {"command": gate.pattern, "suggestedPatterns": suggestions}
     elif gate.key == "tool":
@@ -116,5 +121,10 @@ def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | Non
         envelope["allowAlways"] = False
         detail["reason"] = verdict.reason
     return Prompt(
-        job=job, key=gate.key, candidate=gate.pattern, suggestions=suggestions, envelope=envelope
+        job=job,
+        key=gate.key,
+        candidate=gate.pattern,
+        detail=own_detail,
+        suggestions=suggestions,
+        envelope=envelope,
     )

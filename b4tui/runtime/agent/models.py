@@ -8,47 +8,34 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import openai
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from b4tui.core.errors import B4Error
+from b4tui.core.providers import missing_key, split_model
 from b4tui.runtime.agent import openai_chat
 from b4tui.sdk import ScriptedModel
 
-# Any one of a provider's variables will do.
-PROVIDER_KEYS = {
-    "openai": ("OPENAI_API_KEY",),
-    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    "google_genai": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-    "deepseek": ("DEEPSEEK_API_KEY",),
-    "groq": ("GROQ_API_KEY",),
-    "mistralai": ("MISTRAL_API_KEY",),
-    "openrouter": ("OPENROUTER_API_KEY",),
-    "xai": ("XAI_API_KEY",),
-}
-_FAMILIES = {
-    "openai": ("gpt-", "o1", "o3", "o4"),
-    "anthropic": ("claude",),
-    "google_genai": ("gemini",),
-}
 
-
-def chat_model(model: str | ScriptedModel | BaseChatModel, env_file: Path) -> BaseChatModel:
+def chat_model(
+    model: str | ScriptedModel | BaseChatModel, env_file: Path, **options: Any
+) -> BaseChatModel:
     """Blocks, since it may import a provider's package."""
     if isinstance(model, ScriptedModel):
         return model.chat_model()
     if not isinstance(model, str):
         return model
-    provider, name = _split(model)
-    keys = () if provider == "openai" and openai_chat.is_local() else PROVIDER_KEYS.get(provider)
-    if keys and not any(os.environ.get(key) for key in keys):
-        raise B4Error(f"The model {model} needs {keys[0]}. Set it in {env_file}.")
+    provider, name = split_model(model)
+    if key := missing_key(model, os.environ):
+        raise B4Error(f"The model {model} needs {key}. Set it in {env_file}.")
     if provider == "openai":
-        return openai_chat.openai_model(name)
+        return openai_chat.openai_model(name, **options)
     try:
-        return init_chat_model(f"{provider}:{name}" if provider else name)
+        chat: BaseChatModel = init_chat_model(f"{provider}:{name}" if provider else name, **options)
+        return chat
     except ImportError as error:
         module = getattr(error.__cause__, "name", None) or error.name or f"langchain_{provider}"
         package = module.partition(".")[0].replace("_", "-")
@@ -73,11 +60,3 @@ def explained_failures(env_file: Path) -> Iterator[None]:
             f"The model's server refused the API key. Check OPENAI_API_KEY in {env_file} and in "
             f"the environment, which wins. {error}"
         ) from error
-
-
-def _split(model: str) -> tuple[str, str]:
-    for provider, prefixes in _FAMILIES.items():
-        if model.startswith(prefixes):
-            return provider, model
-    provider, colon, name = model.partition(":")
-    return (provider, name) if colon else ("", model)

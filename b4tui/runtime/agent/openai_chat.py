@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +12,7 @@ from langchain_core.outputs import ChatGenerationChunk
 from langchain_openai import ChatOpenAI
 
 from b4tui.core.errors import B4Error
+from b4tui.core.providers import is_loopback
 
 
 class _CompatibleChat(ChatOpenAI):
@@ -30,29 +30,16 @@ class _CompatibleChat(ChatOpenAI):
         return generation
 
 
-def base_url() -> str:
-    return os.environ.get("OPENAI_BASE_URL", "").strip()
-
-
-def is_local() -> bool:
-    host = urlsplit(base_url()).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def openai_model(name: str) -> ChatOpenAI:
-    url = base_url()
+def openai_model(name: str, **options: Any) -> ChatOpenAI:
+    url = os.environ.get("OPENAI_BASE_URL", "").strip()
     if not url:
         # The client would take a blank OPENAI_BASE_URL for an address.
         os.environ.pop("OPENAI_BASE_URL", None)
-        return ChatOpenAI(model=name, stream_usage=True)
+        return ChatOpenAI(model=name, stream_usage=True, **options)
     if urlsplit(url).scheme not in ("http", "https"):
         raise B4Error("OPENAI_BASE_URL must be a URL, such as http://localhost:11434/v1.")
-    options: dict[str, Any] = {}
-    if is_local():
-        options = {
+    if is_loopback(url):
+        options |= {
             "api_key": os.environ.get("OPENAI_API_KEY") or "unused",
             "openai_proxy": None,
             "http_client": openai.DefaultHttpxClient(trust_env=False),

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall, ToolCallChunk
 
+from b4tui.core.text import well_formed
 from b4tui.runtime.agent.results import Emit, announce_call
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
-from b4tui.runtime.values import parse_storable, plain, reasoning_of, well_formed
+from b4tui.runtime.values import parse_storable, plain, reasoning_of
 
 
 @dataclass

@@ -42,7 +42,7 @@ class Step:
         return self._message("failed", _as_error(reason), "error", error={"message": reason})
 
     def denied(self, refusal: Refusal) -> ToolMessage:
-        if refusal.code:
+        if not refusal.is_error:
             return self._message("denied", refusal.message)
         return self._message("denied", _as_error(refusal.message), "error")
 

@@ -14,6 +14,7 @@ from langchain_core.runnables import Runnable
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.system_prompt import system_prompt
+from b4tui.core.text import well_formed
 from b4tui.runtime.agent.gates import Refusal, check_gates, recorded_refusal
 from b4tui.runtime.agent.models import chat_model
 from b4tui.runtime.agent.state import Job, Prompt
@@ -23,23 +24,23 @@ from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.permissions import Judge
 from b4tui.runtime.tools.tool import Action, Tool, ToolError
 from b4tui.runtime.tools.workspace import Workspace
-from b4tui.runtime.values import well_formed
 from b4tui.sdk import Agent
 
 
 class AgentRoute:
     def __init__(self, app: LoadedApp, loaded: LoadedRoute, workspace: Workspace) -> None:
-        assert loaded.prompt is not None
+        assert loaded.route.recipe is not None
         self.app = app
         self.id = loaded.route.id
         self.description = loaded.route.description
-        self.first_plan = loaded.prompt.plan
+        self.first_plan = loaded.route.recipe.plan
+        self.memory = loaded.memory
         self.subagents = {
             name: AgentRoute(app, child, workspace) for name, child in loaded.subagents.items()
         }
         self._loaded = loaded
         self._agent: Agent = loaded.target
-        self._recipe = loaded.prompt
+        self._recipe = loaded.route.recipe
         self._workspace = workspace
         self._model = cache(partial(chat_model, self._agent.model, app.env_file))
         settings = app.config.summarization
@@ -65,7 +66,9 @@ class AgentRoute:
     ) -> tuple[Runnable[LanguageModelInput, AIMessage], list[AnyMessage]]:
         schemas = [tool.schema for tool in self._tools().values()]
         model = self._model().bind_tools(schemas) if schemas else self._model()
-        prompt = well_formed(system_prompt(self._recipe.parts(self.app.app, todos=todos)))
+        index = self.memory.index() if self.memory else ""
+        parts = self._recipe.parts(self.app.app, todos=todos, memory_index=index)
+        prompt = well_formed(system_prompt(parts))
         return model, [SystemMessage(prompt), *history] if prompt else list(history)
 
     def admit(self, job: Job, policy: Judge) -> Action | Refusal | Prompt:

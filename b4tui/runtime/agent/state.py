@@ -15,6 +15,8 @@ from b4tui.core.prompts import Answer
 class AnsweredGate(TypedDict):
     key: str
     candidate: str
+    detail: JsonObject | None
+    """What was shown, where the call's arguments alone do not settle that."""
     answer: Answer
 
 
@@ -33,6 +35,7 @@ class Prompt(TypedDict):
     job: Job
     key: str
     candidate: str
+    detail: JsonObject | None
     suggestions: list[str]
     envelope: JsonObject
 

@@ -14,10 +14,11 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 
 from b4tui.core.config.model import Summarization
 from b4tui.core.jsontext import dump_json
+from b4tui.core.text import well_formed
 from b4tui.core.tokens import estimate_tokens
 from b4tui.runtime.agent.state import RunningSummary
 from b4tui.runtime.tools.tool import call_app
-from b4tui.runtime.values import error_text, well_formed
+from b4tui.runtime.values import error_text
 
 MEDIA_TOKENS = 1000
 

@@ -6,12 +6,14 @@ import asyncio
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
+from b4tui.core.clock import now_iso
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.prompts import Answer
 from b4tui.core.routes import Route
@@ -97,6 +99,7 @@ class AgentTurn:
         self._context = RunContext(route, thread_id, engine.subagent_graph)
         self._thread_id = thread_id
         self._before = before
+        self._started_at = now_iso()
         self._closed: list[ToolMessage] = []
         self._opening: JsonObject = {
             "prompts": None,
@@ -151,9 +154,9 @@ class AgentTurn:
         """Keep what was said and done, and give every call a result, as providers insist."""
         history = await self._engine.history(self._thread_id)
         stored, todos = history.messages, history.state.get("todos")
-        partial = self._context.reply.so_far() if self._context.reply else []
+        cut_off = self._context.reply.so_far() if self._context.reply else []
         known = {message.id for message in stored}
-        unsaved = [m for m in (*self._opening["messages"], *partial) if m.id not in known]
+        unsaved = [m for m in (*self._opening["messages"], *cut_off) if m.id not in known]
         messages = [*stored, *unsaved]
         for call in last_batch(messages)[1]:
             started = self._context.started.get(call["id"])
@@ -175,9 +178,20 @@ class AgentTurn:
         after = await self._engine.history(self._thread_id)
         grants = self._context.route.app.grants
         await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
+        await self._record_episode(after)
         for prompt in after.prompts:
             emit("interrupt", prompt["envelope"])
         return after.values(), bool(after.prompts)
+
+    async def _record_episode(self, after: History) -> None:
+        memory, status = self._context.route.memory, (after.state.get("turn") or {}).get("status")
+        if memory is None or status not in ("done", "failed"):
+            return
+        asked = next((str(m.text) for m in reversed(after.messages) if m.type == "human"), "")
+        tools = (str(message.name) for message in after.messages if message.type == "tool")
+        current_params.set(after.params)
+        record = partial(memory.record_run, self._thread_id, asked, tools, self._started_at)
+        await asyncio.to_thread(record, failed=status == "failed")
 
 
 def thread_config(thread_id: str) -> RunnableConfig:
@@ -192,7 +206,7 @@ def _pending_entry(envelope: JsonObject) -> JsonObject:
 def _close(call: ToolCall, prompt: Prompt | None) -> ToolMessage:
     if prompt is None:
         return Step(call).cancelled(may_have_run=True)
-    return Step(call, "deny").denied(Refusal(prompt["key"], prompt["candidate"]))
+    return Step(call, "deny").denied(Refusal(prompt["key"], prompt["candidate"], prompt["detail"]))
 
 
 def _user_messages(given: Any, segment_names: Sequence[str]) -> list[HumanMessage]:

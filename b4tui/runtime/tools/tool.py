@@ -70,10 +70,13 @@ class Tool:
         try:
             values = self.arguments.model_validate(given)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ToolError(f"Invalid arguments for {self.name}. {'; '.join(faults)}") from error
+            raise ToolError(f"Invalid arguments for {self.name}. {list_faults(error)}") from error
         fields = self.arguments.model_fields
         return self.plan(**{str(fields[name].alias): value for name, value in values})
+
+
+def list_faults(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
 
 
 def preview(text: str) -> str:

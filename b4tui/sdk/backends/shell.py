@@ -71,7 +71,8 @@ class LocalExec:
             process_group=0,
         )
         try:
-            await asyncio.wait_for(capture.finished.wait(), TIMEOUT_S)
+            async with asyncio.timeout(TIMEOUT_S):
+                await capture.finished.wait()
         except TimeoutError:
             raise B4Error(
                 f"The command was killed after {TIMEOUT_S} s. "

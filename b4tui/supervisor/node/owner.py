@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from b4tui.core.clock import iso
 from b4tui.core.description import AppDescription
 from b4tui.core.errors import AppError
-from b4tui.core.memory.times import iso
 from b4tui.core.node_env import read_node_env
 from b4tui.supervisor.child import Child
 from b4tui.supervisor.environment import learn_secrets

@@ -18,10 +18,11 @@ from b4tui.core.clock import now_iso
 from b4tui.core.human import age, count
 from b4tui.core.memory.namespaces import parse_namespace
 from b4tui.core.memory.records import Record
-from b4tui.ui.memory.messages import CandidateChosen, RecordChosen, ThreadChosen
+from b4tui.ui.memory.messages import CandidateChosen, RecordChosen
 from b4tui.ui.memory.pane import RECORD_KEYS, Pane, Sides
 from b4tui.ui.memory.picker import Choice, Picker
 from b4tui.ui.memory.sheet import Sheet
+from b4tui.ui.panel import OpenThread
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Span
 from b4tui.ui.widgets.dialogs import Confirm
@@ -111,7 +112,7 @@ class RecordsPane(Pane):
         ]
         if record.thread_id:
             choices.insert(
-                0, Choice(ThreadChosen(record.thread_id), "thread", self.line(record.thread_id))
+                0, Choice(OpenThread(record.thread_id), "thread", self.line(record.thread_id))
             )
         if record.status == "candidate":
             choices.insert(0, Choice(CandidateChosen(record.id), "review", "this candidate"))

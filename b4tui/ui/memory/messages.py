@@ -8,11 +8,6 @@ from textual.message import Message
 
 
 @dataclass
-class ThreadChosen(Message):
-    thread_id: str
-
-
-@dataclass
 class CandidateChosen(Message):
     record_id: str
 

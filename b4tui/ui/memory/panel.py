@@ -21,7 +21,7 @@ from b4tui.core.text import printable
 from b4tui.ui.base import key_guard
 from b4tui.ui.keys import PRESS_AGAIN
 from b4tui.ui.memory.browse_pane import BrowsePane, TimelinePane
-from b4tui.ui.memory.messages import CandidateChosen, RecordChosen, ThreadChosen
+from b4tui.ui.memory.messages import CandidateChosen, RecordChosen
 from b4tui.ui.memory.pane import Pane
 from b4tui.ui.memory.picker import Choice, Picker
 from b4tui.ui.memory.recall_pane import RecallPane
@@ -131,10 +131,6 @@ class MemoryPanel(Panel):
         self.memory.review.point_at([message.record_id])
         self.memory.review.reload()
         await self.action_show_view(0)
-
-    async def on_thread_chosen(self, message: ThreadChosen) -> None:
-        self.model.threads.open(message.thread_id)
-        await self.app.run_action("show_panel(0)")
 
     def _tab_spans(self) -> list[Span]:
         spans: list[Span] = []

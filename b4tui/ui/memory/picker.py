@@ -12,6 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.strip import Strip
 from textual.widgets import Input
 
+from b4tui.core.text import has_words
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.dialogs import Dialog
 from b4tui.ui.widgets.documents import spread
@@ -89,11 +90,6 @@ class Picker(Dialog[T]):
         self._list.action_move(rows)
 
     def _narrow(self, text: str) -> None:
-        words = text.casefold().split()
-        self._list.choices = [
-            choice
-            for choice in self._all
-            if all(word in f"{choice.group} {choice.label}".casefold() for word in words)
-        ]
+        self._list.choices = [c for c in self._all if has_words(f"{c.group} {c.label}", text)]
         self._list.set_length(len(self._list.choices))
         self._list.move_to(0)

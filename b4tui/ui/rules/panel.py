@@ -96,10 +96,11 @@ class RulesPanel(Panel):
     def action_remove(self) -> None:
         def remove(confirmed: bool | None = True) -> None:
             if confirmed:
-                self._apply(lambda book: book.change(remove=[entry]))
+                self._apply(lambda book: book.change(remove=chosen))
 
         if (entry := self._table.list.chosen) is None:
             return
+        chosen = [entry]
         # Without a deny rule more may run, which a stray key must not bring about.
         if entry.effect == "deny" and entry.source == "saved":
             rule = safe_line(str(entry), self.model.services.secrets)

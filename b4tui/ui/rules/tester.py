@@ -72,7 +72,7 @@ class Tester(Widget):
         words = Content.styled(self._outcome.problem, "$text-error")
         for decision, lines in self._outcome.items:
             mark, role = _LOOKS[decision]
-            reason = safe_line("  ".join(lines), self._model.services.secrets)
+            reason = safe_line("; ".join(lines), self._model.services.secrets)
             words = Content.assemble((f"{mark} {decision}  ", f"bold $text-{role}"), reason)
         self._answer.show(words)
 

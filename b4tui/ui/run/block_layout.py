@@ -119,10 +119,21 @@ class BlockLayout:
         for child in block.children:
             for section in self.sections(child):
                 yield section.inside(self._bar)
-        if block.result and self.unfolded:
-            yield self._quoted(TextDocument(block.result, styles.muted))
-        elif block.result and not block.children:
-            yield from self._preview(block.result)
+        yield from self._result(block)
+
+    def _result(self, block: ToolBlock) -> Iterator[Section]:
+        text, remark = block.result, block.remark
+        if stub := block.offload:
+            text = stub.preview
+            remark = (
+                f"Offloaded: {stub.chars:,} chars. The model got only a preview; ^G opens it all."
+            )
+        if text and self.unfolded:
+            yield self._quoted(TextDocument(text, self.styles.muted))
+        elif text and not block.children:
+            yield from self._preview(text)
+        if remark:
+            yield self._quoted(TextDocument(remark, self.styles.accent, prose=True))
 
     def _preview(self, result: str) -> Iterator[Section]:
         if result.startswith(("[\n", "{\n")):

@@ -12,6 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
+from b4tui.console.blocks import tool_calls
 from b4tui.console.conversation import Conversation
 from b4tui.console.inputs import missing_segments
 from b4tui.console.model import ConsoleModel
@@ -40,6 +41,12 @@ class RunPanel(Panel):
         Binding("pageup", "page(-1)", tooltip="Scroll the transcript up", show=False),
         Binding("pagedown", "page(1)", tooltip="Scroll the transcript down", show=False),
         Binding("ctrl+l", "latest", tooltip="Return to the end of the transcript", show=False),
+        Binding(
+            "ctrl+g",
+            "open_output",
+            tooltip="Open the chosen or latest offloaded output",
+            show=False,
+        ),
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
@@ -136,6 +143,18 @@ class RunPanel(Panel):
 
     def action_latest(self) -> None:
         self._transcript.action_to_end()
+
+    def action_open_output(self) -> None:
+        from b4tui.ui.outputs.viewer import open_output
+
+        chosen = self._transcript.chosen if self._transcript.has_focus else None
+        in_chosen = [
+            call.offload.path for call in tool_calls([chosen] if chosen else []) if call.offload
+        ]
+        if paths := in_chosen or self._threads.current.transcript.offloads:
+            open_output(self.app, self.model, paths[-1])
+        else:
+            self.notify("No output of this thread was offloaded.", timeout=3)
 
     def action_suggest(self, index: int) -> None:
         self._composer.insert(self._composer.suggestions[index])

@@ -117,7 +117,7 @@ class Sidebar(Widget):
         self.add_class("-open")
         self._list.point_at(self._threads.current.thread_id)
         self._list.move_to(self._list.cursor)
-        self._list.focus()
+        self.screen.set_focus(self._list)
 
     def action_open(self) -> None:
         if entry := self._list.chosen:

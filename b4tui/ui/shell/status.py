@@ -8,6 +8,7 @@ from textual.content import Content
 from textual.style import Style
 
 from b4tui.console.model import ConsoleModel
+from b4tui.core.human import count
 from b4tui.core.text import one_line, printable
 from b4tui.ui.panels import PANELS
 from b4tui.ui.widgets.bar import Bar, LiveText, clickable, joined
@@ -41,6 +42,7 @@ class StatusLine(Bar):
             phase += f" {one_line(status.detail)}"
         mode = description.permissions_mode if description else ""
         route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
+        candidates = self._model.candidates.count
         kind, rules = target.app.kind if target.app else "", self._model.rules.state
         self.show(
             (
@@ -60,6 +62,7 @@ class StatusLine(Bar):
                     "bold $text-warning",
                 ),
                 (f"! {waiting} waiting" if waiting else "", "bold $text-warning"),
+                (count(candidates, "candidate") if candidates else "", "$text-accent"),
             ),
         )
 

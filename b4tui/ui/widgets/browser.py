@@ -76,7 +76,7 @@ class Browser(Widget, Generic[T]):
         self._poll.pause()
 
     def enter(self) -> None:
-        self.list.focus()
+        self.screen.set_focus(self.list)
 
     def sync(self) -> None:
         listing = self.listing
@@ -100,6 +100,9 @@ class Browser(Widget, Generic[T]):
     def on_item_list_moved(self) -> None:
         self.sync()
 
+    def on_descendant_focus(self) -> None:
+        self.sync()
+
     def action_filter(self) -> None:
         FilterBox.open(self.list, self.listing.query, self._filter)
 
@@ -120,8 +123,8 @@ class Browser(Widget, Generic[T]):
         listing = self.listing
         if listing.problem:
             return Content.styled(printable(listing.problem), "$text-error")
-        if listing.query:
+        if listing.query and not isinstance(self.screen.focused, FilterBox):
             found = "" if listing.items else "  Nothing matches. Esc clears the search."
             return Content.assemble((f"/{one_line(listing.query)}", "$text-accent"), found)
-        empty = listing.loaded and not listing.items
+        empty = listing.loaded and not (listing.items or listing.query)
         return Content.styled(f"\n{self.when_empty()}" if empty else "", "$foreground-muted")

@@ -13,7 +13,8 @@ from textual.widgets import Input
 class FilterBox(Input):
     DEFAULT_CSS = "FilterBox { margin: 0 1; width: 1fr; background: $surface; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter,down", "keep", "keep"),
+        Binding("enter", "keep", "keep"),
+        Binding("down", "keep", show=False),
         Binding("escape", "drop", "clear"),
     ]
 
@@ -40,8 +41,8 @@ class FilterBox(Input):
             self.remove()
 
     def action_keep(self) -> None:
-        self._over.focus()
+        self.screen.set_focus(self._over)
 
     def action_drop(self) -> None:
         self._apply("")
-        self._over.focus()
+        self.action_keep()

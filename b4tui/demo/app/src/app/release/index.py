@@ -18,6 +18,8 @@ agent = Agent(
         "Deploy to staging",
         "Announce the release",
         "Export last month's orders",
+        "Learn the supplier news",
+        "What do you know about suppliers?",
         "Remember that we close in August",
     ],
 )

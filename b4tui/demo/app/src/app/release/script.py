@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import re
 from collections.abc import Callable, Iterable
@@ -22,6 +23,8 @@ I'm a **scripted model**, so I know only a few requests. The tools behind them a
 - **Deploy to staging**: a tool that needs your approval
 - **Announce the release**: a plan, and a subagent whose own tool asks you
 - **Export last month's orders**: an output too large for a model, so it goes to a file
+- **Learn the supplier news**: three memories for you to review
+- **What do you know about suppliers?**: recalls the ones that are approved
 - **Remember that …**: a change to `AGENTS.md`, which every later thread is told
 
 To ask anything else, switch to a real model: put this in a file named `.env` in the app's folder.
@@ -173,6 +176,27 @@ def export_orders(request: str, results: list[Any]) -> Reply:
     return Reply(_paragraphs(_table("| Last month | |\n|---|--:|", totals), note))
 
 
+def learn_news(request: str, results: list[Any]) -> Reply:
+    if not results:
+        reading = ToolCall("readFile", {"path": "suppliers.csv"})
+        return Reply("I'll read what they sent.", tool_calls=[reading])
+    if len(results) > 1:
+        return Reply("I proposed those. I recall a new one only once you **approve** it.")
+    calls = []
+    for row in csv.DictReader(results[0].splitlines()):
+        data = {"subject": row["supplier"], "predicate": row["topic"], "value": row["news"]}
+        content = "The {predicate} of {subject} is {value}".format_map(data)
+        calls.append(ToolCall("remember", {"data": data, "content": content, "tags": ["supplier"]}))
+    return Reply("" if calls else "There is no news.", tool_calls=calls)
+
+
+def recall_suppliers(request: str, results: list[Any]) -> Reply:
+    if not results:
+        return Reply(tool_calls=[ToolCall("recall", {"query": "supplier"})])
+    facts = "\n".join(f"- {fact}" for fact in re.findall(r"^\S+: (.*)", results[0], re.M))
+    return Reply(_paragraphs("This is what I remember:", facts) if facts else "Nothing yet.")
+
+
 def remember(note: str, results: list[Any]) -> Reply:
     if not results:
         return Reply("I'll add that to my notes.", tool_calls=[ToolCall("readFile", NOTES)])
@@ -184,6 +208,8 @@ def remember(note: str, results: list[Any]) -> Reply:
 
 # The first pattern that the request matches wins.
 TASKS: dict[str, Callable[[str, list[Any]], Reply]] = {
+    r"\b(learn|supplier news)\b": learn_news,
+    r"\b(suppliers?|recall)\b": recall_suppliers,
     r"\b(announce(ment)?|newsletter)\b": announce,
     r"\b(export|orders|sales)\b": export_orders,
     r"\b(stock|restock|inventory|products?|sold out|running (low|out))\b": report_stock,
@@ -194,7 +220,7 @@ TASKS: dict[str, Callable[[str, list[Any]], Reply]] = {
 
 
 def _value(result: str) -> Any:
-    """A result is JSON, unless it is a subagent's answer or an offloaded output's stub."""
+    """A result is JSON, unless it is a subagent's or memory's answer, or an offloaded output."""
     try:
         return json.loads(result)
     except ValueError:

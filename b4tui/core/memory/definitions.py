@@ -48,7 +48,7 @@ class Definitions:
         if memory is None or memory.schema is None or memory.kind != record.kind:
             return
         if record.source.type != "run" and record.source.id not in _NOT_BY_SCHEMA:
-            from b4tui.console.memory.schema import faults
+            from b4tui.core.memory.schema import faults
 
             if found := faults(record.data, memory.schema):
                 raise B4Error(f"The data does not fit the route's schema: {'; '.join(found)}.")

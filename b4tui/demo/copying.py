@@ -1,0 +1,36 @@
+"""Making a copy of the sample app, with two facts that its agent knows already."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from b4tui.core.app import App
+from b4tui.core.clock import now_iso
+from b4tui.core.errors import B4Error
+from b4tui.core.memory import ids
+from b4tui.core.memory.namespaces import namespace_for
+from b4tui.core.memory.records import Source
+from b4tui.core.memory.remember import proposal
+from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+
+SAMPLE = Path(__file__).with_name("app")
+# The supplier news contradicts the first, and repeats the second.
+KNOWN = (("Northern Clay", "lead time", "2 weeks"), ("Glazeworks", "minimum order", "10 kg"))
+
+
+def copy_sample(folder: Path) -> App:
+    ignored = shutil.ignore_patterns("__pycache__", ".b4")
+    try:
+        shutil.copytree(SAMPLE, folder, ignore=ignored, dirs_exist_ok=True)
+    except OSError as error:
+        raise B4Error(f"Cannot write to {folder}: {error}. Choose another folder.") from error
+    app = App(folder.resolve())
+    namespace = namespace_for(["workspace", "route"], {"workspace": app.name, "route": "/release"})
+    for subject, predicate, value in KNOWN:
+        data = {"subject": subject, "predicate": predicate, "value": value}
+        content = f"The {predicate} of {subject} is {value}"
+        fact = proposal("semantic", namespace, data, now_iso(), content=content, tags=["supplier"])
+        own_id = ids.remembered(namespace, data, "sample")
+        known = replace(fact, id=own_id, status="active", source=Source("human", "sample"))
+        SqliteMemoryStore(app).put(known)
+    return app

@@ -1,0 +1,1 @@
+"""Long-term memory as a running app has it: the tools, the index, episodes and review."""

@@ -1,0 +1,31 @@
+"""The model of `consolidate` and `reflect`, which the bridge calls with the app's keys."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from b4tui.core.config import parse_config
+from b4tui.core.description import value_at
+from b4tui.core.providers import split_model
+
+
+@dataclass(frozen=True)
+class Distiller:
+    config: Any
+    """As the app wrote it."""
+    env_file: Path
+
+    def complete(self, model: str | None, provider: str | None, system: str, text: str) -> str:
+        # Only these two commands pay for importing LangChain in the bridge.
+        from b4tui.runtime.agent.models import chat_model, explained_failures
+
+        block = value_at(self.config, "memory", "distill") or {}
+        settings = parse_config({"memory": {"distill": block}}).memory.distill
+        inferred, name = split_model(model or settings.model)
+        provider = provider or settings.provider or inferred or "openai"
+        retries = settings.retry.max_attempts - 1
+        chat = chat_model(f"{provider}:{name}", self.env_file, max_retries=retries)
+        with explained_failures(self.env_file):
+            return "".join(c.text for c in chat.stream([("system", system), ("human", text)]))
