@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from b4tui.cli.handover import hand_over
 from b4tui.cli.output import say, warn
 from b4tui.core.errors import B4Error
 
@@ -18,6 +19,9 @@ MODULES = {
     "init": "sample",
     "dev": "serve",
     "run": "run",
+    "check": "config",
+    "verify": "config",
+    "config": "config",
     "routes": "routes",
     "threads": "threads",
     "permissions": "permissions",
@@ -30,6 +34,7 @@ MODULES = {
 def main() -> None:
     arguments = _normalised(sys.argv[1:])
     try:
+        hand_over(arguments, MODULES)
         _program(arguments[0])(arguments)
     except B4Error as error:
         warn(f"error: {error}")

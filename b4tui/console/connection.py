@@ -34,6 +34,9 @@ class Connection:
     ) -> None:
         self.status = RuntimeStatus("starting")
         self.description: AppDescription | None = None
+        self.earlier: AppDescription | None = None
+        """The description before the last reload."""
+        self.reload_cause = ""
         self.changed: Signal[[]] = Signal()
         self.logged: Signal[[LogLine]] = Signal()
         self.log = RuntimeLog(secrets)
@@ -140,6 +143,7 @@ class Connection:
     def _set_status(self, status: RuntimeStatus) -> None:
         if status != self.status:
             self.status = status
+            self.reload_cause = status.detail if status.phase == "reloading" else self.reload_cause
             self._announce()
 
     def _adopt_description(self, description: AppDescription) -> None:
@@ -148,7 +152,7 @@ class Connection:
         self._set_description(description)
 
     def _set_description(self, description: AppDescription) -> None:
-        self.description = description
+        self.earlier, self.description = self.description, description
         self._announce()
 
     def _announce(self) -> None:

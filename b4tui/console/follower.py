@@ -83,8 +83,10 @@ class Follower:
         """Something that the console tried did not work. Parked prompts are still parked."""
         self.outcome = Done(error=message)
         self.transcript.note(message, "error")
+        self._services.connection.note(message)
 
     async def _reconnect(self, thread_id: str) -> None:
+        self._services.connection.note(f"Lost the stream of {thread_id}, and is joining it again")
         try:
             while True:
                 self.reconnecting = True

@@ -48,6 +48,10 @@ class AppDescription:
     """The custom stores, each with the methods that it has, under B4's names."""
     fault: Fault | None = None
     """Why the app would not load, though its config could be evaluated. Routes may be missing."""
+    models: tuple[str, ...] = ()
+    """The models that are given by name, and so take their keys from the environment."""
+    missing_packages: tuple[str, ...] = ()
+    """What those models need, and a Python app's environment lacks."""
     sources: tuple[str, ...] = field(default=(), compare=False)
     """The files that were imported, and the folders that were searched for routes."""
     read_at_ns: int = field(default=0, compare=False)
@@ -61,7 +65,7 @@ class AppDescription:
             "routes": tuple(map(Route.from_json, data["routes"])),
             "env_file": Path(data["env_file"]),
             "fault": Fault(**data["fault"]) if data.get("fault") else None,
-            "sources": tuple(data.get("sources", ())),
+            **{key: tuple(data.get(key, ())) for key in ("models", "missing_packages", "sources")},
         }
         return cls(**data | nested)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from b4tui.core.errors import B4Error
@@ -112,10 +113,12 @@ class Route:
 
 
 def find_route(routes: Sequence[Route], text: str) -> Route:
-    """The route that `/chat` or `/chat#agent` names."""
+    """The route that `/chat`, `/chat#agent` or, as in B4, its entry file names."""
     wanted = Route.parse(text)
     for route in routes:
         if route.id == wanted.id and ("#" not in text or route.kind == wanted.kind):
+            return route
+        if Path(text).suffix and route.entry_file.endswith(f"/{Path(text)}".replace("//", "/")):
             return route
     known = ", ".join(route.key for route in routes) or "none"
     raise B4Error(f"This app has no route {text}. Its routes: {known}.")

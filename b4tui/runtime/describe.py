@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from b4tui.core.app import App
 from b4tui.core.config.section import Section
 from b4tui.core.description import INSTANCE, STORE_KEYS, AppDescription, value_at
+from b4tui.core.providers import PROVIDER_KEYS, split_model
 from b4tui.runtime.forwarding import methods_of
+from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.memory.embedder import Embedder
+from b4tui.sdk import Agent
 
 # Far deeper than any key of the config. It ends a value that contains itself.
 MAX_DEPTH = 12
@@ -24,7 +28,16 @@ MAX_DEPTH = 12
 def describe(loaded: LoadedApp) -> AppDescription:
     routes = tuple(each.route for each in loaded.routes)
     description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
-    return replace(description, routes=routes, permissions_mode=loaded.permissions_mode)
+    models = tuple(dict.fromkeys(_named_models(loaded.routes)))
+    providers = {split_model(model)[0] for model in models} & {*PROVIDER_KEYS, "ollama"}
+    packages = sorted(f"langchain_{provider}" for provider in providers)
+    return replace(
+        description,
+        routes=routes,
+        permissions_mode=loaded.permissions_mode,
+        models=models,
+        missing_packages=tuple(name.replace("_", "-") for name in packages if not find_spec(name)),
+    )
 
 
 def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
@@ -79,6 +92,13 @@ def _opaque(value: Any, path: tuple[str, ...] = ()) -> Any:
 
 def _instance(value: object) -> dict[str, str]:
     return {INSTANCE: str(getattr(value, "__name__", type(value).__name__))}
+
+
+def _named_models(routes: Iterable[LoadedRoute]) -> Iterator[str]:
+    for each in routes:
+        if isinstance(each.target, Agent) and isinstance(each.target.model, str):
+            yield each.target.model
+        yield from _named_models(each.subagents.values())
 
 
 def _imported_files(app: App) -> Iterator[str]:

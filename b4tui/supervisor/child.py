@@ -45,6 +45,7 @@ class ExitedError(B4Error):
             if code < 0
             else f"exited with code {code}"
         )
+        self.code = code
         self.last_lines = last_lines
         super().__init__("\n".join([f"The process {self.cause}.", *last_lines]))
 

@@ -19,17 +19,21 @@ class LogLine:
     time: float
     source: str  # "stdout" or "stderr" of the runtime, "supervisor" or "console"
     text: str
+    serial: int
 
 
 class RuntimeLog:
     """The latest lines, oldest first."""
 
     def __init__(self, secrets: Secrets) -> None:
+        self.total = 0
+        """How many lines there have been, those that were dropped included."""
         self._secrets = secrets
         self._lines: deque[LogLine] = deque(maxlen=MAX_LINES)
 
     def add(self, source: str, text: str) -> LogLine:
-        line = LogLine(time.time(), source, self.make_safe(text))
+        line = LogLine(time.time(), source, self.make_safe(text), self.total)
+        self.total += 1
         self._lines.append(line)
         return line
 

@@ -19,19 +19,23 @@ class OpenThread(Message):
     thread_id: str
 
 
-class Panel(Widget):
-    DEFAULT_CSS = "Panel { height: 1fr; }"
+class View(Widget):
+    """A part of the screen that follows the model."""
 
-    def __init__(self, model: ConsoleModel) -> None:
-        super().__init__()
-        self.model = model
+    DEFAULT_CSS = "View { height: 1fr; }"
 
     def sync(self) -> None:
-        """Show the model as it is now. Called at most once a frame, while the panel is in view."""
+        """Show the model as it is now. Called at most once a frame, while this is in view."""
 
     def enter(self) -> None:
         """Take the focus."""
         self.focus()
+
+
+class Panel(View):
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__()
+        self.model = model
 
     def shows_prompts_of(self, thread_id: str) -> bool:
         return False

@@ -10,4 +10,6 @@ PANELS = (
     PanelEntry("Rules", "f4", "rules"),
     PanelEntry("Memory", "f5", "memory", lambda model: model.candidates.count),
     PanelEntry("Outputs", "f7", "outputs"),
+    PanelEntry("Config", "f8", "config"),
+    PanelEntry("Log", "f9", "log"),
 )

@@ -6,10 +6,11 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from b4tui.console.job import Job
 from b4tui.console.memory.catalog import Catalog, Facet, Link
 from b4tui.console.memory.library import Library
 from b4tui.console.memory.query import Query, Term
-from b4tui.console.memory.view import Job, View
+from b4tui.console.memory.view import View
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.records import Record

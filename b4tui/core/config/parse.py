@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from b4tui.core.config.model import Config
 from b4tui.core.config.section import suggest
+from b4tui.core.description import value_at
 from b4tui.core.errors import AppError, B4Error
+from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Mode
 
 MODE_VARIABLE = "B4_PERMISSIONS_MODE"
+MAX_UNKNOWN_KEYS = 200
 
 _EXPECTED = {
     "model_type": "must be a dict",
@@ -28,9 +31,12 @@ _EXPECTED = {
 
 
 class ConfigError(B4Error):
-    def __init__(self, path: tuple[str, ...], problem: str) -> None:
+    def __init__(self, path: tuple[str, ...], problem: str, *, unknown: bool = False) -> None:
         super().__init__(f"{'.'.join(path) or 'config'}: {problem}")
         self.path = path
+        self.problem = problem
+        self.unknown = unknown
+        """The key is at fault, and not its value."""
 
 
 def parse_config(given: object) -> Config:
@@ -38,7 +44,25 @@ def parse_config(given: object) -> Config:
         return Config.model_validate(given)
     except ValidationError as error:
         # Pydantic's own text quotes the input, which may hold a secret.
-        raise _explain(error.errors()[0]) from None
+        raise _explain_all(error, given)[0] from None
+
+
+def config_faults(given: JsonObject) -> list[ConfigError]:
+    """Every fault. An unknown key hides the rest of its block, so it is taken out of `given`."""
+    unknown: list[ConfigError] = []
+    while True:
+        try:
+            Config.model_validate(given)
+        except ValidationError as error:
+            found = _explain_all(error, given)
+        else:
+            return unknown
+        hiding = [fault for fault in found if fault.unknown]
+        if not hiding or len(unknown) >= MAX_UNKNOWN_KEYS:
+            return unknown + found
+        for fault in hiding:
+            value_at(given, *fault.path[:-1]).pop(fault.path[-1])
+        unknown += hiding
 
 
 def permissions_mode(config: Config, environment: Mapping[str, str]) -> Mode:
@@ -51,11 +75,30 @@ def permissions_mode(config: Config, environment: Mapping[str, str]) -> Mode:
     raise AppError(f'{MODE_VARIABLE} is "{wanted}", which is no mode. {suggest(wanted, modes)}')
 
 
-def _explain(fault: ErrorDetails) -> ConfigError:
-    path = tuple(map(str, fault["loc"]))
+def _explain_all(error: ValidationError, given: object) -> list[ConfigError]:
+    """A value that fits no member of a union fails for each. The deepest failure says most."""
+    faults = {_path(fault, given): fault for fault in reversed(error.errors())}
+    found = [_explain(fault, path) for path, fault in reversed(faults.items())]
+    parents = {fault.path[:depth] for fault in found for depth in range(len(fault.path))}
+    return [fault for fault in found if fault.path not in parents]
+
+
+def _path(fault: ErrorDetails, value: Any) -> tuple[str, ...]:
+    """Less the names of union members, which pydantic puts among the keys."""
+    path = []
+    for part in fault["loc"]:
+        if (isinstance(value, Mapping) and part in value) or isinstance(part, int):
+            path.append(str(part))
+            value = value[part] if hasattr(value, "__getitem__") else None
+    return (*path, str(fault["loc"][-1])) if fault["type"] == "missing" else tuple(path)
+
+
+def _explain(fault: ErrorDetails, path: tuple[str, ...]) -> ConfigError:
     context = fault.get("ctx", {})
     if fault["type"] == "unknown_key":
-        return ConfigError((*path, context["key"]), fault["msg"])
+        return ConfigError((*path, context["key"]), fault["msg"], unknown=True)
+    if fault["type"] == "missing":
+        return ConfigError(path, "is required.")
     if fault["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", context["expected"])
         return ConfigError(path, f"unknown value. {suggest(fault['input'], choices)}")

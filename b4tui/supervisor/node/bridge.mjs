@@ -46,6 +46,7 @@ async function load({ root, env_file, time_limit }) {
     routes,
     fault,
     env_file,
+    models: routes.map((route) => route.model).filter(Boolean),
     config: describeConfig(config),
     permissions_mode: String(stores.permissions?.mode ?? "interactive"),
     stores: Object.fromEntries(Object.entries(stores).map(([name, it]) => [name, membersOf(it)])),

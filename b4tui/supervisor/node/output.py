@@ -17,6 +17,11 @@ _USAGE_NOTICE = "B4.run collects anonymous usage signals"
 _USAGE_NOTICE_LINES = 3
 
 
+def is_noise(line: str) -> bool:
+    """Node's own warnings, and B4's note on a slow exit."""
+    return bool(_NOISE.match(line))
+
+
 class DevOutput:
     def __init__(self, url: str) -> None:
         self.phase: Phase = "starting"
@@ -54,7 +59,7 @@ class DevOutput:
     def _read_error(self, line: str) -> bool:
         if line.startswith(_USAGE_NOTICE):
             self._lines_to_skip = _USAGE_NOTICE_LINES
-        if self._lines_to_skip or _NOISE.match(line):
+        if self._lines_to_skip or is_noise(line):
             self._lines_to_skip = max(0, self._lines_to_skip - 1)
             return False
         if line.startswith((_FAILED, _FATAL)):

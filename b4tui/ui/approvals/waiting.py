@@ -8,7 +8,6 @@ from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widget import Widget
 
 from b4tui.console.approvals.search import Waiting
 from b4tui.console.approvals.wording import safe_line
@@ -16,7 +15,7 @@ from b4tui.console.conversation import Conversation
 from b4tui.console.model import ConsoleModel
 from b4tui.core.human import age
 from b4tui.core.text import one_line, printable
-from b4tui.ui.panel import OpenThread
+from b4tui.ui.panel import OpenThread, View
 from b4tui.ui.prompt.card import PromptCard
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, LiveText
@@ -29,10 +28,9 @@ EMPTY = (
 )
 
 
-class WaitingView(Widget):
+class WaitingView(View):
     DEFAULT_CSS = """
     WaitingView {
-        height: 1fr;
         & > LiveText { padding: 1 1 0 1; }
         & > ItemList { max-height: 35%; margin-bottom: 1; }
         & > PromptCard { margin: 0 1; }

@@ -9,10 +9,10 @@ from typing import ClassVar, Generic, TypeVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widget import Widget
 
 from b4tui.console.listing import Listing
 from b4tui.core.text import one_line, printable
+from b4tui.ui.panel import View
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText
 from b4tui.ui.widgets.divider import Divider
@@ -26,10 +26,9 @@ POLL_S = 1
 T = TypeVar("T")
 
 
-class Browser(Widget, Generic[T]):
+class Browser(View, Generic[T]):
     DEFAULT_CSS = """
     Browser {
-        height: 1fr;
         & > LiveText { padding: 0 1; }
         & > ItemList { height: 2fr; }
         & > PageView { height: 1fr; margin: 0 1; }

@@ -1,0 +1,95 @@
+"""All that is wrong with an app, as `check`, `verify` and the Config panel report it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from b4tui.console.rules.book import RuleBook
+from b4tui.console.stores import Stores
+from b4tui.core.app import App
+from b4tui.core.config.checking import check_config
+from b4tui.core.description import AppDescription, value_at
+from b4tui.core.env import read_env_file
+from b4tui.core.env_lines import EnvLine, env_lines
+from b4tui.core.errors import AppError
+from b4tui.core.findings import Finding
+from b4tui.core.providers import missing_key
+from b4tui.core.reading import MODES
+
+
+@dataclass(frozen=True)
+class Examination:
+    description: AppDescription | None
+    """None if the config cannot be evaluated."""
+    findings: list[Finding]
+    env: list[EnvLine] = field(default_factory=list)
+    missing_keys: list[str] = field(default_factory=list)
+
+
+def examine(stores: Stores, book: RuleBook) -> Examination:
+    """Our own findings. Blocks."""
+    app = stores.app
+    try:
+        description = stores.describe()
+    except AppError as error:
+        return Examination(None, [_fault(error), *_rule_file(book)])
+    findings = check_config(description.config, app.kind)
+    if fault := description.fault:
+        # The runtime stops at the first of the faults that are listed already.
+        known = any(fault.message.startswith(f"{f.path}: ") for f in findings if f.level == "error")
+        findings += [] if known else [_fault(fault.error())]
+    findings += _rule_file(book)
+    lines, variables = [], dict(os.environ)
+    with suppress(AppError):  # Then that is the fault.
+        lines = env_lines(app, description.env_file)
+        variables = read_env_file(app, description.env_file) | variables
+    needs = _missing_keys(description, variables)
+    findings += _environment(app, description, lines, variables, needs)
+    findings.sort(key=lambda finding: finding.level)
+    return Examination(description, findings, lines, list(needs))
+
+
+def _fault(error: AppError) -> Finding:
+    key, _, problem = error.message.partition(": ")
+    if key == "appDir":
+        return Finding("error", key, problem)
+    place = ":".join(str(part) for part in (error.file, error.line) if part)
+    return Finding("error", place, error.message)
+
+
+def _rule_file(book: RuleBook) -> list[Finding]:
+    problem = book.state().problem
+    return [Finding("error", ".b4/permissions.json", problem)] if problem else []
+
+
+def _missing_keys(description: AppDescription, variables: dict[str, str]) -> dict[str, str]:
+    """Each with a model that needs it."""
+    summarizer = value_at(description.config, "summarization", "model")
+    models = [*description.models, *([summarizer] if isinstance(summarizer, str) else [])]
+    return {key: model for model in models if (key := missing_key(model, variables))}
+
+
+def _environment(
+    app: App,
+    description: AppDescription,
+    lines: list[EnvLine],
+    variables: dict[str, str],
+    needs: dict[str, str],
+) -> Iterator[Finding]:
+    file = os.path.relpath(description.env_file, app.root)
+    for line in lines:
+        if line.surprise:
+            yield Finding("warning", f"{file}:{line.line}", line.surprise)
+    for key, model in needs.items():
+        yield Finding(
+            "warning", key, f"is not set, and the model {model} needs it. Set it in {file}."
+        )
+    for package in description.missing_packages:
+        yield Finding("error", package, "a model needs this package. Install it.", "B4_E4001")
+    mode = variables.get("B4_PERMISSIONS_MODE")
+    if app.kind == "node" and mode and mode not in MODES:
+        problem = f"is no mode, so B4 ignores it. Use one of: {', '.join(MODES)}."
+        yield Finding("error", "B4_PERMISSIONS_MODE", problem)

@@ -1,0 +1,37 @@
+"""Running one command of a Node app's own CLI, to read what it says."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from dataclasses import dataclass
+
+from b4tui.core.app import App
+from b4tui.supervisor.child import Child, Command
+from b4tui.supervisor.node.toolchain import ToolchainError, find_b4
+
+TIME_LIMIT_S = 120
+
+
+@dataclass(frozen=True)
+class Said:
+    code: int
+    stdout: list[str]
+    stderr: list[str]
+
+
+async def ask_b4(app: App, *arguments: str) -> Said:
+    """Raises `ToolchainError` if it cannot run, or does not end."""
+    b4 = await asyncio.to_thread(find_b4, app)
+    # The user did not ask for this command, so it must not report their usage.
+    environment = {**os.environ, "B4_TELEMETRY_DISABLED": "1"}
+    lines: dict[str, list[str]] = {"stdout": [], "stderr": []}
+    command = Command([str(b4), *arguments], app.root, environment)
+    child = Child(command, lambda source, text: lines[source].append(text))
+    try:
+        async with asyncio.timeout(TIME_LIMIT_S):
+            return Said((await child.wait()).code, **lines)
+    except TimeoutError:
+        raise ToolchainError(f"`b4 {arguments[0]}` did not end in {TIME_LIMIT_S} s.") from None
+    finally:
+        await child.stop()
