@@ -1,0 +1,27 @@
+"""What the runtime and the console need of each store, as pytest classes.
+
+Subclass one under a name that starts with `Test`, and give it a `store` fixture that is empty.
+"""
+
+# ruff: noqa: E402
+import pytest
+
+_MODULES = ("checkpoints", "grants", "memory", "memory_ledger", "permissions", "threads")
+# Before they are imported, so that a failed assertion shows its values.
+pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _MODULES))
+
+from b4tui.sdk.testing.checkpoints import CheckpointerContract
+from b4tui.sdk.testing.grants import GrantStoreContract
+from b4tui.sdk.testing.memory import MemoryStoreContract
+from b4tui.sdk.testing.memory_ledger import LedgerContract
+from b4tui.sdk.testing.permissions import PermissionsStoreContract
+from b4tui.sdk.testing.threads import ThreadsStoreContract
+
+__all__ = [
+    "CheckpointerContract",
+    "GrantStoreContract",
+    "LedgerContract",
+    "MemoryStoreContract",
+    "PermissionsStoreContract",
+    "ThreadsStoreContract",
+]
