@@ -1,0 +1,76 @@
+"""The one contract of each store, on its file form and its Postgres form."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from b4tui.core.app import App
+from b4tui.core.grants import SqliteGrantStore
+from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rules import Rule, RuleSet
+from b4tui.core.threads import SqliteThreadStore
+from b4tui.runtime.agent.checkpoints import _open_file
+from b4tui.runtime.permissions import FileRules
+from b4tui.sdk import postgres, testing
+
+
+class FilePermissionStore:
+    """The runtime's use of `permissions.json`, under a store's method names."""
+
+    mode = "interactive"
+
+    def __init__(self, app):
+        self._rules = FileRules(self.mode, RuleSet(), RuleFile(app))
+
+    def load(self):
+        self._rules.current()
+
+    def match(self, key, candidate):
+        return self._rules.current().check(key, candidate).decision
+
+    def add_allow(self, key, pattern):
+        self._rules.allow([Rule(key, pattern)])
+
+
+@pytest.fixture(params=["file", "postgres"])
+def either(request, tmp_path):
+    def make(on_file, on_postgres):
+        if request.param == "postgres":
+            return on_postgres(request.getfixturevalue("pool"))
+        app = App(tmp_path)
+        app.make_state_dirs()
+        return on_file(app)
+
+    return make
+
+
+class TestThreads(testing.ThreadsStoreContract):
+    @pytest.fixture
+    def store(self, either):
+        return either(SqliteThreadStore, postgres.PostgresThreadStore)
+
+
+class TestPermissions(testing.PermissionsStoreContract):
+    @pytest.fixture
+    def store(self, either):
+        return either(FilePermissionStore, postgres.PostgresPermissionStore)
+
+
+class TestGrants(testing.GrantStoreContract):
+    @pytest.fixture
+    def store(self, either):
+        return either(SqliteGrantStore, postgres.PostgresGrantStore)
+
+
+class TestMemory(testing.LedgerContract):
+    @pytest.fixture
+    def store(self, either):
+        return either(SqliteMemoryStore, postgres.PostgresMemoryStore)
+
+
+class TestCheckpointer(testing.CheckpointerContract):
+    @pytest.fixture
+    def store(self, either):
+        with ExitStack() as stack:
+            yield either(lambda app: _open_file(app, stack), postgres.PostgresCheckpointer)
