@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -27,8 +28,10 @@ MODULES = {
     "permissions": "permissions",
     "approvals": "approvals",
     "memory": "memory",
+    "context": "context",
     "outputs": "outputs",
 }
+_ROOT_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
 
 def main() -> None:
@@ -51,14 +54,15 @@ def _normalised(arguments: list[str]) -> list[str]:
         case [group, "--cwd", folder, command, *rest] if group in MODULES and command[:1] != "-":
             # B4 takes a group's --cwd before the subcommand.
             return [group, command, "--cwd", folder, *rest]
-        case [first, *_] if first[:1] != "-" or first in ("-h", "--help", "--version"):
+        case [first, *_] if first[:1] != "-" or first in _ROOT_OPTIONS:
             return arguments
-    return ["inspect", *arguments]
+    # A shell that asks for completions passes its words in the environment.
+    completing = any(name in os.environ for name in ("_B4_COMPLETE", "_B4TUI_COMPLETE"))
+    return ["--help" if completing else "inspect", *arguments]
 
 
 def _program(command: str) -> typer.Typer:
     program = typer.Typer(
-        add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, Headers, Url, Yes, find_target, open_stores
-from b4tui.cli.output import SECRETS, json_text, say, say_json, say_table, warn
-from b4tui.core.errors import B4Error
+from b4tui.cli.output import SECRETS, say, say_json, say_table, warn
+from b4tui.core.files import write_new
 
 if TYPE_CHECKING:
     from b4tui.console.services import Services
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 ThreadId = Annotated[str, typer.Argument(metavar="ID")]
 
-threads = typer.Typer(help="List, read, export and delete threads.", no_args_is_help=True)
+threads = typer.Typer(help="List, search, read, export and delete threads.", no_args_is_help=True)
 commands = typer.Typer()
 commands.add_typer(threads, name="threads")
 
@@ -87,12 +87,30 @@ def export(
     text = _text(find_target(cwd, url, headers), thread_id, as_json=as_json)
     if output is None:
         say(text)
-        return
-    try:
-        with output.open("x", encoding="utf-8") as file:
-            file.write(f"{text}\n")
-    except OSError as error:
-        raise B4Error(f"Cannot write {output}: {error.strerror}. Choose another name.") from error
+    else:
+        write_new(output, f"{text}\n")
+
+
+@threads.command()
+def search(
+    text: str, cwd: Cwd = None, url: Url = None, headers: Headers = None, as_json: AsJson = False
+) -> None:
+    """Find text in the messages, answers and tool calls of every thread."""
+    from b4tui.cli.runtime import with_runtime
+    from b4tui.console.searching import find_everywhere
+
+    async def find(services: Services) -> list[list[str]]:
+        return [
+            [entry.thread.thread_id, entry.title, hit.excerpt]
+            async for entry, hits in find_everywhere(services, text)
+            for hit in hits
+        ]
+
+    rows = with_runtime(find_target(cwd, url, headers), find)
+    if as_json:
+        say_json([dict(zip(("thread_id", "title", "excerpt"), row, strict=True)) for row in rows])
+    else:
+        say_table(["ID", "TITLE", "FOUND"], rows, "No thread has that text.")
 
 
 @threads.command()
@@ -124,4 +142,4 @@ def _text(target: Target, thread_id: str, *, as_json: bool) -> str:
     from b4tui.console.reading import read_thread
 
     reading = with_runtime(target, lambda services: read_thread(services, thread_id))
-    return json_text(reading.to_json()) if as_json else reading.to_markdown()
+    return SECRETS.mask(reading.text(as_json=as_json))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from b4tui.core.errors import B4Error
 from b4tui.core.providers import is_loopback
@@ -47,3 +47,12 @@ class Address:
     @property
     def is_loopback(self) -> bool:
         return is_loopback(self.url)
+
+
+def thread_path(thread_id: str, endpoint: str = "") -> str:
+    return f"/threads/{segment(thread_id)}/{endpoint}".removesuffix("/")
+
+
+def segment(text: str) -> str:
+    # Dots too, or an id of `..` would climb the path.
+    return quote(text, safe="", errors="replace").replace(".", "%2E")

@@ -8,12 +8,11 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 from httpx_sse import EventSource, ServerSentEvent, SSEError
 
-from b4tui.client.address import Address
+from b4tui.client.address import Address, segment, thread_path
 from b4tui.client.errors import (
     ConnectionLostError,
     ProtocolError,
@@ -23,6 +22,7 @@ from b4tui.client.errors import (
 )
 from b4tui.client.events import Done, Event, Snapshot
 from b4tui.client.frames import decode_frame, decode_pending, decode_state
+from b4tui.client.limits import bound
 from b4tui.client.messages import as_list, as_object, as_text, json_or_text
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.prompts import Answer, Prompt
@@ -34,6 +34,7 @@ STREAM_SILENCE_S = 45
 # A frame longer than this is decoded off the event loop.
 LARGE_FRAME_CHARS = 200_000
 MAX_ERROR_CHARS = 300
+RAW_CHARS = 4_000
 
 Events = AsyncGenerator[Event, None]
 
@@ -46,7 +47,12 @@ class AgentClient:
         self._sends_pings = False
         self._http = httpx.AsyncClient(
             base_url=address.url,
-            headers={"content-type": "application/json", **address.headers},
+            headers={
+                "content-type": "application/json",
+                "accept-encoding": "identity",
+                **address.headers,
+            },
+            event_hooks={"response": [bound]},
             timeout=TIMEOUT,
             trust_env=not address.is_loopback,
             # A kept connection would be stale after every reload, and a POST cannot be retried.
@@ -69,28 +75,31 @@ class AgentClient:
         return self._thread(await self._request("POST", "/threads", {}))
 
     async def get_thread(self, thread_id: str) -> Thread:
-        return self._thread(await self._request("GET", _path(thread_id)))
+        return self._thread(await self._request("GET", thread_path(thread_id)))
 
     async def delete_thread(self, thread_id: str) -> None:
-        await self._request("DELETE", _path(thread_id))
+        await self._request("DELETE", thread_path(thread_id))
 
     async def cancel(self, thread_id: str) -> None:
         """Only an acknowledgement: the run has ended when its stream says so."""
-        await self._request("POST", _path(thread_id, "cancel"))
+        await self._request("POST", thread_path(thread_id, "cancel"))
 
     async def state(self, thread_id: str) -> Snapshot | None:
         """The thread's history, or None if it has no checkpoint."""
+        state = await self.raw_state(thread_id)
+        return None if state is None else await asyncio.to_thread(decode_state, state)
+
+    async def raw_state(self, thread_id: str) -> JsonObject | None:
         try:
-            state = await self._request("GET", _path(thread_id, "state"))
+            return await self._request("GET", thread_path(thread_id, "state"))
         except RefusedError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
             raise
-        return await asyncio.to_thread(decode_state, state)
 
     async def pending_prompts(self, thread_id: str) -> list[Prompt]:
         try:
-            body = await self._request("GET", _path(thread_id, "pending_interrupts"))
+            body = await self._request("GET", thread_path(thread_id, "pending_interrupts"))
         except RefusedError as error:
             if error.code == "thread_route_unknown":
                 return []
@@ -103,14 +112,14 @@ class AgentClient:
 
     async def approve_memory(self, record_id: str) -> JsonObject:
         """B4's `{record, action, superseded}`."""
-        return await self._request("POST", f"/memory/candidates/{_segment(record_id)}/approve")
+        return await self._request("POST", f"/memory/candidates/{segment(record_id)}/approve")
 
     async def reject_memory(self, record_id: str) -> None:
-        await self._request("POST", f"/memory/candidates/{_segment(record_id)}/reject")
+        await self._request("POST", f"/memory/candidates/{segment(record_id)}/reject")
 
     def run(self, thread_id: str, route: str, run_input: Any) -> Events:
         body = {"route": route, "input": run_input}
-        return self._stream("POST", _path(thread_id, "runs/stream"), body)
+        return self._stream("POST", thread_path(thread_id, "runs/stream"), body)
 
     def resume(
         self, thread_id: str, route: str, answers: Sequence[tuple[Prompt, Answer]]
@@ -120,11 +129,13 @@ class AgentClient:
             | ({"grant": prompt.grant} if prompt.grant else {})
             for prompt, answer in answers
         ]
-        return self._stream("POST", _path(thread_id, "resume"), {"route": route, "resume": entries})
+        return self._stream(
+            "POST", thread_path(thread_id, "resume"), {"route": route, "resume": entries}
+        )
 
     def reattach(self, thread_id: str) -> Events:
         """A snapshot, then the rest of the run in progress."""
-        return self._stream("GET", _path(thread_id, "runs/stream"))
+        return self._stream("GET", thread_path(thread_id, "runs/stream"))
 
     async def _request(self, method: str, path: str, body: JsonObject | None = None) -> JsonObject:
         with self._wire_errors():
@@ -194,25 +205,22 @@ class AgentClient:
         return ProtocolError(f"{self._address} does not answer like a B4 runtime. Check the URL.")
 
 
-def _path(thread_id: str, endpoint: str = "") -> str:
-    return f"/threads/{_segment(thread_id)}/{endpoint}".removesuffix("/")
-
-
-def _segment(text: str) -> str:
-    # Dots too, or an id of `..` would climb the path.
-    return quote(text, safe="", errors="replace").replace(".", "%2E")
-
-
 def _encode(body: JsonObject | None) -> bytes | None:
     return None if body is None else dump_json(body).encode()
 
 
 def _decode(frame: ServerSentEvent) -> Event | None:
-    try:
-        data = json.loads(frame.data)
-    except (ValueError, RecursionError):
+    """What is not understood is a bare `Event`, which only the list of raw events shows."""
+    if not frame.data:
         return None
-    return decode_frame(frame.event, data)
+    try:
+        event = decode_frame(frame.event, json.loads(frame.data)) or Event()
+    except RecursionError:
+        raise ProtocolError("The server sent an event that is nested too deeply to read.") from None
+    except ValueError:
+        event = Event()
+    event.frame = frame.event, frame.data[:RAW_CHARS]
+    return event
 
 
 def _refusal(response: httpx.Response) -> RefusedError:

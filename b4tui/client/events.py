@@ -15,6 +15,8 @@ StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
 class Event:
     scope: str | None = field(default=None, kw_only=True)
     """The id of the `task` call whose subagent this comes from."""
+    frame: tuple[str, str] | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """For a live event: its name on the wire, and the start of its data."""
 
 
 @dataclass(slots=True)
@@ -103,6 +105,16 @@ class Interrupt(Event):
 
 
 @dataclass(slots=True)
+class Summary(Event):
+    """What the model is given in place of the thread's first messages."""
+
+    text: str
+    messages: int
+    turns: int
+    """How many of those messages are the user's."""
+
+
+@dataclass(slots=True)
 class Done(Event):
     """The end of a stream, which is a success only with no error, cancel or earlier interrupt."""
 
@@ -111,6 +123,7 @@ class Done(Event):
     cancelled: bool = False
     last_turn: Sequence[Event] | None = None
     """The newest turn as the final state has it, if the output is an agent's state."""
+    summary: Summary | None = None
 
 
 @dataclass(slots=True)

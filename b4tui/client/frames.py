@@ -118,7 +118,7 @@ def _done(output: Any) -> Done:
         return Done(output, cancelled=True)
     if fields.keys() == {"error"} and fields["error"]:
         return Done(output, error=_error_text(fields["error"]))
-    return Done(output, last_turn=messages.last_turn(output))
+    return Done(output, last_turn=messages.last_turn(output), summary=messages.summary(output))
 
 
 def _error_text(error: Any) -> str:
@@ -128,7 +128,8 @@ def _error_text(error: Any) -> str:
 
 
 def _history(values: Any) -> list[Event]:
-    return list(messages.history(as_list(as_object(values).get("messages"))))
+    history = messages.history(as_list(as_object(values).get("messages")))
+    return [*history, *filter(None, [messages.summary(values)])]
 
 
 def _reattached(state: JsonObject) -> Snapshot:

@@ -14,6 +14,7 @@ from b4tui.client.events import (
     PlanUpdate,
     ReasoningDelta,
     StepStatus,
+    Summary,
     TextDelta,
     Todo,
     ToolCall,
@@ -64,6 +65,14 @@ def last_turn(output: Any) -> list[Event] | None:
     for index in reversed(range(len(messages))):
         if _unwrap(messages[index])[0] == "HumanMessage":
             return list(history(messages[index + 1 :]))
+    return None
+
+
+def summary(values: Any) -> Summary | None:
+    match values:
+        case {"runningSummary": {"summary": str(text), "coveredCount": int(covered)}}:
+            replaced = as_list(values.get("messages"))[:covered]
+            return Summary(text, covered, sum(_unwrap(m)[0] == "HumanMessage" for m in replaced))
     return None
 
 

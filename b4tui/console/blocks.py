@@ -21,6 +21,8 @@ class Block:
 @dataclass(eq=False)
 class UserBlock(Block):
     text: str
+    summarized: bool = False
+    """The model no longer sees this turn, but only a summary that covers it."""
 
 
 @dataclass(eq=False)
@@ -57,6 +59,8 @@ class ToolBlock(Block):
     remark: str = ""
     """What the call means beyond its result, and where to see that."""
     offload: Stub | None = None
+    writes_notes: bool = False
+    """It is a file tool's call on AGENTS.md."""
     subagent: str = ""
     children: list[Block] = field(default_factory=list)
     """What the subagent did, if this call started one."""

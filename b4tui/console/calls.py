@@ -158,6 +158,8 @@ class TurnCalls:
         )
         self._by_id[event.id] = call
         call.name, call.arguments = event.name, event.arguments
+        path = posixpath.normpath(str(as_object(event.arguments).get("path")))
+        call.block.writes_notes = event.name in ("writeFile", "editFile") and path == "AGENTS.md"
         call.block.name = one_line(self._clean(event.name))
         call.block.arguments = self._clean(dump_json(event.arguments, indent=2))
         call.block.summary = one_line(
@@ -209,9 +211,7 @@ class TurnCalls:
 def _remark(call: _Call, result: str) -> str:
     if call.name == "remember" and result.startswith("Stored memory candidate"):
         return "Proposed as a memory. F5 reviews it."
-    path = as_object(call.arguments).get("path")
-    writes = call.name in ("writeFile", "editFile") and isinstance(path, str)
-    return REWROTE_NOTES if writes and posixpath.normpath(str(path)) == "AGENTS.md" else ""
+    return REWROTE_NOTES if call.block.writes_notes else ""
 
 
 def _summary(name: str, arguments: Any) -> str:

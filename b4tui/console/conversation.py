@@ -13,8 +13,10 @@ from b4tui.console.approvals.ballot import Ballot, Choice
 from b4tui.console.approvals.resume import UnanswerableError, resume
 from b4tui.console.approvals.wording import PromptText, word_prompt
 from b4tui.console.follower import Follower
+from b4tui.console.inputs import run_input
 from b4tui.console.services import Services
 from b4tui.console.signals import Signal
+from b4tui.console.trace import Trace
 from b4tui.console.transcript import Transcript
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Rule
@@ -38,6 +40,9 @@ class Conversation:
         self.thread_id = thread_id
         self.title = ""
         self.draft = ""
+        self.queue: list[str] = []
+        """Messages that go out in turn, each once the turn before it has finished well."""
+        self.retry_of: str | None = None
         self.ballot = Ballot()
         """Of use only while the conversation is idle."""
         self.texts: dict[str, PromptText] = {}
@@ -48,6 +53,8 @@ class Conversation:
         """The thread was created, or its activity is another now."""
         self.returned: Signal[[str]] = Signal()
         """A message was not sent, and goes back to the user."""
+        self.finished: Signal[[]] = Signal()
+        """A run has ended well, and nothing more is queued."""
         self._services = services
         self._task: asyncio.Task[None] | None = None
         self._noted_outputs: set[str] = set()
@@ -67,11 +74,24 @@ class Conversation:
 
     def send(self, text: str, run_input: Any) -> None:
         """Start a turn. Prompts that still wait are denied first, so confirm that before."""
+        assert self.route is not None
+        assert not self.busy
+        self._start("running", self._send(self.route, text, run_input))
+
+    def enqueue(self, *texts: str) -> None:
+        """Send now, or when the thread is free. If this raises, none is taken."""
         if self.route is None:
             raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
-        if self.busy:
-            raise B4Error("This thread is busy. Wait for it, or press Esc to stop it.")
-        self._start("running", self._send(self.route, text, run_input))
+        inputs = [run_input(self.route, self.parameters, text) for text in texts]
+        self.queue += texts
+        if not self.busy:
+            self.send(self.queue.pop(-len(texts)), inputs[0])
+        self._services.changed.emit()
+
+    def take_back_queue(self) -> None:
+        queue, self.queue = self.queue, []
+        if queue:
+            self.returned.emit("\n".join(queue))
 
     def answer(self, prompt: Prompt, answer: Answer, rules: Sequence[Rule] | None = None) -> None:
         """Stage an answer, with `rules` in place of the suggested ones. The last one sends all.
@@ -91,7 +111,7 @@ class Conversation:
 
     async def wait(self) -> None:
         """Until it is idle again."""
-        if self._task is not None:
+        while self._task is not None and not self._task.done():
             await asyncio.wait([self._task])
 
     def _start(self, activity: Activity, work: Coroutine[Any, Any, None]) -> None:
@@ -99,6 +119,7 @@ class Conversation:
         self._task = self._services.spawn(self._carry_out(work))
 
     async def _carry_out(self, work: Coroutine[Any, Any, None]) -> None:
+        ran = self.activity == "running"
         try:
             try:
                 await work
@@ -110,7 +131,22 @@ class Conversation:
         finally:
             worded = all(prompt.id in self.texts for prompt in self.transcript.prompts)
             self.ballot = self.ballot.renewed(self.transcript.prompts if worded else ())
+            stopped = self.activity == "stopping"
             self._set_activity("idle")
+            if stopped or (
+                ran and (self.follower.outcome.error or self.follower.outcome.cancelled)
+            ):
+                self.take_back_queue()
+                ran = False
+        if not self.ballot.prompts:
+            self._go_on(ran=ran)
+
+    def _go_on(self, *, ran: bool) -> None:
+        if self.queue and self.route:
+            text = self.queue.pop(0)
+            self.send(text, run_input(self.route, self.parameters, text))
+        elif ran:
+            self.finished.emit()
 
     def _word_prompts(self) -> dict[str, PromptText]:
         calls, secrets, stores = (
@@ -145,6 +181,7 @@ class Conversation:
             self._note_thread(self.thread_id, text)
             self.thread_changed.emit()
             self.transcript.apply(UserMessage(text))
+            self.follower.trace = Trace()
             # From here on, only a refusal shows that the server did not take the message.
             delivered = True
             try:

@@ -35,7 +35,7 @@ def to_json(block: Block) -> JsonObject:
         case PlanBlock():
             fields = {"todos": [asdict(todo) for todo in block.todos]}
         case ToolBlock():
-            del fields["summary"], fields["remark"]
+            del fields["summary"], fields["remark"], fields["writes_notes"]
             fields["offload"] = block.offload and block.offload.path
             fields["children"] = [to_json(child) for child in block.children]
     kind = type(block).__name__.removesuffix("Block").lower()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from b4tui.client.errors import (
     ClientError,
     ConnectionLostError,
+    ProtocolError,
     RefusedError,
     UnreachableError,
     UnsupportedError,
@@ -17,6 +18,7 @@ from b4tui.client.errors import (
 from b4tui.client.events import Done, Snapshot
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.services import Services
+from b4tui.console.trace import Trace
 from b4tui.console.transcript import Transcript
 from b4tui.core.prompts import Prompt
 
@@ -36,6 +38,7 @@ CUT_SHORT = "This turn was cut short before it finished. Send a message to go on
 class Follower:
     def __init__(self, services: Services, on_live: Callable[[], None] = lambda: None) -> None:
         self.transcript = Transcript(services.secrets)
+        self.trace = Trace()
         self.outcome = Done()
         """How the latest run ended."""
         self.accepted = False
@@ -50,6 +53,7 @@ class Follower:
         """Apply a run's events. If they break off, catch up; the run is never sent again."""
         prompts = self.transcript.prompts
         self.transcript.begin_run()
+        self.trace.resume()
         self._services.changed.emit()
         self.accepted = True
         try:
@@ -60,6 +64,8 @@ class Follower:
             raise
         except ConnectionLostError:
             await self._reconnect(thread_id)
+        except ProtocolError as error:
+            self.end(Done(error=str(error)))
         else:
             await self._mark_seen(client, thread_id)
 
@@ -142,6 +148,7 @@ class Follower:
                 if not snapshot.live:
                     return False
                 self.transcript = await self._rebuild(snapshot)
+                self.trace = Trace()
                 self._go_live()
                 await self._apply(events)
                 return not snapshot.truncated
@@ -158,6 +165,7 @@ class Follower:
         apply, changed = self.transcript.apply, self._services.changed.emit
         async with aclosing(events):
             async for event in events:
+                self.trace.record(event)
                 if isinstance(event, Done):
                     self.end(event)
                 else:

@@ -102,6 +102,11 @@ class JournalFile:
         """With secrets masked, and nothing that SQLite cannot encode."""
         return self._secrets.mask(text).encode(errors="replace").decode()
 
+    def storable_bytes(self, content: bytes) -> bytes:
+        """With secrets masked, and otherwise exact."""
+        text = content.decode(errors="surrogateescape")
+        return self._secrets.mask(text).encode(errors="surrogateescape")
+
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         path = self._database.path

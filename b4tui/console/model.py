@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+
 from b4tui.console.approvals.inbox import Inbox
+from b4tui.console.context.files import PromptFiles
 from b4tui.console.memory.count import CandidateCount
+from b4tui.console.preferences import Preferences
 from b4tui.console.rules.live import LiveRules
 from b4tui.console.services import Services
+from b4tui.console.signals import Signal
 from b4tui.console.target import Target
 from b4tui.console.threads import Threads
+from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
 
 
@@ -21,19 +27,46 @@ class ConsoleModel:
     ) -> None:
         self.services = Services(target, secrets)
         self.connection = self.services.connection
-        self.threads = Threads(self.services, route)
+        self.preferences = Preferences(self.services)
+        self._route_key = f"route of {target.app.root if target.app else target.address}"
+        usual_route = self.preferences.get(self._route_key, "")
+        # A bare server lists no routes, so the usual one cannot be looked for among them.
+        self.threads = Threads(
+            self.services, route or (None if target.app else usual_route), usual_route
+        )
         self.inbox = Inbox(self.services, self.threads)
         self.rules = LiveRules(self.services)
         self.candidates = CandidateCount(self.services)
+        self.prompt_files = PromptFiles(self.services, self.threads)
+        self.broken: Signal[[Exception]] = Signal()
+        """A part that the console cannot do without has raised."""
         self._first_thread = thread_id
 
     def start(self) -> None:
         """Begin in the background. Nothing here waits."""
-        for part in (self.connection, self.threads, self.inbox, self.rules, self.candidates):
-            self.services.spawn(part.run())
+        parts = (
+            self.connection,
+            self.threads,
+            self.inbox,
+            self.rules,
+            self.candidates,
+            self.prompt_files,
+        )
+        for part in parts:
+            self.services.spawn(self._keep(part.run))
         if self._first_thread is not None:
             self.threads.open(self._first_thread)
 
     async def close(self) -> None:
-        self.threads.save_draft()
+        self.threads.close()
+        if route := self.threads.current.route:
+            self.preferences.change(self._route_key, route.key)
         await self.services.close()
+
+    async def _keep(self, run: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await run()
+        except B4Error:
+            raise
+        except Exception as error:
+            self.broken.emit(error)

@@ -8,8 +8,8 @@ from b4tui.console import export
 from b4tui.console.follower import Follower
 from b4tui.console.services import Services
 from b4tui.console.transcript import Transcript
-from b4tui.core.jsontext import JsonObject
-from b4tui.core.text import one_line
+from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.text import one_line, printable_json
 from b4tui.core.threads import Thread
 
 
@@ -18,6 +18,11 @@ class ThreadReading:
     thread: Thread
     title: str
     transcript: Transcript
+
+    def text(self, *, as_json: bool) -> str:
+        return (
+            printable_json(dump_json(self.to_json(), indent=2)) if as_json else self.to_markdown()
+        )
 
     def to_markdown(self) -> str:
         title = export.literal(self.title or one_line(self.thread.thread_id))

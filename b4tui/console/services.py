@@ -13,6 +13,7 @@ from b4tui.console.stores import Stores
 from b4tui.console.target import Target
 from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
+from b4tui.core.text import printable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,11 +47,15 @@ class Services:
     async def on_disk(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.wrap_future(self._disk.submit(work, *args, **kwargs))
 
-    def record(self, write: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
+    def record(self, write: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:
         """Write without waiting. It is carried out even if the console closes first."""
         loop = asyncio.get_running_loop()
         done = self._disk.submit(write, *args, **kwargs)
         done.add_done_callback(lambda _: loop.call_soon_threadsafe(self._report, done))
+
+    def safe(self, text: str) -> str:
+        """Outside text, fit to show."""
+        return self.secrets.mask(printable(text))
 
     def describe(self, error: B4Error) -> str:
         return self.secrets.mask(str(error))
@@ -64,6 +69,6 @@ class Services:
         if self.stores is not None:
             await asyncio.to_thread(self.stores.close)
 
-    def _report(self, work: asyncio.Task[Any] | Future[None]) -> None:
+    def _report(self, work: asyncio.Task[Any] | Future[Any]) -> None:
         if not work.cancelled() and (error := work.exception()):
             self.failed.emit(error)

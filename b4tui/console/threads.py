@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
 from b4tui.console.conversation import Conversation
 from b4tui.console.directory import ThreadDirectory, ThreadEntry
-from b4tui.console.inputs import run_input
 from b4tui.console.journal import HISTORY_LENGTH, NEW_THREAD
 from b4tui.console.pacing import pause
 from b4tui.console.services import Services
@@ -24,7 +23,7 @@ KEPT_CONVERSATIONS = 12
 
 
 class Threads:
-    def __init__(self, services: Services, route: str | None = None) -> None:
+    def __init__(self, services: Services, route: str | None = None, usual_route: str = "") -> None:
         self.entries: list[ThreadEntry] = []
         self.problem = ""
         """Why the list cannot be read."""
@@ -33,9 +32,11 @@ class Threads:
         self.moved: Signal[[]] = Signal()
         """An open thread has started, come to rest, or been created."""
         self.deleted: Signal[[str]] = Signal()
+        self.retried: Signal[[Conversation]] = Signal()
         self._services = services
         self._directory = ThreadDirectory(services.target.app, services.journal, services.stores)
         self._wanted_route = route
+        self._usual_route = usual_route
         self._limit = PAGE
         self._stale = asyncio.Event()
         self.moved.connect(self._stale.set)
@@ -112,15 +113,27 @@ class Threads:
 
     def send(self, text: str) -> None:
         """Send the text to the current thread. If this raises, the draft is untouched."""
-        conversation = self.current
-        if conversation.route is None:
-            raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
-        conversation.send(text, run_input(conversation.route, conversation.parameters, text))
+        self.current.enqueue(text)
         self.set_draft("")
         self.save_draft()
         if self.history[-1:] != [text]:
             self.history[:] = [*self.history, text][-HISTORY_LENGTH:]
             self._services.record(self._services.journal.add_to_history, text)
+
+    def retry(self, messages: Sequence[str]) -> None:
+        """Send these in turn to a new thread, on the route of the current one."""
+        original = self.current
+        again = Conversation(self._services, original.route)
+        again.parameters, again.retry_of = original.parameters, original.thread_id
+        again.enqueue(*messages)
+        again.finished.connect(partial(self._after_retry, again, len(messages)))
+        self._show(self._adopt(again))
+
+    def close(self) -> None:
+        """What has not been sent becomes a draft."""
+        for conversation in self.opened:
+            conversation.take_back_queue()
+        self.save_draft()
 
     def rename(self, thread_id: str, title: str) -> None:
         if conversation := self._find(thread_id):
@@ -150,6 +163,10 @@ class Threads:
             self._draft_timer.cancel()
             self._draft_timer = None
             self._record_draft(self.current)
+
+    def _after_retry(self, again: Conversation, turns: int) -> None:
+        if len(again.transcript.turns) == turns:
+            self.retried.emit(again)
 
     def _record_draft(self, conversation: Conversation) -> None:
         key = conversation.thread_id or NEW_THREAD
@@ -201,7 +218,10 @@ class Threads:
             except B4Error as error:
                 self._services.failed.emit(error)
         same = (route for route in self.routes if unsaved.route and route.key == unsaved.route.key)
-        unsaved.route = next(same, None) or min(self.routes, key=_unlikely_as_main_route)
+        usual = (route for route in self.routes if route.key == self._usual_route)
+        unsaved.route = (
+            next(same, None) or next(usual, None) or min(self.routes, key=_unlikely_as_main_route)
+        )
         self._services.changed.emit()
 
     def _find(self, thread_id: str) -> Conversation | None:

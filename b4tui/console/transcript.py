@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from b4tui.client.events import (
@@ -17,6 +17,7 @@ from b4tui.client.events import (
     ReasoningDelta,
     SubagentEnd,
     SubagentStart,
+    Summary,
     TextDelta,
     Todo,
     ToolCall,
@@ -61,6 +62,8 @@ class Transcript:
         """The interrupts of the latest run."""
         self.turn_start = 0
         """The index of the first block after the user's last message."""
+        self.turns: list[UserBlock] = []
+        self.summary: Summary | None = None
         self.input_tokens = 0
         self.output_tokens = 0
         self.calls = TurnCalls(self._clean, self._add)
@@ -126,12 +129,11 @@ class Transcript:
 
     @property
     def first_message(self) -> str:
-        return next((block.text for block in self.blocks if isinstance(block, UserBlock)), "")
+        return self.turns[0].text if self.turns else ""
 
     @property
     def last_message(self) -> str:
-        block = self.blocks[self.turn_start - 1] if self.turn_start else None
-        return block.text if isinstance(block, UserBlock) else ""
+        return self.turns[-1].text if self.turns else ""
 
     def _annotate(self, event: Event) -> None:
         match event:
@@ -143,6 +145,10 @@ class Transcript:
             case PlanUpdate():
                 todos = [Todo(one_line(self._clean(t.content)), t.status) for t in event.todos]
                 self._add(event.scope, PlanBlock(todos))
+            case Summary():
+                self.summary = replace(event, text=self._clean(event.text))
+                for turn in self.turns[: event.turns]:
+                    turn.summarized, turn.version = True, 1
             case SubagentStart():
                 host = self.calls.host(event.scope or "", event.name)
                 host.subagent = one_line(self._clean(event.name))
@@ -155,13 +161,16 @@ class Transcript:
     def _begin_turn(self, text: str) -> None:
         self._end_turn()
         self.calls = TurnCalls(self._clean, self._add)
-        self._add(None, UserBlock(self._clean(text)))
+        self.turns.append(UserBlock(self._clean(text)))
+        self._add(None, self.turns[-1])
         self.turn_start = len(self.blocks)
 
     def _end_run(self, done: Done) -> None:
         if self._run_started is not None:
             self._usage.seconds = (self._usage.seconds or 0) + time.monotonic() - self._run_started
         self.calls.settle_from(done.last_turn or ())
+        if done.summary:
+            self.apply(done.summary)
         if done.error or done.cancelled:
             self.prompts = []
         self._close_all_prose()

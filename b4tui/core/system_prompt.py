@@ -76,5 +76,5 @@ class PromptRecipe:
         return listing and f"# Subagents\n\n{_SUBAGENTS}\n\n{listing}"
 
 
-def system_prompt(parts: Iterable[PromptPart]) -> str:
-    return "\n\n".join(part.text for part in parts if part.text)
+def system_prompt(texts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, texts))

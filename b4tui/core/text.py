@@ -44,6 +44,16 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def text_diff(old: str, new: str) -> str:
+    """A unified diff, without the lines that name the files."""
+    from difflib import unified_diff  # slow to import
+
+    lines = unified_diff(
+        old.split("\n") if old else [], new.split("\n") if new else [], lineterm=""
+    )
+    return "\n".join(list(lines)[2:])
+
+
 def has_words(text: str, query: str) -> bool:
     """How every filter matches: each word somewhere, in any case."""
     text = text.casefold()

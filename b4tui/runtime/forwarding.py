@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from b4tui.core.grants import Grant
 from b4tui.core.jsontext import JsonObject
+from b4tui.core.memory.changes import Change, ConflictError, Lookup
 from b4tui.core.memory.records import Embedding, Record, Source
 from b4tui.core.memory.store import Browse, Search
 
@@ -80,6 +81,24 @@ def _update(method: Call, record_id: str, patch: JsonObject) -> Any:
     return method(record_id, _tuples(_snake(patch)) | source)
 
 
+def _rows(method: Call, ids: list[str]) -> Any:
+    return [row.to_json() for row in method(ids).values()]
+
+
+def _find(method: Call, lookup: JsonObject) -> Any:
+    return method(Lookup(**lookup))
+
+
+def _apply(method: Call, pairs: JsonObject, written: list[str]) -> bool:
+    """False for a conflict."""
+    change = Change.from_json(pairs)
+    try:
+        method(Change(change.before, {id: change.after[id] for id in written}))
+    except ConflictError:
+        return False
+    return True
+
+
 def _embedding(given: JsonObject | None, vector: str, model: str) -> Embedding | None:
     return Embedding.of(given[vector], given[model]) if given and vector in given else None
 
@@ -132,6 +151,9 @@ _CALLS: dict[str, dict[str, Call]] = {
         "browse": _browse,
         "stats": _by_keyword,
         "prune": _by_keyword,
+        "rows": _rows,
+        "find": _find,
+        "apply": _apply,
     },
     "distiller": {"complete": _plain},
     "embedder": dict.fromkeys(("id", "embed", "embedQuery"), _plain),

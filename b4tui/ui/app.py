@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import signal
+import time
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -12,18 +13,20 @@ from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
+from textual.widget import Widget
 
 from b4tui.console.approvals.search import Waiting
 from b4tui.console.model import ConsoleModel
 from b4tui.core.text import one_line
-from b4tui.ui.base import LiveScreen, ModelApp
-from b4tui.ui.panel import OpenThread, Panel
+from b4tui.ui.base import ModelApp
+from b4tui.ui.panel import BrokenPanel, OpenThread, Panel
 from b4tui.ui.panels import PANELS
 from b4tui.ui.shell.actions import KeyGroup, palette_commands
 from b4tui.ui.shell.key_bar import KeyBar
 from b4tui.ui.shell.status import RuntimeBanner, StatusLine, TabBar
 
 NARROW_BELOW = 100
+CONFIRM_S = 2
 
 
 class ConsoleApp(ModelApp):
@@ -48,16 +51,23 @@ class ConsoleApp(ModelApp):
             for index, entry in enumerate(PANELS)
         ),
         Binding("ctrl+r", "reload", tooltip="Reload the app now, even mid-run", show=False),
+        Binding(
+            "ctrl+z", "suspend_process", tooltip="Suspend; fg returns", show=False, priority=True
+        ),
+        Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit", show=False),
         Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True),
     ]
 
     def __init__(self, model: ConsoleModel, note: str = "") -> None:
         super().__init__(model)
         self.animation_level = "none"
+        if (theme := model.preferences.get("theme", self.theme)) in self.available_themes:
+            self.theme = theme
         self._status = StatusLine(model)
         self._tabs = TabBar(model, note)
         self._banner = RuntimeBanner(model)
         self._key_bar = KeyBar()
+        self._quits_until = 0.0
         self._panels: dict[int, Panel] = {0: PANELS[0].create(model)}
         self._stage = Container(self._panels[0], id="stage")
 
@@ -71,15 +81,41 @@ class ConsoleApp(ModelApp):
     def on_mount(self) -> None:
         self.panel.enter()
         self.sync()
-        self.theme_changed_signal.subscribe(self, lambda _: self.request_frame())
+        self.theme_changed_signal.subscribe(self, self._on_theme)
         self.model.inbox.arrived.connect(self._announce)
         self.call_after_refresh(self._start)
 
     def sync(self) -> None:
-        for part in (self._status, self._tabs, self._banner, self.panel, self._key_bar):
-            part.sync()
-        if isinstance(self.screen, LiveScreen):
-            self.screen.sync()
+        for part in (
+            self._status,
+            self._tabs,
+            self._banner,
+            self.panel,
+            self._key_bar,
+            self.screen,
+        ):
+            try:
+                if sync := getattr(part, "sync", None):  # A dialog may follow the model too.
+                    sync()
+            except Exception as error:
+                if not self.contain(part, error):
+                    raise
+
+    def contain(self, widget: Widget, error: Exception) -> bool:
+        """A panel is made anew at its next visit, and a dialog is closed."""
+        within = widget.ancestors_with_self
+        if broken := [index for index, panel in self._panels.items() if panel in within]:
+            panel, stand_in = self._panels[broken[0]], BrokenPanel(self.model)
+            self._panels[broken[0]], stand_in.display = stand_in, panel.display
+            self._stage.mount(stand_in)
+            panel.display = False
+            panel.remove()
+        elif self.screen.is_modal and self.screen in within:
+            self.pop_screen()
+        else:
+            return False
+        self.report(error)
+        return True
 
     def key_groups(self) -> list[KeyGroup]:
         groups = [KeyGroup(title, widget) for title, widget in self.panel.key_groups()]
@@ -98,8 +134,9 @@ class ConsoleApp(ModelApp):
         self.push_screen(HelpScreen(self.key_groups()))
 
     async def action_show_panel(self, index: int) -> None:
-        if index not in self._panels:
+        if (old := self._panels.get(index)) is None or isinstance(old, BrokenPanel):
             self._panels[index] = PANELS[index].create(self.model)
+            await self._stage.remove_children([old] if old else [])
             await self._stage.mount(self._panels[index])
         self._tabs.selected = index
         self.clear_notifications()
@@ -112,8 +149,18 @@ class ConsoleApp(ModelApp):
         self.model.threads.open(message.thread_id)
         await self.action_show_panel(0)
 
+    def action_interrupt(self) -> None:
+        if time.monotonic() < self._quits_until:
+            self.exit()
+        self._quits_until = time.monotonic() + CONFIRM_S
+        self.notify("Ctrl+C again quits. Esc stops a run.", timeout=CONFIRM_S)
+
     def action_reload(self) -> None:
         self.model.connection.reload_now()
+
+    def _on_theme(self, _: object) -> None:
+        self.model.preferences.change("theme", self.theme)
+        self.request_frame()
 
     def _announce(self, item: Waiting) -> None:
         in_sight = self.panel.shows_prompts_of(item.thread_id) and not self.screen.is_modal

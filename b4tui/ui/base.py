@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import time
-from typing import Protocol, cast, runtime_checkable
+import traceback
+from collections import deque
+from typing import Any, cast
 
 from textual import events
+from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual.app import App
 from textual.widget import Widget
 
@@ -17,12 +20,9 @@ from b4tui.ui.keys import KeyGuard, PasteCatcher
 
 FRAME_S = 1 / 25
 
-
-@runtime_checkable
-class LiveScreen(Protocol):
-    """A dialog that follows the model too."""
-
-    def sync(self) -> None: ...
+# Textual would type what a Mac's Option key gives, such as ™ for Alt+2.
+for digit in "0123456789":
+    ANSI_SEQUENCES_KEYS.pop(f"\x1b{digit}", None)  # type: ignore[attr-defined]
 
 
 class ModelApp(App[None]):
@@ -33,11 +33,14 @@ class ModelApp(App[None]):
         self.model = model
         self.key_guard = KeyGuard()
         self.crash: BaseException | None = None
+        self.faults: deque[BaseException] = deque(maxlen=10)
+        """The latest of our own that the console has survived."""
         self._paste_catcher = PasteCatcher(lambda: self.call_later(self._release_keys))
         self._frame_requested = False
         self._next_frame_at = 0.0
         model.services.changed.connect(self.request_frame)
         model.services.failed.connect(self.report)
+        model.broken.connect(self._end)
 
     @property
     def holding_keys(self) -> bool:
@@ -55,13 +58,26 @@ class ModelApp(App[None]):
             loop.call_at(self._next_frame_at, self.call_later, self._draw_frame)
 
     def report(self, error: BaseException) -> None:
-        """An error meant for the user becomes a notice. Any other ends the console."""
+        """An error meant for the user becomes a notice. Any other is a fault of ours."""
         if isinstance(error, B4Error):
-            message = printable(self.model.services.describe(error))
-            self.notify(message, severity="error", timeout=8, markup=False)
+            message = self.model.services.safe(str(error))
         else:
-            self.crash = self.crash or error
-            self.panic()
+            self.faults.append(error)
+            # Unlike Textual's own report, this has no local variables, which can hold secrets.
+            self.model.connection.note("".join(traceback.format_exception(error)).rstrip())
+            message = "That failed on a fault of b4tui's own. Please report what F9 shows."
+        self.notify(message, severity="error", timeout=8, markup=False)
+
+    def contain(self, widget: Widget, error: Exception) -> bool:
+        """Go on without the part of the screen that has this widget, if that can be done."""
+        return False
+
+    async def run_action(self, *args: Any, **kwargs: Any) -> bool:
+        try:
+            return await super().run_action(*args, **kwargs)
+        except Exception as error:
+            self.report(error)
+            return True
 
     def copy_to_clipboard(self, text: str) -> None:
         super().copy_to_clipboard(text)
@@ -89,10 +105,16 @@ class ModelApp(App[None]):
     def _draw_frame(self) -> None:
         self._frame_requested = False
         self._next_frame_at = max(self._next_frame_at + FRAME_S, time.monotonic())
-        self.sync()
+        if self.is_running:  # A frame can fall due while the widgets are being taken down.
+            self.sync()
 
     def _handle_exception(self, error: Exception) -> None:
-        # Textual's own report prints local variables, and those can hold secrets.
+        """By now the widget in whose loop it was raised has stopped taking messages."""
+        owner = error.__traceback__ and error.__traceback__.tb_frame.f_locals.get("self")
+        if not (isinstance(owner, Widget) and self.contain(owner, error)):
+            self._end(error)
+
+    def _end(self, error: BaseException) -> None:
         self.crash = self.crash or error
         self.panic()
 

@@ -45,6 +45,13 @@ class Panel(View):
         return ()
 
 
+class BrokenPanel(Panel):
+    DEFAULT_CSS = "BrokenPanel { padding: 1 2; }"
+
+    def render(self) -> str:
+        return "This panel failed, and the Log panel says how. Its key opens it afresh."
+
+
 @dataclass(frozen=True)
 class PanelEntry:
     title: str

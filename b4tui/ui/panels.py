@@ -9,6 +9,7 @@ PANELS = (
     PanelEntry("Approvals", "f3", "approvals", lambda model: len(model.inbox.items)),
     PanelEntry("Rules", "f4", "rules"),
     PanelEntry("Memory", "f5", "memory", lambda model: model.candidates.count),
+    PanelEntry("Context", "f6", "context"),
     PanelEntry("Outputs", "f7", "outputs"),
     PanelEntry("Config", "f8", "config"),
     PanelEntry("Log", "f9", "log"),

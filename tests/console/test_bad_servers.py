@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from b4tui.client import limits
 from b4tui.client.address import Address
 from b4tui.core.errors import B4Error
 from tests.support.console import attached, blocks, open_model, turn
@@ -46,6 +47,25 @@ async def test_half_a_frame_marks_the_turn_and_the_message_is_not_sent_twice():
 async def test_a_web_page_for_an_answer_is_explained(status, cause):
     conversation, _ = await one_turn(exchange("POST", RUN, b"<html>", status, "text/html"))
     assert cause in blocks(conversation, "notice")[0]["text"]
+
+
+@pytest.mark.parametrize(("depth", "notices"), [(500, []), (100_000, [True])])
+async def test_deep_arguments_are_shown_or_refused(depth, notices):
+    data = b'{"id": "1", "name": "dig", "input": %b}' % (b"[" * depth + b"]" * depth)
+    body = b"event: tool_call\ndata: %b\n\nevent: done\ndata: {}\n\n" % data
+    conversation, _ = await one_turn(exchange("POST", RUN, body, content_type="text/event-stream"))
+    assert ["too deeply" in notice["text"] for notice in blocks(conversation, "notice")] == notices
+    assert not conversation.transcript.running
+
+
+@pytest.mark.parametrize("content_type", ["text/event-stream", "text/html"])
+async def test_an_endless_answer_is_cut_off(monkeypatch, content_type):
+    monkeypatch.setattr(limits, "MAX_MESSAGE_BYTES", 2**20)
+    status = 200 if "event" in content_type else 500
+    conversation, _ = await one_turn(
+        exchange("POST", RUN, b"data: " + b"x" * 2**21, status, content_type)
+    )
+    assert "more than 1 MiB" in blocks(conversation, "notice")[0]["text"]
 
 
 async def test_nothing_listening_is_shown_and_the_message_kept():

@@ -1,5 +1,7 @@
 """An app whose config names a store, reached through a real bridge."""
 
+import pytest
+
 from b4tui.console.journal_file import JournalFile
 from b4tui.console.memory.explaining import explain
 from b4tui.console.memory.opener import Opener
@@ -16,18 +18,25 @@ from pathlib import Path
 from b4tui.core.app import App
 from b4tui.core.memory.sqlite_store import SqliteMemoryStore
 
-config = {{"memory": {{"store": SqliteMemoryStore(App(Path({root!r})))}}}}
+store = SqliteMemoryStore(App(Path({root!r})))
+
+class OnlyB4sMethods:
+    def __getattr__(self, name):
+        return None if name == "apply" else getattr(store, name)
+
+config = {{"memory": {{"store": {store}}}}}
 """
 
 
-def test_review_goes_to_the_custom_store_and_never_to_the_stale_file(app, store, tmp_path):
+@pytest.mark.parametrize("kind", ["store", "OnlyB4sMethods()"])
+def test_review_goes_to_the_custom_store_and_never_to_the_stale_file(app, store, tmp_path, kind):
     elsewhere = App(tmp_path)
     custom = SqliteMemoryStore(elsewhere)
     put(store, fact("stale", "1"))
     _, new = put(custom, fact("a", "1", "active"), fact("a", "2"))
     custom.put(new, Embedding.of([1, 2], "model"))
     before = dump(app), dump(elsewhere)
-    app.config_file.write_text(CONFIG.format(root=str(tmp_path)))
+    app.config_file.write_text(CONFIG.format(root=str(tmp_path), store=kind))
     with Stores(app) as stores:
         library = Opener(stores, JournalFile.of_app(app, Secrets())).library()
         assert library.candidates() == [new]
@@ -39,4 +48,7 @@ def test_review_goes_to_the_custom_store_and_never_to_the_stale_file(app, store,
         }
         assert [s.record.id for s in explain(library, SUPPORT, "terms").results] == [new.id]
         library.undo(library.plan_undo())
+        if kind == "store":  # Only its own transactions can bring back the embedding.
+            library.reject([new.id])
+            library.undo(library.plan_undo())
     assert (dump(app), dump(elsewhere)) == before

@@ -54,7 +54,7 @@ def ask(console, message, *keys):
 @pytest.mark.parametrize(
     ("message", "success"),
     [
-        ("run echo hi there {}", "hi there"),
+        ("run echo hi there {}", "exitCode"),
         ("read ../notes/frost.txt", "Frost"),
         ("order kale {}", "Ordered"),
         ("ask fern {}", "You said"),

@@ -23,6 +23,7 @@ async def open_model(target, route="/chat", thread=None, secrets=()):
     model = ConsoleModel(target, Secrets(secrets), route, thread)
     model.failures = []
     model.services.failed.connect(model.failures.append)
+    model.broken.connect(model.failures.append)
     model.start()
     try:
         yield model
@@ -57,8 +58,8 @@ async def open_screen(target, route="/chat", thread=None, secrets=(), size=(120,
             yield Screen(app, pilot)
     finally:
         await model.close()
-        if app.crash:
-            raise app.crash
+        if error := app.crash or next(iter(app.faults), None):
+            raise error
 
 
 class Screen:
@@ -75,10 +76,10 @@ class Screen:
 
     async def until(self, condition):
         try:
-            await eventually(lambda: self.app.crash or condition())
+            await eventually(lambda: self.app.crash or self.app.faults or condition())
         except TimeoutError:
             raise AssertionError(self.text) from None
-        assert self.app.crash is None
+        assert (self.app.crash, list(self.app.faults)) == (None, [])
 
     async def see(self, *texts):
         await self.until(lambda: all(text in self.text for text in texts))

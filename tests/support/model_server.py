@@ -16,6 +16,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 from b4tui.sdk import Reply, ToolCall
 
@@ -113,8 +114,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _stream(self, request, deltas):
+        completion = f"chatcmpl-{uuid4()}"
+
         def send(**fields):
-            chunk = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 0}
+            chunk = {"id": completion, "object": "chat.completion.chunk", "created": 0}
             data = json.dumps({**chunk, "model": request["model"], **fields})
             self.wfile.write(f"data: {data}\n\n".encode())
 

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
 from b4tui.core.app import App
+from b4tui.core.text import text_diff
 
 # Past these, the arguments are shown whole instead.
 MAX_FILE_BYTES = 256 * 1024
 MAX_LINES = 5_000
-
-
-def text_diff(old: str, new: str) -> str:
-    lines = unified_diff(
-        old.split("\n") if old else [], new.split("\n") if new else [], lineterm=""
-    )
-    return "\n".join(list(lines)[2:])
 
 
 def file_diff(app: App | None, tool: str, arguments: Any) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from b4tui.client.messages import as_object, json_or_text
-from b4tui.console.approvals.diffs import file_diff, text_diff
+from b4tui.console.approvals.diffs import file_diff
 from b4tui.console.calls import PREVIEW_ELLIPSIS, TurnCalls
 from b4tui.core.app import App
 from b4tui.core.jsontext import dump_json
@@ -15,7 +15,7 @@ from b4tui.core.permissions.meaning import coverage
 from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
 from b4tui.core.prompts import Prompt
 from b4tui.core.secrets import Secrets
-from b4tui.core.text import revealed
+from b4tui.core.text import revealed, text_diff
 
 MAX_LISTED_PARTS = 50
 

@@ -10,8 +10,9 @@ from typing import Protocol
 
 from b4tui.console.stores import Stores
 from b4tui.core.app import App
+from b4tui.core.memory.changes import Ledger
 from b4tui.core.memory.database import data_version, scratch_database
-from b4tui.core.memory.json_store import JsonStore
+from b4tui.core.memory.json_store import JsonLedger, JsonStore
 from b4tui.core.memory.settings import Settings
 from b4tui.core.memory.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import Browse, MemoryStore, browse_all
@@ -69,13 +70,12 @@ class CustomOrigin:
     """The copy is made again when the store's counts or its latest records differ."""
 
     poll_s = 2.0
-    limits = (
-        "This app has a custom store. It has no transactions, gives no scores, "
-        "and an undo cannot bring back an embedding."
-    )
 
     def __init__(self, store: MemoryStore) -> None:
         self.store = store
+        self.limits = "This app has a custom store, which gives no scores."
+        if not isinstance(store, Ledger):
+            self.limits += " It has no transactions, and an undo cannot bring back an embedding."
         self._version: object = None
         self._copy: sqlite3.Connection | None = None
         self._lock = threading.RLock()
@@ -100,5 +100,7 @@ class CustomOrigin:
 
 
 def origin_of(stores: Stores, settings: Settings) -> Origin:
-    custom = stores.custom("memory")
-    return CustomOrigin(JsonStore(custom.call)) if custom else FileOrigin(stores.app, settings)
+    if (custom := stores.custom("memory")) is None:
+        return FileOrigin(stores.app, settings)
+    transacts = stores.app.kind == "python" and all(map(custom.has, JsonLedger.METHODS))
+    return CustomOrigin((JsonLedger if transacts else JsonStore)(custom.call))

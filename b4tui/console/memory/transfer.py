@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 from b4tui.console.memory.wording import some_of
 from b4tui.core.errors import B4Error
+from b4tui.core.human import size
 from b4tui.core.jsontext import dump_json
 from b4tui.core.memory.changes import Draft
 from b4tui.core.memory.checking import checked, parse_json
@@ -14,6 +15,9 @@ from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.rows import Row
 
 MAX_FLOAT32 = 3.4e38
+MAX_LINE_BYTES = 8 * 2**20
+MAX_IMPORT_BYTES = 512 * 2**20
+MAX_FAULTS = 1_000
 
 
 class Line(NamedTuple):
@@ -34,11 +38,11 @@ def export_line(row: Row) -> str:
     return dump_json(fields)
 
 
-def read_lines(lines: Iterable[bytes]) -> list[Line]:
+def read_lines(file: BinaryIO) -> list[Line]:
     """All of them, or an error that names the lines at fault."""
     read: dict[str, Line] = {}
     faults: list[str] = []
-    for number, encoded in enumerate(lines, 1):
+    for number, encoded in enumerate(_bounded_lines(file), 1):
         try:
             if text := encoded.decode("utf-8-sig").strip():
                 row = _row(parse_json(text))
@@ -48,6 +52,8 @@ def read_lines(lines: Iterable[bytes]) -> list[Line]:
             _refuse([f"line {number}: not UTF-8. Save the file in that encoding"])
         except B4Error as error:
             faults.append(f"line {number}: {error}")
+            if len(faults) == MAX_FAULTS:
+                break
     _refuse(faults)
     return list(read.values())
 
@@ -65,6 +71,17 @@ def import_lines(draft: Draft, lines: Sequence[Line], *, overwrite: bool) -> Imp
         draft.write(row.id, row)
     _refuse([] if overwrite else differing)
     return Imported(added, len(differing), len(lines) - added - len(differing))
+
+
+def _bounded_lines(file: BinaryIO) -> Iterator[bytes]:
+    total = 0
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+        total += len(line)
+        if len(line) > MAX_LINE_BYTES:
+            _refuse([f"line {number}: over {size(MAX_LINE_BYTES)}. Put one record on each line"])
+        if total > MAX_IMPORT_BYTES:
+            _refuse([f"line {number}: the file is over {size(MAX_IMPORT_BYTES)}. Split it"])
+        yield line
 
 
 def _row(fields: Any) -> Row:

@@ -12,6 +12,7 @@ from b4tui.console.rules.history import Change
 from b4tui.console.rules.state import RuleState
 from b4tui.console.services import Services
 from b4tui.core.errors import StoreError
+from b4tui.core.files import file_version
 
 POLL_S = 1
 
@@ -37,7 +38,7 @@ class LiveRules:
             status = self._services.connection.status
             # A reading taken during a load would evaluate the config a second time.
             if status.phase not in ("starting", "reloading"):
-                version = await asyncio.to_thread(self.book.file.version)
+                version = await asyncio.to_thread(file_version, self.book.file.path)
                 if seen != (now := (version, self._services.connection.description, status)):
                     with suppress(StoreError):  # the journal's, which the thread list reports
                         await self._refresh()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from b4tui.core.app import App
 from b4tui.core.errors import StoreError
-from b4tui.core.files import replace_file
+from b4tui.core.files import file_version, replace_file
 from b4tui.core.reading import AppReading
 
 FORMAT = 1
@@ -41,14 +41,14 @@ class Stamp:
     def take(cls, app: App, sources: Iterable[str], read_at_ns: int) -> Stamp:
         """A file saved after `read_at_ns` may have been read before, so it never matches."""
         paths = {str(app.config_file), *sources, *_beside_the_config(app)}
-        files = {path: _version(path) for path in paths}
+        files = {path: list(file_version(path)) for path in paths}
         for path, version in files.items():
             if version and read_at_ns - _TICK_NS <= version[0] <= time.time_ns():
                 files[path] = _CHANGED_MEANWHILE
         return cls(files, environment_digest())
 
     def files_unchanged(self) -> bool:
-        return all(_version(path) == version for path, version in self.files.items())
+        return all(list(file_version(path)) == version for path, version in self.files.items())
 
 
 @dataclass(frozen=True)
@@ -95,11 +95,3 @@ def _file(app: App) -> Path:
 
 def _beside_the_config(app: App) -> list[str]:
     return [str(path) for path in app.root.glob("*") if path.name.endswith(_BESIDE_THE_CONFIG)]
-
-
-def _version(path: str) -> list[int]:
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except OSError:
-        return []
-    return [status.st_ctime_ns, status.st_size, status.st_ino]

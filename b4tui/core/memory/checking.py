@@ -9,11 +9,9 @@ from typing import Any, NoReturn
 
 from b4tui.core.clock import iso
 from b4tui.core.errors import B4Error
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.jsontext import MAX_NESTING, JsonObject, is_shallow
 from b4tui.core.memory import times
 from b4tui.core.memory.records import KINDS, SOURCE_TYPES, STATUSES, Record
-
-MAX_NESTING = 100
 
 _Rule = tuple[Callable[[Any], bool], str]
 
@@ -34,13 +32,6 @@ def _is_source(value: Any) -> bool:
     return named and value.get("type") in SOURCE_TYPES
 
 
-def _is_shallow(value: Any, levels: int = MAX_NESTING) -> bool:
-    if not isinstance(value, dict | list):
-        return True
-    items = value.values() if isinstance(value, dict) else value
-    return levels > 0 and all(_is_shallow(item, levels - 1) for item in items)
-
-
 _NAME: _Rule = (lambda v: isinstance(v, str) and bool(v.strip()) and "\0" not in v), "some text"
 _TEXTS: _Rule = (
     lambda v: isinstance(v, list) and all(isinstance(item, str) for item in v),
@@ -53,7 +44,7 @@ _REQUIRED: dict[str, _Rule] = {
     "namespace": _NAME,
     "content": (lambda v: isinstance(v, str), "a string"),
     "data": (
-        lambda v: isinstance(v, dict) and _is_shallow(v),
+        lambda v: isinstance(v, dict) and is_shallow(v),
         f"a JSON object, at most {MAX_NESTING} levels deep",
     ),
     "source": (_is_source, f"an object with an id and a type of {', '.join(SOURCE_TYPES)}"),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from b4tui.core.jsontext import JsonObject
+from b4tui.core.memory.changes import Change, ConflictError, Lookup
 from b4tui.core.memory.records import Embedding, Record, Source
+from b4tui.core.memory.rows import Row
 from b4tui.core.memory.settings import camel_case
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
 
@@ -57,6 +59,24 @@ class JsonStore:
         options = _given({"now": now, "namespace_prefix": namespace_prefix, "cap": cap})
         counts = self._call("prune", options)
         return Pruned(counts["deletedExpired"], counts["deletedOverCap"])
+
+
+class JsonLedger(JsonStore):
+    """One that also has the methods of `Ledger`, as the Postgres store does."""
+
+    METHODS = ("rows", "find", "apply")
+
+    def rows(self, ids: Collection[str]) -> dict[str, Row]:
+        return {row.id: row for row in map(Row.from_json, self._call("rows", list(ids)))}
+
+    def find(self, lookup: Lookup) -> list[Record]:
+        found = self._call("find", vars(lookup) | {"values": list(lookup.values)})
+        return [Record.from_json(fields) for fields in found]
+
+    def apply(self, change: Change) -> None:
+        pairs = Change(change.before, {**change.before, **change.after}).to_json()
+        if not self._call("apply", pairs, list(change.after)):
+            raise ConflictError
 
 
 def _given(fields: Mapping[str, Any]) -> JsonObject:

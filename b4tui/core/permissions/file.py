@@ -30,14 +30,6 @@ class RuleFile:
         document = self._load()
         return RuleSet(document.get("allow", {}), document.get("deny", {}))
 
-    def version(self) -> tuple[int, ...] | None:
-        """Differs after any write, and costs no read."""
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-
     def unreadable_to_b4(self) -> bool:
         """Whether it has a BOM or is UTF-16, which we read and `JSON.parse` does not."""
         with suppress(OSError), self.path.open("rb") as file:

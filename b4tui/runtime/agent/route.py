@@ -68,7 +68,7 @@ class AgentRoute:
         model = self._model().bind_tools(schemas) if schemas else self._model()
         index = self.memory.index() if self.memory else ""
         parts = self._recipe.parts(self.app.app, todos=todos, memory_index=index)
-        prompt = well_formed(system_prompt(parts))
+        prompt = well_formed(system_prompt(part.text for part in parts))
         return model, [SystemMessage(prompt), *history] if prompt else list(history)
 
     def admit(self, job: Job, policy: Judge) -> Action | Refusal | Prompt:

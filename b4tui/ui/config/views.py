@@ -36,6 +36,7 @@ class _ConfigView(Browser[T]):
         super().__init__(Listing(model.services, self._matching))
         self._model = model
         self._config = config
+        self.safe = model.services.safe
         self._listed: Sequence[T] = ()
 
     def everything(self) -> Sequence[T]:
@@ -57,9 +58,6 @@ class _ConfigView(Browser[T]):
         if self._config.job.problem or examined is None or self._config.job.busy:
             return printable(self._config.job.problem) or "Reading the config…"
         return self.EMPTY if examined.description else "The config does not load: see Findings."
-
-    def safe(self, text: str) -> str:
-        return printable(self._model.services.secrets.mask(text))
 
     def _matching(self, query: str, limit: int) -> list[T]:
         return [item for item in self._listed if has_words(self.words_of(item), query)]

@@ -20,12 +20,12 @@ from b4tui.core.memory.namespaces import parse_namespace
 from b4tui.core.memory.records import Record
 from b4tui.ui.memory.messages import CandidateChosen, RecordChosen
 from b4tui.ui.memory.pane import RECORD_KEYS, Pane, Sides
-from b4tui.ui.memory.picker import Choice, Picker
 from b4tui.ui.memory.sheet import Sheet
 from b4tui.ui.panel import OpenThread
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Span
 from b4tui.ui.widgets.dialogs import Confirm
+from b4tui.ui.widgets.picker import Choice, Picker
 
 _MARKS = {"candidate": ("?", "warning"), "active": ("●", "success"), "superseded": ("○", "muted")}
 _STATES = {

@@ -20,7 +20,6 @@ from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
 from b4tui.core.memory.records import Record
 from b4tui.core.text import one_line, printable_json
-from b4tui.ui.memory.picker import Choice, Picker
 from b4tui.ui.memory.sheet import Sheet
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Span
@@ -28,6 +27,7 @@ from b4tui.ui.widgets.dialogs import Confirm, Dialog
 from b4tui.ui.widgets.documents import Section, spread
 from b4tui.ui.widgets.filter_box import FilterBox
 from b4tui.ui.widgets.page_view import PageView
+from b4tui.ui.widgets.picker import Choice, Picker
 from b4tui.ui.widgets.row_list import RowList
 
 T = TypeVar("T")

@@ -23,12 +23,12 @@ from b4tui.ui.keys import PRESS_AGAIN
 from b4tui.ui.memory.browse_pane import BrowsePane, TimelinePane
 from b4tui.ui.memory.messages import CandidateChosen, RecordChosen
 from b4tui.ui.memory.pane import Pane
-from b4tui.ui.memory.picker import Choice, Picker
 from b4tui.ui.memory.recall_pane import RecallPane
 from b4tui.ui.memory.review_pane import ReviewPane
 from b4tui.ui.panel import Panel
 from b4tui.ui.widgets.bar import Bar, LiveText, Span, clickable, joined
 from b4tui.ui.widgets.dialogs import Confirm
+from b4tui.ui.widgets.picker import Choice, Picker
 
 _NEED_THE_APP = ("show_view", "answer", "undo", "history", "prune", "pause")
 
@@ -41,7 +41,7 @@ class MemoryPanel(Panel):
         Binding("3", "show_view(2)", tooltip="Show the timeline of episodes", show=False),
         Binding("4", "show_view(3)", tooltip="See what a query would recall, and why", show=False),
         Binding("u", "answer", "undo", tooltip="Undo the last change"),
-        Binding("ctrl+z", "undo", tooltip="Undo the last change to memory", show=False),
+        Binding("ctrl+underscore", "undo", tooltip="Undo the last change to memory", show=False),
         Binding("h", "history", tooltip="List the changes that can be undone", show=False),
         Binding("P", "prune", tooltip="Prune what is expired or past the cap", show=False),
         Binding("L", "pause", tooltip="Pause or resume live updates", show=False),

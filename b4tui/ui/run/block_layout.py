@@ -65,8 +65,7 @@ class BlockLayout:
         styles = self.styles
         match block:
             case UserBlock():
-                text = TextDocument(block.text, styles.text + _BOLD, prose=True)
-                yield self._marked(text, "❯", "accent")
+                yield from self._message(block)
             case AnswerBlock():
                 yield Section(self.markdown(block), _INDENT)
             case ReasoningBlock():
@@ -83,6 +82,15 @@ class BlockLayout:
                 yield self._marked(text, mark, role)
             case UsageBlock():
                 yield Section(Line(right=[Segment(usage_text(block), styles.muted)]))
+
+    def _message(self, block: UserBlock) -> Iterator[Section]:
+        text = TextDocument(block.text, self.styles.text + _BOLD, prose=True)
+        yield self._marked(text, "❯", "accent")
+        if block.summarized:
+            note = Segment(
+                "The model sees this turn only in a summary, which F6 shows.", self.styles.muted
+            )
+            yield self._marked(Line([note]), "≈", "muted")
 
     def _reasoning(self, block: ReasoningBlock) -> Iterator[Section]:
         muted = self.styles.muted
@@ -126,7 +134,7 @@ class BlockLayout:
         if stub := block.offload:
             text = stub.preview
             remark = (
-                f"Offloaded: {stub.chars:,} chars. The model got only a preview; ^G opens it all."
+                f"Offloaded: {stub.chars:,} chars. The model got only a preview; Ctrl+S shows all."
             )
         if text and self.unfolded:
             yield self._quoted(TextDocument(text, self.styles.muted))

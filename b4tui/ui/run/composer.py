@@ -18,6 +18,7 @@ class Composer(TextArea):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "send", tooltip="Send the message", show=False),
         Binding("ctrl+j,shift+enter", "new_line", tooltip="Add a line", show=False),
+        Binding("ctrl+underscore", "undo", tooltip="Undo typing", show=False),
         Binding("up", "cursor_up", tooltip="Recall an earlier message", show=False),
         Binding("down", "cursor_down", tooltip="Take a suggested message", show=False),
     ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from textual.content import Content
+
 from b4tui.console.blocks import UsageBlock
 from b4tui.console.conversation import Conversation
 from b4tui.console.export import usage_text
@@ -29,7 +31,15 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
     return left, right
 
 
+def queued(conversation: Conversation) -> Content:
+    first, *rest = conversation.queue or [""]
+    more = f" and {len(rest):,} more" if rest else ""
+    return Content.assemble((f"◌ queued{more}: ", "$foreground-muted"), one_line(first[:200]))
+
+
 def placeholder(conversation: Conversation) -> str:
+    if conversation.activity == "running":
+        return "Message; it is sent when this turn ends"
     if conversation.route is not None and conversation.route.kind != "agent":
         return "JSON input; empty sends {}"
     return "Message"

@@ -9,21 +9,22 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
+from textual.containers import Horizontal
 from textual.widget import Widget
 
-from b4tui.console.blocks import tool_calls
 from b4tui.console.conversation import Conversation
 from b4tui.console.inputs import missing_segments
 from b4tui.console.model import ConsoleModel
 from b4tui.core.errors import B4Error
 from b4tui.core.routes import Route
-from b4tui.core.text import one_line
+from b4tui.core.text import one_line, printable
+from b4tui.ui.editor import edit_text
 from b4tui.ui.panel import Panel
 from b4tui.ui.prompt.card import PromptCard
 from b4tui.ui.run.composer import Composer
-from b4tui.ui.run.heading import heading, placeholder
+from b4tui.ui.run.heading import heading, placeholder, queued
 from b4tui.ui.run.sidebar import Sidebar
+from b4tui.ui.run.thread_tools import ThreadTools
 from b4tui.ui.run.transcript_view import TranscriptView
 from b4tui.ui.run.welcome import welcome
 from b4tui.ui.widgets.bar import Bar, LiveText
@@ -41,12 +42,8 @@ class RunPanel(Panel):
         Binding("pageup", "page(-1)", tooltip="Scroll the transcript up", show=False),
         Binding("pagedown", "page(1)", tooltip="Scroll the transcript down", show=False),
         Binding("ctrl+l", "latest", tooltip="Return to the end of the transcript", show=False),
-        Binding(
-            "ctrl+g",
-            "open_output",
-            tooltip="Open the chosen or latest offloaded output",
-            show=False,
-        ),
+        Binding("ctrl+g", "compose", tooltip="Write the message in $EDITOR", show=False),
+        Binding("alt+t", "toggle_threads", tooltip="Hide or show the list of threads", show=False),
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
@@ -59,6 +56,9 @@ class RunPanel(Panel):
         self._heading = Bar()
         self._welcome = LiveText(id="welcome")
         self._transcript = TranscriptView()
+        self._tools = ThreadTools(model, self._transcript, self._settle)
+        self._queue = LiveText(id="queue")
+        self._sidebar.set_class(not model.preferences.get("show threads", True), "-hidden")
         self._card = PromptCard(model, self._to_next_prompt)
         self._composer = Composer(model.threads.history)
 
@@ -66,13 +66,14 @@ class RunPanel(Panel):
         mark = Bar(id="mark")
         mark.show([("❯", "bold $text-accent")])
         yield self._sidebar
-        with Vertical(id="conversation"):
-            yield from (self._heading, self._welcome, self._transcript, self._card)
+        with self._tools:
+            yield from (self._heading, self._welcome, self._transcript, self._queue, self._card)
             yield Horizontal(mark, self._composer, id="writing")
 
     def key_groups(self) -> Sequence[tuple[str, Widget]]:
         return [
             ("Run", self),
+            ("Thread", self._tools),
             ("Message", self._composer),
             ("Prompt", self._card),
             ("Transcript", self._transcript),
@@ -101,6 +102,8 @@ class RunPanel(Panel):
             self._welcome.show(welcome(conversation, starting=starting))
         self._transcript.show(blocks, same_thread=same_thread)
         self._heading.show(*heading(conversation, scrolled=self._transcript.top is not None))
+        self._queue.display = bool(conversation.queue)
+        self._queue.show(queued(conversation))
         self._card.show(conversation, conversation.ballot.next_prompt)
         self._sidebar.sync()
 
@@ -144,17 +147,18 @@ class RunPanel(Panel):
     def action_latest(self) -> None:
         self._transcript.action_to_end()
 
-    def action_open_output(self) -> None:
-        from b4tui.ui.outputs.viewer import open_output
+    def action_toggle_threads(self) -> None:
+        self._sidebar.toggle_class("-hidden")
+        self.model.preferences.change("show threads", not self._sidebar.has_class("-hidden"))
 
-        chosen = self._transcript.chosen if self._transcript.has_focus else None
-        in_chosen = [
-            call.offload.path for call in tool_calls([chosen] if chosen else []) if call.offload
-        ]
-        if paths := in_chosen or self._threads.current.transcript.offloads:
-            open_output(self.app, self.model, paths[-1])
-        else:
-            self.notify("No output of this thread was offloaded.", timeout=3)
+    def action_compose(self) -> None:
+        async def compose(conversation: Conversation) -> None:
+            text = await edit_text(self.app, self._composer.text, "message.md")
+            if conversation is self._threads.current:
+                self._threads.set_draft(printable(text).rstrip("\n"))
+                self._settle()
+
+        self.model.services.spawn(compose(self._threads.current))
 
     def action_suggest(self, index: int) -> None:
         self._composer.insert(self._composer.suggestions[index])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
@@ -15,6 +15,11 @@ from b4tui.ui.run.block_pages import BlockPages, Look
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.documents import Page
 from b4tui.ui.widgets.line_view import LineView, Position, Row
+
+if TYPE_CHECKING:
+    from b4tui.console.searching import Hit
+
+SEARCHED_PARTS = 30
 
 
 class TranscriptView(LineView):
@@ -66,6 +71,24 @@ class TranscriptView(LineView):
         if in_view and not in_view[0] <= Position(entry, 1) < in_view[-1]:
             self.top = Position(entry)
         self.redraw()
+
+    def reveal(self, hit: Hit) -> None:
+        """Unfold its block, and put the row with the marked text near the top."""
+        if hit.index >= len(self._blocks):
+            return
+        if can_unfold(self._blocks[hit.index]) and not self._all_unfolded:
+            self._toggled.add(hit.index)
+        self._chosen, self._in_frame = hit.index, {}
+        page, wanted = self._page(hit.index), self._marked.lower()
+        likely = sorted(range(len(page)), key=lambda part: abs(part - hit.depth * len(page)))
+        rows = (
+            Position(hit.index, part, index)
+            for part in likely[:SEARCHED_PARTS]
+            for index, row in enumerate(page.rows(part))
+            if wanted in row.text.text.lower()
+        )
+        self.jump_to(next(rows, Position(hit.index)))
+        self.scroll_rows(-2 if self.has_more else 0)
 
     def action_choose(self, step: int) -> None:
         start = len(self._blocks) if self._chosen is None else self._chosen

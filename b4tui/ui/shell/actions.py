@@ -27,6 +27,7 @@ class KeyGroup:
 def key_names(binding: Binding) -> str:
     """`ctrl+j,shift+enter` as `Ctrl+J, Shift+Enter`."""
     names = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn", "slash": "/"}
+    names |= {"ctrl+underscore": "Ctrl+_", "shift+up": "Shift+↑", "shift+down": "Shift+↓"}
     names |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
     keys = binding.key.split(",")
     return ", ".join(key if len(key) == 1 else names.get(key, key.title()) for key in keys)

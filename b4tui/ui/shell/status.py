@@ -42,6 +42,7 @@ class StatusLine(Bar):
             phase += f" {one_line(status.detail)}"
         mode = description.permissions_mode if description else ""
         route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
+        dropped = [s.file.path.name for s in self._model.prompt_files.states if s.over_limit]
         candidates = self._model.candidates.count
         kind, rules = target.app.kind if target.app else "", self._model.rules.state
         self.show(
@@ -61,6 +62,7 @@ class StatusLine(Bar):
                     "! revoked rule is back" if rules and rules.returned else "",
                     "bold $text-warning",
                 ),
+                (f"! {dropped[0]} too large, not loaded" if dropped else "", "bold $text-warning"),
                 (f"! {waiting} waiting" if waiting else "", "bold $text-warning"),
                 (count(candidates, "candidate") if candidates else "", "$text-accent"),
             ),

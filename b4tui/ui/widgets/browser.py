@@ -36,6 +36,8 @@ class Browser(View, Generic[T]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "filter", "search", tooltip="Search the list"),
+        Binding("shift+down,J", "read(1)", tooltip="Scroll the text below down", show=False),
+        Binding("shift+up,K", "read(-1)", tooltip="Scroll the text below up", show=False),
         Binding("escape", "clear_filter", show=False),
     ]
 
@@ -86,7 +88,7 @@ class Browser(View, Generic[T]):
         self._note.display = bool(note)
         self._note.show(note)
         chosen = self.list.chosen
-        self._divider.display = self._detail.display = chosen is not None
+        self._divider.visible = self._detail.visible = chosen is not None
         if chosen is not None and chosen != self._detailed:
             self._detail.show(partial(self.describe, chosen))
         self._detailed = chosen
@@ -102,8 +104,17 @@ class Browser(View, Generic[T]):
     def on_descendant_focus(self) -> None:
         self.sync()
 
+    def on_line_view_moved(self) -> None:
+        self._divider.border_title = "Shift+↓ more" if self._detail.has_more else ""
+
+    def action_read(self, direction: int) -> None:
+        self._detail.scroll_rows(direction * max(self._detail.size.height // 2, 1))
+
     def action_filter(self) -> None:
         FilterBox.open(self.list, self.listing.query, self._filter)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "clear_filter" or bool(self.listing.query)
 
     def action_clear_filter(self) -> None:
         self._filter("")

@@ -6,4 +6,11 @@ from textual.widget import Widget
 
 
 class Divider(Widget):
-    DEFAULT_CSS = "Divider { height: 1; border-top: solid $foreground 15%; }"
+    DEFAULT_CSS = """
+    Divider {
+        height: 1;
+        border-top: solid $foreground 15%;
+        border-title-align: right;
+        border-title-color: $foreground-muted;
+    }
+    """

@@ -13,6 +13,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
+from b4tui.ui.markdown.document import MarkdownDocument
 from b4tui.ui.markdown.highlight import highlight
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.line_view import Row
@@ -118,3 +119,10 @@ class Page:
             if inner == 0 and rows and section.first_gutter is not None:
                 rows[0] = Row(section.first_gutter, rows[0].text)
         return self._rows[part]
+
+
+def markdown(text: str) -> Section:
+    """Safe text, rendered."""
+    document = MarkdownDocument()
+    document.append(text)
+    return Section(document)

@@ -6,6 +6,7 @@ the position of its top row. Opening, resizing and scrolling lay out only the pa
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import ClassVar, NamedTuple
@@ -84,6 +85,7 @@ class LineView(Widget, can_focus=True):
         self._window: list[_Shown] = []
         self._look: tuple[int, ThemeStyles, Selection | None] | None = None
         self._blank = Strip([])
+        self._marked = ""
 
     def entry_count(self) -> int:
         raise NotImplementedError
@@ -115,6 +117,11 @@ class LineView(Widget, can_focus=True):
         dirty = [y for y in range(height) if old[y : y + 1] != new[y : y + 1]]
         if dirty:
             self.refresh(Region(0, dirty[0], width, dirty[-1] - dirty[0] + 1))
+
+    def mark(self, text: str) -> None:
+        """Highlight this wherever it is in a row, in any letter case."""
+        self._marked, self._look = text, None
+        self.redraw()
 
     def scroll_rows(self, count: int) -> None:
         if self._window:
@@ -223,6 +230,8 @@ class LineView(Widget, can_focus=True):
 
     def _paint(self, position: Position, row: Row) -> Strip:
         text = row.text
+        for found in re.finditer(re.escape(self._marked), text.text, re.I) if self._marked else ():
+            text = self._highlighted(text, *found.span())
         if (selection := self.text_selection) and (span := selection.get_span(position.y)):
             text = self._highlighted(text, *span)
         return self._finish(Strip([*row.gutter, *text]))

@@ -82,9 +82,17 @@ class RowList(ScrollView, can_focus=True):
         if index >= self.length:
             return Strip.blank(width, self.rich_style)
         styles = ThemeStyles.of(self.app)
-        row = self.draw_row(index, width, styles)
+        try:
+            row = self.draw_row(index, width, styles)
+        except Exception as error:  # Raised here, it would end the screen and not only this list.
+            self.call_later(_raise, error)
+            row = Strip([])
         row = row.adjust_cell_length(width, Style()).apply_style(self.rich_style)
         if index == self.cursor and self.has_focus:
             cursor = Style(reverse=True) if self.app.no_color else styles.chosen
             return Strip(Segment.apply_style(row, post_style=cursor), width)
         return row
+
+
+def _raise(error: Exception) -> None:
+    raise error

@@ -1,0 +1,41 @@
+"""`context`: what the model is told."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from b4tui.cli.options import AsJson, Cwd, EnvFile, find_target
+from b4tui.cli.output import SECRETS, say, say_json, warn
+
+commands = typer.Typer()
+
+
+@commands.command()
+def context(
+    route: Annotated[str, typer.Argument(help="Such as /chat.")],
+    cwd: Cwd = None,
+    env_file: EnvFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the system prompt that a new thread gets. Its parts are listed on stderr."""
+    from b4tui.console.context.prompt import CERTAINTIES, TITLES, prompt_parts
+    from b4tui.core.routes import find_route
+    from b4tui.core.system_prompt import system_prompt
+
+    with find_target(cwd, env_file=env_file).stores(SECRETS) as stores:
+        description = stores.describe()
+        if description.fault:
+            raise description.fault.error()
+        parts = prompt_parts(stores, description, find_route(description.routes, route))
+    prompt = system_prompt(part.text for part in parts)
+    if as_json:
+        listed = [vars(part) | {"tokens": part.tokens} for part in parts]
+        say_json({"systemPrompt": prompt, "parts": listed})
+        return
+    for part in parts:
+        if part.text or part.certainty != "exact":
+            doubt = "" if part.certainty == "exact" else f" {CERTAINTIES[part.certainty]}"
+            warn(f"{TITLES[part.name]}: about {part.tokens:,} tokens.{doubt}")
+    say(prompt)

@@ -1,0 +1,138 @@
+"""The prompt files of an open console, kept current whoever changes them."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from b4tui.console.blocks import tool_calls
+from b4tui.console.context import content
+from b4tui.console.context.content import Content
+from b4tui.console.context.history import FIRST_SEEN, FileHistory
+from b4tui.console.conversation import Conversation
+from b4tui.console.pacing import pause
+from b4tui.console.services import Services
+from b4tui.console.threads import Threads
+from b4tui.core.app import App
+from b4tui.core.description import AppDescription, value_at
+from b4tui.core.errors import B4Error
+from b4tui.core.files import file_version
+from b4tui.core.prompt_files import PromptFile, agents_md, memory_md
+
+POLL_S = 1
+
+
+@dataclass(frozen=True)
+class FileState:
+    name: str
+    """Its path from the app's root."""
+    file: PromptFile
+    version: tuple[int, ...]
+    content: Content
+    problem: str = ""
+
+    @property
+    def size(self) -> int:
+        return self.version[1] if self.version else 0
+
+    @property
+    def over_limit(self) -> bool:
+        return self.size > self.file.max_bytes
+
+
+def notes_are_writable(description: AppDescription | None) -> bool:
+    return value_at(description and description.config, "agentsMd", "writable") is not False
+
+
+class PromptFiles:
+    def __init__(self, services: Services, threads: Threads) -> None:
+        self.states: list[FileState] = []
+        """AGENTS.md, then the memory.md of each agent route."""
+        self.history = FileHistory(services.journal.file)
+        self._services = services
+        self._threads = threads
+        self._stale = asyncio.Event()
+        self._ran: set[Conversation] = set()
+        """Those that have been running since the last look."""
+        threads.moved.connect(self._note_runs)
+        services.connection.changed.connect(self._stale.set)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        while app := self._services.target.app:
+            self._stale.clear()
+            ran, self._ran = self._ran, self._running()
+            thread_id = next(iter(ran)).thread_id if len(ran) == 1 else None
+            origin = "during a run" if ran else "elsewhere"
+            states, changed = await self._services.on_disk(self._look, app, origin, thread_id)
+            if states != self.states:
+                self.states = states
+                self._tell(ran if states[0].name in changed else ())
+                self._services.changed.emit()
+            await pause(POLL_S, unless=self._stale)
+
+    async def save(self, state: FileState, new: Content, *, over: Content, origin: str) -> None:
+        """Raises `ChangedMeanwhileError` unless the file still holds `over`."""
+
+        def write() -> None:
+            self.history.note(state.name, content.read(state.file.path), "elsewhere")
+            content.write(state.file.path, new, over=over)
+            self.history.note(state.name, new, origin)
+
+        await self._services.on_disk(write)
+        self._stale.set()
+
+    def _running(self) -> set[Conversation]:
+        return {c for c in self._threads.opened if c.activity in ("running", "stopping")}
+
+    def _note_runs(self) -> None:
+        self._ran |= self._running()
+        self._stale.set()
+
+    def _look(
+        self, app: App, origin: str, thread_id: str | None
+    ) -> tuple[list[FileState], set[str]]:
+        description, known = self._services.connection.description, {s.file: s for s in self.states}
+        routes = (r for r in (description.routes if description else ()) if r.kind == "agent")
+        files = [
+            agents_md(app, writable=True),
+            *(memory_md(Path(r.entry_file).parent) for r in routes),
+        ]
+        states, changed = [], set()
+        for file in files:
+            state, version = known.get(file), file_version(file.path)
+            if state is None or state.version != version:
+                state = _read(app, file, version)
+                with suppress(B4Error):  # The thread list reports a journal that is out of order.
+                    seen = file in known or self.history.knows(state.name)
+                    noted = (origin, thread_id) if seen else (FIRST_SEEN, None)
+                    if (
+                        not state.problem
+                        and self.history.note(state.name, state.content, *noted)
+                        and seen
+                    ):
+                        changed.add(state.name)
+            states.append(state)
+        return states, changed
+
+    def _tell(self, ran: Iterable[Conversation]) -> None:
+        """A call of a file tool says so itself, but a command can change the file too."""
+        for transcript in (conversation.transcript for conversation in ran):
+            calls = tool_calls(transcript.blocks[transcript.turn_start :])
+            if not notes_are_writable(self._services.connection.description):
+                text = "AGENTS.md is meant to be read-only, and changed during this run."
+                transcript.note(f"{text} F6 can revert it.", "warning")
+            elif not any(call.writes_notes for call in calls):
+                transcript.note("AGENTS.md changed during this run. F6 shows how.")
+
+
+def _read(app: App, file: PromptFile, version: tuple[int, ...]) -> FileState:
+    name = os.path.relpath(file.path, app.root)
+    try:
+        return FileState(name, file, version, content.read(file.path))
+    except B4Error as error:
+        return FileState(name, file, version, None, str(error))

@@ -1,0 +1,73 @@
+"""Two changes to one file, and the choice between them."""
+
+from __future__ import annotations
+
+import time
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from b4tui.ui.base import key_guard
+from b4tui.ui.keys import PRESS_AGAIN
+from b4tui.ui.styles import ThemeStyles
+from b4tui.ui.widgets.bar import LiveText, key_hints
+from b4tui.ui.widgets.dialogs import Dialog
+from b4tui.ui.widgets.documents import Line, Section, TextDocument, paragraph
+from b4tui.ui.widgets.page_view import PageView
+
+_KEYS = key_hints(
+    ("m", "save mine", "choose(True)"),
+    ("t", "keep theirs", "choose(False)"),
+    ("Esc", "go on editing", "cancel"),
+)
+
+
+class Conflict(Dialog[bool]):
+    """True to save the user's own."""
+
+    AUTO_FOCUS = "PageView"
+    DEFAULT_CSS = """
+    Conflict .dialog { width: 100; height: 80%; border: round $warning; }
+    Conflict PageView { height: 1fr; margin-bottom: 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("m", "press('m')"),
+        Binding("t", "press('t')"),
+    ]
+
+    def __init__(self, name: str, their_diff: str, my_diff: str) -> None:
+        super().__init__()
+        self._heading = f"{name} changed while you were editing it"
+        self._diffs = {"Their change": their_diff, "Your change": my_diff}
+        self._hint = LiveText()
+        self._shown_at = time.monotonic()
+
+    def compose(self) -> ComposeResult:
+        page = PageView()
+        self.call_after_refresh(page.show, self._sections)
+        self._hint.show(Content.assemble(*_KEYS))
+        with self.frame(self._heading):
+            yield from (page, self._hint)
+
+    def action_press(self, key: str) -> None:
+        """It comes up while the user may still be typing."""
+
+        def judged(meant: bool) -> None:
+            if meant:
+                self.action_choose(key == "m")
+            else:
+                self._hint.show(Content.assemble(*_KEYS, (f"   {PRESS_AGAIN}", "$text-warning")))
+
+        key_guard(self).decide(self, key, self._shown_at, judged)
+
+    def action_choose(self, mine: bool) -> None:
+        self.finish(mine)
+
+    def _sections(self, styles: ThemeStyles) -> list[Section]:
+        sections = [paragraph("Whichever you choose, the other stays in History.", styles.muted)]
+        for title, diff in self._diffs.items():
+            sections += [Section(Line()), paragraph(title, styles.accent)]
+            sections.append(Section(TextDocument(diff, styles.text, "diff")))
+        return sections

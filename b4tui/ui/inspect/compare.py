@@ -1,0 +1,105 @@
+"""Two threads side by side."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.app import ComposeResult
+from textual.strip import Strip
+
+from b4tui.console.comparison import Marked, Turn, aligned, turns_of
+from b4tui.console.conversation import Conversation
+from b4tui.console.export import usage_text
+from b4tui.console.model import ConsoleModel
+from b4tui.core.text import one_line
+from b4tui.ui.panel import View
+from b4tui.ui.styles import ThemeStyles
+from b4tui.ui.widgets.documents import Section
+from b4tui.ui.widgets.page_view import PageView
+from b4tui.ui.wrap import wrap
+
+MAX_LINE_CHARS = 20_000
+_DIFFERENT = Style(bold=True, underline=True)
+
+Pair = tuple[str, Marked, Marked]
+"""The role of its text, and its two sides."""
+
+
+@dataclass(frozen=True)
+class _Columns:
+    pairs: Sequence[Pair]
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def lines(self, part: int, width: int, styles: ThemeStyles) -> Sequence[Strip]:
+        (role, *sides), half = self.pairs[part], max((width - 3) // 2, 1)
+        base = getattr(styles, role)
+        left, right = (
+            wrap(
+                [
+                    Segment(text[:MAX_LINE_CHARS], ink + _DIFFERENT if odd else base)
+                    for text, odd in side
+                ],
+                half,
+            )
+            for side, ink in zip(sides, (styles.error, styles.success), strict=True)
+        )
+        bar = (
+            Segment(" ≠ ", styles.warning)
+            if any(odd for s in sides for _, odd in s)
+            else Segment(" │ ", styles.faint)
+        )
+        return [
+            Strip([*old.adjust_cell_length(half, base), bar, *new])
+            for old, new in zip_longest(left, right, fillvalue=Strip([], 0))
+        ]
+
+
+class CompareView(View):
+    DEFAULT_CSS = "CompareView > PageView { height: 1fr; margin: 0 1; }"
+
+    def __init__(self, model: ConsoleModel, old: Conversation, new: Conversation) -> None:
+        super().__init__()
+        self._services = model.services
+        self._sides = old, new
+        self._page = PageView()
+
+    def compose(self) -> ComposeResult:
+        yield self._page
+
+    def enter(self) -> None:
+        self.screen.set_focus(self._page)
+        self._services.spawn(self._compare())
+
+    async def _compare(self) -> None:
+        for side in self._sides:
+            if side.activity == "loading":
+                await side.wait()
+        pairs = await asyncio.to_thread(lambda: list(_pairs(*self._sides)))
+        if self.is_attached:
+            self._page.show(lambda _: [Section(_Columns(pairs))])
+
+
+def _pairs(old: Conversation, new: Conversation) -> Iterator[Pair]:
+    def plain(role: str, left: str, right: str) -> Pair:
+        return role, [(left, False)], [(right, False)]
+
+    yield plain(
+        "muted",
+        f"before · {one_line(old.thread_id or '')}",
+        f"after · {one_line(new.thread_id or '')}",
+    )
+    turns = (turns_of(list(side.transcript.blocks)) for side in (old, new))
+    for left, right in zip_longest(*turns, fillvalue=Turn()):
+        yield plain("text", "", "")
+        asked = ([f"❯ {turn.message}"] * bool(turn.message) for turn in (left, right))
+        yield from (("accent", *sides) for sides in aligned(*asked))
+        yield from (("primary", *sides) for sides in aligned(left.calls, right.calls))
+        yield from (("text", *sides) for sides in aligned(left.answer, right.answer))
+        yield plain("muted", usage_text(left.usage), usage_text(right.usage))

@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from b4tui.console.context.content import ChangedMeanwhileError, edited, text_of, write
+
+
+@given(st.booleans(), st.lists(st.sampled_from(["\n", "\r\n"])), st.sampled_from(["", "end"]))
+def test_text_that_is_not_edited_keeps_every_byte(bom, ends, last):
+    base = ("\ufeff" * bom + "".join(f"é{n}{end}" for n, end in enumerate(ends)) + last).encode()
+    assert edited(base, text_of(base)) == base
+
+
+def test_new_lines_end_as_the_others_do():
+    assert edited(b"a\r\nb\r\n", "a\nnew\nb\n") == b"a\r\nnew\r\nb\r\n"
+
+
+def test_a_save_keeps_the_mode_and_the_link_and_overwrites_no_other_change(tmp_path):
+    real, link = tmp_path / "real.md", tmp_path / "AGENTS.md"
+    real.write_bytes(b"old")
+    real.chmod(0o640)
+    link.symlink_to(real)
+    write(link, b"new", over=b"old")
+    with pytest.raises(ChangedMeanwhileError):
+        write(link, b"stale", over=b"old")
+    assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (
+        True,
+        b"new",
+        0o640,
+    )
