@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, find_target, open_stores
 from b4tui.cli.output import SECRETS, say, say_json, say_table, warn
+from b4tui.core.errors import AppError
 
 outputs = typer.Typer(help="List and read offloaded tool outputs.", no_args_is_help=True)
 commands = typer.Typer()
@@ -51,8 +52,10 @@ def show(
     from b4tui.console.outputs.source import Source
 
     target, last = find_target(cwd), "\n"
-    # Reading the config is what makes the app's secrets known.
-    with open_stores(target), closing(Source(target.local_app, name)) as source:
+    with closing(Source(target.local_app, name)) as source:
+        # Only evaluating the app makes its secrets known: the reading that is kept holds none.
+        with open_stores(target) as stores, suppress(AppError):
+            stores.describe()
         for text in Document(source, RAW if raw else source.form, SECRETS).texts():
             say(text, newline=False)
             last = text[-1:] or last

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import re
+import threading
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable
@@ -25,19 +26,29 @@ Job = Generator[float, None, T]
 
 async def run(job: Job[T], on_progress: Callable[[float], object]) -> T:
     """In a thread, a slice at a time, so that a cancel ends the job too."""
+    running = threading.Lock()
 
     def advance() -> float | StopIteration:
         deadline = time.monotonic() + SLICE_S
-        try:
-            while True:
-                progress = next(job)
-                if time.monotonic() > deadline:
-                    return progress
-        except StopIteration as end:
-            return end
+        with running:
+            try:
+                while True:
+                    progress = next(job)
+                    if time.monotonic() > deadline:
+                        return progress
+            except StopIteration as end:
+                return end
 
-    while not isinstance(outcome := await asyncio.to_thread(advance), StopIteration):
-        on_progress(outcome)
+    def close() -> None:
+        with running:
+            job.close()
+
+    try:
+        while not isinstance(outcome := await asyncio.to_thread(advance), StopIteration):
+            on_progress(outcome)
+    except asyncio.CancelledError:
+        await asyncio.to_thread(close)
+        raise
     return cast(T, outcome.value)
 
 

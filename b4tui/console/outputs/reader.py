@@ -81,7 +81,8 @@ class Reader:
 
     def search(self, query: str, start: Place, *, back: bool = False) -> None:
         """An empty query ends the search."""
-        self.query, self.match = query, None
+        if query != self.query:
+            self.query, self.match = query, None
         self.stop()
         if query:
             self._start("seek", self._search(start, back=back))

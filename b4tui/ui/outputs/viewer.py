@@ -22,11 +22,12 @@ from b4tui.ui.outputs.text_view import TextView
 from b4tui.ui.panels import PANELS
 from b4tui.ui.shell.actions import KeyGroup, palette_commands
 from b4tui.ui.shell.key_bar import KeyBar
-from b4tui.ui.widgets.bar import Bar, Span, joined
+from b4tui.ui.widgets.bar import Bar, Span, joined, key_hints
 from b4tui.ui.widgets.dialogs import Ask
 from b4tui.ui.widgets.filter_box import FilterBox
 
 _MUTED = "$foreground-muted"
+_MATCH_KEYS = key_hints(("n", "next", "next"), ("N", "previous", "previous"), gap=2)
 
 
 def open_output(app: App[None], model: ConsoleModel, stub_path: str) -> None:
@@ -59,8 +60,8 @@ class Viewer(ModalScreen[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "search", "search", tooltip="Search the output"),
-        Binding("n", "next", "next", tooltip="Go to the next match"),
-        Binding("N,p", "previous", "previous", tooltip="Go to the match before"),
+        Binding("n", "next", tooltip="Go to the next match", show=False),
+        Binding("N,p", "previous", tooltip="Go to the match before", show=False),
         Binding("g", "ask_line", "line", tooltip="Go to a line"),
         Binding("w", "wrap", "wrap", tooltip="Wrap long lines, or stop wrapping them"),
         Binding("r", "switch_form", "raw", tooltip="Show the raw file, or its JSON made readable"),
@@ -91,12 +92,12 @@ class Viewer(ModalScreen[None]):
         self._reader.changed.connect(self._redraw)
         self._reader.arrived.connect(self._view.show)
         self.call_after_refresh(self._reader.count_lines)
-        self.on_text_view_scrolled()
+        self.sync()
 
     def on_unmount(self) -> None:
         self._services.spawn(self._reader.close())
 
-    def on_text_view_scrolled(self) -> None:
+    def sync(self) -> None:
         reader, source = self._reader, self._reader.document.source
         name = one_line(self._services.secrets.mask(source.name))
         form = reader.document.form.name if source.form is not RAW else ""
@@ -105,6 +106,12 @@ class Viewer(ModalScreen[None]):
         self._heading.show([(name, "bold")], joined(*facts))
         self._status.show(self._news(), [(self._whereabouts(), _MUTED)])
         self._keys.sync()
+
+    def on_text_view_scrolled(self) -> None:
+        self.sync()
+
+    def on_descendant_focus(self) -> None:
+        self.sync()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("next", "previous"):
@@ -174,7 +181,7 @@ class Viewer(ModalScreen[None]):
         if self.is_active:
             self.dismiss()
 
-    async def action_leave(self, panel: int) -> None:
+    def action_leave(self, panel: int) -> None:
         self.action_close()
         self.app.call_later(self.app.run_action, f"show_panel({panel})")
 
@@ -202,13 +209,15 @@ class Viewer(ModalScreen[None]):
         reader = self._reader
         if reader.problem:
             return [(f"✗ {one_line(reader.problem)}", "$text-error")]
-        return joined(
+        news = joined(
             (reader.query and f"/{one_line(reader.query)}", "$text-accent"),
             (reader.news, ""),
             ("Esc stops" if reader.is_seeking and reader.news else "", _MUTED),
             (reader.saving, ""),
             ("" if reader.document.source.size else "The file is empty.", _MUTED),
         )
+        stepping = reader.match and self._view.has_focus and not (reader.news or reader.saving)
+        return [*news, ("   ", ""), *_MATCH_KEYS] if stepping else news
 
     def _whereabouts(self) -> str:
         document, lines = self._reader.document, self._view.lines_in_view
