@@ -28,6 +28,8 @@ from b4tui.core.text import one_line
 
 SUMMARY_CHARS = 300
 PREVIEW_ELLIPSIS = "…"
+# The one argument that says what a built-in tool's call is about.
+_GISTS = {"remember": "content", "task": "input", "writeFile": "path", "editFile": "path"}
 REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told. F6 shows the change."
 
 
@@ -215,8 +217,10 @@ def _remark(call: _Call, result: str) -> str:
 
 
 def _summary(name: str, arguments: Any) -> str:
-    if name == "remember" and (content := as_object(arguments).get("content")):
-        return str(content)
+    if isinstance(gist := as_object(arguments).get(_GISTS.get(name, "")), str) and gist:
+        return gist
+    if name == "writeTodos":  # The plan is a block of its own.
+        return ""
     if not isinstance(arguments, dict):
         return "" if arguments is None else dump_json(arguments)
     texts = {k: v if isinstance(v, str) else dump_json(v) for k, v in arguments.items()}

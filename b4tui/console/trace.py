@@ -76,6 +76,7 @@ class Trace:
                 self._model(scope).end = now
             case Usage():
                 model = self._model(scope)
+                model.end = now
                 model.input_tokens, model.output_tokens = event.input_tokens, event.output_tokens
             case ToolCall():
                 self._begin_call(event, now)

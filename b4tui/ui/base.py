@@ -86,6 +86,8 @@ class ModelApp(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            if isinstance(event, events.Key) and event.key.startswith("alt+"):
+                event.character = None  # Or a text box would type the letter.
             self.key_guard.note(event.key if isinstance(event, events.Key) else "", event.time)
             await self._release_keys(before=event)
             if not (isinstance(event, events.Key) and self._paste_catcher.take(event)):

@@ -191,6 +191,8 @@ def test_the_editor_writes_a_message_and_alt_opens_a_panel(chat_app, monkeypatch
         console.see("● ready")
         console.send("\x07")
         console.see("❯ From the editor")
+        console.send("\x1bt")
+        console.until(lambda: "Threads" not in console.text)
         console.send("\x1b2")
         console.see("Nothing is waiting")
 

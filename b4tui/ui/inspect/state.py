@@ -23,14 +23,24 @@ BRANCHES = 100
 LEAF_CHARS = 70
 
 
+class _Branches(Tree[Any]):
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        # Those keys change the view.
+        return action not in ("scroll_left", "scroll_right")
+
+
 class StateView(View):
-    DEFAULT_CSS = "StateView > Tree { background: $background; padding: 0 1; }"
+    DEFAULT_CSS = """
+    StateView > Tree, StateView > Tree:focus {
+        padding: 0 1; background: $background; background-tint: $background;
+    }
+    """
 
     def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
         super().__init__()
         self._services = model.services
         self._conversation = conversation
-        self._tree: Tree[Any] = Tree("Reading the state…")
+        self._tree = _Branches("Reading the state…")
 
     def compose(self) -> ComposeResult:
         yield self._tree

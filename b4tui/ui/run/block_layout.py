@@ -138,7 +138,11 @@ class BlockLayout:
             )
         if text and self.unfolded:
             yield self._quoted(TextDocument(text, self.styles.muted))
-        elif text and not block.children:
+        elif (
+            text
+            and not block.children
+            and (block.name, block.status) != ("writeTodos", "completed")
+        ):
             yield from self._preview(text)
         if remark:
             yield self._quoted(TextDocument(remark, self.styles.accent, prose=True))

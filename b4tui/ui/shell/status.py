@@ -43,7 +43,8 @@ class StatusLine(Bar):
         mode = description.permissions_mode if description else ""
         route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
         dropped = [s.file.path.name for s in self._model.prompt_files.states if s.over_limit]
-        candidates = self._model.candidates.count
+        # Their tab has the number too, and the mode must not be crowded out.
+        candidates = 0 if self.screen.has_class("-narrow") else self._model.candidates.count
         kind, rules = target.app.kind if target.app else "", self._model.rules.state
         self.show(
             (

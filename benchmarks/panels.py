@@ -1,0 +1,92 @@
+"""Each panel's first opening, on a new app and on one with a long past."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from b4tui.console.approvals.decisions import Decision, DecisionLog
+from b4tui.console.journal_file import JournalFile
+from b4tui.core.app import App
+from b4tui.core.clock import now_iso
+from b4tui.core.memory.times import shift
+from b4tui.core.permissions.file import RuleFile
+from b4tui.core.secrets import Secrets
+from b4tui.core.threads import SqliteThreadStore
+from benchmarks import terminal as keys
+from benchmarks.apps import python_app
+from benchmarks.server import serving
+from benchmarks.table import Figure
+from benchmarks.terminal import B4TUI, Terminal
+
+ROUNDS = 3
+# What is pressed, and a word of what then shows.
+VISITS = {
+    "Approvals": (keys.F3, "Nothing is waiting"),
+    "Decisions": ("\x1b[D", "decided"),
+    "Rules": (keys.F4, "command-"),
+    "Memory": (keys.F5, "Nothing to review"),
+    "Context": (keys.F6, "missing"),
+    "Outputs": (keys.F7, "offloaded"),
+    "Config": (keys.F8, "appDir"),
+    "Log": (keys.F9, "Attached"),
+}
+
+
+def figures() -> Iterator[Figure]:
+    small, large = _visit(_app(10, 10, 10)), _visit(_app(50_000, 5_000, 100_000))
+    sizes = {
+        "Threads": "Launch to the thread list, with 50,000 threads",
+        "Rules": "Open Rules, with 5,000 rules",
+        "Decisions": "Open Decisions, with 100,000 decisions",
+    }
+    for name, work in sizes.items():
+        yield Figure(work, large[name], "ms", ("with 10", small[name]), 1.5)
+    yield Figure(
+        "Deciding key to resume request, with all of those", large["resume"], "ms", most=50
+    )
+    yield from (Figure(f"Open {name}", small[name], "ms") for name in VISITS if name not in sizes)
+
+
+def _app(threads: int, rules: int, decisions: int) -> App:
+    app, now = python_app(), now_iso()
+    app.make_state_dirs()
+    with SqliteThreadStore(app)._database.transaction() as connection:
+        times = (shift(now, -1000 * number) for number in range(threads))
+        rows = ((f"thread-{number}", at, at, "{}", "idle") for number, at in enumerate(times))
+        connection.executemany("INSERT INTO threads VALUES (?, ?, ?, ?, ?)", rows)
+    patterns = [f"command-{number}" for number in range(rules)]
+    RuleFile(app).path.write_text(json.dumps({"allow": {"bash": patterns}}))
+    asked = (f"echo decided {number}" for number in range(decisions))
+    DecisionLog(JournalFile.of_app(app, Secrets())).add(
+        [
+            Decision(now, "t", "/chat#agent", text, "command", "bash", text, text, "once", [])
+            for text in asked
+        ]
+    )
+    return app
+
+
+def _visit(app: App) -> dict[str, float]:
+    rounds = []
+    for _ in range(ROUNDS):
+        with (
+            serving() as server,
+            Terminal([B4TUI, "--url", server.url, "--cwd", app.root]) as terminal,
+        ):
+            times = {"Threads": terminal.started_ms("thread-0")}
+            terminal.wait_for("ready")
+            for name, visit in VISITS.items():
+                terminal.settle()
+                times[name] = terminal.press_ms(*visit)
+            terminal.press_ms("\x1bOQ", "Message")
+            terminal.type("work ask 1")
+            terminal.press_ms("\r", "wants to run")
+            terminal.send("\t")
+            terminal.settle()
+            pressed = time.perf_counter()
+            terminal.press_ms("y", "FINIS")
+            rounds.append(times | {"resume": (server.resumed_at - pressed) * 1000})
+    return {name: median(times[name] for times in rounds) for name in rounds[0]}
