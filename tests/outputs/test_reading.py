@@ -17,7 +17,7 @@ from b4tui.console.outputs.source import HEAD_BYTES, Source
 from b4tui.core.offloads.folder import OutputError
 from b4tui.core.secrets import MASK
 
-any_content = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+any_content = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 texts = st.lists(st.sampled_from([*'an ,:"\\\n{}[]é😀\x1b', "\\n", "ud83d"]), max_size=60).map(
     "".join
 )

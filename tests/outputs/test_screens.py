@@ -184,6 +184,16 @@ async def test_binary_is_harmless_and_too_much_is_not_copied(viewing):
         await screen.see("A clipboard takes no more than 1 MiB")
 
 
+async def test_a_selection_is_copied_without_line_numbers(viewing):
+    async with viewing(NUMBERED) as screen:
+        await screen.see("row 3 ")
+        await screen.pilot.mouse_down(offset=screen.place_of("row 2 "))
+        await screen.pilot.hover(offset=(60, screen.place_of("row 3 ")[1]))
+        await screen.pilot.mouse_up(offset=(60, screen.place_of("row 3 ")[1]))
+        await screen.press("c")
+        await screen.until(lambda: screen.app.clipboard == "row 2 of the log\nrow 3 of the log")
+
+
 async def test_a_file_that_shrinks_says_so(viewing):
     async with viewing(NUMBERED) as screen:
         await screen.see("of 20,000")
