@@ -96,7 +96,7 @@ def _codex(server: Server) -> Iterator[Terminal | None]:
 def _beside_the_floor(server: Server) -> Iterator[Figure]:
     def launch_ms(terminal: Terminal) -> float:
         with terminal:
-            return terminal.started_ms("/bench")
+            return terminal.started_ms("bench")
 
     pairs = [(launch_ms(console(server)), launch_ms(floor())) for _ in range(LAUNCHES)]
     ours, theirs = map(median, zip(*pairs, strict=True))
@@ -115,7 +115,7 @@ def _beside_the_floor(server: Server) -> Iterator[Figure]:
 
 
 def _idle_percent(terminal: Terminal) -> float:
-    terminal.wait_for("/bench")
+    terminal.wait_for("bench")
     time.sleep(3)
     cpu = terminal.cpu_s
     time.sleep(IDLE_S)

@@ -23,10 +23,12 @@ class Figure:
         judged = self.value / other if other else None if name else self.value
         reference = name and f"{name}: {'not run' if other is None else self._spell(other)}"
         ratio = f"{judged:.2f}" if other else ""
-        return f"| {self.work} | {self._spell(self.value)} | {reference} | {ratio} | {self._target(judged)} |"
+        cells = (self.work, self._spell(self.value), reference, ratio, self._target(judged))
+        return f"| {' | '.join(cells)} |"
 
     def _spell(self, value: float) -> str:
-        return f"{value:,.{0 if value >= 100 or value == int(value) else 1 if value >= 10 else 2}f} {self.unit}".strip()
+        digits = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+        return f"{digits} {self.unit}".strip()
 
     def _target(self, judged: float | None) -> str:
         if self.most is not None:

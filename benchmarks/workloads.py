@@ -54,7 +54,8 @@ def _sections() -> Iterator[str]:
     chance = random.Random(1)
     for number in itertools.count(1):
         yield f"## Batch {number}\n\n"
-        yield f"{_sentence(chance, 25)} **{_sentence(chance, 3)}** `{number}` {_sentence(chance, 30)}.\n\n"
+        yield f"{_sentence(chance, 25)} **{_sentence(chance, 3)}** `{number}` "
+        yield f"{_sentence(chance, 30)}.\n\n"
         yield "".join(f"- {_sentence(chance, 9)}\n" for _ in range(4)) + "\n"
         yield "```python\n" + "".join(_code_line(line) for line in range(6)) + "```\n\n"
 

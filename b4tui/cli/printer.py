@@ -27,6 +27,7 @@ class TurnPrinter:
         self._mid_line = False
         self._timer: asyncio.TimerHandle | None = None
         services.changed.connect(self._flush_soon)
+        services.streamed.connect(self._flush_soon)
 
     def flush(self) -> None:
         if self._timer is not None:

@@ -13,6 +13,7 @@ import httpx
 from httpx_sse import EventSource, ServerSentEvent, SSEError
 
 from b4tui.client.address import Address, segment, thread_path
+from b4tui.client.body import govern
 from b4tui.client.errors import (
     ConnectionLostError,
     ProtocolError,
@@ -22,7 +23,6 @@ from b4tui.client.errors import (
 )
 from b4tui.client.events import Done, Event, Snapshot
 from b4tui.client.frames import decode_frame, decode_pending, decode_state
-from b4tui.client.limits import bound
 from b4tui.client.messages import as_list, as_object, as_text, json_or_text
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.prompts import Answer, Prompt
@@ -52,7 +52,7 @@ class AgentClient:
                 "accept-encoding": "identity",
                 **address.headers,
             },
-            event_hooks={"response": [bound]},
+            event_hooks={"response": [govern]},
             timeout=TIMEOUT,
             trust_env=not address.is_loopback,
             # A kept connection would be stale after every reload, and a POST cannot be retried.

@@ -15,7 +15,7 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.client.events import Done, Snapshot
+from b4tui.client.events import ArgumentsDelta, Done, ReasoningDelta, Snapshot, TextDelta
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.services import Services
 from b4tui.console.trace import Trace
@@ -162,7 +162,7 @@ class Follower:
         return False
 
     async def _apply(self, events: Events) -> None:
-        apply, changed = self.transcript.apply, self._services.changed.emit
+        apply, services = self.transcript.apply, self._services
         async with aclosing(events):
             async for event in events:
                 self.trace.record(event)
@@ -170,7 +170,8 @@ class Follower:
                     self.end(event)
                 else:
                     apply(event)
-                    changed()
+                    is_token = isinstance(event, TextDelta | ReasoningDelta | ArgumentsDelta)
+                    (services.streamed if is_token else services.changed).emit()
 
     async def _rebuild(self, snapshot: Snapshot) -> Transcript:
         return await asyncio.to_thread(Transcript, self._services.secrets, snapshot.events)

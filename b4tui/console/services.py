@@ -29,6 +29,8 @@ class Services:
 
         self.changed: Signal[[]] = Signal()
         """Something that a screen may show is different now."""
+        self.streamed: Signal[[]] = Signal()
+        """A transcript's text has grown, and nothing else is different."""
         self.failed: Signal[[BaseException]] = Signal()
         """Work in the background raised."""
         self.connection.changed.connect(self.changed.emit)

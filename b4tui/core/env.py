@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import io
 import os
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dotenv.parser import parse_stream
 
 from b4tui.core.app import App
 from b4tui.core.errors import AppError
-from b4tui.core.node_env import read_node_env
+from b4tui.core.node_env import assignments, env_text, read_node_env
+from b4tui.core.secrets import secret_values
 
 DEFAULT_ENV_FILE = ".env"
 
@@ -47,3 +50,18 @@ def read_env_file(app: App, path: Path) -> dict[str, str]:
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
     return values
+
+
+def readable_variables(app: App, path: Path) -> dict[str, str]:
+    with suppress(AppError):  # The runtime cannot load the file either, and says why.
+        return read_env_file(app, path)
+    return {}
+
+
+def secrets_in(app: App, path: Path) -> set[str]:
+    """A line that the runtime misreads, refuses or passes over holds a secret all the same."""
+    values = secret_values(readable_variables(replace(app, kind="python"), path))
+    for _, name, value in assignments(env_text(path)):
+        values |= secret_values({name.removeprefix("export "): value})
+    # Output is masked a line at a time, and a private key has many.
+    return values.union(*(value.splitlines() for value in values))

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import os
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from b4tui.core.app import App
 from b4tui.core.description import AppDescription, value_at
-from b4tui.core.env import read_env_file
-from b4tui.core.errors import AppError
+from b4tui.core.env import readable_variables, secrets_in
 from b4tui.core.masking import masked
-from b4tui.core.node_env import assignments, env_text
 from b4tui.core.reading import MODES
-from b4tui.core.secrets import Secrets, secret_values
+from b4tui.core.secrets import Secrets
 
 MODE_VARIABLE = "B4_PERMISSIONS_MODE"
 
 
 async def learn_secrets(secrets: Secrets, app: App, env_file: Path) -> None:
-    values = await asyncio.to_thread(_secrets_in, app, env_file)
-    # Output is masked a line at a time, and a private key has many.
-    secrets.add(values.union(*(value.splitlines() for value in values)))
+    secrets.add(await asyncio.to_thread(secrets_in, app, env_file))
 
 
 async def settle(description: AppDescription, app: App, secrets: Secrets) -> AppDescription:
@@ -32,29 +27,13 @@ async def settle(description: AppDescription, app: App, secrets: Secrets) -> App
     return masked(replace(description, permissions_mode=mode, mode_source=source), secrets)
 
 
-def _variables(app: App, env_file: Path) -> dict[str, str]:
-    with suppress(AppError):  # The runtime cannot load the file either, and says why.
-        return read_env_file(app, env_file)
-    return {}
-
-
-def _secrets_in(app: App, env_file: Path) -> set[str]:
-    values = secret_values(_variables(app, env_file))
-    if app.kind == "node":
-        # A line that B4 misreads or passes over holds a secret all the same.
-        values |= secret_values(_variables(replace(app, kind="python"), env_file))
-        for _, name, value in assignments(env_text(env_file)):
-            values |= secret_values({name.removeprefix("export "): value})
-    return values
-
-
 def _mode_in_force(app: App, description: AppDescription) -> tuple[str, str]:
     if "permissions" in description.stores:
         return description.permissions_mode, "permissions.store"
     if MODE_VARIABLE in os.environ:
         override, source = os.environ[MODE_VARIABLE], "environment"
     else:
-        override = _variables(app, description.env_file).get(MODE_VARIABLE, "")
+        override = readable_variables(app, description.env_file).get(MODE_VARIABLE, "")
         source = os.path.relpath(description.env_file, app.root)
     if (override := override.strip() if app.kind == "python" else override) in MODES:
         return override, source

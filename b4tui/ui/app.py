@@ -6,7 +6,7 @@ import asyncio
 import gc
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 from textual.app import ComposeResult, SystemCommand
@@ -94,12 +94,11 @@ class ConsoleApp(ModelApp):
             self._key_bar,
             self.screen,
         ):
-            try:
-                if sync := getattr(part, "sync", None):  # A dialog may follow the model too.
-                    sync()
-            except Exception as error:
-                if not self.contain(part, error):
-                    raise
+            if sync := getattr(part, "sync", None):  # A dialog may follow the model too.
+                self._guarded(part, sync)
+
+    def show_streamed(self) -> None:
+        self._guarded(self.panel, self.panel.show_streamed)
 
     def contain(self, widget: Widget, error: Exception) -> bool:
         """A panel is made anew at its next visit, and a dialog is closed."""
@@ -157,6 +156,13 @@ class ConsoleApp(ModelApp):
 
     def action_reload(self) -> None:
         self.model.connection.reload_now()
+
+    def _guarded(self, part: Widget, draw: Callable[[], None]) -> None:
+        try:
+            draw()
+        except Exception as error:
+            if not self.contain(part, error):
+                raise
 
     def _on_theme(self, _: object) -> None:
         self.model.preferences.change("theme", self.theme)

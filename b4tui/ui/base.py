@@ -37,8 +37,10 @@ class ModelApp(App[None]):
         """The latest of our own that the console has survived."""
         self._paste_catcher = PasteCatcher(lambda: self.call_later(self._release_keys))
         self._frame_requested = False
+        self._whole_frame = False
         self._next_frame_at = 0.0
         model.services.changed.connect(self.request_frame)
+        model.services.streamed.connect(lambda: self.request_frame(whole=False))
         model.services.failed.connect(self.report)
         model.broken.connect(self._end)
 
@@ -50,7 +52,11 @@ class ModelApp(App[None]):
     def sync(self) -> None:
         """Bring the screen up to date with the model."""
 
-    def request_frame(self) -> None:
+    def show_streamed(self) -> None:
+        """The part of `sync` that is enough when only a transcript's text has grown."""
+
+    def request_frame(self, *, whole: bool = True) -> None:
+        self._whole_frame |= whole
         if not self._frame_requested:
             self._frame_requested = True
             loop = asyncio.get_running_loop()
@@ -105,10 +111,10 @@ class ModelApp(App[None]):
         await super().on_event(event)
 
     def _draw_frame(self) -> None:
-        self._frame_requested = False
+        whole, self._whole_frame, self._frame_requested = self._whole_frame, False, False
         self._next_frame_at = max(self._next_frame_at + FRAME_S, time.monotonic())
         if self.is_running:  # A frame can fall due while the widgets are being taken down.
-            self.sync()
+            (self.sync if whole else self.show_streamed)()
 
     def _handle_exception(self, error: Exception) -> None:
         """By now the widget in whose loop it was raised has stopped taking messages."""

@@ -37,6 +37,9 @@ class Panel(View):
         super().__init__()
         self.model = model
 
+    def show_streamed(self) -> None:
+        """Called in place of `sync` when only a transcript's text has grown."""
+
     def shows_prompts_of(self, thread_id: str) -> bool:
         return False
 

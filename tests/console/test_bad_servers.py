@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from b4tui.client import limits
+from b4tui.client import body as response_body
 from b4tui.client.address import Address
 from b4tui.core.errors import B4Error
 from tests.support.console import attached, blocks, open_model, turn
@@ -60,7 +60,7 @@ async def test_deep_arguments_are_shown_or_refused(depth, notices):
 
 @pytest.mark.parametrize("content_type", ["text/event-stream", "text/html"])
 async def test_an_endless_answer_is_cut_off(monkeypatch, content_type):
-    monkeypatch.setattr(limits, "MAX_MESSAGE_BYTES", 2**20)
+    monkeypatch.setattr(response_body, "MAX_MESSAGE_BYTES", 2**20)
     status = 200 if "event" in content_type else 500
     conversation, _ = await one_turn(
         exchange("POST", RUN, b"data: " + b"x" * 2**21, status, content_type)

@@ -9,6 +9,7 @@ from b4tui.cli import main
 from b4tui.console.stores import Stores
 from b4tui.core.memory.records import Embedding
 from tests.memory.desk import NOW, SUPPORT, active, description_of, dump, fact, put, record
+from tests.support import terminal
 from tests.support.recordings import exchange, replaying
 
 
@@ -143,3 +144,11 @@ def test_a_bare_server_is_asked_to_reject_only_a_candidate_and_only_when_told(me
         assert rejection in server.script
         assert memory("reject", waiting.id, "--yes", "--url", server.url).code == 0
         assert server.script == []
+
+
+def test_a_secret_stays_masked_once_the_reading_is_kept(app, store):
+    (app.root / ".env").write_text("SHOP_TOKEN=hunter2hunter2\n")
+    store.put(fact("shop", "hunter2hunter2"))
+    for _ in range(3):
+        listed = terminal.run("memory", "list", cwd=app.root).stdout
+        assert ("shop terms: ••••••" in listed, "hunter2" in listed) == (True, False)

@@ -57,6 +57,7 @@ class Kept:
     stamp: Stamp
     env_option: str | None
     """The `--env-file` that it was read with."""
+    env_file: str
     pid: int
     """The process that read it."""
 
@@ -69,7 +70,11 @@ class Kept:
             reading, stamp = AppReading.from_json(data["reading"]), Stamp(**data["stamp"])
             # A copy of the app has the same file, which speaks of the original.
             ours = str(app.config_file) in stamp.files
-            return cls(reading, stamp, data["env_option"], data["pid"]) if ours else None
+            return (
+                cls(reading, stamp, data["env_option"], data["env_file"], data["pid"])
+                if ours
+                else None
+            )
         except (OSError, ValueError, TypeError, KeyError):
             return None
 

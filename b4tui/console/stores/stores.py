@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from b4tui.console.stores.kept import Kept, Stamp, environment_digest
 from b4tui.core.app import App
 from b4tui.core.description import AppDescription, StoreName
+from b4tui.core.env import secrets_in
 from b4tui.core.errors import AppError, StoreError
 from b4tui.core.reading import AppReading
 from b4tui.core.secrets import Secrets
@@ -145,7 +146,9 @@ class Stores:
         self._take_offers()
         if self._kept and self._kept.stamp.files_unchanged() and self._trusted:
             return self._kept
-        if (saved := Kept.load(self.app)) and self._holds(saved):
+        if saved := Kept.load(self.app):
+            self._secrets.add(secrets_in(self.app, Path(saved.env_file)))
+        if saved and self._holds(saved):
             self._kept, self._description, self._trusted = saved, None, True
             return saved
         if self._kept is None and saved:
@@ -206,7 +209,7 @@ class Stores:
             sources += _suspects(self.app, error)
             reading = self._despite(error, reading)
         stamp = Stamp.take(self.app, sources, description.read_at_ns)
-        self._kept = Kept(reading, stamp, env_option, os.getpid())
+        self._kept = Kept(reading, stamp, env_option, str(description.env_file), os.getpid())
         self._description, self._failure, self._trusted = description, None, True
         self._kept.save(self.app)
         return self._kept

@@ -91,9 +91,9 @@ class TextView(LineView):
         self.left = 0 if self.left is None else None
         self.jump_to(self.top and self.top._replace(row=0))
 
-    def redraw(self) -> None:
+    def redraw(self, *, at_once: bool = False) -> None:
         self._settings = self._current_look()
-        super().redraw()
+        super().redraw(at_once=at_once)
         if top := self.position_at(0):
             self._reader.follow(top.entry)
         self.post_message(self.Scrolled())

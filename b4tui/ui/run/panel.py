@@ -107,6 +107,9 @@ class RunPanel(Panel):
         self._card.show(conversation, conversation.ballot.next_prompt)
         self._sidebar.sync()
 
+    def show_streamed(self) -> None:
+        self._transcript.redraw(at_once=True)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "escape":
             return self._threads.current.activity == "running" or self._transcript.has_focus

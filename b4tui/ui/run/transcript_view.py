@@ -52,9 +52,9 @@ class TranscriptView(LineView):
             self.top, self._chosen, self._toggled = None, None, set()
         self.redraw()
 
-    def redraw(self) -> None:
+    def redraw(self, *, at_once: bool = False) -> None:
         self._in_frame = {}
-        super().redraw()
+        super().redraw(at_once=at_once)
 
     def entry_count(self) -> int:
         return len(self._blocks)

@@ -22,6 +22,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from b4tui.ui.styles import ThemeStyles
+from b4tui.ui.widgets.direct import paint_directly
 
 WHEEL_ROWS = 3
 _INDEX_LIMIT = 1 << 24
@@ -96,7 +97,7 @@ class LineView(Widget, can_focus=True):
     def part_rows(self, entry: int, part: int) -> Sequence[Row]:
         raise NotImplementedError
 
-    def redraw(self) -> None:
+    def redraw(self, *, at_once: bool = False) -> None:
         """Lay out what is in view, and repaint the rows that differ."""
         width, height = self.size
         if not width or not height:
@@ -116,7 +117,9 @@ class LineView(Widget, can_focus=True):
         new = self._window
         dirty = [y for y in range(height) if old[y : y + 1] != new[y : y + 1]]
         if dirty:
-            self.refresh(Region(0, dirty[0], width, dirty[-1] - dirty[0] + 1))
+            rows = Region(0, dirty[0], width, dirty[-1] - dirty[0] + 1)
+            if not (at_once and paint_directly(self, rows)):
+                self.refresh(rows)
 
     def mark(self, text: str) -> None:
         """Highlight this wherever it is in a row, in any letter case."""
