@@ -12,6 +12,7 @@ GROUPS = ("screen", "wide", "reloads", "runtime", "panels", "endurance", "memory
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(GROUPS):
         sys.exit(f"Name some of: {', '.join(GROUPS)}")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed program has its bytecode.
     with tempfile.TemporaryDirectory() as home:
         os.environ |= {"HOME": home, "B4_TELEMETRY_DISABLED": "1"}
         os.environ |= {f"XDG_{kind}_HOME": home for kind in ("CONFIG", "DATA", "STATE", "CACHE")}

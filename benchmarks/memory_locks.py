@@ -1,15 +1,10 @@
-"""Reviewing beside a writer that, like B4, waits for no lock.
-
-python -m benchmarks.memory_locks [--size 100000] [--app DIR] [--seconds 20]
-"""
+"""Reviewing beside a writer that, like B4, waits for no lock."""
 
 from __future__ import annotations
 
-import argparse
 import multiprocessing
 import random
 import sqlite3
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -26,7 +21,6 @@ from b4tui.core.memory.database import MemoryDatabase, insert_rows
 from b4tui.core.memory.remember import proposal
 from b4tui.core.memory.rows import Row
 from b4tui.core.secrets import Secrets
-from benchmarks.memory_panel import large_app
 
 NAMESPACE = "workspace=desk|route=/benchmark"
 
@@ -76,20 +70,3 @@ def _write(path: Path, seconds: float, rate: float) -> tuple[int, int]:
         except sqlite3.OperationalError:
             refused += 1
     return writes, refused
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Count refused writes during a review.")
-    parser.add_argument("--size", type=int, default=100_000)
-    parser.add_argument("--app", type=Path)
-    parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--rate", type=float, default=10, help="The writer's records a second.")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        app = large_app(options.app or Path(folder, "desk"), options.size)
-        for name, figure in review_beside_writer(app, options.seconds, options.rate).items():
-            print(f"{name:24}{figure:10.2f}")
-
-
-if __name__ == "__main__":
-    main()

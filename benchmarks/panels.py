@@ -53,7 +53,7 @@ def figures() -> Iterator[Figure]:
 def _app(threads: int, rules: int, decisions: int) -> App:
     app, now = python_app(), now_iso()
     app.make_state_dirs()
-    with SqliteThreadStore(app)._database.transaction() as connection:
+    with SqliteThreadStore(app).database.transaction() as connection:
         times = (shift(now, -1000 * number) for number in range(threads))
         rows = ((f"thread-{number}", at, at, "{}", "idle") for number, at in enumerate(times))
         connection.executemany("INSERT INTO threads VALUES (?, ?, ?, ?, ?)", rows)

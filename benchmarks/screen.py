@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from benchmarks.apps import AGENT, python_app
 from benchmarks.server import Server, serving
 from benchmarks.table import Figure
 from benchmarks.terminal import B4TUI, PAGE_UP, Terminal
 from benchmarks.workloads import LAST_WORD, last_word
 
 LAUNCHES = 7
-IDLE_S = 20
+IDLE_S = 30
 _FLOOR = """
 from textual.app import App
 from textual.widgets import TextArea
@@ -104,8 +105,12 @@ def _beside_the_floor(server: Server) -> Iterator[Figure]:
 
     with floor() as terminal:
         idle, echo = _idle_percent(terminal), terminal.median_echo_ms()
+    with Terminal([B4TUI], python_app({"src/app/bench/index.py": AGENT}).root) as terminal:
+        yield Figure(
+            "Idle CPU, in an app", _idle_percent(terminal), "%", ("one-widget app", idle), 1
+        )
     with console(server) as terminal:
-        yield Figure("Idle CPU", _idle_percent(terminal), "%", ("one-widget app", idle), 1)
+        terminal.wait_for("ready")
         terminal.type("work ask 1")
         terminal.press_ms("\r", "wants to run")
         yield Figure(
@@ -116,7 +121,7 @@ def _beside_the_floor(server: Server) -> Iterator[Figure]:
 
 def _idle_percent(terminal: Terminal) -> float:
     terminal.wait_for("bench")
-    time.sleep(3)
+    terminal.settle()
     cpu = terminal.cpu_s
     time.sleep(IDLE_S)
     return (terminal.cpu_s - cpu) / IDLE_S * 100

@@ -8,12 +8,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 from b4tui.console.connection import Connection
+from b4tui.console.pulse import REST_S, Pulse, database_files
 from b4tui.console.signals import Signal
 from b4tui.console.stores import Stores
 from b4tui.console.target import Target
+from b4tui.core.description import StoreName
 from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
 from b4tui.core.text import printable
+
+CUSTOM_POLL_S = 1.5
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,6 +31,7 @@ class Services:
         self.connection = Connection(target, self.secrets, self.stores, watch=watch)
         self.journal = target.journal(self.secrets)
 
+        self.pulse = Pulse()
         self.changed: Signal[[]] = Signal()
         """Something that a screen may show is different now."""
         self.streamed: Signal[[]] = Signal()
@@ -55,6 +60,18 @@ class Services:
         done = self._disk.submit(write, *args, **kwargs)
         done.add_done_callback(lambda _: loop.call_soon_threadsafe(self._report, done))
 
+    def watch_threads(self, changed: asyncio.Event) -> None:
+        """Set the event when any process writes a thread or its title."""
+        if app := self.target.app:
+            files = app.state_dir / "threads.sqlite", app.console_dir / "journal.sqlite"
+            self.pulse.watch(database_files(*files), changed)
+        self.connection.changed.connect(changed.set)
+
+    def rest_s(self, store: StoreName) -> float:
+        """How long to wait before reading a store again unasked. A custom one has no pulse."""
+        description = self.connection.description
+        return CUSTOM_POLL_S if description and store in description.stores else REST_S
+
     def safe(self, text: str) -> str:
         """Outside text, fit to show."""
         return self.secrets.mask(printable(text))
@@ -64,6 +81,7 @@ class Services:
 
     async def close(self) -> None:
         """Stop the runtime if it is ours, and finish writing."""
+        self.pulse.stop()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

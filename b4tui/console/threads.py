@@ -17,7 +17,6 @@ from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.routes import Route, find_route
 
 PAGE = 200
-POLL_S = 2
 DRAFT_DELAY_S = 0.5
 KEPT_CONVERSATIONS = 12
 
@@ -67,13 +66,14 @@ class Threads:
 
     async def run(self) -> None:
         """Keep the list current, until cancelled."""
+        self._services.watch_threads(self._stale)
         self._services.spawn(self._restore_draft(self.current))
         with suppress(StoreError):  # the list will report it
             self.history[:0] = await self._services.on_disk(self._services.journal.history)
         while True:
             self._stale.clear()
             await self._refresh()
-            await pause(POLL_S, unless=self._stale)
+            await pause(self._services.rest_s("threads"), unless=self._stale)
 
     def filter(self, query: str) -> None:
         self.query, self._limit = query, PAGE

@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-
 from b4tui.core.app import App
 from b4tui.core.errors import AppError
 from b4tui.core.node_env import assignments, env_text, read_node_env
@@ -36,6 +34,8 @@ def read_env_file(app: App, path: Path) -> dict[str, str]:
         raise AppError("This file is not UTF-8. Save it as UTF-8.", name) from error
     except OSError as error:
         raise AppError(f"Cannot read this file: {error.strerror}.", name) from error
+
+    from dotenv.parser import parse_stream  # slow to import
 
     values = {}
     for binding in parse_stream(io.StringIO(text)):

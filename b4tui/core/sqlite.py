@@ -51,6 +51,15 @@ class Database:
                 yield connection
 
     @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Closing the last connection syncs the log to disk, which an idle one puts off."""
+        with self.transaction():
+            pass
+        with self._connect() as idle:
+            self._version(idle)
+            yield
+
+    @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         try:
             connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None)

@@ -54,14 +54,14 @@ class SqliteThreadStore:
     """`.b4/threads.sqlite`, with the methods of B4's `ThreadsStore`. Every call blocks."""
 
     def __init__(self, app: App) -> None:
-        self._database = Database(app.state_dir / "threads.sqlite", _MIGRATIONS)
+        self.database = Database(app.state_dir / "threads.sqlite", _MIGRATIONS)
 
     def create_thread(
         self, thread_id: str | None = None, metadata: JsonObject | None = None
     ) -> Thread:
         now = now_iso()
         thread = Thread(thread_id or f"t-{secrets.token_hex(4)}", now, now, metadata or {}, "idle")
-        with self._database.transaction() as connection:
+        with self.database.transaction() as connection:
             connection.execute(
                 "INSERT INTO threads VALUES (?, ?, ?, ?, ?)",
                 (thread.thread_id, now, now, dump_json(thread.metadata), thread.status),
@@ -69,23 +69,23 @@ class SqliteThreadStore:
         return thread
 
     def get_thread(self, thread_id: str) -> Thread | None:
-        rows = self._database.read("SELECT * FROM threads WHERE thread_id = ?", (thread_id,))
+        rows = self.database.read("SELECT * FROM threads WHERE thread_id = ?", (thread_id,))
         return _thread(rows[0]) if rows else None
 
     def list_threads(self, limit: int | None = None) -> list[Thread]:
         """Newest update first."""
-        rows = self._database.read(
+        rows = self.database.read(
             "SELECT * FROM threads ORDER BY updated_at DESC LIMIT ?",
             (-1 if limit is None else limit,),
         )
         return [_thread(row) for row in rows]
 
     def delete_thread(self, thread_id: str) -> None:
-        with self._database.transaction() as connection:
+        with self.database.transaction() as connection:
             connection.execute("DELETE FROM threads WHERE thread_id = ?", (thread_id,))
 
     def update_status(self, thread_id: str, status: ThreadStatus) -> None:
-        with self._database.transaction() as connection:
+        with self.database.transaction() as connection:
             connection.execute(
                 "UPDATE threads SET status = ?, updated_at = ? WHERE thread_id = ?",
                 (status, now_iso(), thread_id),
@@ -93,7 +93,7 @@ class SqliteThreadStore:
 
     def update_metadata(self, thread_id: str, patch: JsonObject) -> None:
         """Merge `patch` in, one level deep. An unknown thread is left alone."""
-        with self._database.transaction() as connection:
+        with self.database.transaction() as connection:
             row = connection.execute(
                 "SELECT metadata FROM threads WHERE thread_id = ?", (thread_id,)
             ).fetchone()

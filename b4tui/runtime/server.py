@@ -7,7 +7,7 @@ ahead of time.
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -17,6 +17,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.threads import SqliteThreadStore
 from b4tui.runtime.agent.checkpoints import open_checkpoints
 from b4tui.runtime.agent.turn import Engine
 from b4tui.runtime.errors import RequestError
@@ -61,7 +62,11 @@ class RuntimeServer:
     @asynccontextmanager
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
         self._load_custom_rules()
-        with open_checkpoints(self._loaded.app, self._loaded.config.checkpointer) as checkpoints:
+        threads, custom = self._loaded.threads, self._loaded.config.checkpointer
+        with (
+            threads.database.in_use() if isinstance(threads, SqliteThreadStore) else nullcontext(),
+            open_checkpoints(self._loaded.app, custom) as checkpoints,
+        ):
             self._service.engine = Engine(checkpoints)
             try:
                 yield

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import shutil
 import signal
 import time
 from collections.abc import Callable, Iterable
@@ -74,6 +75,11 @@ class ConsoleApp(ModelApp):
     @property
     def panel(self) -> Panel:
         return self._panels[self._tabs.selected]
+
+    def get_default_screen(self) -> Screen[object]:
+        """With its width's class from the start, or every widget would be styled twice."""
+        narrow = shutil.get_terminal_size().columns < NARROW_BELOW
+        return Screen(id="_default", classes="-narrow" if narrow else "-wide")
 
     def compose(self) -> ComposeResult:
         yield from (self._status, self._tabs, self._banner, self._stage, self._key_bar)

@@ -12,8 +12,6 @@ from b4tui.console.signals import Signal
 from b4tui.console.threads import Threads
 from b4tui.core.errors import B4Error
 
-POLL_S = 1
-
 
 class Inbox:
     def __init__(self, services: Services, threads: Threads) -> None:
@@ -33,6 +31,7 @@ class Inbox:
 
     async def run(self) -> None:
         """Keep the list current, until cancelled."""
+        self._services.watch_threads(self._stale)
         while True:
             self._stale.clear()
             await self._services.connection.client(patient=True)
@@ -46,7 +45,7 @@ class Inbox:
                 self._services.changed.emit()
             self._collect()
             self._searched = True
-            await pause(POLL_S, unless=self._stale)
+            await pause(self._services.rest_s("threads"), unless=self._stale)
 
     def _on_move(self) -> None:
         self._collect()

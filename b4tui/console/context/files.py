@@ -15,6 +15,7 @@ from b4tui.console.context.content import Content
 from b4tui.console.context.history import FIRST_SEEN, FileHistory
 from b4tui.console.conversation import Conversation
 from b4tui.console.pacing import pause
+from b4tui.console.pulse import REST_S
 from b4tui.console.services import Services
 from b4tui.console.threads import Threads
 from b4tui.core.app import App
@@ -22,8 +23,6 @@ from b4tui.core.description import AppDescription, value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.files import file_version
 from b4tui.core.prompt_files import PromptFile, agents_md, memory_md
-
-POLL_S = 1
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,8 @@ class PromptFiles:
 
     async def run(self) -> None:
         """Until cancelled."""
+        if self._services.target.app:
+            self._services.pulse.watch(lambda: [s.file.path for s in self.states], self._stale)
         while app := self._services.target.app:
             self._stale.clear()
             ran, self._ran = self._ran, self._running()
@@ -73,7 +74,7 @@ class PromptFiles:
                 self.states = states
                 self._tell(ran if states[0].name in changed else ())
                 self._services.changed.emit()
-            await pause(POLL_S, unless=self._stale)
+            await pause(REST_S, unless=self._stale)
 
     async def save(self, state: FileState, new: Content, *, over: Content, origin: str) -> None:
         """Raises `ChangedMeanwhileError` unless the file still holds `over`."""

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from b4tui.client.errors import RefusedError
+from b4tui.console.pacing import pause
+from b4tui.console.pulse import REST_S, database_files
 from b4tui.console.services import Services
 from b4tui.console.stores import Stores
 from b4tui.core.errors import B4Error
 
-FILE_POLL_S = 0.5
 REMOTE_POLL_S = 3.0
 
 
@@ -31,12 +32,16 @@ class CandidateCount:
         with suppress(B4Error):
             await self._services.connection.described()
         counter = await asyncio.to_thread(_counter, stores)
+        written = asyncio.Event()
+        self._services.pulse.watch(database_files(stores.app.state_dir / "memory.sqlite"), written)
+        self._services.connection.changed.connect(written.set)
         while True:
-            pause = REMOTE_POLL_S
+            written.clear()
+            rest_s = REMOTE_POLL_S
             with suppress(B4Error):
-                count, pause = await asyncio.to_thread(counter)
+                count, rest_s = await asyncio.to_thread(counter)
                 self._set(count)
-            await asyncio.sleep(pause)
+            await pause(rest_s, unless=written)
 
     async def _follow_server(self) -> None:
         while True:
@@ -72,6 +77,6 @@ def _counter(stores: Stores) -> Callable[[], tuple[int, float]]:
         if (version := file.version()) != counted:
             with file.snapshot() as connection:
                 count, counted = count_records(connection, Where("status = 'candidate'")), version
-        return count, FILE_POLL_S
+        return count, REST_S
 
     return counter

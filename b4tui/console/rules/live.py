@@ -7,14 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from b4tui.console.pacing import pause
+from b4tui.console.pulse import REST_S
 from b4tui.console.rules.book import RuleBook, dialect_of
 from b4tui.console.rules.history import Change
 from b4tui.console.rules.state import RuleState
 from b4tui.console.services import Services
 from b4tui.core.errors import StoreError
 from b4tui.core.files import file_version
-
-POLL_S = 1
 
 
 class LiveRules:
@@ -33,6 +32,8 @@ class LiveRules:
     async def run(self) -> None:
         """Until cancelled."""
         seen = None
+        if book := self.book:
+            self._services.pulse.watch(lambda: [book.file.path], self._stale)
         while self.book is not None:
             self._stale.clear()
             status = self._services.connection.status
@@ -43,7 +44,7 @@ class LiveRules:
                     with suppress(StoreError):  # the journal's, which the thread list reports
                         await self._refresh()
                         seen = now
-            await pause(POLL_S, unless=self._stale)
+            await pause(REST_S, unless=self._stale)
 
     async def apply(self, work: Callable[[], Change]) -> Change:
         change = await asyncio.to_thread(work)

@@ -1,13 +1,10 @@
-"""The Python runtime, started by `b4tui dev` and driven over HTTP. Only the model is scripted.
-
-    python benchmarks/runtime_load.py [BENCHMARK ...]
-
-Each benchmark starts its own runtime and returns its figures.
-"""
+"""The Python runtime, started by `b4tui dev` and driven over HTTP. Only the model is scripted."""
 
 from __future__ import annotations
 
 import asyncio
+import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -22,9 +19,18 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
+from unittest import mock
 
 import httpx
 import psutil
+
+from b4tui.supervisor.node.toolchain import find_b4
+from benchmarks.apps import node_app
+from benchmarks.table import Figure
+from benchmarks.terminal import Terminal
+from tests.support.model_server import ModelServer
+
+RECORDED_FIRST_EVENT_MS = 24
 
 Figures = dict[str, float]
 
@@ -43,6 +49,7 @@ def script(messages):
     return Reply("word " * order["words"], tool_calls=calls)
 agent = Agent(ScriptedModel(script))
 """,
+    "src/app/remote/index.py": "from b4tui.sdk import Agent\nagent = Agent('openai:test')",
     "src/app/paced/index.py": """
 from b4tui.sdk import Agent, ScriptedModel
 from ..chat.index import script
@@ -145,7 +152,7 @@ def health_under_load(threads: int = 50) -> Figures:
     # The load has its own process, or its client would delay the probe.
     with _runtime() as runtime, ProcessPoolExecutor(1, get_context("spawn")) as pool:
         pool.submit(_runs, "warm-up").result()
-        cpu, waits = runtime.cpu_seconds(), []
+        waits = []
         load = pool.submit(_stream_at_once, str(runtime.http.base_url), threads)
         while not load.done():
             began = time.perf_counter()
@@ -157,7 +164,6 @@ def health_under_load(threads: int = 50) -> Figures:
             "median_ms": median(waits),
             "p95_ms": quantiles(waits, n=20)[-1],
             "worst_ms": max(waits),
-            "cpu_s": runtime.cpu_seconds() - cpu,
         }
 
 
@@ -168,45 +174,25 @@ def turn_cost(sizes: tuple[int, ...] = (20, 100, 1000)) -> Figures:
         for size in sizes:
             for _ in range(messages, size - 20, 2):
                 runtime.turn("long", 50)
-            cpu = runtime.cpu_seconds()
             seconds = [runtime.turn("long", 50)[1] for _ in range(10)]
             figures[f"ms_at_{size}"] = median(seconds) * 1000
-            figures[f"cpu_ms_at_{size}"] = (runtime.cpu_seconds() - cpu) * 100
             figures[f"disk_kb_at_{size}"] = runtime.stored_bytes() / 1000
             messages = size
     return figures
 
 
-def first_event(runs: int = 50) -> Figures:
-    """From the request to the first token, on new threads."""
-    with _runtime() as runtime:
-        cpu = runtime.cpu_seconds()
-        waits = [runtime.turn(f"t{n}", 1)[0] * 1000 for n in range(runs)]
-        whole_turn = (runtime.cpu_seconds() - cpu) * 1000 / runs
-    return {"median_ms": median(waits), "worst_ms": max(waits), "turn_cpu_ms": whole_turn}
-
-
 def tokens_relayed(tokens: int = 20_000, rounds: int = 3) -> Figures:
     """Tokens a second through HTTP, against the same model in a bare graph with no server."""
-    ours, bare, our_cpu, bare_cpu = [], [], [], []
+    ours, bare = [], []
     with _runtime() as runtime:
         for count in range(rounds):
-            cpu = runtime.cpu_seconds()
             ours.append(runtime.turn(f"t{count}", tokens)[1])
-            our_cpu.append(runtime.cpu_seconds() - cpu)
-            seconds, cpu = asyncio.run(_bare_langgraph(tokens))
-            bare.append(seconds)
-            bare_cpu.append(cpu)
-    return {
-        "per_second": tokens / median(ours),
-        "bare_per_second": tokens / median(bare),
-        "ratio": median(bare) / median(ours),
-        "cpu_ratio": median(bare_cpu) / median(our_cpu),
-    }
+            bare.append(asyncio.run(_bare_langgraph(tokens)))
+    return {"per_second": tokens / median(ours), "bare_per_second": tokens / median(bare)}
 
 
-async def _bare_langgraph(tokens: int) -> tuple[float, float]:
-    """Wall and CPU seconds to stream a reply through LangGraph's own `messages` mode."""
+async def _bare_langgraph(tokens: int) -> float:
+    """Seconds to stream a reply through LangGraph's own `messages` mode."""
     from langgraph.graph import START, MessagesState, StateGraph
 
     from b4tui.sdk import Reply, ScriptedModel
@@ -217,16 +203,58 @@ async def _bare_langgraph(tokens: int) -> tuple[float, float]:
         return {"messages": [await model.ainvoke(state["messages"])]}
 
     graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
-    began, cpu, received = time.perf_counter(), time.process_time(), 0
+    began, received = time.perf_counter(), 0
     async for _ in graph.astream({"messages": ["Go"]}, stream_mode="messages"):
         received += 1
     if received < tokens:
         raise RuntimeError(f"The bare graph streamed only {received} tokens.")
-    return time.perf_counter() - began, time.process_time() - cpu
+    return time.perf_counter() - began
 
 
-if __name__ == "__main__":
-    for benchmark in (first_event, tokens_relayed, health_under_load, turn_cost):
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            shown = (f"{name}={value:,.2f}" for name, value in benchmark().items())
-            print(f"{benchmark.__name__}:", *shown, flush=True)
+def b4_first_event() -> tuple[str, float]:
+    """With a model on loopback that answers at once, since B4 has no scripted one."""
+    with ModelServer() as model:
+        if (app := node_app(model.url)) is None:
+            return "b4 dev, recorded", RECORDED_FIRST_EVENT_MS
+        with Terminal([find_b4(app), "dev"], app.root) as terminal:
+            terminal.wait_for("ready at")
+            terminal.settle()
+            url = re.findall(rb"http://[\d.:]+", terminal.output)[-1].decode()
+            with httpx.Client(base_url=url, trust_env=False, timeout=120) as http:
+                return "b4 dev", _first_event_ms(http, "/garden#agent")
+
+
+def _first_event_ms(http: httpx.Client, route: str) -> float:
+    """The median over new threads."""
+    waits = []
+    for number in range(50):
+        began, body = time.perf_counter(), {"route": route, "input": "Hello"}
+        with http.stream("POST", _runs(f"new-{number}"), json=body) as response:
+            waits += [
+                time.perf_counter() - began for line in response.iter_lines() if "chunk" in line
+            ][:1]
+    return median(waits) * 1000
+
+
+def figures() -> Iterator[Figure]:
+    with (
+        ModelServer() as model,
+        mock.patch.dict(os.environ, OPENAI_BASE_URL=model.url),
+        _runtime() as runtime,
+    ):
+        ours = _first_event_ms(runtime.http, "/remote#agent")
+    yield Figure("Request to first token", ours, "ms", b4_first_event(), 1)
+    relayed = tokens_relayed()
+    bare = "bare LangGraph", relayed["bare_per_second"]
+    yield Figure("Tokens relayed", relayed["per_second"], "a second", bare, least=0.9)
+    health = health_under_load()
+    for name in ("median", "p95", "worst"):
+        work = f"`/healthz` with 50 streams and a slow tool, {name}"
+        yield Figure(work, health[f"{name}_ms"], "ms", most=50)
+    cost = turn_cost()
+    yield Figure(
+        "A turn at message 1,000", cost["ms_at_1000"], "ms", ("at 100", cost["ms_at_100"]), 10
+    )
+    yield Figure(
+        "Its history on disk", cost["disk_kb_at_1000"], "KB", ("at 100", cost["disk_kb_at_100"]), 10
+    )
