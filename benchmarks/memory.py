@@ -76,7 +76,8 @@ def figures() -> Iterator[Figure]:
         yield Figure(name.capitalize(), times[name], "ms")
 
     locks = review_beside_writer(app, seconds=20, writes_a_second=10)
-    work = f"Of {locks['its writes']:.0f} writes that wait for no lock, refused during {locks['our changes']:.0f} reviews"
+    writes, changes_made = locks["its writes"], locks["our changes"]
+    work = f"Refused, of {writes:,} writes that wait for no lock, beside {changes_made:,} changes"
     yield Figure(work, locks["its writes refused"], "", most=0)
 
 

@@ -29,7 +29,7 @@ VISITS = {
     "Rules": (keys.F4, "command-"),
     "Memory": (keys.F5, "Nothing to review"),
     "Context": (keys.F6, "missing"),
-    "Outputs": (keys.F7, "offloaded"),
+    "Outputs": (keys.F7, "No outputs"),
     "Config": (keys.F8, "appDir"),
     "Log": (keys.F9, "Attached"),
 }

@@ -18,7 +18,7 @@ GATHER_S = 1 / 22
 # A flood is handed on in slices, with room for the keyboard between them.
 SLICE_BYTES = 4096
 _ENDS_WITH_A_TOKEN = re.compile(
-    rb"event: ?(chunk|reasoning|tool_call_args|subagent\.(token|reasoning))\r?\n[^\n]*\s*\Z"
+    rb"event: ?(chunk|reasoning|subagent\.(token|reasoning))\r?\n[^\n]*\s*\Z"
 )
 
 

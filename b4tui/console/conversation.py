@@ -226,7 +226,7 @@ class Conversation:
             self.follower.end(Done(cancelled=True))
 
     def _note_thread(self, thread_id: str, title: str) -> None:
-        self.title = self.title or title
+        self.title = self.title or self._services.journal.title_from(title)
         route = self.route.key if self.route else None
         journal = self._services.journal
         self._services.record(journal.note_thread, thread_id, title, route, self.parameters)

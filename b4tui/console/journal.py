@@ -53,7 +53,7 @@ class Journal:
                 """INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?5) ON CONFLICT DO UPDATE
                 SET title = iif(title = '', ?2, title), route = ?3, parameters = ?4, updated_at = ?5
                 """,
-                (thread_id, self._title(title), route, json.dumps(values), now_iso()),
+                (thread_id, self.title_from(title), route, json.dumps(values), now_iso()),
             )
 
     def rename(self, thread_id: str, title: str) -> None:
@@ -61,7 +61,7 @@ class Journal:
             connection.execute(
                 """INSERT INTO threads (thread_id, title, created_at, updated_at)
                 VALUES (?1, ?2, ?3, ?3) ON CONFLICT DO UPDATE SET title = ?2""",
-                (thread_id, self._title(title), now_iso()),
+                (thread_id, self.title_from(title), now_iso()),
             )
 
     def forget(self, thread_id: str) -> None:
@@ -108,5 +108,6 @@ class Journal:
         rows = self.file.read(f"SELECT * FROM threads {clause}", (parameter,))
         return [ThreadNote(**dict(row, parameters=json.loads(row["parameters"]))) for row in rows]
 
-    def _title(self, text: str) -> str:
+    def title_from(self, text: str) -> str:
+        """Safe to show and to keep. This one does not block."""
         return one_line(self.file.storable(text))[:TITLE_CHARS]

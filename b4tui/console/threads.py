@@ -137,7 +137,7 @@ class Threads:
 
     def rename(self, thread_id: str, title: str) -> None:
         if conversation := self._find(thread_id):
-            conversation.title = title
+            conversation.title = self._services.journal.title_from(title)
         self._services.record(self._services.journal.rename, thread_id, title)
         self._stale.set()
 

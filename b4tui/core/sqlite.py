@@ -42,6 +42,7 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Write, creating or migrating the file first. Keep it short: B4 waits for no lock."""
         with self._connect() as connection:
+            self._version(connection)  # A newer file is refused before anything changes it.
             connection.execute("PRAGMA journal_mode=WAL")
             connection.execute("PRAGMA synchronous=NORMAL")
             connection.execute("PRAGMA foreign_keys=ON")

@@ -32,6 +32,14 @@ async def test_the_first_app_runs_with_its_subagent(tmp_path, model):
         assert (await runtime.send()).of("subagent.step")[-1]["status"] == "completed"
 
 
+async def test_the_memory_example_proposes_a_fact(tmp_path, model):
+    async with Runtime.serving(app_from(tmp_path, "A first app", "Long-term memory")) as runtime:
+        model.queue(
+            calls(("remember", {"data": dict.fromkeys(("subject", "predicate", "value"), "x")}))
+        )
+        assert "pending approval" in (await runtime.send()).results[0]["content"]
+
+
 async def test_the_backends_wrap_the_defaults(tmp_path, model, capsys):
     async with Runtime.serving(app_from(tmp_path, "A first app", "Backends")) as runtime:
         writes = (("writeFile", {"path": path, "content": "x"}) for path in ("a.lock", "a"))

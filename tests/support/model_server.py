@@ -58,7 +58,7 @@ class ModelServer:
         if not request.get("stream"):
             return Refusal(400, "This server only streams.")
         reply = self._queued.popleft() if self._queued else self.respond(request)
-        return _deltas(reply, len(self.requests)) if isinstance(reply, Reply) else reply
+        return deltas_of(reply, len(self.requests)) if isinstance(reply, Reply) else reply
 
 
 def _history_fault(messages):
@@ -80,7 +80,7 @@ def _tokens(text):
     return re.findall(r"\s*\S+|\s+", text)
 
 
-def _deltas(reply, serial):
+def deltas_of(reply, serial):
     yield from ({"reasoning_content": token} for token in _tokens(reply.reasoning))
     yield from ({"content": token} for token in _tokens(reply.text))
     for index, call in enumerate(reply.tool_calls):

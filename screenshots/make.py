@@ -1,0 +1,129 @@
+"""Walks the real console through the sample app, and saves each screen beside this file."""
+
+import asyncio
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from b4tui.console.target import Target
+from b4tui.core.app import App
+from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rules import Entry
+from b4tui.demo.copying import copy_sample
+from tests.support.console import Screen, answer, open_screen, turn
+
+SIZE = (112, 32)
+EDITED_CONFIG = """
+print("Fern & Kiln: config loaded")
+config = {
+    "permissions": {"allow": {"bash": ["ls", "cat"]}, "deny": {"bash": ["sudo"]}},
+    "approvals": {"grants": "required", "grantTtlMs": 86_400_000},
+    "toolOutput": {"ttlMs": 21_600_000},
+}
+"""
+
+
+async def shoot(screen: Screen, name: str, *texts: str) -> None:
+    await screen.see(*texts)
+    screen.app.clear_notifications()
+    await screen.pilot.pause(0.3)
+    # Without the web font, so that the picture loads nothing.
+    svg = re.sub(r"@font-face \{.*?\}", "", screen.app.export_screenshot(), flags=re.DOTALL)
+    Path(__file__).with_name(f"{name}.svg").write_text(svg)
+
+
+async def new_thread(screen: Screen, message: str) -> None:
+    await screen.panel("f2")
+    await screen.press("ctrl+n")
+    await turn(screen.model, message)
+
+
+def edit(file: Path, old: str, new: str) -> None:
+    file.write_text(file.read_text().replace(old, new))
+
+
+async def runs(screen: Screen, app: App) -> None:
+    await new_thread(screen, "Announce the release")
+    await asyncio.sleep(0.4)
+    await answer(screen.model.threads.current, "once")
+    await screen.press("alt+i")
+    await shoot(screen, "inspect", "waiting for you")
+    await screen.press("escape")
+
+    await new_thread(screen, "Which products are low on stock?")
+    edit(app.workspace / "products.csv", "68.00,0", "68.00,9")
+    await screen.press("ctrl+y")
+    await screen.press("enter")
+    await shoot(screen, "compare", "before ·")
+    await screen.press("escape")
+    edit(app.workspace / "products.csv", "68.00,9", "68.00,0")
+
+    for message in (
+        "Learn the supplier news",
+        "Export last month's orders",
+        "Remember that we close in August",
+        "Deploy to production",
+        "Announce the release",
+    ):
+        await new_thread(screen, message)
+    await new_thread(screen, "Which products are low on stock?")
+    await turn(screen.model, "Run the release checks")
+    await shoot(screen, "run", "runBash wants to run")
+
+
+async def panels(screen: Screen, app: App) -> None:
+    await screen.panel("f3")
+    await screen.press("down")
+    await shoot(screen, "approvals", "send_newsletter wants")
+
+    patterns = ("git status", "git", "npm test", "sh scripts/lint.sh")
+    saved = [*(Entry("allow", "bash", p) for p in patterns), Entry("deny", "bash", "git push")]
+    RuleFile(app).change([*saved, Entry("allow", "readFile", "/srv/shop/photos/")])
+    await screen.panel("f4")
+    await screen.see("shadowed")
+    await screen.press("down", "down", "down", "t")
+    await screen.type("npm test && git push")
+    await shoot(screen, "rules", "⊘ deny  deny bash")
+
+    await screen.panel("f5")
+    await screen.see("replaces")
+    while "Replaces memory" not in screen.text:
+        await screen.press("s")
+    await shoot(screen, "memory", "Replaces memory")
+
+    await screen.panel("f6")
+    await screen.press("right", "right")
+    await screen.see("Memory index")
+    await screen.press("down", "down")
+    await shoot(screen, "context", "We close in August")
+
+    await screen.panel("f7")
+    await shoot(screen, "outputs", "export_orders")
+    await screen.press("enter")
+    await shoot(screen, "viewer", '"bestseller"')
+    await screen.press("q")
+
+    app.config_file.write_text("config = {'permisions': {}}")
+    await screen.see("✗ failed")
+    app.config_file.write_text(EDITED_CONFIG)
+    await screen.panel("f8")
+    await shoot(screen, "config", "21_600_000 (6 h)", "● ready")
+    await screen.panel("f9")
+    await screen.press("slash")
+    await screen.submit("supervisor")
+    await shoot(screen, "log", "Reloading")
+
+
+async def main(app: App) -> None:
+    async with open_screen(Target(app), route=None, size=SIZE) as screen:
+        await screen.see("● ready")
+        await runs(screen, app)
+        await panels(screen, app)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        # The scripted model and the default theme, whatever the developer has set.
+        os.environ |= {"OPENAI_API_KEY": "", "HOME": folder, "XDG_CONFIG_HOME": folder}
+        asyncio.run(main(copy_sample(Path(folder, "fern-and-kiln"))))

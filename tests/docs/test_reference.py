@@ -1,0 +1,48 @@
+"""The reference pages against the code that they describe."""
+
+import re
+from pathlib import Path
+
+import typer
+
+from b4tui.cli.program import _program
+from b4tui.console.config.settings import spell
+from b4tui.core.config.keys import KEYS
+from b4tui.runtime.unserved import UNSERVED
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def config_row(key):
+    refused = any(f"{key.name}.".startswith(f"{e.name}.") for e in UNSERVED if e.where == "config")
+    default = "" if key.default is None else f"`{spell(key, key.default)}`"
+    return f"| `{key.name}` | {default} | {key.meaning} | {'Node' if refused else 'both'} |"
+
+
+def test_the_config_page_has_each_key_as_the_model_does():
+    table = (ROOT / "docs/config.md").read_text().partition("\n## Keys\n")[2]
+    assert re.findall(r"^\| `.*", table, re.MULTILINE) == list(map(config_row, KEYS))
+
+
+def test_the_commands_page_has_each_command():
+    page = (ROOT / "docs/commands.md").read_text()
+    names = [
+        f"{name} {inner}".strip()
+        for name, command in typer.main.get_command(_program("--help")).commands.items()
+        for inner in getattr(command, "commands", [""])
+    ]
+    assert "memory reflect" in names
+    assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert not anchor or anchor in slugs, (page.name, path, anchor)
+    assert [
+        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
+    ] == []
