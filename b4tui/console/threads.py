@@ -114,11 +114,12 @@ class Threads:
     def send(self, text: str) -> None:
         """Send the text to the current thread. If this raises, the draft is untouched."""
         self.current.enqueue(text)
-        self.set_draft("")
-        self.save_draft()
         if self.history[-1:] != [text]:
             self.history[:] = [*self.history, text][-HISTORY_LENGTH:]
             self._services.record(self._services.journal.add_to_history, text)
+        # Only now, so that a kill at any moment leaves the text in one of the two.
+        self.set_draft("")
+        self.save_draft()
 
     def retry(self, messages: Sequence[str]) -> None:
         """Send these in turn to a new thread, on the route of the current one."""

@@ -118,8 +118,10 @@ class Story:
         self.console.see(f"❯ {name}")
         journal = Target(self.app).journal(Secrets())
         self.console.until(lambda: journal.draft("") == name and self.find(victim))
-        process, killed, before = self.find(victim), threading.Event(), self.threads()
-        timer = threading.Timer(delay, lambda: (killed.set(), process.kill()))
+        killed, before = threading.Event(), self.threads()
+        timer = threading.Timer(
+            delay, lambda: (killed.set(), wait_until(lambda: self.find(victim)).kill())
+        )
         timer.start()
         self.play(name, keys, killed)
         self.console.until(lambda: not timer.is_alive())
@@ -130,6 +132,7 @@ class Story:
         self.console.until(
             lambda: (p := Lease(self.app).read()) and p.phase == "ready" and is_healthy(p.port)
         )
+        self.console.read_for(2 * QUIET_S)  # The last key may yet start a resume.
         self.console.until(lambda: "● running" not in self.console.text)
         messages = [asyncio.run(self.check_thread(id, name)) for id in self.threads() - before]
         assert any(messages) or name in (journal.draft(""), *journal.history()), (
@@ -154,6 +157,7 @@ class Story:
             if conversation.ballot.prompts:
                 await answer(conversation, "deny")
             await turn(model, "again")
+            assert not conversation.follower.outcome.error
             assert blocks(conversation, "answer")[-1]["text"].endswith("Finished again.")
         return sent
 

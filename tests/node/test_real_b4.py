@@ -2,16 +2,21 @@
 
 import json
 import os
+import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from b4tui.console.memory.query import Query
 from b4tui.core.app import App
 from b4tui.core.permissions.file import RuleFile
 from b4tui.core.permissions.rules import Entry
+from tests.memory.desk import library_of, sql
 from tests.node import garden
 from tests.supervisor.harness import processes_in, save
+from tests.support import recordings
 from tests.support.apps import write_files
 from tests.support.model_server import ModelServer
 from tests.support.terminal import Terminal, run
@@ -139,6 +144,25 @@ def test_a_denial_is_not_sent_while_a_new_rule_would_overrule_it(app):
         console.see("Result of run touch a")
     assert not (app.workspace / "a").exists()
     assert list(RuleFile(app).read().entries("saved")) == []
+
+
+@recordings.needs_recordings
+def test_b4_recalls_what_was_edited_in_a_store_of_its_own_making(app):
+    app.make_state_dirs()
+    shutil.copyfile(recordings.ROOT / "state/memory.sqlite", app.state_dir / "memory.sqlite")
+    library, versions = library_of(app), sql(app, "SELECT * FROM schema_version")
+    old = library.read(lambda catalog: catalog.records(Query.parse("status:active")))[0]
+    library.edit(old, replace(old, content="Zucchini sulks in shade"))
+    assert "Zucchini sulks" in run("run", "/garden", "recall zucchini", cwd=app.root).stdout
+    assert sql(app, "SELECT * FROM schema_version") == versions
+
+
+def test_an_offloaded_output_opens_from_its_card(app):
+    with Terminal(cwd=app.root) as console:
+        ask(console, "sensors north")
+        console.see("Offloaded:", "│ north reading 1 ")
+        console.send("\x13")
+        console.see("sensorLog-", "north reading 30")
 
 
 def test_b4_recalls_what_was_approved_here_and_its_commands_agree(app):
