@@ -39,7 +39,7 @@ def model():
 def app(tmp_path, model, monkeypatch):
     """An app of our own, which borrows only the packages."""
     monkeypatch.setenv("B4_TELEMETRY_DISABLED", "1")
-    root = write_files(tmp_path / "garden", garden.FILES | {".env": garden.env_file(model.url)})
+    root = write_files(tmp_path / "app", garden.FILES | {".env": garden.env_file(model.url)})
     (root / "node_modules").symlink_to(Path(INSTALLED, "node_modules").resolve())
     return App(root, "node")
 
