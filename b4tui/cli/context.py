@@ -20,6 +20,7 @@ def context(
     as_json: AsJson = False,
 ) -> None:
     """Print the system prompt that a new thread gets. Its parts are listed on stderr."""
+    from b4tui.console.config.examination import prompt_file_findings
     from b4tui.console.context.prompt import CERTAINTIES, TITLES, prompt_parts
     from b4tui.core.routes import find_route
     from b4tui.core.system_prompt import system_prompt
@@ -28,7 +29,10 @@ def context(
         description = stores.describe()
         if description.fault:
             raise description.fault.error()
-        parts = prompt_parts(stores, description, find_route(description.routes, route))
+        found = find_route(description.routes, route)
+        parts = prompt_parts(stores, description, found)
+    for finding in prompt_file_findings(stores.app, [found]):
+        warn(f"warning: {finding}")
     prompt = system_prompt(part.text for part in parts)
     if as_json:
         listed = [vars(part) | {"tokens": part.tokens} for part in parts]

@@ -51,6 +51,8 @@ def main() -> None:
 
 def _normalised(arguments: list[str]) -> list[str]:
     match arguments:
+        case [group, option, *rest] if option.startswith("--cwd="):
+            return _normalised([group, *option.split("=", 1), *rest])
         case [group, "--cwd", folder, command, *rest] if group in MODULES and command[:1] != "-":
             # B4 takes a group's --cwd before the subcommand.
             return [group, command, "--cwd", folder, *rest]

@@ -57,6 +57,8 @@ class _EventBody(_Body):
 async def govern(response: httpx.Response) -> None:
     """A response hook for httpx."""
     assert isinstance(response.stream, httpx.AsyncByteStream)
+    if response.headers.get("content-encoding", "identity") != "identity":
+        raise ProtocolError("The server compressed its answer, though it was asked not to.")
     has_events = "text/event-stream" in response.headers.get("content-type", "")
     response.stream = (_EventBody if has_events and response.is_success else _Body)(response.stream)
 

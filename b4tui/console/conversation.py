@@ -22,6 +22,7 @@ from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.prompts import Answer, Prompt
 from b4tui.core.routes import Route
+from b4tui.core.secrets import refuse_masks
 
 Activity = Literal["idle", "loading", "running", "stopping"]
 
@@ -51,6 +52,7 @@ class Conversation:
         self.follower = Follower(services, on_live=self._mark_running)
         self.thread_changed: Signal[[]] = Signal()
         """The thread was created, or its activity is another now."""
+        self.created: Signal[[]] = Signal()
         self.returned: Signal[[str]] = Signal()
         """A message was not sent, and goes back to the user."""
         self.finished: Signal[[]] = Signal()
@@ -80,12 +82,11 @@ class Conversation:
 
     def enqueue(self, *texts: str) -> None:
         """Send now, or when the thread is free. If this raises, none is taken."""
-        if self.route is None:
-            raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
-        inputs = [run_input(self.route, self.parameters, text) for text in texts]
+        for text in texts:
+            self._input(text)
         self.queue += texts
         if not self.busy:
-            self.send(self.queue.pop(-len(texts)), inputs[0])
+            self._send_next()
         self._services.changed.emit()
 
     def take_back_queue(self) -> None:
@@ -105,7 +106,7 @@ class Conversation:
         self._services.changed.emit()
 
     def stop(self) -> None:
-        if self._task is not None and self.activity == "running":
+        if self._task is not None and self.activity in ("running", "stopping"):
             self._set_activity("stopping")
             self._services.spawn(self._stop(self._task))
 
@@ -119,7 +120,6 @@ class Conversation:
         self._task = self._services.spawn(self._carry_out(work))
 
     async def _carry_out(self, work: Coroutine[Any, Any, None]) -> None:
-        ran = self.activity == "running"
         try:
             try:
                 await work
@@ -131,22 +131,32 @@ class Conversation:
         finally:
             worded = all(prompt.id in self.texts for prompt in self.transcript.prompts)
             self.ballot = self.ballot.renewed(self.transcript.prompts if worded else ())
-            stopped = self.activity == "stopping"
+            activity, outcome = self.activity, self.follower.outcome
             self._set_activity("idle")
-            if stopped or (
-                ran and (self.follower.outcome.error or self.follower.outcome.cancelled)
-            ):
+            ended_badly = activity == "running" and (outcome.error or outcome.cancelled)
+            if activity == "stopping" or ended_badly:
                 self.take_back_queue()
-                ran = False
-        if not self.ballot.prompts:
-            self._go_on(ran=ran)
-
-    def _go_on(self, *, ran: bool) -> None:
-        if self.queue and self.route:
-            text = self.queue.pop(0)
-            self.send(text, run_input(self.route, self.parameters, text))
-        elif ran:
+        if self.queue and not self.ballot.prompts:
+            self._send_next()
+        elif activity == "running" and not (ended_badly or self.ballot.prompts):
             self.finished.emit()
+
+    def _send_next(self) -> None:
+        try:
+            payload = self._input(
+                self.queue[0]
+            )  # The route may be another than when it was queued.
+        except B4Error as error:
+            self.take_back_queue()
+            self._services.failed.emit(error)
+        else:
+            self.send(self.queue.pop(0), payload)
+
+    def _input(self, text: str) -> Any:
+        if self.route is None:
+            raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
+        refuse_masks(text, *self.parameters.values())
+        return run_input(self.route, self.parameters, text)
 
     def _word_prompts(self) -> dict[str, PromptText]:
         calls, secrets, stores = (
@@ -175,9 +185,12 @@ class Conversation:
         try:
             if self.ballot.prompts:
                 await self._deny_all()
+            if self.activity == "stopping":
+                return
             client = await self._services.connection.client()
             if self.thread_id is None:
                 self.thread_id = (await client.create_thread()).thread_id
+                self.created.emit()
             self._note_thread(self.thread_id, text)
             self.thread_changed.emit()
             self.transcript.apply(UserMessage(text))
@@ -203,6 +216,8 @@ class Conversation:
             await self._resume()
         except UnanswerableError:
             return
+        if self.follower.outcome.cancelled:
+            raise B4Error("Your message was not sent, because the run was stopped.")
         if self.transcript.prompts:
             raise B4Error("Your message was not sent, because the agent is asking again.")
 

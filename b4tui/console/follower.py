@@ -114,8 +114,8 @@ class Follower:
         if thread.status == "busy" and await self._join(client, thread_id):
             await self._mark_seen(client, thread_id)
             return
-        self.seen_update = thread.updated_at
         await self.read_state(client, thread_id)
+        self.seen_update = thread.updated_at
 
     async def read_state(self, client: AgentClient, thread_id: str, *, live: bool = False) -> None:
         """Take the thread as it was last saved. If it is `live`, its last turn has not ended."""

@@ -13,6 +13,7 @@ from b4tui.console.services import Services
 from b4tui.console.signals import Signal
 from b4tui.console.target import Target
 from b4tui.console.threads import Threads
+from b4tui.core.env import DEFAULT_ENV_FILE, env_path, secrets_in
 from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
 
@@ -44,6 +45,7 @@ class ConsoleModel:
 
     def start(self) -> None:
         """Begin in the background. Nothing here waits."""
+        self.services.record(self._learn_secrets)
         parts = (
             self.connection,
             self.threads,
@@ -62,6 +64,13 @@ class ConsoleModel:
         if route := self.threads.current.route:
             self.preferences.change(self._route_key, route.key)
         await self.services.close()
+
+    def _learn_secrets(self) -> None:
+        """Ahead of the journal's first write, since the runtime takes seconds to tell them."""
+        target = self.services.target
+        if target.app is not None:
+            file = env_path(target.app, target.env_file or DEFAULT_ENV_FILE)
+            self.services.secrets.add(secrets_in(target.app, file))
 
     async def _keep(self, run: Callable[[], Awaitable[None]]) -> None:
         try:

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from b4tui.console.conversation import Conversation
 from b4tui.console.directory import ThreadDirectory, ThreadEntry
@@ -40,6 +41,7 @@ class Threads:
         self._stale = asyncio.Event()
         self.moved.connect(self._stale.set)
         self._draft_timer: asyncio.TimerHandle | None = None
+        self._tried: WeakKeyDictionary[Conversation, str] = WeakKeyDictionary()
         self.opened: list[Conversation] = []
         self.current = self._adopt(Conversation(services, Route.parse(route) if route else None))
         services.connection.changed.connect(self._choose_route)
@@ -107,6 +109,7 @@ class Threads:
             self._close_old()
             conversation = self._adopt(Conversation(self._services, self.current.route, thread_id))
             self._services.spawn(self._restore_draft(conversation))
+        self._tried.pop(conversation, None)
         if not conversation.follower.seen_update:
             conversation.load()
         return conversation
@@ -169,6 +172,11 @@ class Threads:
         if len(again.transcript.turns) == turns:
             self.retried.emit(again)
 
+    def _move_draft(self, created: Conversation) -> None:
+        self._record_draft(created)
+        drafts = (c.draft for c in self.opened if c.thread_id is None)
+        self._services.record(self._services.journal.save_draft, NEW_THREAD, next(drafts, ""))
+
     def _record_draft(self, conversation: Conversation) -> None:
         key = conversation.thread_id or NEW_THREAD
         self._services.record(self._services.journal.save_draft, key, conversation.draft)
@@ -197,15 +205,16 @@ class Threads:
             self._services.changed.emit()
         for conversation in self.opened if self._services.target.app else ():
             wanted = conversation is self.current or conversation.ballot.prompts
-            if wanted and self._changed_elsewhere(conversation):
+            if wanted and not conversation.busy and (update := self._unseen_update(conversation)):
+                self._tried[conversation] = update
                 conversation.load()
 
-    def _changed_elsewhere(self, conversation: Conversation) -> bool:
+    def _unseen_update(self, conversation: Conversation) -> str | None:
+        """Each is tried once, or a server that refuses would be asked without end."""
         seen = conversation.follower.seen_update
-        return bool(seen) and any(
-            entry.thread.thread_id == conversation.thread_id and entry.thread.updated_at > seen
-            for entry in self.entries
-        )
+        known = max(seen, self._tried.get(conversation, ""))
+        threads = (e.thread for e in self.entries if e.thread.thread_id == conversation.thread_id)
+        return next((t.updated_at for t in threads if seen and t.updated_at > known), None)
 
     def _choose_route(self) -> None:
         """Give the unsaved thread the app's own reading of its route, or else the main one."""
@@ -230,6 +239,7 @@ class Threads:
 
     def _adopt(self, conversation: Conversation) -> Conversation:
         conversation.thread_changed.connect(self.moved.emit)
+        conversation.created.connect(partial(self._move_draft, conversation))
         conversation.returned.connect(partial(self._give_back, conversation))
         self.opened.append(conversation)
         return conversation

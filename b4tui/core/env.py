@@ -14,6 +14,7 @@ from b4tui.core.node_env import assignments, env_text, read_node_env
 from b4tui.core.secrets import secret_values
 
 DEFAULT_ENV_FILE = ".env"
+MODE_VARIABLE = "B4_PERMISSIONS_MODE"
 
 
 def env_path(app: App, name: str | Path = DEFAULT_ENV_FILE) -> Path:

@@ -13,6 +13,8 @@ from b4tui.core.env import read_env_file
 from b4tui.core.node_env import assignments, env_text
 
 _NAME = re.compile(r"[A-Za-z_][\w.-]*")
+# The end of a key that spilled over its line would otherwise pass for a name.
+_BASE64 = re.compile(r"[\w+/-]*==|(?=.*[a-z])[A-Za-z0-9+/]+=")
 # What dotenv understands in a value, and B4 takes to the letter.
 _IN_A_VALUE = {
     r"""^(["']).*\1\s*#|^[^"'].*\s#""": "B4 takes the comment for part of the value. Move it.",
@@ -46,22 +48,28 @@ def env_lines(app: App, file: Path) -> list[EnvLine]:
 
 def _node_lines(text: str) -> Iterator[EnvLine]:
     first_lines: dict[str, int] = {}
-    open_quote = ""
-    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
-        if open_quote:  # The rest of a value, which may be a private key.
-            open_quote = "" if open_quote in line else open_quote
-        elif assigned := next(assignments(line), None):
+    lines, value_ends = text.removeprefix("\ufeff").split("\n"), 0
+    for number, line in enumerate(lines, 1):
+        if number <= value_ends:  # The rest of a value, which may be a private key.
+            continue
+        if (assigned := next(assignments(line), None)) and not _BASE64.fullmatch(line.strip()):
             name = assigned.name.removeprefix("export ").strip(" '\"")
             written = line.partition("=")[2].strip()
             quote = written[:1] if written[:1] in "'\"" else ""
-            open_quote = "" if quote in written[1:] else quote
+            if open_quote := "" if quote in written[1:] else quote:
+                closings = (
+                    n for n, later in enumerate(lines[number:], number + 1) if quote in later
+                )
+                value_ends = next(closings, 0)
             surprise = _surprise(assigned.name, written, first_lines.get(assigned.name), open_quote)
             first_lines.setdefault(assigned.name, number)
             yield EnvLine(
                 name if _NAME.fullmatch(name) else "", number, not assigned.value, surprise
             )
         elif line.strip() and not line.strip().startswith("#"):
-            yield EnvLine("", number, surprise="B4 skips this line, since it has no =.")
+            yield EnvLine(
+                "", number, surprise="This line is not NAME=value, so B4 gets nothing from it."
+            )
 
 
 def _surprise(name: str, written: str, first_line: int | None, open_quote: str) -> str:

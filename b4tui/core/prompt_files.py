@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from b4tui.core.app import App
+from b4tui.core.human import size
+
+if TYPE_CHECKING:
+    from b4tui.core.routes import Route
 
 KIB = 1024
 
@@ -39,13 +45,28 @@ class PromptFile:
             return ""
         return "\n\n".join((self.heading, self.introduction, "---", body)) if body else ""
 
+    def warning(self) -> str:
+        """Why the model does not get what the file's author meant, if it does not."""
+        try:
+            if not self.path.is_file():
+                return ""
+            if (excess := self.path.stat().st_size - self.max_bytes) > 0:
+                return f"The model gets none of this file: it is {size(excess)} over its limit."
+            if "\0" not in self.path.read_text(encoding="utf-8"):
+                return ""
+        except OSError:
+            return ""
+        except UnicodeDecodeError:
+            pass
+        return "This file is not UTF-8, so the model gets it garbled. Save it as UTF-8."
+
     def _body(self) -> str:
         if not self.path.is_file():
             return ""
-        size = self.path.stat().st_size
-        if size > self.max_bytes:
+        length = self.path.stat().st_size
+        if length > self.max_bytes:
             limit = f"{self.max_bytes // KIB} KiB"
-            return f"({self.label} is {size} bytes; exceeds {limit} limit — not loaded)"
+            return f"({self.label} is {length} bytes; exceeds {limit} limit — not loaded)"
         return self.path.read_text(encoding="utf-8-sig", errors="replace").strip()
 
 
@@ -57,3 +78,9 @@ def agents_md(app: App, *, writable: bool) -> PromptFile:
 def memory_md(route_dir: Path) -> PromptFile:
     path = route_dir / "memory.md"
     return PromptFile(path, "route memory.md", "# Route Memory", _ROUTE, 32 * KIB)
+
+
+def prompt_files(app: App, routes: Iterable[Route]) -> list[PromptFile]:
+    """AGENTS.md, then the memory.md of each agent route, whether or not they exist."""
+    folders = (Path(route.entry_file).parent for route in routes if route.kind == "agent")
+    return [agents_md(app, writable=True), *map(memory_md, folders)]

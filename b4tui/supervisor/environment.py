@@ -9,12 +9,10 @@ from pathlib import Path
 
 from b4tui.core.app import App
 from b4tui.core.description import AppDescription, value_at
-from b4tui.core.env import readable_variables, secrets_in
+from b4tui.core.env import MODE_VARIABLE, readable_variables, secrets_in
 from b4tui.core.masking import masked
 from b4tui.core.reading import MODES
 from b4tui.core.secrets import Secrets
-
-MODE_VARIABLE = "B4_PERMISSIONS_MODE"
 
 
 async def learn_secrets(secrets: Secrets, app: App, env_file: Path) -> None:

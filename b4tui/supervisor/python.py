@@ -37,7 +37,7 @@ def python_command(app: App, module: str) -> Command:
         "PYTHONPATH": ":".join(str(entry) for entry in search_path if entry != app.root),
         "PYTHONIOENCODING": "utf-8:backslashreplace",
     }
-    options = ["-P", "-u", "-X", "faulthandler", "-m", module]
+    options = ["-P", "-u", "-X", "faulthandler", "-X", "utf8", "-m", module]
     return Command([str(python) if installed else sys.executable, *options], app.root, environment)
 
 

@@ -7,6 +7,8 @@ import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from textual.app import App
@@ -28,13 +30,14 @@ async def edit_file(app: App[None], path: Path) -> None:
         raise B4Error(f"The editor {editor} failed: {failure} Check $EDITOR.") from failure
 
 
-async def edit_text(app: App[None], text: str, name: str) -> str:
-    """`name` lets the editor tell the language."""
+async def edit_text(app: App[None], text: str, name: str, keep: Callable[[str], None]) -> None:
+    """`keep` gets what was written even if the editor then fails. `name` tells it the language."""
     folder = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="b4tui-")
+    file = Path(folder.name, name)
+    await asyncio.to_thread(file.write_text, text, "utf-8", "replace")
     try:
-        file = Path(folder.name, name)
-        await asyncio.to_thread(file.write_text, text, "utf-8", "replace")
         await edit_file(app, file)
-        return await asyncio.to_thread(file.read_text, "utf-8-sig", "replace")
     finally:
+        with suppress(FileNotFoundError):
+            keep(await asyncio.to_thread(file.read_text, "utf-8-sig", "replace"))
         await asyncio.to_thread(folder.cleanup)

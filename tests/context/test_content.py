@@ -3,6 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from b4tui.console.context.content import ChangedMeanwhileError, edited, text_of, write
+from b4tui.console.context.history import FIRST_SEEN, KEPT_VERSIONS, FileHistory
+from b4tui.console.journal_file import JournalFile
+from b4tui.core.secrets import Secrets
 
 
 @given(st.booleans(), st.lists(st.sampled_from(["\n", "\r\n"])), st.sampled_from(["", "end"]))
@@ -27,4 +30,16 @@ def test_a_save_keeps_the_mode_and_the_link_and_overwrites_no_other_change(tmp_p
         True,
         b"new",
         0o640,
+    )
+
+
+def test_the_oldest_version_that_is_kept_cannot_be_reverted_to_nothing(tmp_path):
+    history = FileHistory(JournalFile(tmp_path / "journal.sqlite", Secrets()))
+    for number in range(KEPT_VERSIONS + 2):
+        history.note("AGENTS.md", b"%d" % number, "you")
+    versions = history.versions(-1)
+    assert (len(versions), versions[-1].origin, versions[-2].origin) == (
+        KEPT_VERSIONS,
+        FIRST_SEEN,
+        "you",
     )

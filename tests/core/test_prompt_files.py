@@ -13,7 +13,7 @@ def files(tmp_path):
 
 
 def prompt_in(folder):
-    return system_prompt(PromptRecipe("Be brief.", str(folder)).parts(App(folder)))
+    return system_prompt(p.text for p in PromptRecipe("Be brief.", str(folder)).parts(App(folder)))
 
 
 def test_the_parts_come_in_b4s_order(files, tmp_path):
@@ -58,3 +58,12 @@ def test_one_byte_over_the_limit_drops_the_whole_file(files, index, limit, note)
     assert file.fragment().endswith("x" * limit)
     file.path.write_text("x" * limit + " ")
     assert file.fragment().endswith(f"---\n\n{note}")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "garbled"),
+    [("utf-8-sig", False), ("utf-16", True), ("utf-16-le", True), ("cp1252", True)],
+)
+def test_a_file_that_would_be_garbled_has_a_warning(tmp_path, encoding, garbled):
+    (tmp_path / "memory.md").write_text("Café", encoding)
+    assert ("not UTF-8" in memory_md(tmp_path).warning()) == garbled

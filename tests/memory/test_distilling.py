@@ -66,8 +66,17 @@ def test_a_failed_batch_stops_no_other_and_the_rest_can_be_undone(chat_app, stor
 def test_reflection_proposes_once_even_if_its_insight_is_rejected(chat_app, store, llm):
     put(store, *episodes(10))
     llm.queue(Reply(json.dumps({"insights": [{"insight": "Runs are brief", "confidence": 7}]})))
-    run("memory", "reflect", "--model", "small", cwd=chat_app.root, check=True)
+    run(
+        "memory",
+        "reflect",
+        "--model",
+        "small:8b",
+        "--provider",
+        "openai",
+        cwd=chat_app.root,
+        check=True,
+    )
     [insight] = store.list_candidates()
-    assert (insight.confidence, llm.requests[0]["model"]) == (0.5, "small")
+    assert (insight.confidence, llm.requests[0]["model"]) == (0.5, "small:8b")
     run("memory", "reject", insight.id, cwd=chat_app.root, check=True)
     assert "0 done" in run("memory", "reflect", cwd=chat_app.root).stdout

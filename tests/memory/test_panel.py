@@ -51,7 +51,7 @@ async def test_a_review_from_top_to_bottom_and_back(app, store, panel):
         assert active(store) == ["acme terms: net-60", "zeta terms: cash"]
         await screen.decide("u")
         await screen.see("Undone: rejected")
-        await screen.press("ctrl+z")
+        await screen.press("ctrl+underscore")
         await screen.see("Undone: approved", "+ net-60")
     store.delete(fact("zeta", "card").id)
     assert dump(app) == before

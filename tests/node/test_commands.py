@@ -21,6 +21,7 @@ def findings(app):
         ("threads tail t-1 --json", "threads tail t-1 --json"),
         ("memory reflect --dry-run", "memory --cwd ROOT reflect --dry-run"),
         ("memory --cwd .. consolidate", "memory --cwd ROOT consolidate"),
+        ("memory --cwd=.. reflect", "memory --cwd ROOT reflect"),
         ("client-tools prune", "client-tools --cwd ROOT prune"),
     ],
 )

@@ -52,7 +52,7 @@ async def test_the_backends_wrap_the_defaults(tmp_path, model, capsys):
 
 async def test_every_endpoint_and_error_code_is_listed(serve):
     served = {
-        f"{min(route.methods)} {route.path.replace('/threads/{id}', 'T')}"
+        f"{min(route.methods)} {route.path.replace('/threads/{id}', 'T').replace('{id}', 'ID')}"
         for route in (await serve()).server.asgi.routes
     }
     assert served == set(re.findall(r"^\| `([A-Z]+ \S+)`", HTTP, re.MULTILINE))

@@ -1,8 +1,10 @@
 """What the model is told, against what a console can work out with no app code."""
 
 import json
+from dataclasses import asdict
 
-from b4tui.core.system_prompt import PromptRecipe, system_prompt
+from b4tui.core.routes import Route
+from b4tui.core.system_prompt import system_prompt
 from b4tui.runtime.loader import load_app
 from tests.runtime.harness import CHAT, calls
 
@@ -19,14 +21,14 @@ async def test_a_recipe_sent_as_json_gives_the_very_prompt(serve, model):
     child = CHAT["src/app/chat/index.py"].replace('"deploy"', "")
     extras = {"src/app/chat/subagents/a/index.py": child, "src/app/chat/memory.md": "Background"}
     runtime = await serve(PLAN | extras, {"agentsMd": {"writable": False}})
-    sent = json.dumps(load_app(runtime.app).routes[0].prompt.to_json())
-    recipe = PromptRecipe.from_json(json.loads(sent))
+    sent = json.dumps(asdict(load_app(runtime.app).routes[0].route))
+    recipe = Route.from_json(json.loads(sent)).recipe
 
     for notes in (None, " \n", "x" * 65_536, "x" * 65_537):
         if notes is not None:
             (runtime.app.workspace / "AGENTS.md").write_text(notes)
         await runtime.send()
-        assert told(model) == system_prompt(recipe.parts(runtime.app))
+        assert told(model) == system_prompt(part.text for part in recipe.parts(runtime.app))
     assert "# Project guidance" in told(model)
 
 

@@ -185,7 +185,7 @@ async def test_every_theme_draws_and_the_look_is_remembered(chat_app, serve_app)
 
 
 def test_the_editor_writes_a_message_and_alt_opens_a_panel(chat_app, monkeypatch):
-    save(chat_app, "editor.sh", 'echo "From the editor" > "$1"')
+    save(chat_app, "editor.sh", 'echo "From the editor" > "$1"; exit 1')
     monkeypatch.setenv("VISUAL", f"sh {chat_app.root / 'editor.sh'}")
     with Terminal(cwd=chat_app.root) as console:
         console.see("● ready")

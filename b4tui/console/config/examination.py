@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -12,12 +12,14 @@ from b4tui.console.stores import Stores
 from b4tui.core.app import App
 from b4tui.core.config.checking import check_config
 from b4tui.core.description import AppDescription, value_at
-from b4tui.core.env import read_env_file
+from b4tui.core.env import MODE_VARIABLE, read_env_file
 from b4tui.core.env_lines import EnvLine, env_lines
 from b4tui.core.errors import AppError
 from b4tui.core.findings import Finding
+from b4tui.core.prompt_files import prompt_files
 from b4tui.core.providers import missing_key
 from b4tui.core.reading import MODES
+from b4tui.core.routes import Route
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ def examine(stores: Stores, book: RuleBook) -> Examination:
         known = any(fault.message.startswith(f"{f.path}: ") for f in findings if f.level == "error")
         findings += [] if known else [_fault(fault.error())]
     findings += _rule_file(book)
+    findings += prompt_file_findings(app, description.routes)
     lines, variables = [], dict(os.environ)
     with suppress(AppError):  # Then that is the fault.
         lines = env_lines(app, description.env_file)
@@ -50,6 +53,12 @@ def examine(stores: Stores, book: RuleBook) -> Examination:
     findings += _environment(app, description, lines, variables, needs)
     findings.sort(key=lambda finding: finding.level)
     return Examination(description, findings, lines, list(needs))
+
+
+def prompt_file_findings(app: App, routes: Iterable[Route]) -> Iterator[Finding]:
+    for file in prompt_files(app, routes):
+        if warning := file.warning():
+            yield Finding("warning", os.path.relpath(file.path, app.root), warning)
 
 
 def _fault(error: AppError) -> Finding:
@@ -89,7 +98,7 @@ def _environment(
         )
     for package in description.missing_packages:
         yield Finding("error", package, "a model needs this package. Install it.", "B4_E4001")
-    mode = variables.get("B4_PERMISSIONS_MODE")
+    mode = variables.get(MODE_VARIABLE)
     if app.kind == "node" and mode and mode not in MODES:
         problem = f"is no mode, so B4 ignores it. Use one of: {', '.join(MODES)}."
-        yield Finding("error", "B4_PERMISSIONS_MODE", problem)
+        yield Finding("error", MODE_VARIABLE, problem)

@@ -10,7 +10,7 @@ from b4tui.console.context.files import FileState, PromptFiles
 from b4tui.console.context.history import SET_ASIDE, Version
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
-from b4tui.core.secrets import MASK
+from b4tui.core.secrets import MASK, refuse_masks
 
 
 @dataclass
@@ -61,6 +61,8 @@ class Edits:
 
     async def save(self, edit: Edit, *, over: Content) -> None:
         """Raises `ChangedMeanwhileError`, and then the edit is still there."""
+        if MASK not in text_of(over):
+            refuse_masks(edit.text)
         await self._files.save(edit.state, edited(edit.base, edit.text), over=over, origin="you")
         self._close(edit)
 

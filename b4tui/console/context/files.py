@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from b4tui.console.blocks import tool_calls
 from b4tui.console.context import content
@@ -22,7 +21,7 @@ from b4tui.core.app import App
 from b4tui.core.description import AppDescription, value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.files import file_version
-from b4tui.core.prompt_files import PromptFile, agents_md, memory_md
+from b4tui.core.prompt_files import PromptFile, prompt_files
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class FileState:
     file: PromptFile
     version: tuple[int, ...]
     content: Content
+    warning: str
     problem: str = ""
 
     @property
@@ -62,6 +62,8 @@ class PromptFiles:
 
     async def run(self) -> None:
         """Until cancelled."""
+        with suppress(B4Error):  # By then the secrets are known, which the history must not keep.
+            await self._services.connection.described()
         if self._services.target.app:
             self._services.pulse.watch(lambda: [s.file.path for s in self.states], self._stale)
         while app := self._services.target.app:
@@ -98,11 +100,7 @@ class PromptFiles:
         self, app: App, origin: str, thread_id: str | None
     ) -> tuple[list[FileState], set[str]]:
         description, known = self._services.connection.description, {s.file: s for s in self.states}
-        routes = (r for r in (description.routes if description else ()) if r.kind == "agent")
-        files = [
-            agents_md(app, writable=True),
-            *(memory_md(Path(r.entry_file).parent) for r in routes),
-        ]
+        files = prompt_files(app, description.routes if description else ())
         states, changed = [], set()
         for file in files:
             state, version = known.get(file), file_version(file.path)
@@ -134,6 +132,6 @@ class PromptFiles:
 def _read(app: App, file: PromptFile, version: tuple[int, ...]) -> FileState:
     name = os.path.relpath(file.path, app.root)
     try:
-        return FileState(name, file, version, content.read(file.path))
+        return FileState(name, file, version, content.read(file.path), file.warning())
     except B4Error as error:
-        return FileState(name, file, version, None, str(error))
+        return FileState(name, file, version, None, file.warning(), str(error))

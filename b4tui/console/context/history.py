@@ -46,11 +46,17 @@ class FileHistory:
                 "INSERT INTO file_versions VALUES (NULL, ?, ?, ?, ?, ?)",
                 (path, now_iso(), origin, thread_id, stored),
             )
-            connection.execute(
+            pruned = connection.execute(
                 "DELETE FROM file_versions WHERE path = ?1 AND id <= "
                 "(SELECT id FROM file_versions WHERE path = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
                 (path, KEPT_VERSIONS),
             )
+            if pruned.rowcount:  # What came before the oldest is no longer known.
+                connection.execute(
+                    "UPDATE file_versions SET origin = ?1 WHERE id = "
+                    "(SELECT min(id) FROM file_versions WHERE path = ?2 AND origin != ?3)",
+                    (FIRST_SEEN, path, SET_ASIDE),
+                )
         return True
 
     def knows(self, path: str) -> bool:

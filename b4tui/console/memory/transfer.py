@@ -45,6 +45,9 @@ def read_lines(file: BinaryIO) -> list[Line]:
     for number, encoded in enumerate(_bounded_lines(file), 1):
         try:
             if text := encoded.decode("utf-8-sig").strip():
+                if not (read or faults) and text in ("[", "{"):
+                    faults.append(f"line {number}: this is not JSON Lines, with one record a line")
+                    break
                 row = _row(parse_json(text))
                 if (first := read.setdefault(row.id, Line(number, row))).row != row:
                     raise B4Error(f"{row.id} is also on line {first.number}, with other fields")

@@ -12,11 +12,11 @@ from pydantic_core import ErrorDetails
 from b4tui.core.config.model import Config
 from b4tui.core.config.section import suggest
 from b4tui.core.description import value_at
+from b4tui.core.env import MODE_VARIABLE
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Mode
 
-MODE_VARIABLE = "B4_PERMISSIONS_MODE"
 MAX_UNKNOWN_KEYS = 200
 
 _EXPECTED = {

@@ -60,7 +60,10 @@ _RULES = _REQUIRED | {"supersedes": _TEXTS, "effectiveAt": _TIME, "expiresAt": _
 def parse_json(text: str) -> Any:
     """Strictly: what JavaScript could not read back is refused."""
     try:
-        return json.loads(text, parse_constant=_refuse, parse_float=_finite)
+        value = json.loads(text, parse_constant=_refuse, parse_float=_finite)
+        if not is_shallow(value, MAX_NESTING + 1):  # One more, for the record around the data.
+            raise RecursionError
+        return value
     except RecursionError:
         raise B4Error(f"JSON may be at most {MAX_NESTING} levels deep") from None
     except json.JSONDecodeError as error:

@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import fields
+from typing import Any
 
-from b4tui.core.memory.changes import Change, ConflictError, Ledger, Lookup
-from b4tui.core.memory.records import Record
+from b4tui.core.memory.changes import Change, ConflictError, Ledger, Lookup, commit
+from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import RECORD_COLUMNS, Row
 from b4tui.core.memory.store import Browse, MemoryStore, browse_all
 
 
 def ledger_of(store: MemoryStore) -> Ledger:
     return store if isinstance(store, Ledger) else PlainLedger(store)
+
+
+class LedgerStore(Ledger):
+    """B4's writing methods, for a store that is a ledger."""
+
+    def put(self, record: Record, embedding: Embedding | None = None) -> None:
+        commit(self, lambda draft: draft.put(record, embedding))
+
+    def update(self, id: str, patch: Mapping[str, Any]) -> None:
+        commit(self, lambda draft: draft.update(id, patch))
+
+    def supersede(self, id: str, by_id: str) -> None:
+        commit(self, lambda draft: draft.supersede(id, by_id))
+
+    def delete(self, id: str) -> None:
+        commit(self, lambda draft: draft.delete(id))
 
 
 class PlainLedger:

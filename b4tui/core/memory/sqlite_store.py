@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 from b4tui.core.app import App
 from b4tui.core.jsontext import JsonObject, dump_json
@@ -16,8 +15,9 @@ from b4tui.core.memory.database import (
     read_rows,
     wait_for_lull,
 )
+from b4tui.core.memory.ledger import LedgerStore
 from b4tui.core.memory.ranking import Scored
-from b4tui.core.memory.records import Embedding, Record
+from b4tui.core.memory.records import Record
 from b4tui.core.memory.rows import Row
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.sqlite_apply import apply_staged, stage
@@ -41,7 +41,7 @@ _STATS = {
 }
 
 
-class SqliteMemoryStore:
+class SqliteMemoryStore(LedgerStore):
     """A `MemoryStore` and a `Ledger`. A `guest` lets the app's runtime finish writing first."""
 
     def __init__(self, app: App, settings: Settings = DEFAULTS, *, guest: bool = False) -> None:
@@ -49,9 +49,6 @@ class SqliteMemoryStore:
         self._app = app
         self._settings = settings
         self._guest = guest
-
-    def put(self, record: Record, embedding: Embedding | None = None) -> None:
-        commit(self, lambda draft: draft.put(record, embedding))
 
     def get(self, id: str) -> Record | None:
         return next(iter(self._select(where("id = ?", id))), None)
@@ -63,15 +60,6 @@ class SqliteMemoryStore:
         """`search`, with the reasons."""
         with self.database.snapshot() as connection:
             return explain(connection, query, self._settings)
-
-    def update(self, id: str, patch: Mapping[str, Any]) -> None:
-        commit(self, lambda draft: draft.update(id, patch))
-
-    def supersede(self, id: str, by_id: str) -> None:
-        commit(self, lambda draft: draft.supersede(id, by_id))
-
-    def delete(self, id: str) -> None:
-        commit(self, lambda draft: draft.delete(id))
 
     def list_candidates(self, prefix: str = "") -> list[Record]:
         candidates = where("status = 'candidate'") & starts_with("namespace", prefix)

@@ -14,6 +14,7 @@ from b4tui.core.permissions.rules import (
     Policy,
     Rule,
 )
+from b4tui.core.text import revealed
 
 # Programs that run whatever they are given.
 _RUNNERS = (
@@ -69,6 +70,8 @@ def remark(entry: Entry, policy: Policy) -> str:
         return "dead: unknown key"
     if policy.mode == "bypass" or (entry.source == "saved" and policy.mode != "interactive"):
         return f"dead in {policy.mode} mode"
+    if revealed(entry.pattern) != entry.pattern:
+        return "suspect: it matches only text with the same hidden character"
     if entry.effect == "allow":
         if denial := next(policy.matching("deny", entry.key, entry.pattern), None):
             return f"shadowed by {denial}"

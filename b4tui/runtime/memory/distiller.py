@@ -23,8 +23,9 @@ class Distiller:
 
         block = value_at(self.config, "memory", "distill") or {}
         settings = parse_config({"memory": {"distill": block}}).memory.distill
-        inferred, name = split_model(model or settings.model)
-        provider = provider or settings.provider or inferred or "openai"
+        model = model or settings.model
+        provider = provider or settings.provider or split_model(model)[0] or "openai"
+        name = model.removeprefix(f"{provider}:")
         retries = settings.retry.max_attempts - 1
         chat = chat_model(f"{provider}:{name}", self.env_file, max_retries=retries)
         with explained_failures(self.env_file):

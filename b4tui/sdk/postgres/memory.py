@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
 
 import psycopg
 
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.memory import retention
 from b4tui.core.memory.changes import Change, ConflictError, Lookup, commit
+from b4tui.core.memory.ledger import LedgerStore
 from b4tui.core.memory.ranking import Scored
-from b4tui.core.memory.records import Embedding, Record
+from b4tui.core.memory.records import Record
 from b4tui.core.memory.rows import Row
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
@@ -45,16 +45,13 @@ _STATS = {
 }
 
 
-class PostgresMemoryStore:
+class PostgresMemoryStore(LedgerStore):
     """`memory.store`, and a `Ledger`. It ranks by the `recall` and `vector` of `settings`."""
 
     def __init__(self, pool: Pool, settings: Settings = DEFAULTS) -> None:
         self._database = Database(pool, SCHEMA)
         self._settings = settings
         self._asked_for_pgvector = False
-
-    def put(self, record: Record, embedding: Embedding | None = None) -> None:
-        commit(self, lambda draft: draft.put(record, embedding))
 
     def get(self, id: str) -> Record | None:
         return next(iter(self._select(where("id = %s", id))), None)
@@ -71,15 +68,6 @@ class PostgresMemoryStore:
             self._asked_for_pgvector = True
         with self._database.snapshot() as connection:
             return explain(connection, query, self._settings)
-
-    def update(self, id: str, patch: Mapping[str, Any]) -> None:
-        commit(self, lambda draft: draft.update(id, patch))
-
-    def supersede(self, id: str, by_id: str) -> None:
-        commit(self, lambda draft: draft.supersede(id, by_id))
-
-    def delete(self, id: str) -> None:
-        commit(self, lambda draft: draft.delete(id))
 
     def list_candidates(self, prefix: str = "") -> list[Record]:
         candidates = where("status = 'candidate'") & under(prefix)

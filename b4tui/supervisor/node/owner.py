@@ -136,7 +136,11 @@ class NodeOwner(Owner):
     async def _mirror(self, launch: _Launch) -> bool:
         """Report B4's state. False if it needs another look soon, with or without news."""
         output, shown = launch.output, self._reporter.status
-        if output.phase == "reloading":
+        fault = self._describer.fault
+        if output.phase == "reloading" and fault and fault.line:
+            # B4's own word on it comes by another pipe, and can overtake its `Restarting`.
+            self._report("failed", str(fault))
+        elif output.phase == "reloading":
             if shown.phase != "reloading":
                 self._report("reloading", output.reason)
         elif output.phase == "failed" and not self._describer.busy:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import ClassVar
 
 from rich.segment import Segment
@@ -86,11 +87,9 @@ class FilesView(Browser[FileState]):
         )
 
     def describe(self, item: FileState, styles: ThemeStyles) -> Sequence[Section]:
-        excess = item.size - item.file.max_bytes
-        dropped = f"! The model gets none of this file: it is {size(excess)} over its limit.\n"
         missing = "There is no such file. Press e to write it, and the model is told what it says."
         return [
-            paragraph(dropped if item.over_limit else "", styles.error),
+            paragraph(item.warning and f"! {item.warning}\n\n", styles.error),
             paragraph(self._services.safe(item.problem) if item.version else missing, styles.muted),
             markdown(self._services.safe(text_of(item.content))),
         ]
@@ -113,7 +112,8 @@ class FilesView(Browser[FileState]):
 
     def action_open_editor(self) -> None:
         async def hand_over(edit: Edit) -> None:
-            self._edits.keep(edit, await edit_text(self.app, edit.text, edit.state.file.path.name))
+            keep = partial(self._edits.keep, edit)
+            await edit_text(self.app, edit.text, edit.state.file.path.name, keep)
             if edit.changed:
                 await self._save(edit, edit.base)
 

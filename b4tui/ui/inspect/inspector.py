@@ -21,7 +21,7 @@ from b4tui.ui.widgets.browser import Browser
 from b4tui.ui.widgets.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.widgets.item_list import column
 
-UNWATCHED = "This console has not watched a run of this thread. Its next turn shows here."
+UNWATCHED = "No events yet. A turn shows here if it runs while this console watches."
 ROW_CHARS = 300
 _LOOKS = {
     "model": ("█", "primary"),

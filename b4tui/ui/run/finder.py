@@ -54,8 +54,11 @@ class Finder(Widget):
     def compose(self) -> ComposeResult:
         yield from (self.field, self._tally)
 
-    def on_input_changed(self) -> None:
+    def search(self) -> None:
         self._job.start(self._find)
+
+    def on_input_changed(self) -> None:
+        self.search()
 
     def on_input_submitted(self) -> None:
         self.action_step(-1)
@@ -68,12 +71,8 @@ class Finder(Widget):
         self._tally.show([], [(tally if self.field.value else "", "$foreground-muted")])
 
     def action_everywhere(self) -> None:
-        def open_thread(thread_id: str) -> None:
-            self._model.threads.open(thread_id)
-            self._job.start(self._find)
-
         if (text := self.field.value).strip():
-            found = FoundThreads(self._model.services, text, open_thread)
+            found = FoundThreads(self._model.services, text, self._model.threads.open)
             self.app.push_screen(Cover(f"Threads with “{self._model.services.safe(text)}”", found))
 
     def action_close(self) -> None:

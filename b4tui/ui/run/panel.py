@@ -102,6 +102,8 @@ class RunPanel(Panel):
             self._welcome.show(welcome(conversation, starting=starting))
         self._transcript.show(blocks, same_thread=same_thread)
         self._heading.show(*heading(conversation, scrolled=self._transcript.top is not None))
+        if not same_thread:
+            self._tools.follow_thread()
         self._queue.display = bool(conversation.queue)
         self._queue.show(queued(conversation))
         self._card.show(conversation, conversation.ballot.next_prompt)
@@ -155,13 +157,11 @@ class RunPanel(Panel):
         self.model.preferences.change("show threads", not self._sidebar.has_class("-hidden"))
 
     def action_compose(self) -> None:
-        async def compose(conversation: Conversation) -> None:
-            text = await edit_text(self.app, self._composer.text, "message.md")
-            if conversation is self._threads.current:
-                self._threads.set_draft(printable(text).rstrip("\n"))
-                self._settle()
+        def keep(text: str) -> None:
+            self._threads.set_draft(printable(text).rstrip("\n"))
+            self._settle()
 
-        self.model.services.spawn(compose(self._threads.current))
+        self.model.services.spawn(edit_text(self.app, self._composer.text, "message.md", keep))
 
     def action_suggest(self, index: int) -> None:
         self._composer.insert(self._composer.suggestions[index])

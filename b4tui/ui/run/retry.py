@@ -9,7 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from b4tui.core.secrets import MASK
+from b4tui.core.errors import B4Error
+from b4tui.core.secrets import refuse_masks
 from b4tui.ui.run.composer import Composer
 from b4tui.ui.widgets.bar import LiveText, key_hints
 from b4tui.ui.widgets.dialogs import Dialog
@@ -47,8 +48,10 @@ class Retry(Dialog[list[str]]):
         self._show([first, *self._later] if self._all else [first])
 
     def action_send(self) -> None:
-        if MASK in self._composer.text:
-            self.notify(f"{MASK} stands for a secret. Type it again, or take it out.")
+        try:
+            refuse_masks(self._composer.text)
+        except B4Error as error:
+            self.notify(str(error), severity="error")
         else:
             self.finish(self._messages() or None)
 

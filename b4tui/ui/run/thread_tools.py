@@ -9,7 +9,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -23,6 +23,9 @@ from b4tui.core.human import age
 from b4tui.core.text import one_line
 from b4tui.ui.cover import Cover
 from b4tui.ui.run.transcript_view import TranscriptView
+
+if TYPE_CHECKING:
+    from b4tui.ui.run.finder import Finder
 
 
 class ThreadTools(Vertical):
@@ -48,7 +51,13 @@ class ThreadTools(Vertical):
         self._threads = model.threads
         self._transcript = transcript
         self._settle = settle
-        model.threads.retried.connect(self._on_retried)
+        self._finder: Finder | None = None
+
+    def on_mount(self) -> None:
+        self._threads.retried.connect(self._on_retried)
+
+    def on_unmount(self) -> None:
+        self._threads.retried.disconnect(self._on_retried)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         conversation = self._threads.current
@@ -69,15 +78,20 @@ class ThreadTools(Vertical):
     def action_find(self) -> None:
         from b4tui.ui.run.finder import Finder
 
-        finder = next(iter(self.query(Finder)), None)
-        if finder is None:
-            finder = Finder(self._model, self._transcript)
-            self.mount(finder, before=1)
-        self.screen.set_focus(finder.field)
+        if self._finder is None:
+            self._finder = Finder(self._model, self._transcript)
+            self.mount(self._finder, before=1)
+        self.screen.set_focus(self._finder.field)
+
+    def follow_thread(self) -> None:
+        """Another thread is on screen."""
+        if self._finder is not None:
+            self._finder.search()
 
     def on_finder_closed(self) -> None:
         self._settle()
         self.query("Finder").remove()
+        self._finder = None
 
     def action_open_output(self) -> None:
         """That of the chosen block, or else the latest."""
