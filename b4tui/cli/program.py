@@ -53,6 +53,8 @@ def _normalised(arguments: list[str]) -> list[str]:
     match arguments:
         case [group, option, *rest] if option.startswith("--cwd="):
             return _normalised([group, *option.split("=", 1), *rest])
+        case ["--cwd", folder, command, *rest] if command[:1] != "-":
+            return _normalised([command, *rest, "--cwd", folder])
         case [group, "--cwd", folder, command, *rest] if group in MODULES and command[:1] != "-":
             # B4 takes a group's --cwd before the subcommand.
             return [group, command, "--cwd", folder, *rest]

@@ -175,7 +175,9 @@ class Conversation:
         client = await self._services.connection.client(patient=True)
         thread = await client.get_thread(thread_id)
         if route := thread.route or (note and note.route):
-            self.route = Route.parse(route)
+            description = self._services.connection.description
+            known = (r for r in (description.routes if description else ()) if r.key == route)
+            self.route = next(known, Route.parse(route))
         await self.follower.catch_up(thread_id)
         if not self.title and (first := self.transcript.first_message):
             self._note_thread(thread_id, first)

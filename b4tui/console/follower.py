@@ -30,7 +30,7 @@ RETRY_S = 0.5
 PASSING_STATUSES = (502, 503, 504)
 DANGLING = (
     "This thread has a tool call with no result, so OpenAI and other providers refuse to go on "
-    "with it. Ctrl+N starts a new thread."
+    "with it. Ctrl+Y sends its messages to a new one."
 )
 CUT_SHORT = "This turn was cut short before it finished. Send a message to go on."
 
@@ -81,8 +81,8 @@ class Follower:
         app = self._services.target.app
         if app is None or app.kind == "node":
             self.transcript.calls.mark_unasked_compounds()
-        if (done.error or done.cancelled) and self.transcript.has_dangling_call:
-            self.transcript.note(DANGLING, "warning")
+            if (done.error or done.cancelled) and self.transcript.has_dangling_call:
+                self.transcript.note(DANGLING, "warning")
         self._services.changed.emit()
 
     def fail(self, message: str) -> None:

@@ -72,6 +72,8 @@ class Transcript:
         self._usage = UsageBlock()
         self._run_started: float | None = None
         self._answered = False
+        self._speaker: str | None = None
+        """The subagent that is running. After a resume, B4 0.8 sends its text as the root's."""
         for event in history:
             self.apply(event)
 
@@ -88,13 +90,15 @@ class Transcript:
     def apply(self, event: Event) -> None:
         match event:
             case TextDelta():
-                self._write(AnswerBlock, event.scope, event.text)
+                self._write(AnswerBlock, event.scope or self._speaker, event.text)
             case ReasoningDelta():
                 self._write(ReasoningBlock, event.scope, event.text)
             case MessageEnd():
                 self._close_prose(event.scope)
             case ArgumentsDelta() | ToolCall() | ToolStep() | ToolResult():
                 self.calls.apply(event, live=self.running)
+                if event.scope is None and isinstance(event, ToolResult):
+                    self._speaker = None
             case UserMessage():
                 self._begin_turn(event.text)
             case Interrupt():
@@ -153,7 +157,9 @@ class Transcript:
                 host = self.calls.host(event.scope or "", event.name)
                 host.subagent = one_line(self._clean(event.name))
                 host.version += 1
+                self._speaker = event.scope
             case SubagentEnd():
+                self._speaker = None
                 self._close_prose(event.scope)
                 if event.error:
                     self._add(event.scope, NoticeBlock(self._clean(event.error), "error"))
@@ -174,7 +180,7 @@ class Transcript:
         if done.error or done.cancelled:
             self.prompts = []
         self._close_all_prose()
-        self._run_started = None
+        self._run_started = self._speaker = None
         if self.prompts:
             self.calls.leave_open_calls("waiting")
             return

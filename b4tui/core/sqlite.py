@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -63,7 +64,14 @@ class Database:
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         try:
-            connection = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+            # SQLite makes files beside a database even to read it, unless told that none can write.
+            frozen = (
+                not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+            )
+            uri = f"{self.path.absolute().as_uri()}?immutable={int(frozen)}"
+            connection = sqlite3.connect(
+                uri, timeout=BUSY_TIMEOUT_S, isolation_level=None, uri=True
+            )
             with closing(connection):
                 connection.row_factory = sqlite3.Row
                 yield connection

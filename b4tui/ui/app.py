@@ -68,6 +68,7 @@ class ConsoleApp(ModelApp):
         self._tabs = TabBar(model, note)
         self._banner = RuntimeBanner(model)
         self._key_bar = KeyBar()
+        self._note = note
         self._quits_until = 0.0
         self._panels: dict[int, Panel] = {0: PANELS[0].create(model)}
         self._stage = Container(self._panels[0], id="stage")
@@ -160,6 +161,9 @@ class ConsoleApp(ModelApp):
         self._quits_until = time.monotonic() + CONFIRM_S
         self.notify("Ctrl+C again quits. Esc stops a run.", timeout=CONFIRM_S)
 
+    def on_resize(self) -> None:
+        self.request_frame()
+
     def action_reload(self) -> None:
         self.model.connection.reload_now()
 
@@ -183,6 +187,8 @@ class ConsoleApp(ModelApp):
             self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning", markup=False)
 
     def _start(self) -> None:
+        if self._note and self.screen.has_class("-narrow"):  # The tabs leave it no room.
+            self.notify(f"This app is in {one_line(self._note)}", markup=False)
         # What exists by now lasts for good, so the collector need never look at it again.
         gc.freeze()
         gc.enable()

@@ -72,7 +72,8 @@ class ModelApp(App[None]):
             # Unlike Textual's own report, this has no local variables, which can hold secrets.
             self.model.connection.note("".join(traceback.format_exception(error)).rstrip())
             message = "That failed on a fault of b4tui's own. Please report what F9 shows."
-        self.notify(message, severity="error", timeout=8, markup=False)
+        if all(shown.message != message for shown in self._notifications):
+            self.notify(message, severity="error", timeout=8, markup=False)
 
     def contain(self, widget: Widget, error: Exception) -> bool:
         """Go on without the part of the screen that has this widget, if that can be done."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from b4tui.core.errors import B4Error
 async def edit_file(app: App[None], path: Path) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     failure = None
+    # Ctrl+C reaches every process on the terminal, and is meant for the editor.
+    handler = signal.signal(signal.SIGINT, lambda *_: None)
     # An error that left `suspend` would leave the console suspended.
     with app.batch_update(), app.suspend():
         try:
@@ -26,6 +29,7 @@ async def edit_file(app: App[None], path: Path) -> None:
             await asyncio.to_thread(subprocess.run, command, check=True)
         except (OSError, ValueError, subprocess.CalledProcessError) as error:
             failure = error
+    signal.signal(signal.SIGINT, handler)
     if failure is not None:
         raise B4Error(f"The editor {editor} failed: {failure} Check $EDITOR.") from failure
 

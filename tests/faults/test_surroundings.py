@@ -126,3 +126,27 @@ def test_a_closed_pipe_leaves_no_traceback(chat_app):
     ) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+async def test_always_holds_though_the_journal_is_out_of_order(served, llm):
+    llm.queue(bash("touch a"))
+    (served.app.console_dir / "journal.sqlite").write_bytes(b"not a database" * 100)
+    async with open_screen(served) as screen:
+        await answer(await turn(screen.model, "go"), "always")
+    assert (served.app.workspace / "a").exists()
+    assert RuleFile(served.app).read().allow == {"bash": ["touch a"]}
+
+
+async def test_a_prompt_stays_when_the_runtime_cannot_store_its_answer(served, llm):
+    llm.queue(bash("touch a"))
+    async with open_screen(served) as screen:
+        conversation = await turn(screen.model, "go")
+        with closing(sqlite3.connect(served.app.state_dir / "threads.sqlite")) as database:
+            database.execute(
+                "CREATE TRIGGER full BEFORE UPDATE ON threads BEGIN SELECT RAISE(FAIL, 'full'); END"
+            )
+            await answer(conversation, "once")
+            await screen.see("did not take effect", "Tab, then:")
+            database.execute("DROP TRIGGER full")
+        await answer(conversation, "once")
+    assert (served.app.workspace / "a").exists()

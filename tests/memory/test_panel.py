@@ -145,7 +145,6 @@ async def test_adding_a_record_then_asking_why_it_is_recalled(store, panel):
         await screen.see('Added "zebra"')
         await screen.press("4")
         await screen.see("Line 1 of 2 in the prompt's index")
-        await screen.press("slash")
         await screen.type("acme gnu")
         await screen.see("Recalled in place 1", "has         acme", "lacks       gnu", "× 0.6")
 

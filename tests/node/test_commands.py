@@ -22,6 +22,7 @@ def findings(app):
         ("memory reflect --dry-run", "memory --cwd ROOT reflect --dry-run"),
         ("memory --cwd .. consolidate", "memory --cwd ROOT consolidate"),
         ("memory --cwd=.. reflect", "memory --cwd ROOT reflect"),
+        ("--cwd .. typegen", "typegen --cwd .."),
         ("client-tools prune", "client-tools --cwd ROOT prune"),
     ],
 )

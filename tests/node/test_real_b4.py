@@ -157,6 +157,13 @@ def test_b4_recalls_what_was_edited_in_a_store_of_its_own_making(app):
     assert sql(app, "SELECT * FROM schema_version") == versions
 
 
+def test_an_approved_subagents_text_stays_under_its_call(app):
+    with Terminal(cwd=app.root) as console:
+        ask(console, "ask fern", "y")
+        assert "fernResult" not in console.text
+        console.see("│   You said fern")
+
+
 def test_an_offloaded_output_opens_from_its_card(app):
     with Terminal(cwd=app.root) as console:
         ask(console, "sensors north")

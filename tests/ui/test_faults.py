@@ -81,3 +81,13 @@ def test_ctrl_z_gives_the_terminal_back_until_it_is_continued(chat_app):
         console.until(lambda: not termios.tcgetattr(console.device)[3] & termios.ECHO)
         console.submit("go")
         console.see("OK.")
+
+
+def test_ctrl_c_in_the_editor_ends_only_the_editor(chat_app, monkeypatch):
+    monkeypatch.setenv("VISUAL", """sh -c 'echo Written > "$0"; echo Editing; sleep 60'""")
+    with Terminal(cwd=chat_app.root) as console:
+        console.see("● ready")
+        console.send("\x07")
+        console.until(lambda: b"Editing" in console.output)
+        console.send("\x03")
+        console.see("❯ Written")

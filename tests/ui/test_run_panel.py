@@ -3,7 +3,7 @@
 import threading
 
 from tests.runtime.harness import bash, calls
-from tests.support.console import open_screen
+from tests.support.console import open_screen, turn
 from tests.support.model_server import Reply
 
 
@@ -127,3 +127,16 @@ async def test_help_and_the_palette_list_the_actions(served):
         await screen.see("Start a thread on another route")
         await screen.press("enter")
         await screen.see("Start a thread on a route")
+
+
+async def test_a_draft_survives_a_recalled_message_being_edited_and_sent(served, llm):
+    async with open_screen(served) as screen:
+        await turn(screen.model, "old")
+        await screen.type("draft")
+        await screen.press("up", "!", "down")
+        await screen.see("❯ draft")
+        await screen.press("up", "enter")
+        await screen.until(
+            lambda: len(llm.requests) == 2 and screen.model.threads.current.draft == "draft"
+        )
+    assert llm.requests[-1]["messages"][-1]["content"] == "old!"

@@ -9,8 +9,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from b4tui.client.errors import RefusedError, UnreachableError
+from b4tui.client.errors import ClientError, RefusedError, UnreachableError
 from b4tui.console.approvals.ballot import Ballot, Choice
 from b4tui.console.approvals.decisions import Decision, DecisionLog
 from b4tui.console.follower import Follower
@@ -20,6 +21,9 @@ from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Entry, Policy, RuleSet
 from b4tui.core.prompts import Answer, Prompt
+
+if TYPE_CHECKING:
+    from b4tui.client.client import AgentClient
 
 _START_OVER = "It can take no answer, not even a denial. Send a new message to move on."
 _GRANT_ADVICE = {
@@ -61,8 +65,19 @@ async def resume(
         await follower.catch_up(thread_id)
         kind = UnanswerableError if error.code in _UNANSWERABLE else B4Error
         raise kind(_GRANT_ADVICE.get(error.code or "", str(error))) from error
+    if (failure := follower.outcome.error) and await _still_parked(client, thread_id):
+        await follower.catch_up(thread_id)
+        raise B4Error(f"The answer did not take effect: {failure}")
     if book is not None and to_save_later:
         await asyncio.to_thread(book.change, to_save_later)
+
+
+async def _still_parked(client: AgentClient, thread_id: str) -> bool:
+    """A runtime that cannot write, as on a full disk, fails before it has taken the answers."""
+    try:
+        return bool(await client.pending_prompts(thread_id))
+    except ClientError:
+        return False
 
 
 def _prepare(book: RuleBook | None, ballot: Ballot) -> tuple[list[Choice], list[Entry]]:

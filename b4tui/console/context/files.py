@@ -57,6 +57,7 @@ class PromptFiles:
         self._stale = asyncio.Event()
         self._ran: set[Conversation] = set()
         """Those that have been running since the last look."""
+        self._untold: set[Conversation] = set()
         threads.moved.connect(self._note_runs)
         services.connection.changed.connect(self._stale.set)
 
@@ -74,8 +75,12 @@ class PromptFiles:
             states, changed = await self._services.on_disk(self._look, app, origin, thread_id)
             if states != self.states:
                 self.states = states
-                self._tell(ran if states[0].name in changed else ())
+                self._untold |= ran if states[0].name in changed else set()
                 self._services.changed.emit()
+            # Only after the run, since a call's event may arrive later than its effect.
+            ended = self._untold - self._running()
+            self._untold -= ended
+            self._tell(ended)
             await pause(REST_S, unless=self._stale)
 
     async def save(self, state: FileState, new: Content, *, over: Content, origin: str) -> None:
@@ -127,6 +132,7 @@ class PromptFiles:
                 transcript.note(f"{text} F6 can revert it.", "warning")
             elif not any(call.writes_notes for call in calls):
                 transcript.note("AGENTS.md changed during this run. F6 shows how.")
+            self._services.changed.emit()
 
 
 def _read(app: App, file: PromptFile, version: tuple[int, ...]) -> FileState:

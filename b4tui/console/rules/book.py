@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,8 +83,13 @@ class RuleBook:
             for entry in add:
                 store.call("addAllow", entry.key, entry.pattern)
             return Change(add)
-        if change := self._write(add, remove):
-            self._history.add(change)
+        change = Change(*self.file.change(add, remove))
+        try:
+            self._note_revoked(change, add)
+            if change:
+                self._history.add(change)
+        except StoreError:  # The rules have changed all the same, and the caller must know that.
+            return replace(change, recorded=False)
         return change
 
     def undo(self) -> Change:
@@ -95,15 +101,14 @@ class RuleBook:
         if any(MASK in entry.pattern for entry in (*change.added, *change.removed)):
             self._history.drop(change_id)
             raise B4Error("That rule held a secret, so it was not recorded. Change it by hand.")
-        undone = self._write(add=change.removed, remove=change.added)
+        undone = Change(*self.file.change(add=change.removed, remove=change.added))
+        self._note_revoked(undone, change.removed)
         self._history.drop(change_id)
         return undone
 
-    def _write(self, add: Sequence[Entry], remove: Sequence[Entry]) -> Change:
-        change = Change(*self.file.change(add, remove))
+    def _note_revoked(self, change: Change, wanted: Sequence[Entry]) -> None:
         if self.dialect == "prefix":
-            self._history.note_revoked(change.removed, wanted=add)
-        return change
+            self._history.note_revoked(change.removed, wanted)
 
     def _read_file(self) -> tuple[RuleSet | None, str]:
         try:

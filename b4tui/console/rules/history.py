@@ -17,6 +17,7 @@ KEPT_CHANGES = 1_000
 class Change:
     added: Sequence[Entry] = ()
     removed: Sequence[Entry] = ()
+    recorded: bool = True
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed)
@@ -24,7 +25,8 @@ class Change:
     def __str__(self) -> str:
         parts = [*(f"removed {e}" for e in self.removed), *(f"added {e}" for e in self.added)]
         text = ", ".join(parts) or "nothing changed"
-        return f"{text[0].upper()}{text[1:]}."
+        caveat = "" if self.recorded else " The journal is out of order, so undo will not cover it."
+        return f"{text[0].upper()}{text[1:]}.{caveat}"
 
 
 class RuleHistory:

@@ -66,7 +66,12 @@ class Conflict(Dialog[bool]):
         self.finish(mine)
 
     def _sections(self, styles: ThemeStyles) -> list[Section]:
-        sections = [paragraph("Whichever you choose, the other stays in History.", styles.muted)]
+        sections = [
+            paragraph(
+                "Whichever you choose, the other stays in History, less any secret in it.",
+                styles.muted,
+            )
+        ]
         for title, diff in self._diffs.items():
             sections += [Section(Line()), paragraph(title, styles.accent)]
             sections.append(Section(TextDocument(diff, styles.text, "diff")))

@@ -12,10 +12,11 @@ from rich.style import Style
 from textual.app import ComposeResult
 from textual.strip import Strip
 
-from b4tui.console.comparison import Marked, Turn, aligned, turns_of
+from b4tui.console.comparison import Marked, aligned, turns_of
 from b4tui.console.conversation import Conversation
 from b4tui.console.export import usage_text
 from b4tui.console.model import ConsoleModel
+from b4tui.core.human import count
 from b4tui.core.text import one_line
 from b4tui.ui.panel import View
 from b4tui.ui.styles import ThemeStyles
@@ -95,11 +96,14 @@ def _pairs(old: Conversation, new: Conversation) -> Iterator[Pair]:
         f"before · {one_line(old.thread_id or '')}",
         f"after · {one_line(new.thread_id or '')}",
     )
-    turns = (turns_of(list(side.transcript.blocks)) for side in (old, new))
-    for left, right in zip_longest(*turns, fillvalue=Turn()):
+    old_turns, new_turns = (turns_of(list(side.transcript.blocks)) for side in (old, new))
+    for left, right in zip(old_turns, new_turns, strict=False):
         yield plain("text", "", "")
         asked = ([f"❯ {turn.message}"] * bool(turn.message) for turn in (left, right))
         yield from (("accent", *sides) for sides in aligned(*asked))
         yield from (("primary", *sides) for sides in aligned(left.calls, right.calls))
         yield from (("text", *sides) for sides in aligned(left.answer, right.answer))
         yield plain("muted", usage_text(left.usage), usage_text(right.usage))
+    if surplus := len(old_turns) - len(new_turns):
+        rest = f"\n… and {count(abs(surplus), 'more turn')}"
+        yield plain("muted", *((rest, "") if surplus > 0 else ("", rest)))

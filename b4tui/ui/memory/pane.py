@@ -93,7 +93,7 @@ class RecordList(RowList):
         if record is None:
             return [Segment(" …", styles.faint)], []
         left, right = self._draw(index, record, styles)
-        tick = Segment("✓" if record.id in self._view.ticked else " ", styles.accent)
+        tick = Segment("✓ " if record.id in self._view.ticked else " ", styles.accent)
         return [tick, *left], [*right, Segment(" ", Style())]
 
 

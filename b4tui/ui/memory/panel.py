@@ -40,6 +40,8 @@ class MemoryPanel(Panel):
         Binding("2", "show_view(1)", tooltip="Browse all memory", show=False),
         Binding("3", "show_view(2)", tooltip="Show the timeline of episodes", show=False),
         Binding("4", "show_view(3)", tooltip="See what a query would recall, and why", show=False),
+        Binding("right", "turn(1)", show=False),
+        Binding("left", "turn(-1)", show=False),
         Binding("u", "answer", "undo", tooltip="Undo the last change"),
         Binding("ctrl+underscore", "undo", tooltip="Undo the last change to memory", show=False),
         Binding("h", "history", tooltip="List the changes that can be undone", show=False),
@@ -105,6 +107,11 @@ class MemoryPanel(Panel):
             other.display = other is pane
         self.sync()
         self.enter()
+        if isinstance(pane, RecallPane) and not pane.view.text:
+            pane.action_search()  # Or the letters of a query would be taken for keys.
+
+    async def action_turn(self, step: int) -> None:
+        await self.action_show_view((self._panes.index(self._pane) + step) % len(self._panes))
 
     def action_answer(self) -> None:
         self._guarded("u", 0, self.action_undo)
@@ -168,7 +175,7 @@ class MemoryPanel(Panel):
         if choices:
             self._pane.pick(Picker("Changes, in the order of undoing", choices), lambda _: None)
         else:
-            self.notify("Nothing has been changed from the console yet.", timeout=3)
+            self.notify("There is nothing to undo.", timeout=3)
 
     async def _prune(self) -> None:
         due = await self.memory.on_library(lambda library: library.due())

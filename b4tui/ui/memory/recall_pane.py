@@ -78,7 +78,7 @@ class RecallPane(Pane):
         elif found.terms:
             sheet.text("A custom store gives its order, but not its scores.", styles.muted)
         else:
-            sheet.text("With no query, the latest come first. Press / to type one.", styles.muted)
+            sheet.text("With no query, the latest come first. Type one.", styles.muted)
         if found.note:
             sheet.text(found.note, styles.warning)
         if listed := found.place_in_index(record):

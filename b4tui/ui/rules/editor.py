@@ -69,6 +69,11 @@ class RuleEditor(Dialog[list[Entry]]):
         spans: list[Span] = []
         rules, secrets = self._model.rules, self._model.services.secrets
         for entry in self._written:
+            if not entry.pattern:  # Saving it so still needs a second yes.
+                spans.append(
+                    ("Type the start of a command or path, or a name.\n", "$foreground-muted")
+                )
+                continue
             text = word_rule(entry.effect, entry.rule, rules.dialect, secrets)
             spans.append((f"{text.coverage}\n", ""))
             if warning := _sweep(entry, rules.dialect):
@@ -114,7 +119,7 @@ class RuleEditor(Dialog[list[Entry]]):
 
     def _admitted(self, query: str, limit: int) -> list[Decision]:
         log, state = DecisionLog(self._model.services.journal.file), self._model.rules.state
-        allows = [entry.rule for entry in self._written if entry.effect == "allow"]
+        allows = [e.rule for e in self._written if e.effect == "allow" and e.pattern]
         return log.admitted_by(allows, state.policy) if state and allows else []
 
 

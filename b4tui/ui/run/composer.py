@@ -34,10 +34,16 @@ class Composer(TextArea):
         self._sent = history
         self._step = 0
         """Below zero, how far back in the history; above, which suggestion."""
-        self._own_text = ""
+        self._left_as: dict[int, str] = {}
+        """The text at each step that has been visited, edits included."""
+
+    @property
+    def set_aside(self) -> str:
+        """The user's own text, while a recalled one is shown in its place."""
+        return self._left_as[0] if self._step else ""
 
     def put(self, text: str) -> None:
-        self._step = 0
+        self._step, self._left_as = 0, {}
         self._display(text)
 
     def on_key(self, event: events.Key) -> None:
@@ -72,18 +78,17 @@ class Composer(TextArea):
             super().action_cursor_down(select)
 
     def _recall(self, direction: int) -> bool:
-        if self._step == 0 or self.text != self._text_at(self._step):
-            self._step, self._own_text = 0, self.text
+        self._left_as[self._step] = self.text
         step = self._step + direction
-        if not -len(self._sent) <= step <= (0 if self._own_text else len(self.suggestions)):
+        if not -len(self._sent) <= step <= (0 if self._left_as[0] else len(self.suggestions)):
             return False
         self._step = step
         self._display(self._text_at(step))
         return True
 
     def _text_at(self, step: int) -> str:
-        if step == 0:
-            return self._own_text
+        if step in self._left_as:
+            return self._left_as[step]
         return self._sent[step] if step < 0 else "".join(self.suggestions[step - 1 : step])
 
     def _display(self, text: str) -> None:

@@ -32,9 +32,10 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
 
 
 def queued(conversation: Conversation) -> Content:
-    first, *rest = conversation.queue or [""]
-    more = f" and {len(rest):,} more" if rest else ""
-    return Content.assemble((f"◌ queued{more}: ", "$foreground-muted"), one_line(first[:200]))
+    lead = f"◌ {len(conversation.queue):,} queued: "
+    return Content.assemble(
+        (lead, "$foreground-muted"), one_line("".join(conversation.queue[:1])[:200])
+    )
 
 
 def placeholder(conversation: Conversation) -> str:

@@ -200,7 +200,7 @@ class RunPanel(Panel):
 
     def _send(self, text: str) -> None:
         # Keys typed since Enter belong to the next message.
-        rest = self._composer.text.removeprefix(text)
+        rest = self._composer.set_aside + self._composer.text.removeprefix(text)
         try:
             self._threads.send(text)
         except B4Error as error:

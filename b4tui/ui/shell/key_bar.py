@@ -5,6 +5,8 @@ from __future__ import annotations
 from b4tui.ui.shell.actions import key_names
 from b4tui.ui.widgets.bar import Bar, Hint, key_hints
 
+GAP = 2
+
 
 class KeyBar(Bar):
     DEFAULT_CSS = "KeyBar { background: $surface; }"
@@ -21,4 +23,17 @@ class KeyBar(Bar):
                 hint = name, binding.description, f"simulate_key('{binding.key}')"
                 (shared if node is self.app else local).setdefault(binding.action, hint)
         last = sorted(shared.values(), key=lambda hint: (hint[0][0] == "^", hint[0]))
-        self.show(key_hints(*local.values(), gap=2), key_hints(*last, gap=2))
+        hints, room = [*local.values()], self.size.width
+        # The panel's own keys matter more than the palette's, and none is shown in part.
+        if room and _width([*hints, *last]) > room:
+            last = [hint for hint in last if hint[0] != "^P"]
+        while room and hints and _width([*hints, *last]) > room:
+            hints.pop()
+        self.show(key_hints(*hints, gap=GAP), key_hints(*last, gap=GAP))
+
+    def on_resize(self) -> None:
+        self.sync()
+
+
+def _width(hints: list[Hint]) -> int:
+    return sum(len(key) + 1 + len(label) + GAP for key, label, _ in hints) - GAP

@@ -43,8 +43,10 @@ class StatusLine(Bar):
         mode = description.permissions_mode if description else ""
         route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
         dropped = [s.file.path.name for s in self._model.prompt_files.states if s.over_limit]
-        # Their tab has the number too, and the mode must not be crowded out.
-        candidates = 0 if self.screen.has_class("-narrow") else self._model.candidates.count
+        # The mode must not be crowded out, and the candidates' tab has their number too.
+        narrow = self.screen.has_class("-narrow")
+        candidates = 0 if narrow else self._model.candidates.count
+        scripted = "scripted" if narrow and waiting else "scripted model"
         kind, rules = target.app.kind if target.app else "", self._model.rules.state
         self.show(
             (
@@ -57,7 +59,7 @@ class StatusLine(Bar):
                 ),
             ),
             joined(
-                ("scripted model" if route and route.scripted else "", "$foreground-muted"),
+                (scripted if route and route.scripted else "", "$foreground-muted"),
                 ("✗ permissions.json" if rules and rules.problem else "", "bold $text-error"),
                 (
                     "! revoked rule is back" if rules and rules.returned else "",
@@ -87,7 +89,8 @@ class TabBar(Bar):
             click = clickable(f"show_panel({index})")
             title = f"{entry.title} {entry.badge(self._model) or ''}".strip()
             tabs += [(title, look + click), ("   ", "")]
-        self.show(tabs, [(self._note, "$foreground-muted")], keep="left")
+        note = "" if self.screen.has_class("-narrow") else self._note
+        self.show(tabs, [(note, "$foreground-muted")], keep="left")
 
 
 class RuntimeBanner(LiveText):
