@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -90,8 +91,12 @@ def _codex(server: Server) -> Iterator[Terminal | None]:
     folder = Path.home() / ".codex"
     folder.mkdir()
     (folder / "config.toml").write_text(_CODEX_CONFIG.format(url=server.url, folder=folder))
-    with Terminal([program], folder) as terminal:
-        yield terminal
+    try:
+        with Terminal([program], folder) as terminal:
+            yield terminal
+    finally:
+        # Its agent runs in a daemon, which is not counted, just as our runtime is not.
+        subprocess.run([program, "app-server", "daemon", "stop"], capture_output=True, check=True)
 
 
 def _beside_the_floor(server: Server) -> Iterator[Figure]:

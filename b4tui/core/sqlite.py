@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,20 @@ _ADVICE = {
     sqlite3.SQLITE_CORRUPT: "Restore it from a backup, or move it away to start afresh.",
     sqlite3.SQLITE_NOTADB: "Restore it from a backup, or move it away to start afresh.",
 }
+
+
+def use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite's busy timeout does not cover this switch, which two first writers can race for."""
+    connection.execute("PRAGMA synchronous=NORMAL")
+    deadline = time.monotonic() + BUSY_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 @dataclass(frozen=True)
@@ -44,8 +59,7 @@ class Database:
         """Write, creating or migrating the file first. Keep it short: B4 waits for no lock."""
         with self._connect() as connection:
             self._version(connection)  # A newer file is refused before anything changes it.
-            connection.execute("PRAGMA journal_mode=WAL")
-            connection.execute("PRAGMA synchronous=NORMAL")
+            use_write_ahead_log(connection)
             connection.execute("PRAGMA foreign_keys=ON")
             connection.execute("BEGIN IMMEDIATE")
             with connection:

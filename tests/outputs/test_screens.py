@@ -79,10 +79,11 @@ async def test_what_cannot_be_opened_is_explained(console, put):
             await screen.see(notice)
         assert not isinstance(screen.app.screen, Viewer)
     async with console(None) as screen:
+        open_output(screen.app, screen.model, "tool-outputs/a.txt")
+        await screen.see("Outputs are files")
+    async with console(None) as screen:
         await screen.panel("f7")
         await screen.see("Name its folder")
-        open_output(screen.app, screen.model, "tool-outputs/a.txt")
-        await screen.until(lambda: screen.text.count("Outputs are files") == 2)
 
 
 async def test_moving_about_leaves_the_file_untouched(viewing):

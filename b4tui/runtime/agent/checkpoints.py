@@ -16,6 +16,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from b4tui.core.app import App
 from b4tui.core.errors import StoreError
+from b4tui.core.sqlite import use_write_ahead_log
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ def _open_file(app: App, stack: ExitStack) -> SqliteSaver:
         saver = _FileSaver(
             stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
         )
-        saver.conn.execute("PRAGMA synchronous=NORMAL")
+        use_write_ahead_log(saver.conn)
         saver.setup()
     except (OSError, sqlite3.Error) as error:
         raise StoreError(
