@@ -35,7 +35,7 @@ def figures() -> Iterator[Figure]:
         for turn in range(1, TURNS + 1):
             if turn % TURNS_IN_A_THREAD == 1:
                 terminal.settle()
-                terminal.press_ms("\x0e")
+                terminal.send("\x0e")
             terminal.send(f"\x1b[200~{turn}\x1b[201~")
             terminal.press_ms("\r", f"Finished{turn}")
             if turn in (TURNS // 2, TURNS * 3 // 4, TURNS):

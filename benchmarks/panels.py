@@ -81,7 +81,7 @@ def _visit(app: App) -> dict[str, float]:
             for name, visit in VISITS.items():
                 terminal.settle()
                 times[name] = terminal.press_ms(*visit)
-            terminal.press_ms("\x1bOQ", "Message")
+            terminal.press_ms("\x1bOQ", "Write a message")
             terminal.type("work ask 1")
             terminal.press_ms("\r", "wants to run")
             terminal.send("\t")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+
+import psutil
 
 from benchmarks.apps import AGENT, python_app
 from benchmarks.server import Server, serving
@@ -96,7 +97,10 @@ def _codex(server: Server) -> Iterator[Terminal | None]:
             yield terminal
     finally:
         # Its agent runs in a daemon, which is not counted, just as our runtime is not.
-        subprocess.run([program, "app-server", "daemon", "stop"], capture_output=True, check=True)
+        # It runs from a copy in this folder, and would outlive the benchmark.
+        for process in psutil.process_iter(["exe"]):
+            if Path(process.info["exe"] or "").is_relative_to(folder):
+                process.kill()
 
 
 def _beside_the_floor(server: Server) -> Iterator[Figure]:

@@ -16,7 +16,7 @@ from textual.widget import Widget
 from b4tui.console.model import ConsoleModel
 from b4tui.core.errors import B4Error
 from b4tui.core.text import printable
-from b4tui.ui.keys import KeyGuard, PasteCatcher
+from b4tui.ui.keys import KeyGuard, KeyLine, PasteCatcher
 
 FRAME_S = 1 / 25
 
@@ -36,6 +36,7 @@ class ModelApp(App[None]):
         self.faults: deque[BaseException] = deque(maxlen=10)
         """The latest of our own that the console has survived."""
         self._paste_catcher = PasteCatcher(lambda: self.call_later(self._release_keys))
+        self._key_line = KeyLine(self)
         self._frame_requested = False
         self._whole_frame = False
         self._next_frame_at = 0.0
@@ -47,7 +48,7 @@ class ModelApp(App[None]):
     @property
     def holding_keys(self) -> bool:
         """Whether a key that has arrived is yet to be delivered."""
-        return bool(self._paste_catcher.held)
+        return bool(self._paste_catcher.held or self._key_line.waiting)
 
     def sync(self) -> None:
         """Bring the screen up to date with the model."""
@@ -109,7 +110,11 @@ class ModelApp(App[None]):
     async def _deliver(self, event: events.Key | events.Paste) -> None:
         if isinstance(event, events.Paste):
             event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
-        await super().on_event(event)
+        self._key_line.waiting.append(event)
+        await self._key_line.advance()
+
+    async def on_key_line_passed(self, passed: KeyLine.Passed) -> None:
+        await self._key_line.advance(passed)
 
     def _draw_frame(self) -> None:
         whole, self._whole_frame, self._frame_requested = self._whole_frame, False, False

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from textual import events
+from textual.app import App
+from textual.message import Message
 from textual.widget import Widget
 
 QUIET_S = 0.15
@@ -16,6 +19,7 @@ BURST_GAP_S = 0.02
 """No one types this fast, so keys closer than this were pasted."""
 PASTE_GAP_S = 0.12
 """How long a paste that is under way may stall."""
+LOST_KEY_S = 0.25
 
 PRESS_AGAIN = "press again"
 
@@ -91,3 +95,33 @@ class PasteCatcher:
         if len(held) <= 1 or all(key.key == "tab" for key in held):
             return [*held]
         return [events.Paste("".join(_WHITESPACE.get(k.key, k.character or "") for k in held))]
+
+
+class KeyLine:
+    """Keeps keys in order. Textual runs a binding once its key has bubbled up to the app, and by
+    then text that arrived behind that key would already be typed, perhaps in another thread.
+    """
+
+    class Passed(Message):
+        """Bubbles behind a key, so it reaches the app when that key has been acted on."""
+
+    def __init__(self, app: App[None]) -> None:
+        self._app = app
+        self.waiting: deque[events.Key | events.Paste] = deque()
+        self._awaited: KeyLine.Passed | None = None
+
+    async def advance(self, passed: KeyLine.Passed | None = None) -> None:
+        if passed is self._awaited:
+            self._awaited = None
+        while self.waiting and self._awaited is None:
+            event, target = self.waiting.popleft(), self._app.focused or self._app.screen
+            await App.on_event(self._app, event)
+            if isinstance(event, events.Key) and not target.check_consume_key(
+                event.key, event.character
+            ):
+                target.post_message(marker := self.Passed())
+                self._awaited = marker
+                # The key may remove a widget on the way, and the marker with it.
+                asyncio.get_running_loop().call_later(
+                    LOST_KEY_S, self._app.call_later, self.advance, marker
+                )

@@ -85,3 +85,16 @@ def test_hostile_text_stays_text(chat_app, llm):
         terminal.see("Finished.", "│ [bold red]x[/] [/nope] ␛]52")
     for raw in (b"\x1b]52", b"\x1b[2J\xc2", b"\xc2\x9b", b"\x00", "\u202e".encode()):
         assert raw not in terminal.output
+
+
+def test_keys_that_arrive_together_act_in_their_order(chat_app, llm):
+    llm.queue(Reply("First reply."), Reply("Second reply."))
+    with Terminal("inspect", cwd=chat_app.root) as terminal:
+        terminal.see("ready", "/chat")
+        terminal.submit("earlier")
+        terminal.see("First reply.")
+        new_thread, backspace, home = "\x0e", "\x7f", "\x1b[H"
+        terminal.send(f"{new_thread}resx{backspace}h{home}f\r")
+        terminal.see("Second reply.")
+    said = [m["content"] for m in llm.requests[-1]["messages"] if m["role"] == "user"]
+    assert said == ["fresh"]
