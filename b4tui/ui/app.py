@@ -6,6 +6,7 @@ import asyncio
 import gc
 import shutil
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterable
 from typing import ClassVar
@@ -192,6 +193,8 @@ class ConsoleApp(ModelApp):
         # What exists by now lasts for good, so the collector need never look at it again.
         gc.freeze()
         gc.enable()
+        # At the default 5 ms, a busy event loop keeps the GIL from the thread that reads keys.
+        sys.setswitchinterval(0.001)
         self.model.start()
 
 
