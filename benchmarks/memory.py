@@ -73,7 +73,7 @@ def figures() -> Iterator[Figure]:
         "counts of every filter",
         "recall, common word",
     ):
-        yield Figure(name.capitalize(), times[name], "ms")
+        yield Figure(name[0].upper() + name[1:], times[name], "ms")
 
     locks = review_beside_writer(app, seconds=20, writes_a_second=10)
     writes, changes_made = locks["its writes"], locks["our changes"]
