@@ -44,9 +44,8 @@ def figures() -> Iterator[Figure]:
     }
     for name, work in sizes.items():
         yield Figure(work, large[name], "ms", ("with 10", small[name]), 1.5)
-    yield Figure(
-        "Deciding key to resume request, with all of those", large["resume"], "ms", most=50
-    )
+    for times, past in ((small, "10 of each"), (large, "all of those")):
+        yield Figure(f"Deciding key to resume request, with {past}", times["resume"], "ms", most=50)
     yield from (Figure(f"Open {name}", small[name], "ms") for name in VISITS if name not in sizes)
 
 
