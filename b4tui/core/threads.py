@@ -39,6 +39,11 @@ class Thread:
     metadata: JsonObject
     status: str
 
+    @classmethod
+    def new(cls, thread_id: str | None, metadata: JsonObject | None) -> Thread:
+        now = now_iso()
+        return cls(thread_id or f"t-{secrets.token_hex(4)}", now, now, metadata or {}, "idle")
+
     @property
     def route(self) -> str | None:
         """The key of the route that owns its parked prompts, else of the one that ran last."""
@@ -59,8 +64,8 @@ class SqliteThreadStore:
     def create_thread(
         self, thread_id: str | None = None, metadata: JsonObject | None = None
     ) -> Thread:
-        now = now_iso()
-        thread = Thread(thread_id or f"t-{secrets.token_hex(4)}", now, now, metadata or {}, "idle")
+        thread = Thread.new(thread_id, metadata)
+        now = thread.created_at
         with self.database.transaction() as connection:
             connection.execute(
                 "INSERT INTO threads VALUES (?, ?, ?, ?, ?)",

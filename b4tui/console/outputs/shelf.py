@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from b4tui.console.journal import Journal
 from b4tui.console.stores import Stores
+from b4tui.core.clock import iso
 from b4tui.core.human import age, count, countdown, size
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.offloads.folder import FOLDER, OutputFile, OutputFolder
@@ -108,5 +109,4 @@ def _setting(written: JsonObject, key: str) -> int:
 
 
 def _iso(epoch: float) -> str:
-    moment = datetime.fromtimestamp(epoch, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return iso(datetime.fromtimestamp(epoch, UTC))

@@ -19,9 +19,10 @@ from b4tui.core.memory.ledger import LedgerStore
 from b4tui.core.memory.ranking import Scored
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.rows import Row
+from b4tui.core.memory.searching import explain
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.sqlite_apply import apply_staged, stage
-from b4tui.core.memory.sqlite_search import explain
+from b4tui.core.memory.sqlite_search import SqliteCorpus
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
 from b4tui.core.memory.where import (
     IN_LIST,
@@ -59,7 +60,7 @@ class SqliteMemoryStore(LedgerStore):
     def explain(self, query: Search) -> list[Scored]:
         """`search`, with the reasons."""
         with self.database.snapshot() as connection:
-            return explain(connection, query, self._settings)
+            return explain(SqliteCorpus(connection, query), query, self._settings)
 
     def list_candidates(self, prefix: str = "") -> list[Record]:
         candidates = where("status = 'candidate'") & starts_with("namespace", prefix)

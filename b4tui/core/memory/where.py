@@ -1,4 +1,4 @@
-"""Conditions on `memories`. Values reach SQLite only as parameters."""
+"""Conditions in SQL, and SQLite's on `memories`. Values travel only as parameters."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 
 class Where(NamedTuple):
-    sql: str = "1"
+    sql: str = "true"
     parameters: tuple[object, ...] = ()
 
     def __and__(self, other: Where) -> Where:
@@ -67,20 +67,20 @@ def holds(column: str, text: str) -> Where:
         return like(column, ["", text, ""])
     # SQLite knows the case of ASCII only, and Python is asked only about other text.
     not_ascii = f"length(CAST({column} AS BLOB)) > length({column})"
-    return where(f"({not_ascii} AND instr(folded({column}), ?))", _folded(text))
+    return where(f"({not_ascii} AND instr(folded({column}), ?))", folded(text))
 
 
 def like(column: str, parts: Sequence[str]) -> Where:
     """The column is these parts, with anything between them."""
     pattern = "%".join(re.sub(r"[\\%_]", r"\\\g<0>", part) for part in parts)
     if not pattern.isascii():
-        column, pattern = f"folded({column})", _folded(pattern)
+        column, pattern = f"folded({column})", folded(pattern)
     return where(f"{column} LIKE ? ESCAPE '\\'", pattern)
 
 
 def add_functions(connection: sqlite3.Connection) -> None:
     """What these conditions need of a connection."""
-    connection.create_function("folded", 1, _folded, deterministic=True)
+    connection.create_function("folded", 1, folded, deterministic=True)
 
 
 def _holds_value(column: str, text: str) -> Where:
@@ -91,5 +91,5 @@ def _holds_value(column: str, text: str) -> Where:
     return quick & Where(f"json_valid({column})") & exact
 
 
-def _folded(text: object) -> str:
+def folded(text: object) -> str:
     return unicodedata.normalize("NFC", str(text)).casefold()

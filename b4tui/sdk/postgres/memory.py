@@ -14,20 +14,19 @@ from b4tui.core.memory.ledger import LedgerStore
 from b4tui.core.memory.ranking import Scored
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.rows import Row
+from b4tui.core.memory.searching import explain
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
+from b4tui.core.memory.where import Where, optional, where
 from b4tui.sdk.postgres.database import Database
-from b4tui.sdk.postgres.memory_search import explain
+from b4tui.sdk.postgres.memory_search import PostgresCorpus
 from b4tui.sdk.postgres.memory_table import (
     SCHEMA,
-    Where,
     count_records,
-    optional,
     read_records,
     read_rows,
     select,
     under,
-    where,
     within,
     write_rows,
 )
@@ -67,7 +66,7 @@ class PostgresMemoryStore(LedgerStore):
                 connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
             self._asked_for_pgvector = True
         with self._database.snapshot() as connection:
-            return explain(connection, query, self._settings)
+            return explain(PostgresCorpus(connection, query), query, self._settings)
 
     def list_candidates(self, prefix: str = "") -> list[Record]:
         candidates = where("status = 'candidate'") & under(prefix)
@@ -96,7 +95,7 @@ class PostgresMemoryStore(LedgerStore):
         return stats
 
     def prune(self, now: str, namespace_prefix: str = "", cap: int | None = None) -> Pruned:
-        mortal = where("kind = 'episodic' OR expires_at <= %s", now) & under(namespace_prefix)
+        mortal = where("(kind = 'episodic' OR expires_at <= %s)", now) & under(namespace_prefix)
 
         def found() -> retention.Due:
             return retention.due(self._select(mortal), now, cap)

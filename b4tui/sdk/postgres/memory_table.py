@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import RECORD_COLUMNS, Row
-from b4tui.core.text import well_formed
+from b4tui.core.memory.where import EVENT_TIME, Where, folded, optional, where
 from b4tui.sdk.postgres.pool import Connection
 from b4tui.sdk.postgres.schema import Schema
 
@@ -45,7 +44,6 @@ SCHEMA = Schema(
         CREATE INDEX ON b4tui_memories (created_at DESC) WHERE status = 'candidate'"""
     ],
 )
-EVENT_TIME = "coalesce(effective_at, created_at)"
 
 _COLUMNS = (*Row._fields, "source_type", "tag_list", "folded_text", "comparable")
 _UPSERT = (
@@ -53,27 +51,6 @@ _UPSERT = (
     f"VALUES ({', '.join(['%s'] * len(_COLUMNS))}) ON CONFLICT (id) DO UPDATE SET "
     + ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[1:])
 )
-
-
-class Where(NamedTuple):
-    """Values reach Postgres only as parameters."""
-
-    sql: str = "true"
-    parameters: tuple[object, ...] = ()
-
-    def __and__(self, other: Where) -> Where:
-        return Where(f"{self.sql} AND {other.sql}", self.parameters + other.parameters)
-
-
-def where(sql: str, *parameters: object) -> Where:
-    """Text is made well formed, as a row's is."""
-    given = tuple(well_formed(p) if isinstance(p, str) else p for p in parameters)
-    return Where(f"({sql})", given)
-
-
-def optional(sql: str, value: object) -> Where:
-    """No condition at all, unless a value is given."""
-    return where(sql, value) if value else Where()
 
 
 def under(namespace_prefix: str) -> Where:
@@ -84,7 +61,7 @@ def within(since: str | None, until: str | None, now: str | None) -> Where:
     return (
         optional(f"{EVENT_TIME} >= %s", since)
         & optional(f"{EVENT_TIME} < %s", until)
-        & optional("expires_at IS NULL OR expires_at > %s", now)
+        & optional("(expires_at IS NULL OR expires_at > %s)", now)
     )
 
 
@@ -121,11 +98,6 @@ def write_rows(connection: Connection, rows: Iterable[Row]) -> None:
     connection.cursor().executemany(_UPSERT, map(_values, rows))
 
 
-def folded(text: str) -> str:
-    """Folded here, since what Postgres knows of letter case depends on its locale."""
-    return unicodedata.normalize("NFC", text).casefold()
-
-
 def comparable(vector: Collection[float]) -> bool:
     """Whether pgvector, whose sums are of single precision, can measure an angle to it."""
     return len(vector) <= 16_000 and 1e-30 < sum(value * value for value in vector) < 1e30
@@ -139,7 +111,7 @@ def _values(row: Row) -> tuple[object, ...]:
         *(vector, row.embedding_model, list(row.tokens)),
         record.source.type,
         list(record.tags),
-        # Only words that are not ASCII are looked for as text.
+        # Only words that are not ASCII are looked for as text. Postgres would fold by its locale.
         "\n".join(folded(text) for text in texts if not text.isascii()),
         comparable(vector or ()),
     )

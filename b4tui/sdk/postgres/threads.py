@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import secrets
 
 from b4tui.core.clock import now_iso
 from b4tui.core.jsontext import JsonObject, dump_json
@@ -37,8 +36,8 @@ class PostgresThreadStore:
     def create_thread(
         self, thread_id: str | None = None, metadata: JsonObject | None = None
     ) -> Thread:
-        now = now_iso()
-        thread = Thread(thread_id or f"t-{secrets.token_hex(4)}", now, now, metadata or {}, "idle")
+        thread = Thread.new(thread_id, metadata)
+        now = thread.created_at
         self._database.write(
             f"INSERT INTO b4tui_threads ({_COLUMNS}) VALUES (%s, %s, %s, %s, %s)",
             *(thread.thread_id, now, now, dump_json(thread.metadata), thread.status),
