@@ -64,15 +64,14 @@ class _Runtime:
     http: httpx.Client
     process: psutil.Process
 
-    def turn(self, thread: str, words: int) -> tuple[float, float]:
-        """Seconds to the first event, and to the end of the stream."""
-        began, first, received = time.perf_counter(), 0.0, bytearray()
+    def turn(self, thread: str, words: int) -> float:
+        """Seconds to the end of the stream."""
+        began, received = time.perf_counter(), bytearray()
         with self.http.stream("POST", _runs(thread), json=_order(words)) as response:
             for piece in response.iter_raw():
-                first = first or time.perf_counter() - began
                 received += piece
         _require_finished(received, words)
-        return first, time.perf_counter() - began
+        return time.perf_counter() - began
 
     def cpu_seconds(self) -> float:
         times = (process.cpu_times() for process in self.process.children(recursive=True))
@@ -174,7 +173,7 @@ def turn_cost(sizes: tuple[int, ...] = (20, 100, 1000)) -> Figures:
         for size in sizes:
             for _ in range(messages, size - 20, 2):
                 runtime.turn("long", 50)
-            seconds = [runtime.turn("long", 50)[1] for _ in range(10)]
+            seconds = [runtime.turn("long", 50) for _ in range(10)]
             figures[f"ms_at_{size}"] = median(seconds) * 1000
             figures[f"disk_kb_at_{size}"] = runtime.stored_bytes() / 1000
             messages = size
@@ -186,7 +185,7 @@ def tokens_relayed(tokens: int = 20_000, rounds: int = 3) -> Figures:
     ours, bare = [], []
     with _runtime() as runtime:
         for count in range(rounds):
-            ours.append(runtime.turn(f"t{count}", tokens)[1])
+            ours.append(runtime.turn(f"t{count}", tokens))
             bare.append(asyncio.run(_bare_langgraph(tokens)))
     return {"per_second": tokens / median(ours), "bare_per_second": tokens / median(bare)}
 

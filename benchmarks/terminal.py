@@ -23,7 +23,7 @@ import psutil
 B4TUI = str(Path(sys.executable).with_name("b4tui"))
 PATIENCE_S = 60
 F3, F4, F5, F6, F7 = "\x1bOR", "\x1bOS", "\x1b[15~", "\x1b[17~", "\x1b[18~"
-F8, F9, PAGE_UP, RIGHT, END = "\x1b[19~", "\x1b[20~", "\x1b[5~", "\x1b[C", "\x1b[F"
+F8, F9, PAGE_UP, END = "\x1b[19~", "\x1b[20~", "\x1b[5~", "\x1b[F"
 # Output that pauses for less than this is one paint.
 _PAINT_S = 0.004
 # The cursor's place, and the kind of terminal.

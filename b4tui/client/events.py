@@ -52,6 +52,9 @@ class ArgumentsDelta(Event):
     text: str
 
 
+Delta = TextDelta | ReasoningDelta | ArgumentsDelta
+
+
 @dataclass(slots=True)
 class ToolCall(Event):
     id: str

@@ -143,9 +143,8 @@ class Conversation:
 
     def _send_next(self) -> None:
         try:
-            payload = self._input(
-                self.queue[0]
-            )  # The route may be another than when it was queued.
+            # The route may be another than when it was queued.
+            payload = self._input(self.queue[0])
         except B4Error as error:
             self.take_back_queue()
             self._services.failed.emit(error)

@@ -15,7 +15,7 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.client.events import ArgumentsDelta, Done, ReasoningDelta, Snapshot, TextDelta
+from b4tui.client.events import Delta, Done, Snapshot
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.services import Services
 from b4tui.console.trace import Trace
@@ -170,8 +170,7 @@ class Follower:
                     self.end(event)
                 else:
                     apply(event)
-                    is_token = isinstance(event, TextDelta | ReasoningDelta | ArgumentsDelta)
-                    (services.streamed if is_token else services.changed).emit()
+                    (services.streamed if isinstance(event, Delta) else services.changed).emit()
 
     async def _rebuild(self, snapshot: Snapshot) -> Transcript:
         return await asyncio.to_thread(Transcript, self._services.secrets, snapshot.events)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from b4tui.client.events import (
     ArgumentsDelta,
+    Delta,
     Done,
     Event,
     Interrupt,
@@ -125,7 +126,7 @@ class Trace:
 
     def _keep_raw(self, event: Event, now: float) -> None:
         name, data = event.frame or ("", "")
-        if isinstance(event, TextDelta | ReasoningDelta | ArgumentsDelta):
+        if isinstance(event, Delta):
             if (raw := self._texts.get((name, event.scope))) is None:
                 raw = self._texts[name, event.scope] = RawEvent(now, name)
                 self.events.append(raw)

@@ -104,3 +104,12 @@ async def test_a_summary_is_shown_and_its_turns_are_marked(chat_app, serve_app, 
             await screen.panel("f6")
             await screen.press("left")
             await screen.see("first 2 messages (1 turn)", "They said first.")
+
+
+async def test_a_file_that_is_not_utf8_is_not_opened_for_editing(notes, served):
+    notes.write_bytes(b"Caf\xe9")
+    async with open_screen(served) as screen:
+        await screen.panel("f6")
+        await screen.see("4 B of 64 KiB")
+        await screen.press("e")
+        await screen.see("an edit would damage it")

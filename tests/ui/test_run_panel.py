@@ -140,3 +140,10 @@ async def test_a_draft_survives_a_recalled_message_being_edited_and_sent(served,
             lambda: len(llm.requests) == 2 and screen.model.threads.current.draft == "draft"
         )
     assert llm.requests[-1]["messages"][-1]["content"] == "old!"
+
+
+async def test_both_keys_for_a_new_line_send_nothing(served, llm):
+    async with open_screen(served) as screen:
+        await screen.press("a", "ctrl+j", "b", "shift+enter", "c", "enter")
+        await screen.see("OK.")
+    assert [request["messages"][-1]["content"] for request in llm.requests] == ["a\nb\nc"]

@@ -16,7 +16,6 @@ from b4tui.console.context.edits import Edit, Edits
 from b4tui.console.context.files import FileState
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
-from b4tui.core.errors import B4Error
 from b4tui.core.human import size
 from b4tui.core.text import has_words, one_line, text_diff
 from b4tui.ui.context.conflict import Conflict
@@ -147,11 +146,7 @@ class FilesView(Browser[FileState]):
         return self._edits.unsaved.get(self.list.chosen.name) if self.list.chosen else None
 
     def _begin(self) -> Edit | None:
-        try:
-            return self._edits.begin(self.list.chosen) if self.list.chosen else None
-        except B4Error as error:
-            self._services.failed.emit(error)
-            return None
+        return self._edits.begin(self.list.chosen) if self.list.chosen else None
 
     async def _save(self, edit: Edit, over: Content) -> None:
         def resolve(keep_mine: bool | None) -> None:

@@ -47,15 +47,10 @@ class Composer(TextArea):
         self._display(text)
 
     def on_key(self, event: events.Key) -> None:
-        # Here and not as bindings, which would run out of turn with the keys around them.
-        actions = {
-            "enter": self.action_send,
-            "ctrl+j": self.action_new_line,
-            "shift+enter": self.action_new_line,
-        }
-        if event.key in actions:
+        # A text area takes this key before any binding sees it.
+        if event.key == "enter":
             event.stop().prevent_default()
-            actions[event.key]()
+            self.action_send()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         # These keys then reach the panel, which scrolls the transcript with them.

@@ -70,7 +70,10 @@ class ThreadTools(Vertical):
 
         def send(messages: list[str] | None) -> None:
             if messages:
-                self._reporting(lambda: self._threads.retry(messages))
+                try:
+                    self._threads.retry(messages)
+                except B4Error as error:
+                    self._model.services.failed.emit(error)
                 self._settle()
 
         self.app.push_screen(Retry([t.text for t in self._threads.current.transcript.turns]), send)
@@ -158,9 +161,7 @@ class ThreadTools(Vertical):
     def action_copy_curl(self) -> None:
         from b4tui.console.curl import as_curl
 
-        self._reporting(
-            lambda: self.app.copy_to_clipboard(as_curl(self._model.services, self._threads.current))
-        )
+        self.app.copy_to_clipboard(as_curl(self._model.services, self._threads.current))
 
     def _compare_with(self, thread_id: str | None) -> None:
         from b4tui.ui.inspect.compare import CompareView
@@ -178,9 +179,3 @@ class ThreadTools(Vertical):
         )
         if in_sight and not again.draft:
             self.action_compare()
-
-    def _reporting(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except B4Error as error:
-            self._model.services.failed.emit(error)
