@@ -8,7 +8,6 @@ replayed, and an answer is spent on disk before its tool starts.
 
 from __future__ import annotations
 
-import asyncio
 from typing import Any
 
 from langgraph.graph import END, START, StateGraph
@@ -18,10 +17,9 @@ from langgraph.types import Command, Send
 from b4tui.core.errors import B4Error
 from b4tui.runtime.agent.calls import attempt_call
 from b4tui.runtime.agent.context import RunContext
-from b4tui.runtime.agent.models import explained_failures
-from b4tui.runtime.agent.reply import Reply
-from b4tui.runtime.agent.results import Step, announce_result
-from b4tui.runtime.agent.state import Job, ThreadState, turn_end
+from b4tui.runtime.agent.model_call import call_model
+from b4tui.runtime.agent.results import last_batch
+from b4tui.runtime.agent.state import Job, ThreadState
 
 MAX_MODEL_CALLS = 250
 
@@ -47,27 +45,9 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
     if context.model_calls > MAX_MODEL_CALLS:
         raise B4Error(f"The run stopped at {MAX_MODEL_CALLS} model calls. Send a message to go on.")
 
-    route, history = context.route, state["messages"]
-    shown, summary = await route.summarizer.condense(history, state.get("summary"))
-    model, request = await asyncio.to_thread(route.model_request, shown, state.get("todos"))
-    context.call_ids.update(c["id"] for m in history if m.type == "ai" for c in m.tool_calls)
-    reply = context.reply = Reply(context.emit, context.call_ids)
-    with explained_failures(route.app.env_file):
-        async for chunk in model.astream(request):
-            reply.add(chunk)
-    message = reply.finish()
-    if not message.tool_calls:
-        return Command(update={"messages": [message], "summary": summary, "turn": turn_end("done")})
-
-    jobs, rejected = [], []
-    for call in message.tool_calls:
-        if fault := reply.faults.get(call["id"]):
-            rejected.append(Step(call).failed(fault))
-            announce_result(context.emit, rejected[-1])
-        else:
-            jobs.append(Send("tool", Job(call=call, answers=[])))
-    update = {"messages": [message, *rejected], "summary": summary}
-    return Command(update=update, goto=jobs or "model")
+    update = await call_model(state, context)
+    jobs = [Send("tool", Job(call=call, answers=[])) for call in last_batch(update["messages"])[1]]
+    return Command(update=update, goto=END if update.get("turn") else jobs or "model")
 
 
 async def _call_tool(state: Job, runtime: Runtime[RunContext]) -> ThreadState:
