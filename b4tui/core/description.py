@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from b4tui.core.confinement import Confinement
 from b4tui.core.errors import AppError
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.routes import Route
@@ -52,6 +53,7 @@ class AppDescription:
     """The models that are given by name, and so take their keys from the environment."""
     missing_packages: tuple[str, ...] = ()
     """What those models need, and a Python app's environment lacks."""
+    confinement: Confinement = field(default_factory=Confinement)
     sources: tuple[str, ...] = field(default=(), compare=False)
     """The files that were imported, and the folders that were searched for routes."""
     read_at_ns: int = field(default=0, compare=False)
@@ -64,6 +66,7 @@ class AppDescription:
         nested: JsonObject = {
             "routes": tuple(map(Route.from_json, data["routes"])),
             "env_file": Path(data["env_file"]),
+            "confinement": Confinement.from_json(data.get("confinement", {})),
             "fault": Fault(**data["fault"]) if data.get("fault") else None,
             **{key: tuple(data.get(key, ())) for key in ("models", "missing_packages", "sources")},
         }

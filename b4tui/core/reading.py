@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, get_args
 
+from b4tui.core.confinement import Confinement
 from b4tui.core.description import INSTANCE, AppDescription, value_at
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Mode, RuleSet
@@ -33,6 +34,7 @@ class AppReading:
     memory: JsonObject = field(default_factory=dict)
     agents_md: JsonObject = field(default_factory=dict)
     sandboxed: bool = False
+    confinement: Confinement = field(default_factory=Confinement)
     routes: tuple[Route, ...] = ()
     """Without their system prompts."""
     notice: str = ""
@@ -52,6 +54,7 @@ class AppReading:
             memory=_settings(config.get("memory")),
             agents_md=_settings(config.get("agentsMd")),
             sandboxed=bool(config.get("sandbox")),
+            confinement=description.confinement,
             routes=tuple(
                 replace(route, system_prompt="", recipe=None) for route in description.routes
             ),
@@ -64,6 +67,7 @@ class AppReading:
     def from_json(cls, data: JsonObject) -> AppReading:
         nested: JsonObject = {
             "rules": RuleSet(**data["rules"]),
+            "confinement": Confinement.from_json(data["confinement"]),
             "routes": tuple(map(Route.from_json, data["routes"])),
         }
         return cls(**data | nested)

@@ -35,6 +35,7 @@ def describe(loaded: LoadedApp) -> AppDescription:
         description,
         routes=routes,
         permissions_mode=loaded.permissions_mode,
+        confinement=loaded.confinement,
         models=models,
         missing_packages=tuple(name.replace("_", "-") for name in packages if not find_spec(name)),
     )

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from b4tui.core.app import App
 from b4tui.core.config import Config, ConfigError, permissions_mode
+from b4tui.core.confinement import Confinement
 from b4tui.core.errors import AppError
 from b4tui.core.grants import SqliteGrantStore
 from b4tui.core.permissions.file import RuleFile
 from b4tui.core.permissions.rules import Mode
 from b4tui.core.threads import SqliteThreadStore
 from b4tui.runtime.agent_loader import AgentLoader
+from b4tui.runtime.commands import CommandRunner
 from b4tui.runtime.config_file import config_fault, evaluate_config
 from b4tui.runtime.discovery import discover_routes
 from b4tui.runtime.grants import Grants
@@ -34,6 +36,11 @@ class LoadedApp:
     threads: ThreadsStore
     grants: Grants
     memory: AppMemory
+    commands: CommandRunner
+
+    @property
+    def confinement(self) -> Confinement:
+        return self.commands.confinement
 
     @property
     def permissions_mode(self) -> Mode:
@@ -64,6 +71,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         SqliteThreadStore(app) if threads is None else threads,
         Grants(config.approvals, SqliteGrantStore(app) if grants is None else grants),
         memory,
+        CommandRunner(app, config),
     )
 
 
