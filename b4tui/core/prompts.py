@@ -60,7 +60,9 @@ class Prompt:
         """The key that rules for this call have, and the text that they are matched against."""
         match self.kind, self.detail:
             case "command", {"command": str(command)}:
-                return Rule("bash", command)
+                # With `shell.confine` off nothing is confined, and `bash` rules still decide.
+                on_host = self.confined is False and not self.allow_always
+                return Rule("hostBash" if on_host else "bash", command)
             case "path", {"operation": str(key), "path": str(path)} if key in PATH_KEYS:
                 return Rule(key, path)
             case "tool", {"toolName": str(name)}:
@@ -70,6 +72,22 @@ class Prompt:
             case "memory", {"namespace": str(namespace)}:
                 return Rule("memory", f"{namespace}|")
         return None
+
+    @property
+    def confined(self) -> bool | None:
+        """Whether a command would run confined. None if the runtime does not say, like B4."""
+        confined = self.detail.get("confined")
+        return confined if self.kind == "command" and isinstance(confined, bool) else None
+
+    @property
+    def reason(self) -> str:
+        """Why a command is not confined, or why the rules that seem to cover the call do not."""
+        return str(self.detail.get("reason") or "")
+
+    @property
+    def protected(self) -> str:
+        """What the path is, such as "the env file", if it is a protected one."""
+        return str(self.detail.get("protected") or "") if self.kind == "path" else ""
 
     @property
     def summary(self) -> str:
@@ -85,10 +103,10 @@ class Prompt:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        """What "always" saves. With none, it is not offered."""
+        """What the runtime saves for "always". With none, it is not offered."""
         if self.gate is None or not self.allow_always:
             return ()
-        key = self.gate.key
+        key = self.gate.key if self.confined is None else "exactBash"
         patterns = self.detail.get("suggestedPatterns")
         if not isinstance(patterns, list):
             patterns = [self.detail.get("suggestedPattern")]

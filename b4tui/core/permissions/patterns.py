@@ -13,6 +13,9 @@ class Patterns:
         self._patterns = dict.fromkeys(patterns)
         self._lengths = sorted({len(pattern) for pattern in self._patterns})
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._patterns)
+
     def equal_to(self, text: str) -> Iterator[str]:
         if text in self._patterns:
             yield text
@@ -21,6 +24,13 @@ class Patterns:
         for length in self._lengths:
             if length <= len(text):
                 yield from self.equal_to(text[:length])
+
+    def paths_holding(self, path: str) -> Iterator[str]:
+        """Those that are the path or a folder above it, and so not just the start of a name."""
+        whole = f"{path}/"
+        for pattern in self.prefixes_of(whole):
+            if pattern.endswith("/") or whole[len(pattern)] == "/":
+                yield pattern
 
     def first_words_of(self, words: Sequence[str]) -> Iterator[str]:
         """Those that are the first words, whole, however the pattern spaces them."""

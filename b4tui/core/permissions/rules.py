@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,13 +14,15 @@ Effect = Literal["allow", "deny"]
 Decision = Effect | Literal["unknown"]
 Source = Literal["config", "saved"]
 Dialect = Literal["prefix", "words"]
-"""How bash rules match: B4's raw prefix of the line, or whole words of each command in it."""
+"""How rules match: as B4's raw prefixes, or by a command's whole words and a path's whole names."""
 
 EFFECTS: tuple[Effect, ...] = ("allow", "deny")
 PATH_KEYS = ("readFile", "writeFile", "listDir")
 EXACT_KEYS = ("tool", "subagent", "clientTool")
-KEYS = ("bash", *PATH_KEYS, "memory", *EXACT_KEYS)
-SUGGESTED_WORDS = 2
+LINE_KEYS = ("exactBash", "hostBash")
+"""Rules for one whole line, confined and unconfined. B4 does not know them."""
+BASH_KEYS = ("bash", *LINE_KEYS)
+KEYS = (*BASH_KEYS, *PATH_KEYS, "memory", *EXACT_KEYS)
 
 Search = Callable[[Patterns], Iterable[str]]
 
@@ -76,10 +77,14 @@ class Verdict:
     decision: Decision
     deciding: tuple[Entry, ...] = ()
     """The rules that decided. A line of several commands may need one for each."""
-    suggestions: tuple[str, ...] = ()
-    """When unknown: the patterns that "always" saves. With none, it is not offered."""
+    suggestion: Rule | None = None
+    """When unknown: the narrowest rule that admits the call. With none, "always" is not offered."""
     reason: str = ""
     """Why it is so, where the rules do not show that."""
+    confined: bool | None = None
+    """For a command: whether it would run confined, where that is known."""
+    protected: str = ""
+    """For a protected path: what it is."""
 
 
 @dataclass(frozen=True)
@@ -90,47 +95,64 @@ class Policy:
     dialect: Dialect = "words"
 
     def check(self, key: str, candidate: str) -> Verdict:
-        """Deny beats allow. Saved rules count in interactive mode only."""
+        """Deny beats allow. Saved rules count in interactive mode only.
+
+        A command is checked as `bash`, which `exactBash` rules admit too, or as `hostBash` if it
+        is to run unconfined.
+        """
         if self.mode == "bypass":
             return Verdict("allow", reason="The mode is bypass, which allows everything.")
+        if key in BASH_KEYS and self.dialect == "words":
+            return self._check_line(key, candidate)
         if denial := next(self.matching("deny", key, candidate), None):
             return Verdict("deny", (denial,))
-        if self.reads_words(key):
-            return self._check_each_command(candidate)
         if admission := next(self.matching("allow", key, candidate), None):
             return Verdict("allow", (admission,))
-        return Verdict("unknown", suggestions=(_suggestion(key, candidate),))
+        return Verdict("unknown", suggestion=Rule(key, candidate))
 
-    def reads_words(self, key: str) -> bool:
-        return key == "bash" and self.dialect == "words"
+    def names(self, key: str, path: str) -> Entry | None:
+        """The allow rule that is for this very path, and not for a folder above it."""
+        found = self.matching("allow", key, path)
+        return next((entry for entry in found if entry.pattern.rstrip("/") == path), None)
+
+    def path_denials(self) -> list[Entry]:
+        """Every deny rule in force that is for a path."""
+        return [entry for key in PATH_KEYS for entry in self._find("deny", key, iter)]
 
     def matching(self, effect: Effect, key: str, text: str) -> Iterator[Entry]:
         """The rules in force that match `text` taken as one thing, such as a single command."""
-        if key in EXACT_KEYS:
+        if key in LINE_KEYS and self.dialect == "prefix":
+            return iter(())
+        if key in (*EXACT_KEYS, *LINE_KEYS):
             return self._find(effect, key, lambda patterns: patterns.equal_to(text))
-        if effect == "allow" and self.reads_words(key):
+        if effect == "allow" and self.dialect == "words" and key == "bash":
             return self._admitting(text.split())
+        if effect == "allow" and self.dialect == "words" and key in PATH_KEYS:
+            return self._find(effect, key, lambda patterns: patterns.paths_holding(text))
         return self._find(effect, key, lambda patterns: patterns.prefixes_of(text))
 
-    def _check_each_command(self, candidate: str) -> Verdict:
-        from b4tui.core.permissions.shell import parse_line  # slow to import
+    def _check_line(self, key: str, candidate: str) -> Verdict:
+        from b4tui.core.permissions.shell import MAX_LINE_CHARS, parse_line  # slow to import
 
         line = parse_line(candidate)
-        for command in line.commands:
-            for spelling in command.spellings:
-                if denial := next(self.matching("deny", "bash", spelling), None):
+        for text in (candidate, *(s for command in line.commands for s in command.spellings)):
+            for denying in BASH_KEYS:
+                if denial := next(self.matching("deny", denying, text), None):
                     return Verdict("deny", (denial,))
-        if line.obstacle:
+        if len(candidate) > MAX_LINE_CHARS:  # It was not searched for denied commands.
             return Verdict("unknown", reason=f"No rule can admit a line with {line.obstacle}.")
 
+        exact = Rule("hostBash" if key == "hostBash" else "exactBash", candidate)
+        if admission := next(self.matching("allow", exact.key, candidate), None):
+            return Verdict("allow", (admission,))
+        if key != "bash":
+            return Verdict("unknown", suggestion=None if key == "hostBash" else exact)
+        if line.obstacle:
+            reason = f"Only a rule for the exact line can admit one with {line.obstacle}."
+            return Verdict("unknown", suggestion=exact, reason=reason)
         found = [next(self._admitting(command.words), None) for command in line.commands]
-        suggestions = dict.fromkeys(
-            " ".join(command.words[:SUGGESTED_WORDS])
-            for command, entry in zip(line.commands, found, strict=True)
-            if entry is None
-        )
-        if suggestions:
-            return Verdict("unknown", suggestions=tuple(suggestions))
+        if not all(found):
+            return Verdict("unknown", suggestion=exact)
         return Verdict("allow", tuple(dict.fromkeys(filter(None, found))))
 
     def _admitting(self, words: Sequence[str]) -> Iterator[Entry]:
@@ -143,11 +165,3 @@ class Policy:
         for source, rules in sets.items():
             for pattern in search(rules.patterns(effect, key)):
                 yield Entry(effect, key, pattern, source)
-
-
-def _suggestion(key: str, candidate: str) -> str:
-    if key in PATH_KEYS:
-        return posixpath.dirname(candidate).rstrip("/") + "/"
-    if key == "bash":
-        return " ".join(candidate.split()[:SUGGESTED_WORDS])
-    return candidate

@@ -50,7 +50,10 @@ def recorded_refusal(job: Job) -> Refusal | None:
 
 def check_gates(job: Job, action: Action, policy: Judge) -> Refusal | Prompt | None:
     """None means run. An answer counts only for the gate that asked, and beats any rule there."""
-    shown = {Rule(gate["key"], gate["candidate"]): gate["detail"] for gate in job["answers"]}
+    shown = {
+        Rule(gate["key"].replace("exactBash", "bash"), gate["candidate"]): gate["detail"]
+        for gate in job["answers"]
+    }
     answered = {gate for gate, detail in shown.items() if detail == action.details.get(gate)}
     verdicts = {
         gate: policy.check(gate.key, gate.pattern) for gate in action.gates if gate not in answered
@@ -97,13 +100,14 @@ def _answered_job(prompt: Prompt, answer: Answer) -> Job:
 
 
 def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | None) -> Prompt:
-    suggestions = list(verdict.suggestions)
+    suggestions = [verdict.suggestion.pattern] if verdict.suggestion else []
     detail: JsonObject
     if own_detail is not None:
         kind, detail = gate.key, dict(own_detail)
         suggestions = [detail["suggestedPattern"]] if kind == "memory" else suggestions
     elif gate.key == "bash":
         kind, detail = "command", {"command": gate.pattern, "suggestedPatterns": suggestions}
+        detail["confined"] = bool(verdict.confined)
     elif gate.key == "tool":
         shown = preview(dump_json(job["call"]["args"]))
         kind, detail = "tool", {"toolName": gate.pattern, "argsPreview": shown}
@@ -122,7 +126,7 @@ def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | Non
         detail["reason"] = verdict.reason
     return Prompt(
         job=job,
-        key=gate.key,
+        key=(verdict.suggestion or gate).key,
         candidate=gate.pattern,
         detail=own_detail,
         suggestions=suggestions,
