@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -91,6 +92,13 @@ class RuleBook:
         except StoreError:  # The rules have changed all the same, and the caller must know that.
             return replace(change, recorded=False)
         return change
+
+    def retract(self, change: Change) -> None:
+        """Take back rules that `change` added, as if they had never been saved."""
+        self.file.change(remove=change.added)
+        with suppress(StoreError):
+            if (latest := self._history.latest()) and latest[1] == change:
+                self._history.drop(latest[0])
 
     def undo(self) -> Change:
         if self._stores.custom("permissions"):

@@ -102,10 +102,10 @@ def remark(entry: Entry, policy: Policy) -> str:
         return f"dead in {policy.mode} mode"
     if revealed(entry.pattern) != entry.pattern:
         return "suspect: it matches only text with the same hidden character"
-    if entry.effect == "allow":
-        for key in BASH_KEYS if entry.key in LINE_KEYS else (entry.key,):
-            if denial := next(policy.matching("deny", key, entry.pattern), None):
-                return f"shadowed by {denial}"
+    keys = BASH_KEYS if entry.key in LINE_KEYS else (entry.key,)
+    denials = (found for key in keys for found in policy.matching("deny", key, entry.pattern))
+    if entry.effect == "allow" and (denial := next(denials, None)):
+        return f"shadowed by {denial}"
     if fault := _pattern_fault(entry, policy.dialect):
         return f"dead: {fault}"
     first = next(policy.matching(entry.effect, entry.key, entry.pattern), entry)

@@ -78,11 +78,13 @@ def resumed_jobs(state: ThreadState, answers: Mapping[str, Answer]) -> list[Job]
     jobs = [
         _answered_job(p, answers[p["envelope"]["interruptId"]]) for p in state.get("prompts", ())
     ]
+    jobs += state.get("held_jobs", ())
     for task in state.get("parked_tasks", ()):
         child = task["child"]
         opening = child | {
             "prompts": [],
             "parked_tasks": [],
+            "held_jobs": [],
             "resumed": resumed_jobs(child, answers),
         }
         jobs.append({**task["job"], "child": opening})
