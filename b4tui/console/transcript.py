@@ -219,13 +219,13 @@ class Transcript:
             self._add(scope, prose.block)
             self._prose[scope] = prose
             self._answered |= scope is None and kind is AnswerBlock
-        ready, prose.held = self._secrets.split_unfinished(self._clean(prose.held + text))
-        prose.block.pieces.append(ready)
+        ready, prose.held = self._secrets.split_unfinished(printable(prose.held + text))
+        prose.block.pieces.append(self._secrets.mask(ready))
         prose.block.version += 1
 
     def _close_prose(self, scope: str | None) -> None:
         if prose := self._prose.pop(scope, None):
-            prose.block.pieces.append(prose.held)
+            prose.block.pieces.append(self._secrets.mask(prose.held))
             prose.block.streaming = False
             prose.block.version += 1
 
