@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from b4tui.console.journal_file import JournalFile
 from b4tui.core.clock import now_iso
+from b4tui.core.journal_file import JournalFile
 from b4tui.core.text import one_line
 
 HISTORY_LENGTH = 500
