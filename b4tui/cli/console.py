@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from b4tui.cli.options import Cwd, EnvFile, Headers, Port, Url, find_target
+from b4tui.cli.options import AllowOtherUsers, Cwd, EnvFile, Headers, Port, Url, find_target
 from b4tui.cli.output import SECRETS
 from b4tui.core.errors import B4Error
 
@@ -22,13 +22,15 @@ def inspect(
     cwd: Cwd = None,
     env_file: EnvFile = None,
     port: Port = None,
+    allow_other_users: AllowOtherUsers = False,
     route: Annotated[str | None, typer.Option(help="Start on this route, such as /chat.")] = None,
     thread: Annotated[str | None, typer.Option(metavar="ID", help="Open this thread.")] = None,
     url: Url = None,
     headers: Headers = None,
 ) -> None:
     """Open the console on an app, or on a running server."""
-    open_console(find_target(cwd, url, headers, env_file, port), route, thread)
+    target = find_target(cwd, url, headers, env_file, port, allow_other_users=allow_other_users)
+    open_console(target, route, thread)
 
 
 def open_console(

@@ -25,6 +25,10 @@ Port = Annotated[
     int | None,
     typer.Option(min=1, max=65535, metavar="N", help="The runtime's port. Default: a free one."),
 ]
+AllowOtherUsers = Annotated[
+    bool,
+    typer.Option("--allow-other-users", help="Let every user of this machine reach the dev port."),
+]
 Url = Annotated[
     str | None,
     typer.Option("--url", metavar="URL", help="Use this running server instead of starting one."),
@@ -51,6 +55,8 @@ def find_target(
     headers: list[str] | None = None,
     env_file: Path | None = None,
     port: int | None = None,
+    *,
+    allow_other_users: bool = False,
 ) -> Target:
     from b4tui.console.target import Target
 
@@ -58,6 +64,9 @@ def find_target(
         raise typer.BadParameter("it needs --url", param_hint="--header")
     if port and url is not None:
         raise typer.BadParameter("with --url no runtime is started", param_hint="--port")
-    target = Target.find(cwd, url, headers or (), env_file, port)
+    target = Target.find(cwd, url, headers or (), env_file, port, allow_other_users)
+    if allow_other_users and (url is not None or target.local_app.kind == "node"):
+        why = "with --url no runtime is started" if url else "B4's port is open to every user"
+        raise typer.BadParameter(why, param_hint="--allow-other-users")
     SECRETS.add(target.address.secrets if target.address else ())
     return target

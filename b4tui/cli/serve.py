@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from b4tui.cli.options import Cwd, EnvFile, Port, find_target
+from b4tui.cli.options import AllowOtherUsers, Cwd, EnvFile, Port, find_target
 from b4tui.cli.output import say, warn
 
 if TYPE_CHECKING:
@@ -17,11 +17,17 @@ commands = typer.Typer()
 
 
 @commands.command()
-def dev(cwd: Cwd = None, env_file: EnvFile = None, port: Port = None) -> None:
+def dev(
+    cwd: Cwd = None,
+    env_file: EnvFile = None,
+    port: Port = None,
+    allow_other_users: AllowOtherUsers = False,
+) -> None:
     """Serve the app, and reload it on edits."""
     from b4tui.cli.runtime import with_runtime
 
-    with_runtime(find_target(cwd, env_file=env_file, port=port), _relay_log, watch=True)
+    target = find_target(cwd, env_file=env_file, port=port, allow_other_users=allow_other_users)
+    with_runtime(target, _relay_log, watch=True)
 
 
 async def _relay_log(services: Services) -> None:

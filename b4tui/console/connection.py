@@ -100,6 +100,7 @@ class Connection:
             app,
             env_file=self._target.env_file,
             port=self._target.port,
+            allow_other_users=self._target.allow_other_users,
             watch=self._watch,
             secrets=self._secrets,
             on_status=self._set_status,

@@ -22,6 +22,7 @@ class Target:
     """A server to attach to, in place of starting the app's runtime."""
     env_file: Path | None = None
     port: int | None = None
+    allow_other_users: bool = False
 
     @classmethod
     def find(
@@ -31,6 +32,7 @@ class Target:
         headers: Iterable[str] = (),
         env_file: Path | None = None,
         port: int | None = None,
+        allow_other_users: bool = False,
     ) -> Target:
         """A URL stands alone unless `cwd` names the app behind it."""
         if url is not None:
@@ -41,7 +43,7 @@ class Target:
                 f"There is no env file {app.root / env_file}. "
                 "A relative --env-file starts at the app's root."
             )
-        return cls(app, None, env_file, port)
+        return cls(app, None, env_file, port, allow_other_users)
 
     @property
     def name(self) -> str:

@@ -42,10 +42,19 @@ class PythonLauncher:
         self._current, self._spare = await self.keep_spare(), None
         await next_step(self._current)
 
-    async def start(self, port: int, on_env_file: OnEnvFile) -> AppDescription:
+    async def start(
+        self, port: int, on_env_file: OnEnvFile, *, allow_other_users: bool
+    ) -> AppDescription:
         """Return once the app is served. Raises `AppError` or `ExitedError`."""
         assert self._current
-        description = await load(self._current, self._app, self._env_file, on_env_file, port=port)
+        description = await load(
+            self._current,
+            self._app,
+            self._env_file,
+            on_env_file,
+            port=port,
+            allow_other_users=allow_other_users,
+        )
         await next_step(self._current)
         return description
 

@@ -32,6 +32,7 @@ class Settings:
     env_file: Path | None
     port: int | None
     watch: bool
+    allow_other_users: bool = False
 
 
 class Owner(ABC):

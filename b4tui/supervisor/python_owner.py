@@ -37,7 +37,11 @@ class PythonOwner(Owner):
 
     async def _start(self) -> bool:
         """Load the app as it is now. False if another save came first."""
-        starting = self._launcher.start(await self._begin(), self._on_env_file)
+        starting = self._launcher.start(
+            await self._begin(),
+            self._on_env_file,
+            allow_other_users=self._settings.allow_other_users,
+        )
         if (description := await unless(self._reload, starting)) is None:
             return False
         self._loads += 1

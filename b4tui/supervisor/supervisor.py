@@ -35,6 +35,7 @@ class Supervisor:
         *,
         env_file: Path | None = None,
         port: int | None = None,
+        allow_other_users: bool = False,
         watch: bool = True,
         secrets: Secrets | None = None,
         log: RuntimeLog | None = None,
@@ -45,7 +46,7 @@ class Supervisor:
         secrets = secrets or Secrets()
         secrets.add(secret_values(os.environ))
         self.log = RuntimeLog(secrets) if log is None else log
-        self._settings = Settings(app, env_file, port, watch)
+        self._settings = Settings(app, env_file, port, watch, allow_other_users)
         self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
         self._reload: Callable[[], None] = lambda: None
 
