@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from http import HTTPStatus
 from typing import Any
@@ -43,6 +43,8 @@ class AgentClient:
     """Creating one may read certificates from disk."""
 
     def __init__(self, address: Address) -> None:
+        self.on_unauthorized: Callable[[str], object] = lambda method: None
+        """Told the method of each request that gets a 401."""
         self._address = address
         self._sends_pings = False
         self._http = httpx.AsyncClient(
@@ -52,7 +54,7 @@ class AgentClient:
                 "accept-encoding": "identity",
                 **address.headers,
             },
-            event_hooks={"response": [govern]},
+            event_hooks={"response": [self._note_unauthorized, govern]},
             timeout=TIMEOUT,
             trust_env=not address.is_loopback,
             # A kept connection would be stale after every reload, and a POST cannot be retried.
@@ -177,6 +179,10 @@ class AgentClient:
             raise ConnectionLostError(f"The stream from {self._address} ended early.")
         yield done
 
+    async def _note_unauthorized(self, response: httpx.Response) -> None:
+        if response.status_code == HTTPStatus.UNAUTHORIZED:
+            self.on_unauthorized(response.request.method)
+
     @contextmanager
     def _wire_errors(self) -> Iterator[None]:
         try:
@@ -232,6 +238,7 @@ def _refusal(response: httpx.Response) -> RefusedError:
     if status == HTTPStatus.NOT_FOUND and message == "Not found":
         return UnsupportedError(f"The server has no {response.url.path}.", status, code)
     message = message[:MAX_ERROR_CHARS] or f"The server answered {status} {response.reason_phrase}"
-    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) and code != "grant_invalid":
+    is_barred = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+    if is_barred and code not in ("grant_invalid", "user_not_allowed"):
         message = f"Not authorized: {message.rstrip('.')}. Pass credentials with --header."
     return RefusedError(message, status, code)
