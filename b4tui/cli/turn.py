@@ -95,7 +95,7 @@ def _input(route: Route, parameters: Mapping[str, str], request: Request) -> tup
     if request.message is None:
         text, payload = (
             dump_json(request.json_input),
-            with_parameters(request.json_input, parameters),
+            with_parameters(route, request.json_input, parameters),
         )
     elif route.kind == "agent" and not request.message.strip():
         raise B4Error("The message is empty.")

@@ -21,12 +21,20 @@ def missing_segments(route: Route, parameters: Mapping[str, Any]) -> list[Segmen
 def run_input(route: Route, parameters: Mapping[str, str], text: str) -> Any:
     """A message for an agent; for any other route, `text` is JSON."""
     if route.kind == "agent":
-        return {**parameters, "messages": [{"role": "user", "content": text}]}
-    return with_parameters(parse_json(route, text), parameters)
+        return with_parameters(route, {"messages": [{"role": "user", "content": text}]}, parameters)
+    return with_parameters(route, parse_json(route, text), parameters)
 
 
-def with_parameters(value: Any, parameters: Mapping[str, str]) -> Any:
-    return {**parameters, **value} if isinstance(value, dict) else value
+def with_parameters(route: Route, value: Any, parameters: Mapping[str, str]) -> Any:
+    """A catch-all segment, typed as `a/b`, is sent as the list of its parts."""
+    if not isinstance(value, dict):
+        return value
+    lists = {
+        segment.name: [part for part in parameters[segment.name].split("/") if part]
+        for segment in route.dynamic_segments
+        if segment.kind != "dynamic" and segment.name in parameters
+    }
+    return {**parameters, **lists, **value}
 
 
 def parse_json(route: Route, text: str | bytes) -> Any:
