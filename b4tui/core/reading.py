@@ -34,6 +34,8 @@ class AppReading:
     memory: JsonObject = field(default_factory=dict)
     agents_md: JsonObject = field(default_factory=dict)
     sandboxed: bool = False
+    custom_files: bool = False
+    """The file tools go through `backends.filesystem`, which may not be this disk."""
     confinement: Confinement = field(default_factory=Confinement)
     routes: tuple[Route, ...] = ()
     """Without their system prompts."""
@@ -54,6 +56,7 @@ class AppReading:
             memory=_settings(config.get("memory")),
             agents_md=_settings(config.get("agentsMd")),
             sandboxed=bool(config.get("sandbox")),
+            custom_files=value_at(config, "backends", "filesystem") is not None,
             confinement=description.confinement,
             routes=tuple(
                 replace(route, system_prompt="", recipe=None) for route in description.routes
