@@ -6,7 +6,8 @@
         assert model.requests[-1]["messages"][-1]["role"] == "tool"
 
 Once the queue is empty, replies come from `respond(request_body)`. In place of a `Reply` give a
-`Refusal`, or an iterable of raw deltas, which may be a generator that waits between them.
+`Refusal`, a `Raw` answer, or an iterable of deltas, which may be a generator that waits between
+them.
 """
 
 import json
@@ -14,13 +15,13 @@ import re
 import threading
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 from b4tui.sdk import Reply, ToolCall
 
-__all__ = ["USAGE", "ModelServer", "Refusal", "Reply", "ToolCall"]
+__all__ = ["USAGE", "ModelServer", "Raw", "Refusal", "Reply", "ToolCall"]
 
 USAGE = {"prompt_tokens": 120, "completion_tokens": 12, "total_tokens": 132}
 
@@ -29,6 +30,20 @@ USAGE = {"prompt_tokens": 120, "completion_tokens": 12, "total_tokens": 132}
 class Refusal:
     status: int
     message: str
+
+
+@dataclass
+class Raw:
+    """An answer as it is given, on whichever path it is asked for."""
+
+    body: str
+    status: int = 200
+    headers: dict = field(default_factory=lambda: {"content-type": "text/event-stream"})
+
+    @classmethod
+    def events(cls, *chunks):
+        lines = (chunk if chunk == "[DONE]" else json.dumps(chunk) for chunk in chunks)
+        return cls("".join(f"data: {line}\n\n" for line in lines))
 
 
 class ModelServer:
@@ -51,7 +66,12 @@ class ModelServer:
     def queue(self, *replies):
         self._queued.extend(replies)
 
-    def answer(self, request):
+    def answer(self, path, request):
+        if self._queued and isinstance(self._queued[0], Raw):
+            self.requests.append(request)
+            return self._queued.popleft()
+        if path != "/v1/chat/completions":
+            return Refusal(404, f"Not served: {path}")
         self.requests.append(request)
         if fault := _history_fault(request["messages"]):
             return Refusal(400, fault)
@@ -97,20 +117,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        if self.path == "/v1/chat/completions":
-            answer = self.server.model.answer(request)
-        else:
-            answer = Refusal(404, f"Not served: {self.path}")
+        answer = self.server.model.answer(self.path, request)
         with suppress(ConnectionError):  # The client may cancel.
             if isinstance(answer, Refusal):
-                self._begin(answer.status, "application/json")
+                self._begin(answer.status, {"content-type": "application/json"})
                 self.wfile.write(json.dumps({"error": {"message": answer.message}}).encode())
+            elif isinstance(answer, Raw):
+                self._begin(answer.status, answer.headers)
+                self.wfile.write(answer.body.encode())
             else:
                 self._stream(request, answer)
 
-    def _begin(self, status, content_type):
+    def _begin(self, status, headers):
         self.send_response(status)
-        self.send_header("content-type", content_type)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.end_headers()
 
     def _stream(self, request, deltas):
@@ -121,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
             data = json.dumps({**chunk, "model": request["model"], **fields})
             self.wfile.write(f"data: {data}\n\n".encode())
 
-        self._begin(200, "text/event-stream")
+        self._begin(200, {"content-type": "text/event-stream"})
         send(choices=[{"index": 0, "delta": {"role": "assistant", "content": ""}}])
         finish_reason = "stop"
         for delta in deltas:

@@ -7,7 +7,6 @@ import asyncio
 from langchain_core.messages import AnyMessage
 
 from b4tui.runtime.agent.context import RunContext
-from b4tui.runtime.agent.models import explained_failures
 from b4tui.runtime.agent.reply import Reply
 from b4tui.runtime.agent.results import Step, announce_result
 from b4tui.runtime.agent.state import ThreadState, turn_end
@@ -20,10 +19,7 @@ async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
     model, request = await asyncio.to_thread(route.model_request, shown, state.get("todos"))
     context.call_ids.update(c["id"] for m in history if m.type == "ai" for c in m.tool_calls)
     reply = context.reply = Reply(context.emit, context.call_ids)
-    with explained_failures(route.app.env_file):
-        async for chunk in model.astream(request):
-            reply.add(chunk)
-    message = reply.finish()
+    message = await reply.read(model, request, route.app.env_file)
     if not message.tool_calls:
         return {"messages": [message], "summary": summary, "turn": turn_end("done")}
 

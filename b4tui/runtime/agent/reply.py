@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
-import secrets
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any, cast
 
-from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall, ToolCallChunk
+from langchain_core.exceptions import IncompleteStreamError, ModelError
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolCall
+from langchain_core.messages.ai import UsageMetadata, add_usage
+from langchain_core.runnables import Runnable
 
+from b4tui.core.endings import (
+    BadEnding,
+    IncompleteReplyError,
+    gives_reason,
+    missing_answer,
+    stated_ending,
+)
+from b4tui.core.jsontext import JsonObject
+from b4tui.core.providers import PROVIDER_URLS
 from b4tui.core.text import well_formed
+from b4tui.runtime.agent.call_drafts import CallDraft, CallDrafts
+from b4tui.runtime.agent.model_failures import explain_failure, failure_words
+from b4tui.runtime.agent.model_traffic import ModelTraffic, watched_traffic
+from b4tui.runtime.agent.openai_chat import FRAGMENT_EXTRAS
 from b4tui.runtime.agent.results import Emit, announce_call
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
-from b4tui.runtime.values import parse_storable, plain, reasoning_of
+from b4tui.runtime.values import error_text, plain, reasoning_of
 
-
-@dataclass
-class _DraftCall:
-    id: str
-    provider_id: str | None
-    name: str = ""
-    pieces: list[str] = field(default_factory=list)
+_GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+_TOOLS_WITH_OWN_EVENTS = (PLAN_TOOL_NAME, TASK_TOOL_NAME)
+# These report the tokens so far, as often as the server likes. LangChain would add the reports up.
+_RUNNING_TOTALS = ("openai", "anthropic")
 
 
 class Reply:
@@ -28,85 +44,177 @@ class Reply:
         self.faults: dict[str | None, str] = {}
         """Why a call cannot be attempted, by its id."""
         self._emit = emit
-        self._used_call_ids = used_call_ids
         self._chunks: list[AIMessageChunk] = []
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._calls: list[_DraftCall] = []
-        self._open_calls: dict[int | None, _DraftCall] = {}
+        self._metadata: JsonObject = {}
+        self._drafts = CallDrafts(used_call_ids)
+        self._notices: list[JsonObject] = []
 
-    def add(self, chunk: AIMessage) -> None:
+    async def read(
+        self,
+        model: Runnable[LanguageModelInput, AIMessage],
+        request: LanguageModelInput,
+        env_file: Path,
+    ) -> AIMessage:
+        """The whole reply. A provider's failure is raised as a B4Error, whose cause it is."""
+        failure = None
+        with watched_traffic() as traffic:
+            try:
+                async for chunk in model.astream(request):
+                    self._add(chunk)
+            except Exception as error:
+                if not traffic.url and not isinstance(error, ModelError):
+                    raise  # A fault in the app's own model, which its traceback explains best.
+                failure = error
+        message = self._join()
+        began = self._text or self._reasoning or self._drafts.calls or gives_reason(message)
+        ending = stated_ending(message)
+        if not (began or ending) and (traffic.is_no_stream or _is_reported(failure, traffic)):
+            raise explain_failure(failure, traffic, env_file) from failure
+        if not ending and (failure or self._stopped_short(message, model, traffic)):
+            words = failure_words(failure, traffic) if _is_reported(failure, traffic) else ""
+            ending = BadEnding("stream_cut", words)
+        self._announce_end()
+        if ending := ending or missing_answer(message):
+            names = [call.name or "a tool" for call in self._drafts.calls]
+            incomplete = IncompleteReplyError(ending, names)
+            self.notify({"level": "error", "code": ending.code, "message": error_text(incomplete)})
+            raise incomplete from failure
+        for call in message.tool_calls:
+            announce_call(self._emit, call, messageId=self.id)
+        return message
+
+    def notify(self, notice: JsonObject) -> None:
+        """Show a notice now, and keep it with the message."""
+        self._notices.append(notice)
+        self._emit("notice", notice)
+
+    def so_far(self) -> list[AIMessage]:
+        """What the user has seen of a reply that was cut off. Its calls are dropped."""
+        text, reasoning = (well_formed("".join(part)) for part in (self._text, self._reasoning))
+        if not text.strip() and not self._notices:
+            return []
+        extra = {"reasoning_content": reasoning} if reasoning else {}
+        return [self._message(text, extra, [])]
+
+    def _add(self, chunk: AIMessage) -> None:
         if not isinstance(chunk, AIMessageChunk):  # From a model that does not stream.
             chunk = AIMessageChunk(**chunk.model_dump(exclude={"type"}))
         self._chunks.append(chunk)
+        # LangChain would join a reason or a name that comes twice, as in "lengthlength".
+        self._metadata |= {k: v for k, v in chunk.response_metadata.items() if v not in (None, "")}
         if reasoning := reasoning_of(chunk):
             self._reasoning.append(reasoning)
             self._emit("reasoning", well_formed(reasoning))
         if text := str(chunk.text):
             self._text.append(text)
             self._emit("chunk", well_formed(text))
-        for piece in chunk.tool_call_chunks:
-            self._add_to_call(piece)
+        extras = chunk.additional_kwargs.get(FRAGMENT_EXTRAS)
+        signatures = chunk.additional_kwargs.get(_GEMINI_SIGNATURES, {})
+        for place, fragment in enumerate(chunk.tool_call_chunks):
+            if call := self._drafts.add(fragment):
+                if extras and extras[place]:
+                    call.attachments["extra_content"] = extras[place]
+                if signature := signatures.get(fragment["id"]):
+                    call.attachments[_GEMINI_SIGNATURES] = signature
+                self._announce_arguments(call)
 
-    def finish(self) -> AIMessage:
-        whole = AIMessageChunk(content="") + self._chunks
-        message = AIMessage(
-            plain(whole.content),
-            id=self.id,
-            additional_kwargs=plain(whole.additional_kwargs),
-            response_metadata=plain(whole.response_metadata),
-            usage_metadata=whole.usage_metadata,
-            tool_calls=[self._parse(call) for call in self._calls],
+    def _announce_arguments(self, call: CallDraft) -> None:
+        is_unsure = not call.name or (
+            not call.pieces and any(name.startswith(call.name) for name in _TOOLS_WITH_OWN_EVENTS)
         )
-        if message.usage_metadata:
-            names = {"provider": "model_provider", "model": "model_name"}
-            known = message.response_metadata
-            source = {name: known[key] for name, key in names.items() if key in known}
-            self._emit("usage", {**source, "usage_metadata": message.usage_metadata})
-        if self._text or self._reasoning:
-            self._emit("message_end", {"messageId": self.id})
-        for call in message.tool_calls:
-            announce_call(self._emit, call, messageId=self.id)
-        return message
-
-    def so_far(self) -> list[AIMessage]:
-        """The words that the user has seen of a reply that was cut off. Its calls are dropped."""
-        text, reasoning = (well_formed("".join(part)) for part in (self._text, self._reasoning))
-        extra = {"reasoning_content": reasoning} if reasoning else {}
-        return [AIMessage(text, id=self.id, additional_kwargs=extra)] if text.strip() else []
-
-    def _add_to_call(self, piece: ToolCallChunk) -> None:
-        index, given_id = piece.get("index"), piece.get("id")
-        call = None if index is None else self._open_calls.get(index)
-        if call is None or (given_id and call.provider_id and given_id != call.provider_id):
-            call = self._open_calls[index] = _DraftCall(self._unique_id(given_id), given_id)
-            self._calls.append(call)
-        call.name = call.name or well_formed(piece.get("name") or "")
-        call.pieces.append(piece.get("args") or "")
-        if call.name in (PLAN_TOOL_NAME, TASK_TOOL_NAME):  # These have events of their own.
+        if is_unsure or call.name in _TOOLS_WITH_OWN_EVENTS:
             return
-        delta = well_formed(call.pieces[-1])
+        delta = well_formed("".join(call.pieces[call.announced :]))
+        call.announced = len(call.pieces)
         self._emit(
             "tool_call_args",
             {"id": call.id, "name": call.name, "delta": delta, "messageId": self.id},
         )
 
-    def _unique_id(self, given: str | None) -> str:
-        """Answers and results are matched by id, and local servers omit or repeat theirs."""
-        call_id = well_formed(given or "")
-        if not call_id or call_id in self._used_call_ids:
-            call_id = f"call_{secrets.token_hex(8)}"
-        self._used_call_ids.add(call_id)
-        return call_id
+    def _announce_end(self) -> None:
+        if usage := self._usage():
+            names = {"provider": "model_provider", "model": "model_name"}
+            known = plain(self._metadata)
+            source = {name: known[key] for name, key in names.items() if key in known}
+            self._emit("usage", {**source, "usage_metadata": usage})
+        if self._text or self._reasoning:
+            self._emit("message_end", {"messageId": self.id})
 
-    def _parse(self, call: _DraftCall) -> ToolCall:
-        # LangChain would complete truncated JSON, and so run `rm -r build` for `rm -r build/tmp`.
+    def _stopped_short(self, message: AIMessage, model: object, traffic: ModelTraffic) -> bool:
+        if gives_reason(message):
+            return False
+        if traffic.said_done:
+            return not all(call.is_whole() for call in self._drafts.calls)
+        return bool(traffic.url) or _always_gives_reason(model)
+
+    def _join(self) -> AIMessage:
+        whole = AIMessageChunk(content="") + self._chunks
+        content = whole.content
+        if isinstance(content, list):  # Providers refuse an empty text block.
+            content = [
+                {"type": "text", "text": b} if isinstance(b, str) else b for b in content if b
+            ]
+        by_fragment = (FRAGMENT_EXTRAS, _GEMINI_SIGNATURES)
+        extra = {k: v for k, v in whole.additional_kwargs.items() if k not in by_fragment}
+        for call in self._drafts.calls:
+            for key, value in call.attachments.items():
+                extra.setdefault(key, {})[call.id] = value
+        return self._message(content, extra, [self._parse(call) for call in self._drafts.calls])
+
+    def _message(self, content: Any, extra: JsonObject, calls: Sequence[ToolCall]) -> AIMessage:
+        notices = {"b4_notices": self._notices} if self._notices else {}
+        return AIMessage(
+            plain(content),
+            id=self.id,
+            additional_kwargs=plain(extra | notices),
+            response_metadata=plain(self._metadata),
+            usage_metadata=self._usage(),
+            tool_calls=calls,
+        )
+
+    def _usage(self) -> UsageMetadata | None:
+        reports = [chunk.usage_metadata for chunk in self._chunks if chunk.usage_metadata]
+        if not reports:
+            return None
+        if self._metadata.get("model_provider") not in _RUNNING_TOTALS:
+            return reduce(add_usage, reports)
+        usage = cast(UsageMetadata, reduce(_highest, reports, {}))
+        counted = usage["input_tokens"] + usage["output_tokens"]
+        return usage | {"total_tokens": max(usage["total_tokens"], counted)}
+
+    def _parse(self, call: CallDraft) -> ToolCall:
         try:
-            text = "".join(call.pieces).strip() or "{}"
-            args = parse_storable(text)
-            if not isinstance(args, dict):
-                raise ValueError("they are not an object")
+            args = call.arguments()
         except ValueError as error:
             self.faults[call.id] = f"The arguments are not valid JSON for a tool: {error}"
             args = {}
         return ToolCall(name=call.name or "unnamed", args=args, id=call.id, type="tool_call")
+
+
+async def whole_text(
+    model: Runnable[LanguageModelInput, AIMessage], request: LanguageModelInput, env_file: Path
+) -> str:
+    """The answer of a call that nobody watches. One that is cut off or empty raises."""
+    return str((await Reply(lambda *_: None, set()).read(model, request, env_file)).text)
+
+
+def _is_reported(failure: Exception | None, traffic: ModelTraffic) -> bool:
+    """Whether there is more to say of a stream than that it stopped."""
+    return bool(traffic.skipped_error) or not isinstance(failure, IncompleteStreamError | None)
+
+
+def _always_gives_reason(model: object) -> bool:
+    """For a model that the app built: whether it is a known provider's, and not excused."""
+    model = getattr(model, "bound", model)
+    provider = type(model).__module__.partition(".")[0].removeprefix("langchain_")
+    return provider in PROVIDER_URLS and getattr(model, "require_finish_signal", None) is not False
+
+
+def _highest(counts: Any, more: Any) -> Any:
+    """Each count of two reports at its highest."""
+    if isinstance(more, dict):
+        counts = counts or {}
+        return counts | {key: _highest(counts.get(key), value) for key, value in more.items()}
+    return max(counts or 0, more or 0)

@@ -12,6 +12,8 @@ from typing import cast
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 
+from b4tui.core.endings import IncompleteReplyError
+from b4tui.core.errors import B4Error
 from b4tui.runtime.agent.context import RunContext
 from b4tui.runtime.agent.results import announce_call
 from b4tui.runtime.agent.state import Job, ParkedTask, ThreadState, waiting_prompts
@@ -41,6 +43,10 @@ async def run_subagent(parent: RunContext, job: Job, task: Delegation) -> str | 
         )
     except Exception as error:
         child.emit("end", {**start, "error": error_text(error)})
+        if isinstance(error, IncompleteReplyError) and child.reply:
+            said = "".join(message.text for message in child.reply.so_far()).strip()
+            rest = f"\nIts unfinished answer:\n{said}" if said else ""
+            raise B4Error(f"The subagent did not finish. {error.what}{rest}") from error
         raise
     if waiting_prompts(state):
         return ParkedTask(job=Job(call=job["call"], answers=job["answers"]), child=state)

@@ -17,9 +17,12 @@ class Distiller:
     """As the app wrote it."""
     env_file: Path
 
-    def complete(self, model: str | None, provider: str | None, system: str, text: str) -> str:
+    async def complete(
+        self, model: str | None, provider: str | None, system: str, text: str
+    ) -> str:
         # Only these two commands pay for importing LangChain in the bridge.
-        from b4tui.runtime.agent.models import chat_model, explained_failures
+        from b4tui.runtime.agent.models import chat_model
+        from b4tui.runtime.agent.reply import whole_text
 
         block = value_at(self.config, "memory", "distill") or {}
         settings = parse_config({"memory": {"distill": block}}).memory.distill
@@ -28,5 +31,4 @@ class Distiller:
         name = model.removeprefix(f"{provider}:")
         retries = settings.retry.max_attempts - 1
         chat = chat_model(f"{provider}:{name}", self.env_file, max_retries=retries)
-        with explained_failures(self.env_file):
-            return "".join(c.text for c in chat.stream([("system", system), ("human", text)]))
+        return await whole_text(chat, [("system", system), ("human", text)], self.env_file)

@@ -1,0 +1,34 @@
+"""One model call through a provider's real client, with no runtime around it."""
+
+from pathlib import Path
+
+from langchain_core.messages import HumanMessage
+
+from b4tui.runtime.agent.models import chat_model
+from b4tui.runtime.agent.reply import Reply
+
+ENV_FILE = Path("app/.env")
+TOOL = {
+    "name": "listDir",
+    "description": "List a folder.",
+    "parameters": {"type": "object", "properties": {"path": {"type": "string"}}},
+}
+
+
+class Caller:
+    def __init__(self, model="openai:test"):
+        self.model = chat_model(model, ENV_FILE, max_retries=0)
+
+    async def ask(self, *history):
+        self.events = []
+        self.reply = Reply(lambda *event: self.events.append(event), set())
+        model = self.model.bind_tools([{"type": "function", "function": TOOL}])
+        return await self.reply.read(model, [HumanMessage("go"), *history], ENV_FILE)
+
+    def of(self, name):
+        return [data for event, data in self.events if event == name]
+
+
+def chunk(delta=None, reason=None, **fields):
+    """A Chat Completions chunk."""
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}], **fields}
