@@ -103,13 +103,18 @@ def stated_ending(message: ModelMessage) -> BadEnding | None:
         return BadEnding("refusal", refusal)
     if blocked := value_at(metadata, "prompt_feedback", "block_reason"):
         words = value_at(metadata, "prompt_feedback", "block_reason_message")
-        return BadEnding("content_filter", words or str(blocked))
+        return BadEnding("content_filter", words or getattr(blocked, "name", blocked))
     words = value_at(metadata, "stop_details", "explanation") or metadata.get("finish_message")
     for reason in _reasons(message):
         if code := _CODES.get(reason) or _CODES.get(reason.lower()):
             is_telling = code in ("content_filter", "stream_cut") and reason != code
             return BadEnding(code, words or (reason if is_telling else ""))
     return None
+
+
+def broken_stream(words: str) -> BadEnding:
+    """A stream that ended early, with any error. Ollama reports a call that it cannot parse so."""
+    return BadEnding("malformed_call" if "parsing tool call" in words else "stream_cut", words)
 
 
 def missing_answer(message: ModelMessage) -> BadEnding | None:

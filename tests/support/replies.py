@@ -1,6 +1,9 @@
 """One model call through a provider's real client, with no runtime around it."""
 
+import os
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 from langchain_core.messages import HumanMessage
 
@@ -27,6 +30,12 @@ class Caller:
 
     def of(self, name):
         return [data for event, data in self.events if event == name]
+
+
+@contextmanager
+def provider_server(provider):
+    with provider() as server, mock.patch.dict(os.environ, server.environment):
+        yield server
 
 
 def chunk(delta=None, reason=None, **fields):

@@ -20,7 +20,6 @@ MAX_QUOTE_CHARS = 600
 _MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|$)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 # For a model that the app built, whose traffic is not seen.
 _STATUSES = {
-    exceptions.ModelInvalidRequestError: 400,
     exceptions.ModelAuthenticationError: 401,
     exceptions.ModelPermissionDeniedError: 403,
     exceptions.ModelNotFoundError: 404,
@@ -35,6 +34,8 @@ def explain_failure(error: Exception | None, traffic: ModelTraffic, env_file: Pa
     server = f"model at {_without_credentials(url)}" if url else "model's server"
     address = PROVIDER_URLS.get(traffic.provider, ("the model's address",))[-1]
     status = traffic.status or next((s for k, s in _STATUSES.items() if isinstance(error, k)), None)
+    if not traffic.url and isinstance(error, exceptions.ModelError) and not error.is_retryable:
+        status = status or 400
     words = _body_words(traffic) if traffic.is_no_stream else failure_words(error, traffic)
     quoted = f": “{words}”" if words else "."
     if status is None:
@@ -58,6 +59,8 @@ def failure_words(error: Exception | None, traffic: ModelTraffic) -> str:
         return _quote(_message(traffic.skipped_error.decode(errors="replace")))
     if error is None:
         return ""
+    if isinstance(error, TimeoutError):
+        return "The server sent nothing for too long."
     if body := getattr(error, "body", None) or getattr(error, "details", None):
         return _quote(_message(body))
     cause = error.__cause__

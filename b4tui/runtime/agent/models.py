@@ -109,11 +109,13 @@ class _Endpoint:
 
 
 def _openai(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
+    uses_responses = chosen_api()
     return CompatibleChat(
         model=name,
         max_retries=max_retries,
         stream_usage=True,
-        use_responses_api=chosen_api(),
+        use_responses_api=uses_responses,
+        is_api_guessed=uses_responses is None,
         **endpoint.sdk_options(openai),
     )
 
@@ -144,7 +146,7 @@ def _gemini(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
         http = {"client_args": {"trust_env": False}, "httpx_async_client": direct}
         chat.client = genai.Client(
             api_key=chat.google_api_key.get_secret_value(),
-            http_options={"base_url": endpoint.url, **http},
+            http_options={"base_url": endpoint.url, "api_version": "v1beta", **http},
         )
     return chat
 

@@ -31,6 +31,9 @@ warnings.filterwarnings("ignore", "(?s)Pydantic serializer.*field_name='(content
 class CompatibleChat(ChatOpenAI):
     """Reads what compatible servers stream, and sends back the fields that they want again."""
 
+    is_api_guessed: bool = False
+    """Whether only the model's name chose between Chat Completions and Responses."""
+
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
         """Changes to the other API for good, if the server says that the name misled."""
         try:
@@ -42,9 +45,10 @@ class CompatibleChat(ChatOpenAI):
                 is_wrong_api = error.status_code in (404, 405, 501)
             else:
                 is_wrong_api = error.status_code in (400, 404) and _names_responses(error.message)
-            if self.use_responses_api is not None or not is_wrong_api:
+            if not (self.is_api_guessed and is_wrong_api):
                 raise
-            other = self.model_copy(update={"use_responses_api": not used_responses})
+            change = {"use_responses_api": not used_responses, "is_api_guessed": False}
+            other = self.model_copy(update=change)
             async for chunk in other._astream(*args, **kwargs):
                 self.use_responses_api = other.use_responses_api
                 yield chunk

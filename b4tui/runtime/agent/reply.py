@@ -15,8 +15,8 @@ from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.runnables import Runnable
 
 from b4tui.core.endings import (
-    BadEnding,
     IncompleteReplyError,
+    broken_stream,
     gives_reason,
     missing_answer,
     stated_ending,
@@ -33,6 +33,7 @@ from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
 from b4tui.runtime.values import error_text, plain, reasoning_of
 
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+_NO_CHUNKS = "No generation chunks were returned"  # LangChain gives this error no class.
 _TOOLS_WITH_OWN_EVENTS = (PLAN_TOOL_NAME, TASK_TOOL_NAME)
 # These report the tokens so far, as often as the server likes. LangChain would add the reports up.
 _RUNNING_TOTALS = ("openai", "anthropic")
@@ -74,7 +75,7 @@ class Reply:
             raise explain_failure(failure, traffic, env_file) from failure
         if not ending and (failure or self._stopped_short(message, model, traffic)):
             words = failure_words(failure, traffic) if _is_reported(failure, traffic) else ""
-            ending = BadEnding("stream_cut", words)
+            ending = broken_stream(words)
         self._announce_end()
         if ending := ending or missing_answer(message):
             names = [call.name or "a tool" for call in self._drafts.calls]
@@ -202,7 +203,8 @@ async def whole_text(
 
 def _is_reported(failure: Exception | None, traffic: ModelTraffic) -> bool:
     """Whether there is more to say of a stream than that it stopped."""
-    return bool(traffic.skipped_error) or not isinstance(failure, IncompleteStreamError | None)
+    is_mute = isinstance(failure, IncompleteStreamError | None) or str(failure) == _NO_CHUNKS
+    return bool(traffic.skipped_error) or not is_mute
 
 
 def _always_gives_reason(model: object) -> bool:
