@@ -31,6 +31,8 @@ class Prompt:
     grant: str | None = field(default=None, repr=False)
     task_call_id: str | None = field(default=None, compare=False)
     """The `task` call whose subagent asks. Only a live event has it."""
+    answerable: bool = True
+    """B4 refuses every answer on a thread where `interrupt()` was given anything but an object."""
 
     @classmethod
     def from_envelope(
@@ -44,7 +46,9 @@ class Prompt:
         grant = grant or fields.get("grant")
         if fields.get("type") != "permission-request" or not isinstance(fields.get("detail"), dict):
             detail = {key: fields[key] for key in fields if key not in ("interruptId", "grant")}
-            return cls(interrupt_id, "other", detail, grant=grant)
+            return cls(
+                interrupt_id, "other", detail, grant=grant, answerable=isinstance(envelope, dict)
+            )
         return cls(
             interrupt_id,
             str(fields.get("kind")),

@@ -86,7 +86,8 @@ class RuleFile:
             raise StoreError(
                 f"Cannot read {self.path}: {error}. Fix the file, or delete it to drop its rules."
             ) from error
-        return dict(document)
+        # B4 refuses a file with no version, so a rewrite adds it.
+        return {"version": 1, **document}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
