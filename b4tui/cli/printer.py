@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 
 from b4tui.cli.output import say, warn
-from b4tui.console.blocks import AnswerBlock, Block, NoticeBlock, OutputBlock, ToolBlock
+from b4tui.console.blocks import AnswerBlock, Block, NoticeBlock, OutputBlock, ToolBlock, tool_calls
 from b4tui.console.conversation import Conversation
 from b4tui.console.export import tool_outcome
 from b4tui.console.services import Services
@@ -25,6 +26,7 @@ class TurnPrinter:
         }
         self._characters: dict[int, int] = {}
         self._mid_line = False
+        self._told_of_silence = False
         self._timer: asyncio.TimerHandle | None = None
         services.changed.connect(self._flush_soon)
         services.streamed.connect(self._flush_soon)
@@ -40,6 +42,10 @@ class TurnPrinter:
         for place, block in enumerate(self._turn):
             if place not in self._finished and self._print(place, block):
                 self._finished.add(place)
+        is_silent = bool(self._conversation.follower.silence)
+        if is_silent and not (self._told_of_silence or self._mid_line) and sys.stderr.isatty():
+            warn(f"Waiting for {self._conversation.awaited}. Ctrl+C stops the run.")
+        self._told_of_silence = is_silent
 
     @property
     def _turn(self) -> list[Block]:
@@ -67,6 +73,7 @@ class TurnPrinter:
             case ToolBlock():
                 self._end_line()
                 warn(f"· {block.name}  {block.summary}  ({tool_outcome(block) or 'done'})")
+                _print_subagent_notices(block)
             case NoticeBlock():
                 self._end_line()
                 warn(f"{block.level}: {block.text}")
@@ -76,3 +83,10 @@ class TurnPrinter:
         if self._mid_line:
             self._mid_line = False
             say("")
+
+
+def _print_subagent_notices(task: ToolBlock) -> None:
+    for call in tool_calls([task]):
+        for child in call.children:
+            if isinstance(child, NoticeBlock):
+                warn(f"{child.level}: {call.subagent}: {child.text}")

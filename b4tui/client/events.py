@@ -9,6 +9,7 @@ from typing import Any, Literal
 from b4tui.core.prompts import Prompt
 
 StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
+Level = Literal["info", "warning", "error"]
 
 
 @dataclass(slots=True)
@@ -46,6 +47,30 @@ class Usage(Event):
 
 
 @dataclass(slots=True)
+class Notice(Event):
+    """Something to know about a model call, such as that its reply was cut off."""
+
+    level: Level
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    id: str
+    title: str
+    href: str
+
+
+@dataclass(slots=True)
+class Citations(Event):
+    """What an answer draws on: sources of its own, and the ids of those that calls found."""
+
+    sources: Sequence[Source]
+    cited_ids: Sequence[str]
+
+
+@dataclass(slots=True)
 class ArgumentsDelta(Event):
     id: str
     name: str
@@ -68,6 +93,8 @@ class ToolStep(Event):
     id: str
     status: StepStatus
     seconds: float | None = None
+    error: str = ""
+    sources: Sequence[Source] = ()
 
 
 @dataclass(slots=True)
@@ -79,6 +106,7 @@ class ToolResult(Event):
     seconds: float | None = None
     model_call_id: str | None = None
     """Differs from `id` on runtimes that number calls by execution."""
+    sources: Sequence[Source] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from b4tui.client.events import (
     Event,
     Interrupt,
     MessageEnd,
+    Notice,
     ReasoningDelta,
     Snapshot,
     SubagentEnd,
@@ -23,6 +24,9 @@ from b4tui.client.events import (
 from b4tui.client.messages import as_list, as_object, as_text
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.prompts import Prompt
+
+UNNAMED = "unnamed"
+"""The id of an app's own interrupt in a live event, which does not carry the real one."""
 
 
 def decode_frame(name: str, data: Any) -> Event | None:
@@ -37,7 +41,7 @@ def decode_frame(name: str, data: Any) -> Event | None:
         case "reasoning":
             return ReasoningDelta(as_text(data))
         case "interrupt":
-            prompt = Prompt.from_envelope(data)
+            prompt = Prompt.from_envelope(data) or Prompt.from_envelope(data, UNNAMED)
             return Interrupt(prompt) if prompt else None
         case "done":
             return _done(as_object(data).get("output"))
@@ -80,13 +84,35 @@ def _agent_event(name: str, data: JsonObject) -> Event | None:
             return messages.tool_step(data)
         case "tool_result":
             return messages.tool_result(call_id, tool, data.get("output"))
+    return _annotation(name, data)
+
+
+def _annotation(name: str, data: JsonObject) -> Event | None:
+    match name:
         case "plan_update":
             return messages.plan_update(data)
         case "usage":
             return messages.usage(data)
         case "message_end":
             return MessageEnd()
+        case "notice":
+            return messages.notice(data)
+        case "message_annotations":
+            return messages.citations(as_object(data.get("answer")))
+        case "content_parts_dropped":
+            return _dropped_parts(data)
     return None
+
+
+def _dropped_parts(report: JsonObject) -> Notice:
+    parts = ", ".join(
+        f"{as_text(part.get('type'))} ({as_text(part.get('reason')).replace('_', ' ')})"
+        for part in map(as_object, as_list(report.get("parts")))
+    )
+    origin = "a tool's result" if report.get("toolCallId") else "the message"
+    model = as_text(report.get("model")) or "The model"
+    message = f"{model} was not given these parts of {origin}: {parts or 'unknown'}."
+    return Notice("warning", "content_parts_dropped", message)
 
 
 def _subagent_event(name: str, data: JsonObject) -> Event | None:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
 from b4tui.client.events import (
+    Citations,
     Event,
+    Level,
     MessageEnd,
+    Notice,
     PlanUpdate,
     ReasoningDelta,
+    Source,
     StepStatus,
     Summary,
     TextDelta,
@@ -23,10 +28,38 @@ from b4tui.client.events import (
     Usage,
     UserMessage,
 )
+from b4tui.core.endings import BadEnding, IncompleteReplyError, missing_answer, stated_ending
 from b4tui.core.jsontext import JsonObject
+
+HISTORY_SHORTENED = "history_shortened"
 
 _REFUSAL = re.compile(r"(\[B4_E300[12]\] |Error: )Permission denied")
 _ADVICE_TO_MODEL = "\n Please fix your mistakes."
+
+
+@dataclass(frozen=True)
+class _Reply:
+    """A stored message of the model's."""
+
+    content: list[Any]
+    text: str
+    tool_calls: list[Any]
+    invalid_tool_calls: list[Any]
+    additional_kwargs: JsonObject
+    response_metadata: JsonObject
+
+    @classmethod
+    def of(cls, fields: JsonObject) -> _Reply:
+        extra = as_object(fields.get("additional_kwargs"))
+        return cls(
+            as_list(fields.get("content")),
+            content_text(fields.get("content")),
+            as_list(fields.get("tool_calls")),
+            as_list(fields.get("invalid_tool_calls")),
+            extra,
+            # Some of LangChain's JavaScript clients leave the finish reason among the extras.
+            extra | as_object(fields.get("response_metadata")),
+        )
 
 
 def as_object(value: Any) -> JsonObject:
@@ -48,13 +81,14 @@ def json_or_text(text: str) -> Any:
         return text
 
 
-def history(messages: Iterable[Any]) -> Iterator[Event]:
-    for message in messages:
+def history(messages: Sequence[Any]) -> Iterator[Event]:
+    for message, following in zip(messages, [*messages[1:], None], strict=False):
         kind, fields = _unwrap(message)
         if kind == "HumanMessage":
             yield UserMessage(content_text(fields.get("content")))
         elif kind in ("AIMessage", "AIMessageChunk"):
-            yield from _assistant_message(fields)
+            ends_turn = following is None or _unwrap(following)[0] == "HumanMessage"
+            yield from _assistant_message(fields, ends_turn=ends_turn)
         elif kind == "ToolMessage":
             yield tool_result(as_text(fields.get("tool_call_id")), "", message)
 
@@ -99,8 +133,11 @@ def tool_result(call_id: str, name: str, output: Any) -> ToolResult:
     if (step is None or status == "failed") and _REFUSAL.match(as_text(value)):
         status = "denied"
     name = name or as_text(fields.get("name"))
-    seconds = step.seconds if step else None
-    return ToolResult(call_id, name, value, status, seconds, as_text(fields.get("tool_call_id")))
+    if name == "task" and as_text(value).startswith("subagent_failed: "):
+        status = "failed"
+    seconds, sources = (step.seconds, step.sources) if step else (None, ())
+    model_call_id = as_text(fields.get("tool_call_id"))
+    return ToolResult(call_id, name, value, status, seconds, model_call_id, sources)
 
 
 def tool_step(step: JsonObject) -> ToolStep | None:
@@ -111,7 +148,20 @@ def tool_step(step: JsonObject) -> ToolStep | None:
         as_text(step.get("toolCallId") or step.get("tool_call_id")),
         step["status"],
         None if started is None or settled is None else settled - started,
+        as_text(as_object(step.get("error")).get("message")),
+        _sources(step),
     )
+
+
+def notice(holder: JsonObject) -> Notice | None:
+    level = holder["level"] if holder.get("level") in get_args(Level) else "warning"
+    message = as_text(holder.get("message"))
+    return Notice(level, as_text(holder.get("code")), message) if message else None
+
+
+def citations(answer: JsonObject) -> Citations:
+    cited = map(as_object, as_list(answer.get("citations")))
+    return Citations(_sources(answer), [as_text(entry.get("sourceId")) for entry in cited])
 
 
 def plan_update(holder: JsonObject) -> PlanUpdate:
@@ -131,19 +181,53 @@ def _unwrap(message: Any) -> tuple[str, JsonObject]:
     return as_text(path[-1]) if path else "", as_object(envelope.get("kwargs"))
 
 
-def _assistant_message(fields: JsonObject) -> Iterator[Event]:
-    reasoning = as_text(as_object(fields.get("additional_kwargs")).get("reasoning_content"))
-    parts = map(as_object, as_list(fields.get("content")))
-    reasoning = (
-        "".join(as_text(p.get("thinking") or p.get("reasoning")) for p in parts) or reasoning
+def _sources(holder: JsonObject) -> list[Source]:
+    return [
+        Source(*(as_text(source.get(key)) for key in ("id", "title", "href")))
+        for source in map(as_object, as_list(holder.get("sources")))
+    ]
+
+
+def _notices(reply: _Reply, *, ends_turn: bool) -> list[Notice]:
+    """The runtime's own notices. B4 has none, so there the provider's reason is read."""
+    if stored := as_list(reply.additional_kwargs.get("b4_notices")):
+        return list(filter(None, (notice(as_object(entry)) for entry in stored)))
+    ending = stated_ending(reply) or (
+        BadEnding("malformed_call") if reply.invalid_tool_calls else missing_answer(reply)
     )
-    if reasoning:
+    if ending is None:
+        return []
+    error = IncompleteReplyError(ending, [])
+    if ends_turn and not reply.tool_calls:
+        return [Notice("error", ending.code, str(error))]
+    return [Notice("warning", ending.code, f"{error.what} B4 went on with what it had.")]
+
+
+def _provider_calls(steps: JsonObject) -> Iterator[Event]:
+    """The tools that the provider ran itself, of which B4 keeps only the steps."""
+    for call_id, step in steps.items():
+        if settled := tool_step(as_object(step) | {"toolCallId": call_id}):
+            arguments = {"queries": step["queries"]} if step.get("queries") else {}
+            yield from (ToolCall(call_id, as_text(step.get("builtin")), arguments), settled)
+
+
+def _assistant_message(fields: JsonObject, *, ends_turn: bool) -> Iterator[Event]:
+    reply = _Reply.of(fields)
+    extra, notices = reply.additional_kwargs, _notices(reply, ends_turn=ends_turn)
+    yield from (each for each in notices if each.code == HISTORY_SHORTENED)
+    parts = map(as_object, reply.content)
+    reasoning = "".join(as_text(p.get("thinking") or p.get("reasoning")) for p in parts)
+    if reasoning := reasoning or as_text(extra.get("reasoning_content")):
         yield ReasoningDelta(reasoning)
-    if text := content_text(fields.get("content")):
-        yield TextDelta(text)
+    yield from _provider_calls(as_object(extra.get("b4_steps")))
+    if reply.text:
+        yield TextDelta(reply.text)
+    if answer := as_object(extra.get("b4_answer")):
+        yield citations(answer)
     yield usage(fields)
     yield MessageEnd()
-    for call in map(as_object, as_list(fields.get("tool_calls"))):
+    yield from (each for each in notices if each.code != HISTORY_SHORTENED)
+    for call in map(as_object, reply.tool_calls):
         yield ToolCall(as_text(call.get("id")), as_text(call.get("name")), call.get("args"))
         if call.get("name") == "writeTodos":
             yield plan_update(as_object(call.get("args")))

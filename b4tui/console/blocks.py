@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from b4tui.client.events import StepStatus, Todo
+from b4tui.client.events import Level, StepStatus, Todo
 from b4tui.core.offloads.stub import Stub
 
-ToolStatus = Literal["preparing", "waiting"] | StepStatus
+ToolStatus = Literal["preparing", "waiting", "held"] | StepStatus
+"""A call that is `held` has no prompt of its own, and runs once another's is answered."""
 
 
 @dataclass(eq=False)
@@ -67,7 +68,7 @@ class ToolBlock(Block):
 
     @property
     def open(self) -> bool:
-        return self.status in ("preparing", "running", "waiting")
+        return self.status in ("preparing", "running", "waiting", "held")
 
 
 @dataclass(eq=False)
@@ -85,7 +86,9 @@ class OutputBlock(Block):
 @dataclass(eq=False)
 class NoticeBlock(Block):
     text: str
-    level: Literal["info", "warning", "error"] = "info"
+    level: Level = "info"
+    code: str = ""
+    """What kind of notice the runtime gave. The console's own have none."""
 
 
 @dataclass(eq=False)

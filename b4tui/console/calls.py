@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import posixpath
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from b4tui.client.events import (
@@ -18,6 +18,7 @@ from b4tui.client.events import (
     ToolCall,
     ToolResult,
     ToolStep,
+    Usage,
 )
 from b4tui.client.messages import as_object
 from b4tui.console.blocks import ToolBlock, ToolStatus
@@ -34,10 +35,17 @@ REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told. F6 shows the cha
 
 
 @dataclass(eq=False)
-class _Call:
+class CallRecord:
     block: ToolBlock
     name: str
+    id: str
+    """The model's id for it, once that is known."""
     arguments: Any = None
+    answered: bool = False
+    value: Any = None
+    """Its result as it came, and so unmasked, like the arguments."""
+    usage: Usage = field(default_factory=lambda: Usage(0, 0))
+    """What the subagent that it started has used."""
     started: float | None = None
     streamed_chars: int = 0
     nested: bool = False
@@ -50,8 +58,8 @@ class TurnCalls:
     ) -> None:
         self._clean = clean
         self._place = place
-        self._calls: list[_Call] = []
-        self._by_id: dict[str, _Call] = {}
+        self._calls: dict[ToolBlock, CallRecord] = {}
+        self._by_id: dict[str, CallRecord] = {}
 
     def apply(self, event: ArgumentsDelta | ToolCall | ToolStep | ToolResult, live: bool) -> None:
         match event:
@@ -63,14 +71,26 @@ class TurnCalls:
                 call = self._begin(event, live)
             case ToolStep():
                 call = self._by_id.get(event.id) or self._add(event.id, "", event.scope)
-                self._move(call, event.status, event.seconds)
+                self._step(call, event)
             case ToolResult():
                 call = self._by_id.get(event.id) or self._add(event.id, event.name, event.scope)
                 self._finish(call, event)
         call.block.version += 1
 
-    def host(self, scope: str, subagent: str = "") -> ToolBlock:
-        """The card of the `task` call that a subagent runs under."""
+    def __iter__(self) -> Iterator[CallRecord]:
+        return iter(self._calls.values())
+
+    def behind(self, block: ToolBlock) -> CallRecord:
+        return self._calls[block]
+
+    @property
+    def running_tool(self) -> str:
+        """The name of a tool that is at work. A `task` only waits for its subagent."""
+        running = (c for c in self._open() if c.block.status == "running" and c.name != "task")
+        return next((call.block.name for call in running), "")
+
+    def host(self, scope: str, subagent: str = "") -> CallRecord:
+        """The `task` call that a subagent runs under."""
         if scope not in self._by_id:
             waiting = (
                 call
@@ -78,12 +98,22 @@ class TurnCalls:
                 if not call.block.subagent and as_object(call.arguments).get("subagent") == subagent
             )
             self._by_id[scope] = next(waiting, None) or self._add(scope, "task", None)
-        return self._by_id[scope].block
+            self._by_id[scope].id = scope
+        return self._by_id[scope]
+
+    def end_subagent(self, scope: str, *, failed: bool) -> None:
+        """A call that has no result when its subagent ends is one that threw."""
+        host = self.host(scope)
+        blocks = [block for block in host.block.children if isinstance(block, ToolBlock)]
+        for block in [*blocks, host.block] if failed else blocks:
+            if block.open:
+                block.status = "cancelled" if block.status == "preparing" else "failed"
+                block.version += 1
 
     def settle_from(self, last_turn: Iterable[Event]) -> None:
         """Give the calls that are still open the results that the final state has for them."""
         asked: dict[str, ToolCall] = {}
-        results: dict[_Call | None, ToolResult] = {}
+        results: dict[CallRecord | None, ToolResult] = {}
         for event in last_turn:
             if isinstance(event, ToolCall):
                 asked[event.id] = event
@@ -93,18 +123,22 @@ class TurnCalls:
                 twins = (c for c in self._twins(asked[event.id]) if c not in results)
                 results[self._by_id.get(event.id) or next(twins, None)] = event
         for call, result in results.items():
-            if call and call.block.result is None:
+            if call and not call.answered:
                 self._finish(call, result)
                 call.block.version += 1
 
-    def leave_open_calls(self, status: ToolStatus) -> None:
+    def leave_open_calls(self, prompts: Sequence[Prompt] = ()) -> None:
+        """The run has ended: they wait for these prompts, or else never got a result."""
+        asking = {self._by_id.get(prompt.tool_call_id or "") for prompt in prompts}
         for call in self._open():
+            waits = call in asking or None in asking or call.name == "task"
+            status: ToolStatus = "cancelled" if not prompts else "waiting" if waits else "held"
             call.block.status, call.started, call.parked = status, None, True
             call.block.version += 1
 
     def mark_unasked_compounds(self) -> None:
         """For a runtime that matches only the start of a line, after a run that we watched."""
-        for call in self._calls:
+        for call in self:
             command = as_object(call.arguments).get("command")
             ran_unasked = call.started and not call.parked and call.block.status == "completed"
             if ran_unasked and call.name == "runBash" and isinstance(command, str):
@@ -151,8 +185,8 @@ class TurnCalls:
         names = {h.block.subagent or as_object(h.arguments).get("subagent") for h in hosts}
         return str(names.pop() or "") if len(names) == 1 else ""
 
-    def _begin(self, event: ToolCall, live: bool) -> _Call:
-        parked = (call for call in self._twins(event) if call.block.status == "waiting")
+    def _begin(self, event: ToolCall, live: bool) -> CallRecord:
+        parked = (call for call in self._twins(event) if call.block.status in ("waiting", "held"))
         call = (
             (self._by_id.get(event.id) if event.replayed else self._unanswered(event.id))
             or next(parked, None)
@@ -171,9 +205,10 @@ class TurnCalls:
             call.block.status, call.started = "running", time.monotonic() if live else None
         return call
 
-    def _finish(self, call: _Call, result: ToolResult) -> None:
+    def _finish(self, call: CallRecord, result: ToolResult) -> None:
         if result.model_call_id:
-            self._by_id[result.model_call_id] = call
+            self._by_id[result.model_call_id], call.id = call, result.model_call_id
+        call.answered, call.value = True, result.value
         text, call.block.exit_code = _result_text(result.value)
         call.block.result = self._clean(text)
         if stub := parse_stub(text):
@@ -184,33 +219,41 @@ class TurnCalls:
         keeps_status = result.status == "completed" and not call.block.open
         self._move(call, call.block.status if keeps_status else result.status, result.seconds)
 
-    def _move(self, call: _Call, status: ToolStatus, seconds: float | None) -> None:
+    def _step(self, call: CallRecord, step: ToolStep) -> None:
+        # B4 sends no result for some calls that throw, and calls a `task` that failed completed.
+        if step.error and not call.answered:
+            call.value, call.block.result = step.error, self._clean(step.error)
+        stays_failed = call.block.status == "failed" and step.status == "completed"
+        self._move(call, "failed" if stays_failed else step.status, step.seconds)
+
+    def _move(self, call: CallRecord, status: ToolStatus, seconds: float | None) -> None:
         call.block.status = status
         if seconds is not None:
             call.block.seconds = seconds
         elif not call.block.open and call.block.seconds is None and call.started is not None:
             call.block.seconds = time.monotonic() - call.started
 
-    def _add(self, call_id: str, name: str, scope: str | None) -> _Call:
-        call = self._by_id[call_id] = _Call(ToolBlock(one_line(self._clean(name))), name)
-        call.nested = scope is not None
-        self._calls.append(call)
+    def _add(self, call_id: str, name: str, scope: str | None) -> CallRecord:
+        block = ToolBlock(one_line(self._clean(name)))
+        call = CallRecord(block, name, call_id, nested=scope is not None)
+        self._by_id[call_id] = self._calls[block] = call
         self._place(scope, call.block)
         return call
 
-    def _unanswered(self, call_id: str) -> _Call | None:
+    def _unanswered(self, call_id: str) -> CallRecord | None:
         """Some providers use an id again, so an answered call does not claim it."""
         call = self._by_id.get(call_id)
-        return call if call and call.block.result is None else None
+        return call if call and not call.answered else None
 
-    def _open(self, name: str | None = None) -> Iterator[_Call]:
-        return (call for call in self._calls if call.block.open and name in (None, call.name))
+    def _open(self, name: str | None = None) -> Iterator[CallRecord]:
+        return (call for call in self if call.block.open and name in (None, call.name))
 
-    def _twins(self, event: ToolCall) -> Iterator[_Call]:
-        return (call for call in self._open(event.name) if call.arguments == event.arguments)
+    def _twins(self, event: ToolCall) -> Iterator[CallRecord]:
+        alike = (call for call in self if call.name == event.name and not call.answered)
+        return (call for call in alike if call.arguments == event.arguments)
 
 
-def _remark(call: _Call, result: str) -> str:
+def _remark(call: CallRecord, result: str) -> str:
     if call.name == "remember" and result.startswith("Stored memory candidate"):
         return "Proposed as a memory. F5 reviews it."
     return REWROTE_NOTES if call.block.writes_notes else ""

@@ -69,6 +69,12 @@ class Conversation:
     def busy(self) -> bool:
         return self.activity != "idle"
 
+    @property
+    def awaited(self) -> str:
+        """What a silent run is waiting for."""
+        is_agent = self.route is None or self.route.kind == "agent"
+        return self.transcript.calls.running_tool or ("the model" if is_agent else "the route")
+
     def load(self) -> None:
         """Catch up with the runtime, joining a run if there is one."""
         if self.thread_id is not None and not self.busy:

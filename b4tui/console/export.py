@@ -22,6 +22,8 @@ from b4tui.console.blocks import (
 from b4tui.core.human import duration
 from b4tui.core.jsontext import JsonObject
 
+_STATES = {"completed": "", "waiting": "waiting for you", "held": "runs after your answer"}
+
 
 def to_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, map(_markdown, blocks)))
@@ -61,7 +63,7 @@ def usage_text(usage: UsageBlock) -> str:
 
 def tool_outcome(block: ToolBlock) -> str:
     """How a call stands, where its mark alone does not say, and how long it took."""
-    state = {"completed": "", "waiting": "waiting for you"}.get(block.status, block.status)
+    state = _STATES.get(block.status, block.status)
     took = duration(block.seconds) if block.seconds is not None and block.status != "denied" else ""
     return " · ".join(filter(None, (f"exit {block.exit_code}" if block.exit_code else state, took)))
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from b4tui.client.errors import (
@@ -28,10 +30,9 @@ if TYPE_CHECKING:
 RETRY_S = 0.5
 # A gateway that has lost the server, or a server that is shutting down.
 PASSING_STATUSES = (502, 503, 504)
-DANGLING = (
-    "This thread has a tool call with no result, so OpenAI and other providers refuse to go on "
-    "with it. Ctrl+Y sends its messages to a new one."
-)
+# A run that sends nothing for this long is shown as waiting, with a time that each tick renews.
+LONG_SILENCE_S = 5.0
+TICK_S = 1.0
 CUT_SHORT = "This turn was cut short before it finished. Send a message to go on."
 
 
@@ -48,6 +49,13 @@ class Follower:
         """The `updated_at` of the thread that the transcript reflects."""
         self._services = services
         self._on_live = on_live
+        self._heard_at: float | None = None
+
+    @property
+    def silence(self) -> float:
+        """For how many seconds the run has sent nothing, or 0 until that is long."""
+        seconds = 0 if self._heard_at is None else time.monotonic() - self._heard_at
+        return seconds if seconds >= LONG_SILENCE_S else 0
 
     async def follow(self, client: AgentClient, thread_id: str, events: Events) -> None:
         """Apply a run's events. If they break off, catch up; the run is never sent again."""
@@ -76,13 +84,11 @@ class Follower:
             await self._reconnect(thread_id)
 
     def end(self, done: Done) -> None:
-        self.outcome = done
         self.transcript.apply(done)
+        self.outcome = replace(done, error=done.error or self.transcript.reply_fault)
         app = self._services.target.app
         if app is None or app.kind == "node":
             self.transcript.calls.mark_unasked_compounds()
-            if (done.error or done.cancelled) and self.transcript.has_dangling_call:
-                self.transcript.note(DANGLING, "warning")
         self._services.changed.emit()
 
     def fail(self, message: str) -> None:
@@ -163,14 +169,27 @@ class Follower:
 
     async def _apply(self, events: Events) -> None:
         apply, services = self.transcript.apply, self._services
-        async with aclosing(events):
-            async for event in events:
-                self.trace.record(event)
-                if isinstance(event, Done):
-                    self.end(event)
-                else:
-                    apply(event)
-                    (services.streamed if isinstance(event, Delta) else services.changed).emit()
+        self._heard_at, ticking = time.monotonic(), services.spawn(self._tick())
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    only_text = isinstance(event, Delta) and not self.silence
+                    self._heard_at = time.monotonic()
+                    self.trace.record(event)
+                    if isinstance(event, Done):
+                        self.end(event)
+                    else:
+                        apply(event)
+                        (services.streamed if only_text else services.changed).emit()
+        finally:
+            self._heard_at = None
+            ticking.cancel()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_S)
+            if self.silence:
+                self._services.changed.emit()
 
     async def _rebuild(self, snapshot: Snapshot) -> Transcript:
         return await asyncio.to_thread(Transcript, self._services.secrets, snapshot.events)

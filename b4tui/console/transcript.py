@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from b4tui.client.events import (
     ArgumentsDelta,
+    Citations,
     Done,
     Event,
     Interrupt,
+    Level,
     MessageEnd,
+    Notice,
     PlanUpdate,
     ReasoningDelta,
+    Source,
     SubagentEnd,
     SubagentStart,
     Summary,
@@ -26,6 +30,7 @@ from b4tui.client.events import (
     Usage,
     UserMessage,
 )
+from b4tui.client.messages import HISTORY_SHORTENED
 from b4tui.console.blocks import (
     AnswerBlock,
     Block,
@@ -44,6 +49,25 @@ from b4tui.core.jsontext import dump_json
 from b4tui.core.prompts import Prompt
 from b4tui.core.secrets import Secrets
 from b4tui.core.text import one_line, printable
+
+DANGLING = (
+    "The provider refuses this thread, because an earlier tool call has no result. "
+    "Ctrl+Y sends its messages to a new one."
+)
+_ABOUT_TOOL_CALLS = re.compile(r"tool[_ ](call|use|result|output)|function[_ ](call|response)")
+_BROKE_OFF = (
+    "A connection broke off in mid-reply, most likely the model's. Send a message to go on."
+)
+_UNREACHED = "A server could not be reached. Check the network and the model's base URL."
+# Node's `fetch` and the providers' clients say no more than this, and B4 passes it on.
+_BARE_ERRORS = {
+    "terminated": _BROKE_OFF,
+    "other side closed": _BROKE_OFF,
+    "Premature close": _BROKE_OFF,
+    "fetch failed": _UNREACHED,
+    "Connection error.": _UNREACHED,
+    "Request timed out.": "The model's server did not answer in time. Send a message to try again.",
+}
 
 
 @dataclass
@@ -72,6 +96,9 @@ class Transcript:
         self._usage = UsageBlock()
         self._run_started: float | None = None
         self._answered = False
+        self._notices: list[Notice] = []
+        """Those that this turn shows."""
+        self._sources: dict[str, Source] = {}
         self._speaker: str | None = None
         """The subagent that is running. After a resume, B4 0.8 sends its text as the root's."""
         for event in history:
@@ -97,6 +124,8 @@ class Transcript:
                 self._close_prose(event.scope)
             case ArgumentsDelta() | ToolCall() | ToolStep() | ToolResult():
                 self.calls.apply(event, live=self.running)
+                if isinstance(event, ToolStep | ToolResult):
+                    self._sources.update((source.id, source) for source in event.sources)
                 if event.scope is None and isinstance(event, ToolResult):
                     self._speaker = None
             case UserMessage():
@@ -108,19 +137,21 @@ class Transcript:
             case _:
                 self._annotate(event)
 
-    def note(self, text: str, level: Literal["info", "warning", "error"] = "info") -> None:
+    def note(self, text: str, level: Level = "info") -> None:
         self._add(None, NoticeBlock(self._clean(text).strip(), level))
 
     @property
     def ends_with_answer(self) -> bool:
         """Whether the last turn got as far as the agent's final words."""
-        return not self.blocks or isinstance(self.blocks[-1], AnswerBlock)
+        return not self.blocks or isinstance(self.blocks[-1], AnswerBlock | NoticeBlock)
 
     @property
-    def has_dangling_call(self) -> bool:
-        """Whether the model made a call that never got a result, which providers refuse."""
-        calls = (block for block in self.blocks if isinstance(block, ToolBlock))
-        return any(c.status == "cancelled" and c.result is None and c.arguments for c in calls)
+    def reply_fault(self) -> str:
+        """Why the reply that the thread ends with is no whole answer, if it is not."""
+        last = next((b for b in reversed(self.blocks) if not isinstance(b, UsageBlock)), None)
+        if isinstance(last, NoticeBlock) and last.code and last.level == "error":
+            return last.text
+        return ""
 
     @property
     def offloads(self) -> list[str]:
@@ -142,10 +173,14 @@ class Transcript:
     def _annotate(self, event: Event) -> None:
         match event:
             case Usage():
-                self._usage.input_tokens += event.input_tokens
-                self._usage.output_tokens += event.output_tokens
-                self.input_tokens += event.input_tokens
-                self.output_tokens += event.output_tokens
+                own = [self.calls.host(event.scope).usage] if event.scope else []
+                for total in (self, self._usage, *own):
+                    total.input_tokens += event.input_tokens
+                    total.output_tokens += event.output_tokens
+            case Notice() if not self._is_shown(event) or event.code != HISTORY_SHORTENED:
+                self._show_notice(event)
+            case Citations():
+                self._cite(event)
             case PlanUpdate():
                 todos = [Todo(one_line(self._clean(t.content)), t.status) for t in event.todos]
                 self._add(event.scope, PlanBlock(todos))
@@ -154,19 +189,54 @@ class Transcript:
                 for turn in self.turns[: event.turns]:
                     turn.summarized, turn.version = True, 1
             case SubagentStart():
-                host = self.calls.host(event.scope or "", event.name)
+                host = self.calls.host(event.scope or "", event.name).block
                 host.subagent = one_line(self._clean(event.name))
                 host.version += 1
-                self._speaker = event.scope
+                self._speaker = event.scope if self.running else None
             case SubagentEnd():
-                self._speaker = None
-                self._close_prose(event.scope)
-                if event.error:
-                    self._add(event.scope, NoticeBlock(self._clean(event.error), "error"))
+                self._end_subagent(event.scope or "", event.error)
+
+    def _end_subagent(self, scope: str, error: str) -> None:
+        self._speaker = None
+        self._close_prose(scope)
+        self.calls.end_subagent(scope, failed=bool(error))
+        if error:
+            self._show_error(scope, error)
+
+    def _show_notice(self, notice: Notice) -> None:
+        self._notices.append(notice)
+        text, code = self._clean(notice.message).strip(), one_line(self._clean(notice.code))
+        self._add(notice.scope, NoticeBlock(text, notice.level, code))
+
+    def _is_shown(self, notice: Notice) -> bool:
+        """A shortened history is told once in a turn, though its figures change with each call."""
+        return any(
+            shown.message == notice.message or shown.code == notice.code == HISTORY_SHORTENED
+            for shown in self._notices
+            if shown.scope == notice.scope
+        )
+
+    def _show_error(self, scope: str | None, error: str) -> None:
+        if not self._is_shown(Notice("error", "", error, scope=scope)):
+            advice = _BARE_ERRORS.get(error)
+            text = f"{error.rstrip('.')}. {advice}" if advice else error
+            self._add(scope, NoticeBlock(self._clean(text).strip(), "error"))
+
+    def _cite(self, citations: Citations) -> None:
+        self._sources.update((source.id, source) for source in citations.sources)
+        cited = (self._sources[each] for each in citations.cited_ids if each in self._sources)
+        lines = dict.fromkeys(
+            one_line(f"{source.title} ({source.href})" if source.href else source.title)
+            for source in (*cited, *citations.sources)
+        )
+        if lines:
+            numbered = (f"{number}. {line}" for number, line in enumerate(lines, 1))
+            text = "\n".join(("Sources:", *numbered))
+            self._show_notice(Notice("info", "sources", text, scope=citations.scope))
 
     def _begin_turn(self, text: str) -> None:
         self._end_turn()
-        self.calls = TurnCalls(self._clean, self._add)
+        self.calls, self._notices = TurnCalls(self._clean, self._add), []
         self.turns.append(UserBlock(self._clean(text)))
         self._add(None, self.turns[-1])
         self.turn_start = len(self.blocks)
@@ -182,10 +252,13 @@ class Transcript:
         self._close_all_prose()
         self._run_started = self._speaker = None
         if self.prompts:
-            self.calls.leave_open_calls("waiting")
+            self._take_notices(done.last_turn or ())
+            self.calls.leave_open_calls(self.prompts)
             return
         if done.error:
-            self.note(done.error, "error")
+            self._show_error(None, done.error)
+            if _ABOUT_TOOL_CALLS.search(done.error) and self._has_dangling_call():
+                self.note(DANGLING, "warning")
         elif done.cancelled:
             self.note("Stopped.", "warning")
         elif done.last_turn is not None:
@@ -194,7 +267,7 @@ class Transcript:
             self._add(None, OutputBlock(self._clean(dump_json(done.output, indent=2))))
         self._end_turn()
 
-    def _take_from_state(self, last_turn: Iterable[Event]) -> None:
+    def _take_from_state(self, last_turn: Sequence[Event]) -> None:
         """A runtime or model that streams no text or no usage still has them in the state."""
         counted = self._usage.input_tokens or self._usage.output_tokens
         for event in last_turn:
@@ -202,10 +275,22 @@ class Transcript:
                 self.apply(event)
             elif isinstance(event, TextDelta) and not self._answered:
                 self._add(None, AnswerBlock([self._clean(event.text)], streaming=False))
+        self._take_notices(last_turn)
+
+    def _take_notices(self, last_turn: Iterable[Event]) -> None:
+        """How a reply ended is only in the state, where B4 is the runtime."""
+        for event in last_turn:
+            if isinstance(event, Notice) and not self._is_shown(event):
+                self._show_notice(event)
+
+    def _has_dangling_call(self) -> bool:
+        """Whether a call of an earlier turn never got a result. B4 mends that from 0.13.1 on."""
+        calls = (block for block in self.blocks[: self.turn_start] if isinstance(block, ToolBlock))
+        return any(c.status == "cancelled" and c.result is None and c.arguments for c in calls)
 
     def _end_turn(self) -> None:
         self._close_all_prose()
-        self.calls.leave_open_calls("cancelled")
+        self.calls.leave_open_calls()
         usage, self._usage, self._answered = self._usage, UsageBlock(), False
         if usage.input_tokens or usage.output_tokens or usage.seconds is not None:
             self._add(None, usage)
@@ -235,7 +320,7 @@ class Transcript:
 
     def _add(self, scope: str | None, block: Block) -> None:
         self._close_prose(scope)
-        (self.blocks if scope is None else self.calls.host(scope).children).append(block)
+        (self.blocks if scope is None else self.calls.host(scope).block.children).append(block)
 
     def _clean(self, text: str) -> str:
         return self._secrets.mask(printable(text))

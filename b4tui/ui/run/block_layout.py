@@ -35,6 +35,7 @@ _TOOL_MARKS = {
     "preparing": ("◌", "muted"),
     "running": ("●", "primary"),
     "waiting": ("!", "warning"),
+    "held": ("◌", "muted"),
     "completed": ("✓", "success"),
     "failed": ("✗", "error"),
     "denied": ("⊘", "warning"),

@@ -7,6 +7,7 @@ from textual.content import Content
 from b4tui.console.blocks import UsageBlock
 from b4tui.console.conversation import Conversation
 from b4tui.console.export import usage_text
+from b4tui.core.human import countdown
 from b4tui.core.text import one_line
 from b4tui.ui.widgets.bar import Span, joined
 
@@ -14,7 +15,7 @@ from b4tui.ui.widgets.bar import Span, joined
 def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], list[Span]]:
     transcript = conversation.transcript
     values = " ".join(f"{name}={value}" for name, value in conversation.parameters.items())
-    activity = "reconnecting" if conversation.follower.reconnecting else conversation.activity
+    activity = _activity(conversation)
     left = joined(
         (one_line(conversation.route.key) if conversation.route else "", "bold"),
         (one_line(values), ""),
@@ -29,6 +30,16 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
         ),
     )
     return left, right
+
+
+def _activity(conversation: Conversation) -> str:
+    if conversation.follower.reconnecting:
+        return "reconnecting"
+    if not (silence := conversation.follower.silence):
+        return conversation.activity
+    if conversation.activity == "stopping":
+        return f"stopping · {countdown(int(silence))}"
+    return f"waiting for {conversation.awaited} · {countdown(int(silence))} · Esc stops"
 
 
 def queued(conversation: Conversation) -> Content:
