@@ -48,16 +48,19 @@ class PromptRecipe:
     def parts(
         self, app: App, *, todos: Sequence[JsonObject] | None = None, memory_index: str = ""
     ) -> list[PromptPart]:
-        """Every part, empty ones too, for a thread with these `todos`. Reads the disk."""
+        """Every part, empty ones too, for a thread with these `todos`. Reads the disk.
+
+        What changes least comes first, so that a provider's cache of the start stays valid.
+        """
         notes = agents_md(app, writable=self.agents_md_writable)
         background = memory_md(Path(self.route_folder))
         return [
             PromptPart("route", self.route_prompt),
-            PromptPart("planning", self._planning(todos)),
-            PromptPart("agents_md", notes.fragment(), notes),
-            PromptPart("memory_md", background.fragment(), background),
-            PromptPart("memory_index", memory_index),
             PromptPart("subagents", self._subagents()),
+            PromptPart("memory_md", background.fragment(), background),
+            PromptPart("agents_md", notes.fragment(), notes),
+            PromptPart("memory_index", memory_index),
+            PromptPart("planning", self._planning(todos)),
         ]
 
     def _planning(self, todos: Sequence[JsonObject] | None) -> str:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import os
 import shutil
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult, SystemCommand
@@ -19,6 +21,7 @@ from textual.widget import Widget
 
 from b4tui.console.approvals.search import Waiting
 from b4tui.console.model import ConsoleModel
+from b4tui.core.files import write_new
 from b4tui.core.text import one_line
 from b4tui.ui.base import ModelApp
 from b4tui.ui.panel import BrokenPanel, OpenThread, Panel
@@ -55,6 +58,9 @@ class ConsoleApp(ModelApp):
         Binding("ctrl+r", "reload", tooltip="Reload the app now, even mid-run", show=False),
         Binding(
             "ctrl+z", "suspend_process", tooltip="Suspend; fg returns", show=False, priority=True
+        ),
+        Binding(
+            "alt+s", "save_copy", tooltip="Save the last copy to a file", show=False, priority=True
         ),
         Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit", show=False),
         Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True),
@@ -133,6 +139,8 @@ class ConsoleApp(ModelApp):
         yield SystemCommand("Change the theme", "", self.action_change_theme)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "save_copy":
+            return bool(self.clipboard)
         return not (self.screen.is_modal and action in ("help", "show_panel", "command_palette"))
 
     def action_help(self) -> None:
@@ -161,6 +169,21 @@ class ConsoleApp(ModelApp):
             self.exit()
         self._quits_until = time.monotonic() + CONFIRM_S
         self.notify("Ctrl+C again quits. Esc stops a run.", timeout=CONFIRM_S)
+
+    def action_save_copy(self) -> None:
+        from b4tui.ui.widgets.dialogs import Ask
+
+        async def save(file: Path) -> None:
+            await asyncio.to_thread(write_new, file, self.clipboard)
+            self.notify(f"Wrote {one_line(str(file))}.", markup=False)
+
+        def named(fields: dict[str, str] | None) -> None:
+            if fields and fields["File"]:
+                self.model.services.spawn(save(Path(os.path.expanduser(fields["File"]))))  # noqa: PTH111
+
+        self.clear_notifications()
+        name = time.strftime("~/b4tui-copy-%H%M%S.txt")
+        self.push_screen(Ask("Save what was copied", {"File": name}), named)
 
     def on_resize(self) -> None:
         self.request_frame()

@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import time
 import traceback
 from collections import deque
 from typing import Any, cast
 
+from rich.console import RenderableType
 from textual import events
-from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
-from textual.app import App
 from textual.widget import Widget
 
 from b4tui.console.model import ConsoleModel
 from b4tui.core.errors import B4Error
 from b4tui.core.text import printable
 from b4tui.ui.keys import KeyGuard, KeyLine, PasteCatcher
+from b4tui.ui.textual_internals import ContainingApp
 
 FRAME_S = 1 / 25
+UNSURE_COPY = "Sent to the terminal, but it may not have arrived. Alt+S saves it to a file."
 
-# Textual would type what a Mac's Option key gives, such as ™ for Alt+2.
-for digit in "0123456789":
-    ANSI_SEQUENCES_KEYS.pop(f"\x1b{digit}", None)  # type: ignore[attr-defined]
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 
 
-class ModelApp(App[None]):
+class ModelApp(ContainingApp):
     """Shows a `ConsoleModel`. However often that changes, `sync` runs at most once a frame."""
 
     def __init__(self, model: ConsoleModel) -> None:
@@ -35,6 +35,8 @@ class ModelApp(App[None]):
         self.crash: BaseException | None = None
         self.faults: deque[BaseException] = deque(maxlen=10)
         """The latest of our own that the console has survived."""
+        self.running_actions = 0
+        """Above zero while a key, a click or the palette has an action running."""
         self._paste_catcher = PasteCatcher(lambda: self.call_later(self._release_keys))
         self._key_line = KeyLine(self)
         self._frame_requested = False
@@ -73,24 +75,36 @@ class ModelApp(App[None]):
             # Unlike Textual's own report, this has no local variables, which can hold secrets.
             self.model.connection.note("".join(traceback.format_exception(error)).rstrip())
             message = "That failed on a fault of b4tui's own. Please report what F9 shows."
-        if all(shown.message != message for shown in self._notifications):
+        if not self.shows_notice(message):
             self.notify(message, severity="error", timeout=8, markup=False)
 
     def contain(self, widget: Widget, error: Exception) -> bool:
         """Go on without the part of the screen that has this widget, if that can be done."""
         return False
 
+    def handle_fault(self, widget: Widget | None, error: Exception) -> None:
+        if widget is None or not self.contain(widget, error):
+            self._end(error)
+
+    def panic(self, *renderables: RenderableType) -> None:
+        """Textual calls this itself when its input thread dies, and would then exit with 0."""
+        self.crash = self.crash or RuntimeError("The console lost its keyboard.")
+        super().panic(*renderables)
+
     async def run_action(self, *args: Any, **kwargs: Any) -> bool:
+        self.running_actions += 1
         try:
             return await super().run_action(*args, **kwargs)
         except Exception as error:
             self.report(error)
             return True
+        finally:
+            self.running_actions -= 1
 
     def copy_to_clipboard(self, text: str) -> None:
+        """To the terminal, which never says whether it took the text, and to the system."""
         super().copy_to_clipboard(text)
-        # A terminal never says whether it took the text.
-        self.notify("Sent to the terminal's clipboard.", timeout=2)
+        self.model.services.spawn(self._copy_to_system(text))
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
@@ -109,7 +123,8 @@ class ModelApp(App[None]):
 
     async def _deliver(self, event: events.Key | events.Paste) -> None:
         if isinstance(event, events.Paste):
-            event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+            text = _COLOUR_CODE.sub("", event.text)
+            event.text = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
         self._key_line.waiting.append(event)
         await self._key_line.advance()
 
@@ -122,11 +137,13 @@ class ModelApp(App[None]):
         if self.is_running:  # A frame can fall due while the widgets are being taken down.
             (self.sync if whole else self.show_streamed)()
 
-    def _handle_exception(self, error: Exception) -> None:
-        """By now the widget in whose loop it was raised has stopped taking messages."""
-        owner = error.__traceback__ and error.__traceback__.tb_frame.f_locals.get("self")
-        if not (isinstance(owner, Widget) and self.contain(owner, error)):
-            self._end(error)
+    async def _copy_to_system(self, text: str) -> None:
+        from b4tui.ui.clipboard import copy_to_system
+
+        if not self.is_headless and await asyncio.to_thread(copy_to_system, text):
+            self.notify("Copied.", timeout=2)
+        else:
+            self.notify(UNSURE_COPY, severity="warning", timeout=6)
 
     def _end(self, error: BaseException) -> None:
         self.crash = self.crash or error

@@ -7,10 +7,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from textual import events
 from textual.app import App
 from textual.message import Message
+from textual.screen import Screen
 from textual.widget import Widget
 
 QUIET_S = 0.15
@@ -20,6 +22,8 @@ BURST_GAP_S = 0.02
 PASTE_GAP_S = 0.12
 """How long a paste that is under way may stall."""
 LOST_KEY_S = 0.25
+WORD_GAP_S = 0.4
+"""The letters of a word come closer together than this."""
 
 PRESS_AGAIN = "press again"
 
@@ -45,14 +49,26 @@ class KeyGuard:
         self._last = _Press(key, at, alone)
         self._times[key] = at
 
+    @property
+    def last_key(self) -> str:
+        return self._last.key
+
     def decide(
-        self, widget: Widget, key: str, shown_at: float, verdict: Callable[[bool], None]
+        self,
+        widget: Widget,
+        key: str,
+        shown_at: float,
+        verdict: Callable[[bool], None],
+        wait: float = BURST_GAP_S,
     ) -> None:
-        """Say whether the `key` just pressed was meant for what has been up since `shown_at`."""
+        """Say whether the `key` just pressed was meant for what has been up since `shown_at`.
+
+        It was not if another key follows within `wait`.
+        """
         press = self._last
         meant = press.key == key and press.alone and press.time - shown_at >= QUIET_S
         # The first key of a paste stands alone too, until the second arrives.
-        widget.set_timer(BURST_GAP_S, lambda: verdict(meant and self._last is press))
+        widget.set_timer(wait, lambda: verdict(meant and self._last is press))
 
 
 class PasteCatcher:
@@ -97,6 +113,14 @@ class PasteCatcher:
         return [events.Paste("".join(_WHITESPACE.get(k.key, k.character or "") for k in held))]
 
 
+@runtime_checkable
+class InputFilter(Protocol):
+    """A screen that sees each key and paste before its widgets and bindings do."""
+
+    def intercept(self, event: events.Key | events.Paste) -> bool:
+        """True if the event goes no further."""
+
+
 class KeyLine:
     """Keeps keys in order. Textual runs a binding once its key has bubbled up to the app, and by
     then text that arrived behind that key would already be typed, perhaps in another thread.
@@ -109,19 +133,29 @@ class KeyLine:
         self._app = app
         self.waiting: deque[events.Key | events.Paste] = deque()
         self._awaited: KeyLine.Passed | None = None
+        self._screen: Screen[object] | None = None
 
     async def advance(self, passed: KeyLine.Passed | None = None) -> None:
         if passed is self._awaited:
             self._awaited = None
         while self.waiting and self._awaited is None:
-            event, target = self.waiting.popleft(), self._app.focused or self._app.screen
+            screen, earlier = self._app.screen, self._screen
+            self._screen = screen
+            if screen is not earlier and screen.is_modal:
+                self._wait_for(screen)  # It has nothing to type in until it has been composed.
+                return
+            event, target = self.waiting.popleft(), self._app.focused or screen
+            if isinstance(screen, InputFilter) and screen.intercept(event):
+                continue
             await App.on_event(self._app, event)
             if isinstance(event, events.Key) and not target.check_consume_key(
                 event.key, event.character
             ):
-                target.post_message(marker := self.Passed())
-                self._awaited = marker
-                # The key may remove a widget on the way, and the marker with it.
-                asyncio.get_running_loop().call_later(
-                    LOST_KEY_S, self._app.call_later, self.advance, marker
-                )
+                self._wait_for(target)
+
+    def _wait_for(self, target: Widget) -> None:
+        target.post_message(marker := self.Passed())
+        self._awaited = marker
+        # A key may remove a widget on the way, and the marker with it.
+        loop = asyncio.get_running_loop()
+        loop.call_later(LOST_KEY_S, self._app.call_later, self.advance, marker)

@@ -62,7 +62,7 @@ class Terminal:
         return "\n".join(self.screen.display)
 
     def send(self, text):
-        os.write(self._master, KEYS.get(text, text).encode())
+        os.write(self._master, text if isinstance(text, bytes) else KEYS.get(text, text).encode())
 
     def read_for(self, seconds):
         deadline = time.monotonic() + seconds

@@ -28,6 +28,7 @@ TITLES: dict[PartName, str] = {
     "memory_index": "Memory index",
     "subagents": "Subagents",
 }
+"""In the order that B4 gives the parts."""
 CERTAINTIES = {
     "exact": "This is what the model gets.",
     "reconstructed": "The content is the app's. B4 words the instructions around it differently.",
@@ -54,6 +55,8 @@ def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> l
     parts = (route.recipe or _as_b4_would(description, route)).parts(
         stores.app, memory_index=index or ""
     )
+    if route.recipe is None:
+        parts.sort(key=lambda part: list(TITLES).index(part.name))
 
     def certainty(name: PartName, text: str) -> str:
         if name == "memory_index" and index is None:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import time
-from typing import ClassVar
+from functools import partial
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from b4tui.ui.base import key_guard
-from b4tui.ui.keys import PRESS_AGAIN
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText, key_hints
 from b4tui.ui.widgets.dialogs import Dialog
@@ -32,35 +28,18 @@ class Conflict(Dialog[bool]):
     Conflict .dialog { width: 100; height: 80%; border: round $warning; }
     Conflict PageView { height: 1fr; margin-bottom: 1; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("m", "press('m')"),
-        Binding("t", "press('t')"),
-    ]
 
     def __init__(self, name: str, their_diff: str, my_diff: str) -> None:
-        super().__init__()
+        super().__init__({key: partial(self.action_choose, key == "m") for key in "mt"})
         self._heading = f"{name} changed while you were editing it"
         self._diffs = {"Their change": their_diff, "Your change": my_diff}
-        self._hint = LiveText()
-        self._shown_at = time.monotonic()
 
     def compose(self) -> ComposeResult:
-        page = PageView()
+        page, hint = PageView(), LiveText()
         self.call_after_refresh(page.show, self._sections)
-        self._hint.show(Content.assemble(*_KEYS))
+        hint.show(Content.assemble(*_KEYS))
         with self.frame(self._heading):
-            yield from (page, self._hint)
-
-    def action_press(self, key: str) -> None:
-        """It comes up while the user may still be typing."""
-
-        def judged(meant: bool) -> None:
-            if meant:
-                self.action_choose(key == "m")
-            else:
-                self._hint.show(Content.assemble(*_KEYS, (f"   {PRESS_AGAIN}", "$text-warning")))
-
-        key_guard(self).decide(self, key, self._shown_at, judged)
+            yield from (page, hint)
 
     def action_choose(self, mine: bool) -> None:
         self.finish(mine)

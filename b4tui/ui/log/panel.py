@@ -38,10 +38,15 @@ class LogPanel(Panel):
         self._lines = LogLines()
         self._query = ""
         self._shown = (0, "")
-        model.connection.logged.connect(self._on_line)
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, self._lines)
+
+    def on_mount(self) -> None:
+        self.model.connection.logged.connect(self._on_line)
+
+    def on_unmount(self) -> None:
+        self.model.connection.logged.disconnect(self._on_line)
 
     def key_groups(self) -> Sequence[tuple[str, Widget]]:
         return [("Log", self), ("Lines", self._lines)]

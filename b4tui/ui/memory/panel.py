@@ -65,7 +65,10 @@ class MemoryPanel(Panel):
         yield from (self._tabs, self._notice, self._pane, self._outcome)
 
     def on_mount(self) -> None:
-        self.model.services.spawn(self.memory.run())
+        self._refreshing = self.model.services.spawn(self.memory.run())
+
+    def on_unmount(self) -> None:
+        self._refreshing.cancel()
 
     def on_hide(self) -> None:
         self.memory.visible = False

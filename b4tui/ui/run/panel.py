@@ -200,7 +200,7 @@ class RunPanel(Panel):
 
     def _send(self, text: str) -> None:
         # Keys typed since Enter belong to the next message.
-        rest = self._composer.set_aside + self._composer.text.removeprefix(text)
+        rest = self._composer.set_aside + self._composer.text.removeprefix(text).lstrip("\n")
         try:
             self._threads.send(text)
         except B4Error as error:
@@ -214,8 +214,9 @@ class RunPanel(Panel):
     def _confirm_denial(self, send: Callable[[], None]) -> None:
         from b4tui.ui.widgets.dialogs import Confirm
 
-        message = "A new message denies every call that waits. To answer them instead, press Tab."
-        question = Confirm("This thread is waiting for you", message, "deny and send")
+        message = "A new message denies every call that waits. Esc returns to them."
+        # Not `y`: Tab and then `y` allows the call, and must not deny it here.
+        question = Confirm("This thread is waiting for you", message, "deny and send", key="d")
         self.app.push_screen(question, lambda confirmed: send() if confirmed else None)
 
     def _start_on(self, route: Route | None) -> None:
@@ -223,19 +224,23 @@ class RunPanel(Panel):
             self._threads.new(route, {})
             self._settle()
             if route.dynamic_segments:
-                self._ask_segments(route, self._threads.current, lambda: None)
+                self._ask_segments(route, self._threads.current)
 
-    def _ask_segments(self, route: Route, asking: Conversation, then: Callable[[], None]) -> None:
+    def _ask_segments(
+        self, route: Route, asking: Conversation, send: Callable[[], None] | None = None
+    ) -> None:
         from b4tui.ui.run.route_picker import ask_segments
 
         def take(values: dict[str, str] | None) -> None:
             if values is not None:
                 asking.parameters = {name: value for name, value in values.items() if value}
                 self.sync()
-                if not missing_segments(route, values):
-                    then()
+                if send and not missing_segments(route, values):
+                    send()
 
-        self.app.push_screen(ask_segments(route, asking.parameters), take)
+        question = ask_segments(route, asking.parameters)
+        question.set_locked(send is not None)  # Straight after choosing the route, it is expected.
+        self.app.push_screen(question, take)
 
     def _settle(self) -> None:
         """Show another thread at once, so that the next key lands in its draft."""

@@ -3,81 +3,144 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from typing import ClassVar, TypeVar
+from collections.abc import Callable, Mapping
+from typing import ClassVar, TypeVar, cast
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Input, Label
+from textual.widgets import Input, Label, TextArea
 
 from b4tui.core.text import one_line, printable
-from b4tui.ui.base import key_guard
-from b4tui.ui.keys import PRESS_AGAIN
+from b4tui.ui.base import ModelApp
+from b4tui.ui.keys import BURST_GAP_S, PRESS_AGAIN, REPEAT_S, WORD_GAP_S
 from b4tui.ui.widgets.bar import LiveText, key_hints
 
 T = TypeVar("T")
 
+TAB_FIRST = "Tab to answer"
+
 
 class Dialog(ModalScreen[T | None]):
-    """Esc closes it with None."""
+    """A question that text typed for something else cannot answer. Esc closes it with None.
+
+    A dialog that comes up over a text box, other than by a command, is locked: what is typed still
+    goes to that box, until Tab or a click. Typing at a dialog that has no field locks it too.
+    """
 
     DEFAULT_CSS = """
     Dialog Label { width: 100%; }
     Dialog Input { margin-bottom: 1; background: $surface; }
+    Dialog .dialog { border-subtitle-style: bold; }
+    Dialog.-locked Input > .input--cursor { background: $surface; color: $foreground; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
 
+    def __init__(self, answers: Mapping[str, Callable[[], None]] | None = None) -> None:
+        """`answers` is for a dialog with no field: each letter that answers it, and how."""
+        super().__init__()
+        app = cast(ModelApp, self.app)
+        self._answers = answers or {}
+        self._guard = app.key_guard
+        self._box = app.focused if isinstance(app.focused, Input | TextArea) else None
+        self._frame = Vertical(classes="dialog")
+        self._shown_at = time.monotonic()
+        self._after_enter = self._guard.last_key == "enter"
+        self._letters = ""
+        """Answering letters that have not answered. They are text if other text follows."""
+        self._locked = False
+        self.set_locked(self._box is not None and not app.running_actions)
+
+    def set_locked(self, locked: bool) -> None:
+        self._locked = locked
+        self.set_class(locked, "-locked")
+        typing = " · what you type still goes to your text" if self._box is not None else ""
+        self._frame.border_subtitle = TAB_FIRST + typing if locked else ""
+
     def frame(self, title: str) -> Vertical:
-        frame = Vertical(classes="dialog")
-        frame.border_title = Content(one_line(title))
-        return frame
+        self._frame.border_title = Content(one_line(title))
+        return self._frame
 
     def finish(self, result: T | None) -> None:
         """Keys that were already on their way may ask twice."""
         if self.is_active:
             self.dismiss(result)
 
+    def intercept(self, event: events.Key | events.Paste) -> bool:
+        key = event.key if isinstance(event, events.Key) else ""
+        text = _text_of(event)
+        if key == "tab" and self._locked:
+            self.set_locked(False)
+        elif key in self._answers and not self._locked:
+            self._press(key)
+        elif self._locked and (text or key == "backspace"):
+            self._type_beneath(text)
+        elif self._answers and text and key != "enter" and key not in self.active_bindings:
+            self.set_locked(True)
+            self._type_beneath(self._letters + text)
+            self._letters = ""
+        else:
+            return False
+        return True
+
+    def on_click(self) -> None:
+        self.set_locked(False)
+
     def action_cancel(self) -> None:
         self.finish(None)
 
+    def _press(self, key: str) -> None:
+        def judged(meant: bool) -> None:
+            if meant:
+                self._answers[key]()
+            elif not self._locked:
+                self._frame.border_subtitle = PRESS_AGAIN
+
+        self._letters += key
+        # So soon after the key that opened the dialog, both may be the start of a word.
+        early = time.monotonic() - self._shown_at < REPEAT_S
+        self._guard.decide(self, key, self._shown_at, judged, WORD_GAP_S if early else BURST_GAP_S)
+
+    def _type_beneath(self, text: str) -> None:
+        """An empty `text` is Backspace."""
+        box = self._box
+        if isinstance(box, TextArea) and self._after_enter:  # What follows Enter is a new line.
+            self._after_enter = False
+            box.move_cursor(box.document.end)
+            box.insert("\n")
+        if box is not None and not text:
+            box.action_delete_left()
+        elif isinstance(box, TextArea):
+            box.insert(text)
+        elif box is not None:
+            box.insert_text_at_cursor(text.replace("\n", " "))
+
 
 class Confirm(Dialog[bool]):
-    """Only a `y` that was meant for it, or a click, says yes."""
+    """Only a `key` that was meant for it, or a click, says yes."""
 
     DEFAULT_CSS = """
     Confirm .dialog { border: round $warning; }
     Confirm LiveText { margin-top: 1; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "press_yes"), Binding("n", "cancel")]
 
-    def __init__(self, title: str, message: str, verb: str) -> None:
-        super().__init__()
+    def __init__(self, title: str, message: str, verb: str, key: str = "y") -> None:
+        super().__init__({key: self.action_yes, "n": self.action_cancel})
         self._heading = title
         self._message = message
-        self._keys = key_hints(("y", verb, "yes"), ("n", "cancel", "cancel"))
-        self._hint = LiveText()
-        self._shown_at = time.monotonic()
+        self._keys = key_hints((key, verb, "yes"), ("n", "cancel", "cancel"))
 
     def compose(self) -> ComposeResult:
-        self._hint.show(Content.assemble(*self._keys))
+        hint = LiveText()
+        hint.show(Content.assemble(*self._keys))
         with self.frame(self._heading):
-            yield Label(Content(printable(self._message)))
-            yield self._hint
-
-    def action_press_yes(self) -> None:
-        key_guard(self).decide(self, "y", self._shown_at, self._judged)
+            yield from (Label(Content(printable(self._message))), hint)
 
     def action_yes(self) -> None:
         self.finish(True)
-
-    def _judged(self, meant: bool) -> None:
-        if meant:
-            self.action_yes()
-        else:
-            self._hint.show(Content.assemble(*self._keys, (f"   {PRESS_AGAIN}", "$text-warning")))
 
 
 class Ask(Dialog[dict[str, str]]):
@@ -111,3 +174,11 @@ class Ask(Dialog[dict[str, str]]):
 
     def action_done(self) -> None:
         self.finish({name: field.value.strip() for name, field in self._inputs.items()})
+
+
+def _text_of(event: events.Key | events.Paste) -> str:
+    if isinstance(event, events.Paste):
+        return event.text
+    if event.key in ("enter", "ctrl+j", "shift+enter"):
+        return "\n"
+    return event.character or "" if event.is_printable else ""

@@ -1,0 +1,105 @@
+"""Every use of Textual's private API. A test fails when Textual moves any of it."""
+
+from __future__ import annotations
+
+import codecs
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from textual import events
+from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
+from textual._compositor import LayoutUpdate
+from textual._xterm_parser import XTermParser
+from textual.app import App
+from textual.drivers import linux_driver
+from textual.geometry import Region
+from textual.message import Message
+from textual.widget import Widget
+
+PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
+PASTE_STALL_S = 5
+"""A paste whose end has not come by then is over, or the keyboard would stay dead."""
+
+
+class WholePasteParser(XTermParser):
+    """Keeps a bracketed paste whole. Textual's parser replays what follows an ESC in it as keys."""
+
+    def __init__(self, debug: bool = False) -> None:
+        super().__init__(debug)
+        self._pasted: list[str] | None = None
+        self._tail = ""
+        """The last characters read, since a marker can be split between two reads."""
+        self._read_at = 0.0
+
+    def feed(self, data: str) -> Iterator[Message]:
+        self._read_at = time.monotonic()
+        if not data:  # The input has ended.
+            yield from super().feed(data)
+        while data:
+            marker = PASTE_START if self._pasted is None else PASTE_END
+            before, found, data = (self._tail + data).partition(marker)
+            text = (before + found)[len(self._tail) :]
+            self._tail = "" if found else before[1 - len(marker) :]
+            if self._pasted is not None:
+                self._pasted.append(text)
+                yield from self._end_paste() if found else ()
+            else:
+                # Textual's parser is shown an empty paste, which is dropped.
+                parsed = super().feed(text + PASTE_END if found else text)
+                yield from (event for event in parsed if not isinstance(event, events.Paste))
+                self._pasted = [] if found else None
+
+    def tick(self) -> Iterator[Message]:
+        if self._pasted is not None and time.monotonic() - self._read_at > PASTE_STALL_S:
+            yield from self._end_paste()
+        yield from super().tick()
+
+    def _end_paste(self) -> Iterable[Message]:
+        text, self._pasted, self._tail = "".join(self._pasted or ()), None, ""
+        return [events.Paste(text.removesuffix(PASTE_END).replace("\0", ""))]
+
+
+class ContainingApp(App[None]):
+    """An app that decides for itself what an error in a message handler ends."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        _mend_terminal_input()
+
+    def handle_fault(self, widget: Widget | None, error: Exception) -> None:
+        """`widget` is the one whose handler raised. It has stopped taking messages."""
+        raise NotImplementedError
+
+    def shows_notice(self, message: str) -> bool:
+        return any(shown.message == message for shown in self._notifications)
+
+    def _handle_exception(self, error: Exception) -> None:
+        owner = error.__traceback__ and error.__traceback__.tb_frame.f_locals.get("self")
+        self.handle_fault(owner if isinstance(owner, Widget) else None, error)
+
+
+def paint_directly(widget: Widget, rows: Region) -> bool:
+    """Paint rows past the compositor, which is a third of what a stream costs.
+
+    False if something may cover the widget, and then only the compositor knows what shows.
+    """
+    app, screen = widget.app, widget.screen
+    place = rows.translate(widget.region.offset)
+    if app.screen is not screen or app._notifications or app._batch_count:
+        return False
+    if not screen.region.contains_region(place):
+        return False
+    app._display(screen, LayoutUpdate([[row] for row in widget.render_lines(rows)], place))
+    return True
+
+
+def _mend_terminal_input() -> None:
+    vars(linux_driver).update(
+        XTermParser=WholePasteParser,
+        # The driver's strict decoder dies on a byte that is not UTF-8.
+        getincrementaldecoder=lambda name: partial(codecs.getincrementaldecoder(name), "replace"),
+    )
+    # Textual would type what a Mac's Option key gives, such as ™ for Alt+2.
+    for digit in "0123456789":
+        ANSI_SEQUENCES_KEYS.pop(f"\x1b{digit}", None)  # type: ignore[attr-defined]
