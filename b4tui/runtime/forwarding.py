@@ -131,7 +131,7 @@ _CALLS: dict[str, dict[str, Call]] = {
         "updateStatus": _plain,
         "updateMetadata": _plain,
     },
-    "permissions": dict.fromkeys(("mode", "load", "match", "addAllow"), _plain),
+    "permissions": dict.fromkeys(("mode", "load", "match", "addAllow", "pathDenials"), _plain),
     "grants": {
         "issue": _issue,
         "get": _plain,

@@ -33,7 +33,7 @@ class Service:
         self.runs: dict[str, Run] = {}
         self.closing = False
         self._routes = {route.route.key: route for route in loaded.routes}
-        workspace = cache(lambda: Workspace(loaded.app, loaded.config))
+        workspace = cache(lambda: Workspace(loaded))
         self._agent_route = cache(lambda key: AgentRoute(loaded, self._routes[key], workspace()))
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 

@@ -12,11 +12,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from b4tui.core.app import App
-from b4tui.core.config import Config
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.prompt_files import agents_md
+from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.offloading import Offloader
 from b4tui.runtime.tools import files
 from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES, Action, Text, Tool, ToolError, call_app
@@ -28,7 +27,8 @@ LineNumber = Annotated[int, Field(ge=1)]
 class Workspace:
     """Each tool's method plans a call. Its docstring and hints are what the model reads."""
 
-    def __init__(self, app: App, config: Config) -> None:
+    def __init__(self, loaded: LoadedApp) -> None:
+        app, config = loaded.app, loaded.config
         filesystem, shell = config.backends.filesystem, config.backends.exec
         self._root = app.workspace
         self._filesystem: FilesystemBackend = (
