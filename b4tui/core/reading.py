@@ -36,6 +36,9 @@ class AppReading:
     sandboxed: bool = False
     custom_files: bool = False
     """The file tools go through `backends.filesystem`, which may not be this disk."""
+    env_file: str = ".env"
+    app_dir: str = "src/app"
+    """Both start at the app's root, unless they are absolute."""
     confinement: Confinement = field(default_factory=Confinement)
     routes: tuple[Route, ...] = ()
     """Without their system prompts."""
@@ -45,6 +48,7 @@ class AppReading:
     @classmethod
     def of(cls, description: AppDescription) -> AppReading:
         config = description.config
+        app_dir = config.get("appDir")
         allow, deny = (_patterns(value_at(config, "permissions", key)) for key in ("allow", "deny"))
         return cls(
             stores=description.stores,
@@ -57,6 +61,8 @@ class AppReading:
             agents_md=_settings(config.get("agentsMd")),
             sandboxed=bool(config.get("sandbox")),
             custom_files=value_at(config, "backends", "filesystem") is not None,
+            env_file=str(description.env_file),
+            app_dir=app_dir if isinstance(app_dir, str) else cls.app_dir,
             confinement=description.confinement,
             routes=tuple(
                 replace(route, system_prompt="", recipe=None) for route in description.routes

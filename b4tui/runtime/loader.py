@@ -12,6 +12,7 @@ from b4tui.core.confinement import Confinement
 from b4tui.core.errors import AppError
 from b4tui.core.grants import SqliteGrantStore
 from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.protected import ProtectedPaths
 from b4tui.core.permissions.rules import Mode
 from b4tui.core.threads import SqliteThreadStore
 from b4tui.runtime.agent_loader import AgentLoader
@@ -51,7 +52,11 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     """Run the app's code in this process. Any fault in the app is an `AppError`."""
     evaluated = evaluate_config(app, env_file)
     config = evaluated.config
-    rules = _rules(app, config)
+    protected = ProtectedPaths(app, evaluated.env_file, config.app_dir)
+    store = config.permissions.store
+    mode = permissions_mode(config, os.environ) if store is None else store.mode
+    commands = CommandRunner(config, protected, mode)
+    rules = _rules(app, config, mode)
     refuse_files("app", app.root, app.root)
     memory = AppMemory(app, config)
     try:
@@ -71,14 +76,13 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         SqliteThreadStore(app) if threads is None else threads,
         Grants(config.approvals, SqliteGrantStore(app) if grants is None else grants),
         memory,
-        CommandRunner(app, config),
+        commands,
     )
 
 
-def _rules(app: App, config: Config) -> FileRules | StoreRules:
+def _rules(app: App, config: Config, mode: Mode) -> FileRules | StoreRules:
     if config.permissions.store is not None:
         return StoreRules(config.permissions.store)
-    mode = permissions_mode(config, os.environ)
     return FileRules(mode, config.permissions.rules, RuleFile(app))
 
 
