@@ -1,5 +1,7 @@
 """A reply that is no whole answer is marked, kept, and fails its turn."""
 
+import asyncio
+import json
 import threading
 
 import pytest
@@ -13,6 +15,7 @@ from tests.runtime.harness import calls, say
 from tests.support.model_server import Raw, Reply
 from tests.support.providers import PROVIDERS, Anthropic, Gemini, Ollama, Say, ToolCall
 from tests.support.replies import ENV_FILE, Caller, chunk, provider_server
+from tests.support.terminal import run
 from tests.support.waiting import eventually
 
 LISTING = [ToolCall("listDir", {"path": "a"}), ToolCall("listDir", {"path": "b"})]
@@ -136,6 +139,19 @@ async def test_a_cut_reply_fails_its_turn_and_the_thread_goes_on(serve, model):
     assert kept["additional_kwargs"]["b4_notices"] == [notice]
     assert (await runtime.send()).text == "OK."
     assert model.requests[-1]["messages"][-2]["content"] == "Half an"
+
+
+async def test_run_says_why_and_exits_with_1(served, llm):
+    llm.queue(CUT, CUT)
+    command = ("run", "/chat", "--url", served.address.url, "--cwd", served.app.root)
+
+    shown = await asyncio.to_thread(run, *command, "go")
+    reported = await asyncio.to_thread(run, *command, stdin=json.dumps(say("go")["input"]))
+
+    assert (shown.returncode, shown.stdout.strip()) == (1, "Half an")
+    assert shown.stderr.count("token limit") == 1
+    assert (reported.returncode, json.loads(reported.stdout)["status"]) == (1, "failed")
+    assert "token limit" in reported.stderr
 
 
 async def test_a_subagents_cut_answer_fails_its_task_and_a_late_viewer_sees_why(serve, model):

@@ -49,13 +49,15 @@ async def test_a_model_on_this_machine_needs_no_key_and_meets_no_proxy(provider,
             assert (await Caller(server.model).ask()).text == "OK."
 
 
-async def test_a_model_elsewhere_is_reached_through_the_proxy(model, monkeypatch):
+@pytest.mark.parametrize("provider", PROVIDERS)
+async def test_a_model_elsewhere_is_reached_through_the_proxy(provider, monkeypatch):
     monkeypatch.setattr(models, "is_loopback", lambda url: False)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
-    with ChatCompletions() as proxy:
+    with provider_server(provider) as server, provider() as proxy:
+        proxy.path = server.url + server.path  # A proxy is asked for the whole URL.
         use_proxy(monkeypatch, proxy.url)
-        with pytest.raises(B4Error, match=f"Not served: {model.url}"):
-            await Caller().ask()
+        assert (await Caller(server.model).ask()).text == "OK."
+        assert (len(proxy.requests), server.requests) == (1, [])
 
 
 @pytest.mark.parametrize("host", ["", ":8000", "0.0.0.0", "localhost:1", "http://[::1]:1"])

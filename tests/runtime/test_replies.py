@@ -142,7 +142,9 @@ async def test_a_missing_key_is_named(serve, monkeypatch):
     assert ".env" in error
 
 
-async def test_a_missing_provider_package_is_named(serve, monkeypatch):
+async def test_a_missing_provider_package_is_named(serve, model, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", model.url)
+    monkeypatch.delitem(sys.modules, "b4tui.runtime.agent.ollama_chat", raising=False)
     monkeypatch.setitem(sys.modules, "langchain_ollama", None)
     runtime = await serve(agent("'ollama:qwen3:8b'"))
     assert "pip install langchain-ollama" in (await runtime.send()).output["error"]

@@ -70,7 +70,8 @@ class CallDrafts:
                 call.pieces.clear()
                 call.announced = 0
             else:
-                call, name = None, name or call.name
+                name = name or call.name
+                call = None
         if call is None:
             call = CallDraft(self._unique_id(given_id), given_id)
             self.calls.append(call)

@@ -124,7 +124,7 @@ def _anthropic(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatMode
     from b4tui.runtime.agent import anthropic_chat
 
     options = endpoint.sdk_options(import_module("anthropic"))
-    chat = anthropic_chat.MessagesChat(model=name, max_retries=max_retries, **options)
+    chat = anthropic_chat.MessagesChat(model_name=name, max_retries=max_retries, **options)
     if "max_output_tokens" not in (chat.profile or {}):
         chat.max_tokens = CLAUDE_MAX_TOKENS if name.startswith("claude") else COMPATIBLE_MAX_TOKENS
     return chat

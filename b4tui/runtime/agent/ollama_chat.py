@@ -16,8 +16,9 @@ class NativeOllamaChat(ChatOllama):
 
     async def _acreate_chat_stream(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         # ChatOllama keeps thinking only if it asks for it, which a model that has none refuses.
+        kwargs["reasoning"] = None
         part: Any
-        async for part in super()._acreate_chat_stream(*args, **kwargs | {"reasoning": None}):
+        async for part in super()._acreate_chat_stream(*args, **kwargs):
             for call in part.message.tool_calls or ():
                 # In an object, it would parse each string that looks like JSON, such as a file's.
                 call.function.arguments = json.dumps(call.function.arguments)
