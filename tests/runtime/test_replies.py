@@ -75,7 +75,7 @@ async def test_prompt_files_are_read_again_for_each_model_call(serve, model):
 
     before, after = (request["messages"][0]["content"] for request in model.requests)
     assert "# Memory" not in before
-    places = [after.index(part) for part in ("Be brief.", "# Memory", "Learnt", "Route fact")]
+    places = [after.index(part) for part in ("Be brief.", "Route fact", "# Memory", "Learnt")]
     assert places == sorted(places)
 
 

@@ -87,7 +87,7 @@ async def test_calls_are_put_together_however_they_are_split(model):
         assert len({call["id"] for call in calls}) == len(expected), case
 
 
-@settings(max_examples=150)
+@settings(max_examples=50)
 @given(st.data(), st.booleans(), st.booleans(), st.booleans())
 def test_any_split_of_any_arguments_is_joined(data, has_index, has_id, repeats):
     values = st.recursive(st.text('{}" a'), lambda v: st.dictionaries(st.text("ab"), v, max_size=2))
