@@ -49,6 +49,8 @@ def list_rules(cwd: Cwd = None, as_json: AsJson = False) -> None:
         say_json({"mode": state.policy.mode, "modeSource": state.mode_source, "rules": listed})
         return
     warn(f"Mode: {state.policy.mode} ({state.mode_source})")
+    if state.suspension:
+        warn(state.suspension)
     rows = (
         [e.effect, e.key, revealed(f'"{e.pattern}"'), e.source, state.remark(e)]
         for e in state.entries
@@ -106,7 +108,8 @@ def try_out(key: Key, pattern: str, cwd: Cwd = None, as_json: AsJson = False) ->
         verdict = book.test(state, key, pattern)
     if as_json:
         rules = [asdict(entry) for entry in verdict.deciding]
-        say_json({"decision": verdict.decision, "rules": rules, "reason": verdict.reason or None})
+        result = {"decision": verdict.decision, "rules": rules, "reason": verdict.reason or None}
+        say_json(result | ({} if verdict.confined is None else {"confined": verdict.confined}))
     else:
         say("\n".join([verdict.decision, *map(revealed, explain(verdict, key, state))]))
 
@@ -126,10 +129,14 @@ def _add(entry: Entry, cwd: Path | None, *, yes: bool = False) -> None:
 
     with _book(cwd) as book:
         confirm_if_sweeping(entry.effect, entry.rule, book.dialect, yes=yes)
+        before = book.state()
         say(str(book.change([entry])))
         say(coverage(entry.effect, entry.rule, book.dialect))
-        if remark := _sound_state(book).remark(entry):
+        state = _sound_state(book)
+        if remark := state.remark(entry):
             warn(f"warning: this rule is {remark}.")
+        if state.suspension and state.suspension != before.suspension:
+            warn(f"warning: {state.suspension}")
 
 
 @contextmanager

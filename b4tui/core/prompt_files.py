@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from b4tui.core.app import App
+from b4tui.core.errors import B4Error
 from b4tui.core.human import size
+from b4tui.core.permissions.paths import real_path
 
 if TYPE_CHECKING:
     from b4tui.core.routes import Route
 
 KIB = 1024
+
+LinkCheck = Callable[[Path], str]
+"""Why a prompt file may not lead to a file, as the words after "which". Empty if it may."""
 
 _WRITABLE = (
     "These are your notes from workspace/AGENTS.md as they stand now, so there is no need to read "
@@ -29,6 +34,27 @@ _ROUTE = (
 )
 
 
+def markdown_only(target: Path) -> str:
+    """The check of a link where no rule decides."""
+    is_markdown = target.suffix.lower() in (".md", ".markdown", ".mdc", ".mdx")
+    return "" if is_markdown else "is not a Markdown file, and no readFile rule allows it"
+
+
+def follow_link(path: Path, check: LinkCheck) -> Path:
+    """The real path of a prompt file. Raises `RefusedLinkError` if it may not lead there."""
+    target = real_path(path)
+    is_link = target != real_path(path.parent) / path.name or target.stat().st_nlink > 1
+    if is_link and (refusal := check(target)):
+        raise RefusedLinkError(
+            f"The model gets none of this file: it links to {target}, which {refusal}."
+        )
+    return target
+
+
+class RefusedLinkError(B4Error):
+    """A prompt file is a link to something that the model may not read."""
+
+
 @dataclass(frozen=True)
 class PromptFile:
     path: Path
@@ -37,19 +63,31 @@ class PromptFile:
     introduction: str
     max_bytes: int
 
-    def fragment(self) -> str:
+    def fragment(self, check: LinkCheck = markdown_only) -> str:
         """What the model is told of the file now: nothing if it is missing, unreadable or blank."""
         try:
-            body = self._body()
-        except OSError:
+            body = self._body(check)
+        except (OSError, RefusedLinkError):
             return ""
         return "\n\n".join((self.heading, self.introduction, "---", body)) if body else ""
 
-    def warning(self) -> str:
+    def refusal(self, check: LinkCheck) -> str:
+        """Why the file is not followed, if it is such a link."""
+        try:
+            follow_link(self.path, check)
+        except RefusedLinkError as error:
+            return str(error)
+        except OSError:
+            pass
+        return ""
+
+    def warning(self, check: LinkCheck = markdown_only) -> str:
         """Why the model does not get what the file's author meant, if it does not."""
         try:
             if not self.path.is_file():
                 return ""
+            if refusal := self.refusal(check):
+                return refusal
             if (excess := self.path.stat().st_size - self.max_bytes) > 0:
                 return f"The model gets none of this file: it is {size(excess)} over its limit."
             if "\0" not in self.path.read_text(encoding="utf-8"):
@@ -60,14 +98,15 @@ class PromptFile:
             pass
         return "This file is not UTF-8, so the model gets it garbled. Save it as UTF-8."
 
-    def _body(self) -> str:
+    def _body(self, check: LinkCheck) -> str:
         if not self.path.is_file():
             return ""
-        length = self.path.stat().st_size
+        file = follow_link(self.path, check)
+        length = file.stat().st_size
         if length > self.max_bytes:
             limit = f"{self.max_bytes // KIB} KiB"
             return f"({self.label} is {length} bytes; exceeds {limit} limit — not loaded)"
-        return self.path.read_text(encoding="utf-8-sig", errors="replace").strip()
+        return file.read_text(encoding="utf-8-sig", errors="replace").strip()
 
 
 def agents_md(app: App, *, writable: bool) -> PromptFile:

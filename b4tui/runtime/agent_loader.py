@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from b4tui.core.config.section import suggest
 from b4tui.core.errors import AppError
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
+from b4tui.core.prompt_files import LinkCheck, RefusedLinkError, follow_link
 from b4tui.core.routes import Route, RouteMemory, RouteTool
 from b4tui.core.system_prompt import PromptRecipe
 from b4tui.runtime.importer import AppImporter
@@ -29,6 +31,8 @@ MEMORY_FILE = "memory.py"
 MAX_TOOL_NAME = 64
 MAX_SUBAGENT_DEPTH = 3
 
+logger = logging.getLogger(__name__)
+
 _SUBAGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 
 
@@ -37,6 +41,7 @@ class AgentLoader:
     importer: AppImporter
     config: Config
     memory: AppMemory
+    link_check: LinkCheck
 
     def load(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
         entry, plan = folder / ENTRY_FILE, self._plan(folder / PLAN_FILE)
@@ -142,10 +147,15 @@ class AgentLoader:
     def _plan(self, file: Path) -> list[JsonObject] | None:
         if not file.is_file():
             return None
-        if file.stat().st_size > MAX_PLAN_BYTES:
+        try:
+            target = follow_link(file, self.link_check)
+        except RefusedLinkError as error:
+            logger.warning("%s: %s", self.importer.relative(file), error)
+            return []
+        if target.stat().st_size > MAX_PLAN_BYTES:
             raise self._fault(file, f"A plan has up to {MAX_PLAN_BYTES // 1024} KiB. Shorten it.")
         with self.importer.faults(file):
-            return parse_plan(file.read_text(encoding="utf-8-sig"))
+            return parse_plan(target.read_text(encoding="utf-8-sig"))
 
     def _check_names(
         self, entry: Path, option: str, names: Collection[str], known: Collection[str]

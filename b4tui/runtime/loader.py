@@ -11,7 +11,6 @@ from b4tui.core.config import Config, ConfigError, permissions_mode
 from b4tui.core.confinement import Confinement
 from b4tui.core.errors import AppError
 from b4tui.core.grants import SqliteGrantStore
-from b4tui.core.permissions.file import RuleFile
 from b4tui.core.permissions.protected import ProtectedPaths
 from b4tui.core.permissions.rules import Mode
 from b4tui.core.threads import SqliteThreadStore
@@ -22,7 +21,7 @@ from b4tui.runtime.discovery import discover_routes
 from b4tui.runtime.grants import Grants
 from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.memory.app_memory import AppMemory
-from b4tui.runtime.permissions import FileRules, StoreRules
+from b4tui.runtime.permissions import AppRules
 from b4tui.runtime.unserved import refuse_files
 from b4tui.sdk.stores import ThreadsStore
 
@@ -33,7 +32,7 @@ class LoadedApp:
     config: Config
     env_file: Path
     routes: tuple[LoadedRoute, ...]
-    rules: FileRules | StoreRules
+    rules: AppRules
     threads: ThreadsStore
     grants: Grants
     memory: AppMemory
@@ -56,11 +55,11 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     store = config.permissions.store
     mode = permissions_mode(config, os.environ) if store is None else store.mode
     commands = CommandRunner(config, protected, mode)
-    rules = _rules(app, config, mode)
+    rules = AppRules(config, mode, protected, commands.confinement)
     refuse_files("app", app.root, app.root)
     memory = AppMemory(app, config)
     try:
-        agents = AgentLoader(evaluated.importer, config, memory)
+        agents = AgentLoader(evaluated.importer, config, memory, rules.link_refusal)
         routes = discover_routes(agents, _app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
@@ -78,12 +77,6 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         memory,
         commands,
     )
-
-
-def _rules(app: App, config: Config, mode: Mode) -> FileRules | StoreRules:
-    if config.permissions.store is not None:
-        return StoreRules(config.permissions.store)
-    return FileRules(mode, config.permissions.rules, RuleFile(app))
 
 
 def _app_dir(app: App, config: Config) -> Path:

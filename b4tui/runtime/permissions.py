@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Protocol, Self
+from pathlib import Path
+from typing import Protocol
 
-from b4tui.core.errors import StoreError
+from b4tui.core.config import Config
+from b4tui.core.confinement import Confinement
+from b4tui.core.permissions.access import Access
 from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.protected import ProtectedPaths
 from b4tui.core.permissions.rules import Mode, Policy, Rule, RuleSet, Verdict
+from b4tui.core.permissions.store_policy import StorePolicy
 from b4tui.sdk.stores import PermissionsStore
 
 
@@ -21,43 +25,35 @@ class Judge(Protocol):
     def check(self, key: str, candidate: str) -> Verdict: ...
 
 
-@dataclass(frozen=True)
-class FileRules:
-    mode: Mode
-    config: RuleSet
-    file: RuleFile
+class AppRules:
+    """Every method blocks."""
 
-    def current(self) -> Judge:
-        """Reads the saved rules, in the one mode that uses them."""
-        saved = self.file.read() if self.mode == "interactive" else RuleSet()
-        return Policy(self.mode, self.config, saved)
+    def __init__(
+        self, config: Config, mode: Mode, protected: ProtectedPaths, confinement: Confinement
+    ) -> None:
+        self.mode = mode
+        self.protected = protected
+        self._confinement = confinement
+        self._configured = config.permissions.rules
+        self._store: PermissionsStore | None = config.permissions.store
+        self._file = RuleFile(protected.app)
 
-    def allow(self, rules: Iterable[Rule]) -> None:
-        self.file.allow(rules)
+    def current(self) -> Access:
+        return Access(self._policy(), self.protected, self._confinement)
 
-
-@dataclass(frozen=True)
-class StoreRules:
-    store: PermissionsStore
-
-    @property
-    def mode(self) -> Mode:
-        return self.store.mode
-
-    def current(self) -> Self:
-        self.store.load()
-        return self
+    def link_refusal(self, target: Path) -> str:
+        return self.current().link_refusal(target)
 
     def allow(self, rules: Iterable[Rule]) -> None:
+        if self._store is None:
+            self._file.allow(rules)
+            return
         for rule in rules:
-            self.store.add_allow(rule.key, rule.pattern)
+            self._store.add_allow(rule.key, rule.pattern)
 
-    def check(self, key: str, candidate: str) -> Verdict:
-        decision = "allow" if self.mode == "bypass" else self.store.match(key, candidate)
-        if decision not in ("allow", "deny", "unknown"):
-            raise StoreError(
-                f"permissions.store: match returned {decision!r}, not allow, deny or unknown."
-            )
-        if decision == "unknown":  # What "always" would save is what it would with no rules.
-            return Policy("interactive", RuleSet()).check(key, candidate)
-        return Verdict(decision)
+    def _policy(self) -> Policy | StorePolicy:
+        if (store := self._store) is not None:
+            store.load()
+            return StorePolicy(self.mode, store.match, getattr(store, "path_denials", None))
+        saved = self._file.read() if self.mode == "interactive" else RuleSet()
+        return Policy(self.mode, self._configured, saved)

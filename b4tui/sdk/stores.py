@@ -40,7 +40,11 @@ class ThreadsStore(Protocol):
 
 
 class PermissionsStore(Protocol):
-    """`permissions.store`. It replaces the config's mode and rules, and `permissions.json`."""
+    """`permissions.store`. It replaces the config's mode and rules, and `permissions.json`.
+
+    It may also have `path_denials()`, which lists its deny rules for paths as `(key, pattern)`.
+    They then count as the config's would: when relative, through links, and against commands.
+    """
 
     @property
     def mode(self) -> Mode:
@@ -50,7 +54,11 @@ class PermissionsStore(Protocol):
         """Called at boot and before each tool call, so that other processes' rules can count."""
 
     def match(self, key: str, candidate: str) -> Decision:
-        """For the key `bash`, the candidate is a whole line, which may hold several commands."""
+        """Asked about every command under `bash`, `exactBash` and `hostBash`, and every path.
+
+        A command's candidate is the whole line, which may hold several commands. A rule under
+        `exactBash` or `hostBash` must match only an equal line.
+        """
 
     def add_allow(self, key: str, pattern: str) -> None:
         """Save the rule of an "always"."""

@@ -16,15 +16,15 @@ def prompt_in(folder):
     return system_prompt(p.text for p in PromptRecipe("Be brief.", str(folder)).parts(App(folder)))
 
 
-def test_the_parts_come_in_b4s_order(files, tmp_path):
+def test_the_parts_come_with_what_changes_least_first(files, tmp_path):
     for file in files:
         file.path.write_text("text")
     recipe = PromptRecipe("# Route", str(tmp_path), False, [], {"scout": "Looks"})
     parts = recipe.parts(App(tmp_path), memory_index="# Index")
     assert [part.text.partition("\n")[0].removeprefix("# ") for part in parts] == [
-        *("Route", "Planning", "Project guidance", "Route Memory", "Index", "Subagents")
+        *("Route", "Subagents", "Route Memory", "Project guidance", "Index", "Planning")
     ]
-    assert parts[1].text.endswith("Current plan: (empty)")
+    assert parts[-1].text.endswith("Current plan: (empty)")
 
 
 def test_a_plan_is_the_checklist_of_its_file():

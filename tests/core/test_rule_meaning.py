@@ -61,3 +61,24 @@ def test_sweeping_rules_are_recognised(key, pattern, in_b4, in_ours):
 def test_a_rule_that_makes_no_difference_says_why(mode, key, pattern, expected):
     policy = Policy(mode, RuleSet({"bash": ["ls"]}, {"bash": ["rm"]}), RuleSet({key: [pattern]}))
     assert remark(Entry("allow", key, pattern), policy) == expected
+
+
+@pytest.mark.parametrize(
+    ("effect", "key", "pattern", "dead_in_b4", "dead_in_ours"),
+    [
+        ("allow", "exactBash", "ls > x", True, False),
+        ("deny", "hostBash", "ls", True, False),
+        ("deny", "readFile", "workspace/private/", True, False),
+        ("deny", "readFile", "/srv/*.pem", True, True),
+        ("deny", "readFile", " /srv/", True, True),
+        ("allow", "readFile", "/srv/../etc/", True, True),
+        ("allow", "readFile", "/srv/.config/", False, False),
+    ],
+)
+def test_a_rule_that_can_never_match_is_dead(effect, key, pattern, dead_in_b4, dead_in_ours):
+    saved = RuleSet(**{effect: {key: [pattern]}})
+    remarks = [
+        remark(Entry(effect, key, pattern), Policy("interactive", RuleSet(), saved, dialect))
+        for dialect in ("prefix", "words")
+    ]
+    assert [text.startswith("dead: ") for text in remarks] == [dead_in_b4, dead_in_ours]

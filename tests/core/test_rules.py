@@ -29,20 +29,20 @@ def test_a_line_of_allowed_commands_is_allowed(line):
     assert bash_policy(["ls", "wc -l", "git status"]).check("bash", line).decision == "allow"
 
 
-@pytest.mark.parametrize(
-    ("line", "suggestions"),
-    [
-        ("lsblk", ("lsblk",)),
-        ("git statusx now", ("git statusx",)),
-        ("ls; rm -rf x", ("rm -rf",)),
-        ("cd src && make all -j2 | ls && cd src", ("cd src", "make all")),
-        ("echo 'a  b' c", ("echo 'a  b'",)),
-    ],
-)
-def test_always_saves_two_words_of_each_command_not_yet_allowed(line, suggestions):
+@pytest.mark.parametrize("line", ["lsblk", "git statusx now", "ls; rm -rf x", "echo 'a  b' > c"])
+def test_always_saves_the_very_line(line):
     verdict = bash_policy(["ls", "git status"]).check("bash", line)
-    assert (verdict.decision, verdict.suggestions) == ("unknown", suggestions)
-    assert bash_policy(["ls", *suggestions]).check("bash", line).decision == "allow"
+    assert (verdict.decision, verdict.suggestion) == ("unknown", Rule("exactBash", line))
+    policy = Policy("interactive", RuleSet({"exactBash": [line]}))
+    assert policy.check("bash", line).decision == "allow"
+    for other in (f"{line} x", f"{line}; {line}", line[:-1]):
+        assert policy.check("bash", other).decision == "unknown"
+
+
+def test_no_rule_admits_a_line_too_long_to_search_for_denied_commands():
+    line = "ls " * 40_000
+    verdict = Policy("interactive", RuleSet({"exactBash": [line]})).check("bash", line)
+    assert (verdict.decision, verdict.suggestion) == ("unknown", None)
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,9 @@ def test_always_saves_two_words_of_each_command_not_yet_allowed(line, suggestion
         pytest.param("ls " * 40_000, "100,000 characters", id="too long"),
     ],
 )
-def test_other_syntax_asks_and_offers_no_rule(line, obstacle):
+def test_other_syntax_asks_whatever_bash_rules_there_are(line, obstacle):
     verdict = bash_policy(["ls", ""]).check("bash", line)
-    assert (verdict.decision, verdict.suggestions) == ("unknown", ())
+    assert verdict.decision == "unknown"
     assert obstacle in verdict.reason
 
 
@@ -110,13 +110,15 @@ def test_bash_runs_nothing_but_the_allowed_command(tmp_path_factory, pieces):
     assert (list(folder.iterdir()), result.stderr) == ([], b"")
 
 
-def test_tools_match_exactly_and_paths_by_prefix():
-    policy = Policy("interactive", RuleSet({"tool": ["deploy"], "readFile": ["/etc/"]}))
+def test_tools_match_exactly_and_paths_by_whole_names():
+    paths = ["/etc/", "/srv/docs", "/srv/report.md"]
+    policy = Policy("interactive", RuleSet({"tool": ["deploy"], "readFile": paths}))
     assert policy.check("tool", "deploy").decision == "allow"
-    assert policy.check("tool", "deployAll").suggestions == ("deployAll",)
-    assert policy.check("readFile", "/etc/hosts").decision == "allow"
-    assert policy.check("writeFile", "/etc/hosts").suggestions == ("/etc/",)
-    assert policy.check("listDir", "/etc").suggestions == ("/",)
+    assert policy.check("tool", "deployAll").suggestion == Rule("tool", "deployAll")
+    for path in ("/etc/hosts", "/srv/docs/a", "/srv/report.md"):
+        assert policy.check("readFile", path).decision == "allow"
+    for path in ("/etc2/hosts", "/srv/docs2/a", "/srv/report.md.bak"):
+        assert policy.check("readFile", path).suggestion == Rule("readFile", path)
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,9 @@ async def test_a_command_parks_and_runs_once_allowed(serve, model):
         "toolCallId": parked.of("tool_call")[0]["id"],
         "detail": {
             "command": "touch made && echo hi there",
-            "suggestedPattern": "touch made",
-            "suggestedPatterns": ["touch made", "echo hi"],
+            "suggestedPattern": "touch made && echo hi there",
+            "suggestedPatterns": ["touch made && echo hi there"],
+            "confined": True,
         },
     }
     assert runtime.file("made") is None
@@ -49,7 +50,7 @@ async def test_always_saves_only_the_new_rule_and_holds_after_a_restart(serve, m
     runtime = await serve(config=config)
     model.queue(bash("ls && echo a b"))
     await runtime.answer(await runtime.send(), "always")
-    assert runtime.saved_rules == {"bash": ["echo a"]}
+    assert runtime.saved_rules == {"exactBash": ["ls && echo a b"]}
 
     runtime = await serve(config=config)
     model.queue(bash("ls && echo a b"))
@@ -58,11 +59,11 @@ async def test_always_saves_only_the_new_rule_and_holds_after_a_restart(serve, m
 
 async def test_always_counts_as_once_where_it_is_not_offered(serve, model):
     runtime = await serve()
-    model.queue(bash("echo x > out"))
+    model.queue(calls(("runBash", {"command": "echo x > out", "unconfined": True})))
     parked = await runtime.send()
     (prompt,) = parked.prompts
     assert (prompt["allowAlways"], prompt["detail"]["suggestedPattern"]) == (False, "")
-    assert "redirection" in prompt["detail"]["reason"]
+    assert "unconfined" in prompt["detail"]["reason"]
 
     await runtime.answer(parked, "always")
 
@@ -139,7 +140,7 @@ async def test_an_edit_outside_the_workspace_asks_to_read_and_then_to_write(serv
     to_write = await runtime.answer(to_read, "once")
 
     assert [parked.prompts[0]["detail"] for parked in (to_read, to_write)] == [
-        {"operation": operation, "path": str(target), "suggestedPattern": f"{target.parent}/"}
+        {"operation": operation, "path": str(target), "suggestedPattern": str(target)}
         for operation in ("readFile", "writeFile")
     ]
     assert target.read_text() == "old"

@@ -63,7 +63,7 @@ async def test_a_store_can_deny_and_a_nonsense_answer_runs_nothing(serve, model)
     model.queue(bash("false", "pwd", "echo a b; true"))
     events = await runtime.send()
     assert events.outcomes == ["denied", "failed"]
-    assert events.prompts[0]["detail"]["suggestedPatterns"] == ["echo a", "true"]
+    assert events.prompts[0]["detail"]["suggestedPatterns"] == ["echo a b; true"]
 
 
 PARTS = """

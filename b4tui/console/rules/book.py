@@ -2,30 +2,71 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from b4tui.console.journal_file import JournalFile
 from b4tui.console.rules.history import Change, RuleHistory
-from b4tui.console.rules.state import CUSTOM_LIMITS, RuleState
+from b4tui.console.rules.state import CUSTOM_LIMITS, SOURCES, RuleState
 from b4tui.console.stores import Stores
 from b4tui.core.app import App
 from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.findings import Finding
+from b4tui.core.permissions.access import Access
 from b4tui.core.permissions.file import RuleFile
-from b4tui.core.permissions.rules import PATH_KEYS, Dialect, Entry, Policy, RuleSet, Verdict
+from b4tui.core.permissions.paths import real_path
+from b4tui.core.permissions.protected import ProtectedPaths
+from b4tui.core.permissions.rules import (
+    BASH_KEYS,
+    PATH_KEYS,
+    Dialect,
+    Entry,
+    Policy,
+    RuleSet,
+    Verdict,
+)
+from b4tui.core.permissions.store_policy import StorePolicy
+from b4tui.core.prompt_files import markdown_only
 from b4tui.core.secrets import MASK
 
 if TYPE_CHECKING:
     from b4tui.console.services import Services
 
+_FROM_STORE = "The app's own store says so."
+
 
 def dialect_of(app: App | None) -> Dialect:
     """A bare server is taken for B4, whose rules admit more."""
     return "words" if app and app.kind == "python" else "prefix"
+
+
+def link_refusal(stores: Stores, target: Path) -> str:
+    """The runtime's check of a prompt file's link, for previews. B4 follows any link. Blocks."""
+    if stores.app.kind == "node":
+        return ""
+    try:
+        return _current_access(stores).link_refusal(target)
+    except StoreError:  # Every run fails then, and `check` says why.
+        return markdown_only(target)
+
+
+def _current_access(stores: Stores) -> Access:
+    reading = stores.reading()
+    if store := stores.custom("permissions"):
+        store.call("load")
+        denials = partial(store.call, "pathDenials") if store.has("pathDenials") else None
+        return _access(stores, StorePolicy(reading.mode, partial(store.call, "match"), denials))
+    return _access(stores, Policy(reading.mode, reading.rules, RuleFile(stores.app).read()))
+
+
+def _access(stores: Stores, policy: Policy | StorePolicy) -> Access:
+    app, reading = stores.app, stores.reading()
+    protected = ProtectedPaths(app, app.root / reading.env_file, reading.app_dir)
+    return Access(policy, protected, reading.confinement)
 
 
 class RuleBook:
@@ -47,9 +88,14 @@ class RuleBook:
             policy = Policy(reading.mode, RuleSet(), dialect=self.dialect)
             return RuleState(policy, reading.mode_source, custom=True, notice=reading.notice)
         saved, problem = self._read_file()
+        policy = Policy(reading.mode, reading.rules, saved or RuleSet(), self.dialect)
+        access = _access(self._stores, policy) if self.dialect == "words" else None
         return RuleState(
-            Policy(reading.mode, reading.rules, saved or RuleSet(), self.dialect),
+            policy,
             reading.mode_source,
+            workspace=str(real_path(self._stores.app.workspace)),
+            access=access,
+            suspension=access.suspension() if access else "",
             sandboxed=reading.sandboxed,
             problem=problem,
             unread=saved is None,
@@ -60,16 +106,28 @@ class RuleBook:
 
     def test(self, state: RuleState, key: str, candidate: str) -> Verdict:
         """What the runtime would say. A path starts at the workspace, as a tool's does."""
-        if key in PATH_KEYS and "\0" not in candidate:
-            workspace = self._stores.app.workspace
-            candidate = os.path.realpath(workspace / candidate)
-            if Path(candidate).is_relative_to(os.path.realpath(workspace)):
-                return Verdict("allow", reason="A path inside the workspace needs no rule.")
-        store = self._stores.custom("permissions") if state.custom else None
-        if store is None or state.policy.mode == "bypass":
-            return state.policy.check(key, candidate)
-        store.call("load")
-        return Verdict(store.call("match", key, candidate), reason="The app's own store says so.")
+        if key in PATH_KEYS:
+            candidate = str(real_path(self._stores.app.workspace / candidate))
+        if self.dialect == "prefix":
+            return self._test_in_b4(state, "bash" if key in BASH_KEYS else key, candidate)
+        verdict = (state.access or _current_access(self._stores)).check(key, candidate)
+        return replace(verdict, reason=verdict.reason or _FROM_STORE) if state.custom else verdict
+
+    def findings(self) -> list[Finding]:
+        """What `check` says of the rules."""
+        state = self.state()
+        found = [Finding("error", SOURCES["saved"], state.problem)] if state.problem else []
+        for entry in state.entries:
+            is_call = entry.key in (*BASH_KEYS, *PATH_KEYS)
+            if is_call and (remark := state.remark(entry)).startswith("dead:"):
+                in_config = f"permissions.{entry.effect}.{entry.key}"
+                place = in_config if entry.source == "config" else SOURCES["saved"]
+                found.append(Finding("warning", place, f"The rule {entry} is {remark}."))
+        if self._stores.reading().confinement.state == "on":
+            with suppress(StoreError):  # Already listed, or the store's own fault.
+                if suspension := _current_access(self._stores).suspension():
+                    found.append(Finding("warning", "permissions.deny", suspension))
+        return found
 
     def change(self, add: Sequence[Entry] = (), remove: Sequence[Entry] = ()) -> Change:
         """Make one change that `undo` can take back."""
@@ -113,6 +171,16 @@ class RuleBook:
         self._note_revoked(undone, change.removed)
         self._history.drop(change_id)
         return undone
+
+    def _test_in_b4(self, state: RuleState, key: str, candidate: str) -> Verdict:
+        workspace = real_path(self._stores.app.workspace)
+        if key in PATH_KEYS and Path(candidate).is_relative_to(workspace):
+            return Verdict("allow", reason="A path inside the workspace needs no rule.")
+        store = self._stores.custom("permissions") if state.custom else None
+        if store is None or state.policy.mode == "bypass":
+            return state.policy.check(key, candidate)
+        store.call("load")
+        return Verdict(store.call("match", key, candidate), reason=_FROM_STORE)
 
     def _note_revoked(self, change: Change, wanted: Sequence[Entry]) -> None:
         if self.dialect == "prefix":

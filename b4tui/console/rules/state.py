@@ -6,14 +6,15 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from b4tui.core.permissions.access import Access
 from b4tui.core.permissions.meaning import remark
-from b4tui.core.permissions.rules import Entry, Policy, Verdict
+from b4tui.core.permissions.rules import PATH_KEYS, Entry, Policy, Verdict
 
 CUSTOM_LIMITS = (
     "This app has a permissions store of its own. Its interface can test a call and add an allow "
     "rule; it cannot list rules, remove one, or add a deny rule."
 )
-SOURCES = {"config": "the config", "saved": ".b4/permissions.json"}
+SOURCES = {"config": "the config", "saved": ".b4/permissions.json", "store": "the app's store"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,11 @@ class RuleState:
     """The file's rules are missing from `policy`."""
     notice: str = ""
     revoked: frozenset[Entry] = frozenset()
+    workspace: str = ""
+    access: Access | None = None
+    """How a Python app judges a call, unless its own store does."""
+    suspension: str = ""
+    """Why `bash` and `exactBash` rules admit nothing now; empty if they count."""
 
     @property
     def console_saves(self) -> bool:
@@ -46,7 +52,14 @@ class RuleState:
     def remark(self, entry: Entry) -> str:
         if entry in self.revoked:
             return "back after you revoked it"
-        return remark(entry, self.policy) or ("listed twice" if self._counts[entry] > 1 else "")
+        if found := remark(entry, self.policy):
+            return found
+        inside = entry.key in PATH_KEYS and entry.pattern.startswith(f"{self.workspace}/")
+        if inside and self.workspace and self.policy.dialect == "prefix":
+            return "dead: B4 applies no rule inside the workspace"
+        if self.suspension and entry.effect == "allow" and entry.key in ("bash", "exactBash"):
+            return "suspended: every command asks"
+        return "listed twice" if self._counts[entry] > 1 else ""
 
     @cached_property
     def _counts(self) -> Counter[Entry]:
@@ -56,6 +69,8 @@ class RuleState:
 def explain(verdict: Verdict, key: str, state: RuleState) -> list[str]:
     """Which rules decided and where they are from, or else what happens with none."""
     lines = [f"{entry}, from {SOURCES[entry.source]}" for entry in verdict.deciding]
+    if verdict.confined is not None and verdict.decision != "deny":
+        lines.append("It would run confined." if verdict.confined else "It would run unconfined.")
     if verdict.reason:
         lines.append(verdict.reason)
     if verdict.decision != "unknown":

@@ -12,7 +12,7 @@ from b4tui.core.permissions.patterns import Patterns
 Mode = Literal["interactive", "non-interactive", "bypass"]
 Effect = Literal["allow", "deny"]
 Decision = Effect | Literal["unknown"]
-Source = Literal["config", "saved"]
+Source = Literal["config", "saved", "store"]
 Dialect = Literal["prefix", "words"]
 """How rules match: as B4's raw prefixes, or by a command's whole words and a path's whole names."""
 
@@ -87,6 +87,9 @@ class Verdict:
     """For a protected path: what it is."""
 
 
+BYPASSED = Verdict("allow", reason="The mode is bypass, which allows everything.")
+
+
 @dataclass(frozen=True)
 class Policy:
     mode: Mode
@@ -101,7 +104,7 @@ class Policy:
         is to run unconfined.
         """
         if self.mode == "bypass":
-            return Verdict("allow", reason="The mode is bypass, which allows everything.")
+            return BYPASSED
         if key in BASH_KEYS and self.dialect == "words":
             return self._check_line(key, candidate)
         if denial := next(self.matching("deny", key, candidate), None):
@@ -110,10 +113,10 @@ class Policy:
             return Verdict("allow", (admission,))
         return Verdict("unknown", suggestion=Rule(key, candidate))
 
-    def names(self, key: str, path: str) -> Entry | None:
-        """The allow rule that is for this very path, and not for a folder above it."""
-        found = self.matching("allow", key, path)
-        return next((entry for entry in found if entry.pattern.rstrip("/") == path), None)
+    def allow_by_name(self, key: str, path: str) -> Verdict | None:
+        """The verdict of an allow rule for this very path, and not for a folder above it."""
+        named = [e for e in self.matching("allow", key, path) if e.pattern.rstrip("/") == path]
+        return Verdict("allow", (named[0],)) if named else None
 
     def path_denials(self) -> list[Entry]:
         """Every deny rule in force that is for a path."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.memory.remember import refusal
-from b4tui.core.permissions.rules import Rule, Verdict
+from b4tui.core.permissions.rules import BASH_KEYS, Rule, Verdict
 from b4tui.core.prompts import Answer
 from b4tui.core.text import well_formed
 from b4tui.runtime.agent.state import AnsweredGate, Job, Prompt, ThreadState
@@ -50,13 +50,12 @@ def recorded_refusal(job: Job) -> Refusal | None:
 
 def check_gates(job: Job, action: Action, policy: Judge) -> Refusal | Prompt | None:
     """None means run. An answer counts only for the gate that asked, and beats any rule there."""
-    shown = {
-        Rule(gate["key"].replace("exactBash", "bash"), gate["candidate"]): gate["detail"]
-        for gate in job["answers"]
-    }
-    answered = {gate for gate, detail in shown.items() if detail == action.details.get(gate)}
+    verdicts = {gate: policy.check(gate.key, gate.pattern) for gate in action.gates}
+    answered = {Rule(answer["key"], answer["candidate"]) for answer in job["answers"]}
     verdicts = {
-        gate: policy.check(gate.key, gate.pattern) for gate in action.gates if gate not in answered
+        gate: verdict
+        for gate, verdict in verdicts.items()
+        if not any(_settles(answer, gate, verdict, action) for answer in job["answers"])
     }
     for veto in action.vetoes:
         if veto not in answered and policy.check(veto.key, veto.pattern).decision == "deny":
@@ -91,6 +90,17 @@ def resumed_jobs(state: ThreadState, answers: Mapping[str, Answer]) -> list[Job]
     return jobs
 
 
+def _settles(answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action) -> bool:
+    """Whether what the person was shown covers what would happen now."""
+    if answer["candidate"] != gate.pattern:
+        return False
+    if gate.key in BASH_KEYS:
+        # The config or the engine may have changed during the wait. 0.1.0 confined nothing.
+        shown_confined = (answer["detail"] or {}).get("confined", False)
+        return answer["key"] in BASH_KEYS and (bool(verdict.confined) or not shown_confined)
+    return answer["key"] == gate.key and answer["detail"] == action.details.get(gate)
+
+
 def _answered_job(prompt: Prompt, answer: Answer) -> Job:
     if answer == "always" and not prompt["suggestions"]:
         answer = "once"
@@ -107,14 +117,16 @@ def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | Non
     if own_detail is not None:
         kind, detail = gate.key, dict(own_detail)
         suggestions = [detail["suggestedPattern"]] if kind == "memory" else suggestions
-    elif gate.key == "bash":
-        kind, detail = "command", {"command": gate.pattern, "suggestedPatterns": suggestions}
-        detail["confined"] = bool(verdict.confined)
+    elif gate.key in BASH_KEYS:
+        own_detail = {"confined": bool(verdict.confined)}
+        kind, detail = "command", {"command": gate.pattern, **own_detail}
+        detail["suggestedPatterns"] = suggestions
     elif gate.key == "tool":
         shown = preview(dump_json(job["call"]["args"]))
         kind, detail = "tool", {"toolName": gate.pattern, "argsPreview": shown}
     else:
         kind, detail = "path", {"operation": gate.key, "path": gate.pattern}
+        detail |= {"protected": verdict.protected} if verdict.protected else {}
     detail["suggestedPattern"] = suggestions[0] if suggestions else ""
     envelope: JsonObject = {
         "interruptId": f"perm-{time.time_ns() // 1_000_000}-{secrets.token_hex(3)}",
@@ -125,6 +137,7 @@ def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | Non
     }
     if not suggestions:
         envelope["allowAlways"] = False
+    if not suggestions or verdict.protected or verdict.confined is False:
         detail["reason"] = verdict.reason
     return Prompt(
         job=job,

@@ -1,5 +1,5 @@
 # ruff: noqa: N802, N803 - the tools and their arguments have B4's names.
-"""The five workspace tools, and the jail that makes paths outside the workspace ask."""
+"""The five workspace tools, and the gates that each of their calls must pass."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.confinement import Confinement
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.prompt_files import agents_md
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.offloading import Offloader
 from b4tui.runtime.tools import files
-from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES, Action, Text, Tool, ToolError, call_app
-from b4tui.sdk.backends import ExecBackend, FilesystemBackend, LocalExec, LocalFilesystem
+from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES, Action, Text, Tool, ToolError
+from b4tui.sdk.backends import FilesystemBackend, LocalFilesystem
 
 LineNumber = Annotated[int, Field(ge=1)]
 
@@ -29,18 +29,20 @@ class Workspace:
 
     def __init__(self, loaded: LoadedApp) -> None:
         app, config = loaded.app, loaded.config
-        filesystem, shell = config.backends.filesystem, config.backends.exec
+        filesystem = config.backends.filesystem
         self._root = app.workspace
         self._filesystem: FilesystemBackend = (
             LocalFilesystem() if filesystem is None else filesystem
         )
-        self._shell: ExecBackend = LocalExec() if shell is None else shell
+        self._commands = loaded.commands
+        self._protected = loaded.rules.protected
         self.offloader = Offloader(app, config.tool_output)
         self._read_only = None if config.agents_md.writable else agents_md(app, writable=False).path
         # Calls run in parallel, and two edits of one file must not lose either.
         self._writing = threading.Lock()
         planners = {name: getattr(self, name) for name in WORKSPACE_TOOL_NAMES}
         self._tools = {name: Tool.from_planner(name, plan, plan) for name, plan in planners.items()}
+        self._tools["runBash"].schema["function"]["description"] += _limits(loaded.confinement)
 
     def tools(self, names: Iterable[str]) -> dict[str, Tool]:
         return {name: self._tools[name] for name in names} if self._root.is_dir() else {}
@@ -50,37 +52,34 @@ class Workspace:
     ) -> Action:
         """Read a text file. Paths start at the workspace. Lines count from 1, endLine included."""
         if output := self.offloader.find(path):
-            return Action(partial(files.read_output, output, path, startLine, endLine))
+            read = partial(files.read_output, output, path, startLine, endLine)
+            return Action(read, vetoes=[Rule("readFile", str(output))])
         file = self._resolve(path)
         read = partial(files.read_file, self._filesystem, file, path, startLine, endLine)
-        return Action(read, self._gates(file, "readFile"))
+        return self._guarded(read, path, file, "readFile")
 
     def writeFile(self, path: str, content: str) -> Action:
         """Create or replace a text file, and any folders above it. Paths start at the workspace."""
         file = self._resolve_for_writing(path)
         write = partial(files.write_file, self._filesystem, file, path, content)
-        return Action(partial(self._alone, write), self._gates(file, "writeFile"))
+        return self._guarded(partial(self._alone, write), path, file, "writeFile")
 
     def editFile(self, path: str, oldText: Text, newText: str, replaceAll: bool = False) -> Action:
         """Replace exact text in a file. oldText must occur just once, unless replaceAll is set."""
         file = self._resolve_for_writing(path)
         edit = partial(files.edit_file, self._filesystem, file, path, oldText, newText, replaceAll)
-        return Action(partial(self._alone, edit), self._gates(file, "readFile", "writeFile"))
+        return self._guarded(partial(self._alone, edit), path, file, "readFile", "writeFile")
 
     def listDir(self, path: str = ".") -> Action:
         """List the names in a folder. Paths start at the workspace."""
         folder = self._resolve(path)
-        return Action(
-            partial(files.list_dir, self._filesystem, folder), self._gates(folder, "listDir")
-        )
+        listing = partial(files.list_dir, self._filesystem, folder)
+        return self._guarded(listing, path, folder, "listDir")
 
-    def runBash(self, command: Text) -> Action:
+    def runBash(self, command: Text, unconfined: bool = False) -> Action:
         """Run a bash command in the workspace, with no input. Returns stdout, stderr, exitCode."""
-        return Action(partial(self._run, command), [Rule("bash", command)])
-
-    async def _run(self, command: str) -> JsonObject:
-        result = await call_app(partial(self._shell.run_command, command, self._root))
-        return {"stdout": result.stdout, "stderr": result.stderr, "exitCode": result.exit_code}
+        run = partial(self._commands.run, command, unconfined=unconfined)
+        return Action(run, [Rule("hostBash" if unconfined else "bash", command)])
 
     def _resolve(self, path: str) -> Path:
         # The jail must hold even if a backend with no links hands the path back unchanged.
@@ -95,10 +94,35 @@ class Workspace:
                 raise ToolError(f"{path} is read-only: the config sets agentsMd.writable to false")
         return file
 
-    def _gates(self, path: Path, *operations: str) -> list[Rule]:
-        inside = path.is_relative_to(self._resolve("."))
-        return [] if inside else [Rule(operation, str(path)) for operation in operations]
+    def _guarded(self, run: Callable[[], object], given: str, real: Path, *keys: str) -> Action:
+        """Inside the workspace only a protected path asks, but a deny rule counts everywhere."""
+        inside = real.is_relative_to(self._resolve("."))
+        gates, vetoes = [], []
+        for key in keys:
+            if inside and not self._protected.find(real, writing=key == "writeFile"):
+                vetoes.append(Rule(key, str(real)))
+            else:
+                gates.append(Rule(key, str(real)))
+            # A link in a denied folder is denied too, wherever it leads.
+            if (written := os.path.normpath(self._root / given)) != str(real):
+                vetoes.append(Rule(key, written))
+        return Action(run, gates, vetoes)
 
     def _alone(self, change: Callable[[], str]) -> str:
         with self._writing:
             return change()
+
+
+def _limits(confinement: Confinement) -> str:
+    """What the model is told of `runBash`, beyond its docstring."""
+    if confinement.state != "on":
+        return " Commands are not confined here, so leave `unconfined` out."
+    lacks = "a file elsewhere" if confinement.network else "the network or a file elsewhere"
+    more = "".join(f", {folder}" for folder in confinement.write[1:])
+    return (
+        f" It is confined: it can write only in the workspace{more} and $TMPDIR (not /tmp), it can "
+        "read only those, the system and what the app grants, and it has "
+        f"{'the' if confinement.network else 'no'} network. Set `unconfined` only if it needs "
+        f"{lacks}, or if its result says that the boundary stopped it. A person must then approve "
+        "it each time, so keep that command short and do the rest confined."
+    )

@@ -54,6 +54,9 @@ class PostgresPermissionStore:
     def match(self, key: str, candidate: str) -> Decision:
         return (self._policy or self._read()).check(key, candidate).decision
 
+    def path_denials(self) -> list[tuple[str, str]]:
+        return [(e.key, e.pattern) for e in (self._policy or self._read()).path_denials()]
+
     def add_allow(self, key: str, pattern: str) -> None:
         self._database.write(
             "INSERT INTO b4tui_rules (effect, key, pattern) SELECT 'allow', %s::text, %s::text "

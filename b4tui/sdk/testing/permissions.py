@@ -22,6 +22,8 @@ class PermissionsStoreContract:
         [
             ("bash", "git status", "git status --short", "git push"),
             ("readFile", "/srv/docs/", "/srv/docs/a/b.txt", "/srv/docs2/b.txt"),
+            ("hostBash", "git push", "git push", "git push --force"),
+            ("readFile", "/srv/report.md", "/srv/report.md", "/srv/report.md.bak"),
             ("writeFile", "/srv/a_%/", "/srv/a_%/b", "/srv/abc/b"),
             ("tool", "deploy", "deploy", "deployAll"),
             ("tool", "deploy", "deploy", "Deploy"),
@@ -35,6 +37,13 @@ class PermissionsStoreContract:
         _allow(store, key, pattern)
         assert (store.match(key, admitted), store.match(key, other)) == ("allow", "unknown")
         assert {store.match(k, admitted) for k in KEYS if k != key} == {"unknown"}
+
+    def test_an_exact_rule_admits_no_other_line(self, store: PermissionsStore) -> None:
+        _allow(store, "exactBash", "rm -r build")
+        assert store.match("exactBash", "rm -r build") == "allow"
+        assert store.match("hostBash", "rm -r build") == "unknown"
+        for line in ("rm -r build ../keep", "rm -r build2", "rm -r"):
+            assert {store.match(key, line) for key in KEYS} == {"unknown"}, line
 
     def test_each_command_in_a_line_needs_a_rule(self, store: PermissionsStore) -> None:
         _allow(store, "bash", "ls", "wc")

@@ -107,11 +107,13 @@ class RuleEditor(Dialog[list[Entry]]):
     def _read_fields(self) -> None:
         effect, key = EFFECTS[self._effect.index], KEYS[self._key.index]
         secrets = self._model.services.secrets
+        # An exact line, once edited, could no longer admit the prompt's command.
+        edited_key = "bash" if self._for_prompt and key == "exactBash" else key
         self._written = [
             # A pattern that was left alone keeps the characters that the field could not show.
             replace(entry, effect=effect, key=key)
             if field.value == safe_line(entry.pattern, secrets)
-            else Entry(effect, key, field.value)
+            else Entry(effect, edited_key, field.value)
             for entry, field in zip(self._entries, self._inputs, strict=True)
         ]
         self._past.refresh()

@@ -152,6 +152,8 @@ class RulesPanel(Panel):
         if state.returned:
             returned = f"{count(len(state.returned), 'rule')} that you revoked"
             spans.append((f"\n! B4 wrote back {returned}. d removes, k keeps.", "$text-warning"))
+        if state.suspension:
+            spans.append((f"\n! {safe_line(state.suspension, secrets)}", "$text-warning"))
         if state.notice:
             spans.append((f"\n! {printable(secrets.mask(state.notice))}", "$text-warning"))
         return spans

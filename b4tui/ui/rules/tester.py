@@ -15,12 +15,13 @@ from b4tui.console.approvals.wording import safe_line
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.console.rules.state import RuleState, explain
-from b4tui.core.permissions.rules import KEYS
+from b4tui.core.permissions.rules import KEYS, LINE_KEYS
 from b4tui.ui.widgets.bar import Bar, LiveText, clickable
 
 _LOOKS = {"allow": ("✓", "success"), "deny": ("⊘", "error"), "unknown": ("?", "warning")}
 _EXAMPLES = {
     "bash": "a command",
+    "hostBash": "a command that asks to run unconfined",
     "memory": "a namespace, then |",
     "tool": "a tool's name",
     "subagent": '["/route","name"]',
@@ -54,7 +55,10 @@ class Tester(Widget):
         self.field = Input(compact=True)
         self.field.cursor_blink = False
         self._model = model
-        self._key = KEYS[0]
+        # A command is tested as `bash`, whether a `bash` or an `exactBash` rule admits it.
+        untested = LINE_KEYS if model.rules.dialect == "prefix" else ("exactBash",)
+        self._keys = [key for key in KEYS if key not in untested]
+        self._key = self._keys[0]
         self._label = Bar()
         self._answer = LiveText()
         self._outcome = Listing(model.services, self._test)
@@ -72,12 +76,14 @@ class Tester(Widget):
         words = Content.styled(self._outcome.problem, "$text-error")
         for decision, lines in self._outcome.items:
             mark, role = _LOOKS[decision]
-            reason = safe_line("; ".join(lines), self._model.services.secrets)
+            reason = safe_line(
+                " ".join(f"{line.rstrip('.')}." for line in lines), self._model.services.secrets
+            )
             words = Content.assemble((f"{mark} {decision}  ", f"bold $text-{role}"), reason)
         self._answer.show(words)
 
     def action_step(self, step: int) -> None:
-        self._key = KEYS[(KEYS.index(self._key) + step) % len(KEYS)]
+        self._key = self._keys[(self._keys.index(self._key) + step) % len(self._keys)]
         self._outcome.refresh()
         self.sync()
 
