@@ -59,10 +59,9 @@ def readable_variables(app: App, path: Path) -> dict[str, str]:
     return {}
 
 
-def secrets_in(app: App, path: Path) -> set[str]:
+def secrets_in(app: App, path: Path) -> dict[str, str]:
     """A line that the runtime misreads, refuses or passes over holds a secret all the same."""
     values = secret_values(readable_variables(replace(app, kind="python"), path))
     for _, name, value in assignments(env_text(path)):
         values |= secret_values({name.removeprefix("export "): value})
-    # Output is masked a line at a time, and a private key has many.
-    return values.union(*(value.splitlines() for value in values))
+    return values

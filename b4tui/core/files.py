@@ -1,30 +1,99 @@
-"""Writing a file so that a reader, or a crash, never meets half of it."""
+"""Reading and writing files so that no crash leaves half of one, and no link leads elsewhere.
+
+A command can swap a folder for a link between the check of a path and its use. So a resolved path
+is opened one name at a time, and a link on the way is an error.
+"""
 
 from __future__ import annotations
 
+import errno
 import os
-import shutil
-import tempfile
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from b4tui.core.errors import B4Error
+
+PRIVATE = 0o600
+
+# Linux can pass through a folder that it may not list.
+_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@contextmanager
+def parent_folder(path: Path, *, create: bool = False) -> Iterator[int]:
+    """A descriptor of the folder that holds a resolved path. An OSError inside names that path."""
+    folder = os.open(path.anchor, _PASS_THROUGH)
+    try:
+        for name in path.parts[1:-1]:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+            outer, folder = folder, os.open(name, _PASS_THROUGH, dir_fd=folder)
+            os.close(outer)
+        yield folder
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        os.close(folder)
+
+
+def open_without_links(path: Path) -> BinaryIO:
+    """Open a resolved path for reading."""
+    with parent_folder(path) as folder:
+        _mode_of_regular(path, folder)
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        return os.fdopen(os.open(path.name, flags, dir_fd=folder), "rb")
+
+
+def list_without_links(path: Path) -> list[str]:
+    """The names in a resolved folder."""
+    with parent_folder(path) as folder:
+        listed = os.open(path.name or ".", os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+        try:
+            return os.listdir(listed)  # noqa: PTH208
+        finally:
+            os.close(listed)
+
+
+def replace_without_links(path: Path, content: bytes, new_mode: int = PRIVATE) -> None:
+    """Replace a resolved path atomically, keeping its mode, and make any folders above it."""
+    draft = f"{path.name[:50]}.{os.urandom(4).hex()}.tmp"
+    with parent_folder(path, create=True) as folder:
+        try:
+            mode = _mode_of_regular(path, folder)
+        except FileNotFoundError:
+            mode = None
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        descriptor = os.open(draft, flags, new_mode if mode is None else PRIVATE, dir_fd=folder)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+                if mode is not None:
+                    os.fchmod(descriptor, mode)
+            os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
 
 
 def replace_file(path: Path, content: bytes) -> None:
     """Replace `path` atomically, keeping its mode and any symlink to it. A new file is private."""
-    target = path.resolve()
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f"{target.name}.", suffix=".tmp")
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_without_links(path.resolve(), content)
+
+
+def _mode_of_regular(path: Path, folder: int) -> int:
+    """Opening a pipe or a device could block for ever."""
+    mode = os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False).st_mode
+    if stat.S_ISDIR(mode):
+        raise OSError(errno.EISDIR, "It is a folder, not a file")
+    if not stat.S_ISREG(mode):
+        raise OSError(errno.EINVAL, "It is not a regular file")
+    return stat.S_IMODE(mode)
 
 
 def file_version(path: str | Path) -> tuple[int, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,12 +10,10 @@ from b4tui.core.description import AppDescription, value_at
 from b4tui.core.routes import Route
 from b4tui.core.secrets import MASK, Secrets, secret_values
 
-_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|-")
-
 
 def masked(description: AppDescription, secrets: Secrets) -> AppDescription:
     """The secrets that the config itself holds are added to `secrets`."""
-    secrets.add(_secrets_in(description.config))
+    secrets.add(dict(_secrets_in(description.config)))
     config = _mask(description.config, secrets)
     if isinstance(variables := value_at(config, "sandbox", "env"), dict):
         config["sandbox"]["env"] = dict.fromkeys(variables, MASK)
@@ -42,9 +39,9 @@ def _mask_route(route: Route, secrets: Secrets) -> Route:
     )
 
 
-def _secrets_in(value: Any, key: str = "") -> Iterator[str]:
+def _secrets_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, str):
-        yield from secret_values({_WORD_START.sub("_", key): value})
+        yield from secret_values({key: value}).items()
     elif isinstance(value, dict):
         for name, item in value.items():
             yield from _secrets_in(item, name)

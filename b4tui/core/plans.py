@@ -9,13 +9,13 @@ from b4tui.core.jsontext import JsonObject
 PLAN_FILE = "plan.md"
 MAX_PLAN_BYTES = 64 * 1024
 
-_CHECKBOX = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[([ xX])\]\s+(\S.*)")
+_CHECKBOX = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[(\s|[xX])\]\s+(\S.*)")
 
 
 def parse_plan(markdown: str) -> list[JsonObject]:
     """The checklist's items. Any other line is prose."""
     items = filter(None, map(_CHECKBOX.fullmatch, markdown.splitlines()))
     return [
-        {"content": item[2].strip(), "status": "pending" if item[1] == " " else "completed"}
+        {"content": item[2].strip(), "status": "pending" if item[1].isspace() else "completed"}
         for item in items
     ]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
@@ -12,27 +15,81 @@ from b4tui.core.jsontext import dump_json
 MASK = "••••••"
 # A shorter value is no credential, and masking it would garble ordinary text.
 MIN_SECRET_LENGTH = 8
+# Other programs cut text too, so this much of either end of a secret is masked wherever it stands.
+MIN_PART_LENGTH = 12
+# Before an ellipsis, which shows that there was a cut, less is enough.
+MIN_ELIDED_LENGTH = 4
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|AUTHORIZATION)(_|$)"
-    r"|_PWD(_|$)|PGPASSWORD",
-    re.IGNORECASE,
+_PASSWORD = r"PASS(WORD|WD|PHRASE)|PGPASSWORD"
+_CREDENTIAL = (
+    r"PASS|PAT|SECRET|TOKEN|CREDENTIALS?|AUTHORIZATION|(API|ACCESS|SECRET|PRIVATE|MASTER)_?KEY"
 )
+_NAMES_A_SECRET = re.compile(rf"(^|_)(({_PASSWORD})(_|$)|({_CREDENTIAL})(_\d+)?$)|_PWD(_|$)")
+_HINTS_AT_A_SECRET = re.compile(rf"(^|_)({_CREDENTIAL}|KEYS?|AUTH|COOKIE|SALT|SIG(NATURE)?)(_|$)")
 # These say where a secret is, or what kind it is.
-_ABOUT_A_SECRET = re.compile(r"_(DIR|ENDPOINT|FILE|HEADER|NAME|PATH|TYPE|UR[IL])$", re.IGNORECASE)
+_ABOUT_A_SECRET = re.compile(
+    r"_(DIR|DOMAIN|ENDPOINT|FILE|HEADER|HOST|NAME|PATH|POLICY|PREFIX|SOCK|TYPE|UR[IL])$"
+)
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-.]")
+_WORD = r"([A-Z]?[a-z]{1,14}\d{0,4}[a-z]?|[A-Z]{1,14}\d{0,4}|\d{1,10})"
+_PLAIN_WORDS = re.compile(rf"{_WORD}([-_.:/ ]{_WORD}){{0,2}}[-_.:/]?")
+_FILE_PATH = re.compile(r"[~.]*/[\w./ -]+\.\w{2,5}")
+# The forms that issuers give their credentials, so that any name will do.
+_ISSUED = re.compile(
+    r"(?<![\w-])(?:(?:sk|xai|glpat|xox[a-z])-|(?:gh[pousr]|github_pat|hf|gsk|[sr]k_live|whsec)_"
+    r"|AKIA|AIza|eyJ)(?=[\w.-]*[0-9A-Z])[\w.-]{16,}"
+    r"|(?<=hooks\.slack\.com/services/)[\w/]+"
+    r"|(?<=PRIVATE KEY-----)[^-]+"
+)
+_URL_USER = re.compile(r"://([^/:@\s]*)(?::([^/\s]+))?@")
+# As in a DSN, a query string or JSON.
+_SETTING = re.compile(
+    r"""(?<![\w.-])([\w.-]+)(?:\s*=\s*|"\s*:\s*)(?:"([^"]*)"|'([^']*)'|([^\s&;?]+))"""
+)
+_SCHEME = re.compile(r"(?:Bearer|Basic|Token) +(\S+)", re.IGNORECASE)
 _GRANT = re.compile(r"b4ag_[\w-]+")
-_URL_PASSWORD = re.compile(r"://([^/:@\s]*):([^/@\s]+)@")
+_LABEL = re.compile(rf"{MASK}‹[\w .-]*›")
 
 
-def secret_values(environment: Mapping[str, str | None]) -> set[str]:
-    """The values of variables named like a secret, and the passwords inside URLs."""
-    values: set[str] = set()
-    for name, value in environment.items():
-        if value and _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
-            values.add(value)
+def secret_values(variables: Mapping[str, str | None]) -> dict[str, str]:
+    """The secrets in these variables, each with the name of the variable that holds it."""
+    return {
+        secret: name
+        for name, value in variables.items()
+        if value
+        for secret in _secrets_of(name, value)
+    }
+
+
+def environment_secrets() -> Secrets:
+    return Secrets(secret_values(os.environ))
+
+
+def _secrets_of(name: str, value: str) -> Iterator[str]:
+    if _is_secret(name, value):
+        yield value
+        if credentials := _SCHEME.fullmatch(value):
+            yield credentials[1]
+    yield from (issued.strip() for issued in _ISSUED.findall(value))
+    for user, password in _URL_USER.findall(value):
         # As in postgres:postgres, a password that is its user's name is an everyday word.
-        values.update(word for user, word in _URL_PASSWORD.findall(value or "") if word != user)
-    return values
+        if password and password != user:
+            yield from (password, unquote(password))
+        elif not _PLAIN_WORDS.fullmatch(user):
+            yield user
+    for setting, *spellings in _SETTING.findall(value):
+        if _is_secret(f"_{setting}", inner := "".join(spellings)):
+            yield from (inner, unquote(inner))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A name such as SORT_KEY only hints at one, so there the value must look like one too."""
+    name = _WORD_START.sub("_", name).upper()
+    if _ABOUT_A_SECRET.search(name) or _FILE_PATH.fullmatch(value):
+        return False
+    if _NAMES_A_SECRET.search(name):
+        return True
+    return bool(_HINTS_AT_A_SECRET.search(name)) and not _PLAIN_WORDS.fullmatch(value)
 
 
 def refuse_masks(*texts: str) -> None:
@@ -41,35 +98,115 @@ def refuse_masks(*texts: str) -> None:
         raise B4Error(f"{MASK} stands for a secret that was not kept. Type it again, or remove it.")
 
 
+class _Span(NamedTuple):
+    start: int
+    end: int
+    label: str
+
+
+class _Secret(NamedTuple):
+    value: str
+    name: str
+    head: str
+    tail: str
+
+    @classmethod
+    def of(cls, value: str, name: str) -> _Secret:
+        """An end that is plain words is no sign of the secret, so all of it must then be there."""
+        ends = value[:MIN_PART_LENGTH], value[-MIN_PART_LENGTH:]
+        head, tail = (value if _PLAIN_WORDS.fullmatch(end) else end for end in ends)
+        return cls(value, re.sub(r"[^\w.-]", "", name), head, tail)
+
+    def spans(self, text: str) -> Iterator[_Span]:
+        value = self.value
+        for start in _places(text, self.head):
+            yield self._span(start, start + _alike(value, text[start : start + len(value)]))
+        for start in _places(text, self.tail):
+            end = start + len(self.tail)
+            before = text[max(end - len(value), 0) : end]
+            yield self._span(end - _alike(value[::-1], before[::-1]), end)
+        for end in _places(text, "…"):
+            start = self.unfinished_from(text, end)
+            if end - start >= MIN_ELIDED_LENGTH:
+                yield self._span(start, end)
+
+    def unfinished_from(self, text: str, end: int) -> int:
+        """Where the longest start of this secret begins that `text[:end]` ends with."""
+        start = text.find(self.value[0], max(0, end - len(self.value) + 1), end)
+        while start >= 0 and not self.value.startswith(text[start:end]):
+            start = text.find(self.value[0], start + 1, end)
+        return end if start < 0 else start
+
+    def _span(self, start: int, end: int) -> _Span:
+        part = "" if end - start == len(self.value) else "part of "
+        return _Span(start, end, f"{MASK}‹{part}{self.name}›" if self.name else MASK)
+
+
+def _alike(one: str, other: str) -> int:
+    """How many characters they start with in common."""
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
+
+
+def _places(text: str, part: str) -> Iterator[int]:
+    place = text.find(part)
+    while place >= 0:
+        yield place
+        place = text.find(part, place + len(part))
+
+
 class Secrets:
     """Values to mask wherever they turn up. One that has been replaced stays a secret.
 
-    A grant's token is known by its form, and always masked.
+    A mask names the variable that it hides. A grant's token is known by its form.
     """
 
-    def __init__(self, values: Iterable[str] = ()) -> None:
-        self._longest_first: list[str] = []
+    def __init__(self, values: Mapping[str, str] | Iterable[str] = ()) -> None:
+        self._by_value: dict[str, _Secret] = {}
         self._adding = threading.Lock()
         self.add(values)
 
-    def add(self, values: Iterable[str]) -> None:
-        fresh = {value for value in values if len(value) >= MIN_SECRET_LENGTH}
-        fresh |= {dump_json(value)[1:-1] for value in fresh}  # Arguments are shown as JSON.
+    def add(self, values: Mapping[str, str] | Iterable[str]) -> None:
+        """Takes values with their names, as `secret_values` gives them, or bare values."""
+        names = values if isinstance(values, Mapping) else dict.fromkeys(values, "")
+        fresh = {
+            spelling: _Secret.of(spelling, name)
+            for value, name in names.items()
+            # Arguments are shown as JSON, and output is masked a line at a time.
+            for spelling in (value, dump_json(value)[1:-1], *value.splitlines())
+            if len(value) >= MIN_SECRET_LENGTH <= len(spelling)
+        }
         with self._adding:
-            self._longest_first = sorted(fresh.union(self._longest_first), key=len, reverse=True)
+            self._by_value = fresh | self._by_value
 
     def mask(self, text: str) -> str:
-        for value in self._longest_first:
-            text = text.replace(value, MASK)
+        pieces, done = [], 0
+        for span in self._spans(text):
+            if span.end > done:
+                pieces += [text[done : span.start], span.label]
+                done = span.end
+        text = "".join([*pieces, text[done:]])
         return _GRANT.sub(MASK, text) if "b4ag_" in text else text
 
     def split_unfinished(self, text: str) -> tuple[str, str]:
-        """Cut streamed text before an ending that the next piece could turn into a secret."""
-        cut = len(text)
-        for value in self._longest_first:
-            start = text.find(value[0], max(0, len(text) - len(value) + 1))
-            while 0 <= start < cut and not value.startswith(text[start:]):
-                start = text.find(value[0], start + 1)
-            if 0 <= start < cut:
-                cut = start
+        """Cut text, before it is masked, where the next piece could complete a secret."""
+        secrets = self._by_value.values()
+        cut = min(
+            (secret.unfinished_from(text, len(text)) for secret in secrets), default=len(text)
+        )
+        if cut < len(text):
+            for span in reversed(self._spans(text)):
+                cut = span.start if span.start < cut < span.end else cut
         return text[:cut], text[cut:]
+
+    def _spans(self, text: str) -> list[_Span]:
+        """In order, the longest first. An earlier mask is one too, so it is never masked again."""
+        elided = "…" in text
+        spans = [
+            span
+            for secret in self._by_value.values()
+            if elided or secret.head in text or secret.tail in text
+            for span in secret.spans(text)
+        ]
+        if spans:
+            spans += [_Span(*label.span(), label[0]) for label in _LABEL.finditer(text)]
+        return sorted(spans, key=lambda span: (span.start, -span.end, len(span.label)))

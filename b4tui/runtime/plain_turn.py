@@ -10,7 +10,7 @@ from b4tui.runtime.agent.results import Emit
 from b4tui.runtime.agent.turn import thread_config
 from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.tools.tool import call_app
-from b4tui.runtime.values import plain
+from b4tui.runtime.values import whole_result
 
 
 class PlainTurn:
@@ -27,7 +27,7 @@ class PlainTurn:
         else:
             call = partial(target, self._given)
         try:
-            self._output = plain(await call_app(call))
+            self._output = whole_result(await call_app(call))
         except SystemExit as error:
             raise B4Error(f"The route called exit({error.code!r}).") from error
 

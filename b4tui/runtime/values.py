@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -13,18 +12,22 @@ from pydantic_core import to_jsonable_python
 
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
-from b4tui.core.secrets import Secrets, secret_values
+from b4tui.core.secrets import environment_secrets
 from b4tui.core.text import well_formed
 
 MAX_DEPTH = 100
 # Less, so that there is room for the messages and envelopes that come to hold the input.
 MAX_INPUT_DEPTH = 64
+MAX_CAUSES = 4
 
 _INT64 = range(-(2**63), 2**63)
 
 
-def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
-    """`value` as JSON data. Raises ValueError if it nests too deep or contains itself."""
+def plain(value: Any, depth: int = MAX_DEPTH, other: Callable[[Any], Any] = str) -> Any:
+    """`value` as JSON data, with `other` for what has no JSON form.
+
+    Raises ValueError if it nests too deep or contains itself.
+    """
     if depth < 0:
         raise ValueError("the value is nested too deeply")
     match value:
@@ -37,12 +40,37 @@ def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
         case bytes():
             return value.decode(errors="replace")
         case Mapping():
-            return {well_formed(str(key)): plain(item, depth - 1) for key, item in value.items()}
+            return {well_formed(str(k)): plain(item, depth - 1, other) for k, item in value.items()}
         case list() | tuple():
-            return [plain(item, depth - 1) for item in value]
+            return [plain(item, depth - 1, other) for item in value]
         case BaseMessage():
             return plain(_envelope(value), depth - 1)
-    return plain(to_jsonable_python(value, fallback=str), depth - 1)
+    return plain(to_jsonable_python(value, fallback=other), depth - 1, other)
+
+
+def whole_result(result: Any) -> Any:
+    """What app code returned, as JSON data with nothing left out."""
+    try:
+        return plain(result, other=_contents)
+    except (TypeError, ValueError) as error:
+        raise B4Error(
+            f"The code ran, but its result cannot be sent: {error}. It must return text, numbers, "
+            "lists, dicts, dataclasses or pydantic models."
+        ) from error
+
+
+def _contents(value: Any) -> Any:
+    """Tables and arrays shorten their own printout, so that must never stand in for them."""
+    kind = type(value)
+    if hasattr(kind, "to_csv"):  # pandas
+        return value.to_csv()
+    if hasattr(kind, "tolist"):  # NumPy, PyTorch and `array`
+        return value.tolist()
+    if callable(getattr(value, "keys", None)):  # Database rows
+        return dict(value)
+    if isinstance(value, Sized) or str(value) == object.__repr__(value):
+        raise ValueError(f"{kind.__module__}.{kind.__qualname__} has no JSON form")
+    return str(value)
 
 
 def parse_storable(text: str) -> Any:
@@ -69,10 +97,20 @@ def reasoning_of(message: BaseMessage) -> str:
 
 def error_text(error: BaseException) -> str:
     """An exception's message, fit for the wire: providers quote keys, and drivers quote URLs."""
-    text = str(error)
-    if not isinstance(error, B4Error):
-        text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    return well_formed(Secrets(secret_values(os.environ)).mask(text))
+    return well_formed(environment_secrets().mask(_with_causes(error, MAX_CAUSES)))
+
+
+def _with_causes(error: BaseException, depth: int) -> str:
+    """A wrapper often says nothing itself, as with a task group or a client's "request failed"."""
+    if isinstance(error, B4Error):
+        return str(error)
+    if isinstance(error, BaseExceptionGroup) and depth:
+        return "; ".join(_with_causes(one, depth - 1) for one in error.exceptions[:MAX_CAUSES])
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    cause = error.__cause__
+    if depth and cause and not (str(cause) and str(cause) in text):
+        return f"{text}, caused by {_with_causes(cause, depth - 1)}"
+    return text
 
 
 def _envelope(message: BaseMessage) -> JsonObject:

@@ -77,3 +77,14 @@ def test_collection_takes_the_expired_and_then_the_oldest(folder):
     assert [file.name for file in folder.files()] == ["t-10.txt", "t-20.txt", "t-30.txt"]
     folder.collect(ttl_ms=100_000, max_bytes=10, keep="tool-outputs/t-30.txt")
     assert sorted(os.listdir(folder.path)) == [".gitkeep", "t-10.txt", "t-30.txt"]  # noqa: PTH208
+
+
+def test_only_what_the_runtime_saved_is_collected(folder):
+    rewritten = folder.resolve(folder.save("t", "call_1", "output"))
+    rewritten.write_text("my own notes")
+    folder.save("t", "call_2", "output")
+    (folder.path / "report-call_3.txt").write_text("mine")
+
+    folder.collect(ttl_ms=0, max_bytes=0, keep="")
+
+    assert {file.name for file in folder.files()} == {"t-call_1.txt", "report-call_3.txt"}

@@ -37,4 +37,4 @@ def test_secrets_are_known_by_name_or_form():
         "HOME": "/home/ab",
     }
     masked = Secrets(secret_values(environment)).mask("sk-12345678 passw0rd! /home/ab b4ag_x-Y_z")
-    assert masked == f"{MASK} {MASK} /home/ab {MASK}"
+    assert masked == f"{MASK}‹OPENAI_API_KEY› {MASK}‹DB› /home/ab {MASK}"

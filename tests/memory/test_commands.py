@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from b4tui.cli import main
+from b4tui.cli.output import SECRETS
 from b4tui.console.stores import Stores
 from b4tui.core.memory.records import Embedding
 from tests.memory.desk import NOW, SUPPORT, active, description_of, dump, fact, put, record
@@ -152,3 +153,20 @@ def test_a_secret_stays_masked_once_the_reading_is_kept(app, store):
     for _ in range(3):
         listed = terminal.run("memory", "list", cwd=app.root).stdout
         assert ("shop terms: ••••••" in listed, "hunter2" in listed) == (True, False)
+
+
+def test_a_backup_is_exact_and_private_and_a_masked_one_damages_nothing(
+    memory, store, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(SECRETS, "_by_value", {})
+    SECRETS.add({"hunter2hunter2": "DB_PASSWORD"})
+    (record,) = put(store, fact("a", "hunter2hunter2", "active"))
+    file = tmp_path / "backup.jsonl"
+
+    memory("export", file)
+
+    assert memory("export").out == file.read_text()
+    assert ("hunter2hunter2" in file.read_text(), file.stat().st_mode & 0o777) == (True, 0o600)
+    file.write_text(file.read_text().replace("hunter2hunter2", "••••••"))
+    assert "where the store has the secret" in memory("import", file, "--overwrite").err
+    assert store.get(record.id) == record

@@ -23,6 +23,8 @@ def put(app):
         path = app.workspace / "tool-outputs" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
+        (app.state_dir / "offloaded").mkdir(parents=True, exist_ok=True)
+        (app.state_dir / f"offloaded/{name}.{path.stat().st_size}").touch()
         os.utime(path, (time.time() - age,) * 2)
         return path
 

@@ -4,8 +4,9 @@ import json
 
 from b4tui.console.outputs.shelf import DEFAULTS
 from b4tui.core.config.model import ToolOutput
-from b4tui.core.secrets import MASK
 from tests.support.terminal import run
+
+MASK = "••••••‹SHOP_TOKEN›"
 
 
 def test_the_defaults_are_the_configs():
@@ -19,15 +20,18 @@ def test_list_follows_the_apps_limits(app, put):
     assert (empty.stdout, empty.stderr[:11]) == ("", "No outputs.")
     for name, age in [("new-call_1.txt", 0), ("a-b-call_2.txt", 90), ("old-call_3.txt", 9000)]:
         put("x" * 1000, name, age)
+    put("my notes", "mine.txt", 9001)
+    (app.state_dir / "offloaded/mine.txt.8").unlink()
     table = run("outputs", "list", cwd=app.root)
     assert [" ".join(line.split()) for line in table.stdout.splitlines()[1:]] == [
         "new-call_1.txt new 1,000 B now 2 h",
         "a-b-call_2.txt a-b 1,000 B 1m over the limit",
         "old-call_3.txt old 1,000 B 2h past its time",
+        "mine.txt mine.txt 8 B 2h kept",
     ]
-    assert table.stderr == "3 outputs · 2.9 KiB of 1 KiB\n"
+    assert table.stderr == "4 outputs · 2.9 KiB of 1 KiB\n"
     listed = json.loads(run("outputs", "list", "--json", cwd=app.root).stdout)
-    assert [output["overMaxBytes"] for output in listed] == [False, True, True]
+    assert [output["overMaxBytes"] for output in listed] == [False, True, True, False]
     expected = {"path": "tool-outputs/new-call_1.txt", "bytes": 1000, "threadId": None}
     assert expected.items() <= listed[0].items()
 

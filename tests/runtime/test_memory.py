@@ -165,3 +165,11 @@ async def test_each_finished_run_leaves_an_episode_up_to_the_cap(serve, model):
 async def test_a_wrong_definition_fails_the_boot(serve, files, message):
     with pytest.raises(AppError, match=message):
         await serve(files)
+
+
+async def test_an_episode_lists_only_its_own_turns_tools(serve, model):
+    runtime = await serve(FILES, {"memory": {"episodes": {"enabled": True}}})
+    model.queue(calls(("listDir", {})))
+    await runtime.send("first")
+    await runtime.send("second")
+    assert [record.data["toolsUsed"] for record in stored(runtime)] == [[], ["listDir"]]

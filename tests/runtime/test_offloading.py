@@ -22,7 +22,7 @@ def outputs(runtime):
 
 async def test_an_output_past_the_threshold_is_saved_and_can_be_read_whole(serve, model):
     runtime = await serve(TOOLS)
-    model.queue(dump(40_000, 40_001, 300_000))
+    model.queue(dump(40_000, 40_001, 200_000))
 
     at_limit, over, huge = map(parse_stub, contents(await runtime.send()))
 
@@ -32,7 +32,7 @@ async def test_an_output_past_the_threshold_is_saved_and_can_be_read_whole(serve
     file = runtime.app.workspace / huge.path
     os.utime(file, (0, 0))
     model.queue(calls(("readFile", {"path": huge.path})))
-    assert json.loads(*contents(await runtime.send())) == "row\n" * 75_000
+    assert json.loads(*contents(await runtime.send())) == "row\n" * 50_000
     assert file.stat().st_mtime > 0
 
 

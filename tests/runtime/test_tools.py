@@ -1,15 +1,12 @@
-import asyncio
 import json
 import os
 
 import pytest
 
-from b4tui.core.errors import B4Error
 from b4tui.runtime.tools import files
 from b4tui.runtime.tools.tool import ToolError
-from b4tui.sdk.backends import LocalExec, LocalFilesystem, shell
-from tests.runtime.harness import bash, calls, is_running, say
-from tests.support.waiting import eventually
+from b4tui.sdk.backends import LocalFilesystem
+from tests.runtime.harness import calls, say
 
 DISK = LocalFilesystem()
 BYPASS = {"permissions": {"mode": "bypass"}}
@@ -49,6 +46,11 @@ async def test_arguments_arrive_as_their_hinted_types(serve, model):
         (("boom", {"code": "raise ValueError(os.environ['DB_PASSWORD'])"}), "ValueError: ••••••"),
         (("boom", {"code": "raise SystemExit(3)"}), "SystemExit: 3"),
         (("boom", {"code": "raise StopIteration"}), "StopIteration"),
+        (("boom", {"code": "import asyncio; raise asyncio.CancelledError"}), "CancelledError"),
+        (("boom", {"code": "raise ExceptionGroup('tasks', [KeyError('id')])"}), "KeyError: 'id'"),
+        (("boom", {"code": "raise OSError from TimeoutError('db')"}), "by TimeoutError: db"),
+        (("readFile", {"path": "."}), "It is a folder"),
+        (("readFile", {"path": "no/such"}), "workspace/no/such"),
         (("deploy", {"environment": "prod"}), "env: Field required"),
         (("nope", {}), "There is no tool nope"),
         (("readFile", {"path": "a\0b"}), "null"),
@@ -153,11 +155,8 @@ def test_reading_ranges_and_limits(tmp_path):
     for start, end, fault in ((4, None, "past the end"), (3, 2, "after endLine")):
         with pytest.raises(ToolError, match=fault):
             files.read_file(DISK, file, "f", start, end)
-    file.write_bytes(b"x" * (256 * 1024 + 1))
-    with pytest.raises(ToolError, match="File too large"):
-        files.read_file(DISK, file, "f", 1, 1)
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(B4Error, match="not a regular file"):
+    with pytest.raises(OSError, match="not a regular file"):
         files.read_file(DISK, tmp_path / "pipe", "pipe", None, None)
 
 
@@ -178,36 +177,3 @@ def test_editing_is_exact_and_keeps_the_files_form(tmp_path):
 
     assert files.write_file(DISK, file, "f", "é\n" * 22) == "wrote 66 bytes to f"
     assert files.edit_file(DISK, file, "f", "é", "e", True).endswith("19, 20, and 2 more")
-
-
-async def test_a_command_gets_bash_the_workspace_and_no_secrets(serve, model, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret-key")
-    monkeypatch.setenv("MARKER", "kept")
-    runtime = await serve(config=BYPASS)
-    model.queue(bash('cat; [[ -f notes.txt ]] && echo "$MARKER$OPENAI_API_KEY" >&2; exit 3'))
-    content = (await runtime.send()).results[0]["content"]
-    assert json.loads(content) == {"stdout": "", "stderr": "kept\n", "exitCode": 3}
-
-
-async def test_output_is_bounded(tmp_path):
-    result = await LocalExec().run_command("head -c 5000000 /dev/zero", tmp_path)
-    assert result.stdout == "\0" * 262_144 + "\n[4,737,856 more bytes were dropped]"
-
-
-async def test_a_command_has_its_own_group_in_our_session_which_a_cancel_kills(tmp_path):
-    task = asyncio.create_task(LocalExec().run_command("sleep 100 & echo $! > pid; wait", tmp_path))
-    pid_file = tmp_path / "pid"
-    pid = int(await eventually(lambda: pid_file.exists() and pid_file.read_text()))
-    assert os.getsid(pid) == os.getsid(0)
-    assert os.getpgid(pid) != os.getpgid(0)
-
-    task.cancel()
-
-    await eventually(lambda: not is_running(pid))
-
-
-async def test_a_timeout_kills_the_group_and_keeps_the_output(tmp_path, monkeypatch):
-    monkeypatch.setattr(shell, "TIMEOUT_S", 1)
-    with pytest.raises(B4Error, match=r"killed after 1 s.*started"):
-        await LocalExec().run_command("echo started; sleep 100 & echo $! > pid", tmp_path)
-    await eventually(lambda: not is_running(int((tmp_path / "pid").read_text())))

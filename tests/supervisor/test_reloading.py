@@ -113,7 +113,9 @@ async def test_the_env_file_that_the_config_names_is_watched_and_masked(tmp_path
         assert (await running.probe())["greeting"] == "hello"
     assert f"key {MASK}" in running.log_text
     assert "sk-" not in running.log_text
-    assert secrets.mask("sk-0123456789 sk-9876543210") == f"{MASK} {MASK}"
+    assert (
+        secrets.mask("sk-0123456789 sk-9876543210") == f"{MASK}‹SHOP_API_KEY› {MASK}‹SHOP_API_KEY›"
+    )
     assert "GREETING" not in os.environ
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import stat
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +17,7 @@ from b4tui.cli.memory.shared import Kind, Namespace, Status, open_library, query
 from b4tui.cli.options import AsJson, Cwd, find_target
 from b4tui.cli.output import SECRETS, say, say_json, warn
 from b4tui.core.errors import B4Error
+from b4tui.core.files import PRIVATE
 from b4tui.core.human import count
 from b4tui.core.text import printable_json
 
@@ -34,15 +38,15 @@ def export(
     namespace: Namespace = "",
     cwd: Cwd = None,
 ) -> None:
-    """Write records as JSON Lines, with their embeddings."""
+    """Write records exactly, as JSON Lines, with their embeddings."""
     from b4tui.console.memory.transfer import export_line
 
     file = output or file
     with open_library(find_target(cwd)) as library, library.catalog() as catalog:
         rows = catalog.rows(query_of([query], status, kind, namespace))
-        lines = _safe(map(export_line, rows))
+        lines = map(export_line, rows)
         if file is None or str(file) == "-":
-            sys.stdout.buffer.writelines(lines)
+            _write_to_stdout(lines)
         else:
             warn(f"Exported {count(_write_new(file, lines), 'record')} to {file}.")
 
@@ -73,24 +77,28 @@ def import_records(
         say(f"imported: {', '.join(f'{n:,} {name}' for name, n in done._asdict().items())}")
 
 
-def _safe(lines: Iterable[str]) -> Iterator[bytes]:
-    masked = 0
-    for line in lines:
-        safe = SECRETS.mask(line)
-        masked += safe != line
-        yield f"{printable_json(safe)}\n".encode()
-    if masked:
-        warn(f"note: a secret from the environment was masked in {count(masked, 'record')}.")
+def _write_to_stdout(lines: Iterable[str]) -> None:
+    """A terminal is a screen, so it gets masks. Anything else may be a backup, so it is exact."""
+    if sys.stdout.isatty():
+        lines = map(SECRETS.mask, lines)
+    with suppress(OSError):  # Where the shell has made a file, that becomes private too.
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            os.fchmod(sys.stdout.fileno(), PRIVATE)
+    sys.stdout.buffer.writelines(map(_encoded, lines))
 
 
-def _write_new(file: Path, lines: Iterable[bytes]) -> int:
+def _write_new(file: Path, lines: Iterable[str]) -> int:
     """Half an export must not pass for a backup."""
     try:
-        with file.open("xb") as target:
+        with open(file, "xb", opener=partial(os.open, mode=PRIVATE)) as target:
             try:
-                return sum(bool(target.write(line)) for line in lines)
+                return sum(bool(target.write(_encoded(line))) for line in lines)
             except BaseException:
                 file.unlink()
                 raise
     except OSError as error:
         raise B4Error(f"Cannot write {file}: {error.strerror}. Choose another name.") from error
+
+
+def _encoded(line: str) -> bytes:
+    return f"{printable_json(line)}\n".encode()

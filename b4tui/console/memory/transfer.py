@@ -13,6 +13,7 @@ from b4tui.core.memory.changes import Draft
 from b4tui.core.memory.checking import checked, parse_json
 from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.rows import Row
+from b4tui.core.secrets import MASK
 
 MAX_FLOAT32 = 3.4e38
 MAX_LINE_BYTES = 8 * 2**20
@@ -63,17 +64,23 @@ def read_lines(file: BinaryIO) -> list[Line]:
 
 def import_lines(draft: Draft, lines: Sequence[Line], *, overwrite: bool) -> Imported:
     draft.load(line.row.id for line in lines)
-    added, differing = 0, []
+    added, differing, masked = 0, [], []
     for number, row in lines:
         stored = draft.row(row.id)
         if stored and stored.readable and stored.record == row.record:
             continue
-        if stored:
+        if stored and stored.readable and _masks_in(row) > _masks_in(stored):
+            masked.append(f"line {number}: {row.id} has {MASK} where the store has the secret")
+        elif stored:
             differing.append(f"line {number}: {row.id} exists and differs; --overwrite replaces it")
         added += not stored
         draft.write(row.id, row)
-    _refuse([] if overwrite else differing)
+    _refuse([f"{fault}. Remove that line" for fault in masked] + ([] if overwrite else differing))
     return Imported(added, len(differing), len(lines) - added - len(differing))
+
+
+def _masks_in(row: Row) -> int:
+    return dump_json(row.record.to_json()).count(MASK)
 
 
 def _bounded_lines(file: BinaryIO) -> Iterator[bytes]:

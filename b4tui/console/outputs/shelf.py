@@ -39,9 +39,11 @@ class Output:
         return age(self.written)
 
     def is_due(self, now: float) -> bool:
-        return self.surplus or self.expires < now
+        return self.file.collectable and (self.surplus or self.expires < now)
 
     def time_left(self, now: float) -> str:
+        if not self.file.collectable:
+            return "kept"
         if self.expires < now:
             return "past its time"
         return "over the limit" if self.surplus else countdown(self.expires - now)
@@ -56,7 +58,7 @@ class Output:
             "tool": self.file.tool,
             "bytes": self.file.size,
             "modifiedAt": self.written,
-            "collectableAt": _iso(self.expires),
+            "collectableAt": _iso(self.expires) if self.file.collectable else None,
             "overMaxBytes": self.surplus,
             "threadId": self.thread_id or None,
         }
@@ -94,10 +96,11 @@ def read_shelf(stores: Stores, journal: Journal) -> Shelf:
     threads = journal.output_threads([file.path for file in files])
     titles = {key: note.title for key, note in journal.notes([*{*threads.values()}]).items()}
     outputs, total = [], 0
-    for file, total in zip(files, accumulate(file.size for file in files), strict=True):
+    sizes = (file.size if file.collectable else 0 for file in files)
+    for file, total in zip(files, accumulate(sizes), strict=True):
         thread_id = threads.get(file.path, "")
         expires = file.collectable_at(min(ttl_ms, _MAX_TTL_MS))
-        surplus = total > max_bytes
+        surplus = file.collectable and total > max_bytes
         outputs.append(Output(file, expires, surplus, thread_id, titles.get(thread_id, "")))
     return Shelf(outputs, total, threshold, max_bytes, ttl_ms, reading.sandboxed)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from b4tui.core.app import App
 from b4tui.core.errors import B4Error
-from b4tui.core.files import replace_file
+from b4tui.core.files import parent_folder, replace_without_links
 
 FOLDER = "tool-outputs"
 # File systems allow 255, and a file is first written under a longer name.
@@ -36,6 +36,8 @@ class OutputFile:
     size: int
     modified: float
     """In epoch seconds. The agent's `readFile` renews it; nothing else may."""
+    collectable: bool = True
+    """False for a file of the user's own, which the Python runtime never deletes."""
 
     @property
     def path(self) -> str:
@@ -56,11 +58,18 @@ def file_name(tool: str, call_id: str) -> str:
     return _UNSAFE_IN_NAME.sub("_", f"{tool}-{call_id}.txt")
 
 
+def _receipt(name: str, size: int) -> str:
+    """With the size, so that a file which the user has rewritten becomes theirs."""
+    return f"{name}.{size}"
+
+
 class OutputFolder:
     """Every call blocks. No link is followed, so no file elsewhere is ever read or deleted."""
 
     def __init__(self, app: App) -> None:
         self.path = app.workspace / FOLDER
+        # An empty file here vouches for each output that the Python runtime saved.
+        self._receipts = app.state_dir / "offloaded" if app.kind == "python" else None
 
     def save(self, tool: str, call_id: str, content: str) -> str:
         """Write an output and return its path from the workspace."""
@@ -71,8 +80,10 @@ class OutputFolder:
             name = file_name(tool, hashlib.sha256(data).hexdigest()[:16])
         if (self.path / name).is_symlink():
             raise OutputError(f"{FOLDER}/{name} is a symbolic link. Remove it.")
-        self.path.mkdir(exist_ok=True)
-        replace_file(self.path / name, data)
+        if self._receipts:
+            self._receipts.mkdir(parents=True, exist_ok=True)
+            (self._receipts / _receipt(name, len(data))).touch()
+        replace_without_links(self._resolved(name), data)
         return f"{FOLDER}/{name}"
 
     def resolve(self, stub_path: str) -> Path:
@@ -87,19 +98,21 @@ class OutputFolder:
             raise ExpiredOutputError(f"{name} has expired. Run its tool again to get the output.")
         if not file.is_file():
             raise OutputError(f"{stub_path!r} is not a regular file.")
-        return file
+        return self._resolved(name)
 
     def files(self) -> list[OutputFile]:
         """Newest first. Hidden files, such as a `.gitkeep`, are the user's own."""
         self._require_no_link()
-        found = []
+        found, receipts = [], self._read_receipts()
         try:
             with os.scandir(self.path) as entries:
                 for entry in entries:
                     if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
                         with suppress(FileNotFoundError):
                             status = entry.stat(follow_symlinks=False)
-                            found.append(OutputFile(entry.name, status.st_size, status.st_mtime))
+                            name, size = entry.name, status.st_size
+                            ours = not self._receipts or _receipt(name, size) in receipts
+                            found.append(OutputFile(name, size, status.st_mtime, ours))
         except FileNotFoundError:
             return []
         except OSError as error:
@@ -108,12 +121,26 @@ class OutputFolder:
 
     def collect(self, *, ttl_ms: int, max_bytes: int, keep: str) -> None:
         """Delete what has expired, then the oldest until the rest fits, but never path `keep`."""
-        files, now = self.files(), time.time()
+        files, now = [file for file in self.files() if file.collectable], time.time()
         total = sum(file.size for file in files)
         for file in reversed(files):
             if file.path != keep and (total > max_bytes or file.collectable_at(ttl_ms) < now):
-                (self.path / file.name).unlink(missing_ok=True)
+                with (
+                    parent_folder(self._resolved(file.name)) as folder,
+                    suppress(FileNotFoundError),
+                ):
+                    os.unlink(file.name, dir_fd=folder)
+                if self._receipts:
+                    (self._receipts / _receipt(file.name, file.size)).unlink(missing_ok=True)
                 total -= file.size
+
+    def _read_receipts(self) -> set[str]:
+        folder = self._receipts
+        return {path.name for path in folder.iterdir()} if folder and folder.is_dir() else set()
+
+    def _resolved(self, name: str) -> Path:
+        """The workspace itself may be a link. Nothing below it may."""
+        return self.path.parent.resolve() / FOLDER / name
 
     def _require_no_link(self) -> None:
         if self.path.is_symlink():

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from b4tui.core.jsontext import dump_json
+from b4tui.core.secrets import environment_secrets
 
 MAX_PREVIEW_CHARS = 8192
 
@@ -70,7 +71,8 @@ def _excess(content: str, threshold: int) -> str:
 
 
 def _preview(content: str, line_count: int) -> str:
-    lines = _readable(content)[: MAX_PREVIEW_CHARS + 1].split("\n")[:line_count]
+    start = environment_secrets().mask(_readable(content)[: 2 * MAX_PREVIEW_CHARS])
+    lines = start[: MAX_PREVIEW_CHARS + 1].split("\n")[:line_count]
     text = "\n".join(lines)
     clipped = f", clipped to {MAX_PREVIEW_CHARS:,} chars" if len(text) > MAX_PREVIEW_CHARS else ""
     return f"Preview (first {len(lines)} lines{clipped}):\n{text[:MAX_PREVIEW_CHARS]}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -25,17 +26,25 @@ logger = logging.getLogger(__name__)
 
 async def attempt_call(job: Job, context: RunContext) -> ThreadState:
     """The call's change to the state. A store's failure ends the run: no model could mend it."""
+    call_id, earlier = job["call"]["id"], job.get("after")
+    if earlier:
+        # The gates wait too: the earlier call may change where a path leads.
+        await context.attempted[earlier].wait()
     policy = await asyncio.to_thread(context.route.app.rules.current)
-    update = await _attempt(job, policy, context)
+    held = earlier in context.parked
+    update = await _attempt(job, policy, context, held=held)
+    if held or "prompts" in update:
+        context.parked.add(call_id)
     for prompt in update.get("prompts", ()):
         await _address(prompt, context)
     for result in update.get("messages", ()):
         assert isinstance(result, ToolMessage)
         announce_result(context.emit, result)
+    context.attempted[call_id].set()
     return update
 
 
-async def _attempt(job: Job, policy: Judge, context: RunContext) -> ThreadState:
+async def _attempt(job: Job, policy: Judge, context: RunContext, *, held: bool) -> ThreadState:
     call = job["call"]
     step = Step(call, job["answers"][-1]["answer"] if job["answers"] else None)
     try:
@@ -44,10 +53,15 @@ async def _attempt(job: Job, policy: Judge, context: RunContext) -> ThreadState:
             return {"messages": [step.denied(admitted)]}
         if not isinstance(admitted, Action):
             return {"prompts": [admitted]}
-        context.started[call["id"]] = step
+        if held:
+            return {"held_jobs": [job]}
+        step = context.started[call["id"]] = replace(step, confined=admitted.confined)
         context.emit("step", step.to_json("running"))
         return await _finish(job, step, await call_app(admitted.run), context)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        # A tool can raise CancelledError, KeyboardInterrupt or SystemExit of its own accord.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
         if not isinstance(error, B4Error):
             logger.exception("The tool %s failed", call["name"])
         return {"messages": [step.failed(error_text(error))]}

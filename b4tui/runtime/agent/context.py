@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +34,12 @@ class RunContext:
     model_calls: int = 0
     reply: Reply | None = None
     started: dict[str | None, Step] = field(default_factory=dict)
+    attempted: defaultdict[str | None, asyncio.Event] = field(
+        default_factory=lambda: defaultdict(asyncio.Event)
+    )
+    """Set for each call once it has a result or is parked."""
+    parked: set[str | None] = field(default_factory=set)
+    """The calls that wait for an answer, or follow one that does."""
 
     def emit(self, event: str, data: Any) -> None:
         assert self.write is not None

@@ -1,4 +1,4 @@
-"""The agent loop: call the model, attempt its tool calls in parallel, and go round again.
+"""The agent loop: call the model, attempt its tool calls, and go round again.
 
 A call that needs approval does not use LangGraph's `interrupt()`, which replays its node and
 matches answers by position. It writes a prompt to the state and the run ends. A resume is a new
@@ -8,6 +8,7 @@ replayed, and an answer is spent on disk before its tool starts.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from langgraph.graph import END, START, StateGraph
@@ -20,6 +21,7 @@ from b4tui.runtime.agent.context import RunContext
 from b4tui.runtime.agent.model_call import call_model
 from b4tui.runtime.agent.results import last_batch
 from b4tui.runtime.agent.state import Job, ThreadState
+from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
 
 MAX_MODEL_CALLS = 250
 
@@ -34,7 +36,20 @@ def build_graph() -> StateGraph[ThreadState, RunContext]:
 
 
 async def _begin(state: ThreadState) -> list[Send] | str:
-    return [Send("tool", job) for job in state["resumed"]] or "model"
+    if not state["resumed"]:
+        return "model"
+    places = {call["id"]: place for place, call in enumerate(last_batch(state["messages"])[1])}
+    return _dispatch(sorted(state["resumed"], key=lambda job: places.get(job["call"]["id"], 0)))
+
+
+def _dispatch(jobs: Iterable[Job]) -> list[Send]:
+    """All start at once, and each workspace call waits for the one before it."""
+    sends, previous = [], None
+    for job in jobs:
+        if job["call"]["name"] in WORKSPACE_TOOL_NAMES:
+            job, previous = {**job, "after": previous}, job["call"]["id"]
+        sends.append(Send("tool", job))
+    return sends
 
 
 async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Command[Any]:
@@ -46,7 +61,7 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
         raise B4Error(f"The run stopped at {MAX_MODEL_CALLS} model calls. Send a message to go on.")
 
     update = await call_model(state, context)
-    jobs = [Send("tool", Job(call=call, answers=[])) for call in last_batch(update["messages"])[1]]
+    jobs = _dispatch(Job(call=call, answers=[]) for call in last_batch(update["messages"])[1])
     return Command(update=update, goto=END if update.get("turn") else jobs or "model")
 
 

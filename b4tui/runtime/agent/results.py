@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.prompts import Answer
 from b4tui.runtime.agent.gates import Refusal
-from b4tui.runtime.values import plain
+from b4tui.runtime.values import plain, whole_result
 
 Emit = Callable[[str, Any], None]
 
@@ -29,11 +29,13 @@ class Step:
     call: ToolCall
     decision: Answer | None = None
     started_at: int = field(default_factory=_now_ms)
+    confined: bool | None = None
 
     def to_json(self, status: str) -> JsonObject:
         step = {"v": 1, "kind": "server", "toolCallId": self.call["id"], "status": status}
-        decision = {"decision": self.decision} if self.decision else {}
-        return {**step, "startedAt": self.started_at, **decision}
+        optional = {"decision": self.decision, "confined": self.confined}
+        present = {name: value for name, value in optional.items() if value is not None}
+        return {**step, "startedAt": self.started_at, **present}
 
     def completed(self, content: str) -> ToolMessage:
         return self._message("completed", content)
@@ -70,7 +72,7 @@ class Step:
 
 
 def result_text(result: Any) -> str:
-    match plain(result):
+    match whole_result(result):
         case {"result": str(text), **rest} if not rest:
             return text
         case value:

@@ -27,6 +27,8 @@ class Job(TypedDict):
     answers: list[AnsweredGate]
     child: NotRequired[ThreadState]
     """For a `task` call that is resumed: where its subagent picks up."""
+    after: NotRequired[str | None]
+    """For a workspace call: the id of the one before it in the same reply."""
 
 
 class Prompt(TypedDict):
@@ -65,7 +67,8 @@ class ThreadState(TypedDict, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
     prompts: Annotated[list[Prompt], _collect]
     parked_tasks: Annotated[list[ParkedTask], _collect]
-    """Writing None clears either of these."""
+    held_jobs: Annotated[list[Job], _collect]
+    """Workspace calls that need no answer, but follow one that does. None clears these three."""
     todos: Annotated[list[JsonObject] | None, _last]
     """Parallel calls may each write a plan."""
     summary: RunningSummary | None

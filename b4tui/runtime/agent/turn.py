@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -24,8 +26,10 @@ from b4tui.runtime.agent.graph import MAX_MODEL_CALLS, build_graph
 from b4tui.runtime.agent.results import Emit, Step, announce_call, announce_result, last_batch
 from b4tui.runtime.agent.route import AgentRoute
 from b4tui.runtime.agent.state import Prompt, ThreadState, turn_end, waiting_prompts
-from b4tui.runtime.values import plain
+from b4tui.runtime.values import error_text, plain
 from b4tui.sdk.params import current_params
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,7 @@ class AgentTurn:
         self._opening: JsonObject = {
             "prompts": None,
             "parked_tasks": None,
+            "held_jobs": None,
             "resumed": [],
             "turn": None,
         }
@@ -119,7 +124,11 @@ class AgentTurn:
         for task in self._before.state.get("parked_tasks", ()):
             waiting[task["job"]["call"]["id"]] = waiting_prompts(task["child"])[0]
         results, unanswered = last_batch(self._before.messages)
-        self._closed = [_close(call, waiting.get(call["id"])) for call in unanswered]
+        held = {job["call"]["id"] for job in self._before.state.get("held_jobs", ())}
+        self._closed = [
+            _close(call, waiting.get(call["id"]), may_have_run=call["id"] not in held)
+            for call in unanswered
+        ]
         self._opening["params"] = self._before.params | params
         # Results that a killed run left as pending writes are discarded unless written again.
         self._opening["messages"] = [*results, *self._closed, *_user_messages(given, names)]
@@ -141,14 +150,15 @@ class AgentTurn:
             announce_call(emit, job["call"], replayed=True)
         config = thread_config(self._thread_id)
         config["recursion_limit"] = 2 * MAX_MODEL_CALLS + 10
-        async for event, data in self._engine.graph.astream(
-            self._opening,  # type: ignore[call-overload]
-            config,
-            context=self._context,
-            stream_mode="custom",
-            durability="sync",
-        ):
-            emit(event, data)
+        async with self._context.route.app.commands.jobs():
+            async for event, data in self._engine.graph.astream(
+                self._opening,  # type: ignore[call-overload]
+                config,
+                context=self._context,
+                stream_mode="custom",
+                durability="sync",
+            ):
+                emit(event, data)
 
     async def abandon(self, emit: Emit, error: str | None) -> None:
         """Keep what was said and done, and give every call a result, as providers insist."""
@@ -174,10 +184,12 @@ class AgentTurn:
 
     async def conclude(self, emit: Emit) -> tuple[Any, bool]:
         """The output, and whether the thread is parked. A prompt is sent only once it is stored."""
-        await self._engine.checkpoints.keep_latest(self._thread_id)
+        with _logged("prune the thread's old checkpoints"):
+            await self._engine.checkpoints.keep_latest(self._thread_id)
         after = await self._engine.history(self._thread_id)
-        grants = self._context.route.app.grants
-        await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
+        with _logged("void the thread's old grants"):
+            grants = self._context.route.app.grants
+            await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
         await self._record_episode(after)
         for prompt in after.prompts:
             emit("interrupt", prompt["envelope"])
@@ -187,8 +199,10 @@ class AgentTurn:
         memory, status = self._context.route.memory, (after.state.get("turn") or {}).get("status")
         if memory is None or status not in ("done", "failed"):
             return
-        asked = next((str(m.text) for m in reversed(after.messages) if m.type == "human"), "")
-        tools = (str(message.name) for message in after.messages if message.type == "tool")
+        messages = after.messages
+        start = max(index for index, message in enumerate(messages) if message.type == "human")
+        asked = str(messages[start].text)
+        tools = (str(message.name) for message in messages[start:] if message.type == "tool")
         current_params.set(after.params)
         record = partial(memory.record_run, self._thread_id, asked, tools, self._started_at)
         await asyncio.to_thread(record, failed=status == "failed")
@@ -198,14 +212,23 @@ def thread_config(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
 
 
+@contextmanager
+def _logged(chore: str) -> Iterator[None]:
+    """A chore that fails must not change how a stored turn ends."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning("Could not %s: %s", chore, error_text(error))
+
+
 def _pending_entry(envelope: JsonObject) -> JsonObject:
     grant = {"grant": envelope["grant"]} if "grant" in envelope else {}
     return {"interruptId": envelope["interruptId"], "resumeKey": None, "value": envelope, **grant}
 
 
-def _close(call: ToolCall, prompt: Prompt | None) -> ToolMessage:
+def _close(call: ToolCall, prompt: Prompt | None, *, may_have_run: bool = True) -> ToolMessage:
     if prompt is None:
-        return Step(call).cancelled(may_have_run=True)
+        return Step(call).cancelled(may_have_run=may_have_run)
     return Step(call, "deny").denied(Refusal(prompt["key"], prompt["candidate"], prompt["detail"]))
 
 

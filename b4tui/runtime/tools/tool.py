@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Any, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from anyio import CapacityLimiter, to_thread
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -15,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
+from b4tui.core.secrets import environment_secrets
 
 WORKSPACE_TOOL_NAMES = ("readFile", "writeFile", "editFile", "listDir", "runBash")
 PLAN_TOOL_NAME = "writeTodos"
@@ -39,6 +41,8 @@ class Action:
     """What needs no permission, but is stopped by a deny rule."""
     details: Mapping[Rule, JsonObject] = field(default_factory=dict)
     """What a prompt shows, for each gate whose key is a kind of prompt of its own."""
+    confined: bool | None = None
+    """For a command: whether it runs confined."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ def list_faults(error: ValidationError) -> str:
 
 
 def preview(text: str) -> str:
+    """Masked before it is cut, since a part of a secret is harder to recognise."""
+    text = environment_secrets().mask(text)
     return text if len(text) <= PREVIEW_CHARS else f"{text[:PREVIEW_CHARS]}…"
 
 
@@ -103,7 +109,18 @@ def _arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"a model passes arguments by name, so a tool cannot take {parameter}")
         # Under an alias, a parameter may have a name that pydantic reserves, such as `schema`.
-        hint = Annotated[hints.get(parameter.name, Any), Field(alias=parameter.name)]  # type: ignore[valid-type]
+        hint = _described(hints.get(parameter.name, Any))
+        hint = Annotated[hint, Field(alias=parameter.name)]
         required = parameter.default is parameter.empty
         fields[f"field{index}"] = (hint, ... if required else parameter.default)
     return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+
+
+def _described(hint: Any) -> Any:
+    """Pydantic passes over `Annotated[str, "A city"]` and `Doc("A city")`, which people write."""
+    # A note on one member of a union, as in `Annotated[str, "A city"] | None`, counts too.
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    extras = (extra for member in members for extra in getattr(member, "__metadata__", ()))
+    notes = (getattr(extra, "documentation", extra) for extra in extras)
+    text = " ".join(inspect.cleandoc(note) for note in notes if isinstance(note, str))
+    return Annotated[hint, Field(description=text)] if text else hint

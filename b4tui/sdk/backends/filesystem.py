@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
 from b4tui.core.errors import B4Error
-from b4tui.core.files import replace_file
+from b4tui.core.files import list_without_links, open_without_links, replace_without_links
 
 
 class FilesystemBackend(Protocol):
@@ -37,23 +36,14 @@ class LocalFilesystem:
         return resolved
 
     def read_file(self, path: Path, max_bytes: int) -> bytes:
-        _require_regular(path)
-        with path.open("rb") as stream:
+        with open_without_links(path) as stream:
             return stream.read(max_bytes)
 
     def write_file(self, path: Path, content: bytes) -> None:
-        if path.exists():
-            _require_regular(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # This gives a new file the usual mode, and fails on a file that is read-only.
-        path.open("ab").close()
-        replace_file(path, content)
+        # A rename would replace a file that is read-only.
+        if path.exists() and not os.access(path, os.W_OK):
+            raise B4Error(f"{path} is read-only")
+        replace_without_links(path, content, new_mode=0o666)
 
     def list_dir(self, path: Path) -> Iterable[str]:
-        return [entry.name for entry in path.iterdir()]
-
-
-def _require_regular(path: Path) -> None:
-    """Opening a pipe or a device could block for ever."""
-    if not stat.S_ISREG(path.stat().st_mode):
-        raise B4Error(f"{path} is not a regular file")
+        return list_without_links(path)
