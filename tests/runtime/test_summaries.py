@@ -34,7 +34,7 @@ async def test_older_turns_are_folded_in_once_and_the_history_stays_whole(serve,
     assert [request["model"] for request in model.requests[2:]] == ["small", "test", "test"]
     assert seen(model, 2)[1] == "human: one\n\nai: OK."
     lead = "Summary of earlier conversation:\nFirst summary."
-    assert seen(model, 3) == ["Be brief.", lead, "two", "OK.", "three"]
+    assert seen(model, 3) == [f"Be brief.\n\n{lead}", "two", "OK.", "three"]
     values = (await runtime.get("/state"))["values"]
     assert values["runningSummary"] == {"summary": "First summary.", "coveredCount": 2}
     assert (len(values["messages"]), events.text) == (8, "OK.")
@@ -62,4 +62,4 @@ async def test_the_apps_own_functions_count_and_summarize(serve, model):
     summary = (await talk(runtime, "d", "e")).output["runningSummary"]
 
     assert summary["summary"] == "None+openai:test:a,OK.,b,OK.,c,OK.+openai:test:d,OK."
-    assert (summary["coveredCount"], seen(model)[2:], len(model.requests)) == (8, ["e"], 5)
+    assert (summary["coveredCount"], seen(model)[1:], len(model.requests)) == (8, ["e"], 5)

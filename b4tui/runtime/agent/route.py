@@ -6,17 +6,18 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import takewhile
 
-from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall
-from langchain_core.runnables import Runnable
+from langchain_core.messages import ToolCall
 
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.system_prompt import system_prompt
 from b4tui.core.text import well_formed
+from b4tui.runtime.agent.adjustments import Adjustments
 from b4tui.runtime.agent.gates import Refusal, check_gates, recorded_refusal
 from b4tui.runtime.agent.models import chat_model
+from b4tui.runtime.agent.request import Briefing, Destination
 from b4tui.runtime.agent.state import Job, Prompt
 from b4tui.runtime.agent.summaries import Summarizer
 from b4tui.runtime.loaded_route import LoadedRoute
@@ -25,6 +26,8 @@ from b4tui.runtime.permissions import Judge
 from b4tui.runtime.tools.tool import Action, Tool, ToolError
 from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk import Agent
+
+_CHANGING_PARTS = ("agents_md", "memory_index", "planning")
 
 
 class AgentRoute:
@@ -38,6 +41,8 @@ class AgentRoute:
         self.subagents = {
             name: AgentRoute(app, child, workspace) for name, child in loaded.subagents.items()
         }
+        self.adjustments: dict[str, Adjustments] = {}
+        """By thread, for those that need any. A reload forgets them, as the server may be new."""
         self._loaded = loaded
         self._agent: Agent = loaded.target
         self._recipe = loaded.route.recipe
@@ -46,9 +51,9 @@ class AgentRoute:
         settings = app.config.summarization
         if settings.model:
             own_model = cache(partial(chat_model, settings.model, app.env_file))
-            self.summarizer = Summarizer(settings, settings.model, own_model)
+            self.summarizer = Summarizer(settings, settings.model, own_model, app.env_file)
         else:
-            self.summarizer = Summarizer(settings, loaded.route.model, self._model)
+            self.summarizer = Summarizer(settings, loaded.route.model, self._model, app.env_file)
 
     async def shorten(self, call: ToolCall, content: str) -> str:
         """A result, or its stub. An agent that could not read an output back keeps it whole."""
@@ -61,15 +66,18 @@ class AgentRoute:
 
     # The methods below block: each reads the disk afresh, so that an edit counts in mid-run.
 
-    def model_request(
-        self, history: Sequence[AnyMessage], todos: Sequence[JsonObject] | None
-    ) -> tuple[Runnable[LanguageModelInput, AIMessage], list[AnyMessage]]:
-        schemas = [tool.schema for tool in self._tools().values()]
-        model = self._model().bind_tools(schemas) if schemas else self._model()
+    def destination(self) -> Destination:
+        return Destination.of(self._model())
+
+    def briefing(self, todos: Sequence[JsonObject] | None) -> Briefing:
         index = self.memory.index() if self.memory else ""
         parts = self._recipe.parts(self.app.app, todos=todos, memory_index=index)
-        prompt = well_formed(system_prompt(part.text for part in parts))
-        return model, [SystemMessage(prompt), *history] if prompt else list(history)
+        stable = list(takewhile(lambda part: part.name not in _CHANGING_PARTS, parts))
+        start, end = (
+            well_formed(system_prompt(part.text for part in half))
+            for half in (stable, parts[len(stable) :])
+        )
+        return Briefing(start, end, [tool.schema for tool in self._tools().values()])
 
     def admit(self, job: Job, policy: Judge) -> Action | Refusal | Prompt:
         if refusal := recorded_refusal(job):

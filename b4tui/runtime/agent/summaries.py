@@ -7,22 +7,24 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 
 from b4tui.core.config.model import Summarization
+from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
 from b4tui.core.text import well_formed
 from b4tui.core.tokens import estimate_tokens
+from b4tui.runtime.agent.adjustments import is_overflow, room_after
+from b4tui.runtime.agent.reply import whole_text
+from b4tui.runtime.agent.shortening import MEDIA_TOKENS, MIN_ROOM, clip_text, media_count
 from b4tui.runtime.agent.state import RunningSummary
 from b4tui.runtime.tools.tool import call_app
 from b4tui.runtime.values import error_text
 
-MEDIA_TOKENS = 1000
-
-_MEDIA_TYPES = ("image", "image_url", "audio", "input_audio", "video", "file")
 _INSTRUCTIONS = (
     "You keep the running summary of a conversation between a user and an agent. The agent will "
     "see your summary in place of these messages. Merge them into the summary so far, if there is "
@@ -34,24 +36,33 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Condensed:
+    lead: str
+    """What the system prompt says in place of the older turns."""
+    messages: list[AnyMessage]
+    summary: RunningSummary | None
+    """What to store."""
+
+
+@dataclass(frozen=True)
 class Summarizer:
     settings: Summarization
     model_name: str
     model: Callable[[], BaseChatModel]
+    env_file: Path
 
     async def condense(
         self, history: list[AnyMessage], previous: RunningSummary | None
-    ) -> tuple[list[AnyMessage], RunningSummary | None]:
-        """The messages that the model gets, and the summary to store."""
+    ) -> Condensed:
         try:
             summary = await self._current(history, previous)
         except (Exception, SystemExit) as error:
             logger.warning("Summarizing failed, so the model gets it all: %s", error_text(error))
-            return history, previous
+            return Condensed("", history, previous)
         if summary is None:
-            return history, None
-        lead = SystemMessage(f"Summary of earlier conversation:\n{summary['summary']}")
-        return [lead, *history[summary["coveredCount"] :]], summary
+            return Condensed("", history, None)
+        lead = f"Summary of earlier conversation:\n{summary['summary']}"
+        return Condensed(lead, history[summary["coveredCount"] :], summary)
 
     async def _current(
         self, history: list[AnyMessage], previous: RunningSummary | None
@@ -79,8 +90,7 @@ class Summarizer:
         for message in history:
             text = _text(message)
             total += await call_app(partial(counter, text)) if counter else estimate_tokens(text)
-            parts = (part for part in message.content if isinstance(part, dict))
-            total += MEDIA_TOKENS * sum(part.get("type") in _MEDIA_TYPES for part in parts)
+            total += MEDIA_TOKENS * media_count(message)
             if total > self.settings.max_tokens:
                 return True
         return False
@@ -88,11 +98,34 @@ class Summarizer:
     async def _ask_model(
         self, messages: Sequence[AnyMessage], model: str, previous_summary: str | None
     ) -> str:
-        earlier = [f"Summary so far:\n{previous_summary}"] if previous_summary else []
-        transcript = "\n\n".join([*earlier, *(f"{m.type}: {_text(m)}" for m in messages)])
-        request = [SystemMessage(_INSTRUCTIONS), HumanMessage(transcript)]
-        chunks = (await asyncio.to_thread(self.model)).astream(request)
-        return "".join([chunk.text async for chunk in chunks])
+        """One call, or one for each batch of messages if they overflow the model's window."""
+        chat = await asyncio.to_thread(self.model)
+        entries = [f"{message.type}: {_text(message)}" for message in messages]
+        summary, room = previous_summary or "", None
+        while entries:
+            earlier = f"Summary so far:\n{summary}\n\n" if summary else ""
+            batch = _first_batch(entries, room) if room else entries
+            transcript = "\n\n".join(batch)
+            request = [SystemMessage(_INSTRUCTIONS), HumanMessage(earlier + transcript)]
+            try:
+                summary = await whole_text(chat, request, self.env_file)
+                entries = entries[len(batch) :]
+            except B4Error as error:
+                if not is_overflow(error) or room == MIN_ROOM:
+                    raise
+                room = room_after(error, len(transcript.encode()), len(_INSTRUCTIONS + earlier))
+        return summary
+
+
+def _first_batch(entries: Sequence[str], room: int) -> list[str]:
+    """As many entries as fit, and at least one. A long one loses its middle."""
+    batch, size = [], 0
+    for entry in entries:
+        batch.append(clip_text(entry, room // 2))
+        size += len(batch[-1].encode()) + 2
+        if size > room:
+            return batch[:-1]
+    return batch
 
 
 def _text(message: AnyMessage) -> str:
