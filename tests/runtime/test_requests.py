@@ -148,7 +148,11 @@ async def test_a_summary_joins_the_one_system_message_and_a_cut_one_is_not_kept(
 
 
 @pytest.mark.parametrize(
-    "rule", ["reasoning_content", "known_fields", "thought_signature", "single_call", "no_system"]
+    "rule",
+    [
+        *("reasoning_content", "known_fields", "thought_signature"),
+        *("single_call", "no_system", "no_tool_role"),
+    ],
 )
 async def test_what_a_compatible_server_needs_is_learnt_from_one_rejection(fleet, rule):
     other, server = ChatCompletions(), ChatCompletions(rule)
@@ -162,7 +166,7 @@ async def test_what_a_compatible_server_needs_is_learnt_from_one_rejection(fleet
         assert (await app.answer(other, parked, "once")).text == "OK."
         assert (await app.send(other)).text == "OK."
     assert len(server.rejected) == 1
-    assert "Be brief." in sent(server)
+    assert all(words in sent(server) for words in ("Be brief.", "notes.txt", "deployed to a"))
 
 
 @pytest.mark.parametrize("provider", [Responses, Anthropic, Gemini])

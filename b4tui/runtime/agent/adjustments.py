@@ -43,7 +43,8 @@ class Adjustments:
     """Which replies go back with `reasoning_content`: those that had it, all of them, or none."""
     signed_calls: bool = False
     """Whether calls need Gemini's `thought_signature`, or its stand-in."""
-    single_calls: bool = False
+    calls: Literal["together", "singly", "as_text"] = "together"
+    """How a reply's calls go back. Some chat templates take one at a time, and some take none."""
     system_role: bool = True
     text_only: frozenset[str | None] = frozenset()
     """The ids of messages whose signatures or attachments the server could not read."""
@@ -52,8 +53,12 @@ class Adjustments:
     def expected(cls, provider: str, model_name: str) -> Adjustments:
         """What a model's name foretells, which spares a rejected request."""
         name = model_name.lower() if provider in ("openai", "deepseek") else ""
-        thinks = "deepseek" in name or "kimi" in name
-        return cls(reasoning="required" if thinks else "own", signed_calls="gemini" in name)
+        return cls(
+            reasoning="required" if "deepseek" in name or "kimi" in name else "own",
+            signed_calls="gemini" in name,
+            # Its template shows a reply's first call and drops the others, with no error.
+            calls="singly" if "gpt-oss" in name else "together",
+        )
 
     def after(self, error: BaseException, history: Sequence[AnyMessage]) -> Adjustments | None:
         """Adjustments that may avoid this error, or None if there are no more to try."""
@@ -65,7 +70,9 @@ class Adjustments:
         elif "missing a thought_signature" in words and not self.signed_calls:
             changed = replace(self, signed_calls=True)
         elif "single tool-call" in words:
-            changed = replace(self, single_calls=True)
+            changed = replace(self, calls="singly")
+        elif "roles must alternate" in words:
+            changed = replace(self, calls="as_text")
         elif "System role not supported" in words:
             changed = replace(self, system_role=False)
         elif _UNREADABLE_REPLY.search(words):

@@ -116,7 +116,7 @@ def build_request(
         kept, briefing = shortened, briefing.followed_by(_SHORTENED)
     prompt = [text for text in (briefing.stable_prompt, briefing.changing_prompt) if text.strip()]
 
-    messages = list(_alternating(_with_results(kept, adjustments.single_calls)))
+    messages = list(_alternating(_with_results(kept, adjustments)))
     origin = {"model": destination.id}
     if destination.binds_thinking:
         messages, origin["request"] = _without_stale_thinking(messages, [prompt, briefing.tools])
@@ -162,7 +162,7 @@ def _has_same_calls(blocks: Sequence[JsonObject], calls: Sequence[ToolCall]) -> 
     return not ids or ids == [call["id"] for call in calls]
 
 
-def _with_results(history: Sequence[AnyMessage], single_calls: bool) -> Iterator[AnyMessage]:
+def _with_results(history: Sequence[AnyMessage], adjustments: Adjustments) -> Iterator[AnyMessage]:
     """Each call followed by one result, in the order of the calls, and no other results."""
     used_ids: set[str] = set()
     for index, message in enumerate(history):
@@ -179,13 +179,25 @@ def _with_results(history: Sequence[AnyMessage], single_calls: bool) -> Iterator
             name = re.sub(r"[^a-zA-Z0-9_-]", "_", call["name"])[:64]  # A model may invent one.
             calls.append(ToolCall(name=name, args=call["args"], id=call_id, type="tool_call"))
             results.append(result.model_copy(update={"tool_call_id": call_id, "name": name}))
-        if single_calls and len(calls) > 1:
-            for number, (call, result) in enumerate(zip(calls, results, strict=True)):
-                yield from (AIMessage("" if number else message.text, tool_calls=[call]), result)
-        elif calls == message.tool_calls:
-            yield from (message, *results)
-        else:
-            yield from (AIMessage(message.text, tool_calls=calls), *results)
+        is_unchanged = calls == message.tool_calls
+        reply = message if is_unchanged else AIMessage(message.text, tool_calls=calls)
+        yield from _arranged(reply, results, adjustments)
+
+
+def _arranged(
+    reply: AIMessage, results: Sequence[ToolMessage], adjustments: Adjustments
+) -> Iterator[AnyMessage]:
+    if adjustments.calls == "as_text":
+        calls = (f"[Called {call['name']}: {dump_json(call['args'])}]" for call in reply.tool_calls)
+        yield AIMessage("\n".join([reply.text, *calls]).strip())
+        yield HumanMessage("\n".join(f"[{r.name} returned: {dump_json(r.text)}]" for r in results))
+    elif adjustments.calls == "singly" and len(results) > 1:
+        text, fields = str(reply.text), reply.additional_kwargs
+        for call, result in zip(reply.tool_calls, results, strict=True):
+            yield from (AIMessage(text, additional_kwargs=fields, tool_calls=[call]), result)
+            text, fields = "", {}
+    else:
+        yield from (reply, *results)
 
 
 def _results_after(history: Sequence[AnyMessage], index: int) -> dict[str | None, ToolMessage]:

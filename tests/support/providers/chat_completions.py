@@ -78,6 +78,12 @@ class ChatCompletions(StrictServer):
         if messages[0]["role"] == "system":
             yield "System role not supported"
 
+    def no_tool_role(self, messages):
+        """The same template, in which every other message is the user's."""
+        said = messages[1:] if messages[0]["role"] == "system" else messages
+        if any((m["role"] == "user") != (index % 2 == 0) for index, m in enumerate(said)):
+            yield "Conversation roles must alternate user/assistant/user/assistant/..."
+
     def single_call(self, messages):
         """meta-llama-Llama-3.1-8B-Instruct.jinja, in the same folder."""
         if any(len(message.get("tool_calls", ())) > 1 for message in messages):
