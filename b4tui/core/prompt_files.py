@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from b4tui.core.app import App
 from b4tui.core.errors import B4Error
+from b4tui.core.files import open_without_links
 from b4tui.core.human import size
 from b4tui.core.permissions.paths import real_path
 
@@ -34,6 +36,10 @@ _ROUTE = (
 )
 
 
+class RefusedLinkError(B4Error):
+    """A prompt file is a link to something that the model may not read."""
+
+
 def markdown_only(target: Path) -> str:
     """The check of a link where no rule decides."""
     is_markdown = target.suffix.lower() in (".md", ".markdown", ".mdc", ".mdx")
@@ -51,8 +57,10 @@ def follow_link(path: Path, check: LinkCheck) -> Path:
     return target
 
 
-class RefusedLinkError(B4Error):
-    """A prompt file is a link to something that the model may not read."""
+def read_resolved(file: Path, errors: str = "strict") -> str:
+    """Read what `follow_link` returned. Fails if a command has since put a link in its path."""
+    with TextIOWrapper(open_without_links(file), "utf-8-sig", errors) as text:
+        return text.read()
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class PromptFile:
         """What the model is told of the file now: nothing if it is missing, unreadable or blank."""
         try:
             body = self._body(check)
-        except (OSError, RefusedLinkError):
+        except (OSError, B4Error):
             return ""
         return "\n\n".join((self.heading, self.introduction, "---", body)) if body else ""
 
@@ -106,7 +114,7 @@ class PromptFile:
         if length > self.max_bytes:
             limit = f"{self.max_bytes // KIB} KiB"
             return f"({self.label} is {length} bytes; exceeds {limit} limit — not loaded)"
-        return file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        return read_resolved(file, errors="replace").strip()
 
 
 def agents_md(app: App, *, writable: bool) -> PromptFile:

@@ -14,7 +14,7 @@ from b4tui.core.config.section import suggest
 from b4tui.core.errors import AppError
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
-from b4tui.core.prompt_files import LinkCheck, RefusedLinkError, follow_link
+from b4tui.core.prompt_files import LinkCheck, RefusedLinkError, follow_link, read_resolved
 from b4tui.core.routes import Route, RouteMemory, RouteTool
 from b4tui.core.system_prompt import PromptRecipe
 from b4tui.runtime.importer import AppImporter
@@ -155,7 +155,7 @@ class AgentLoader:
         if target.stat().st_size > MAX_PLAN_BYTES:
             raise self._fault(file, f"A plan has up to {MAX_PLAN_BYTES // 1024} KiB. Shorten it.")
         with self.importer.faults(file):
-            return parse_plan(target.read_text(encoding="utf-8-sig"))
+            return parse_plan(read_resolved(target))
 
     def _check_names(
         self, entry: Path, option: str, names: Collection[str], known: Collection[str]

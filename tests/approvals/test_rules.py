@@ -26,12 +26,14 @@ LINES = st.builds(
     st.lists(COMMANDS, min_size=1, max_size=3),
 )
 PATHS = st.sampled_from(
-    ["notes.txt", "../b4.config.py", "../src", "x/../../src/app", "link", "link/app"]
+    ["notes.txt", "../b4.config.py", "../src", "x/../../src/app", "link", "link/app", "../.env"]
 )
 EFFECTS = st.sampled_from(["allow", "allow", "deny"])
 RULES = st.one_of(
     st.tuples(EFFECTS, st.just("bash"), st.sampled_from(["echo", "echo a", "true", "e", ""])),
     st.tuples(EFFECTS, st.just("readFile"), st.sampled_from(["ROOT/", "ROOT/src", "ROOT/src/"])),
+    st.tuples(EFFECTS, st.just("readFile"), st.sampled_from(["workspace/", "src/", "notes.txt"])),
+    st.tuples(EFFECTS, st.sampled_from(["exactBash", "hostBash"]), COMMANDS),
 )
 CASES = st.tuples(
     st.lists(RULES, max_size=4),
@@ -133,3 +135,20 @@ def test_a_parked_prompt_is_answered_from_a_script_and_logged(chat_app, llm):
     )
     assert [grant["state"] for grant in json.loads(approvals("grants", "--json"))] == ["answered"]
     assert approvals("prune", "--retention", "1") == "pruned: 1\n"
+
+
+def test_check_names_dead_rules_and_the_rule_that_makes_commands_ask(chat_app):
+    rules = [
+        ("deny", "readFile", "private/"),
+        ("deny", "readFile", "*.pem"),
+        ("allow", "bash", "ls"),
+    ]
+    with Stores(chat_app) as stores:
+        book = book_of(stores)
+        book.change([Entry(*rule) for rule in rules])
+        dead, asking = map(str, book.findings())
+        remark = book.state().remark(Entry(*rules[2]))
+
+    assert '"*.pem" is dead' in dead
+    assert ('"private/"' in asking, "every command asks" in asking) == (True, True)
+    assert remark.startswith("suspended")

@@ -8,10 +8,9 @@ from b4tui.core.app import App
 from b4tui.core.grants import SqliteGrantStore
 from b4tui.core.memory.sqlite_store import SqliteMemoryStore
 from b4tui.core.permissions.file import RuleFile
-from b4tui.core.permissions.rules import Rule, RuleSet
+from b4tui.core.permissions.rules import Policy, Rule, RuleSet
 from b4tui.core.threads import SqliteThreadStore
 from b4tui.runtime.agent.checkpoints import _open_file
-from b4tui.runtime.permissions import FileRules
 from b4tui.sdk import postgres, testing
 
 
@@ -21,16 +20,16 @@ class FilePermissionStore:
     mode = "interactive"
 
     def __init__(self, app):
-        self._rules = FileRules(self.mode, RuleSet(), RuleFile(app))
+        self._file = RuleFile(app)
 
     def load(self):
-        self._rules.current()
+        self._file.read()
 
     def match(self, key, candidate):
-        return self._rules.current().check(key, candidate).decision
+        return Policy(self.mode, RuleSet(), self._file.read()).check(key, candidate).decision
 
     def add_allow(self, key, pattern):
-        self._rules.allow([Rule(key, pattern)])
+        self._file.allow([Rule(key, pattern)])
 
 
 @pytest.fixture(params=["file", "postgres"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -106,11 +107,16 @@ class RuleBook:
 
     def test(self, state: RuleState, key: str, candidate: str) -> Verdict:
         """What the runtime would say. A path starts at the workspace, as a tool's does."""
+        written = candidate
         if key in PATH_KEYS:
-            candidate = str(real_path(self._stores.app.workspace / candidate))
+            path = self._stores.app.workspace / candidate
+            written, candidate = os.path.normpath(path), str(real_path(path))
         if self.dialect == "prefix":
             return self._test_in_b4(state, "bash" if key in BASH_KEYS else key, candidate)
-        verdict = (state.access or _current_access(self._stores)).check(key, candidate)
+        access = state.access or _current_access(self._stores)
+        verdict = access.check(key, written)
+        if verdict.decision != "deny" and written != candidate:
+            verdict = access.check(key, candidate)
         return replace(verdict, reason=verdict.reason or _FROM_STORE) if state.custom else verdict
 
     def findings(self) -> list[Finding]:

@@ -48,14 +48,22 @@ class Workspace:
         return {name: self._tools[name] for name in names} if self._root.is_dir() else {}
 
     def readFile(
-        self, path: str, startLine: LineNumber | None = None, endLine: LineNumber | None = None
+        self,
+        path: str,
+        startLine: LineNumber | None = None,
+        endLine: LineNumber | None = None,
+        startColumn: LineNumber | None = None,
     ) -> Action:
-        """Read a text file. Paths start at the workspace. Lines count from 1, endLine included."""
+        """Read a text file. Paths start at the workspace. Lines count from 1, endLine included.
+
+        A long text comes a page at a time, and each page says how to get the next.
+        """
+        part = (startLine, endLine, startColumn)
         if output := self.offloader.find(path):
-            read = partial(files.read_output, output, path, startLine, endLine)
+            read = partial(files.read_output, output, path, *part)
             return Action(read, vetoes=[Rule("readFile", str(output))])
         file = self._resolve(path)
-        read = partial(files.read_file, self._filesystem, file, path, startLine, endLine)
+        read = partial(files.read_file, self._filesystem, file, path, *part)
         return self._guarded(read, path, file, "readFile")
 
     def writeFile(self, path: str, content: str) -> Action:
@@ -79,7 +87,9 @@ class Workspace:
     def runBash(self, command: Text, unconfined: bool = False) -> Action:
         """Run a bash command in the workspace, with no input. Returns stdout, stderr, exitCode."""
         run = partial(self._commands.run, command, unconfined=unconfined)
-        return Action(run, [Rule("hostBash" if unconfined else "bash", command)])
+        gate = Rule("hostBash" if unconfined else "bash", command)
+        confined = self._commands.confinement.state == "on" and not unconfined
+        return Action(run, [gate], confined=confined)
 
     def _resolve(self, path: str) -> Path:
         # The jail must hold even if a backend with no links hands the path back unchanged.

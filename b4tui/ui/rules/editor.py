@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
@@ -24,6 +24,23 @@ from b4tui.ui.widgets.dialogs import Confirm, Dialog
 
 SHOWN_PROMPTS = 3
 SHOWN_CHARS = 68
+KEYS_IN_VIEW = 6
+
+
+class _KeyChooser(Chooser):
+    """The keys do not fit on one row, so it shows those around the chosen one."""
+
+    def show(
+        self,
+        left: Sequence[Span],
+        right: Sequence[Span] = (),
+        keep: Literal["left", "right"] = "right",
+    ) -> None:
+        first = max(0, min(self.index - KEYS_IN_VIEW // 2, len(left) - KEYS_IN_VIEW))
+        end = first + KEYS_IN_VIEW
+        before = [(" ‹", "$foreground-muted")] if first else []
+        after = [("›", "$foreground-muted")] if end < len(left) else []
+        super().show([*before, *left[first:end], *after], right, keep)
 
 
 class RuleEditor(Dialog[list[Entry]]):
@@ -53,7 +70,7 @@ class RuleEditor(Dialog[list[Entry]]):
         self._for_prompt = for_prompt
         first = entries[0]
         self._effect = Chooser(EFFECTS, EFFECTS.index(first.effect))
-        self._key = Chooser(KEYS, KEYS.index(first.key) if first.key in KEYS else 0)
+        self._key = _KeyChooser(KEYS, KEYS.index(first.key) if first.key in KEYS else 0)
         patterns = (safe_line(entry.pattern, model.services.secrets) for entry in entries)
         self._inputs = [Input(text, compact=True, select_on_focus=False) for text in patterns]
         self._preview = LiveText()

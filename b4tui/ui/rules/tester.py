@@ -72,7 +72,7 @@ class Tester(Widget):
             self._tested = self._model.rules.state
             self._outcome.refresh()
         self._label.show([("Test ", "bold"), (f"{self._key} ↕", clickable("step(1)"))])
-        self.field.placeholder = f"Type {_EXAMPLES.get(self._key, 'a path')}"
+        self.field.placeholder = f"Type {_EXAMPLES.get(self._key, 'a path, from the workspace')}"
         words = Content.styled(self._outcome.problem, "$text-error")
         for decision, lines in self._outcome.items:
             mark, role = _LOOKS[decision]
