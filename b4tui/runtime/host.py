@@ -21,6 +21,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from b4tui.core.errors import B4Error
 from b4tui.runtime.control import Control
+from b4tui.runtime.http.owner_only import OwnerOnly, PeerRemembering
 from b4tui.runtime.server import RuntimeServer
 
 # How long a slow client gets to take the end of its response.
@@ -30,8 +31,11 @@ LAST_BYTES_S = 0.5
 class Host(uvicorn.Server):
     """uvicorn without its polling and fixed pauses, which would be most of a reload's time."""
 
-    def __init__(self, runtime: RuntimeServer, control: Control, port: int) -> None:
-        super().__init__(_configure(self._handle, port))
+    def __init__(
+        self, runtime: RuntimeServer, control: Control, port: int, *, allow_other_users: bool
+    ) -> None:
+        asgi = self._handle if allow_other_users else OwnerOnly(self._handle)
+        super().__init__(_configure(asgi, port))
         self._runtime = runtime
         self._control = control
         self._stopping = asyncio.Event()
@@ -114,6 +118,7 @@ def _configure(asgi: ASGIApp, port: int) -> uvicorn.Config:
         host="127.0.0.1",
         port=port,
         interface="asgi3",
+        http=PeerRemembering,
         lifespan="on",
         ws="none",
         workers=1,
@@ -131,8 +136,10 @@ def main() -> None:
     request = control.receive()
     importlib.invalidate_caches()  # A package may have been installed during the wait.
     loaded = control.load(request)
+    loaded.commands.runtime_port = request["port"]
     try:
         runtime = RuntimeServer(loaded)
     except B4Error as error:
         control.fail(error)
-    Host(runtime, control, request["port"]).run()
+    allow_other_users = request.get("allow_other_users", False)
+    Host(runtime, control, request["port"], allow_other_users=allow_other_users).run()
