@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast, get_args
 
 import typer
 
-from b4tui.cli.permissions import confirm_if_sweeping
+from b4tui.cli.asking import describe_always
+from b4tui.cli.output import warn
 from b4tui.cli.printer import TurnPrinter
 from b4tui.cli.turn import open_conversation, see_through
 from b4tui.console.approvals.search import ParkedSearch, Waiting
-from b4tui.console.rules.book import RuleBook, dialect_of
+from b4tui.console.approvals.wording import saves_rules, word_proposal
+from b4tui.console.conversation import Conversation
+from b4tui.console.rules.book import dialect_of
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
+from b4tui.core.permissions.ladder import propose
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.prompts import Answer, Prompt
 
@@ -70,7 +76,7 @@ async def send_reply(services: Services, reply: Reply) -> bool:
         raise B4Error(f"{name} is not waiting in {thread_id}. See `b4tui approvals list`.")
     answers = [reply.answer_to(prompt, thread_id, alone=len(prompts) == 1) for prompt in prompts]
     rules = [
-        await _rules_for(services, prompt, reply) if answer == "always" else None
+        await _rules_for(services, conversation, prompt, reply) if answer == "always" else None
         for prompt, answer in zip(prompts, answers, strict=True)
     ]
     printer = TurnPrinter(services, conversation, answers=True)
@@ -81,20 +87,28 @@ async def send_reply(services: Services, reply: Reply) -> bool:
 
 async def _thread_of(services: Services, reply: Reply) -> str:
     first = next(iter(reply.answers))
-    if not first.startswith("perm-"):
-        return first
-    for item in await find_waiting(services):
-        if item.prompt.id == first:
-            return item.thread_id
-    raise B4Error(f"{first} is not waiting. See `b4tui approvals list`.")
+    # LangGraph gives an app's own `interrupt()` an id that could also be a thread's.
+    if re.fullmatch(r"perm-.*|[0-9a-f]{32}", first):
+        for item in await find_waiting(services):
+            if item.prompt.id == first:
+                return item.thread_id
+    if first.startswith("perm-"):
+        raise B4Error(f"{first} is not waiting. See `b4tui approvals list`.")
+    return first
 
 
-async def _rules_for(services: Services, prompt: Prompt, reply: Reply) -> Sequence[Rule]:
-    book, rules = RuleBook.of(services), prompt.rules
+async def _rules_for(
+    services: Services, conversation: Conversation, prompt: Prompt, reply: Reply
+) -> Sequence[Rule]:
+    proposal = conversation.texts[prompt.id].proposals[0]
     if reply.pattern is not None:
-        if book is None or not (await asyncio.to_thread(book.state)).console_saves:
+        if prompt.gate is None or not await asyncio.to_thread(saves_rules, services):
             raise B4Error("Here the runtime saves the rule, as it suggests it. Leave out --rule.")
-        rules = (Rule(rules[0].key, reply.pattern),)
-    for rule in rules:
-        confirm_if_sweeping("allow", rule, dialect_of(services.target.app), yes=reply.yes)
-    return rules
+        rule, dialect = Rule(prompt.gate.key, reply.pattern), dialect_of(services.target.app)
+        proposal = word_proposal(propose(prompt, (rule,), dialect), services.secrets)
+    if proposal.warning and not reply.yes:
+        if not sys.stdin.isatty():
+            raise B4Error(f"{proposal.warning} Add --yes to save it anyway.")
+        typer.confirm(f"{proposal.warning} Save it anyway?", abort=True, err=True)
+    warn(describe_always(proposal))
+    return proposal.rules

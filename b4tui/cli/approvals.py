@@ -55,7 +55,7 @@ def answer(
     ],
     rule: Annotated[
         str | None,
-        typer.Option(metavar="PATTERN", help="What always saves, if not the suggestion."),
+        typer.Option(metavar="PATTERN", help="What always saves, if not just this call."),
     ] = None,
     yes: Yes = False,
     cwd: Cwd = None,
@@ -108,7 +108,7 @@ def log(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the answers given from b4tui, newest first."""
+    """List the answers that prompts were given, newest first."""
     from b4tui.console.approvals.decisions import DecisionLog
 
     decisions = DecisionLog(find_target(cwd, url).journal(SECRETS).file).search(query, limit)

@@ -8,12 +8,10 @@ import sys
 import termios
 from textwrap import indent
 
-from b4tui.cli.output import SECRETS, warn
-from b4tui.console.approvals.wording import UNCONFINED, PromptText, word_rule
+from b4tui.cli.output import warn
+from b4tui.console.approvals.wording import PromptText, ProposalText
 from b4tui.console.conversation import Conversation
-from b4tui.core.permissions.meaning import sweep
-from b4tui.core.permissions.rules import Dialect
-from b4tui.core.prompts import Answer, Prompt
+from b4tui.core.prompts import Prompt
 
 LINE_BYTES = 4096
 
@@ -22,27 +20,44 @@ def describe(text: PromptText) -> str:
     # The bar keeps a line of the command from passing for a line of ours.
     quoted = indent("\n".join(filter(None, (text.subject, text.body))), "  │ ", lambda _: True)
     parts = (f"  {number}. {part}" for number, part in enumerate(text.parts, 1))
-    return "\n".join([f"{text.title}:", quoted, *parts, *text.notes])
+    return "\n".join(filter(None, [f"{text.title}:", quoted, *parts, text.warning, *text.notes]))
 
 
-async def ask(conversation: Conversation, prompt: Prompt, dialect: Dialect) -> Answer:
-    choices: dict[str, Answer] = {"y": "once", "yes": "once", "n": "deny", "no": "deny"}
-    warn(describe(conversation.texts[prompt.id]))
-    for rule in prompt.rules:
-        choices |= {"a": "always", "always": "always"}
-        text = word_rule("allow", rule, dialect, SECRETS)
-        warn(f'Always saves "{text.pattern}". {text.coverage}')
-    if prompt.rules and prompt.kind == "command":
-        warn(UNCONFINED)
-    sweeping = next(filter(None, (sweep(rule, dialect) for rule in prompt.rules)), "")
+def describe_always(proposal: ProposalText) -> str:
+    return f"Always saves {proposal.line}. {proposal.admits}"
+
+
+async def ask(conversation: Conversation, prompt: Prompt) -> None:
+    """Ask until there is an answer, and give it to the conversation."""
+    text, step = conversation.texts[prompt.id], 0
+    proposals = text.proposals
+    warn("\n".join([describe(text), *map(describe_always, proposals[:1])]))
     while True:
-        answer = choices.get(
-            await _question(f"y once, {'a always, ' if prompt.rules else ''}n deny")
-        )
-        if answer == "always" and sweeping:
-            answer = answer if await _question(f"{sweeping} Type yes to save it") == "yes" else None
-        if answer:
-            return answer
+        offered = {
+            "y once": True,
+            "a always": bool(proposals),
+            "w wider rule": step < len(proposals) - 1,
+            "s stricter rule": step > 0,
+            "n deny": True,
+        }
+        match await _question(", ".join(label for label in offered if offered[label])):
+            case "y" | "yes":
+                return conversation.answer(prompt, "once")
+            case "n" | "no":
+                return conversation.answer(prompt, "deny")
+            case "a" | "always" if proposals and await _is_confirmed(proposals[step]):
+                return conversation.answer(prompt, "always", proposals[step].rules)
+            case "w" if offered["w wider rule"]:
+                step += 1
+                warn(describe_always(proposals[step]))
+            case "s" if offered["s stricter rule"]:
+                step -= 1
+                warn(describe_always(proposals[step]))
+
+
+async def _is_confirmed(proposal: ProposalText) -> bool:
+    warning = proposal.warning
+    return not warning or await _question(f"{warning} Type yes to save it") == "yes"
 
 
 async def _question(text: str) -> str:

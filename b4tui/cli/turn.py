@@ -13,7 +13,6 @@ from b4tui.cli.output import say_json, warn
 from b4tui.cli.printer import TurnPrinter
 from b4tui.console.conversation import Conversation
 from b4tui.console.inputs import missing_segments, run_input, with_parameters
-from b4tui.console.rules.book import dialect_of
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject, dump_json
@@ -72,9 +71,7 @@ async def see_through(services: Services, conversation: Conversation, printer: T
             return not (outcome.error or outcome.cancelled)
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             break
-        conversation.answer(
-            prompt, await ask(conversation, prompt, dialect_of(services.target.app))
-        )
+        await ask(conversation, prompt)
     for prompt in conversation.ballot.prompts:
         warn(describe(conversation.texts[prompt.id]))
     warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")

@@ -11,7 +11,7 @@ from b4tui.client.errors import ClientError
 from b4tui.client.events import Done, UserMessage
 from b4tui.console.approvals.ballot import Ballot, Choice
 from b4tui.console.approvals.resume import UnanswerableError, resume
-from b4tui.console.approvals.wording import PromptText, word_prompt
+from b4tui.console.approvals.wording import PromptText, word_prompts
 from b4tui.console.follower import Follower
 from b4tui.console.inputs import run_input
 from b4tui.console.services import Services
@@ -101,11 +101,13 @@ class Conversation:
             self.returned.emit("\n".join(queue))
 
     def answer(self, prompt: Prompt, answer: Answer, rules: Sequence[Rule] | None = None) -> None:
-        """Stage an answer, with `rules` in place of the suggested ones. The last one sends all.
+        """Stage an answer, with `rules` in place of the narrowest. The last one sends all.
 
         To deny a prompt that is `overruled` is to agree that those rules go.
         """
-        saved = (prompt.rules if rules is None else rules) if answer == "always" else ()
+        if rules is None and (text := self.texts.get(prompt.id)) and text.proposals:
+            rules = text.proposals[0].rules
+        saved = (rules or ()) if answer == "always" else ()
         revoked = self.ballot.overruled.get(prompt.id, ()) if answer == "deny" else ()
         if not self.busy and self.ballot.stage(Choice(prompt, answer, saved, revoked)):
             self._start("running", self._resume())
@@ -133,7 +135,9 @@ class Conversation:
                 self.follower.fail(str(error))
             self._note_outputs()
             if self.transcript.prompts:
-                self.texts = await asyncio.to_thread(self._word_prompts)
+                self.texts = await asyncio.to_thread(
+                    word_prompts, self._services, self.transcript.prompts, self.transcript.calls
+                )
         finally:
             worded = all(prompt.id in self.texts for prompt in self.transcript.prompts)
             self.ballot = self.ballot.renewed(self.transcript.prompts if worded else ())
@@ -162,16 +166,6 @@ class Conversation:
             raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
         refuse_masks(text, *self.parameters.values())
         return run_input(self.route, self.parameters, text)
-
-    def _word_prompts(self) -> dict[str, PromptText]:
-        calls, secrets, stores = (
-            self.transcript.calls,
-            self._services.secrets,
-            self._services.stores,
-        )
-        # A sandbox has other files than this machine.
-        app = stores.app if stores and not stores.reading().sandboxed else None
-        return {p.id: word_prompt(p, calls, secrets, app) for p in self.transcript.prompts}
 
     async def _load(self, thread_id: str) -> None:
         notes = await self._services.on_disk(self._services.journal.notes, [thread_id])

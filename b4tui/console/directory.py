@@ -19,10 +19,15 @@ class ThreadEntry:
 
     @property
     def state(self) -> str:
-        """`running`, `waiting` or `idle`, as the store has it."""
+        """`running`, `waiting`, `cut short` or `idle`, as the store has it."""
         if self.thread.status == "busy":
             return "running"
-        return "waiting" if self.thread.parked else "idle"
+        return "waiting" if self.thread.parked else self.resting_state
+
+    @property
+    def resting_state(self) -> str:
+        """The state, given that nothing runs or waits."""
+        return "cut short" if self.thread.cut_short else "idle"
 
     def matches(self, query: str) -> bool:
         return has_words(f"{self.title} {self.thread.thread_id} {self.thread.route or ''}", query)

@@ -58,12 +58,12 @@ class Threads:
         return {conversation.thread_id for conversation in active if conversation.thread_id}
 
     def state_of(self, entry: ThreadEntry) -> str:
-        """`running`, `waiting` or `idle`. What we follow ourselves is fresher than the store."""
+        """As `ThreadEntry.state`. What we follow ourselves is fresher than the store."""
         opened = self._find(entry.thread.thread_id)
         if opened and opened.activity in ("running", "stopping"):
             return "running"
         if opened and opened.follower.seen_update >= entry.thread.updated_at:
-            return "waiting" if opened.ballot.prompts else "idle"
+            return "waiting" if opened.ballot.prompts else entry.resting_state
         return entry.state
 
     async def run(self) -> None:

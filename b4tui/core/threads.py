@@ -54,6 +54,11 @@ class Thread:
     def parked(self) -> bool:
         return bool(self.metadata.get("parked_route"))
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether its last run was lost, with its runtime or its store, before it could end."""
+        return bool(self.metadata.get("cut_short"))
+
 
 class SqliteThreadStore:
     """`.b4/threads.sqlite`, with the methods of B4's `ThreadsStore`. Every call blocks."""

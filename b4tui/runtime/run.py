@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
+from b4tui.core.runners import HEARTBEAT_S, runner_mark
 from b4tui.core.threads import Thread
 from b4tui.runtime.agent.results import Emit
 from b4tui.runtime.agent.turn import History
@@ -49,6 +51,10 @@ class Run:
         self.error: str | None = None
         self.cancelled = False
         self.finished = asyncio.Event()
+        self.end_recorded = False
+        """Until this is set, the store may have the thread as `busy`."""
+        self._parked = False
+        self._concluded = False
         self._route_key = route_key
         self._stop = asyncio.Event()
         self._stop_error: str | None = None
@@ -62,26 +68,49 @@ class Run:
             self._stop_error = error
             self._stop.set()
 
+    def record_end(self, threads: ThreadsStore) -> None:
+        """It blocks, and can be tried again."""
+        thread_id = self.thread.thread_id
+        if self._parked:
+            threads.update_metadata(thread_id, {"parked_route": self._route_key})
+        if not self._concluded:
+            threads.update_metadata(thread_id, {"cut_short": True})
+        still_parked = self.thread.parked and not self._is_agent
+        interrupted = self._parked or still_parked or self.cancelled or not self._concluded
+        threads.update_status(thread_id, "interrupted" if interrupted else "idle")
+        self.end_recorded = True
+
     async def _see_through(
         self, turn: Turn, threads: ThreadsStore, release: Callable[[], object]
     ) -> None:
+        heartbeat = asyncio.create_task(self._beat(threads))
         try:
             await asyncio.to_thread(self._record_start, threads)
-            parked = False
             try:
                 await self._work(turn)
                 if self.cancelled or self.error:
                     await turn.abandon(self.events.emit, self.error)
-                self.output, parked = await turn.conclude(self.events.emit)
+                self.output, self._parked = await turn.conclude(self.events.emit)
+                self._concluded = True
             finally:
-                await asyncio.to_thread(self._record_end, threads, parked)
+                await asyncio.to_thread(self.record_end, threads)
         except Exception as error:
             self._fail(error)
         finally:
+            heartbeat.cancel()
             # The slot is free before `done`, so that a client may resume as soon as it reads that.
             release()
             self.events.close(self._done())
             self.finished.set()
+
+    async def _beat(self, threads: ThreadsStore) -> None:
+        """Show other processes that the run is alive. See `core.runners`."""
+        while True:
+            await asyncio.sleep(HEARTBEAT_S)
+            with suppress(Exception):  # The run reports a store that stays away.
+                await asyncio.to_thread(
+                    threads.update_metadata, self.thread.thread_id, runner_mark()
+                )
 
     async def _work(self, turn: Turn) -> None:
         work = asyncio.create_task(turn.run(self.events.emit))
@@ -102,18 +131,13 @@ class Run:
         logger.error("A run of %s failed: %s", self._route_key, error_text(error), exc_info=trace)
 
     def _record_start(self, threads: ThreadsStore) -> None:
-        patch: JsonObject = {"route": self._route_key}
+        patch: JsonObject = {"route": self._route_key, **runner_mark()}
+        if self.thread.cut_short:
+            patch["cut_short"] = None
         if self._is_agent and self.thread.parked:
             patch["parked_route"] = None
         threads.update_metadata(self.thread.thread_id, patch)
         threads.update_status(self.thread.thread_id, "busy")
-
-    def _record_end(self, threads: ThreadsStore, parked: bool) -> None:
-        if parked:
-            threads.update_metadata(self.thread.thread_id, {"parked_route": self._route_key})
-        still_parked = self.thread.parked and not self._is_agent
-        interrupted = parked or still_parked or self.cancelled
-        threads.update_status(self.thread.thread_id, "interrupted" if interrupted else "idle")
 
     @property
     def _is_agent(self) -> bool:

@@ -5,6 +5,8 @@ import json
 import threading
 
 from b4tui.console.pacing import pause
+from b4tui.core.permissions.file import RuleFile
+from b4tui.runtime.agent import gates
 from tests.runtime.harness import bash, calls
 from tests.support.console import answer, blocks, open_model, turn
 from tests.support.model_server import Refusal, Reply
@@ -21,18 +23,24 @@ def statuses(conversation):
     return [call["status"] for call in blocks(conversation, "tool")]
 
 
-async def test_always_saves_the_rule_and_the_call_is_not_asked_again(served, llm):
-    llm.queue(bash("echo one two"), Reply("Done."), bash("echo one three"), Reply("Again."))
+async def test_always_saves_the_narrowest_rule_and_that_call_is_not_asked_again(served, llm):
+    llm.queue(bash("echo one two"), bash("echo one two"), bash("echo one two three"))
     async with open_model(served) as model:
         conversation = await turn(model, "go")
         await answer(conversation, "always")
-        await turn(model, "more")
-    assert [call["result"] for call in blocks(conversation, "tool")] == ["one two", "one three"]
+    assert statuses(conversation) == ["completed", "completed", "waiting"]
     saved = json.loads((served.app.state_dir / "permissions.json").read_text())
-    assert saved["allow"] == {"bash": ["echo one"]}
+    assert saved["allow"] == {"exactBash": ["echo one two"]}
 
 
-async def test_a_rule_saved_beside_a_denial_does_not_overrule_it(served, llm):
+async def test_a_rule_saved_beside_a_denial_does_not_overrule_it(served, llm, monkeypatch):
+    """Here the runtime lets a rule beat an answer, as B4 does."""
+    recorded_refusal = gates.recorded_refusal
+
+    def unless_a_rule_allows(job):
+        return None if RuleFile(served.app).read().allow else recorded_refusal(job)
+
+    monkeypatch.setattr("b4tui.runtime.agent.calls.recorded_refusal", unless_a_rule_allows)
     llm.queue(calls(("deploy", {"env": "a"}), ("deploy", {"env": "b"})))
     async with open_model(served) as model:
         conversation = await turn(model, "go")
@@ -44,6 +52,7 @@ async def test_a_rule_saved_beside_a_denial_does_not_overrule_it(served, llm):
     assert sorted(statuses(conversation)) == ["completed", "denied"]
     allowed = json.loads(first.detail["argsPreview"])["env"]
     assert (served.app.workspace / "deployed").read_text() == f"{allowed}\n"
+    assert RuleFile(served.app).read().allow == {"tool": ["deploy"]}
 
 
 async def test_a_parked_prompt_is_answered_by_a_later_console(served, llm):

@@ -144,7 +144,7 @@ async def test_an_approved_call_does_not_run_again_after_a_kill(serve, model, tm
             process.wait()
 
     runtime = await serve()
-    assert (await runtime.get())["status"] == "busy"
+    assert (await runtime.get())["metadata"]["cut_short"]
     again = await runtime.http.post("/threads/t/resume", json=approval)
     assert again.json()["error"]["details"]["code"] == "stale_interrupt"
 

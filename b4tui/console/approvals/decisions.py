@@ -1,85 +1,23 @@
-"""The decision log: what was asked, and how it was answered from here."""
+"""Reading the decision log: what was asked, and how it was answered."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from sqlite3 import Row
-from typing import TYPE_CHECKING
 
-from b4tui.console.journal_file import JournalFile
-from b4tui.core.clock import now_iso
-from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.decisions import Decision, DecisionWriter
 from b4tui.core.permissions.rules import Policy, Rule, RuleSet
 
-if TYPE_CHECKING:
-    from b4tui.console.approvals.ballot import Choice
+__all__ = ["Decision", "DecisionLog"]
 
-MAX_ASKED_CHARS = 10_000
 REPLAYED_DECISIONS = 500
 # The index is of trigrams, so it cannot find a shorter word.
 _INDEXED_CHARS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
-    decided_at: str
-    thread_id: str
-    route: str
-    interrupt_id: str
-    kind: str
-    key: str
-    candidate: str
-    """What rules are matched against."""
-    asked: str
-    answer: str
-    rules: Sequence[str]
-
-    @classmethod
-    def of(cls, thread_id: str, route: str, choice: Choice) -> Decision:
-        prompt, gate = choice.prompt, choice.prompt.gate or Rule("", "")
-        return cls(
-            now_iso(),
-            thread_id,
-            route,
-            prompt.id,
-            prompt.kind,
-            gate.key,
-            gate.pattern,
-            prompt.summary,
-            choice.answer,
-            [rule.pattern for rule in choice.rules],
-        )
-
-    def to_json(self) -> JsonObject:
-        fields = asdict(self)
-        names = {"decided_at": "decidedAt", "thread_id": "threadId", "interrupt_id": "interruptId"}
-        return {names.get(name, name): value for name, value in fields.items()}
-
-
-class DecisionLog:
+class DecisionLog(DecisionWriter):
     """Every call blocks."""
-
-    def __init__(self, file: JournalFile) -> None:
-        self._file = file
-
-    def add(self, decisions: Sequence[Decision]) -> None:
-        with self._file.transaction() as connection:
-            for decision in decisions:
-                fields = asdict(decision) | {"rules": dump_json(decision.rules)}
-                texts = {name: self._file.storable(text) for name, text in fields.items()}
-                texts |= {name: texts[name][:MAX_ASKED_CHARS] for name in ("asked", "candidate")}
-                names, marks = ", ".join(texts), ", ".join(f":{name}" for name in texts)
-                connection.execute(f"INSERT INTO decisions ({names}) VALUES ({marks})", texts)
-
-    def withdraw(self, decisions: Sequence[Decision]) -> None:
-        """They are logged before they are sent, so that a crash loses none. These were refused."""
-        with self._file.transaction() as connection:
-            connection.executemany(
-                "DELETE FROM decisions WHERE interrupt_id = ? AND decided_at = ?",
-                [(self._file.storable(d.interrupt_id), d.decided_at) for d in decisions],
-            )
 
     def search(self, query: str = "", limit: int | None = None) -> list[Decision]:
         """Those that hold every word, newest first."""
@@ -108,13 +46,14 @@ class DecisionLog:
 
     def admitted_by(self, rules: Sequence[Rule], policy: Policy) -> list[Decision]:
         """Of the latest prompts that hold a rule's words, those that it would have spared."""
-        key, patterns = rules[0].key, [rule.pattern for rule in rules]
+        patterns = [rule.pattern for rule in rules]
+        key = "bash" if rules[0].key == "exactBash" else rules[0].key
         # The new rules go where they are found first, so the verdict names them if they match.
         old = [*policy.config.allow.get(key, ()), *policy.saved.allow.get(key, ())]
         denied = [*policy.config.deny.get(key, ()), *policy.saved.deny.get(key, ())]
         widened = Policy(
             "interactive",
-            RuleSet({key: patterns}),
+            RuleSet({rules[0].key: patterns}),
             RuleSet({key: old}, {key: denied}),
             policy.dialect,
         )

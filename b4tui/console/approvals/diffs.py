@@ -5,12 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from b4tui.console.services import Services
 from b4tui.core.app import App
 from b4tui.core.text import text_diff
 
 # Past these, the arguments are shown whole instead.
 MAX_FILE_BYTES = 256 * 1024
 MAX_LINES = 5_000
+
+
+def app_on_this_disk(services: Services) -> App | None:
+    """The app, if its file tools are known to use the files that the console reads. It blocks."""
+    stores, address = services.stores, services.target.address
+    if stores is None or (address is not None and not address.is_loopback):
+        return None
+    reading = stores.reading()
+    return None if reading.sandboxed or reading.custom_files or reading.notice else stores.app
 
 
 def file_diff(app: App | None, tool: str, arguments: Any) -> str | None:

@@ -14,11 +14,15 @@ from typing import TYPE_CHECKING
 from b4tui.client.errors import ClientError, RefusedError, UnreachableError
 from b4tui.console.approvals.ballot import Ballot, Choice
 from b4tui.console.approvals.decisions import Decision, DecisionLog
+from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.follower import Follower
 from b4tui.console.rules.book import RuleBook
+from b4tui.console.rules.history import Change
 from b4tui.console.rules.state import RuleState, explain
 from b4tui.console.services import Services
-from b4tui.core.errors import B4Error
+from b4tui.core.clock import now_iso
+from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.grants import SqliteGrantStore
 from b4tui.core.permissions.rules import Entry, Policy, RuleSet
 from b4tui.core.prompts import Answer, Prompt
 
@@ -37,9 +41,16 @@ _GRANT_ADVICE = {
     "grant_required": "The runtime wants a grant that it did not give. Send a new message.",
     "stale_interrupt": "This prompt was answered elsewhere, or the thread has moved past it.",
     "interrupt_set_mismatch": "The thread's prompts have changed. Answer the ones shown now.",
+    "malformed_checkpoint": f"B4 cannot address what this thread waits for. {_START_OVER}",
     "resume_in_progress": "Another client answered first, and its answer stands.",
 }
-_UNANSWERABLE = ("grant_expired", "grant_unavailable", "grant_consumed", "grant_required")
+_UNANSWERABLE = (
+    "grant_expired",
+    "grant_unavailable",
+    "grant_consumed",
+    "grant_required",
+    "malformed_checkpoint",
+)
 
 
 class UnanswerableError(B4Error):
@@ -49,39 +60,93 @@ class UnanswerableError(B4Error):
 async def resume(
     services: Services, follower: Follower, thread_id: str, route: str, ballot: Ballot
 ) -> None:
+    """Log the answers, save their rules and send them. Answers that fail leave neither behind."""
     client = await services.connection.client()
     book, log = RuleBook.of(services), DecisionLog(services.journal.file)
-    choices, to_save_later = await asyncio.to_thread(_prepare, book, ballot)
-    decisions = [Decision.of(thread_id, route, choice) for choice in ballot.choices]
-    services.record(log.add, decisions)
+    choices, rules = await asyncio.to_thread(_prepare, book, ballot)
+    # A rule that is in place before the answer arrives also covers the rest of this run.
+    save_first = (
+        bool(rules)
+        and all(choice.answer != "deny" for choice in choices)
+        and await _can_be_answered(services, client, thread_id, ballot.prompts)
+    )
+    decisions = [Decision.of(thread_id, route, c.prompt, c.answer, c.rules) for c in ballot.choices]
+    rows = await _write_ahead(services, log, decisions)
+    saved = Change()
+    try:
+        if book and save_first:
+            saved = await asyncio.to_thread(book.change, rules)
+    except B4Error:
+        services.record(log.withdraw, rows)
+        raise
     answers: list[tuple[Prompt, Answer]] = [(choice.prompt, choice.answer) for choice in choices]
     try:
         await follower.follow(client, thread_id, client.resume(thread_id, route, answers))
     except (RefusedError, UnreachableError) as error:
+        unsaved = ""
         if not follower.accepted:
-            services.record(log.withdraw, decisions)
+            services.record(log.withdraw, rows)
+            await _retract(book, saved)
+            unsaved = " No rule was saved." if any(c.rules for c in choices) else ""
         if not isinstance(error, RefusedError):
             raise
         await follower.catch_up(thread_id)
         kind = UnanswerableError if error.code in _UNANSWERABLE else B4Error
-        raise kind(_GRANT_ADVICE.get(error.code or "", str(error))) from error
-    if (failure := follower.outcome.error) and await _still_parked(client, thread_id):
+        raise kind(_GRANT_ADVICE.get(error.code or "", str(error)) + unsaved) from error
+    if failure := await _why_not_taken(follower, client, thread_id, ballot.prompts):
+        services.record(log.erase, decisions)
+        await _retract(book, saved)
         await follower.catch_up(thread_id)
         raise B4Error(f"The answer did not take effect: {failure}")
-    if book is not None and to_save_later:
-        await asyncio.to_thread(book.change, to_save_later)
+    if book and rules and not save_first:
+        await asyncio.to_thread(book.change, rules)
 
 
-async def _still_parked(client: AgentClient, thread_id: str) -> bool:
-    """A runtime that cannot write, as on a full disk, fails before it has taken the answers."""
-    try:
-        return bool(await client.pending_prompts(thread_id))
-    except ClientError:
+async def _can_be_answered(
+    services: Services, client: AgentClient, thread_id: str, prompts: Sequence[Prompt]
+) -> bool:
+    """As far as can be told. A rule saved for a moment could overrule another client's denial."""
+    pending = await pending_prompts(services, client, thread_id)
+    if pending is not None and {p.id for p in pending} != {p.id for p in prompts}:
         return False
+    store = SqliteGrantStore(services.target.local_app)
+    grants = [await asyncio.to_thread(store.get, thread_id, p.id) for p in prompts if p.grant]
+    return all(grant is None or grant.state(now_iso()) == "outstanding" for grant in grants)
+
+
+async def _write_ahead(
+    services: Services, log: DecisionLog, decisions: Sequence[Decision]
+) -> list[int]:
+    """A journal that is out of order is reported, and holds up no answer."""
+    try:
+        return await services.on_disk(log.add, decisions)
+    except StoreError as error:
+        services.failed.emit(error)
+        return []
+
+
+async def _retract(book: RuleBook | None, saved: Change) -> None:
+    if book and saved:
+        await asyncio.to_thread(book.retract, saved)
+
+
+async def _why_not_taken(
+    follower: Follower, client: AgentClient, thread_id: str, prompts: Sequence[Prompt]
+) -> str:
+    """Empty if the answers were taken. A runtime may fail or die before it has stored them."""
+    # An app's own `interrupt()` can ask a second question under the same id.
+    answered = {prompt.id for prompt in prompts if prompt.kind != "other"}
+    if not (failure := follower.outcome.error):
+        lost = any(prompt.id in answered for prompt in follower.transcript.prompts)
+        return "the runtime did not get it. Answer again." if lost else ""
+    try:
+        return failure if await client.pending_prompts(thread_id) else ""
+    except ClientError:
+        return ""
 
 
 def _prepare(book: RuleBook | None, ballot: Ballot) -> tuple[list[Choice], list[Entry]]:
-    """Put the rules in order. Returns what to send, and what to save only after the run."""
+    """Clear the way for the denials. Returns what to send, and the rules that are ours to save."""
     choices = ballot.choices
     denials = [choice for choice in choices if choice.answer == "deny"]
     if book is None:
@@ -93,11 +158,8 @@ def _prepare(book: RuleBook | None, ballot: Ballot) -> tuple[list[Choice], list[
         _refuse_if_overruled(book, state, ballot, denials)
     if not state.console_saves:
         return _left_to_the_runtime(choices, denials), []
-    entries = [Entry("allow", r.key, r.pattern) for choice in choices for r in choice.rules]
-    if entries and not denials:
-        book.change(entries)
     sent = [replace(c, answer="once") if c.answer == "always" else c for c in choices]
-    return sent, entries if denials else []
+    return sent, [Entry("allow", r.key, r.pattern) for choice in choices for r in choice.rules]
 
 
 def _left_to_the_runtime(choices: Sequence[Choice], denials: Sequence[Choice]) -> list[Choice]:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from b4tui.client.messages import as_object, json_or_text
-from b4tui.console.approvals.diffs import file_diff
+from b4tui.console.approvals.diffs import app_on_this_disk, file_diff
 from b4tui.console.calls import PREVIEW_ELLIPSIS, TurnCalls
+from b4tui.console.rules.book import RuleBook, dialect_of
+from b4tui.console.services import Services
 from b4tui.core.app import App
 from b4tui.core.jsontext import dump_json
+from b4tui.core.permissions.ladder import Proposal, ladder
 from b4tui.core.permissions.meaning import coverage
 from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
 from b4tui.core.prompts import Prompt
@@ -19,7 +22,12 @@ from b4tui.core.text import revealed, text_diff
 
 MAX_LISTED_PARTS = 50
 
-UNCONFINED = "An allowed command is not confined to the workspace: it can read any file."
+CONFINEMENT = {
+    True: "It runs confined: it reaches only the workspace, the system and what the config adds.",
+    False: "It is not confined: it can read and change any of your files, and use the network.",
+    None: "Unless the app has a sandbox, it is not confined: it can reach any of your files.",
+}
+UNANSWERABLE = "This takes no answer. Send a new message to move on."
 SERVER_SAVES = (
     "The server saves this rule. If .gitignore lacks the line .b4/, `b4 dev` adds it and restarts, "
     "which ends the run: add that line first."
@@ -36,6 +44,21 @@ class RuleText:
 
 
 @dataclass(frozen=True)
+class ProposalText:
+    """One choice for "always". Every field but `rules` is safe to show."""
+
+    rules: tuple[Rule, ...]
+    shown: tuple[Rule, ...]
+    admits: str
+    warning: str
+    """Why saving it asks twice, if it does."""
+
+    @property
+    def line(self) -> str:
+        return " and ".join(str(Entry("allow", rule.key, rule.pattern)) for rule in self.shown)
+
+
+@dataclass(frozen=True)
 class PromptText:
     """Every field is safe to show, with hidden characters spelt out."""
 
@@ -47,6 +70,10 @@ class PromptText:
     parts: tuple[str, ...] = ()
     """The commands of a line that has several."""
     notes: tuple[str, ...] = ()
+    warning: str = ""
+    """Goes above the body, where a long one cannot push it out of sight."""
+    proposals: tuple[ProposalText, ...] = ()
+    """From the narrowest, which is the default. With none, "always" is not offered."""
 
 
 class _Request(NamedTuple):
@@ -70,11 +97,45 @@ def word_overruling(entries: Sequence[Entry], secrets: Secrets) -> str:
     return rules and f"Since this was asked, {rules} was saved. With it, B4 runs a denied call."
 
 
-def word_prompt(prompt: Prompt, calls: TurnCalls, secrets: Secrets, app: App | None) -> PromptText:
-    """Reads the file that the call would change, if `app` is where it runs."""
+def word_proposal(proposal: Proposal, secrets: Secrets) -> ProposalText:
+    return ProposalText(
+        proposal.rules,
+        tuple(Rule(rule.key, safe_line(rule.pattern, secrets)) for rule in proposal.rules),
+        safe_line(proposal.admits, secrets),
+        safe_line(proposal.warning, secrets),
+    )
+
+
+def saves_rules(services: Services) -> bool:
+    """Whether the console saves the rule of an "always", and so can choose it. It blocks."""
+    book = RuleBook.of(services)
+    return book is not None and book.state().console_saves
+
+
+def word_prompts(
+    services: Services, prompts: Sequence[Prompt], calls: TurnCalls
+) -> dict[str, PromptText]:
+    """By id. It blocks, since it reads the rules and the file that a call would change."""
+    dialect, console_saves = dialect_of(services.target.app), saves_rules(services)
+    app, secrets = app_on_this_disk(services), services.secrets
+    return {
+        p.id: _word_prompt(p, calls, secrets, app, ladder(p, dialect, console_saves=console_saves))
+        for p in prompts
+    }
+
+
+def _word_prompt(
+    prompt: Prompt,
+    calls: TurnCalls,
+    secrets: Secrets,
+    app: App | None,
+    proposals: Sequence[Proposal],
+) -> PromptText:
     request = _request(prompt, calls, app)
     asker = calls.asking_subagent(prompt)
-    notes = [str(prompt.detail["reason"])] if prompt.detail.get("reason") else []
+    confinement = CONFINEMENT[prompt.confined] if prompt.kind == "command" else ""
+    warning, note = (confinement, "") if prompt.confined is False else ("", confinement)
+    notes = [note, prompt.reason]
     if _is_cut(prompt) and calls.full_arguments(prompt) is None:
         notes.append("The runtime sent only the start of this.")
     return PromptText(
@@ -83,17 +144,21 @@ def word_prompt(prompt: Prompt, calls: TurnCalls, secrets: Secrets, app: App | N
         request.language,
         safe_line(request.subject, secrets),
         tuple(safe_line(part, secrets) for part in _parts(prompt)),
-        tuple(safe_line(note, secrets) for note in notes),
+        tuple(safe_line(note, secrets) for note in notes if note),
+        warning,
+        tuple(word_proposal(proposal, secrets) for proposal in proposals),
     )
 
 
 def _request(prompt: Prompt, calls: TurnCalls, app: App | None) -> _Request:
     match prompt.kind, prompt.detail:
         case "command", {"command": str(command)}:
-            return _Request("runBash wants to run", command, "bash")
+            how = {True: ", confined", False: ", NOT confined", None: ""}[prompt.confined]
+            return _Request(f"runBash wants to run{how}", command, "bash")
         case "path", {"operation": str(operation), "path": str(path)}:
             tool, arguments = calls.file_call(prompt) or (operation, None)
-            title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} outside the workspace"
+            where = prompt.protected or "outside the workspace"
+            title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} {where}"
             if tool not in ("writeFile", "editFile") or arguments is None:
                 return _Request(title, path)
             return _with_arguments(title, app, tool, arguments)._replace(subject=path)
@@ -109,6 +174,8 @@ def _request(prompt: Prompt, calls: TurnCalls, app: App | None) -> _Request:
         case "memory", {"identity": identity, "oldContent": old, "newContent": new}:
             change = text_diff(str(old), str(new)).partition("\n")[2] or str(new)
             return _Request(f"remember wants to replace {identity}", change, "diff")
+        case "other", {"value": str(question)} if len(prompt.detail) == 1:
+            return _Request("The app asks", question)
     return _Request("The app is waiting for approval", dump_json(prompt.detail, indent=2), "json")
 
 

@@ -11,6 +11,7 @@ from b4tui.console.stores.stores import Stores
 from b4tui.core.checkpoints import parked_prompts
 from b4tui.core.errors import StoreError
 from b4tui.core.prompts import Prompt
+from b4tui.core.runners import as_reported, has_lost_its_runner
 from b4tui.core.threads import SqliteThreadStore, Thread
 from b4tui.supervisor.lease import Lease
 
@@ -32,14 +33,16 @@ def parked_in(stores: Stores, thread_ids: Sequence[str]) -> dict[str, list[Promp
 
 
 def without_dead_runs(stores: Stores, threads: list[Thread]) -> list[Thread]:
-    """B4 leaves a thread `busy` when its process dies. Other servers may share a custom store."""
+    """A runtime that dies leaves its threads `busy`. Here they are marked as cut short."""
+    if stores.app.kind == "python":
+        return [as_reported(t, cut_short=has_lost_its_runner(t)) for t in threads]
+    # B4 does not say which server has a run, and others may share a custom store.
     if all(thread.status != "busy" for thread in threads) or stores.custom("threads"):
         return threads
     posting = Lease(stores.app).read()
     started_at = posting.started_at if posting else ""
     return [
-        replace(t, status="interrupted") if t.status == "busy" and t.updated_at < started_at else t
-        for t in threads
+        as_reported(t, cut_short=t.status == "busy" and t.updated_at < started_at) for t in threads
     ]
 
 

@@ -63,7 +63,7 @@ class Endpoints:
         return json_response(asdict(thread))
 
     async def get_thread(self, request: Request) -> Response:
-        if thread := await self._service.find_thread(_thread_id(request)):
+        if thread := await self._service.reported_thread(_thread_id(request)):
             return json_response(asdict(thread))
         raise RequestError(404, "Thread not found")
 

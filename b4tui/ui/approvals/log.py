@@ -45,16 +45,16 @@ class DecisionsView(Browser[Decision]):
         )
 
     def describe(self, item: Decision, styles: ThemeStyles) -> Sequence[Section]:
-        rules = ", ".join(f'allow {item.key} "{pattern}"' for pattern in item.rules)
+        rules = ", ".join(f'"{pattern}"' for pattern in item.rules)
         language = "bash" if item.kind == "command" else ""
         return [
             paragraph(one_line(f"{item.kind} · {item.route} · {item.thread_id}"), styles.muted),
-            paragraph(rules and f"Saved {safe_line(rules, self._secrets)}", styles.accent),
+            paragraph(rules and f"Saved the rule {safe_line(rules, self._secrets)}", styles.accent),
             Section(TextDocument(revealed(self._secrets.mask(item.asked)), styles.text, language)),
         ]
 
     def when_empty(self) -> str:
-        return "No decisions yet. Every answer that you give from b4tui is recorded here."
+        return "No decisions yet. Each answer to a prompt is recorded here."
 
     def action_open_thread(self) -> None:
         if decision := self.list.chosen:

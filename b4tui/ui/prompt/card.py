@@ -16,14 +16,15 @@ from textual.widget import Widget
 
 from b4tui.console.approvals.wording import (
     SERVER_SAVES,
-    UNCONFINED,
-    RuleText,
+    UNANSWERABLE,
+    ProposalText,
     word_overruling,
-    word_rule,
+    word_proposal,
 )
 from b4tui.console.conversation import Conversation
 from b4tui.console.model import ConsoleModel
-from b4tui.core.permissions.rules import Entry, Rule
+from b4tui.core.permissions.ladder import propose
+from b4tui.core.permissions.rules import Entry
 from b4tui.core.prompts import Answer, Prompt
 from b4tui.ui.base import key_guard
 from b4tui.ui.keys import PRESS_AGAIN, REPEAT_S
@@ -61,7 +62,9 @@ class PromptCard(Widget, can_focus=True):
         Binding("y", "answer('y')", tooltip="Allow this once", show=False),
         Binding("a", "answer('a')", tooltip="Show the rule that would always allow it", show=False),
         Binding("enter", "answer('enter')", tooltip="Save the rule shown, and allow", show=False),
-        Binding("e", "edit_rules", tooltip="Narrow or widen the rule shown", show=False),
+        Binding("right", "widen(1)", tooltip="Widen the rule shown", show=False),
+        Binding("left", "widen(-1)", tooltip="Narrow the rule shown", show=False),
+        Binding("e", "edit_rules", tooltip="Edit the rule shown", show=False),
         Binding("n", "answer('n')", tooltip="Deny", show=False),
         Binding("backspace", "take_back", tooltip="Take back the last staged answer", show=False),
         Binding("escape", "back", show=False),
@@ -84,8 +87,10 @@ class PromptCard(Widget, can_focus=True):
         self._conversation: Conversation | None = None
         self._prompt: Prompt | None = None
         self._expected: Prompt | None = None
-        self._rules: Sequence[Rule] | None = None
+        self._proposal: ProposalText | None = None
         """What Enter would save, while that is shown in place of the request."""
+        self._step = 0
+        """Its place among the prompt's proposals, or that of the one that it was edited from."""
         self._ignored_key = False
         self._shown_at = 0.0
 
@@ -109,6 +114,10 @@ class PromptCard(Widget, can_focus=True):
         self.display = prompt is not None or self._expected is not None
         self._turn_to(None)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        """With no rule shown, the arrows are left to the panel."""
+        return action != "widen" or self._proposal is not None
+
     def action_answer(self, key: str) -> None:
         judged = partial(self._judged, key, self._shown_at)
         key_guard(self).decide(self, key, self._shown_at, judged)
@@ -118,18 +127,24 @@ class PromptCard(Widget, can_focus=True):
         self.focus()
         self._judged(key, self._shown_at, time.monotonic() - self._shown_at > REPEAT_S)
 
+    def action_widen(self, steps: int) -> None:
+        if 0 <= self._step + steps < len(self._proposals):
+            self._step += steps
+            self._turn_to(self._proposals[self._step])
+
     def action_edit_rules(self) -> None:
         from b4tui.ui.rules.editor import RuleEditor
 
         def take(entries: list[Entry] | None) -> None:
-            if entries is not None and shown_at == self._shown_at:
-                self._turn_to([entry.rule for entry in entries])
+            if entries is not None and self._prompt and shown_at == self._shown_at:
+                rules = tuple(entry.rule for entry in entries)
+                edited = propose(self._prompt, rules, self._model.rules.dialect)
+                self._turn_to(word_proposal(edited, self._model.services.secrets))
 
         shown_at = self._shown_at
-        if self._rules and self._model.rules.console_saves:
-            editor = RuleEditor(
-                self._model, "Edit the rule", _allowing(self._rules), for_prompt=True
-            )
+        if self._proposal and self._model.rules.console_saves:
+            entries = [Entry("allow", rule.key, rule.pattern) for rule in self._proposal.rules]
+            editor = RuleEditor(self._model, "Edit the rule", entries, for_prompt=True)
             self.app.push_screen(editor, take)
 
     def action_take_back(self) -> None:
@@ -138,7 +153,7 @@ class PromptCard(Widget, can_focus=True):
             self._move_on()
 
     def action_back(self) -> None:
-        if self._rules is None:
+        if self._proposal is None:
             self.post_message(self.Left())
         else:
             self._turn_to(None)
@@ -155,25 +170,37 @@ class PromptCard(Widget, can_focus=True):
         self.border_subtitle = "↓ more below" if self._request.has_more else ""
 
     def _judged(self, key: str, shown_at: float, meant: bool) -> None:
-        if self._prompt is None or shown_at != self._shown_at:
+        if self._prompt is None or not self._prompt.answerable or shown_at != self._shown_at:
             return
         if not meant:
             self._ignored_key = True
             self._show_keys()
-        elif self._rules is not None:
+        elif self._proposal is not None:
             if key == "enter":
-                from b4tui.ui.rules.editor import confirm_if_sweeping
-
-                save = partial(self._answer, "always", shown_at)
-                confirm_if_sweeping(self.app, self._model, _allowing(self._rules), save)
+                self._save(self._proposal, shown_at)
         elif key in ("y", "n"):
             self._answer("once" if key == "y" else "deny", shown_at)
-        elif key == "a" and self._prompt.rules:
-            self._turn_to(self._prompt.rules)
+        elif key == "a" and self._proposals:
+            self._step = 0
+            self._turn_to(self._proposals[0])
+
+    def _save(self, proposal: ProposalText, shown_at: float) -> None:
+        from b4tui.ui.widgets.dialogs import Confirm
+
+        def save(confirmed: bool | None) -> None:
+            if confirmed:
+                self._answer("always", shown_at)
+
+        if proposal.warning:
+            message = f"{proposal.line}\n\n{proposal.warning}"
+            self.app.push_screen(Confirm("Allow that much?", message, "save it anyway"), save)
+        else:
+            save(confirmed=True)
 
     def _answer(self, answer: Answer, shown_at: float) -> None:
         if self._conversation and self._prompt and shown_at == self._shown_at:
-            self._conversation.answer(self._prompt, answer, self._rules)
+            rules = self._proposal.rules if self._proposal else None
+            self._conversation.answer(self._prompt, answer, rules)
             self._move_on()
 
     def _move_on(self) -> None:
@@ -181,8 +208,8 @@ class PromptCard(Widget, can_focus=True):
         self._conversation = None
         self._on_answer()
 
-    def _turn_to(self, rules: Sequence[Rule] | None) -> None:
-        self._rules, self._ignored_key, self._shown_at = rules, False, time.monotonic()
+    def _turn_to(self, proposal: ProposalText | None) -> None:
+        self._proposal, self._ignored_key, self._shown_at = proposal, False, time.monotonic()
         if self._prompt is None or self._conversation is None:
             self.border_title = ""
             self._request.show(lambda _: ())
@@ -192,12 +219,13 @@ class PromptCard(Widget, can_focus=True):
                 self._conversation.texts[self._prompt.id],
             )
             place = f" · {prompts.index(self._prompt) + 1} of {len(prompts)}"
-            title = text.title if rules is None else "Save this rule?"
+            title = text.title if proposal is None else "Save this rule?"
             self.border_title = Content(title + (place if len(prompts) > 1 else ""))
-            if rules is None:
+            if proposal is None:
                 self._request.show(partial(request_sections, text, self._overruling()))
             else:
-                self._request.show(partial(rule_sections, self._worded(rules), self._rule_notes()))
+                on_b4 = self._model.rules.book is None and self._prompt.confined is None
+                self._request.show(partial(rule_sections, proposal, SERVER_SAVES if on_b4 else ""))
         self._request.refresh(layout=True)
         self._show_keys()
 
@@ -207,19 +235,18 @@ class PromptCard(Widget, can_focus=True):
         entries = self._conversation.ballot.overruled.get(self._prompt.id, ())
         return word_overruling(entries, self._model.services.secrets)
 
-    def _worded(self, rules: Sequence[Rule]) -> list[RuleText]:
-        dialect, secrets = self._model.rules.dialect, self._model.services.secrets
-        return [word_rule("allow", rule, dialect, secrets) for rule in rules]
-
-    def _rule_notes(self) -> list[str]:
-        is_command = self._prompt is not None and self._prompt.kind == "command"
-        return [
-            UNCONFINED if is_command else "",
-            SERVER_SAVES if self._model.rules.book is None else "",
-        ]
+    @property
+    def _proposals(self) -> Sequence[ProposalText]:
+        if self._conversation is None or self._prompt is None:
+            return ()
+        text = self._conversation.texts.get(self._prompt.id)
+        return text.proposals if text else ()
 
     def _show_keys(self) -> None:
         lead: list[Span] = [("Tab", "bold"), (", then:  ", "$foreground-muted")]
+        if self._prompt is not None and not self._prompt.answerable:
+            self._keys.show([(UNANSWERABLE, "$foreground-muted")])
+            return
         self._keys.show(
             [*([] if self.has_focus else lead), *key_hints(*self._hints())],
             [(PRESS_AGAIN, "bold $text-warning")] if self._ignored_key else [],
@@ -231,21 +258,22 @@ class PromptCard(Widget, can_focus=True):
 
         if self._prompt is None:
             return []
-        if self._rules is not None:
-            edit = [("e", "edit", "edit_rules")] if self._model.rules.console_saves else []
-            return [hint("Enter", "save and allow"), *edit, ("Esc", "back", "back")]
+        if self._proposal is not None:
+            offered: list[tuple[bool, Hint]] = [
+                (self._step > 0, ("←", "narrower", "widen(-1)")),
+                (self._step < len(self._proposals) - 1, ("→", "wider", "widen(1)")),
+                (self._model.rules.console_saves, ("e", "edit", "edit_rules")),
+            ]
+            changes = (change for is_offered, change in offered if is_offered)
+            return [hint("Enter", "save and allow"), *changes, ("Esc", "back", "back")]
         hints = [
             hint("y", "once"),
             hint("n", "remove the rule and deny" if self._overruling() else "deny"),
         ]
-        if rules := ", ".join(f'"{rule.pattern}"' for rule in self._worded(self._prompt.rules)):
-            hints.insert(
-                1, hint("a", f"always {rules}" if len(rules) <= RULE_HINT_CHARS else "always…")
-            )
+        if self._proposals:
+            rules = ", ".join(f'"{rule.pattern}"' for rule in self._proposals[0].shown)
+            label = f"always {rules}" if len(rules) <= RULE_HINT_CHARS else "always…"
+            hints.insert(1, hint("a", label))
         if self.has_focus and self._conversation and self._conversation.ballot.staged:
             hints.append(("⌫", "back", "take_back"))
         return hints
-
-
-def _allowing(rules: Sequence[Rule]) -> list[Entry]:
-    return [Entry("allow", rule.key, rule.pattern) for rule in rules]

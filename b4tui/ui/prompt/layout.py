@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-
 from rich.segment import Segment
 from rich.style import Style
 
-from b4tui.console.approvals.wording import PromptText, RuleText
+from b4tui.console.approvals.wording import PromptText, ProposalText
 from b4tui.ui.styles import ThemeStyles
-from b4tui.ui.widgets.documents import Line, Section, TextDocument, paragraph
+from b4tui.ui.widgets.documents import Section, TextDocument, paragraph
 
 
 def request_sections(text: PromptText, warning: str, styles: ThemeStyles) -> list[Section]:
@@ -19,6 +17,7 @@ def request_sections(text: PromptText, warning: str, styles: ThemeStyles) -> lis
     )
     return [
         paragraph(warning and f"! {warning}", styles.warning),
+        paragraph(text.warning and f"! {text.warning}", styles.warning),
         Section(TextDocument(text.subject, styles.text + Style(bold=True))),
         Section(TextDocument(text.body, styles.text, text.language)),
         paragraph("That is several commands:" if text.parts else "", styles.muted),
@@ -27,18 +26,18 @@ def request_sections(text: PromptText, warning: str, styles: ThemeStyles) -> lis
     ]
 
 
-def rule_sections(
-    rules: Sequence[RuleText], notes: Sequence[str], styles: ThemeStyles
-) -> list[Section]:
-    return [*_rules(rules, styles), *(paragraph(note, styles.muted) for note in notes)]
-
-
-def _rules(rules: Sequence[RuleText], styles: ThemeStyles) -> Iterator[Section]:
-    for rule in rules:
-        pattern = TextDocument(f'"{rule.pattern}"', styles.accent + Style(bold=True))
-        yield _labelled(f"allow {rule.key} ", pattern, styles)
-        yield paragraph(rule.coverage, styles.text)
-        yield Section(Line())
+def rule_sections(proposal: ProposalText, note: str, styles: ThemeStyles) -> list[Section]:
+    bold = styles.accent + Style(bold=True)
+    rules = (
+        _labelled(f"allow {rule.key} ", TextDocument(f'"{rule.pattern}"', bold), styles)
+        for rule in proposal.shown
+    )
+    return [
+        *rules,
+        paragraph(proposal.admits, styles.text),
+        paragraph(proposal.warning and f"! {proposal.warning}", styles.warning),
+        paragraph(note, styles.muted),
+    ]
 
 
 def _labelled(label: str, document: TextDocument, styles: ThemeStyles) -> Section:

@@ -22,7 +22,12 @@ from b4tui.ui.widgets.bar import LiveText
 from b4tui.ui.widgets.documents import spread
 from b4tui.ui.widgets.row_list import RowList
 
-_MARKS = {"running": ("● ", "primary"), "waiting": ("! ", "warning"), "idle": ("  ", "text")}
+_MARKS = {
+    "running": ("● ", "primary"),
+    "waiting": ("! ", "warning"),
+    "cut short": ("✗ ", "error"),
+    "idle": ("  ", "text"),
+}
 
 
 class _ThreadRow(NamedTuple):

@@ -1,0 +1,95 @@
+"""A thread whose run was lost is marked as cut short, and one whose run goes on is not."""
+
+import asyncio
+import json
+import os
+import signal
+import sqlite3
+import threading
+from contextlib import closing
+from dataclasses import replace
+
+from b4tui.console.directory import ThreadDirectory
+from b4tui.console.target import Target
+from b4tui.core import runners
+from b4tui.core.secrets import Secrets
+from b4tui.core.threads import SqliteThreadStore, Thread
+from b4tui.runtime import run, service
+from tests.runtime.harness import Runtime, connect, is_running, say
+from tests.supervisor.harness import supervised
+from tests.support.terminal import run as b4
+from tests.support.waiting import eventually
+
+
+def held(release):
+    yield {"content": "So far"}
+    release.wait(30)
+
+
+def listed(app):
+    return [entry.state for entry in ThreadDirectory(app, Target(app).journal(Secrets())).entries()]
+
+
+async def test_a_killed_runtimes_thread_is_cut_short_until_it_runs_again(chat_app, llm):
+    llm.queue(held(release := threading.Event()))
+    async with supervised(chat_app) as process:
+        port = (await process.next("ready")).url.rpartition(":")[2]
+        async with connect(port) as http:
+            events, reading = Runtime(chat_app, http).in_background(body=say("go"))
+            await eventually(lambda: events.text)
+            async with Runtime.serving(chat_app) as other:
+                thread = await other.get()
+            assert (thread["status"], thread["metadata"]) == ("busy", {"route": "/chat#agent"})
+            assert listed(chat_app) == ["running"]
+            pid = SqliteThreadStore(chat_app).get_thread("t").metadata["b4tui:runner"]["pid"]
+            os.kill(pid, signal.SIGKILL)
+            await asyncio.gather(reading, return_exceptions=True)
+            await eventually(lambda: not is_running(pid))
+    release.set()
+    await eventually(lambda: listed(chat_app) == ["cut short"])
+    [row] = json.loads(b4("threads", "list", "--json", cwd=chat_app.root).stdout)
+    async with Runtime.serving(chat_app) as runtime:
+        for thread in (row, await runtime.get()):
+            assert (thread["status"], thread["metadata"]["cut_short"]) == ("interrupted", True)
+        await runtime.send()
+    assert listed(chat_app) == ["idle"]
+
+
+def test_a_run_on_another_machine_counts_as_alive_until_it_falls_silent():
+    elsewhere = {"b4tui:runner": {"machine": "another", "pid": 2**22 + 1}}
+    thread = replace(Thread.new("t", elsewhere), status="busy")
+    silent = replace(thread, updated_at="2020-01-01T00:00:00.000Z")
+    assert not runners.has_lost_its_runner(thread)
+    assert runners.has_lost_its_runner(silent)
+    assert runners.has_lost_its_runner(replace(silent, metadata={}))
+    assert not runners.has_lost_its_runner(replace(silent, status="idle"))
+
+
+async def test_a_long_run_keeps_its_row_fresh(serve, model, monkeypatch):
+    monkeypatch.setattr(run, "HEARTBEAT_S", 0.01)
+    runtime = await serve()
+    model.queue(held(release := threading.Event()))
+    events, reading = runtime.in_background(body=say("go"))
+    await eventually(lambda: events.text)
+    store = SqliteThreadStore(runtime.app)
+    first = store.get_thread("t").updated_at
+    await eventually(lambda: store.get_thread("t").updated_at > first)
+    release.set()
+    await reading
+
+
+async def test_an_end_that_the_store_missed_is_written_later(serve, model, monkeypatch):
+    monkeypatch.setattr(service, "RECORD_RETRY_S", 0.01)
+    runtime = await serve()
+    model.queue(held(release := threading.Event()))
+    events, reading = runtime.in_background(body=say("go"))
+    await eventually(lambda: events.text)
+    with closing(sqlite3.connect(runtime.app.state_dir / "threads.sqlite")) as database:
+        database.execute(
+            "CREATE TRIGGER full BEFORE UPDATE ON threads BEGIN SELECT RAISE(FAIL, 'full'); END"
+        )
+        release.set()
+        await reading
+        assert (await runtime.get())["status"] == "interrupted"
+        database.execute("DROP TRIGGER full")
+    await eventually(lambda: listed(runtime.app) == ["idle"])
