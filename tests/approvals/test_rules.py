@@ -36,7 +36,7 @@ RULES = st.one_of(
     st.tuples(EFFECTS, st.sampled_from(["exactBash", "hostBash"]), COMMANDS),
 )
 CASES = st.tuples(
-    st.lists(RULES, max_size=4),
+    st.lists(RULES, min_size=3, max_size=6),
     st.tuples(st.just("bash"), LINES) | st.tuples(st.just("readFile"), PATHS),
 )
 

@@ -106,7 +106,7 @@ def remark(entry: Entry, policy: Policy) -> str:
     denials = (found for key in keys for found in policy.matching("deny", key, entry.pattern))
     if entry.effect == "allow" and (denial := next(denials, None)):
         return f"shadowed by {denial}"
-    if fault := _pattern_fault(entry, policy.dialect):
+    if fault := pattern_fault(entry, policy.dialect):
         return f"dead: {fault}"
     first = next(policy.matching(entry.effect, entry.key, entry.pattern), entry)
     if first == entry:
@@ -114,6 +114,17 @@ def remark(entry: Entry, policy: Policy) -> str:
     if first.pattern.split() == entry.pattern.split():
         return f"duplicate of a {first.source} rule"
     return f"shadowed by {first}"
+
+
+def pattern_fault(entry: Entry, dialect: Dialect) -> str:
+    """Why nothing can match the rule's pattern; empty if something can."""
+    if entry.key in PATH_KEYS:
+        return _path_fault(entry, dialect)
+    if (entry.effect, entry.key, dialect) == ("allow", "bash", "words"):
+        from b4tui.core.permissions.shell import parse_line  # slow to import
+
+        return "not the start of a plain command" if parse_line(entry.pattern).obstacle else ""
+    return ""
 
 
 def _commands(effect: Effect, pattern: str, dialect: Dialect) -> str:
@@ -158,16 +169,6 @@ def _paths(effect: Effect, rule: Rule, dialect: Dialect) -> str:
     if rule.key == "listDir":
         return f"{pattern} and the folders under it"
     return f"{pattern}, and nothing beside it"
-
-
-def _pattern_fault(entry: Entry, dialect: Dialect) -> str:
-    if entry.key in PATH_KEYS:
-        return _path_fault(entry, dialect)
-    if (entry.effect, entry.key, dialect) == ("allow", "bash", "words"):
-        from b4tui.core.permissions.shell import parse_line  # slow to import
-
-        return "not the start of a plain command" if parse_line(entry.pattern).obstacle else ""
-    return ""
 
 
 def _path_fault(entry: Entry, dialect: Dialect) -> str:

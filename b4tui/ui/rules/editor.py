@@ -16,7 +16,7 @@ from b4tui.console.approvals.wording import safe_line, word_rule
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.core.human import count
-from b4tui.core.permissions.meaning import sweep
+from b4tui.core.permissions.meaning import pattern_fault, sweep
 from b4tui.core.permissions.rules import EFFECTS, KEYS, Dialect, Entry
 from b4tui.ui.widgets.bar import LiveText, Span, key_hints
 from b4tui.ui.widgets.chooser import Chooser
@@ -95,6 +95,8 @@ class RuleEditor(Dialog[list[Entry]]):
             spans.append((f"{text.coverage}\n", ""))
             if warning := _sweep(entry, rules.dialect):
                 spans.append((f"! {safe_line(warning, secrets)}\n", "bold $text-warning"))
+            if fault := pattern_fault(entry, rules.dialect):
+                spans.append((f"! This rule would be dead: {fault}.\n", "bold $text-warning"))
         if past := self._past.items:
             spans.append((f"\nIt would have admitted {count(len(past), 'recent prompt')}:\n", ""))
             for asked in list(dict.fromkeys(d.asked for d in past))[:SHOWN_PROMPTS]:
