@@ -14,20 +14,22 @@ from b4tui.core.app import App
 from b4tui.core.description import AppDescription
 from b4tui.core.errors import AppError
 from b4tui.core.jsontext import JsonObject
+from b4tui.supervisor.app_venv import AppVenv, import_advice
 from b4tui.supervisor.child import Child, Command
 
 LOAD_TIME_LIMIT_S = 60.0
 # The child keeps the limit itself and names the line, unless it is stuck in native code.
 _BACKSTOP_S = 5.0
+_VENV_ENTRY = Path(__file__).with_name("venv_entry.py")
 
 OnEnvFile = Callable[[Path], Awaitable[None]]
 
 
 def python_command(app: App, module: str) -> Command:
-    """Run one of our modules in the app's `.venv` if b4tui is installed there. Reads the disk."""
-    venv = app.root / ".venv"
-    python = venv / "bin" / "python"
-    installed = python.exists() and any(venv.glob("lib/*/site-packages/b4tui-*.dist-info"))
+    """Run one of our modules with the packages of the app's `.venv`. Reads the disk."""
+    venv = AppVenv.of(app)
+    python = str(venv.python) if venv and venv.has_runtime else sys.executable
+    program = [str(_VENV_ENTRY), str(venv.packages), module] if venv else ["-m", module]
     # -P, and a path without the app's root, keep its `json.py` from standing in for the real one.
     search_path = [
         Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(":") if entry
@@ -37,8 +39,8 @@ def python_command(app: App, module: str) -> Command:
         "PYTHONPATH": ":".join(str(entry) for entry in search_path if entry != app.root),
         "PYTHONIOENCODING": "utf-8:backslashreplace",
     }
-    options = ["-P", "-u", "-X", "faulthandler", "-X", "utf8", "-m", module]
-    return Command([str(python) if installed else sys.executable, *options], app.root, environment)
+    options = ["-P", "-u", "-X", "faulthandler", "-X", "utf8"]
+    return Command([python, *options, *program], app.root, environment)
 
 
 async def load(
@@ -54,10 +56,20 @@ async def load(
             **request,
         }
     )
-    while (message := await next_step(child))["event"] == "env_file":
-        await on_env_file(Path(message["file"]))
-        await child.send({})
+    try:
+        while (message := await next_step(child))["event"] == "env_file":
+            await on_env_file(Path(message["file"]))
+            await child.send({})
+    except AppError as error:
+        raise AppError(await _advised(app, error.message), error.file, error.line) from None
+    if fault := message["description"].get("fault"):
+        fault["message"] = await _advised(app, fault["message"])
     return replace(AppDescription.from_json(message["description"]), read_at_ns=began_ns)
+
+
+async def _advised(app: App, fault: str) -> str:
+    advice = await asyncio.to_thread(import_advice, app, fault)
+    return f"{fault}\n{advice}" if advice else fault
 
 
 async def next_step(child: Child) -> JsonObject:

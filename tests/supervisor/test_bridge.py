@@ -1,7 +1,3 @@
-import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
 
@@ -68,19 +64,3 @@ async def test_files_named_like_standard_modules_do_not_shadow_them(tmp_path, mo
     monkeypatch.chdir(app.root)
     monkeypatch.setenv("PYTHONPATH", ":.")
     assert (await describe_app(app)).routes
-
-
-async def test_the_apps_venv_is_used_once_b4tui_is_installed_there(tmp_path):
-    app = probe_app(tmp_path, {"b4.config.py": "import sys\nraise ValueError(sys.prefix)"})
-    venv.create(app.root / ".venv", symlinks=True)
-    with pytest.raises(AppError) as without:
-        await describe_app(app)
-    assert without.value.message.endswith(sys.prefix)
-
-    packages = next(app.root.glob(".venv/lib/*/site-packages"))
-    (packages / "b4tui-0.dist-info").mkdir()
-    ours = Path(sysconfig.get_path("purelib"))
-    (packages / "b4tui.pth").write_text(f"import site; site.addsitedir({str(ours)!r})\n")
-    with pytest.raises(AppError) as installed:
-        await describe_app(app)
-    assert installed.value.message.endswith(str(app.root / ".venv"))

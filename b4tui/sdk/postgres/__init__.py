@@ -5,9 +5,10 @@ from b4tui.core.errors import StoreError
 try:
     import langgraph.checkpoint.postgres  # noqa: F401  (it imports psycopg and its pool)
 except ImportError as error:
+    from b4tui.core.installing import own_requirement, pip_install
+
     raise StoreError(
-        "The Postgres stores need an extra. In the app's environment, run: "
-        "pip install 'b4tui[postgres]'"
+        f"The Postgres stores need an extra. Run: {pip_install()} {own_requirement('postgres')}"
     ) from error
 
 from b4tui.sdk.postgres.checkpoints import PostgresCheckpointer
