@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from b4tui.cli.options import AllowOtherUsers, Cwd, EnvFile, Headers, Port, Url, find_target
-from b4tui.cli.output import SECRETS
+from b4tui.cli.output import SECRETS, say_table, warn
+from b4tui.core.app import NoAppError, find_app
 from b4tui.core.errors import B4Error
 
 if TYPE_CHECKING:
@@ -29,6 +32,8 @@ def inspect(
     headers: Headers = None,
 ) -> None:
     """Open the console on an app, or on a running server."""
+    if url is None and _on_terminal():
+        cwd = _choose_app(cwd or Path())
     target = find_target(cwd, url, headers, env_file, port, allow_other_users=allow_other_users)
     open_console(target, route, thread)
 
@@ -36,7 +41,7 @@ def inspect(
 def open_console(
     target: Target, route: str | None = None, thread: str | None = None, note: str = ""
 ) -> None:
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+    if not _on_terminal():
         raise B4Error("The console needs a terminal. In a script, use `b4tui run ROUTE MESSAGE`.")
 
     import gc
@@ -49,3 +54,26 @@ def open_console(
     from b4tui.ui.app import run_console
 
     asyncio.run(run_console(ConsoleModel(target, SECRETS, route, thread), note))
+
+
+def _on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _choose_app(folder: Path) -> Path:
+    """The root of the folder's app. At a monorepo's root, the user picks one."""
+    try:
+        return find_app(folder).root
+    except NoAppError as error:
+        if not (apps := error.below):
+            raise
+    roots = {str(number): app.root for number, app in enumerate(apps, 1)}
+    rows = (
+        [number, app.read_title(), os.path.relpath(app.root)]
+        for number, app in zip(roots, apps, strict=True)
+    )
+    warn("This folder is not a B4 app, but has these below it.\n")
+    say_table(["", "APP", "FOLDER"], rows, "")
+    while (answer := typer.prompt("\nOpen which", default="1", err=True).strip()) not in roots:
+        warn("Give the number of one of them.")
+    return roots[answer]

@@ -35,7 +35,9 @@ Url = Annotated[
 ]
 Headers = Annotated[
     list[str] | None,
-    typer.Option("--header", metavar='"NAME: VALUE"', help="A header for --url. May be repeated."),
+    typer.Option(
+        "--header", metavar='"NAME: VALUE"', help="Send this with each request. May be repeated."
+    ),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -58,15 +60,14 @@ def find_target(
     *,
     allow_other_users: bool = False,
 ) -> Target:
+    from b4tui.client.address import header_secrets
     from b4tui.console.target import Target
 
-    if headers and url is None:
-        raise typer.BadParameter("it needs --url", param_hint="--header")
     if port and url is not None:
         raise typer.BadParameter("with --url no runtime is started", param_hint="--port")
     target = Target.find(cwd, url, headers or (), env_file, port, allow_other_users)
     if allow_other_users and (url is not None or target.local_app.kind == "node"):
         why = "with --url no runtime is started" if url else "B4's port is open to every user"
         raise typer.BadParameter(why, param_hint="--allow-other-users")
-    SECRETS.add(target.address.secrets if target.address else ())
+    SECRETS.add(target.address.secrets if target.address else header_secrets(target.headers))
     return target

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from b4tui.cli.handover import hand_over
+from b4tui.cli.handover import hand_over, help_on_handover
 from b4tui.cli.output import say, warn
 from b4tui.core.errors import B4Error
 
@@ -71,7 +71,7 @@ def _program(command: str) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    program.callback()(_root)
+    program.callback(epilog=help_on_handover())(_root)
     for name in [MODULES[command]] if command in MODULES else dict.fromkeys(MODULES.values()):
         program.add_typer(import_module(f"b4tui.cli.{name}").commands)
     return program

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from b4tui.cli.handover import become_b4
 from b4tui.cli.options import AsJson, Cwd, EnvFile, Headers, Url, find_target
+from b4tui.cli.output import SECRETS
+from b4tui.core.app import app_at_or_above
 
 commands = typer.Typer()
 
@@ -33,6 +37,10 @@ def run(
 
     On a terminal it asks about tool calls. Elsewhere it leaves them waiting, and exits 1.
     """
+    only_b4s_options = not (thread or param or env_file or headers or as_json or "#" in route)
+    if message is None and only_b4s_options:
+        _hand_to_b4(route, cwd, url)
+
     from b4tui.cli.runtime import with_runtime
     from b4tui.cli.turn import Request, take_turn
 
@@ -50,6 +58,26 @@ def run(
     )
     if not with_runtime(target, lambda services: take_turn(services, request)):
         raise typer.Exit(1)
+
+
+def _hand_to_b4(route: str, cwd: Path | None, url: str | None) -> None:
+    """In a Node app this is B4's own command, whose scripts must see no difference."""
+    app = app_at_or_above(cwd or Path())
+    if app is None or app.kind != "node":
+        return
+    from b4tui.supervisor.node.toolchain import ToolchainError
+
+    if url is not None:
+        from b4tui.console.headers import RequestHeaders
+
+        if RequestHeaders(find_target(cwd, url), SECRETS).remembered():
+            return  # B4 cannot send them.
+    options = [*(["--cwd", str(cwd)] if cwd else []), *(["--url", url] if url else [])]
+    try:
+        become_b4(app, ["run", route, *options])
+    except ToolchainError:
+        if url is None:
+            raise
 
 
 def _piped_input(route: str) -> object:

@@ -31,10 +31,15 @@ def dev(
 
 
 async def _relay_log(services: Services) -> None:
+    """Until a signal, which is how a server is meant to end, so the exit code is 0 as in B4."""
     import asyncio
+    import signal
 
+    ended = asyncio.Event()
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(ending, ended.set)
     services.connection.logged.connect(_print)
-    await asyncio.Event().wait()
+    await ended.wait()
 
 
 def _print(line: LogLine) -> None:

@@ -36,13 +36,14 @@ def list_threads(
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The newest N.")] = None,
     cwd: Cwd = None,
     url: Url = None,
+    headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
     """List threads, newest first. No runtime is started."""
     from b4tui.console.directory import ThreadDirectory
     from b4tui.core.human import age
 
-    target = find_target(cwd, url)
+    target = find_target(cwd, url, headers)
     with open_stores(target) if target.app else nullcontext() as stores:
         entries = ThreadDirectory(target.app, target.journal(SECRETS), stores).entries(limit, query)
     if as_json:

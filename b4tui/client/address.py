@@ -28,10 +28,7 @@ class Address:
             valid = False
         if not valid or parts.query or parts.fragment or not url.strip().isprintable():
             raise B4Error("--url must be a server's base URL, such as http://127.0.0.1:3000.")
-        pairs = [_HEADER.fullmatch(header) for header in headers]
-        if not all(pairs):
-            raise B4Error('Each --header must be "Name: value", in ASCII and on one line.')
-        return cls(parts.geturl().rstrip("/"), {pair[1]: pair[2] for pair in pairs if pair})
+        return cls(parts.geturl().rstrip("/"), parse_headers(headers))
 
     def __str__(self) -> str:
         """The URL without its credentials."""
@@ -40,13 +37,24 @@ class Address:
 
     @property
     def secrets(self) -> list[str]:
-        values = list(self.headers.values())
-        tokens = [value.rpartition(" ")[2] for value in values]
-        return [*values, *tokens, unquote(urlsplit(self.url).password or "")]
+        return [*header_secrets(self.headers), unquote(urlsplit(self.url).password or "")]
 
     @property
     def is_loopback(self) -> bool:
         return is_loopback(self.url)
+
+
+def parse_headers(lines: Iterable[str], subject: str = "Each --header") -> dict[str, str]:
+    """No message repeats a line, since it may hold a credential."""
+    pairs = [_HEADER.fullmatch(line) for line in lines]
+    if not all(pairs):
+        raise B4Error(f'{subject} must be "Name: value", in ASCII and on one line.')
+    return {pair[1]: pair[2] for pair in pairs if pair}
+
+
+def header_secrets(headers: Mapping[str, str]) -> list[str]:
+    """Each value, and the token that follows a scheme such as `Bearer`."""
+    return [*headers.values(), *(value.rpartition(" ")[2] for value in headers.values())]
 
 
 def thread_path(thread_id: str, endpoint: str = "") -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from b4tui.client.address import Address
-from b4tui.client.errors import ClientError, UnreachableError
+from b4tui.client.errors import UnreachableError
+from b4tui.console.headers import RequestHeaders
 from b4tui.console.pacing import pause
 from b4tui.console.signals import Signal
 from b4tui.console.stores import Stores
@@ -41,12 +43,19 @@ class Connection:
         self.logged: Signal[[LogLine]] = Signal()
         self.log = RuntimeLog(secrets)
         """The runtime's output, and the events of the supervisor and the console."""
+        self.headers = RequestHeaders(target, secrets)
+        self.sent_headers: Mapping[str, str] = target.given_headers
+        """Those of the latest client."""
+        self.unauthorized: Signal[[]] = Signal()
+        """The runtime answered 401. Reads, which the console repeats unasked, tell it once."""
+        self._told_unauthorized = False
+        self._headers_stale = True
         self._stores = stores
         self._target = target
         self._secrets = secrets
         self._watch = watch
         self._supervisor: Supervisor | None = None
-        self._clients: dict[str, AgentClient] = {}
+        self._clients: dict[tuple[object, ...], AgentClient] = {}
         self._opening = asyncio.Lock()
         self._next_change = asyncio.Event()
         self._retry = asyncio.Event()
@@ -68,6 +77,20 @@ class Connection:
         if self._supervisor is not None:
             self._supervisor.reload_now()
 
+    async def change_header(self, name: str, value: str, variable: str) -> None:
+        """See `RequestHeaders.change`. A run in progress keeps the headers that it began with."""
+        await asyncio.to_thread(self.headers.change, name, value, variable)
+        self._headers_stale, self._told_unauthorized = True, False
+        self._retry.set()
+        self._announce()
+
+    def set_in_use(self, in_use: bool) -> None:
+        if self._supervisor is not None:
+            self._supervisor.set_in_use(in_use)
+
+    def runs_ended_by_leaving(self, ours: int, others: int) -> int:
+        return self._supervisor.runs_ended_by_leaving(ours, others) if self._supervisor else 0
+
     def note(self, text: str) -> None:
         """Add an event of the console's own to the log. Call it on the event loop."""
         for line in self._secrets.mask(text).split("\n"):
@@ -79,7 +102,7 @@ class Connection:
             if self.status.phase in ("failed", "crashed") and not patient:
                 raise UnreachableError(self.status.detail)
             await self._next_change.wait()
-        return await self._client_for(self._target.address or Address(self.status.url))
+        return await self._client_for((self._target.address or Address(self.status.url)).url)
 
     async def described(self) -> AppDescription | None:
         """The app's description once it is known. A bare server has none."""
@@ -110,15 +133,14 @@ class Connection:
         )
 
     async def _attach(self, address: Address) -> None:
-        client = await self._client_for(address)
         if self._stores is not None:
             await self._describe(self._stores)
         while True:
             self._retry.clear()
             try:
-                await client.check_health()
+                await (await self._client_for(address.url)).check_health()
                 status = RuntimeStatus("ready", str(address))
-            except ClientError as error:
+            except B4Error as error:
                 status = RuntimeStatus("failed", detail=self._secrets.mask(str(error)))
             if status != self.status:
                 self.note(status.detail or f"Attached to {address}")
@@ -133,13 +155,22 @@ class Connection:
             # The server runs without our reading of its app; the route can still be typed.
             self.note(f"Cannot read the app: {error}")
 
-    async def _client_for(self, address: Address) -> AgentClient:
+    async def _client_for(self, url: str) -> AgentClient:
         async with self._opening:
-            if address.url not in self._clients:
-                self._clients[address.url] = await asyncio.to_thread(
-                    _make_client, address, self._stores
-                )
-        return self._clients[address.url]
+            if self._headers_stale:
+                self.sent_headers = await asyncio.to_thread(self.headers.read)
+                self._headers_stale = False
+            if (key := (url, *self.sent_headers.items())) not in self._clients:
+                address = Address(url, self.sent_headers)
+                self._clients[key] = await asyncio.to_thread(_make_client, address, self._stores)
+                self._clients[key].on_unauthorized = self._on_unauthorized
+        return self._clients[key]
+
+    def _on_unauthorized(self, method: str) -> None:
+        self._headers_stale = True  # The user may be about to mend the env file.
+        if method != "GET" or not self._told_unauthorized:
+            self._told_unauthorized = True
+            self.unauthorized.emit()
 
     def _set_status(self, status: RuntimeStatus) -> None:
         if status != self.status:
@@ -154,6 +185,7 @@ class Connection:
 
     def _set_description(self, description: AppDescription) -> None:
         self.earlier, self.description = self.description, description
+        self.headers.env_file, self._headers_stale = description.env_file, True
         self._announce()
 
     def _announce(self) -> None:
@@ -163,9 +195,18 @@ class Connection:
 
 
 def _make_client(address: Address, stores: Stores | None) -> AgentClient:
+    from httpx import InvalidURL
+
     from b4tui.client.client import AgentClient
     from b4tui.console.node_client import NodeAppClient
 
-    if stores is not None and stores.app.kind == "node":
-        return NodeAppClient(address, stores)
-    return AgentClient(address)
+    try:
+        if stores is not None and stores.app.kind == "node":
+            return NodeAppClient(address, stores)
+        return AgentClient(address)
+    except (ValueError, InvalidURL):
+        # The library's own message holds the proxy's URL, and so perhaps its password.
+        raise UnreachableError(
+            f"Cannot use the proxy for {address}. ALL_PROXY, HTTP_PROXY and HTTPS_PROXY must each "
+            "be an http://, https://, socks5:// or socks5h:// URL, or be unset."
+        ) from None

@@ -24,7 +24,8 @@ def as_curl(services: Services, conversation: Conversation) -> str:
     words = ["curl", "-N", f"{address}{thread_path(conversation.thread_id, 'runs/stream')}"]
     words += ["-H", "content-type: application/json", "--data-raw", dump_json(body)]
     headers = (
-        f'-H {shlex.quote(f"{name}: ")}"${{HEADER_{_variable(name)}}}"' for name in address.headers
+        f'-H {shlex.quote(f"{name}: ")}"${{HEADER_{_variable(name)}}}"'
+        for name in services.connection.sent_headers
     )
     return " ".join([services.secrets.mask(shlex.join(words)), *headers])
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from b4tui.console.approvals.inbox import Inbox
 from b4tui.console.context.files import PromptFiles
@@ -11,11 +13,16 @@ from b4tui.console.preferences import Preferences
 from b4tui.console.rules.live import LiveRules
 from b4tui.console.services import Services
 from b4tui.console.signals import Signal
+from b4tui.console.stores.threads import list_threads
 from b4tui.console.target import Target
 from b4tui.console.threads import Threads
 from b4tui.core.env import DEFAULT_ENV_FILE, env_path, secrets_in
 from b4tui.core.errors import B4Error
 from b4tui.core.secrets import Secrets
+
+QUIT_CHECK_S = 1.0
+# A thread is updated as its run starts, so those that run are among the newest.
+QUIT_CHECK_THREADS = 500
 
 
 class ConsoleModel:
@@ -42,6 +49,7 @@ class ConsoleModel:
         self.broken: Signal[[Exception]] = Signal()
         """A part that the console cannot do without has raised."""
         self._first_thread = thread_id
+        self.threads.moved.connect(lambda: self.connection.set_in_use(bool(self._own_runs)))
 
     def start(self) -> None:
         """Begin in the background. Nothing here waits."""
@@ -58,6 +66,20 @@ class ConsoleModel:
             self.services.spawn(self._keep(part.run))
         if self._first_thread is not None:
             self.threads.open(self._first_thread)
+
+    async def runs_ended_by_quitting(self) -> int:
+        """Whichever client started them. A store that does not answer must not hold up a quit."""
+        stores, threads = self.services.stores, [entry.thread for entry in self.threads.entries]
+        with suppress(B4Error, TimeoutError):
+            if stores is not None and self.services.target.address is None:
+                async with asyncio.timeout(QUIT_CHECK_S):
+                    threads = await asyncio.to_thread(list_threads, stores, QUIT_CHECK_THREADS)
+        others = {t.thread_id for t in threads if t.status == "busy"} - self.threads.running
+        return self.connection.runs_ended_by_leaving(self._own_runs, len(others))
+
+    @property
+    def _own_runs(self) -> int:
+        return sum(c.activity in ("running", "stopping") for c in self.threads.opened)
 
     async def close(self) -> None:
         self.threads.close()

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from b4tui.client.address import Address
+from b4tui.client.address import Address, parse_headers
 from b4tui.console.journal import Journal
 from b4tui.console.journal_file import JournalFile
 from b4tui.console.stores import Stores
@@ -23,6 +23,9 @@ class Target:
     env_file: Path | None = None
     port: int | None = None
     allow_other_users: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For the app's own runtime. An `address` has its own."""
+    title: str = ""
 
     @classmethod
     def find(
@@ -36,18 +39,26 @@ class Target:
     ) -> Target:
         """A URL stands alone unless `cwd` names the app behind it."""
         if url is not None:
-            return cls(find_app(cwd) if cwd else None, Address.parse(url, headers), env_file)
+            behind = find_app(cwd) if cwd else None
+            title = behind.read_title() if behind else ""
+            return cls(behind, Address.parse(url, headers), env_file, title=title)
         app = find_app(cwd or Path())
         if env_file is not None and not (app.root / env_file).is_file():
             raise B4Error(
                 f"There is no env file {app.root / env_file}. "
                 "A relative --env-file starts at the app's root."
             )
-        return cls(app, None, env_file, port, allow_other_users)
+        return cls(
+            app, None, env_file, port, allow_other_users, parse_headers(headers), app.read_title()
+        )
 
     @property
     def name(self) -> str:
-        return self.app.name if self.app else str(self.address)
+        return self.title or (self.app.name if self.app else str(self.address))
+
+    @property
+    def given_headers(self) -> Mapping[str, str]:
+        return self.address.headers if self.address else self.headers
 
     @property
     def local_app(self) -> App:

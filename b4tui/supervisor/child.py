@@ -66,6 +66,7 @@ class Child:
         self._control, childs_end = socket.socketpair()
         self._lifeline.setblocking(False)
         self._control.setblocking(False)
+        self._pipes: list[int] = []
         self._life = asyncio.create_task(self._live(guardians_end, childs_end, lock))
 
     @property
@@ -92,7 +93,17 @@ class Child:
         """End the whole tree. A cancellation takes effect only after that."""
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
-        await finish(self._life)
+        await finish(asyncio.wait([self._life]))
+
+    @property
+    def descriptors(self) -> list[int]:
+        """A process that inherits these, and reads them, keeps the child alive after `let_go`."""
+        return [self._lifeline.fileno(), self._control.fileno(), *self._pipes]
+
+    async def let_go(self) -> None:
+        """Close our own descriptors, without asking the child to end."""
+        self._life.cancel()
+        await finish(asyncio.wait([self._life]))
 
     async def _live(self, lifeline: socket.socket, control: socket.socket, lock: int | None) -> int:
         with ExitStack() as cleanup:
@@ -106,6 +117,7 @@ class Child:
                 return 1
             assert guardian.stdout
             assert guardian.stderr
+            self._pipes = [guardian.stdout.fileno(), guardian.stderr.fileno()]
             readers = [
                 asyncio.create_task(self._read_messages()),
                 asyncio.create_task(self._read_output("stdout", guardian.stdout)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,17 +20,24 @@ async def learn_secrets(secrets: Secrets, app: App, env_file: Path) -> None:
     secrets.add(await asyncio.to_thread(secrets_in, app, env_file))
 
 
-async def settle(description: AppDescription, app: App, secrets: Secrets) -> AppDescription:
+async def settle(
+    description: AppDescription,
+    app: App,
+    secrets: Secrets,
+    environment: Mapping[str, str] = os.environ,
+) -> AppDescription:
     """What a child reported, made fit to show: masked, and with the mode that is in force."""
-    mode, source = await asyncio.to_thread(_mode_in_force, app, description)
+    mode, source = await asyncio.to_thread(_mode_in_force, app, description, environment)
     return masked(replace(description, permissions_mode=mode, mode_source=source), secrets)
 
 
-def _mode_in_force(app: App, description: AppDescription) -> tuple[str, str]:
+def _mode_in_force(
+    app: App, description: AppDescription, environment: Mapping[str, str]
+) -> tuple[str, str]:
     if "permissions" in description.stores:
         return description.permissions_mode, "permissions.store"
-    if MODE_VARIABLE in os.environ:
-        override, source = os.environ[MODE_VARIABLE], "environment"
+    if MODE_VARIABLE in environment:
+        override, source = environment[MODE_VARIABLE], "environment"
     else:
         override = readable_variables(app, description.env_file).get(MODE_VARIABLE, "")
         source = os.path.relpath(description.env_file, app.root)

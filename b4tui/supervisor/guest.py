@@ -26,6 +26,7 @@ PATIENCE_S = 5.0
 class Guest:
     def __init__(self, settings: Settings, lease: Lease, reporter: Reporter) -> None:
         self.port: int | None = None
+        self._in_use = not settings.watch  # A one-shot command uses it throughout.
         self._settings = settings
         self._lease = lease
         self._reporter = reporter
@@ -37,18 +38,30 @@ class Guest:
     def reload_now(self) -> None:
         self._reload_wanted = True
 
+    @property
+    def keeps_runtime(self) -> bool:
+        """Whether the runtime may last only for as long as we use it."""
+        return self._shown is not None and not self._shown.lasting
+
+    def set_in_use(self, in_use: bool) -> None:
+        self._in_use = in_use
+        self._lease.set_in_use(in_use)
+
     async def run(self) -> None:
         """Mirror the owner's status, and return holding the lock."""
         while not await finish(asyncio.to_thread(self._lease.acquire)):
             if self._reload_wanted:
                 self._reload_wanted = False
                 await self._pass_on_reload()
-            posting = await asyncio.to_thread(self._lease.read)
+            # First this, so that the runtime of the posting cannot end under us.
+            admitted = self._lease.set_in_use(self._in_use)
+            posting = await asyncio.to_thread(self._lease.read) if admitted else None
             if posting and (posting == self._shown or await self._show(posting)):
                 self._last_sign_of_life = time.monotonic()
             else:
                 self._show_silence(posting)
             await asyncio.sleep(POLL_S)
+        self._lease.set_in_use(False)
 
     async def _pass_on_reload(self) -> None:
         try:
@@ -104,20 +117,5 @@ class Guest:
             )
 
     def _unmet_option(self, posting: Posting) -> str | None:
-        """Why this runtime is not the one that was asked for, which may hold other keys."""
-        settings = self._settings
-        if settings.port and posting.port and settings.port != posting.port:
-            option, actual = "--port", f"on port {posting.port}"
-        elif (
-            settings.env_file
-            and posting.env_file
-            and (settings.app.root / settings.env_file).resolve()
-            != Path(posting.env_file).resolve()
-        ):
-            option, actual = "--env-file", f"with {posting.env_file}"
-        else:
-            return None
-        return (
-            f"Process {posting.pid} already runs this app {actual}. "
-            f"Quit that b4tui, or leave out {option} to share its runtime."
-        )
+        env_file = Path(posting.env_file) if posting.env_file else None
+        return self._settings.unmet_by(posting.keeper or posting.pid, posting.port, env_file)

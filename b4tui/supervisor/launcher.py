@@ -26,7 +26,7 @@ class PythonLauncher:
         self._on_output = on_output
         self._lock = lock
         self._spare: Child | None = None
-        self._current: Child | None = None
+        self.current: Child | None = None
 
     async def keep_spare(self) -> Child:
         """Have a process import the libraries now, so that the next start need not."""
@@ -39,45 +39,45 @@ class PythonLauncher:
 
     async def prepare(self) -> None:
         """Do all that can be done without reading the app's files."""
-        self._current, self._spare = await self.keep_spare(), None
-        await next_step(self._current)
+        self.current, self._spare = await self.keep_spare(), None
+        await next_step(self.current)
 
     async def start(
         self, port: int, on_env_file: OnEnvFile, *, allow_other_users: bool
     ) -> AppDescription:
         """Return once the app is served. Raises `AppError` or `ExitedError`."""
-        assert self._current
+        assert self.current
         description = await load(
-            self._current,
+            self.current,
             self._app,
             self._env_file,
             on_env_file,
             port=port,
             allow_other_users=allow_other_users,
         )
-        await next_step(self._current)
+        await next_step(self.current)
         return description
 
     async def wait(self) -> ExitedError:
-        assert self._current
-        return await self._current.wait()
+        assert self.current
+        return await self.current.wait()
 
     async def drain(self, on_busy: Callable[[], None]) -> None:
         """Return once no run is left and no new one can start. Raises `ExitedError`."""
-        assert self._current
-        await self._current.send({"request": "drain"})
+        assert self.current
+        await self.current.send({"request": "drain"})
         with suppress(TimeoutError):
             async with asyncio.timeout(_ANSWER_S):
-                if (await self._current.receive())["event"] == "stopping":
+                if (await self.current.receive())["event"] == "stopping":
                     return
         on_busy()
-        while (await self._current.receive())["event"] != "stopping":
+        while (await self.current.receive())["event"] != "stopping":
             pass
 
     async def stop(self) -> None:
-        if self._current:
-            await self._current.stop()
+        if self.current:
+            await self.current.stop()
 
     async def close(self) -> None:
-        children = [child for child in (self._current, self._spare) if child]
+        children = [child for child in (self.current, self._spare) if child]
         await finish(asyncio.gather(*(child.stop() for child in children)))

@@ -6,13 +6,17 @@ import asyncio
 import os
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from b4tui.core.app import App
 from b4tui.core.errors import AppError, B4Error
-from b4tui.supervisor.child import ExitedError
+from b4tui.supervisor.child import Child, ExitedError
+from b4tui.supervisor.keeper import start_keeper
 from b4tui.supervisor.lease import Lease, Posting
+from b4tui.supervisor.outside import outside_sources
 from b4tui.supervisor.ports import choose_port, url_of
 from b4tui.supervisor.reporter import Reporter
 from b4tui.supervisor.status import Phase, RuntimeStatus
@@ -33,6 +37,23 @@ class Settings:
     port: int | None
     watch: bool
     allow_other_users: bool = False
+
+    def unmet_by(self, pid: int, port: int | None, env_file: Path | None) -> str | None:
+        """Why a runtime is not the one that was asked for, which may hold other keys. Blocks."""
+        if self.port and port and self.port != port:
+            option, actual = "--port", f"on port {port}"
+        elif (
+            self.env_file
+            and env_file
+            and (self.app.root / self.env_file).resolve() != env_file.resolve()
+        ):
+            option, actual = "--env-file", f"with {env_file}"
+        else:
+            return None
+        return (
+            f"Process {pid} already runs this app {actual}. "
+            f"Quit it, or leave out {option} to share its runtime."
+        )
 
 
 class Owner(ABC):
@@ -58,6 +79,8 @@ class Owner(ABC):
         self._loads = 0
         self._read_at_ns = 0
         self._started_at = ""
+        self._attached = False
+        """The runtime is not our child, and outlasts us."""
 
     def reload_now(self) -> None:
         self._reload.set()
@@ -75,8 +98,13 @@ class Owner(ABC):
                 await self._one_life()
         finally:
             posting.cancel()
-            endings = (posting, self._close(), self._watcher.stop())
+            endings = (self._leave(posting), self._watcher.stop())
             await finish(asyncio.gather(*endings, return_exceptions=True))
+
+    @property
+    @abstractmethod
+    def _serving(self) -> Child | None:
+        """The child that `_live` started."""
 
     async def _warm_up(self) -> None:  # noqa: B027
         """Do now whatever would make the next start quicker."""
@@ -92,6 +120,20 @@ class Owner(ABC):
     @abstractmethod
     async def _close(self) -> None:
         """End every process."""
+
+    async def _leave(self, posting: asyncio.Task[None]) -> None:
+        """End every process, but for a runtime that others are using."""
+        await asyncio.wait([posting])
+        child, ready = self._serving, self._reporter.status.phase == "ready"
+        if not self._lease.shut_out_users() and ready and child and child.running:
+            with suppress(OSError):
+                await asyncio.to_thread(self._hand_to_keeper, child.descriptors)
+                await child.let_go()
+        await self._close()
+
+    def _hand_to_keeper(self, descriptors: list[int]) -> None:
+        keeper = start_keeper(self._settings.app, descriptors)
+        self._lease.hand_on(replace(self._posting(), lasting=False, keeper=keeper))
 
     async def _one_life(self) -> None:
         """Run one process, and return when it is time for the next."""
@@ -113,12 +155,15 @@ class Owner(ABC):
 
     async def _begin(self) -> int:
         """The app is about to be read as it is now. Returns the port to serve it on."""
+        self._forget_changes()
+        self._port = await asyncio.to_thread(choose_port, self._settings.port, self._port)
+        return self._port
+
+    def _forget_changes(self) -> None:
         self._changed.clear()
         self._reload.clear()
         self._cut_runs.clear()
         self._read_at_ns = time.time_ns()
-        self._port = await asyncio.to_thread(choose_port, self._settings.port, self._port)
-        return self._port
 
     async def _back_off(self, error: ExitedError) -> None:
         delay, self._retry_s = self._retry_s, min(self._retry_s * 2, LONGEST_RETRY_S)
@@ -139,6 +184,12 @@ class Owner(ABC):
         path = os.path.normpath(self._settings.app.root / file)
         self._watcher.include(Path(path), self._read_at_ns)
 
+    async def _watch_outside(self, sources: Iterable[str], read_at_ns: int) -> None:
+        """Watch the code that the app takes from beyond its root."""
+        if self._settings.watch:
+            files = await asyncio.to_thread(outside_sources, self._settings.app, sources)
+            self._watcher.include_all(files, read_at_ns)
+
     def _on_change(self, files: set[Path]) -> None:
         request = self._lease.reload_file
         self._changed |= files - {request}
@@ -148,10 +199,7 @@ class Owner(ABC):
 
     def _name_changes(self) -> str:
         root = self._settings.app.root
-        names = sorted(
-            str(file.relative_to(root) if file.is_relative_to(root) else file)
-            for file in self._changed
-        )
+        names = sorted(os.path.relpath(file, root) for file in self._changed)
         others = len(names) - _NAMED_CHANGES
         more = f" and {others} more" if others > 0 else ""
         return ", ".join(names[:_NAMED_CHANGES]) + more or "on request"
@@ -159,28 +207,31 @@ class Owner(ABC):
     def _report(self, phase: Phase, detail: str = "", *, waiting: bool = False) -> None:
         url = url_of(self._port) if self._port and self._loads else None
         self._unposted.set()
-        self._reporter.set_status(RuntimeStatus(phase, url, detail, waiting))
+        self._reporter.set_status(RuntimeStatus(phase, url, detail, waiting, self._attached))
 
     async def _keep_posting(self) -> None:
         while True:
             await self._unposted.wait()
             self._unposted.clear()
-            status, description = self._reporter.status, self._reporter.description
-            posting = Posting(
-                pid=os.getpid(),
-                phase=status.phase,
-                url=status.url,
-                detail=status.detail,
-                reload_waiting=status.reload_waiting,
-                port=self._port,
-                loads=self._loads,
-                started_at=self._started_at,
-                env_option=str(self._settings.env_file) if self._settings.env_file else None,
-                mode_source=description.mode_source if description else None,
-                env_file=str(description.env_file) if description else None,
-                permissions_mode=description.permissions_mode if description else None,
-            )
             try:
-                await finish(asyncio.to_thread(self._lease.post, posting))
+                await finish(asyncio.to_thread(self._lease.post, self._posting()))
             except OSError as error:
                 self._reporter.note(f"Cannot tell other consoles about this runtime: {error}")
+
+    def _posting(self) -> Posting:
+        status, description = self._reporter.status, self._reporter.description
+        return Posting(
+            pid=os.getpid(),
+            phase=status.phase,
+            url=status.url,
+            detail=status.detail,
+            reload_waiting=status.reload_waiting,
+            port=self._port,
+            loads=self._loads,
+            started_at=self._started_at,
+            env_option=str(self._settings.env_file) if self._settings.env_file else None,
+            mode_source=description.mode_source if description else None,
+            env_file=str(description.env_file) if description else None,
+            permissions_mode=description.permissions_mode if description else None,
+            lasting=self._settings.watch or self._attached,
+        )

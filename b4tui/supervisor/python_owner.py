@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 from pathlib import Path
 
+from b4tui.supervisor.app_venv import AppVenv
+from b4tui.supervisor.child import Child
 from b4tui.supervisor.environment import learn_secrets, settle
 from b4tui.supervisor.launcher import PythonLauncher
 from b4tui.supervisor.lease import Lease
@@ -20,6 +23,10 @@ class PythonOwner(Owner):
         self._launcher = PythonLauncher(
             settings.app, settings.env_file, reporter.output, self._lock
         )
+
+    @property
+    def _serving(self) -> Child | None:
+        return self._launcher.current
 
     async def _warm_up(self) -> None:
         await self._launcher.keep_spare()
@@ -45,9 +52,16 @@ class PythonOwner(Owner):
         if (description := await unless(self._reload, starting)) is None:
             return False
         self._loads += 1
+        if self._loads == 1 and (note := await asyncio.to_thread(self._note_on_venv)):
+            self._reporter.note(note)
+        await self._watch_outside(description.sources, self._read_at_ns)
         secrets = self._reporter.secrets
         self._reporter.set_description(await settle(description, self._settings.app, secrets))
         return True
+
+    def _note_on_venv(self) -> str:
+        venv = AppVenv.of(self._settings.app)
+        return venv.overridden() if venv else ""
 
     async def _serve(self) -> None:
         self._report("ready")

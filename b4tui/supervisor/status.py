@@ -17,5 +17,5 @@ class RuntimeStatus:
     detail: str = ""
     # Still ready, but a reload waits for the runs that are streaming, whoever started them.
     reload_waiting: bool = False
-    # Another console or command owns this runtime.
+    # Another console or command owns this runtime, or it is the user's own `b4 dev`.
     shared: bool = False

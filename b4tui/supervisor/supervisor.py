@@ -14,7 +14,7 @@ from b4tui.core.secrets import Secrets, secret_values
 from b4tui.supervisor.guest import Guest
 from b4tui.supervisor.lease import Lease
 from b4tui.supervisor.log import LogLine, RuntimeLog
-from b4tui.supervisor.node.owner import NodeOwner
+from b4tui.supervisor.node.attaching import AttachingOwner
 from b4tui.supervisor.owner import Settings
 from b4tui.supervisor.python_owner import PythonOwner
 from b4tui.supervisor.reporter import Reporter
@@ -49,6 +49,8 @@ class Supervisor:
         self._settings = Settings(app, env_file, port, watch, allow_other_users)
         self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
         self._reload: Callable[[], None] = lambda: None
+        self._lease = Lease(app)
+        self._guest: Guest | None = Guest(self._settings, self._lease, self._reporter)
 
     @property
     def status(self) -> RuntimeStatus:
@@ -63,21 +65,37 @@ class Supervisor:
         """Reload without waiting for runs, or retry a runtime that failed or crashed."""
         self._reload()
 
+    def set_in_use(self, in_use: bool) -> None:
+        """While in use, a shared runtime outlasts its owner."""
+        if self._guest is not None:
+            self._guest.set_in_use(in_use)
+
+    def runs_ended_by_leaving(self, ours: int, others: int) -> int:
+        """How many of the runs in progress could be cut short if this process ended now."""
+        if self._guest is not None:
+            return ours if self._guest.keeps_runtime else 0
+        if self.status.shared or self.status.phase != "ready":
+            return 0
+        # Another b4tui keeps the runtime for its own run, and for no longer.
+        return ours + (0 if others == 1 and self._lease.has_users() else others)
+
     async def run(self) -> None:
-        """Supervise until cancelled. By then, no process that this started is left."""
-        lease = Lease(self._settings.app)
+        """Supervise until cancelled. By then, all that is left is a runtime that others use."""
+        lease = self._lease
         try:
-            earlier_port = await self._share_until_free(lease)
-            kind = NodeOwner if self._settings.app.kind == "node" else PythonOwner
+            earlier_port = await self._share_until_free()
+            self._guest = None
+            kind = AttachingOwner if self._settings.app.kind == "node" else PythonOwner
             owner = kind(self._settings, lease, self._reporter, earlier_port)
             self._reload = owner.reload_now
             await owner.run()
         finally:
             await finish(asyncio.to_thread(lease.release))
 
-    async def _share_until_free(self, lease: Lease) -> int | None:
+    async def _share_until_free(self) -> int | None:
         """Return holding the lock, with the port of the runtime that was shared until then."""
-        guest = Guest(self._settings, lease, self._reporter)
+        guest = self._guest
+        assert guest is not None
         while True:
             self._reload = guest.reload_now
             try:

@@ -63,8 +63,11 @@ class Watcher:
 
     def include(self, file: Path, read_at_ns: int) -> None:
         """Watch one more file. A save since it was read counts too."""
-        if file not in self._wanted:
-            self._wanted = {**self._wanted, file: read_at_ns}
+        self.include_all([file], read_at_ns)
+
+    def include_all(self, files: Iterable[Path], read_at_ns: int) -> None:
+        if fresh := {file: read_at_ns for file in files if file not in self._wanted}:
+            self._wanted = self._wanted | fresh
 
     def _run(self) -> None:
         from watchfiles import watch

@@ -22,6 +22,7 @@ from textual.widget import Widget
 from b4tui.console.approvals.search import Waiting
 from b4tui.console.model import ConsoleModel
 from b4tui.core.files import write_new
+from b4tui.core.human import count
 from b4tui.core.text import one_line
 from b4tui.ui.base import ModelApp
 from b4tui.ui.panel import BrokenPanel, OpenThread, Panel
@@ -62,6 +63,7 @@ class ConsoleApp(ModelApp):
         Binding(
             "alt+s", "save_copy", tooltip="Save the last copy to a file", show=False, priority=True
         ),
+        Binding("alt+h", "set_header", tooltip="Set a request header", show=False, priority=True),
         Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit", show=False),
         Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True),
     ]
@@ -77,6 +79,7 @@ class ConsoleApp(ModelApp):
         self._key_bar = KeyBar()
         self._note = note
         self._quits_until = 0.0
+        self._quit_question: Screen[bool | None] | None = None
         self._panels: dict[int, Panel] = {0: PANELS[0].create(model)}
         self._stage = Container(self._panels[0], id="stage")
 
@@ -97,6 +100,7 @@ class ConsoleApp(ModelApp):
         self.sync()
         self.theme_changed_signal.subscribe(self, self._on_theme)
         self.model.inbox.arrived.connect(self._announce)
+        self.model.connection.unauthorized.connect(self._on_unauthorized)
         self.call_after_refresh(self._start)
 
     def sync(self) -> None:
@@ -141,7 +145,8 @@ class ConsoleApp(ModelApp):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "save_copy":
             return bool(self.clipboard)
-        return not (self.screen.is_modal and action in ("help", "show_panel", "command_palette"))
+        opens_screen = action in ("help", "show_panel", "command_palette", "set_header")
+        return not (self.screen.is_modal and opens_screen)
 
     def action_help(self) -> None:
         from b4tui.ui.shell.help import HelpScreen
@@ -164,9 +169,28 @@ class ConsoleApp(ModelApp):
         self.model.threads.open(message.thread_id)
         await self.action_show_panel(0)
 
-    def action_interrupt(self) -> None:
-        if time.monotonic() < self._quits_until:
+    async def action_quit(self) -> None:
+        from b4tui.ui.widgets.dialogs import Confirm
+
+        if self._quit_question in self.screen_stack:
+            return
+        if not (runs := await self.model.runs_ended_by_quitting()):
             self.exit()
+            return
+        message = f"Quitting ends the app's runtime, and with it {count(runs, 'run')} in progress."
+        self._quit_question = Confirm("Quit?", message, "quit")
+        self.push_screen(self._quit_question, lambda yes: self.exit() if yes else None)
+
+    def action_set_header(self, refused: bool = False) -> None:
+        from b4tui.ui.shell.header_dialog import HeaderDialog
+
+        self.push_screen(HeaderDialog(self.model, refused=refused))
+
+    async def action_interrupt(self) -> None:
+        if time.monotonic() < self._quits_until:
+            self.clear_notifications()
+            await self.action_quit()
+            return
         self._quits_until = time.monotonic() + CONFIRM_S
         self.notify("Ctrl+C again quits. Esc stops a run.", timeout=CONFIRM_S)
 
@@ -197,6 +221,13 @@ class ConsoleApp(ModelApp):
         except Exception as error:
             if not self.contain(part, error):
                 raise
+
+    def _on_unauthorized(self) -> None:
+        def ask() -> None:
+            if not self.screen.is_modal:
+                self.action_set_header(refused=True)
+
+        self.call_later(ask)
 
     def _on_theme(self, _: object) -> None:
         self.model.preferences.change("theme", self.theme)

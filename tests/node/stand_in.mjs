@@ -1,12 +1,13 @@
 #!/usr/bin/env node
 // A small `b4`, with the habits of the real one that the supervisor has to live with.
 import { spawn } from "node:child_process"
+import { once } from "node:events"
 import { existsSync, readFileSync, watch } from "node:fs"
 import { createServer } from "node:http"
 import { text } from "node:stream/consumers"
 
 const [command, ...rest] = process.argv.slice(2)
-const port = rest[rest.indexOf("--port") + 1]
+const port = rest.includes("--port") ? rest[rest.indexOf("--port") + 1] : await freePort()
 const config = () => readFileSync("b4.config.ts", "utf8")
 const fault = () =>
   config().includes("oops") &&
@@ -22,7 +23,8 @@ function dev() {
   const start = () =>
     new Promise((resolve) => {
       const stdio = ["ignore", "inherit", "ignore", "ipc"]
-      child = spawn(process.execPath, [process.argv[1], "serve", "--port", port], { env, stdio })
+      const words = ["__dev-child", "--app-root", process.cwd(), "--port", port]
+      child = spawn(process.execPath, [process.argv[1], ...words], { env, stdio })
       child.on("exit", () => process.exit(0))
       child.on("message", () => resolve(console.log(`B4.run dev ready at http://127.0.0.1:${port}`)))
     })
@@ -41,12 +43,24 @@ function dev() {
     if (["b4.config.ts", ".env"].includes(name)) restarts = restarts.then(() => restart(name))
   })
   restarts = start()
+  process.once("SIGTERM", () => (child ? child.kill() : process.exit(0)))
+}
+
+async function freePort() {
+  if (command !== "dev") return null
+  const probe = createServer().listen(0, "127.0.0.1")
+  await once(probe, "listening")
+  const { port } = probe.address()
+  probe.close()
+  return String(port)
 }
 
 function serve() {
   const state = { status: "ready", pid: process.pid, parent: process.ppid, season: process.env.SEASON }
   const answer = (request, response) => {
-    response.statusCode = request.url === "/healthz" ? 200 : 404
+    // As with `src/auth.ts`, which guards all but the probes.
+    const refused = process.env.GATE_KEY && request.headers["x-gate"] !== process.env.GATE_KEY
+    response.statusCode = request.url === "/healthz" ? 200 : refused ? 401 : 404
     response.end(JSON.stringify(state))
   }
   console.log(`The key is ${process.env.OPENAI_API_KEY}`)
@@ -55,6 +69,7 @@ function serve() {
 
 function check() {
   console.log("B4.run app is valid: 1 routes discovered.\n\n⚠ /garden: unknown model id")
+  if (config().includes("openSandbox")) console.warn("⚠ sandbox: the network is open")
   if (config().includes("badScope")) fail("Invalid tool scope: no such tool\n  [B4_E1001] See the docs")
 }
 
@@ -73,4 +88,4 @@ function fail(message) {
   process.exit(1)
 }
 
-await ({ dev, serve, check, verify }[command] ?? echo)()
+await ({ dev, "__dev-child": serve, check, verify }[command] ?? echo)()

@@ -1,4 +1,3 @@
-
 import pytest
 
 from b4tui.core.errors import AppError

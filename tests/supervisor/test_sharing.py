@@ -44,7 +44,7 @@ async def test_a_runtime_is_not_shared_if_it_differs_or_does_not_answer(tmp_path
             await guest.next(
                 "failed",
                 detail=f"Process {os.getpid()} already runs this app with {app.root / '.env'}. "
-                "Quit that b4tui, or leave out --env-file to share its runtime.",
+                "Quit it, or leave out --env-file to share its runtime.",
             )
 
         runtime = psutil.Process((await owner.probe())["pid"])

@@ -24,15 +24,21 @@ async def b4_findings(app: App) -> list[Finding]:
         said = await ask_b4(app, "check")
     except ToolchainError as error:
         return [Finding("warning", "b4 check", f"did not run. {error}")]
-    warnings = [line.lstrip("⚠ ") for line in said.stdout if line.startswith("⚠")]
+    warnings = [line.lstrip("⚠ ") for line in said.stdout + said.stderr if _is_warning(line)]
     findings = [Finding("warning", "b4 check", text) for text in warnings]
     # It says that the app is valid before it has checked the config, so only its exit code counts.
     if said.code:
-        text = "\n".join(line for line in said.stderr if not is_noise(line)).strip()
+        errors = (line for line in said.stderr if not (is_noise(line) or _is_warning(line)))
+        text = "\n".join(errors).strip()
         code = _CODE.search(text)
         message = _CODE.sub("", text).replace(f"{app.root}/", "") or f"exited with {said.code}."
         findings.append(Finding("error", "b4 check", message, code[1] if code else None))
     return findings
+
+
+def _is_warning(line: str) -> bool:
+    """Those about the sandbox come on stderr, and the others on stdout."""
+    return line.startswith("⚠")
 
 
 def combined(ours: Sequence[Finding], theirs: Sequence[Finding]) -> list[Finding]:

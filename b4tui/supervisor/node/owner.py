@@ -53,6 +53,11 @@ class NodeOwner(Owner):
         self._describer = Describer(settings, reporter, self._news.set)
         self._launch: _Launch | None = None
         self._unreviewed: set[Path] = set()
+        self._watched: AppDescription | None = None
+
+    @property
+    def _serving(self) -> Child | None:
+        return self._launch.child if self._launch else None
 
     async def _live(self) -> None:
         self._describer.refresh(time.time_ns())
@@ -104,6 +109,8 @@ class NodeOwner(Owner):
         if launch.output.has_served or not launch.output.error:
             raise exited
         await self._describer.wait()
+        if description := self._describer.current:
+            await self._watch_outside(description.sources, self._read_at_ns)
         if launch.saved_at_ns or self._unreviewed:
             self._reload.set()  # B4 may have read the files before that save.
             return
@@ -114,10 +121,15 @@ class NodeOwner(Owner):
         if launch.env_file in files and await self._read_env(launch.env_file) != launch.variables:
             return "it would keep the old values of the env file."
         if code := files - {launch.env_file}:
+            if not all(file.is_relative_to(self._settings.app.root) for file in code):
+                return "it watches nothing outside the app's folder."
             launch.saved_at_ns = max(launch.saved_at_ns, await asyncio.to_thread(_saved_at, code))
         output = launch.output
         self._describer.refresh(max(launch.saved_at_ns, output.reload_began_ns))
         if description := self._describer.current:
+            if description is not self._watched:
+                self._watched = description
+                await self._watch_outside(description.sources, output.load_began_ns)
             if launch.description is None and not launch.saved_at_ns:
                 await self._adopt_first(launch, description)
             if _read_once(description) != _read_once(launch.description):

@@ -1,0 +1,46 @@
+"""Asking for a header that the runtime demands."""
+
+from __future__ import annotations
+
+from textual.content import Content
+from textual.widgets import Label
+
+from b4tui.console.model import ConsoleModel
+from b4tui.core.errors import B4Error
+from b4tui.ui.widgets.dialogs import Ask
+
+NAME = "Header"
+VALUE = "Its value, which is not saved"
+VARIABLE = "Or the env variable that holds it, whose name is remembered"
+
+
+class HeaderDialog(Ask):
+    """It stays open, with what was typed, until the header is taken."""
+
+    def __init__(self, model: ConsoleModel, *, refused: bool) -> None:
+        name = next(reversed(list(model.connection.sent_headers)), "Authorization")
+        why = "The runtime answered 401: it wants credentials. " if refused else ""
+        note = (
+            f"{why}This header goes with every request. With no value or variable, it is dropped."
+        )
+        super().__init__("Request header", {NAME: name, VALUE: "", VARIABLE: ""}, note)
+        self._model = model
+        self._inputs[VALUE].password = True
+        self._inputs[VARIABLE].placeholder = "API_TOKEN, or Bearer $API_TOKEN"
+
+    def action_done(self) -> None:
+        self._model.services.spawn(self._apply())
+
+    async def _apply(self) -> None:
+        fields = {label: field.value.strip() for label, field in self._inputs.items()}
+        try:
+            await self._model.connection.change_header(*fields.values())
+        except B4Error as error:
+            if self.is_active:
+                problem = Content.styled(
+                    f"{self._model.services.safe(str(error))}\n", "$text-error"
+                )
+                self.query(Label).first().update(problem)
+            return
+        self._model.threads.current.load()
+        self.finish(fields)
