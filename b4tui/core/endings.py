@@ -83,12 +83,19 @@ class IncompleteReplyError(B4Error):
 
     def __init__(self, ending: BadEnding, dropped_calls: list[str]) -> None:
         what, next_step = _SENTENCES[ending.code]
-        what += f": “{ending.words}”" if ending.words else "."
+        what += quoted_end(ending.words)
         if dropped_calls:
             noun = "calls" if len(dropped_calls) > 1 else "call"
             what += f" Its {noun} to {', '.join(dict.fromkeys(dropped_calls))} did not run."
         super().__init__(f"{what} {next_step}")
         self.what = what
+
+
+def quoted_end(words: str) -> str:
+    """The end of a sentence that quotes `words`, if there are any."""
+    if not words:
+        return "."
+    return f": “{words}”" + ("" if words.endswith((".", "?", "!", "…")) else ".")
 
 
 def gives_reason(message: ModelMessage) -> bool:

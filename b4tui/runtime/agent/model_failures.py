@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from langchain_core import exceptions
 
+from b4tui.core.endings import quoted_end
 from b4tui.core.errors import B4Error
 from b4tui.core.providers import PROVIDER_KEYS, PROVIDER_URLS
 from b4tui.runtime.agent.model_traffic import ModelTraffic
@@ -37,7 +38,7 @@ def explain_failure(error: Exception | None, traffic: ModelTraffic, env_file: Pa
     if not traffic.url and isinstance(error, exceptions.ModelError) and not error.is_retryable:
         status = status or 400
     words = _body_words(traffic) if traffic.is_no_stream else failure_words(error, traffic)
-    quoted = f": “{words}”" if words else "."
+    quoted = quoted_end(words)
     if status is None:
         return B4Error(
             f"No answer from the {server}{quoted} "
