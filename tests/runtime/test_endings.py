@@ -74,7 +74,7 @@ async def test_each_providers_whole_reply_is_kept_whole(provider):
 
     assert (message.text, "".join(caller.of("reasoning"))) == ("Looking.", "Let me see")
     assert [call["args"] for call in message.tool_calls] == [call.args for call in wanted]
-    assert isinstance(message.content, str) or all(isinstance(b, dict) for b in message.content)
+    assert message.content[0] not in ("", {"type": "text", "text": ""})
     counts = [message.usage_metadata[f"{kind}_tokens"] for kind in ("input", "output", "total")]
     assert (counts, caller.of("notice")) == ([120, 12, 132], [])
     if provider in (Anthropic, Gemini):
