@@ -19,9 +19,16 @@ def context(
     env_file: EnvFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the system prompt that a new thread gets. Its parts are listed on stderr."""
+    """Print the system prompt that a new thread gets. Its parts and tools are on stderr."""
     from b4tui.console.config.examination import prompt_file_findings
-    from b4tui.console.context.prompt import CERTAINTIES, TITLES, prompt_parts
+    from b4tui.console.context.files import skill_findings
+    from b4tui.console.context.prompt import (
+        CERTAINTIES,
+        TITLES,
+        prompt_parts,
+        tool_tokens,
+        tools_part,
+    )
     from b4tui.core.routes import find_route
     from b4tui.core.system_prompt import system_prompt
 
@@ -31,15 +38,22 @@ def context(
             raise description.fault.error()
         found = find_route(description.routes, route)
         parts = prompt_parts(stores, description, found)
-    for finding in prompt_file_findings(stores.app, [found]):
+    tools = tools_part(stores.app, found)
+    for finding in (
+        *prompt_file_findings(stores.app, [found]),
+        *skill_findings(stores.app, [found]),
+    ):
         warn(f"warning: {finding}")
     prompt = system_prompt(part.text for part in parts)
     if as_json:
-        listed = [vars(part) | {"tokens": part.tokens} for part in parts]
-        say_json({"systemPrompt": prompt, "parts": listed})
+        fields = ("name", "text", "certainty", "tokens")
+        listed = [{field: getattr(part, field) for field in fields} for part in parts]
+        offered = [tool | {"tokens": tool_tokens(tool)} for tool in tools.tools]
+        say_json({"systemPrompt": prompt, "parts": listed, "tools": offered})
         return
-    for part in parts:
+    for part in (*parts, tools):
         if part.text or part.certainty != "exact":
             doubt = "" if part.certainty == "exact" else f" {CERTAINTIES[part.certainty]}"
-            warn(f"{TITLES[part.name]}: about {part.tokens:,} tokens.{doubt}")
+            names = f" ({', '.join(tool['name'] for tool in part.tools)})" if part.tools else ""
+            warn(f"{TITLES[part.name]}{names}: about {part.tokens:,} tokens.{doubt}")
     say(prompt)

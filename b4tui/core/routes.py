@@ -9,7 +9,7 @@ from typing import Literal
 
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
-from b4tui.core.system_prompt import PromptRecipe
+from b4tui.core.system_prompt import PartName, PromptRecipe
 
 SegmentKind = Literal["static", "dynamic", "catchall", "optional-catchall"]
 
@@ -39,11 +39,14 @@ class Segment:
 
 @dataclass(frozen=True)
 class RouteTool:
-    """A tool that the app wrote. Those that the runtime adds are not listed."""
+    """A tool that a route's model gets."""
 
     name: str
     description: str = ""
     needs_approval: bool = False
+    parameters: JsonObject | None = field(default=None, hash=False)
+    """A JSON Schema. None in a Node app for a tool of its own, whose schema B4 derives."""
+    built_in: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,11 @@ class Route:
     memory: RouteMemory | None = None
     recipe: PromptRecipe | None = field(default=None, hash=False)
     """How the Python runtime builds an agent's system prompt."""
+    subagent_descriptions: dict[str, str] = field(default_factory=dict, hash=False)
+    """In a Node app, by name."""
+    b4_sections: dict[PartName, str] = field(default_factory=dict, hash=False)
+    """The prompt's parts as a Node app's B4 words them. One whose content can change while the app
+    runs stops where that content starts."""
 
     @classmethod
     def from_json(cls, data: JsonObject) -> Route:

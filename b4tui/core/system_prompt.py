@@ -11,12 +11,18 @@ from b4tui.core.app import App
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.prompt_files import PromptFile, agents_md, memory_md
 
-PartName = Literal["route", "planning", "agents_md", "memory_md", "memory_index", "subagents"]
+PartName = Literal[
+    "route", "planning", "agents_md", "memory_md", "memory_index", "skills", "subagents"
+]
 
 _PLANNING = (
     "When work takes several steps, keep its plan with writeTodos. Each call replaces the whole "
     "plan, so send every item. Set an item to in_progress as you start it, and to completed once "
     "it is done."
+)
+_SKILLS = (
+    "Each skill below holds instructions for one kind of work. Before you do such work, get them "
+    "with the readSkill tool."
 )
 _SUBAGENTS = (
     "You can hand work to these agents with the task tool. Each sees only the input that you "
@@ -44,6 +50,8 @@ class PromptRecipe:
     """The items that a thread's plan starts with. None if the agent does not plan."""
     subagents: dict[str, str] = field(default_factory=dict)
     """Descriptions by name."""
+    skills: dict[str, str] = field(default_factory=dict)
+    """Descriptions by name."""
 
     def parts(
         self, app: App, *, todos: Sequence[JsonObject] | None = None, memory_index: str = ""
@@ -56,7 +64,8 @@ class PromptRecipe:
         background = memory_md(Path(self.route_folder))
         return [
             PromptPart("route", self.route_prompt),
-            PromptPart("subagents", self._subagents()),
+            PromptPart("subagents", _listing("# Subagents", _SUBAGENTS, self.subagents)),
+            PromptPart("skills", _listing("# Skills", _SKILLS, self.skills)),
             PromptPart("memory_md", background.fragment(), background),
             PromptPart("agents_md", notes.fragment(), notes),
             PromptPart("memory_index", memory_index),
@@ -70,13 +79,11 @@ class PromptRecipe:
         plan = "".join(f"\n- [{item['status']}] {item['content']}" for item in items)
         return f"# Planning\n\n{_PLANNING}\n\nCurrent plan:{plan or ' (empty)'}"
 
-    def _subagents(self) -> str:
-        lines = (
-            f"- **{name}**: {description}".removesuffix(": ")
-            for name, description in self.subagents.items()
-        )
-        listing = "\n".join(lines)
-        return listing and f"# Subagents\n\n{_SUBAGENTS}\n\n{listing}"
+
+def _listing(heading: str, advice: str, descriptions: dict[str, str]) -> str:
+    lines = (f"- **{name}**: {text}".removesuffix(": ") for name, text in descriptions.items())
+    listing = "\n".join(lines)
+    return listing and f"{heading}\n\n{advice}\n\n{listing}"
 
 
 def system_prompt(texts: Iterable[str]) -> str:

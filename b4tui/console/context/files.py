@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from b4tui.console.blocks import tool_calls
 from b4tui.console.context import content
@@ -21,7 +22,10 @@ from b4tui.core.app import App
 from b4tui.core.description import AppDescription, value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.files import file_version
+from b4tui.core.findings import Finding
 from b4tui.core.prompt_files import PromptFile, prompt_files
+from b4tui.core.routes import Route
+from b4tui.core.skills import SKILL_FILE, Skill, skill_paths
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,12 @@ class FileState:
         return self.version[1] if self.version else 0
 
     @property
+    def is_skill(self) -> bool:
+        return self.file.path.name == SKILL_FILE
+
+    @property
     def over_limit(self) -> bool:
-        return self.size > self.file.max_bytes
+        return not self.is_skill and self.size > self.file.max_bytes
 
 
 def notes_are_writable(description: AppDescription | None) -> bool:
@@ -50,7 +58,7 @@ def notes_are_writable(description: AppDescription | None) -> bool:
 class PromptFiles:
     def __init__(self, services: Services, threads: Threads) -> None:
         self.states: list[FileState] = []
-        """AGENTS.md, then the memory.md of each agent route."""
+        """AGENTS.md, then the memory.md of each agent route, then the skills."""
         self.history = FileHistory(services.journal.file)
         self._services = services
         self._threads = threads
@@ -105,7 +113,8 @@ class PromptFiles:
         self, app: App, origin: str, thread_id: str | None
     ) -> tuple[list[FileState], set[str]]:
         description, known = self._services.connection.description, {s.file: s for s in self.states}
-        files = prompt_files(app, description.routes if description else ())
+        routes = description.routes if description else ()
+        files = [*prompt_files(app, routes), *_skill_files(routes)]
         states, changed = [], set()
         for file in files:
             state, version = known.get(file), file_version(file.path)
@@ -135,9 +144,28 @@ class PromptFiles:
             self._services.changed.emit()
 
 
+def skill_findings(app: App, routes: Iterable[Route]) -> Iterator[Finding]:
+    for file in _skill_files(routes):
+        if warning := _warning(file):
+            yield Finding("error", os.path.relpath(file.path, app.root), warning)
+
+
+def _skill_files(routes: Iterable[Route]) -> list[PromptFile]:
+    """A skill has no limit, heading or introduction: the model reads it with a tool."""
+    folders = (Path(route.entry_file).parent for route in routes if route.kind == "agent")
+    return [PromptFile(path, "", "", "", 0) for folder in folders for path in skill_paths(folder)]
+
+
+def _warning(file: PromptFile) -> str:
+    if file.path.name != SKILL_FILE:
+        return file.warning()
+    problem = Skill.read(file.path).problem
+    return problem and f"This skill fails every run of its route. {problem}"
+
+
 def _read(app: App, file: PromptFile, version: tuple[int, ...]) -> FileState:
     name = os.path.relpath(file.path, app.root)
     try:
-        return FileState(name, file, version, content.read(file.path), file.warning())
+        return FileState(name, file, version, content.read(file.path), _warning(file))
     except B4Error as error:
-        return FileState(name, file, version, None, file.warning(), str(error))
+        return FileState(name, file, version, None, _warning(file), str(error))

@@ -1,50 +1,62 @@
-"""A route's system prompt as a new thread would get it, part by part."""
+"""What a new thread's model is given: the system prompt, part by part, and the tools."""
 
 from __future__ import annotations
 
+import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from b4tui.console.context.files import notes_are_writable
 from b4tui.console.memory.origins import origin_of
 from b4tui.console.stores import Stores
+from b4tui.core.app import App
 from b4tui.core.clock import now_iso
 from b4tui.core.description import AppDescription, value_at
 from b4tui.core.errors import B4Error
+from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory.namespaces import UnscopedError, namespace_for, route_dimension
 from b4tui.core.memory.recall import index_records, index_text
 from b4tui.core.memory.settings import Settings
 from b4tui.core.plans import PLAN_FILE, parse_plan
 from b4tui.core.routes import Route
+from b4tui.core.skills import skill_descriptions, skill_paths
 from b4tui.core.system_prompt import PartName, PromptRecipe
 from b4tui.core.tokens import estimate_tokens
 
-TITLES: dict[PartName, str] = {
+TITLES: dict[PartName | Literal["tools"], str] = {
     "route": "The route's own prompt",
     "planning": "Planning",
     "agents_md": "AGENTS.md",
     "memory_md": "memory.md",
     "memory_index": "Memory index",
+    "skills": "Skills",
     "subagents": "Subagents",
+    "tools": "Tools",
 }
 """In the order that B4 gives the parts."""
 CERTAINTIES = {
     "exact": "This is what the model gets.",
     "reconstructed": "The content is the app's. B4 words the instructions around it differently.",
     "unknown": "This depends on the run: memory.resolveScope chooses its namespace.",
+    "incomplete": "Some schemas are missing. B4 derives them from the tools' types when it starts.",
 }
+# Where the content starts in our wording of each part that can change while the app runs.
+_CONTENT_AFTER = {"agents_md": "\n\n---\n\n", "memory_md": "\n\n---\n\n", "memory_index": "\n- "}
 
 
 @dataclass(frozen=True)
 class Part:
-    name: PartName
+    name: PartName | Literal["tools"]
     text: str
     certainty: str
+    tools: tuple[JsonObject, ...] = ()
 
     @cached_property
     def tokens(self) -> int:
-        return estimate_tokens(self.text)
+        return sum(map(tool_tokens, self.tools)) if self.tools else estimate_tokens(self.text)
 
 
 def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> list[Part]:
@@ -58,24 +70,72 @@ def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> l
     if route.recipe is None:
         parts.sort(key=lambda part: list(TITLES).index(part.name))
 
-    def certainty(name: PartName, text: str) -> str:
+    def described(name: PartName, text: str) -> Part:
         if name == "memory_index" and index is None:
-            return "unknown"
-        return "exact" if route.recipe or name == "route" or not text else "reconstructed"
+            return Part(name, text, "unknown")
+        if name in route.b4_sections:
+            return Part(name, _as_b4_words_it(name, text, route.b4_sections[name]), "exact")
+        exact = route.recipe or name == "route" or not text
+        return Part(name, text, "exact" if exact else "reconstructed")
 
-    return [Part(part.name, part.text, certainty(part.name, part.text)) for part in parts]
+    return [described(part.name, part.text) for part in parts]
+
+
+def tools_part(app: App, route: Route) -> Part:
+    """The tools are no part of the system prompt, but they take tokens of each request too."""
+    definitions = _tool_definitions(app, route)
+    known = all(definition["parameters"] is not None for definition in definitions)
+    text = "\n\n".join(
+        f"{tool['name']}: about {tool_tokens(tool):,} tokens\n{tool['description']}\n"
+        + json.dumps(tool["parameters"] or {}, ensure_ascii=False)
+        for tool in definitions
+    )
+    return Part("tools", text, "exact" if known else "incomplete", tuple(definitions))
+
+
+def tool_tokens(definition: JsonObject) -> int:
+    return estimate_tokens(json.dumps(definition, separators=(",", ":"), ensure_ascii=False))
+
+
+def _tool_definitions(app: App, route: Route) -> list[JsonObject]:
+    """Each tool's name, description and, if it is known, schema. Blocks."""
+    derived = _derived_schemas(app, route) if app.kind == "node" else {}
+    return [
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": value_at(derived, tool.name, "parameters")
+            if tool.parameters is None
+            else tool.parameters,
+        }
+        for tool in route.tools
+    ]
+
+
+def _derived_schemas(app: App, route: Route) -> object:
+    slug = re.sub(r"[\[\]]", "", route.id.removeprefix("/").replace("/", "-")) or "index"
+    try:
+        return json.loads((app.state_dir / "routes" / slug / "tools.json").read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _as_b4_words_it(name: PartName, ours: str, section: str) -> str:
+    if name not in _CONTENT_AFTER:
+        return section
+    return ours and section and section + ours.partition(_CONTENT_AFTER[name])[2]
 
 
 def _as_b4_would(description: AppDescription, route: Route) -> PromptRecipe:
     folder = Path(route.entry_file).parent
     plan = folder / PLAN_FILE
-    about = {other.id: other.description for other in description.routes}
     return PromptRecipe(
         route.system_prompt,
         str(folder),
         notes_are_writable(description),
         parse_plan(plan.read_text("utf-8-sig", "replace")) if plan.is_file() else None,
-        {name: about.get(f"{route.id}/subagents/{name}", "") for name in route.subagents},
+        route.subagent_descriptions,
+        skill_descriptions(skill_paths(folder)),
     )
 
 

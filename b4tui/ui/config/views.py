@@ -143,8 +143,8 @@ class RoutesView(_ConfigView[Route]):
         if memory := item.memory:
             identity = ", ".join(memory.identity or DEFAULT_KEYS)
             facts["memory"] = f"{memory.kind}, by {', '.join(memory.scope)}; identity: {identity}"
-        rows = [(name, text, "") for name, text in facts.items() if text]
-        rows += [(f"{t.name}()", t.description, "asks" * t.needs_approval) for t in item.tools]
+        rows = [(name, text, False, False) for name, text in facts.items() if text]
+        rows += [(f"{t.name}()", t.description, t.needs_approval, t.built_in) for t in item.tools]
         return [
             Section(
                 Line(
@@ -152,10 +152,13 @@ class RoutesView(_ConfigView[Route]):
                         column(one_line(name), 18, styles.muted),
                         Segment(one_line(text), styles.text),
                     ],
-                    [Segment(note, styles.warning)],
+                    [
+                        Segment("asks" * asks, styles.warning),
+                        Segment(" built in" * built_in, styles.muted),
+                    ],
                 )
             )
-            for name, text, note in rows
+            for name, text, asks, built_in in rows
         ]
 
 

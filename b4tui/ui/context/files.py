@@ -1,4 +1,4 @@
-"""AGENTS.md and each route's memory.md: rendered, measured and edited."""
+"""AGENTS.md, and each route's memory.md and skills: rendered, measured and edited."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from b4tui.console.context.files import FileState
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.core.human import size
+from b4tui.core.skills import Skill
 from b4tui.core.text import has_words, one_line, text_diff
 from b4tui.ui.context.conflict import Conflict
 from b4tui.ui.editor import edit_text
@@ -75,22 +76,27 @@ class FilesView(Browser[FileState]):
 
     def draw(self, item: FileState, width: int, styles: ThemeStyles) -> Line:
         unsaved = "  ● unsaved edit" * (item.name in self._edits.unsaved)
-        measure = f"{size(item.size)} of {size(item.file.max_bytes)}" if item.version else "missing"
+        limit = "" if item.is_skill else f" of {size(item.file.max_bytes)}"
+        measure = size(item.size) + limit if item.version else "missing"
         return Line(
             [Segment(one_line(item.name), styles.text), Segment(unsaved, styles.accent)],
             [
                 Segment(f"! {measure}", styles.error)
-                if item.over_limit
+                if item.over_limit or item.warning
                 else Segment(measure, styles.muted)
             ],
         )
 
     def describe(self, item: FileState, styles: ThemeStyles) -> Sequence[Section]:
         missing = "There is no such file. Press e to write it, and the model is told what it says."
+        text, about = self._services.safe(text_of(item.content)), ""
+        if item.is_skill and (skill := Skill.parse(item.file.path.parent.name, text)).description:
+            text, about = skill.body, f"{skill.name}: {skill.description}\n\n"
         return [
             paragraph(item.warning and f"! {item.warning}\n\n", styles.error),
             paragraph(self._services.safe(item.problem) if item.version else missing, styles.muted),
-            markdown(self._services.safe(text_of(item.content))),
+            paragraph(about, styles.muted),
+            markdown(text),
         ]
 
     def when_empty(self) -> str:

@@ -9,7 +9,7 @@ from rich.segment import Segment
 from textual.app import ComposeResult
 
 from b4tui.client.events import Summary
-from b4tui.console.context.prompt import CERTAINTIES, TITLES, Part, prompt_parts
+from b4tui.console.context.prompt import CERTAINTIES, TITLES, Part, prompt_parts, tools_part
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.core.human import count
@@ -55,7 +55,8 @@ class PromptView(Browser[Part]):
         return item.name
 
     def draw(self, item: Part, width: int, styles: ThemeStyles) -> Line:
-        title = column(TITLES[item.name], 24, styles.text if item.text else styles.muted)
+        counted = f" ({len(item.tools)})" if item.tools else ""
+        title = column(TITLES[item.name] + counted, 24, styles.text if item.text else styles.muted)
         doubt = Segment("" if item.certainty == "exact" else f"? {item.certainty}", styles.warning)
         return Line(
             [title, doubt], [Segment(f"{item.tokens:,}" if item.text else "–", styles.muted)]
@@ -82,7 +83,9 @@ class PromptView(Browser[Part]):
         route = next(
             (r for r in self._model.threads.routes if current and r.key == current.key), None
         )
-        parts = prompt_parts(stores, description, route) if stores and description and route else []
+        if not (stores and description and route):
+            return []
+        parts = [*prompt_parts(stores, description, route), tools_part(stores.app, route)]
         return [part for part in parts if has_words(part.text, query)]
 
 

@@ -22,7 +22,7 @@ def joined(*spans: Span) -> list[Span]:
 
 
 def clickable(action: str) -> Style:
-    """Text in this style runs `action` on the nearest ancestor that has it."""
+    """Text in this style runs `action` on its widget, or the nearest ancestor that has it."""
     return Style.from_meta({"action": action})
 
 
@@ -38,7 +38,9 @@ class _Clickable(Widget):
     async def on_click(self, event: events.Click) -> None:
         if action := event.style.meta.get("action"):
             method = f"action_{action.partition('(')[0]}"
-            await self.app.run_action(action, next(a for a in self.ancestors if hasattr(a, method)))
+            owners = [node for node in self.ancestors_with_self if hasattr(node, method)]
+            if owners:  # The style is that of the cell, which another widget may have drawn.
+                await self.app.run_action(action, owners[0])
 
 
 class Bar(_Clickable):
