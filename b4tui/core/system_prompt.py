@@ -9,7 +9,7 @@ from typing import Literal
 
 from b4tui.core.app import App
 from b4tui.core.jsontext import JsonObject
-from b4tui.core.prompt_files import PromptFile, agents_md, memory_md
+from b4tui.core.prompt_files import LinkCheck, PromptFile, agents_md, markdown_only, memory_md
 
 PartName = Literal[
     "route", "planning", "agents_md", "memory_md", "memory_index", "skills", "subagents"
@@ -54,7 +54,12 @@ class PromptRecipe:
     """Descriptions by name."""
 
     def parts(
-        self, app: App, *, todos: Sequence[JsonObject] | None = None, memory_index: str = ""
+        self,
+        app: App,
+        *,
+        todos: Sequence[JsonObject] | None = None,
+        memory_index: str = "",
+        link_check: LinkCheck = markdown_only,
     ) -> list[PromptPart]:
         """Every part, empty ones too, for a thread with these `todos`. Reads the disk.
 
@@ -66,8 +71,8 @@ class PromptRecipe:
             PromptPart("route", self.route_prompt),
             PromptPart("subagents", _listing("# Subagents", _SUBAGENTS, self.subagents)),
             PromptPart("skills", _listing("# Skills", _SKILLS, self.skills)),
-            PromptPart("memory_md", background.fragment(), background),
-            PromptPart("agents_md", notes.fragment(), notes),
+            PromptPart("memory_md", background.fragment(link_check), background),
+            PromptPart("agents_md", notes.fragment(link_check), notes),
             PromptPart("memory_index", memory_index),
             PromptPart("planning", self._planning(todos)),
         ]

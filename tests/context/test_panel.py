@@ -68,7 +68,7 @@ async def test_a_missing_file_is_created_and_one_over_its_limit_is_called_out(se
         await screen.type("Fact")
         await screen.press("ctrl+s")
         await screen.see("4 B of 32 KiB")
-        await screen.press("right", "right", "down", "down")
+        await screen.press("right", "right", "down", "down", "down")
         await screen.see("# Route Memory", "Fact")
         save(served.app, "src/app/chat/memory.md", "x" * 32_769)
         await screen.see("memory.md too large, not loaded", "exceeds 32 KiB")

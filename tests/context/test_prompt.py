@@ -27,6 +27,9 @@ async def test_it_prints_exactly_what_the_model_gets(chat_app, serve_app, llm):
             received.append(llm.requests[-1]["messages"][0]["content"])
             printed = json.loads(run("context", "/chat", "--json", cwd=chat_app.root).stdout)
             assert printed["systemPrompt"] == received[-1]
+    offered = [tool["function"] for tool in llm.requests[-1]["tools"]]
+    assert [{key: tool[key] for key in offered[0]} for tool in printed["tools"]] == offered
+    assert {"runBash", "writeTodos", "recall"} <= {tool["name"] for tool in offered}
     missing, blank, at_limit, over = received
     assert missing == blank
     assert "a terms: 1" in missing

@@ -35,7 +35,7 @@ async def test_the_panels_follow_a_reload_and_a_fault(chat_app):
         await screen.submit("stdout key")
         await screen.see_no("Reloading")
         await screen.press("c")
-        assert screen.app.clipboard.endswith("stdout     [b]key ••••••")
+        assert screen.app.clipboard.endswith("stdout     [b]key ••••••‹OPENAI_API_KEY›")
 
 
 async def test_the_log_is_bounded_and_holds_still_once_scrolled(served):

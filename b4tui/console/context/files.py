@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from b4tui.console.blocks import tool_calls
@@ -16,7 +17,9 @@ from b4tui.console.context.history import FIRST_SEEN, FileHistory
 from b4tui.console.conversation import Conversation
 from b4tui.console.pacing import pause
 from b4tui.console.pulse import REST_S
+from b4tui.console.rules.book import link_refusal
 from b4tui.console.services import Services
+from b4tui.console.stores import Stores
 from b4tui.console.threads import Threads
 from b4tui.core.app import App
 from b4tui.core.description import AppDescription, value_at
@@ -75,12 +78,12 @@ class PromptFiles:
             await self._services.connection.described()
         if self._services.target.app:
             self._services.pulse.watch(lambda: [s.file.path for s in self.states], self._stale)
-        while app := self._services.target.app:
+        while stores := self._services.stores:
             self._stale.clear()
             ran, self._ran = self._ran, self._running()
             thread_id = next(iter(ran)).thread_id if len(ran) == 1 else None
             origin = "during a run" if ran else "elsewhere"
-            states, changed = await self._services.on_disk(self._look, app, origin, thread_id)
+            states, changed = await self._services.on_disk(self._look, stores, origin, thread_id)
             if states != self.states:
                 self.states = states
                 self._untold |= ran if states[0].name in changed else set()
@@ -110,16 +113,16 @@ class PromptFiles:
         self._stale.set()
 
     def _look(
-        self, app: App, origin: str, thread_id: str | None
+        self, stores: Stores, origin: str, thread_id: str | None
     ) -> tuple[list[FileState], set[str]]:
         description, known = self._services.connection.description, {s.file: s for s in self.states}
         routes = description.routes if description else ()
-        files = [*prompt_files(app, routes), *_skill_files(routes)]
+        files = [*prompt_files(stores.app, routes), *_skill_files(routes)]
         states, changed = [], set()
         for file in files:
             state, version = known.get(file), file_version(file.path)
             if state is None or state.version != version:
-                state = _read(app, file, version)
+                state = _read(stores, file, version)
                 with suppress(B4Error):  # The thread list reports a journal that is out of order.
                     seen = file in known or self.history.knows(state.name)
                     noted = (origin, thread_id) if seen else (FIRST_SEEN, None)
@@ -146,7 +149,7 @@ class PromptFiles:
 
 def skill_findings(app: App, routes: Iterable[Route]) -> Iterator[Finding]:
     for file in _skill_files(routes):
-        if warning := _warning(file):
+        if warning := _skill_warning(file):
             yield Finding("error", os.path.relpath(file.path, app.root), warning)
 
 
@@ -156,16 +159,17 @@ def _skill_files(routes: Iterable[Route]) -> list[PromptFile]:
     return [PromptFile(path, "", "", "", 0) for folder in folders for path in skill_paths(folder)]
 
 
-def _warning(file: PromptFile) -> str:
-    if file.path.name != SKILL_FILE:
-        return file.warning()
+def _skill_warning(file: PromptFile) -> str:
     problem = Skill.read(file.path).problem
     return problem and f"This skill fails every run of its route. {problem}"
 
 
-def _read(app: App, file: PromptFile, version: tuple[int, ...]) -> FileState:
-    name = os.path.relpath(file.path, app.root)
+def _read(stores: Stores, file: PromptFile, version: tuple[int, ...]) -> FileState:
+    name, check = os.path.relpath(file.path, stores.app.root), partial(link_refusal, stores)
+    if refusal := file.refusal(check):  # Then its target is not shown, recorded or edited either.
+        return FileState(name, file, version, None, "", refusal)
+    warning = _skill_warning(file) if file.path.name == SKILL_FILE else file.warning(check)
     try:
-        return FileState(name, file, version, content.read(file.path), _warning(file))
+        return FileState(name, file, version, content.read(file.path), warning)
     except B4Error as error:
-        return FileState(name, file, version, None, _warning(file), str(error))
+        return FileState(name, file, version, None, warning, str(error))

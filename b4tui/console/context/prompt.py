@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
 from b4tui.console.context.files import notes_are_writable
 from b4tui.console.memory.origins import origin_of
+from b4tui.console.rules.book import link_refusal
 from b4tui.console.stores import Stores
 from b4tui.core.app import App
 from b4tui.core.clock import now_iso
@@ -43,6 +44,7 @@ CERTAINTIES = {
     "unknown": "This depends on the run: memory.resolveScope chooses its namespace.",
     "incomplete": "Some schemas are missing. B4 derives them from the tools' types when it starts.",
 }
+_SCHEMA_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 # Where the content starts in our wording of each part that can change while the app runs.
 _CONTENT_AFTER = {"agents_md": "\n\n---\n\n", "memory_md": "\n\n---\n\n", "memory_index": "\n- "}
 
@@ -65,7 +67,7 @@ def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> l
         raise B4Error(f"{route.id} is a {route.kind}. Only an agent has a system prompt.")
     index = _index(stores, description, route)
     parts = (route.recipe or _as_b4_would(description, route)).parts(
-        stores.app, memory_index=index or ""
+        stores.app, memory_index=index or "", link_check=partial(link_refusal, stores)
     )
     if route.recipe is None:
         parts.sort(key=lambda part: list(TITLES).index(part.name))
@@ -99,20 +101,24 @@ def tool_tokens(definition: JsonObject) -> int:
 
 def _tool_definitions(app: App, route: Route) -> list[JsonObject]:
     """Each tool's name, description and, if it is known, schema. Blocks."""
-    derived = _derived_schemas(app, route) if app.kind == "node" else {}
+    generated = _generated_tools(app, route) if app.kind == "node" else {}
+
+    def derived(name: str) -> JsonObject | None:
+        schema = value_at(generated, name, "parameters")
+        return {"$schema": _SCHEMA_DIALECT, **schema} if isinstance(schema, dict) else None
+
     return [
         {
             "name": tool.name,
             "description": tool.description,
-            "parameters": value_at(derived, tool.name, "parameters")
-            if tool.parameters is None
-            else tool.parameters,
+            "parameters": derived(tool.name) if tool.parameters is None else tool.parameters,
         }
         for tool in route.tools
     ]
 
 
-def _derived_schemas(app: App, route: Route) -> object:
+def _generated_tools(app: App, route: Route) -> object:
+    """What B4 last made of the tools' TypeScript types."""
     slug = re.sub(r"[\[\]]", "", route.id.removeprefix("/").replace("/", "-")) or "index"
     try:
         return json.loads((app.state_dir / "routes" / slug / "tools.json").read_bytes())
