@@ -8,7 +8,7 @@ import sys
 from b4tui.cli.output import say, warn
 from b4tui.console.blocks import AnswerBlock, Block, NoticeBlock, OutputBlock, ToolBlock, tool_calls
 from b4tui.console.conversation import Conversation
-from b4tui.console.export import tool_outcome
+from b4tui.console.export import confinement, tool_outcome
 from b4tui.console.services import Services
 
 FLUSH_S = 0.02
@@ -72,8 +72,7 @@ class TurnPrinter:
                 return False
             case ToolBlock():
                 self._end_line()
-                warn(f"· {block.name}  {block.summary}  ({tool_outcome(block) or 'done'})")
-                _print_subagent_notices(block)
+                _print_call(block)
             case NoticeBlock():
                 self._end_line()
                 warn(f"{block.level}: {block.text}")
@@ -85,8 +84,13 @@ class TurnPrinter:
             say("")
 
 
-def _print_subagent_notices(task: ToolBlock) -> None:
-    for call in tool_calls([task]):
+def _print_call(block: ToolBlock) -> None:
+    """With what its subagents, if it has any, were given notice of."""
+    outcome = " · ".join(filter(None, (confinement(block), tool_outcome(block))))
+    warn(f"· {block.name}  {block.summary}  ({outcome or 'done'})")
+    if block.caution:
+        warn(f"warning: {block.caution}")
+    for call in tool_calls([block]):
         for child in call.children:
             if isinstance(child, NoticeBlock):
                 warn(f"{child.level}: {call.subagent}: {child.text}")

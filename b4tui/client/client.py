@@ -24,6 +24,7 @@ from b4tui.client.errors import (
 from b4tui.client.events import Done, Event, Snapshot
 from b4tui.client.frames import decode_frame, decode_pending, decode_state
 from b4tui.client.messages import as_list, as_object, as_text, json_or_text
+from b4tui.client.turns import task_steps
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.prompts import Answer, Prompt
 from b4tui.core.threads import Thread
@@ -107,6 +108,10 @@ class AgentClient:
                 return []
             raise
         return decode_pending(body.get("interrupts"))
+
+    async def task_steps(self, thread_id: str) -> list[JsonObject]:
+        """The thread's `task` calls, each with what its subagent did."""
+        return task_steps(await self._request("GET", thread_path(thread_id, "turns")))
 
     async def memory_candidates(self) -> list[JsonObject]:
         body = await self._request("GET", "/memory/candidates")

@@ -95,6 +95,8 @@ class ToolStep(Event):
     seconds: float | None = None
     error: str = ""
     sources: Sequence[Source] = ()
+    confined: bool | None = None
+    """Whether a command ran inside the boundary. B4 does not say."""
 
 
 @dataclass(slots=True)
@@ -103,10 +105,10 @@ class ToolResult(Event):
     name: str
     value: Any
     status: StepStatus
-    seconds: float | None = None
+    step: ToolStep | None = None
+    """The call's last step, which is stored with its result."""
     model_call_id: str | None = None
     """Differs from `id` on runtimes that number calls by execution."""
-    sources: Sequence[Source] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +163,8 @@ class Done(Event):
 class Snapshot(Event):
     """The thread so far. It replaces all that was known."""
 
-    events: Sequence[Event]
+    history: Sequence[Event]
+    run_so_far: Sequence[Event] = ()
     live: bool = False
     parked: bool = False
     truncated: bool = False

@@ -44,7 +44,7 @@ def decode_frame(name: str, data: Any) -> Event | None:
             prompt = Prompt.from_envelope(data) or Prompt.from_envelope(data, UNNAMED)
             return Interrupt(prompt) if prompt else None
         case "done":
-            return _done(as_object(data).get("output"))
+            return decode_done(as_object(data).get("output"))
         case "state":
             return _reattached(as_object(data))
     return _agent_event(name, as_object(data))
@@ -138,7 +138,7 @@ def _arguments(call: JsonObject) -> Any:
     return arguments
 
 
-def _done(output: Any) -> Done:
+def decode_done(output: Any) -> Done:
     fields = as_object(output)
     if fields == {"cancelled": True}:
         return Done(output, cancelled=True)
@@ -160,7 +160,8 @@ def _history(values: Any) -> list[Event]:
 
 def _reattached(state: JsonObject) -> Snapshot:
     return Snapshot(
-        [*_history(state.get("values")), *_turn_so_far(state)],
+        _history(state.get("values")),
+        list(_turn_so_far(state)),
         live=state.get("live") is True,
         truncated=state.get("turn_truncated") is True,
     )

@@ -125,7 +125,7 @@ def tool_result(call_id: str, name: str, output: Any) -> ToolResult:
     if kind != "ToolMessage":
         return ToolResult(call_id, name, output, "completed")
 
-    value = json_or_text(content_text(fields.get("content")).removesuffix(_ADVICE_TO_MODEL))
+    value = result_value(content_text(fields.get("content")))
     step = tool_step(as_object(as_object(fields.get("additional_kwargs")).get("b4_step")))
     status: StepStatus = step.status if step else "completed"
     if fields.get("status") == "error" and status == "completed":
@@ -135,9 +135,14 @@ def tool_result(call_id: str, name: str, output: Any) -> ToolResult:
     name = name or as_text(fields.get("name"))
     if name == "task" and as_text(value).startswith("subagent_failed: "):
         status = "failed"
-    seconds, sources = (step.seconds, step.sources) if step else (None, ())
-    model_call_id = as_text(fields.get("tool_call_id"))
-    return ToolResult(call_id, name, value, status, seconds, model_call_id, sources)
+    return ToolResult(call_id, name, value, status, step, as_text(fields.get("tool_call_id")))
+
+
+def result_value(result: Any) -> Any:
+    """What a tool returned, from the text that the model got."""
+    return (
+        json_or_text(result.removesuffix(_ADVICE_TO_MODEL)) if isinstance(result, str) else result
+    )
 
 
 def tool_step(step: JsonObject) -> ToolStep | None:
@@ -150,6 +155,7 @@ def tool_step(step: JsonObject) -> ToolStep | None:
         None if started is None or settled is None else settled - started,
         as_text(as_object(step.get("error")).get("message")),
         _sources(step),
+        step["confined"] if isinstance(step.get("confined"), bool) else None,
     )
 
 

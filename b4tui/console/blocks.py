@@ -55,6 +55,8 @@ class ToolBlock(Block):
     arguments: str = ""
     result: str | None = None
     exit_code: int | None = None
+    confined: bool | None = None
+    """Whether a command ran inside the boundary, if the runtime said."""
     seconds: float | None = None
     caution: str = ""
     remark: str = ""

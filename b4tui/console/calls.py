@@ -32,6 +32,12 @@ PREVIEW_ELLIPSIS = "…"
 # The one argument that says what a built-in tool's call is about.
 _GISTS = {"remember": "content", "task": "input", "writeFile": "path", "editFile": "path"}
 REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told. F6 shows the change."
+STOPPED_BY_BOUNDARY = (
+    "The boundary probably stopped this command. "
+    "shell.read, shell.write and shell.network in the config widen it."
+)
+# The Python runtime ends a command's stderr with a note that begins so.
+_BOUNDARY_NOTE = "[This command ran confined, and the boundary"
 
 
 @dataclass(eq=False)
@@ -82,6 +88,11 @@ class TurnCalls:
 
     def behind(self, block: ToolBlock) -> CallRecord:
         return self._calls[block]
+
+    @property
+    def tasks(self) -> list[CallRecord]:
+        """The root agent's calls to subagents."""
+        return [call for call in self if call.name == "task" and not call.nested]
 
     @property
     def running_tool(self) -> str:
@@ -217,19 +228,23 @@ class TurnCalls:
             call.block.remark = _remark(call, text)
         # A step that came first knows of a denial, which the result may not show.
         keeps_status = result.status == "completed" and not call.block.open
-        self._move(call, call.block.status if keeps_status else result.status, result.seconds)
+        self._move(call, call.block.status if keeps_status else result.status, result.step)
+        if call.block.confined and _BOUNDARY_NOTE in text:
+            call.block.caution = STOPPED_BY_BOUNDARY
 
     def _step(self, call: CallRecord, step: ToolStep) -> None:
         # B4 sends no result for some calls that throw, and calls a `task` that failed completed.
         if step.error and not call.answered:
             call.value, call.block.result = step.error, self._clean(step.error)
         stays_failed = call.block.status == "failed" and step.status == "completed"
-        self._move(call, "failed" if stays_failed else step.status, step.seconds)
+        self._move(call, "failed" if stays_failed else step.status, step)
 
-    def _move(self, call: CallRecord, status: ToolStatus, seconds: float | None) -> None:
+    def _move(self, call: CallRecord, status: ToolStatus, step: ToolStep | None) -> None:
         call.block.status = status
-        if seconds is not None:
-            call.block.seconds = seconds
+        if step and step.confined is not None:
+            call.block.confined = step.confined
+        if step and step.seconds is not None:
+            call.block.seconds = step.seconds
         elif not call.block.open and call.block.seconds is None and call.started is not None:
             call.block.seconds = time.monotonic() - call.started
 

@@ -205,12 +205,17 @@ class Conversation:
             except ClientError:
                 delivered = self.follower.accepted
                 raise
+            finally:
+                if delivered and route.kind != "agent":
+                    self.follower.keep_plain_run(self.thread_id, text)
         finally:
             if not delivered:
                 self.returned.emit(text)
 
     async def _deny_all(self) -> None:
         """B4 would drop the prompts, and leave calls without results that providers reject."""
+        if not all(prompt.answerable for prompt in self.ballot.prompts):
+            return
         for prompt in self.ballot.prompts:
             self.ballot.stage(Choice(prompt, "deny"))
         try:

@@ -68,6 +68,11 @@ def tool_outcome(block: ToolBlock) -> str:
     return " · ".join(filter(None, (f"exit {block.exit_code}" if block.exit_code else state, took)))
 
 
+def confinement(block: ToolBlock) -> str:
+    """How a command ran, or nothing if the runtime did not say."""
+    return "" if block.confined is None else "confined" if block.confined else "unconfined"
+
+
 def literal(text: str) -> str:
     """One line of text that Markdown will not read as markup."""
     return re.sub(r"[][\\`*_<>&!#|~]", r"\\\g<0>", text)
@@ -96,8 +101,10 @@ def _markdown(block: Block) -> str:
 
 
 def _tool_markdown(block: ToolBlock) -> str:
+    state = ", ".join(filter(None, (block.status, confinement(block))))
     parts = [
-        f"**{literal(block.name)}** ({block.status})",
+        f"**{literal(block.name)}** ({state})",
+        block.caution,
         _fenced(block.arguments, "json"),
         _quoted(to_markdown(block.children)),
         _fenced(block.result or ""),

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from b4tui.client.errors import (
@@ -17,11 +18,16 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.client.events import Delta, Done, Snapshot
+from b4tui.client.events import Delta, Done, Event, Snapshot, UserMessage
+from b4tui.client.frames import UNNAMED, decode_done
+from b4tui.client.messages import history, json_or_text
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.services import Services
+from b4tui.console.subagent_records import keep_subagents, with_subagents
 from b4tui.console.trace import Trace
 from b4tui.console.transcript import Transcript
+from b4tui.core.checkpoints import subagent_messages
+from b4tui.core.errors import StoreError
 from b4tui.core.prompts import Prompt
 
 if TYPE_CHECKING:
@@ -65,7 +71,7 @@ class Follower:
         self._services.changed.emit()
         self.accepted = True
         try:
-            await self._apply(events)
+            await self._apply(client, thread_id, events)
         except (RefusedError, UnreachableError):
             self.accepted = False
             self.transcript.abandon_run(prompts)
@@ -97,6 +103,14 @@ class Follower:
         self.transcript.note(message, "error")
         self._services.connection.note(message)
 
+    def keep_plain_run(self, thread_id: str, text: str) -> None:
+        """Write the latest run to the journal. Only an agent's is in the runtime's state."""
+        done = Done(error=CUT_SHORT) if self.transcript.running else self.outcome
+        output = done.output
+        if output is None and (done.error or done.cancelled):
+            output = {"error": done.error} if done.error else {"cancelled": True}
+        self._services.record(self._services.journal.note_plain_run, thread_id, text, output)
+
     async def _reconnect(self, thread_id: str) -> None:
         self._services.connection.note(f"Lost the stream of {thread_id}, and is joining it again")
         try:
@@ -125,18 +139,27 @@ class Follower:
 
     async def read_state(self, client: AgentClient, thread_id: str, *, live: bool = False) -> None:
         """Take the thread as it was last saved. If it is `live`, its last turn has not ended."""
+        if self.transcript.running:
+            keep_subagents(self._services, thread_id, self.transcript)
         state = await client.state(thread_id)
         if state is None:
-            if self.transcript.running:
-                self.end(Done(error=CUT_SHORT))
+            await self._read_plain_runs(client, thread_id)
             return
         prompts = await self._pending(client, thread_id, state)
-        transcript = await self._rebuild(state)
+        transcript = await self.rebuild(client, thread_id, state)
         transcript.prompts = prompts
         finished = prompts or transcript.ends_with_answer
         self.transcript = transcript
         if not live:
             self.end(state.ending or (Done() if finished else Done(error=CUT_SHORT)))
+
+    async def _read_plain_runs(self, client: AgentClient, thread_id: str) -> None:
+        if self.transcript.running:
+            self.end(Done(error=CUT_SHORT))
+            return
+        kept = await self.rebuild(client, thread_id, Snapshot(()))
+        if len(kept.turns) > len(self.transcript.turns):
+            self.transcript = kept
 
     async def _pending(self, client: AgentClient, thread_id: str, state: Snapshot) -> list[Prompt]:
         prompts = await pending_prompts(self._services, client, thread_id)
@@ -153,10 +176,10 @@ class Follower:
                     raise ConnectionLostError("The server sent no snapshot.")
                 if not snapshot.live:
                     return False
-                self.transcript = await self._rebuild(snapshot)
+                self.transcript = await self.rebuild(client, thread_id, snapshot)
                 self.trace = Trace()
                 self._go_live()
-                await self._apply(events)
+                await self._apply(client, thread_id, events)
                 return not snapshot.truncated
         except UnsupportedError:
             self._go_live()
@@ -167,7 +190,7 @@ class Follower:
                 raise
         return False
 
-    async def _apply(self, events: Events) -> None:
+    async def _apply(self, client: AgentClient, thread_id: str, events: Events) -> None:
         apply, services = self.transcript.apply, self._services
         self._heard_at, ticking = time.monotonic(), services.spawn(self._tick())
         try:
@@ -177,10 +200,16 @@ class Follower:
                     self._heard_at = time.monotonic()
                     self.trace.record(event)
                     if isinstance(event, Done):
+                        await self._name_prompts(client, thread_id)
+                        await self._read_thrown_calls(thread_id)
                         self.end(event)
+                        keep_subagents(services, thread_id, self.transcript)
                     else:
                         apply(event)
                         (services.streamed if only_text else services.changed).emit()
+        except asyncio.CancelledError:
+            keep_subagents(services, thread_id, self.transcript)
+            raise
         finally:
             self._heard_at = None
             ticking.cancel()
@@ -191,8 +220,34 @@ class Follower:
             if self.silence:
                 self._services.changed.emit()
 
-    async def _rebuild(self, snapshot: Snapshot) -> Transcript:
-        return await asyncio.to_thread(Transcript, self._services.secrets, snapshot.events)
+    async def _name_prompts(self, client: AgentClient, thread_id: str) -> None:
+        """An app's own interrupt comes without its id, which only the runtime's list has."""
+        if any(prompt.id == UNNAMED for prompt in self.transcript.prompts):
+            with suppress(ClientError, StoreError):  # It still shows as waiting.
+                listed = await pending_prompts(self._services, client, thread_id)
+                self.transcript.prompts = listed or self.transcript.prompts
+
+    async def _read_thrown_calls(self, thread_id: str) -> None:
+        """Older releases of B4 send nothing when a subagent's tool throws, but they store it."""
+        calls, stores = self.transcript.calls, self._services.stores
+        if stores is None or stores.app.kind != "node":
+            return
+        if any(call.nested and call.block.result is None for call in calls):
+            subagents = sum(bool(call.block.subagent) for call in calls)
+            with suppress(StoreError):  # The call still shows as failed.
+                stored = await asyncio.to_thread(
+                    subagent_messages, stores.app, thread_id, subagents
+                )
+                calls.settle_from(history(stored))
+
+    async def rebuild(self, client: AgentClient, thread_id: str, state: Snapshot) -> Transcript:
+        """A transcript of the runtime's state, with what only the journal has kept."""
+        services = self._services
+        if state.history:
+            past = await with_subagents(services, client, thread_id, state.history)
+        else:
+            past = _plain_run_events(await services.on_disk(services.journal.plain_runs, thread_id))
+        return await asyncio.to_thread(Transcript, services.secrets, chain(past, state.run_so_far))
 
     async def _mark_seen(self, client: AgentClient, thread_id: str) -> None:
         with suppress(ClientError):
@@ -202,3 +257,8 @@ class Follower:
         self.reconnecting = False
         self._on_live()
         self._services.changed.emit()
+
+
+def _plain_run_events(runs: Iterable[tuple[str, str]]) -> Iterable[Event]:
+    for text, output in runs:
+        yield from (UserMessage(text), decode_done(json_or_text(output)))

@@ -1,17 +1,20 @@
-"""What the journal knows of threads: titles, drafts and sent messages."""
+"""What the journal knows of threads: titles, drafts, sent messages, and what no runtime keeps."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from b4tui.core.clock import now_iso
 from b4tui.core.journal_file import JournalFile
+from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.text import one_line
 
 HISTORY_LENGTH = 500
 TITLE_CHARS = 120
+KEPT_OUTPUT_CHARS = 2_000_000
 NEW_THREAD = ""
 """The key of the draft for a thread that does not exist yet."""
 
@@ -66,8 +69,34 @@ class Journal:
 
     def forget(self, thread_id: str) -> None:
         with self.file.transaction() as connection:
-            for table in ("threads", "drafts", "outputs"):
+            for table in ("threads", "drafts", "outputs", "subagents", "plain_runs"):
                 connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+
+    def note_subagents(self, thread_id: str, records: Mapping[str, str]) -> None:
+        """Each record is JSON whose secrets are masked already."""
+        with self.file.transaction() as connection:
+            rows = ((thread_id, self.file.storable(task), text) for task, text in records.items())
+            connection.executemany("INSERT OR REPLACE INTO subagents VALUES (?, ?, ?)", rows)
+
+    def subagents(self, thread_id: str) -> dict[str, JsonObject]:
+        select = "SELECT task, record FROM subagents WHERE thread_id = ?"
+        rows = self.file.read(select, (thread_id,), since=2)
+        return {task: json.loads(record) for task, record in rows}
+
+    def note_plain_run(self, thread_id: str, text: str, output: Any) -> None:
+        """A run of a route that is no agent, which leaves no checkpoint."""
+        if len(encoded := dump_json(output)) > KEPT_OUTPUT_CHARS:
+            encoded = dump_json(f"This output of {len(encoded):,} characters was too long to keep.")
+        with self.file.transaction() as connection:
+            connection.execute(
+                "INSERT INTO plain_runs (thread_id, input, output) VALUES (?, ?, ?)",
+                (thread_id, self.file.storable(text), self.file.storable(encoded)),
+            )
+
+    def plain_runs(self, thread_id: str) -> list[tuple[str, str]]:
+        """Each one's input as typed, and its output as JSON, oldest first."""
+        select = "SELECT input, output FROM plain_runs WHERE thread_id = ? ORDER BY id"
+        return [(text, output) for text, output in self.file.read(select, (thread_id,), since=2)]
 
     def note_outputs(self, thread_id: str, paths: Iterable[str]) -> None:
         with self.file.transaction() as connection:

@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from b4tui.client.errors import RefusedError
+from b4tui.client.events import Snapshot
 from b4tui.console.blocks import Block, ToolBlock, UsageBlock
 from b4tui.console.directory import ThreadDirectory, ThreadEntry
 from b4tui.console.export import plain_text
+from b4tui.console.follower import Follower
 from b4tui.console.services import Services
-from b4tui.console.transcript import Transcript
 from b4tui.core.text import one_line
 
 CONTEXT_CHARS = 30
@@ -45,13 +46,12 @@ async def find_everywhere(
     """Each thread, newest first, with its hits. Only the runtime can read a history."""
     directory = ThreadDirectory(services.target.app, services.journal, services.stores)
     for entry in await asyncio.to_thread(directory.entries):
+        client, thread_id = await services.connection.client(), entry.thread.thread_id
         try:
-            state = await (await services.connection.client()).state(entry.thread.thread_id)
+            state = await client.state(thread_id)
         except RefusedError:  # It was deleted, or is not ours to see.
             continue
-        transcript = await asyncio.to_thread(
-            Transcript, services.secrets, state.events if state else ()
-        )
+        transcript = await Follower(services).rebuild(client, thread_id, state or Snapshot(()))
         yield entry, await asyncio.to_thread(find_in, transcript.blocks, text)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -54,6 +55,10 @@ DANGLING = (
     "The provider refuses this thread, because an earlier tool call has no result. "
     "Ctrl+Y sends its messages to a new one."
 )
+UNANSWERABLE = (
+    "The app is waiting, but B4 takes an answer only if interrupt() was given an object, such as "
+    '{question: "…"}. Send a new message to move on.'
+)
 _ABOUT_TOOL_CALLS = re.compile(r"tool[_ ](call|use|result|output)|function[_ ](call|response)")
 _BROKE_OFF = (
     "A connection broke off in mid-reply, most likely the model's. Send a message to go on."
@@ -91,6 +96,8 @@ class Transcript:
         self.input_tokens = 0
         self.output_tokens = 0
         self.calls = TurnCalls(self._clean, self._add)
+        self.earlier_tasks: Counter[str] = Counter()
+        """The ids of the `task` calls before this turn."""
         self._secrets = secrets
         self._prose: dict[str | None, _OpenProse] = {}
         self._usage = UsageBlock()
@@ -124,8 +131,9 @@ class Transcript:
                 self._close_prose(event.scope)
             case ArgumentsDelta() | ToolCall() | ToolStep() | ToolResult():
                 self.calls.apply(event, live=self.running)
-                if isinstance(event, ToolStep | ToolResult):
-                    self._sources.update((source.id, source) for source in event.sources)
+                step = event.step if isinstance(event, ToolResult) else event
+                if isinstance(step, ToolStep):
+                    self._sources.update((source.id, source) for source in step.sources)
                 if event.scope is None and isinstance(event, ToolResult):
                     self._speaker = None
             case UserMessage():
@@ -236,6 +244,7 @@ class Transcript:
 
     def _begin_turn(self, text: str) -> None:
         self._end_turn()
+        self.earlier_tasks.update(task.id for task in self.calls.tasks)
         self.calls, self._notices = TurnCalls(self._clean, self._add), []
         self.turns.append(UserBlock(self._clean(text)))
         self._add(None, self.turns[-1])
@@ -252,8 +261,7 @@ class Transcript:
         self._close_all_prose()
         self._run_started = self._speaker = None
         if self.prompts:
-            self._take_notices(done.last_turn or ())
-            self.calls.leave_open_calls(self.prompts)
+            self._park(done.last_turn or ())
             return
         if done.error:
             self._show_error(None, done.error)
@@ -266,6 +274,12 @@ class Transcript:
         elif done.output not in (None, {}):
             self._add(None, OutputBlock(self._clean(dump_json(done.output, indent=2))))
         self._end_turn()
+
+    def _park(self, last_turn: Iterable[Event]) -> None:
+        self._take_notices(last_turn)
+        self.calls.leave_open_calls(self.prompts)
+        if not all(prompt.answerable for prompt in self.prompts):
+            self.note(UNANSWERABLE, "warning")
 
     def _take_from_state(self, last_turn: Sequence[Event]) -> None:
         """A runtime or model that streams no text or no usage still has them in the state."""

@@ -1,9 +1,11 @@
-"""The prompts parked in a Node app's checkpoints, which B4 0.8 shows nowhere else."""
+"""What a Node app's checkpoints hold that B4 0.8 shows nowhere else."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from b4tui.core.app import App
 from b4tui.core.jsontext import dump_json
@@ -19,18 +21,37 @@ _PARKED = """
     )
     WHERE channel = '__interrupt__' ORDER BY writes.rowid
 """
+_LATEST_SUBAGENTS = """
+    SELECT checkpoint FROM (
+        SELECT checkpoint_ns, max(checkpoint_id) AS checkpoint_id FROM checkpoints
+        WHERE thread_id = ?1 AND checkpoint_ns > '' GROUP BY 1 ORDER BY 2 DESC LIMIT ?2
+    ) CROSS JOIN checkpoints USING (checkpoint_ns, checkpoint_id)
+    WHERE thread_id = ?1 ORDER BY checkpoint_id
+"""
 # The file is B4's to create and to write, so only the number of its migrations is needed.
 _MIGRATIONS = ((),)
 
 
 def parked_prompts(app: App, thread_ids: Sequence[str]) -> dict[str, list[Prompt]]:
     """By thread, for those of the threads that have any. Blocks."""
-    database = Database(app.state_dir / "checkpoints.sqlite", _MIGRATIONS)
     parked: dict[str, list[Prompt]] = {}
-    for thread_id, written in database.read(_PARKED, (dump_json(list(thread_ids)),)):
+    for thread_id, written in _database(app).read(_PARKED, (dump_json(list(thread_ids)),)):
         if prompt := _prompt(written):
             parked.setdefault(thread_id, []).append(prompt)
     return parked
+
+
+def subagent_messages(app: App, thread_id: str, subagents: int) -> list[Any]:
+    """The messages of the thread's latest `subagents`, serialized as on the wire. Blocks."""
+    messages: list[Any] = []
+    for (checkpoint,) in _database(app).read(_LATEST_SUBAGENTS, (thread_id, subagents)):
+        with suppress(ValueError, TypeError, KeyError):
+            messages += json.loads(checkpoint)["channel_values"]["messages"]
+    return messages
+
+
+def _database(app: App) -> Database:
+    return Database(app.state_dir / "checkpoints.sqlite", _MIGRATIONS)
 
 
 def _prompt(written: bytes | str | None) -> Prompt | None:

@@ -73,6 +73,21 @@ _MIGRATIONS = (
         )""",
         "CREATE INDEX file_versions_by_path ON file_versions(path, id)",
     ),
+    (
+        """CREATE TABLE subagents (
+            thread_id TEXT NOT NULL,
+            task TEXT NOT NULL,
+            record TEXT NOT NULL,
+            PRIMARY KEY (thread_id, task)
+        )""",
+        """CREATE TABLE plain_runs (
+            id INTEGER PRIMARY KEY,
+            thread_id TEXT NOT NULL,
+            input TEXT NOT NULL,
+            output TEXT NOT NULL
+        )""",
+        "CREATE INDEX plain_runs_by_thread ON plain_runs(thread_id, id)",
+    ),
 )
 
 
@@ -95,8 +110,8 @@ class JournalFile:
         folder = user_state_path("b4tui") / hashlib.sha256(url.encode()).hexdigest()[:16]
         return cls(folder / "journal.sqlite", secrets)
 
-    def read(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        return self._database.read(sql, parameters)
+    def read(self, sql: str, parameters: Sequence[object] = (), *, since: int = 1) -> list[Row]:
+        return self._database.read(sql, parameters, since=since)
 
     def storable(self, text: str) -> str:
         """With secrets masked, and nothing that SQLite cannot encode."""

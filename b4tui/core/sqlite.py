@@ -45,12 +45,17 @@ class Database:
     path: Path
     migrations: Sequence[Sequence[str]]
 
-    def read(self, sql: str, parameters: Sequence[object] = ()) -> list[sqlite3.Row]:
-        """The rows of a query. A file that does not exist has none, and is not created."""
+    def read(
+        self, sql: str, parameters: Sequence[object] = (), *, since: int = 1
+    ) -> list[sqlite3.Row]:
+        """The rows of a query. A file that does not exist has none, and is not created.
+
+        Nor is it migrated, so a query of a later table names the version that it has been `since`.
+        """
         if not self.path.exists():
             return []
         with self._connect() as connection:
-            if self._version(connection) == 0:
+            if self._version(connection) < since:
                 return []
             return connection.execute(sql, parameters).fetchall()
 

@@ -19,7 +19,7 @@ from b4tui.console.blocks import (
     UsageBlock,
     UserBlock,
 )
-from b4tui.console.export import tool_outcome, usage_text
+from b4tui.console.export import confinement, tool_outcome, usage_text
 from b4tui.core.human import count
 from b4tui.core.text import one_line
 from b4tui.ui.styles import ThemeStyles
@@ -116,10 +116,14 @@ class BlockLayout:
         styles = self.styles
         mark, role = _TOOL_MARKS["failed" if block.exit_code else block.status]
         name = f"{block.name} → {block.subagent}" if block.subagent else block.name
-        heading = Line(
-            [Segment(name, _BOLD), Segment(f"  {block.summary}", styles.text)],
-            [Segment(tool_outcome(block), styles.muted)],
-        )
+        outcome = [Segment(tool_outcome(block), styles.muted)]
+        if how := confinement(block):
+            style = styles.muted if block.confined else styles.warning
+            outcome[:0] = (
+                Segment(how, style),
+                Segment(" · " if outcome[0].text else "", styles.muted),
+            )
+        heading = Line([Segment(name, _BOLD), Segment(f"  {block.summary}", styles.text)], outcome)
         yield self._marked(heading, mark, role)
         if block.caution:
             yield self._quoted(TextDocument(f"! {block.caution}", styles.warning, prose=True))

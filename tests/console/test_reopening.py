@@ -1,0 +1,132 @@
+"""A reopened thread shows what was seen, though no runtime's state has it all."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from b4tui.console import export, journal
+from b4tui.console.searching import find_everywhere
+from b4tui.core import journal_file
+from b4tui.core.routes import Route
+from b4tui.core.secrets import Secrets
+from tests.runtime.test_subagents import DEPLOY, OPS, agent, task, team
+from tests.support.apps import write_files
+from tests.support.b4_server import THREAD, Run, call_frame, result, result_frame, said, under
+from tests.support.console import answer, blocks, open_model, turn
+from tests.support.model_server import Reply
+from tests.support.reopening import reopened
+from tests.support.waiting import eventually
+
+SECRET = "sk-seen-0123456789abcdef"
+TASK = "c1", "task", {"subagent": "ops", "input": "go"}
+
+
+def seen(conversation):
+    """The transcript without its times, and its tokens."""
+
+    def timeless(block):
+        children = [timeless(child) for child in block.get("children", ())]
+        return block | {"seconds": None, "children": children}
+
+    transcript = conversation.transcript
+    shown = [timeless(export.to_json(block)) for block in transcript.blocks]
+    counted = [block for block in shown if block["type"] != "usage" or block["inputTokens"]]
+    return counted, transcript.input_tokens, transcript.output_tokens
+
+
+def delegating(words):
+    child = under(TASK, ("start", {}), ("token", {"data": words}), ("end", {}))
+    stored = [said("", TASK), result(TASK, words), said("Done.")]
+    return Run([call_frame(TASK), *child, result_frame(TASK, words)], stored)
+
+
+def kept(model, table):
+    return model.services.journal.file.read(f"SELECT * FROM {table}")
+
+
+async def test_subagents_are_whole_when_parked_and_when_done(chat_app, serve_app, llm):
+    deep = {f"{OPS}/subagents/qa/index.py": agent("Check.", "description='Checks'")}
+    write_files(chat_app.root, team() | deep)
+    llm.queue(task("Ship"), task(f"Check {SECRET}", to="qa"), Reply(f"{SECRET} works.", "Hm."))
+    llm.queue(DEPLOY, Reply("Shipped."), Reply("All done."))
+    async with serve_app() as target, open_model(target, secrets=[SECRET]) as model:
+        live = await turn(model, "go")
+        parked = await reopened(model)
+        assert seen(parked) == seen(live)
+        await answer(parked, "once")
+        again = await reopened(model)
+        assert seen(again) == seen(parked)
+        (ops,) = blocks(again, "tool")
+        assert [(c["type"], c.get("subagent"), c.get("status")) for c in ops["children"]] == [
+            ("tool", "qa", "completed"),
+            ("tool", "", "completed"),
+            ("answer", None, None),
+        ]
+        assert again.transcript.input_tokens == 120 * len(llm.requests)
+        (record,) = kept(model, "subagents")
+        assert SECRET not in record["record"]
+        await model.threads.delete(live.thread_id)
+        await eventually(lambda: not kept(model, "subagents"))
+
+
+async def test_a_call_id_that_comes_again_keeps_each_subagents_own_work(b4_server, b4_target):
+    b4_server.queue(delegating("First."), delegating("Second."))
+    async with open_model(b4_target) as model:
+        await turn(model, "one")
+        await turn(model, "two")
+        tasks = blocks(await reopened(model), "tool")
+    assert [task["children"][0]["text"] for task in tasks] == ["First.", "Second."]
+    assert b4_server.bodies("/turns") == []
+
+
+async def test_a_subagent_that_was_not_watched_comes_from_b4s_turns(b4_server, b4_target):
+    tool = {"kind": "tool", "id": "c2", "name": "look", "args": '{"at":"it"}', "status": "done"}
+    tool |= {"result": '"a rose"', "startedAt": 1000, "settledAt": 1250}
+    inner = {"steps": [tool], "text": "A rose.", "status": "done"}
+    step = {"kind": "subagent", "id": "c1", "name": "ops", "status": "done", "turn": inner}
+    b4_server.queue(Run(messages=delegating("A rose.").messages))
+    async with open_model(b4_target) as model:
+        await turn(model, "go")
+        assert blocks(await reopened(model), "tool")[0]["children"] == []
+        b4_server.turns = [{"runId": "u1", "steps": [step], "text": "Done."}]
+        again = await reopened(model)
+    (ops,) = blocks(again, "tool")
+    look, words = ops["children"]
+    assert (ops["subagent"], words["text"]) == ("ops", "A rose.")
+    assert (look["status"], look["result"], look["seconds"]) == ("completed", "a rose", 0.25)
+    assert [block["text"] for block in blocks(again, "answer")] == ["Done."]
+
+
+async def test_a_workflow_keeps_its_inputs_outputs_and_errors(chat_app, serve_app, monkeypatch):
+    workflow = "def workflow(given):\n    return {'echo': given['word'] * given.get('times', 1)}"
+    write_files(chat_app.root, {"src/app/echo/index.py": workflow})
+    monkeypatch.setattr(journal, "KEPT_OUTPUT_CHARS", 100)
+    async with serve_app() as target, open_model(target, secrets=[SECRET]) as model:
+        model.threads.new(Route("/echo", "workflow"))
+        for text in ('{"word": "kumquat"}', "{}", f'{{"word": "{SECRET}"}}'):
+            live = await turn(model, text)
+        assert seen(await reopened(model)) == seen(live)
+        assert [len(blocks(live, kind)) for kind in ("user", "output", "notice")] == [3, 2, 1]
+        assert SECRET not in str([tuple(row) for row in kept(model, "plain_runs")])
+        assert [len(hits) async for _, hits in find_everywhere(model.services, "kumquat")] == [2]
+        await turn(model, '{"word": "x", "times": 500}')
+        assert "too long to keep" in blocks(await reopened(model), "output")[-1]["text"]
+
+
+async def test_the_first_releases_journal_is_read_and_then_migrated(b4_server, b4_target):
+    with pytest.MonkeyPatch.context() as released:
+        released.setattr(journal_file, "_MIGRATIONS", journal_file._MIGRATIONS[:1])
+        old = b4_target.journal(Secrets())
+        old.note_thread(THREAD, "Old title", "/sum#workflow", {})
+        old.add_to_history("old message")
+    (_, _, path), *_ = old.file.read("PRAGMA database_list")
+    b4_server.queue(Run(output={"total": 3}))
+    async with open_model(b4_target, thread=THREAD) as model:
+        await (conversation := model.threads.current).wait()
+        assert (conversation.title, conversation.transcript.blocks) == ("Old title", [])
+        await turn(model, "{}")
+        assert blocks(await reopened(model), "output") == blocks(conversation, "output") != []
+        assert model.services.journal.history() == ["old message", "{}"]
+    with closing(sqlite3.connect(path)) as file:
+        assert file.execute("SELECT version FROM schema_version").fetchall() == [(1,), (2,)]
