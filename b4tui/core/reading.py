@@ -36,6 +36,8 @@ class AppReading:
     sandboxed: bool = False
     custom_files: bool = False
     """The file tools go through `backends.filesystem`, which may not be this disk."""
+    resolves_scope: bool = False
+    """`memory.resolveScope` is set, so a namespace's workspace may be any name."""
     env_file: str = ".env"
     app_dir: str = "src/app"
     """Both start at the app's root, unless they are absolute."""
@@ -61,6 +63,7 @@ class AppReading:
             agents_md=_settings(config.get("agentsMd")),
             sandboxed=bool(config.get("sandbox")),
             custom_files=value_at(config, "backends", "filesystem") is not None,
+            resolves_scope=value_at(config, "memory", "resolveScope") is not None,
             env_file=str(description.env_file),
             app_dir=app_dir if isinstance(app_dir, str) else cls.app_dir,
             confinement=description.confinement,

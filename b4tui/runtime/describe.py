@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import os
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import b4tui
 from b4tui.core.app import App
 from b4tui.core.config.section import Section
 from b4tui.core.description import INSTANCE, STORE_KEYS, AppDescription, value_at
@@ -19,6 +21,7 @@ from b4tui.runtime.forwarding import methods_of
 from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.memory.embedder import Embedder
+from b4tui.runtime.tools.offered import routes_with_tools
 from b4tui.sdk import Agent
 
 # Far deeper than any key of the config. It ends a value that contains itself.
@@ -26,7 +29,7 @@ MAX_DEPTH = 12
 
 
 def describe(loaded: LoadedApp) -> AppDescription:
-    routes = tuple(each.route for each in loaded.routes)
+    routes = routes_with_tools(loaded)
     description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
     models = tuple(dict.fromkeys(_named_models(loaded.routes)))
     providers = {split_model(model)[0] for model in models} & {*PROVIDER_KEYS, "ollama"}
@@ -50,7 +53,7 @@ def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
         config=_opaque(config) if isinstance(config, Mapping) else {},
         env_file=env_file,
         stores={name: methods_of(name, store) for name, store in stores_in(config).items()},
-        sources=(*_imported_files(app), *_route_folders(app, folder)),
+        sources=(*_imported_files(), *_route_folders(app, folder)),
     )
 
 
@@ -102,10 +105,17 @@ def _named_models(routes: Iterable[LoadedRoute]) -> Iterator[str]:
         yield from _named_models(each.subagents.values())
 
 
-def _imported_files(app: App) -> Iterator[str]:
+def _imported_files() -> Iterator[str]:
+    """The app's own, and those of editable packages. Not Python's, nor b4tui's."""
+    foreign = (f"{sysconfig.get_path('stdlib')}/", f"{Path(b4tui.__file__).parent}/")
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and file.startswith(f"{app.root}/") and "-packages/" not in file:
+        if (
+            isinstance(file, str)
+            and file.startswith("/")
+            and "-packages/" not in file
+            and not file.startswith(foreign)
+        ):
             yield file
 
 
