@@ -7,7 +7,17 @@ from importlib import import_module
 
 from benchmarks.table import HEADING
 
-GROUPS = ("screen", "wide", "reloads", "runtime", "panels", "endurance", "memory", "outputs")
+GROUPS = (
+    "screen",
+    "wide",
+    "reloads",
+    "runtime",
+    "commands",
+    "panels",
+    "endurance",
+    "memory",
+    "outputs",
+)
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(GROUPS):

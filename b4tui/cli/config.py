@@ -9,6 +9,7 @@ import typer
 
 from b4tui.cli.options import AsJson, Cwd, EnvFile, find_target
 from b4tui.cli.output import SECRETS, say, say_json, say_table, warn
+from b4tui.core.confinement import Confinement
 from b4tui.core.human import count
 
 if TYPE_CHECKING:
@@ -26,16 +27,20 @@ def check(cwd: Cwd = None, env_file: EnvFile = None, as_json: AsJson = False) ->
     target = find_target(cwd, env_file=env_file)
     examined, findings, _ = _examine(target, preflight=False)
     errors = sum(finding.level == "error" for finding in findings)
+    confinement = examined.description.confinement if examined.description else Confinement()
     if as_json:
         status = "failed" if errors else "passed"
         listed = [asdict(finding) for finding in findings]
-        say_json({"appRoot": str(target.local_app.root), "status": status, "findings": listed})
+        root, state = str(target.local_app.root), confinement.state
+        say_json({"appRoot": root, "status": status, "confinement": state, "findings": listed})
     else:
         _list(findings)
         routes = count(len(examined.description.routes) if examined.description else 0, "route")
         verdict = (
             f"The app has {count(errors, 'error')}" if errors else f"The app is valid: {routes}"
         )
+        if confinement.summary and confinement.state != "unavailable":  # That is a finding.
+            say(confinement.summary)
         say(f"{verdict}, {count(len(findings) - errors, 'warning')}.")
     raise typer.Exit(int(bool(errors)))
 

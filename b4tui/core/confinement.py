@@ -25,6 +25,16 @@ class Confinement:
     """Those that it can change: the workspace, then `shell.write`."""
     network: bool = False
 
+    @property
+    def summary(self) -> str:
+        """In a sentence or two. Empty for a Node app."""
+        if self.state == "on":
+            return f"Commands are confined, with {'the' if self.network else 'no'} network."
+        if self.state == "off" and self.reason:
+            return f"Commands are not confined. {self.reason}"
+        return self.reason
+
     @classmethod
     def from_json(cls, data: JsonObject) -> Confinement:
-        return cls(**data | {key: tuple(data.get(key, ())) for key in ("read", "write")})
+        paths: JsonObject = {key: tuple(data.get(key, ())) for key in ("read", "write")}
+        return cls(**data | paths)

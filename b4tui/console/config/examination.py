@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
-from b4tui.console.rules.book import RuleBook
+from b4tui.console.context.files import skill_findings
+from b4tui.console.rules.book import RuleBook, link_refusal
 from b4tui.console.stores import Stores
 from b4tui.core.app import App
 from b4tui.core.config.checking import check_config
@@ -16,7 +18,7 @@ from b4tui.core.env import MODE_VARIABLE, read_env_file
 from b4tui.core.env_lines import EnvLine, env_lines
 from b4tui.core.errors import AppError
 from b4tui.core.findings import Finding
-from b4tui.core.prompt_files import prompt_files
+from b4tui.core.prompt_files import LinkCheck, markdown_only, prompt_files
 from b4tui.core.providers import missing_key
 from b4tui.core.reading import MODES
 from b4tui.core.routes import Route
@@ -37,14 +39,15 @@ def examine(stores: Stores, book: RuleBook) -> Examination:
     try:
         description = stores.describe()
     except AppError as error:
-        return Examination(None, [_fault(error), *_rule_file(book)])
+        return Examination(None, [_fault(error), *book.findings()])
     findings = check_config(description.config, app.kind)
     if fault := description.fault:
         # The runtime stops at the first of the faults that are listed already.
         known = any(fault.message.startswith(f"{f.path}: ") for f in findings if f.level == "error")
         findings += [] if known else [_fault(fault.error())]
-    findings += _rule_file(book)
-    findings += prompt_file_findings(app, description.routes)
+    findings += book.findings()
+    findings += _boundary(app, description)
+    findings += prompt_file_findings(app, description.routes, partial(link_refusal, stores))
     lines, variables = [], dict(os.environ)
     with suppress(AppError):  # Then that is the fault.
         lines = env_lines(app, description.env_file)
@@ -55,23 +58,32 @@ def examine(stores: Stores, book: RuleBook) -> Examination:
     return Examination(description, findings, lines, list(needs))
 
 
-def prompt_file_findings(app: App, routes: Iterable[Route]) -> Iterator[Finding]:
+def prompt_file_findings(
+    app: App, routes: Sequence[Route], check: LinkCheck = markdown_only
+) -> Iterator[Finding]:
     for file in prompt_files(app, routes):
-        if warning := file.warning():
+        if warning := file.warning(check):
             yield Finding("warning", os.path.relpath(file.path, app.root), warning)
+    yield from skill_findings(app, routes)
 
 
 def _fault(error: AppError) -> Finding:
     key, _, problem = error.message.partition(": ")
-    if key == "appDir":
+    if key == "appDir" or key.startswith("shell."):
         return Finding("error", key, problem)
     place = ":".join(str(part) for part in (error.file, error.line) if part)
     return Finding("error", place, error.message)
 
 
-def _rule_file(book: RuleBook) -> list[Finding]:
-    problem = book.state().problem
-    return [Finding("error", ".b4/permissions.json", problem)] if problem else []
+def _boundary(app: App, description: AppDescription) -> Iterator[Finding]:
+    confinement = description.confinement
+    if confinement.state == "unavailable":
+        yield Finding("warning", "shell.confine", f"no bash rule counts. {confinement.reason}")
+    for key in ("read", "write") if confinement.state == "on" else ():
+        for name in value_at(description.config, "shell", key) or ():
+            if not os.access(app.root / os.path.expanduser(name), os.F_OK):  # noqa: PTH111
+                problem = f'there is no "{name}", and a command cannot create it.'
+                yield Finding("warning", f"shell.{key}", problem)
 
 
 def _missing_keys(description: AppDescription, variables: dict[str, str]) -> dict[str, str]:

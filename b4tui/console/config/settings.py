@@ -48,7 +48,8 @@ def spell(key: Key, value: Any) -> str:
 
 
 def settings(app: App, description: AppDescription) -> list[Setting]:
-    return [_setting(key, app, description) for key in KEYS]
+    keys = (key for key in KEYS if app.kind == "python" or key.path[0] != "shell")
+    return [_setting(key, app, description) for key in keys]
 
 
 def resolved(listed: Iterable[Setting]) -> JsonObject:

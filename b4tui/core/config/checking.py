@@ -50,6 +50,10 @@ def check_config(config: JsonObject, kind: AppKind) -> list[Finding]:
     """`config` is as the bridge reports it."""
     faults = [*config_faults(_revived(config)), *_plain_values(config)]
     findings = [_finding(fault, kind) for fault in faults]
+    if kind == "node" and "shell" in config:
+        problem = "is a key of Python apps, which B4 ignores. To confine commands, use sandbox."
+        findings = [finding for finding in findings if finding.path.split(".")[0] != "shell"]
+        findings.append(Finding("warning", "shell", problem))
     targets = value_at(config, "build", "targets")
     if config.get("toolOutput") and isinstance(targets, list) and "hono" in targets:
         problem = "the hono target has no disk to offload to. Remove this block, or that target."

@@ -14,6 +14,11 @@ MEANINGS = {
     "permissions.store": (
         "A store that takes the place of permissions.json, the mode and both lists."
     ),
+    "shell.confine": "Whether the kernel confines runBash to the workspace.",
+    "shell.read": "More folders and files that a confined command can read.",
+    "shell.write": "More folders and files that it can change.",
+    "shell.network": "Whether it can use the network, save for the runtime's own port.",
+    "shell.env": "More variables for every command: names to pass on, or names with values.",
     "approvals.grants": "Whether a prompt has a single-use token that its answer must echo.",
     "approvals.grantTtlMs": "How long a grant can be used. Without it, grants do not expire.",
     "approvals.grantRetentionMs": "How long the record of a finished grant is kept.",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_core import PydanticCustomError
 
 from b4tui.core.config.deployment import MIB, Build, Sandbox, Server
 from b4tui.core.config.memory import Memory
@@ -26,6 +27,26 @@ Patterns = Annotated[
 ]
 
 
+def _check_paths(paths: list[str]) -> list[str]:
+    if not all(path.strip() and "\0" not in path for path in paths):
+        raise PydanticCustomError("path", "must hold paths, and none may be empty")
+    return paths
+
+
+def _check_variables(given: Any) -> Any:
+    if not isinstance(given, list | tuple | dict):
+        raise PydanticCustomError("variables", "must be a list of names, or a dict of values")
+    values = given.values() if isinstance(given, dict) else ()
+    if not all(isinstance(name, str) and name.isidentifier() for name in given):
+        raise PydanticCustomError("variables", 'must name variables whole, such as "NODE_ENV"')
+    if not all(isinstance(value, str) and "\0" not in value for value in values):
+        raise PydanticCustomError("variables", "must give each variable a string")
+    return given
+
+
+Paths = Annotated[Strings, AfterValidator(_check_paths)]
+
+
 class AgentsMd(Section):
     writable: bool = True
 
@@ -44,6 +65,16 @@ class Permissions(Section):
     @property
     def rules(self) -> RuleSet:
         return RuleSet(self.allow, self.deny)
+
+
+class Shell(Section):
+    """A key of Python apps only."""
+
+    confine: bool = True
+    read: Paths = Field(default=[])
+    write: Paths = Field(default=[])
+    network: bool = False
+    env: Annotated[Strings | dict[str, str], BeforeValidator(_check_variables)] = Field(default=[])
 
 
 class Approvals(Section):
@@ -76,6 +107,7 @@ class Config(Section):
     agents_md: AgentsMd = AgentsMd()
     backends: Backends = Backends()
     permissions: Permissions = Permissions()
+    shell: Shell = Shell()
     approvals: Approvals = Approvals()
     checkpointer: Instance = None
     threads_store: Instance = None

@@ -8,6 +8,7 @@ from textual.content import Content
 from textual.style import Style
 
 from b4tui.console.model import ConsoleModel
+from b4tui.core.description import AppDescription
 from b4tui.core.human import count
 from b4tui.core.text import one_line, printable
 from b4tui.ui.panels import PANELS
@@ -56,6 +57,7 @@ class StatusLine(Bar):
                     ("attached" if target.address else "shared" if status.shared else kind, ""),
                     (phase, color),
                     (mode, "bold $text-error" if mode == "bypass" else ""),
+                    _confinement(description, narrow),
                 ),
             ),
             joined(
@@ -70,6 +72,18 @@ class StatusLine(Bar):
                 (count(candidates, "candidate") if candidates else "", "$text-accent"),
             ),
         )
+
+
+def _confinement(description: AppDescription | None, narrow: bool) -> tuple[str, str]:
+    """Nothing for a Node app, which has no boundary, nor in bypass mode, which says more."""
+    if description is None or description.permissions_mode == "bypass":
+        return "", ""
+    confinement = description.confinement
+    if confinement.state == "on":
+        text = "confined, with network" if confinement.network else "confined"
+        return "" if narrow else text, ""
+    text = "cannot confine" if confinement.state == "unavailable" else "unconfined"
+    return text if confinement.reason else "", "bold $text-warning"
 
 
 class TabBar(Bar):
