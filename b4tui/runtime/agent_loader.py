@@ -15,7 +15,7 @@ from b4tui.core.errors import AppError
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
 from b4tui.core.prompt_files import LinkCheck, RefusedLinkError, follow_link, read_resolved
-from b4tui.core.routes import Route, RouteMemory, RouteTool
+from b4tui.core.routes import Route, RouteMemory
 from b4tui.core.system_prompt import PromptRecipe
 from b4tui.runtime.importer import AppImporter
 from b4tui.runtime.loaded_route import ENTRY_FILE, LoadedRoute, is_private
@@ -88,10 +88,6 @@ class AgentLoader:
             description=agent.description,
             suggestions=tuple(agent.suggestions),
             system_prompt=agent.system_prompt,
-            tools=tuple(
-                RouteTool(name, tool.schema["function"]["description"], name in agent.approve)
-                for name, tool in tools.items()
-            ),
             subagents=tuple(children),
             memory=_described(definition) if definition else None,
             recipe=recipe,

@@ -28,7 +28,9 @@ async def test_every_suggestion_does_what_it_says(demo):
     checks, stock, notes, deploy, announce, export, learn, recall, remember = suggestions
 
     assert "All 4 checks pass" in (await ask(demo, checks, "always")).text
-    assert "All 4 checks pass" in (await ask(demo, checks)).text
+    checked = await ask(demo, checks)
+    assert "All 4 checks pass" in checked.text
+    assert checked.results[0]["additional_kwargs"]["b4_step"]["confined"] is True
     assert "Restock the **Moss teapot** first" in (await ask(demo, stock)).text
     assert "## Fern & Kiln 1.4.0" in (await ask(demo, notes)).text
     await ask(demo, deploy, "once")

@@ -73,3 +73,9 @@ class TestCheckpointer(testing.CheckpointerContract):
     def store(self, either):
         with ExitStack() as stack:
             yield either(lambda app: _open_file(app, stack), postgres.PostgresCheckpointer)
+
+
+def test_postgres_lists_its_deny_rules_for_paths(pool):
+    deny = {"readFile": ["workspace/private/"], "bash": ["sudo"]}
+    store = postgres.PostgresPermissionStore(pool, deny=deny)
+    assert store.path_denials() == [("readFile", "workspace/private/")]

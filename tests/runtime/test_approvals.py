@@ -185,7 +185,7 @@ async def test_a_new_message_closes_parked_calls_as_denied(serve, model):
     assert (events.outcomes, events.text, runtime.file("deployed")) == (["denied"], "OK.", None)
     assert await runtime.get("/pending_interrupts") == {"interrupts": []}
     roles = [message["role"] for message in model.requests[-1]["messages"]]
-    assert roles == ["system", "user", "assistant", "tool", "tool", "user"]
+    assert roles == ["system", "user", "assistant", "tool", "tool", "assistant", "user"]
 
 
 async def test_deny_beats_allow_and_covers_tools_that_never_ask(serve, model):

@@ -64,7 +64,7 @@ async def test_bash_runs_both_halves_of_each_join_and_the_runtime_asks(serve, mo
     assert [line for line in lines if not await runs_bad(line, programs)] == []
     runtime = await serve(config={"permissions": {"allow": RULES}})
     (programs / "ran").unlink()
-    model.queue(bash(*lines, *GOOD))
+    model.queue(bash(*GOOD, *lines))
 
     events = await runtime.send()
 

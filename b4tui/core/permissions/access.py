@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from b4tui.core.confinement import Confinement
-from b4tui.core.permissions.paths import is_linked_into, is_within, real_path, starts_with
+from b4tui.core.permissions.paths import is_linked_into, is_within, overlaps, real_path, starts_with
 from b4tui.core.permissions.protected import ProtectedPaths
 from b4tui.core.permissions.rules import BASH_KEYS, BYPASSED, PATH_KEYS, Mode, Policy, Rule, Verdict
 from b4tui.core.permissions.store_policy import StorePolicy
@@ -59,8 +59,8 @@ class Access:
             prefixes = self._prefixes(denial.pattern)
             # Of a relative rule's two readings, one that exists is the one that was meant.
             for prefix in [p for p in prefixes if os.path.lexists(p)] or prefixes:
-                for folder in map(Path, granted):
-                    if starts_with(folder, prefix) or is_within(Path(prefix), folder):
+                for folder in granted:
+                    if overlaps(folder, prefix):
                         return (
                             f"Commands are granted {folder}, and could get round the rule "
                             f"{denial}. While that rule stands, every command asks."

@@ -44,6 +44,15 @@ def starts_with(path: Path, prefix: str) -> bool:
     return False
 
 
+def overlaps(folder: str, prefix: str) -> bool:
+    """Whether a path under `folder` can start with `prefix`. Both must be real paths."""
+    # The names rule out nearly every pair, and asking the disk about each would slow a command.
+    ours, theirs = fold_case(f"{folder.rstrip('/')}/"), fold_case(prefix)
+    if not (ours.startswith(theirs) or theirs.startswith(ours)):
+        return False
+    return starts_with(Path(folder), prefix) or is_within(Path(prefix), Path(folder))
+
+
 def is_linked_into(file: Path, place: Path) -> bool:
     """Whether `file` is a hard link to a file under the folder `place`."""
     status = _status(file)
