@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from b4tui.cli.asking import ask, describe
-from b4tui.cli.output import say_json, warn
+from b4tui.cli.output import warn
 from b4tui.cli.printer import TurnPrinter
+from b4tui.cli.run_report import ErrorKind, RunReport
+from b4tui.client.errors import ClientError
+from b4tui.console.blocks import Block, NoticeBlock
 from b4tui.console.conversation import Conversation
-from b4tui.console.inputs import missing_segments, run_input, with_parameters
+from b4tui.console.inputs import missing_segments, parse_json, run_input, with_parameters
+from b4tui.console.rules.book import dialect_of
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
-from b4tui.core.jsontext import JsonObject, dump_json
+from b4tui.core.jsontext import dump_json
 from b4tui.core.routes import Route, find_route
 
 STOP_TIMEOUT_S = 3
+_KINDS = ("agent", "graph", "workflow", "chain")
+_UNKNOWN_ROUTE = "Unknown route: "
 
 
 @dataclass(frozen=True)
@@ -32,23 +39,75 @@ class Request:
     """Print B4's JSON report in place of the answer."""
 
 
+class _KindSeekingPrinter(TurnPrinter):
+    """Silent about each kind that the route turns out not to be."""
+
+    def _print(self, place: int, block: Block) -> bool:
+        wrong_kind = isinstance(block, NoticeBlock) and block.text.startswith(_UNKNOWN_ROUTE)
+        return wrong_kind or super()._print(place, block)
+
+
+class _NoSuchRouteError(B4Error):
+    """Neither the app nor the server has the route."""
+
+
 async def take_turn(services: Services, request: Request) -> bool:
     """Returns whether the turn finished well."""
-    description = await services.connection.described()
-    route = find_route(description.routes, request.route) if description else None
-    route = route or Route.parse(request.route)
-    conversation = await open_conversation(services, request.thread_id)
-    if conversation.ballot.prompts:
-        raise B4Error(f"This thread has a call that waits. {_how_to_answer(conversation)}")
-    conversation.route = route
-    conversation.parameters = {**conversation.parameters, **request.parameters}
-    text, payload = _input(route, conversation.parameters, request)
-    printer = TurnPrinter(services, conversation, answers=not request.report)
-    conversation.send(text, payload)
-    finished = await see_through(services, conversation, printer)
+    report = RunReport(services.target.app, request.route)
+    try:
+        conversation, finished = await _converse(services, request, report)
+    except B4Error as error:
+        if request.report:
+            report.failed(_kind_of(error, services), str(error))
+        raise
     if request.report:
-        say_json(_report(services, conversation, route))
+        _report_outcome(conversation, report)
     return finished
+
+
+async def _converse(
+    services: Services, request: Request, report: RunReport
+) -> tuple[Conversation, bool]:
+    routes = await _possible_routes(services, request)
+    report.route = routes[0]
+    conversation = await open_conversation(services, request.thread_id)
+    if conversation.ballot.prompts and _answerable(conversation):
+        raise B4Error(f"This thread has a call that waits. {_how_to_answer(conversation)}")
+    conversation.parameters = {**conversation.parameters, **request.parameters}
+    seeking = services.connection.description is None and "#" not in request.route
+    kind = _KindSeekingPrinter if seeking else TurnPrinter
+    printer = kind(services, conversation, answers=not request.report)
+    for route in routes:
+        report.route = conversation.route = route
+        conversation.send(*_input(route, conversation.parameters, request))
+        finished = await see_through(services, conversation, printer)
+        report.thread_id, follower = conversation.thread_id, conversation.follower
+        unknown = (follower.outcome.error or "").startswith(_UNKNOWN_ROUTE)
+        if follower.accepted or not (seeking and unknown):
+            return conversation, finished
+    report.route = None
+    if len(routes) > 1:
+        raise _NoSuchRouteError(f"The server has no route {routes[0].id}.")
+    raise _NoSuchRouteError(
+        f"The server has no agent {routes[0].id}. For a graph or a workflow, give JSON."
+    )
+
+
+async def _possible_routes(services: Services, request: Request) -> list[Route]:
+    """A bare server does not tell a route's kind, but refuses a wrong one before anything runs."""
+    if description := await services.connection.described():
+        try:
+            return [find_route(description.routes, request.route)]
+        except B4Error as error:
+            raise _NoSuchRouteError(str(error)) from None
+    route = Route.parse(request.route)
+    if "#" in request.route:
+        return [route]
+    try:
+        parse_json(route, request.message or "")
+    except B4Error:
+        return [route]
+    return [replace(route, kind=kind) for kind in _KINDS]
 
 
 async def open_conversation(services: Services, thread_id: str | None) -> Conversation:
@@ -69,9 +128,11 @@ async def see_through(services: Services, conversation: Conversation, printer: T
         outcome, prompt = conversation.follower.outcome, conversation.ballot.next_prompt
         if outcome.error or prompt is None:
             return not (outcome.error or outcome.cancelled)
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        if not (sys.stdin.isatty() and sys.stderr.isatty() and _answerable(conversation)):
             break
-        await ask(conversation, prompt)
+        conversation.answer(
+            prompt, await ask(conversation, prompt, dialect_of(services.target.app))
+        )
     for prompt in conversation.ballot.prompts:
         warn(describe(conversation.texts[prompt.id]))
     warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")
@@ -103,7 +164,14 @@ def _input(route: Route, parameters: Mapping[str, str], request: Request) -> tup
     return text, payload
 
 
+def _answerable(conversation: Conversation) -> bool:
+    return all(prompt.answerable for prompt in conversation.ballot.prompts)
+
+
 def _how_to_answer(conversation: Conversation) -> str:
+    if conversation.route and not _answerable(conversation):
+        route = shlex.quote(conversation.route.id)
+        return f"Move on with `b4tui run {route} MESSAGE --thread {conversation.thread_id}`."
     pairs = " ".join(f"{prompt.id} once" for prompt in conversation.ballot.prompts)
     return (
         f"Answer with `b4tui approvals answer {pairs}` (or always, or deny), "
@@ -111,18 +179,22 @@ def _how_to_answer(conversation: Conversation) -> str:
     )
 
 
-def _report(services: Services, conversation: Conversation, route: Route) -> JsonObject:
-    outcome, app = conversation.follower.outcome, services.target.app
-    problem = outcome.error or ("The run was stopped." if outcome.cancelled else "")
-    if conversation.ballot.prompts and not problem:
-        problem = "A call waits for approval."
-    return {
-        "status": "failed" if problem else "passed",
-        **({"error": {"message": problem}} if problem else {"output": outcome.output}),
-        "mode": route.kind,
-        "routeId": route.id,
-        "routePath": route.entry_file or None,
-        "appRoot": str(app.root) if app else None,
-        "executionSource": "server",
-        "threadId": conversation.thread_id,
-    }
+def _kind_of(error: B4Error, services: Services) -> ErrorKind:
+    if isinstance(error, _NoSuchRouteError):
+        return "route_resolution_error"
+    if not isinstance(error, ClientError):
+        return "execution_error"
+    unloaded = services.target.address is None and services.connection.status.phase == "failed"
+    return "app_discovery_error" if unloaded else "server_transport_error"
+
+
+def _report_outcome(conversation: Conversation, report: RunReport) -> None:
+    outcome, accepted = conversation.follower.outcome, conversation.follower.accepted
+    if outcome.error:
+        report.failed("execution_error" if accepted else "server_transport_error", outcome.error)
+    elif conversation.ballot.prompts:
+        report.failed("execution_error", "A call waits for approval.")
+    elif outcome.cancelled:
+        report.failed("execution_error", "The run was stopped.")
+    else:
+        report.passed(outcome.output)
