@@ -177,7 +177,7 @@ class ConsoleApp(ModelApp):
         if not (runs := await self.model.runs_ended_by_quitting()):
             self.exit()
             return
-        message = f"Quitting ends the app's runtime, and with it {count(runs, 'run')} in progress."
+        message = f"Quitting cuts short {count(runs, 'run')} in progress, when the runtime ends."
         self._quit_question = Confirm("Quit?", message, "quit")
         self.push_screen(self._quit_question, lambda yes: self.exit() if yes else None)
 
