@@ -17,7 +17,6 @@ from b4tui.client.errors import ClientError
 from b4tui.console.blocks import Block, NoticeBlock
 from b4tui.console.conversation import Conversation
 from b4tui.console.inputs import missing_segments, parse_json, run_input, with_parameters
-from b4tui.console.rules.book import dialect_of
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
@@ -130,9 +129,7 @@ async def see_through(services: Services, conversation: Conversation, printer: T
             return not (outcome.error or outcome.cancelled)
         if not (sys.stdin.isatty() and sys.stderr.isatty() and _answerable(conversation)):
             break
-        conversation.answer(
-            prompt, await ask(conversation, prompt, dialect_of(services.target.app))
-        )
+        await ask(conversation, prompt)
     for prompt in conversation.ballot.prompts:
         warn(describe(conversation.texts[prompt.id]))
     warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import sys
-import sysconfig
+from collections import ChainMap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +42,8 @@ class AppVenv:
 
     def overridden(self) -> str:
         """A note on the packages that the app gets in another version than it installed."""
-        ours, theirs = _versions(Path(sysconfig.get_path("purelib"))), _versions(self.packages)
+        ours = ChainMap(*(_versions(Path(folder)) for folder in sys.path))
+        theirs = _versions(self.packages)
         differing = [
             f"{name} {ours[name]} for {version}"
             for name, version in sorted(theirs.items())
