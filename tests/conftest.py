@@ -8,12 +8,14 @@ from hypothesis import settings
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 
+SETTINGS = ("B4_", "OPENAI_", "ANTHROPIC_", "OLLAMA_", "GOOGLE_", "LANGSMITH_")
+
 
 @pytest.fixture(autouse=True)
 def isolated_environment(monkeypatch, tmp_path_factory):
     """Keep the developer's own keys, settings and folders out of every test."""
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name.startswith(("B4_", "OPENAI_", "LANGSMITH_")):
+        if name.endswith("_API_KEY") or name.startswith(SETTINGS):
             monkeypatch.delenv(name)
     monkeypatch.delenv("NO_COLOR", raising=False)
     home = tmp_path_factory.mktemp("home")

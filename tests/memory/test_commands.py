@@ -8,6 +8,7 @@ import pytest
 from b4tui.cli import main
 from b4tui.cli.output import SECRETS
 from b4tui.console.stores import Stores
+from b4tui.core.memory.namespaces import with_workspace
 from b4tui.core.memory.records import Embedding
 from tests.memory.desk import NOW, SUPPORT, active, description_of, dump, fact, put, record
 from tests.support import terminal
@@ -170,3 +171,24 @@ def test_a_backup_is_exact_and_private_and_a_masked_one_damages_nothing(
     file.write_text(file.read_text().replace("hunter2hunter2", "••••••"))
     assert "where the store has the secret" in memory("import", file, "--overwrite").err
     assert store.get(record.id) == record
+
+
+@pytest.mark.parametrize("former", ["a|b", "ap", "app 2", "app~", "zoo"])
+def test_records_from_before_a_rename_are_noticed_and_moved(app, memory, store, former):
+    old = with_workspace(SUPPORT, former)
+    put(store, fact("acme", "net-60", "active"))
+    assert "rename" not in memory("list").err
+    put(store, *(fact(name, "net-30", "active", namespace=old) for name in ("acme", "zeta")))
+    before = dump(app)
+    assert f'under the name "{former}"' in memory("list").err
+
+    assert memory("move", former).out == f'Moved 2 records from "{former}" to "app"\n'
+
+    found = memory("search", "status:active", f"namespace:{SUPPORT}", "--json")
+    assert sorted(r["content"] for r in json.loads(found.out)) == [
+        "acme terms: net-60",
+        "zeta terms: net-30",
+    ]
+    assert "rename" not in found.err
+    memory("undo")
+    assert dump(app) == before

@@ -186,3 +186,15 @@ async def test_on_a_bare_server_a_reject_is_confirmed():
             await screen.decide("y")
             await screen.see('Rejected "a terms: 1"')
         assert rejection not in server.script
+
+
+async def test_records_from_before_a_rename_can_be_moved(app, store, panel):
+    put(store, fact("acme", "net-30", "active", namespace="workspace=old|route=/support"))
+    async with panel() as screen:
+        await screen.see('under the name "old"', "Press M")
+        await screen.press("M")
+        await screen.see('Move the records of "old"')
+        await screen.decide("y")
+        await screen.see('Moved 1 record from "old" to "app"')
+        await screen.see_no("Press M")
+    assert sql(app, "SELECT namespace FROM memories") == [(SUPPORT,)]

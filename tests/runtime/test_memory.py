@@ -2,11 +2,12 @@
 
 import pytest
 
+from b4tui.core.app import App
 from b4tui.core.errors import AppError
 from b4tui.core.memory.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import Browse
 from tests.memory.desk import MEMORY_FILE, fact
-from tests.runtime.harness import calls, say
+from tests.runtime.harness import Runtime, calls, say
 from tests.support.model_server import Refusal
 
 NAMESPACE = "workspace=app|route=/chat"
@@ -173,3 +174,16 @@ async def test_an_episode_lists_only_its_own_turns_tools(serve, model):
     await runtime.send("first")
     await runtime.send("second")
     assert [record.data["toolsUsed"] for record in stored(runtime)] == [[], ["listDir"]]
+
+
+async def test_memories_follow_a_rename_of_the_apps_folder(serve, model):
+    app = (await serve(FILES, {"memory": {"writes": "auto"}})).app
+    data = {"subject": "acme", "predicate": "terms", "value": "net-30"}
+    model.queue(calls(("remember", {"data": data, "content": "acme pays net-30"})))
+    async with Runtime.serving(app) as runtime:
+        await runtime.send()
+
+    async with Runtime.serving(App(app.root.rename(app.root.with_name("shop")))) as renamed:
+        await renamed.send(thread="new")
+
+    assert "acme pays net-30" in model.requests[-1]["messages"][0]["content"]

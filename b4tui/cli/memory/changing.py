@@ -1,4 +1,4 @@
-"""`memory approve`, `reject`, `forget`, `undo` and `prune`."""
+"""`memory approve`, `reject`, `forget`, `move`, `undo` and `prune`."""
 
 from __future__ import annotations
 
@@ -69,6 +69,16 @@ def forget(ids: Ids, cwd: Cwd = None) -> None:
         library.forget(ids)
     for id in dict.fromkeys(ids):
         say(one_line(f"Forgotten: {id}"))
+
+
+@commands.command()
+def move(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The folder's earlier name.")],
+    cwd: Cwd = None,
+) -> None:
+    """Bring along the records from before the app's folder was renamed."""
+    with open_library(find_target(cwd), notes=False) as library:
+        say(one_line(library.move_from(name)))
 
 
 @commands.command()

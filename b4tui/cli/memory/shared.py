@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,15 +36,18 @@ Words = Annotated[
 
 
 @contextmanager
-def open_library(target: Target) -> Iterator[Library]:
+def open_library(target: Target, *, notes: bool = True) -> Iterator[Library]:
     """No runtime is started."""
     from b4tui.console.memory.opener import Opener
+    from b4tui.console.memory.wording import stranded
     from b4tui.console.stores import Stores
 
     with Stores(target.local_app, SECRETS, target.env_file) as stores:
         library = Opener(stores, target.journal(SECRETS).file).library()
         if library.notice:
             warn(f"note: {library.notice}")
+        if notes and (former := library.former_workspace()):
+            warn(f"note: {stranded(former)} To move them: b4tui memory move {shlex.quote(former)}")
         yield library
 
 

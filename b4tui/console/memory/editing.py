@@ -1,13 +1,15 @@
-"""Adding and editing a record."""
+"""Adding, editing and moving records."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.changes import Draft
 from b4tui.core.memory.identity import Facts, KeysOf
 from b4tui.core.memory.javascript import stringify
+from b4tui.core.memory.namespaces import with_workspace
 from b4tui.core.memory.reconcile import Approval, activate, fact_ids
 from b4tui.core.memory.records import Embedding, Record
 
@@ -44,6 +46,20 @@ def edit(
     active = activate(draft, successor, facts, new.updated_at).record
     draft.supersede(old.id, active.id)
     return draft.require(active.id).record
+
+
+def move(draft: Draft, records: Sequence[Record], workspace: str, keys_of: KeysOf) -> None:
+    """A fact that was learnt under the new name is the later one, so it stays active."""
+    draft.load(record.id for record in records)
+    moved = [
+        draft.update(record.id, {"namespace": with_workspace(record.namespace, workspace)})
+        for record in records
+    ]
+    active = [record for record in moved if record.status == "active"]
+    facts = Facts(draft.ledger, keys_of, active)
+    for record in active:
+        if later := facts.match(record):
+            draft.supersede(record.id, later.id)
 
 
 def _put_anew(draft: Draft, record: Record, embedding: Embedding | None) -> Record:

@@ -24,6 +24,7 @@ from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.distill import Batch, consolidations, reflections
 from b4tui.core.memory.identity import Facts
 from b4tui.core.memory.ledger import ledger_of
+from b4tui.core.memory.namespaces import parse_namespace, with_workspace
 from b4tui.core.memory.reconcile import Approval, Effect
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.settings import Settings
@@ -54,6 +55,8 @@ class Library:
     """Takes a text, and `query=True` if it is to be searched for."""
     notice: str = ""
     """Why the app's own settings could not be used."""
+    one_workspace: bool = False
+    """Whether every record should have this app's workspace name: none is shared or overridden."""
     _writing: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -83,6 +86,33 @@ class Library:
         """With how many records each has, fullest first. A route's own is there even if empty."""
         counts = self.read(lambda catalog: catalog.counts("namespace", Query()))
         return counts | {name: 0 for name in self.definitions.namespaces if name not in counts}
+
+    def former_workspace(self) -> str | None:
+        """An earlier name of the app's folder, under which the agent no longer finds records."""
+        if not self.one_workspace:
+            return None
+        # Three seeks in the index of namespaces, whatever their number.
+        own = with_workspace("workspace=", self.definitions.workspace)
+        others = (
+            "rowid = coalesce((SELECT rowid FROM memories WHERE namespace > 'workspace=' AND "
+            "namespace < ?1), (SELECT rowid FROM memories WHERE namespace > ?1 AND namespace < "
+            "?1 || '|'), (SELECT rowid FROM memories WHERE namespace >= ?1 || '}' AND namespace < "
+            "'workspace>'))"
+        )
+        found = self.read(lambda catalog: catalog.matching(where(others, own)))
+        return parse_namespace(found[0].namespace)["workspace"] if found else None
+
+    def move_from(self, workspace: str) -> str:
+        """Give the records of another workspace name this app's."""
+        old, new = with_workspace("workspace=", workspace), self.definitions.workspace
+        wanted = where("namespace = ?", old) | starts_with("namespace", f"{old}|")
+        records = self.read(lambda catalog: catalog.matching(wanted))
+        if workspace == new or not records:
+            raise B4Error(f'There is nothing to move from "{workspace}". This app is "{new}".')
+        summary = f'Moved {count(len(records), "record")} from "{workspace}" to "{new}"'
+        keys = self.definitions.keys
+        self._change(lambda draft: editing.move(draft, records, new, keys), lambda _: summary)
+        return summary
 
     def effects(self, candidates: Sequence[Record]) -> dict[str, Effect]:
         """What approving each of them alone would do."""

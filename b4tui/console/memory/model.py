@@ -36,6 +36,7 @@ class MemoryModel:
         """As last opened. A bare server has none."""
         self.counts: dict[str, int] = {}
         """By status."""
+        self.former_workspace: str | None = None
         self.done = ""
         """The last thing that was done, in words."""
         self.problem = ""
@@ -105,6 +106,10 @@ class MemoryModel:
         with self._writing():
             self.done = await self.on_library(lambda library: library.prune(due))
 
+    async def move_from(self, workspace: str) -> None:
+        with self._writing():
+            self.done = await self.on_library(lambda library: library.move_from(workspace))
+
     async def undo(self, undo: Undo) -> None:
         with self._writing():
             await self.on_library(lambda library: library.undo(undo))
@@ -132,13 +137,13 @@ class MemoryModel:
             view.stale = True
 
     async def _look(self) -> None:
-        shown = self.problem, self.counts, self.library
+        shown = self.problem, self.counts, self.library, self.former_workspace
         try:
             await self._notice_changes()
             self.problem = ""
         except B4Error as error:
             self.problem = self.services.describe(error)
-        if shown != (self.problem, self.counts, self.library):
+        if shown != (self.problem, self.counts, self.library, self.former_workspace):
             self.services.changed.emit()
 
     async def _notice_changes(self) -> None:
@@ -154,5 +159,6 @@ class MemoryModel:
             self.counts = await self.on_library(
                 lambda library: library.read(lambda catalog: catalog.counts("status", Query()))
             )
+            self.former_workspace = await self.on_library(Library.former_workspace)
         if changed:
             self._version = self.library, version

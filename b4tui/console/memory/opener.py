@@ -9,6 +9,7 @@ from b4tui.console.memory.origins import origin_of
 from b4tui.console.stores import AppReading, Stores
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.definitions import Definitions
+from b4tui.core.memory.namespaces import workspace_name
 from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.settings import Settings
 
@@ -28,9 +29,10 @@ class Opener:
                 origin_of(self._stores, settings),
                 History(self._journal),
                 settings,
-                Definitions(reading.routes, self._stores.app.name),
+                Definitions(reading.routes, workspace_name(self._stores.app)),
                 self._embed if "embedder" in reading.stores else None,
                 reading.notice,
+                one_workspace=not reading.resolves_scope and "memory" not in reading.stores,
             )
             self._opened = reading, library
         return self._opened[1]

@@ -27,6 +27,13 @@ class Difference(NamedTuple):
     new: str | None
 
 
+def stranded(workspace: str) -> str:
+    return (
+        f'Some records are under the name "{workspace}", as after a rename of the app\'s folder, '
+        "so the agent cannot recall them."
+    )
+
+
 def named(contents: Sequence[str], noun: str) -> str:
     return _quoted(contents[0]) if len(contents) == 1 else count(len(contents), noun)
 

@@ -16,7 +16,7 @@ _NOT_BY_SCHEMA = ("consolidate", "reflect")
 
 class Definitions:
     def __init__(self, routes: Sequence[Route] = (), workspace: str = "app") -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self._by_route = {
             route_dimension(route.entry_file) if route.entry_file else route.id: route.memory
             for route in routes
@@ -28,7 +28,7 @@ class Definitions:
     def namespaces(self) -> list[str]:
         """Those that need no request to be known."""
         return [
-            namespace_for(memory.scope, {"workspace": self._workspace, "route": route})
+            namespace_for(memory.scope, {"workspace": self.workspace, "route": route})
             for route, memory in self._by_route.items()
             if memory.scope and {*memory.scope} <= {"workspace", "route"}
         ]

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
+from b4tui.core.app import App
 from b4tui.core.errors import B4Error
+from b4tui.core.files import replace_file
+from b4tui.core.text import well_formed
 
 DIMENSIONS = ("workspace", "route", "tenant", "user", "agent")
 
@@ -15,6 +19,26 @@ _ENTRY_FILE = re.compile(r"/index\.(?:tsx?|m?js|py)$")
 
 class UnscopedError(B4Error):
     """A request lacks a dimension of its route's scope. The message is both tools' answer."""
+
+
+def workspace_name(app: App) -> str:
+    """The `workspace` dimension. In B4 it is the folder's name. Blocks.
+
+    A Python app keeps the name that it first had, so that its memories follow a rename.
+    """
+    if app.kind == "python":
+        file = app.state_dir / "workspace-name"
+        with suppress(OSError, ValueError):
+            if kept := file.read_text(encoding="utf-8-sig").strip("\r\n"):
+                return kept
+        if app.state_dir.is_dir():
+            with suppress(OSError):  # A read-only app has nothing to keep.
+                replace_file(file, f"{well_formed(app.name)}\n".encode())
+    return app.name
+
+
+def with_workspace(namespace: str, name: str) -> str:
+    return re.sub(r"^workspace=[^|]*", lambda _: f"workspace={_escape(name)}", namespace)
 
 
 def namespace_for(scope: Collection[str], values: Mapping[str, str | None]) -> str:

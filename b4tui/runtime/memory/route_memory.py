@@ -16,7 +16,12 @@ from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory import times
 from b4tui.core.memory.episodes import episode, record_episode
 from b4tui.core.memory.identity import DEFAULT_KEYS
-from b4tui.core.memory.namespaces import UnscopedError, namespace_for, route_dimension
+from b4tui.core.memory.namespaces import (
+    UnscopedError,
+    namespace_for,
+    route_dimension,
+    workspace_name,
+)
 from b4tui.core.memory.recall import index_records, index_text, recall_text
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.remember import Question, proposal, question_for, remember
@@ -51,7 +56,7 @@ class BoundMemory:
     def namespace(self) -> str:
         app, resolve = self._memory.app, self._memory.resolve_scope
         given = resolve(route_path=self._route, app_root=app.root) if resolve else None
-        values = {"workspace": app.name, "route": self._route, **(given or {})}
+        values = {"workspace": workspace_name(app), "route": self._route, **(given or {})}
         return namespace_for(self._definition.scope, {k: str(v or "") for k, v in values.items()})
 
     def index(self) -> str:

@@ -46,6 +46,7 @@ class MemoryPanel(Panel):
         Binding("ctrl+underscore", "undo", tooltip="Undo the last change to memory", show=False),
         Binding("h", "history", tooltip="List the changes that can be undone", show=False),
         Binding("P", "prune", tooltip="Prune what is expired or past the cap", show=False),
+        Binding("M", "move", tooltip="Move the records from before a rename", show=False),
         Binding("L", "pause", tooltip="Pause or resume live updates", show=False),
     ]
 
@@ -86,7 +87,10 @@ class MemoryPanel(Panel):
         paused = "" if memory.live else "paused"
         self._tabs.show(self._tab_spans(), joined((paused, "$text-warning"), *counts), "left")
         problem = memory.problem or self._pane.view.loading.problem
-        notice = printable(self._pane.secrets.mask(problem or (library.notice if library else "")))
+        notice = problem or (library.notice if library else "")
+        if not notice and memory.former_workspace:
+            notice = f"{wording.stranded(memory.former_workspace)} Press M to move them."
+        notice = printable(self._pane.secrets.mask(notice))
         self._notice.display = bool(notice)
         self._notice.show(Content.styled(notice, "$text-error" if problem else "$text-warning"))
         outcome = memory.done or (library.origin.limits if library else "")
@@ -99,6 +103,8 @@ class MemoryPanel(Panel):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "undo" and isinstance(self.screen.focused, Input):
             return False  # There it is meant for the text.
+        if action == "move":
+            return self.memory.former_workspace is not None
         return self.memory.local or action not in _NEED_THE_APP
 
     async def action_show_view(self, index: int) -> None:
@@ -127,6 +133,12 @@ class MemoryPanel(Panel):
 
     def action_prune(self) -> None:
         self._pane.spawn(self._prune())
+
+    def action_move(self) -> None:
+        if former := self.memory.former_workspace:
+            title = self._pane.line(f'Move the records of "{former}" to this app?')
+            question = Confirm(title, "The agent can then recall them. Undo reverses this.", "move")
+            self._pane.ask(question, lambda: self.memory.move_from(former))
 
     def action_pause(self) -> None:
         self.memory.live = not self.memory.live

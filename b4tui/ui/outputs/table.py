@@ -33,7 +33,8 @@ class OutputTable(Browser[Output]):
     def draw(self, item: Output, width: int, styles: ThemeStyles) -> Line:
         now = time.time()
         left = item.time_left(now)
-        fate = (f"! {left}", styles.warning) if item.is_due(now) else (f"{left} left", styles.muted)
+        calm = f"{left} left" if item.file.collectable else left
+        fate = (f"! {left}", styles.warning) if item.is_due(now) else (calm, styles.muted)
         return Line(
             [
                 column(self._safe(item.file.tool), min(width // 4, 24), styles.text),
@@ -49,11 +50,12 @@ class OutputTable(Browser[Output]):
     def describe(self, item: Output, styles: ThemeStyles) -> Sequence[Section]:
         facts = f"{item.file.size:,} bytes · written or last read {local_time(item.written)}"
         thread = f"From the thread {f'“{item.title}”' if item.title else item.thread_id}."
-        fate = (
-            "It may be deleted the next time a tool's output is saved."
-            if item.is_due(time.time())
-            else "Its time starts again whenever the agent reads it."
-        )
+        if not item.file.collectable:
+            fate = "The runtime has no record of saving it, so it will not delete it."
+        elif item.is_due(time.time()):
+            fate = "It may be deleted the next time a tool's output is saved."
+        else:
+            fate = "Its time starts again whenever the agent reads it."
         return [
             paragraph(self._safe(f"workspace/{item.file.path}"), styles.text),
             paragraph(facts, styles.muted),
