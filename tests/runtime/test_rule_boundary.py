@@ -126,6 +126,7 @@ async def test_no_folder_rule_admits_a_protected_path(serve, attempt, model):
     root = runtime.app.root
     RuleFile(runtime.app).allow(Rule(key, f"{root}/") for key in ("readFile", "writeFile"))
     os.link(root / ".env", runtime.app.workspace / "hard")
+    os.link(root / ".b4/permissions.json", runtime.app.workspace / "rules")
     (runtime.app.workspace / "soft").symlink_to("../.env")
 
     for call in (write("../keep/new.txt"), read("../b4.config.py")):
@@ -133,6 +134,7 @@ async def test_no_folder_rule_admits_a_protected_path(serve, attempt, model):
     for call in (
         *(write("../b4.config.py"), write("../src/app/chat/tools/x.py")),
         *(write("../.b4/permissions.json"), read("../.env"), read("hard"), read("soft")),
+        read("rules"),
     ):
         (prompt,) = (await attempt(runtime, call)).prompts
         assert prompt["detail"]["protected"] in prompt["detail"]["reason"]
