@@ -11,6 +11,8 @@ from typing import Any, cast
 
 from rich.console import RenderableType
 from textual import events
+from textual.app import ScreenStackError
+from textual.errors import NoWidget
 from textual.widget import Widget
 
 from b4tui.console.model import ConsoleModel
@@ -114,8 +116,15 @@ class ModelApp(ContainingApp):
             await self._release_keys(before=event)
             if not (isinstance(event, events.Key) and self._paste_catcher.take(event)):
                 await self._deliver(event)
-        else:
+        elif not (isinstance(event, events.MouseEvent) and self._is_over_removed_widget(event)):
             await super().on_event(event)
+
+    def _is_over_removed_widget(self, event: events.MouseEvent) -> bool:
+        """Until the next layout Textual still finds such a widget, and crashes on a click there."""
+        try:
+            return not self.get_widget_at(event.screen_x, event.screen_y)[0].is_attached
+        except (NoWidget, ScreenStackError):
+            return False
 
     async def _release_keys(self, before: events.Event | None = None) -> None:
         for event in self._paste_catcher.release(before):
