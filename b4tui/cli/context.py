@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -21,7 +22,6 @@ def context(
 ) -> None:
     """Print the system prompt that a new thread gets. Its parts and tools are on stderr."""
     from b4tui.console.config.examination import prompt_file_findings
-    from b4tui.console.context.files import skill_findings
     from b4tui.console.context.prompt import (
         CERTAINTIES,
         TITLES,
@@ -29,6 +29,7 @@ def context(
         tool_tokens,
         tools_part,
     )
+    from b4tui.console.rules.book import link_refusal
     from b4tui.core.routes import find_route
     from b4tui.core.system_prompt import system_prompt
 
@@ -38,12 +39,9 @@ def context(
             raise description.fault.error()
         found = find_route(description.routes, route)
         parts = prompt_parts(stores, description, found)
-    tools = tools_part(stores.app, found)
-    for finding in (
-        *prompt_file_findings(stores.app, [found]),
-        *skill_findings(stores.app, [found]),
-    ):
-        warn(f"warning: {finding}")
+        tools = tools_part(stores.app, found)
+        for finding in prompt_file_findings(stores.app, [found], partial(link_refusal, stores)):
+            warn(f"warning: {finding}")
     prompt = system_prompt(part.text for part in parts)
     if as_json:
         fields = ("name", "text", "certainty", "tokens")

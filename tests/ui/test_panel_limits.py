@@ -21,18 +21,14 @@ MOUSE = ([events.MouseDown, events.MouseUp], [events.MouseScrollDown], [events.M
 SIZES = ((5, 3), (1, 1), (9, 5), (3, 9), (20, 7))
 
 
-@pytest.mark.parametrize("seed", [0]*8)
+@pytest.mark.parametrize("seed", range(ROUNDS))
 async def test_no_key_or_click_in_a_tiny_window_is_a_fault(chat_app, served, llm, seed):
     (chat_app.workspace / "AGENTS.md").write_text("# Notes\n\nSome 文字.")
     llm.queue(bash("touch a"))
     chance = random.Random(seed)
     async with open_screen(served, size=SIZES[0]) as screen:
         app = screen.app
-        import time
-        log=[]; adv=app._key_line.advance
-        async def spy(p=None):
-            log.append((round(time.monotonic(),2),p and id(p)%9999, p is app._key_line._awaited, len(app._key_line.waiting))); await adv(p)
-        app._key_line.advance=spy
+        app.action_quit = lambda: None  # A click may fall on its hint.
 
         def point(kinds, x, y):
             for kind in kinds:
@@ -52,21 +48,7 @@ async def test_no_key_or_click_in_a_tiny_window_is_a_fault(chat_app, served, llm
                     place = chance.randrange(width), chance.randrange(min(2, height - 1), height)
                     point(chance.choice(MOUSE), *place)
                     await asyncio.sleep(0.005)
-                try:
-                    await eventually(lambda: not app.holding_keys, 5)
-                except TimeoutError:
-                    print(
-                        app._paste_catcher.held,
-                        app._key_line.waiting,
-                        app._key_line._awaited,
-                        app._message_queue.qsize(),
-                        app.screen_stack,
-                    )
-                    import time; print(app.focused, log[-14:], time.monotonic()); c = app._task.get_coro()
-                    while c is not None:
-                        print(c)
-                        c = getattr(c, "cr_await", None)
-                    raise
+                await screen.until(lambda: not app.holding_keys)
 
 
 async def test_a_click_on_a_views_tab_opens_it(served):

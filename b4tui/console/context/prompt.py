@@ -18,7 +18,12 @@ from b4tui.core.clock import now_iso
 from b4tui.core.description import AppDescription, value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
-from b4tui.core.memory.namespaces import UnscopedError, namespace_for, route_dimension
+from b4tui.core.memory.namespaces import (
+    UnscopedError,
+    namespace_for,
+    route_dimension,
+    workspace_name,
+)
 from b4tui.core.memory.recall import index_records, index_text
 from b4tui.core.memory.settings import Settings
 from b4tui.core.plans import PLAN_FILE, parse_plan
@@ -151,7 +156,7 @@ def _index(stores: Stores, description: AppDescription, route: Route) -> str | N
         return ""
     if value_at(description.config, "memory", "resolveScope"):
         return None
-    values = {"workspace": stores.app.name, "route": route_dimension(route.entry_file)}
+    values = {"workspace": workspace_name(stores.app), "route": route_dimension(route.entry_file)}
     try:
         namespace = namespace_for(route.memory.scope, values)
     except UnscopedError:
