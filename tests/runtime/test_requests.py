@@ -73,7 +73,7 @@ async def test_a_thread_goes_through_every_provider_and_reasoning_goes_only_to_i
     ]
     async with fleet(*servers) as app:
         for number, server in enumerate(servers):
-            server.queue(Say("Looking.", f"thought-{number}", [READ, LIST]), Say(reasoning="Hm."))
+            server.queue(Say("\n", f"thought-{number}", [READ, LIST]), Say(reasoning="Hm."))
             assert (await app.send(server)).outcomes == ["completed", "completed"]
         for number, server in enumerate(servers):
             assert ((await app.send(server)).text, server.rejected) == ("OK.", [])
@@ -234,11 +234,12 @@ async def test_what_is_too_long_to_summarize_at_once_is_summarized_in_batches(fl
     def respond(request):
         if "tools" in request:
             return Say("OK.")
-        words = request["messages"][1]["content"].split()
+        words = request["messages"][0]["content"].split()
         return Say(" ".join(word for word in words if word.startswith("turn-")))
 
     config = {"summarization": {"enabled": True, "maxTokens": 3300, "keepRecentTurns": 1}}
-    async with fleet(server := ChatCompletions(window=3000, respond=respond), config=config) as app:
+    server = ChatCompletions("no_system", window=3000, respond=respond)
+    async with fleet(server, config=config) as app:
         turns = [await app.send(server, f"turn-{n} " + "word " * 600) for n in range(6)]
     assert turns[-1].output["runningSummary"]["summary"] == "turn-0 turn-1 turn-2 turn-3 turn-4"
 
@@ -267,6 +268,7 @@ async def test_every_provider_gets_all_that_a_tools_signature_says(fleet):
             tools = json.dumps(server.requests[-1]["tools"]).replace("\\", "").replace(" ", "")
             for told in ("latitude", '["red"]', '"maxItems":2', '"minimum":3', "Indots.", "span"):
                 assert told in tools, server.model
+            assert "Default:1" in tools
             assert ("$defs/Point" in tools, '"Tree":{' in tools) == (False, True)
 
     ollama = next(server for server in servers if isinstance(server, Ollama))

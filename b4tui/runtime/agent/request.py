@@ -123,13 +123,24 @@ def build_request(
     messages = [_with_required_fields(message, adjustments) for message in messages]
 
     model = with_tools(destination.model, destination.provider, briefing.tools)
-    if prompt and not adjustments.system_role:
-        messages[0] = _prefixed(messages[0], system_prompt(prompt))
-    elif prompt:
-        messages.insert(0, _system_message(prompt, destination.needs_cache_marks))
+    if prompt:
+        system = _system_message(prompt, destination.needs_cache_marks)
+        messages = with_system(system, messages, adjustments)
     if destination.needs_cache_marks:
         model = model.bind(cache_control=_CACHE_MARK)
     return ModelRequest(model, messages, kept, shortened is not None, origin)
+
+
+def with_system(
+    system: SystemMessage, messages: Sequence[AnyMessage], adjustments: Adjustments
+) -> list[AnyMessage]:
+    """The system message first. Where there is no such role, it opens the user's first message."""
+    if adjustments.system_role:
+        return [system, *messages]
+    first, *rest = messages
+    if isinstance(first.content, str):
+        return [HumanMessage(system_prompt([system.text, first.content])), *rest]
+    return [HumanMessage([{"type": "text", "text": system.text}, *first.content]), *rest]
 
 
 def _readable(message: AnyMessage, destination: Destination, adjust: Adjustments) -> AnyMessage:
@@ -153,7 +164,8 @@ def _without_blanks(content: str | list[Any]) -> str | list[Any]:
     if isinstance(content, str):
         return content if content.strip() else ""
     blocks = ({"type": "text", "text": b} if isinstance(b, str) else b for b in content)
-    return [b for b in blocks if b.get("type") != "text" or str(b.get("text", "")).strip()]
+    # A block with an id is an item of the Responses API, which the reasoning before it requires.
+    return [b for b in blocks if b.get("type") != "text" or "id" in b or b.get("text", "").strip()]
 
 
 def _has_same_calls(blocks: Sequence[JsonObject], calls: Sequence[ToolCall]) -> bool:
@@ -263,12 +275,6 @@ def _system_message(prompt: Sequence[str], mark_for_cache: bool) -> SystemMessag
         return SystemMessage(system_prompt(prompt))
     first, *rest = ({"type": "text", "text": text} for text in prompt)
     return SystemMessage([{**first, "cache_control": _CACHE_MARK}, *rest])
-
-
-def _prefixed(message: AnyMessage, text: str) -> HumanMessage:
-    if isinstance(message.content, str):
-        return HumanMessage(system_prompt([text, message.content]))
-    return HumanMessage([{"type": "text", "text": text}, *message.content])
 
 
 def _origin(message: AnyMessage) -> JsonObject:

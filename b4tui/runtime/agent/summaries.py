@@ -14,12 +14,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 
 from b4tui.core.config.model import Summarization
+from b4tui.core.endings import IncompleteReplyError
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
 from b4tui.core.text import well_formed
 from b4tui.core.tokens import estimate_tokens
-from b4tui.runtime.agent.adjustments import is_overflow, room_after
+from b4tui.runtime.agent.adjustments import Adjustments, is_overflow, room_after
 from b4tui.runtime.agent.reply import whole_text
+from b4tui.runtime.agent.request import with_system
 from b4tui.runtime.agent.shortening import MEDIA_TOKENS, MIN_ROOM, clip_text, media_count
 from b4tui.runtime.agent.state import RunningSummary
 from b4tui.runtime.tools.tool import call_app
@@ -101,19 +103,25 @@ class Summarizer:
         """One call, or one for each batch of messages if they overflow the model's window."""
         chat = await asyncio.to_thread(self.model)
         entries = [f"{message.type}: {_text(message)}" for message in messages]
-        summary, room = previous_summary or "", None
+        summary, room, adjustments = previous_summary or "", None, Adjustments()
         while entries:
             earlier = f"Summary so far:\n{summary}\n\n" if summary else ""
             batch = _first_batch(entries, room) if room else entries
             transcript = "\n\n".join(batch)
-            request = [SystemMessage(_INSTRUCTIONS), HumanMessage(earlier + transcript)]
+            opening = SystemMessage(_INSTRUCTIONS)
+            request = with_system(opening, [HumanMessage(earlier + transcript)], adjustments)
             try:
                 summary = await whole_text(chat, request, self.env_file)
                 entries = entries[len(batch) :]
+            except IncompleteReplyError:
+                raise
             except B4Error as error:
-                if not is_overflow(error) or room == MIN_ROOM:
+                if is_overflow(error) and room != MIN_ROOM:
+                    room = room_after(error, len(transcript.encode()), len(_INSTRUCTIONS + earlier))
+                elif changed := adjustments.after(error, []):
+                    adjustments = changed
+                else:
                     raise
-                room = room_after(error, len(transcript.encode()), len(_INSTRUCTIONS + earlier))
         return summary
 
 

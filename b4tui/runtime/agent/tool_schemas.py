@@ -34,10 +34,7 @@ def with_tools(
 
 
 def _portable(parameters: JsonObject) -> JsonObject:
-    """The schema with `items` in every array, and no reference but those of a recursive type.
-
-    OpenAI refuses an array without `items`, and chat templates do not follow a reference.
-    """
+    """The schema with no reference but those of a recursive type: chat templates follow none."""
     definitions = parameters.get("$defs", {})
     recursive: list[str] = []
 
@@ -50,10 +47,7 @@ def _portable(parameters: JsonObject) -> JsonObject:
         if name in definitions and name not in within:
             beside = {key: value for key, value in schema.items() if key != "$ref"}
             return rewrite(definitions[name] | beside, (*within, name))
-        result = _map_subschemas(schema, partial(rewrite, within=within))
-        if result.get("type") == "array" and "items" not in result:
-            result["items"] = _any_of(result.get("prefixItems", []))
-        return result
+        return _accepted(_map_subschemas(schema, partial(rewrite, within=within)))
 
     schema: JsonObject = rewrite(parameters, ())
     for name in recursive:  # Rewriting one can add another to the list.
@@ -73,6 +67,16 @@ def _map_subschemas(schema: JsonObject, change: Callable[[Any], Any]) -> JsonObj
         elif key not in ("$defs", "discriminator"):  # A discriminator holds references.
             result[key] = value
     return result
+
+
+def _accepted(schema: JsonObject) -> JsonObject:
+    if schema.get("type") == "array" and "items" not in schema:  # OpenAI insists on it.
+        schema["items"] = _any_of(schema.get("prefixItems", []))
+    # The template of gpt-oss fails on a choice whose default is not a string.
+    if ("enum" in schema or "oneOf" in schema) and not isinstance(schema.get("default", ""), str):
+        default = f"Default: {dump_json(schema.pop('default'))}"
+        schema["description"] = f"{schema.get('description', '')} {default}".strip()
+    return schema
 
 
 def _any_of(schemas: Sequence[JsonObject]) -> JsonObject:
