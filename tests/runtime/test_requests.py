@@ -260,6 +260,11 @@ def test_other_servers_words_for_an_overflow_are_understood(words, window):
     assert room_after(Exception(words), 10**7, 0) == (int(window * 3.2) if window else 6 * 10**6)
 
 
+def test_the_servers_own_count_sets_the_room_for_text_that_is_dense_in_tokens():
+    error = Exception("prompt is too long: 20000 tokens > 10000 maximum")
+    assert room_after(error, sent=38_000, fixed=2000) == 14_000
+
+
 async def test_every_provider_gets_all_that_a_tools_signature_says(fleet):
     servers = [provider() for provider in PROVIDERS]
     async with fleet(*servers, tools={"draw": SHAPES}) as app:

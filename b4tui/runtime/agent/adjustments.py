@@ -23,8 +23,10 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r"(?:length is|tokens >|allowed \(?|context size \(|limit(?: of| is|:)|n_ctx['\"]:) ?(\d{3,})"
+    r"(?:length is|tokens >|allowed \(?|context size \(|limit(?: of| is|:)|n_ctx['\"]:)"
+    r" ?([1-9]\d{2,})"
 )
+_TOKEN_COUNT = re.compile(r"\d+(?= tokens|\) exceeds)")
 _UNWANTED_REASONING = re.compile(
     r"(?=.*reasoning_(content|details))(?=.*(unsupported|not permitted|not allowed|unknown))",
     re.IGNORECASE | re.DOTALL,
@@ -95,11 +97,12 @@ def is_overflow(error: BaseException) -> bool:
 
 def room_after(overflow: BaseException, sent: int, fixed: int) -> int:
     """The bytes of history to try next, after `sent` overflowed beside `fixed` of prompt."""
-    if window := _WINDOW.search(_words(overflow)):
-        # A fifth is left for the reply, and for text that has more tokens than most.
-        room = min(0.8 * (int(window[1]) * BYTES_PER_TOKEN - fixed), 0.75 * sent)
-    else:
-        room = 0.6 * sent
+    words = _words(overflow)
+    if not (window := _WINDOW.search(words)):
+        return max(int(0.6 * sent), MIN_ROOM)
+    tokens = max(int(count) for count in (window[1], *_TOKEN_COUNT.findall(words)))
+    bytes_per_token = min((sent + fixed) / tokens, BYTES_PER_TOKEN)
+    room = 0.8 * int(window[1]) * bytes_per_token - fixed  # A fifth is left for the reply.
     return max(int(room), MIN_ROOM)
 
 

@@ -71,7 +71,9 @@ class AgentRoute:
 
     def briefing(self, todos: Sequence[JsonObject] | None) -> Briefing:
         index = self.memory.index() if self.memory else ""
-        parts = self._recipe.parts(self.app.app, todos=todos, memory_index=index)
+        parts = self._recipe.parts(
+            self.app.app, todos=todos, memory_index=index, link_check=self.app.rules.link_refusal
+        )
         stable = list(takewhile(lambda part: part.name not in _CHANGING_PARTS, parts))
         start, end = (
             well_formed(system_prompt(part.text for part in half))
