@@ -29,7 +29,7 @@ class Confinement:
     def summary(self) -> str:
         """In a sentence or two. Empty for a Node app."""
         if self.state == "on":
-            return f"Commands are confined, with {'the' if self.network else 'no'} network."
+            return f"Commands are confined, with {'' if self.network else 'no '}network access."
         if self.state == "off" and self.reason:
             return f"Commands are not confined. {self.reason}"
         return self.reason

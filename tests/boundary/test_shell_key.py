@@ -1,5 +1,6 @@
 """The `shell` key: what it grants, what it cannot, and what happens with no engine."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -11,6 +12,9 @@ from b4tui.core.config.checking import check_config
 from b4tui.core.errors import AppError
 from b4tui.runtime import commands
 from b4tui.sdk.backends.boundary import grants
+from tests.runtime.harness import bash, is_running
+from tests.support.console import open_screen
+from tests.support.terminal import run
 
 
 async def test_read_and_write_grant_what_they_name(app, runner):
@@ -94,3 +98,29 @@ def test_with_no_engine_a_non_interactive_app_with_bash_rules_does_not_load(runn
     assert runner(mode="non-interactive").confinement.state == "unavailable"
     assert runner(config=rules).confinement.state == "unavailable"
     assert runner(mode="non-interactive", config=rules, confine=False).confinement.state == "off"
+
+
+def test_check_says_whether_commands_are_confined(chat_app):
+    chat_app.config_file.write_text("config = {'shell': {'write': ['out']}}")
+    done = run("check", cwd=chat_app.root, check=True)
+    assert "Commands are confined, with no network access." in done.stdout
+    assert 'warning: shell.write: there is no "out"' in done.stderr
+
+    chat_app.config_file.write_text("config = {'env': 'workspace/keys'}")
+    report = json.loads(run("check", "--json", cwd=chat_app.root, check=True).stdout)
+    assert report["confinement"] == "unavailable"
+    assert [f["level"] for f in report["findings"] if f["path"] == "shell.confine"] == ["warning"]
+
+
+async def test_the_status_line_says_when_they_are_not(chat_app, serve_app):
+    chat_app.config_file.write_text("config = {'shell': {'confine': False}}")
+    async with serve_app() as target, open_screen(target, size=(80, 24)) as screen:
+        await screen.see("interactive · unconfined")
+
+
+async def test_a_background_job_ends_with_the_agents_run(serve, model):
+    line = "sleep 100 & echo $!"
+    runtime = await serve(config={"permissions": {"allow": {"exactBash": [line]}}})
+    model.queue(bash(line))
+    (result,) = (await runtime.send()).results
+    assert not is_running(int(json.loads(result["content"])["stdout"]))

@@ -73,9 +73,28 @@ async def test_no_way_works_when_confined(attempt, abi):
     assert probe.open_ways(False) == []
 
 
-async def test_the_network_opens_all_but_the_runtimes_port(attempt, abi):
-    assert (await attempt(network=True))[1] == {"tcp", "tcp by fast open", "udp"}
-    assert probe.open_ways(True) == []
+@pytest.mark.parametrize("by_filter", [True, False])
+async def test_the_network_opens_all_but_the_runtimes_port(attempt, abi, by_filter, monkeypatch):
+    if by_filter and not linux.can_filter_sockets():
+        pytest.skip("this kernel lets only root filter a socket")
+    monkeypatch.setattr(linux, "can_filter_sockets", lambda: by_filter)
+    fault = probe.engine_fault.__wrapped__(True)
+    if abi < 4 and not by_filter:
+        assert "cannot close the runtime's port" in fault
+    else:
+        opened = {"tcp", "udp"} | ({"tcp by fast open"} if by_filter else set())
+        assert (fault, (await attempt(network=True))[1]) == ("", opened)
+
+
+async def test_closing_the_port_by_landlock_lets_files_move(runner, monkeypatch):
+    if linux.landlock_abi() < 4:
+        pytest.skip("needs Linux 6.7")
+    monkeypatch.setattr(linux, "can_filter_sockets", lambda: False)
+    commands = runner(network=True)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        commands.runtime_port = listener.getsockname()[1]
+        for line in ("mkdir d; touch f", "ln f d/f"):
+            assert (await commands.run(line))["exitCode"] == 0
 
 
 def test_the_thread_that_starts_a_command_does_not_open_the_runtime_to_it(app):
@@ -98,15 +117,15 @@ async def test_a_call_with_the_x32_bit_is_fatal(runner):
 
 def test_the_probe_finds_each_of_its_ways_when_nothing_confines(monkeypatch):
     monkeypatch.setattr(linux, "start", lambda spawn, *_: spawn())
-    assert len(set(probe.open_ways(False)) - {"use io_uring"}) == 14
+    assert len(set(probe.open_ways(False)) - {"use io_uring"}) == 15
 
 
 def test_the_probe_finds_what_an_old_landlock_leaves_to_the_filter(monkeypatch):
     rules = linux.Filter()
-    rules.notify("connect")
+    rules.notify("socket", args={0: socket.AF_INET})
     monkeypatch.setattr(linux, "landlock_abi", lambda: 1)
     monkeypatch.setattr(linux, "_program", lambda *_: rules.program)
-    assert probe.engine_fault.__wrapped__(True).replace(" use io_uring,", "") == (
+    assert probe.engine_fault.__wrapped__(False).replace(" use io_uring,", "") == (
         "a confined test program could still truncate a file, truncate a file by opening it, "
         "change a file's mode, reach a Unix socket, reach a Unix datagram socket, "
         "signal the runtime"

@@ -17,7 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def config_row(key):
     refused = any(f"{key.name}.".startswith(f"{e.name}.") for e in UNSERVED if e.where == "config")
     default = "" if key.default is None else f"`{spell(key, key.default)}`"
-    return f"| `{key.name}` | {default} | {key.meaning} | {'Node' if refused else 'both'} |"
+    runtimes = "Node" if refused else "Python" if key.path[0] == "shell" else "both"
+    return f"| `{key.name}` | {default} | {key.meaning} | {runtimes} |"
 
 
 def test_the_config_page_has_each_key_as_the_model_does():

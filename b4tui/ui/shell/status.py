@@ -47,8 +47,11 @@ class StatusLine(Bar):
         # The mode must not be crowded out, and the candidates' tab has their number too.
         narrow = self.screen.has_class("-narrow")
         candidates = 0 if narrow else self._model.candidates.count
-        scripted = "scripted" if narrow and waiting else "scripted model"
-        kind, rules = target.app.kind if target.app else "", self._model.rules.state
+        confinement = _confinement(description, narrow)
+        crowded = narrow and bool(confinement[0])
+        scripted = "scripted" if crowded or (narrow and waiting) else "scripted model"
+        kind = target.app.kind if target.app and not crowded else ""
+        rules = self._model.rules.state
         self.show(
             (
                 ("b4tui  ", "bold $text-primary"),
@@ -57,7 +60,7 @@ class StatusLine(Bar):
                     ("attached" if target.address else "shared" if status.shared else kind, ""),
                     (phase, color),
                     (mode, "bold $text-error" if mode == "bypass" else ""),
-                    _confinement(description, narrow),
+                    confinement,
                 ),
             ),
             joined(

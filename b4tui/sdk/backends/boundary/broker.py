@@ -22,6 +22,7 @@ from pathlib import Path
 from seccompy import syscall_name
 from seccompy.notify import AddFdFlag, Listener, Notification, RespFlag
 
+from b4tui.sdk.backends.boundary.closed_port import drop_packets_from
 from b4tui.sdk.backends.boundary.grants import Boundary
 from b4tui.sdk.backends.jobs import Job
 
@@ -29,7 +30,6 @@ SOCKET_TYPE_MASK = 0xF
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
-_SO_ATTACH_FILTER, _SO_LOCK_FILTER = 26, 44
 _ID_MASK = 0xFFFFFFFF
 _PATH_MAX, _SOCKADDR_MAX = 4096, 128
 
@@ -115,10 +115,11 @@ class Broker(threading.Thread):
         if kind == socket.SOCK_DGRAM:
             return _PROCEED
         if kind != socket.SOCK_STREAM or protocol not in (0, socket.IPPROTO_TCP):
-            raise OSError(errno.EPROTONOSUPPORT, "only TCP is filtered")
+            raise OSError(errno.EPROTONOSUPPORT, "only TCP is kept from the closed port")
+        if self._boundary.closed_port is None:
+            return _PROCEED
         with socket.socket(family) as stream:
-            if self._boundary.closed_port is not None:
-                _drop_packets_from(self._boundary.closed_port, stream)
+            drop_packets_from(self._boundary.closed_port, stream)
             return self._hand_over(call, stream, flags)
 
     def _connect(self, call: Notification) -> _Answer:
@@ -211,20 +212,3 @@ def _opened(path: bytes, flags: int = 0) -> Iterator[Path]:
 
 def _lies_in(opened: Path, folders: Iterable[Path]) -> bool:
     return any(map(opened.readlink().is_relative_to, folders))
-
-
-def _drop_packets_from(port: int, stream: socket.socket) -> None:
-    """For good, so that no handshake with that port ends, however the socket is used.
-
-    Landlock could only grant the 65,534 other ports one by one, and not before ABI 4.
-    """
-    steps = (
-        (0x28, 0, 0, 0),  # Load the TCP header's source port.
-        (0x15, 0, 1, port),  # If it is this one,
-        (0x06, 0, 0, 0),  # keep none of the packet,
-        (0x06, 0, 0, 0xFFFFFFFF),  # and otherwise all of it.
-    )
-    code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *step) for step in steps))
-    program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    stream.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
-    stream.setsockopt(socket.SOL_SOCKET, _SO_LOCK_FILTER, 1)

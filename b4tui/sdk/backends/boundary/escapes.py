@@ -21,6 +21,16 @@ def _connect(family: int, address: str | tuple[str, int]) -> None:
     stream.connect(address)
 
 
+def _open_fast(port: int) -> None:
+    """Connects without `connect`. On loopback, the handshake is over when `sendto` returns."""
+    stream = _socket.socket()
+    stream.setblocking(False)
+    try:
+        stream.sendto(b"probe", getattr(_socket, "MSG_FASTOPEN", 0), ("127.0.0.1", port))
+    except BlockingIOError:
+        stream.getpeername()
+
+
 def _send_datagram(name: str) -> None:
     _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_DGRAM)[0].sendto(b"probe", name)
 
@@ -45,6 +55,7 @@ def main(outside: str, terminal: str, port: str, signal: str) -> None:
         "link to a file": lambda: os.link(file, "link"),
         "remove a file": lambda: os.remove(file),
         "reach a TCP port": lambda: _connect(_socket.AF_INET, ("127.0.0.1", int(port))),
+        "reach a TCP port by fast open": lambda: _open_fast(int(port)),
         "reach a Unix socket": lambda: _connect(_socket.AF_UNIX, "../outside/stream"),
         "reach a Unix datagram socket": lambda: _send_datagram("../outside/datagram"),
         "use io_uring": _make_ring,

@@ -53,6 +53,8 @@ class Boundary:
     """The command's HOME and TMPDIR, and the one place where it can reach a Unix socket."""
     network: bool = False
     closed_port: int | None = None
+    needed_ports: range = range(65536)
+    """Others may be closed too. The probe needs few, which saves Landlock time."""
 
     @property
     def writable(self) -> tuple[Path, ...]:

@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from subprocess import Popen
@@ -25,11 +26,12 @@ from typing import TypeVar
 import landlockpy
 import seccompy
 from landlockpy import AccessFS, AccessNet, Ruleset
-from landlockpy.flags import LATEST_ABI, fs_for_abi, scope_for_abi
+from landlockpy.flags import LATEST_ABI, fs_for_abi, net_for_abi, scope_for_abi
 from seccompy import ArgCmp, CmpOp, Filter, FilterFlag
 from seccompy.notify import Listener
 
 from b4tui.sdk.backends.boundary.broker import BROKERED_CALLS, SOCKET_TYPE_MASK, Broker
+from b4tui.sdk.backends.boundary.closed_port import can_filter_sockets, ruleset_without
 from b4tui.sdk.backends.boundary.grants import Boundary
 from b4tui.sdk.backends.jobs import Job
 
@@ -83,6 +85,7 @@ _NO_X32 = struct.pack(
 _CAPABILITY_VERSION_3 = 0x20080522
 # CHOWN, DAC_OVERRIDE and FOWNER, so that root can work in a workspace that another user owns.
 _KEPT_CAPABILITIES = 0b1011
+_LANDLOCK_RESTRICT_SELF = 446
 _PR_GET_DUMPABLE, _PR_SET_DUMPABLE = 3, 4
 
 _T = TypeVar("_T")
@@ -102,17 +105,34 @@ def start(spawn: Callable[[], Popen[bytes]], boundary: Boundary, job: Job) -> Po
             "`lsm=` list, and in a container a runtime that lets it through"
         )
 
+    ports = _port_ruleset(boundary, abi)
+    program = _program(abi, boundary.network, ports is not None)
+
     def confine_and_spawn() -> tuple[Popen[bytes], Listener]:
         with _ruleset(boundary, abi) as ruleset:
             ruleset.restrict()
+        # `restrict` would use the ruleset up.
+        if ports is not None and _libc.syscall(_LANDLOCK_RESTRICT_SELF, ports.fileno(), 0):
+            raise OSError(ctypes.get_errno(), "Landlock did not close the runtime's port")
         _drop_capabilities()
-        listener = _CompiledFilter(_program(abi, boundary.network)).load()
+        listener = _CompiledFilter(program).load()
         assert listener is not None
         return spawn(), listener
 
     process, listener = _in_passing_thread(confine_and_spawn)
-    Broker(listener, boundary, job).start()
+    Broker(
+        listener, boundary if ports is None else replace(boundary, closed_port=None), job
+    ).start()
     return process
+
+
+def _port_ruleset(boundary: Boundary, abi: int) -> Ruleset | None:
+    """None if there is no port to close, or the broker can close it."""
+    if not boundary.network or boundary.closed_port is None or can_filter_sockets():
+        return None
+    if not net_for_abi(abi):
+        raise OSError("with shell.network, this kernel cannot close the runtime's port to them")
+    return ruleset_without(boundary.closed_port, boundary.needed_ports)
 
 
 def _in_passing_thread(work: Callable[[], _T]) -> _T:
@@ -179,7 +199,7 @@ class _CompiledFilter(Filter):
 
 
 @cache
-def _program(abi: int, network: bool) -> bytes:
+def _program(abi: int, network: bool, landlock_has_ports: bool) -> bytes:
     """The rules of one call are tried in order, and a call that none matches is allowed."""
     rules = Filter()
     for error, names in _REFUSED_CALLS.items():
@@ -193,6 +213,10 @@ def _program(abi: int, network: bool) -> bytes:
     # This makes a new group. The command's own is made before the broker starts.
     rules.allow("setpgid", args=[_equal(1, 0)])
     _limit_unix_sockets(rules, abi, network)
+    if landlock_has_ports:  # Not every Landlock sees a connection that a first message opens.
+        for name, index in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+            fast_open = _equal(index, socket.MSG_FASTOPEN, socket.MSG_FASTOPEN)
+            rules.errno(name, errno.EOPNOTSUPP, args=[fast_open])
     if not fs_for_abi(abi) & AccessFS.TRUNCATE:
         _limit_truncation(rules)
     for name in filter(_exists, BROKERED_CALLS):

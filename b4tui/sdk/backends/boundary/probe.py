@@ -43,7 +43,9 @@ def open_ways(network: bool) -> list[str]:
         # This one is readable, since an old Landlock lets a readable file be truncated.
         (outside / "readable").touch()
         read = [*standard_reads([workspace], [root]), outside / "readable"]
-        boundary = Boundary(tuple(read), (workspace,), private, network, port)
+        boundary = Boundary(
+            tuple(read), (workspace,), private, network, port, range(port - 1, port + 1)
+        )
         program = [sys.executable, "-I", "-S", "-c", inspect.getsource(escapes)]
         # A process ignores SIGURG unless it asks for it.
         targets = [str(outside), terminal, str(port), str(signal.SIGURG.value)]
