@@ -160,7 +160,7 @@ def tool_step(step: JsonObject) -> ToolStep | None:
 
 
 def notice(holder: JsonObject) -> Notice | None:
-    level = holder["level"] if holder.get("level") in get_args(Level) else "warning"
+    level: Level = holder["level"] if holder.get("level") in get_args(Level) else "warning"
     message = as_text(holder.get("message"))
     return Notice(level, as_text(holder.get("code")), message) if message else None
 

@@ -181,8 +181,9 @@ class Transcript:
     def _annotate(self, event: Event) -> None:
         match event:
             case Usage():
-                own = [self.calls.host(event.scope).usage] if event.scope else []
-                for total in (self, self._usage, *own):
+                totals: list[Transcript | UsageBlock | Usage] = [self, self._usage]
+                totals += [self.calls.host(event.scope).usage] if event.scope else []
+                for total in totals:
                     total.input_tokens += event.input_tokens
                     total.output_tokens += event.output_tokens
             case Notice() if not self._is_shown(event) or event.code != HISTORY_SHORTENED:
