@@ -14,13 +14,16 @@ from b4tui.supervisor.child import Command
 from b4tui.supervisor.node.toolchain import find_node
 
 _BRIDGE = Path(__file__).with_name("bridge.mjs")
+_FINISH_REASON = Path(__file__).with_name("finish_reason.mjs")
 _ENV_KEY = re.compile(r"""^[^/\n]*\benv["']?\s*:\s*["']([^"'\n\0]+)["']""", re.MULTILINE)
 
 
 def dev_command(app: App, b4: Path, port: int, env_file: Path | None) -> Command:
     """B4 loads the env file itself. Exported values would beat the file from then on."""
     options = ["--env-file", str(env_path(app, env_file))] if env_file else []
-    return Command([str(b4), "dev", "--port", str(port), *options], app.root, dict(os.environ))
+    node_options = f"{os.environ.get('NODE_OPTIONS', '')} --import={_FINISH_REASON.as_uri()}"
+    environment = os.environ | {"NODE_OPTIONS": node_options.lstrip()}
+    return Command([str(b4), "dev", "--port", str(port), *options], app.root, environment)
 
 
 def bridge_command(app: App, env_file: Path) -> Command:
