@@ -242,7 +242,10 @@ def _refusal(response: httpx.Response) -> RefusedError:
     message = as_text(error.get("message"))
     if status == HTTPStatus.NOT_FOUND and message == "Not found":
         return UnsupportedError(f"The server has no {response.url.path}.", status, code)
-    message = message[:MAX_ERROR_CHARS] or f"The server answered {status} {response.reason_phrase}"
+    if len(message) > MAX_ERROR_CHARS:
+        # The ellipsis also tells the masking that a secret may have been cut here.
+        message = f"{message[:MAX_ERROR_CHARS]}…"
+    message = message or f"The server answered {status} {response.reason_phrase}"
     is_barred = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
     if is_barred and code not in ("grant_invalid", "user_not_allowed"):
         message = f"Not authorized: {message.rstrip('.')}. Pass credentials with --header."

@@ -57,7 +57,7 @@ DANGLING = (
 )
 UNANSWERABLE = (
     "The app is waiting, but B4 takes an answer only if interrupt() was given an object, such as "
-    '{question: "…"}. Send a new message to move on.'
+    '{question: "…"}.'
 )
 _ABOUT_TOOL_CALLS = re.compile(r"tool[_ ](call|use|result|output)|function[_ ](call|response)")
 _BROKE_OFF = (

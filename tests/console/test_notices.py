@@ -21,8 +21,9 @@ from tests.support.b4_server import (
     said,
     under,
 )
-from tests.support.console import blocks, open_model, open_screen, turn
+from tests.support.console import attached, blocks, open_model, open_screen, turn
 from tests.support.model_server import Reply
+from tests.support.recordings import exchange, replaying
 from tests.support.reopening import reopened
 from tests.support.terminal import run
 
@@ -195,3 +196,14 @@ async def test_a_silent_model_shows_as_waiting_until_esc(b4_server, b4_target, m
         await screen.see_no("waiting for")
     assert len(b4_server.bodies("/runs/stream")) == 1
     assert len(b4_server.bodies(f"/threads/{THREAD}")) == 1
+
+
+@pytest.mark.parametrize("shown", [8, 40])
+async def test_a_secret_at_the_cut_of_a_long_refusal_is_masked(shown):
+    secret = "sk-" + "0123456789" * 5
+    refusal = {"error": {"message": "x " * ((client.MAX_ERROR_CHARS - shown) // 2) + secret}}
+    with replaying([exchange("POST", "/threads", refusal, 400)]) as server:
+        async with open_model(attached(server.url), secrets=[secret]) as model:
+            (told,) = blocks(await turn(model, "hello"), "notice")
+    assert "x x ••••••" in told["text"]
+    assert "sk-01" not in told["text"]

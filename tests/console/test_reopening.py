@@ -10,6 +10,7 @@ from b4tui.console.searching import find_everywhere
 from b4tui.core import journal_file
 from b4tui.core.routes import Route
 from b4tui.core.secrets import Secrets
+from tests.runtime.harness import calls
 from tests.runtime.test_subagents import DEPLOY, OPS, agent, task, team
 from tests.support.apps import write_files
 from tests.support.b4_server import THREAD, Run, call_frame, result, result_frame, said, under
@@ -130,3 +131,20 @@ async def test_the_first_releases_journal_is_read_and_then_migrated(b4_server, b
         assert model.services.journal.history() == ["old message", "{}"]
     with closing(sqlite3.connect(path)) as file:
         assert file.execute("SELECT version FROM schema_version").fetchall() == [(1,), (2,)]
+
+
+async def test_a_command_shows_how_it_ran_and_a_held_call_does_not_ask(served, llm):
+    outside = served.app.root / "outside.txt"
+    llm.queue(calls(("runBash", {"command": f"touch {outside}"}), ("listDir", {"path": "."})))
+    llm.queue(calls(("runBash", {"command": "true", "unconfined": True})), Reply("Done."))
+    async with open_model(served) as model:
+        live = await turn(model, "go")
+        assert [call["status"] for call in blocks(live, "tool")] == ["waiting", "held"]
+        await answer(live, "once")
+        await answer(live, "once")
+        again = await reopened(model)
+    stopped, listed, free = blocks(again, "tool")
+    assert seen(again) == seen(live)
+    assert [call["confined"] for call in (stopped, listed, free)] == [True, None, False]
+    assert "boundary probably stopped" in stopped["caution"]
+    assert "**runBash** (completed, unconfined)" in export.to_markdown(again.transcript.blocks)
