@@ -70,11 +70,12 @@ class ConsoleModel:
     async def runs_ended_by_quitting(self) -> int:
         """Whichever client started them. A store that does not answer must not hold up a quit."""
         stores, threads = self.services.stores, [entry.thread for entry in self.threads.entries]
+        ours = self.threads.running
         with suppress(B4Error, TimeoutError):
             if stores is not None and self.services.target.address is None:
                 async with asyncio.timeout(QUIT_CHECK_S):
                     threads = await asyncio.to_thread(list_threads, stores, QUIT_CHECK_THREADS)
-        others = {t.thread_id for t in threads if t.status == "busy"} - self.threads.running
+        others = {t.thread_id for t in threads if t.status == "busy"} - ours
         return self.connection.runs_ended_by_leaving(self._own_runs, len(others))
 
     @property
