@@ -1,18 +1,22 @@
 """What the console says that a Node app's model is given."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from b4tui.console.target import Target
+from b4tui.core.app import App
 from b4tui.core.memory.sqlite_store import SqliteMemoryStore
 from b4tui.core.skills import Skill
 from b4tui.supervisor.bridge import describe_app
 from tests.memory.desk import fact
+from tests.node import garden
 from tests.support.apps import write_files
 from tests.support.console import open_screen
+from tests.support.model_server import ModelServer
 from tests.support.terminal import run
 
 AGENT = 'export default {{ [Symbol.for("b4.agent")]: true, {} }}'
@@ -99,9 +103,30 @@ async def test_the_panels_show_the_skills_and_every_tool(app):
         await screen.see("prune: Cut: back", "In March.")
         await screen.press("right", "right")
         await screen.see("Skills", "Tools (9)", "? incomplete")
+        await screen.press("end")
+        await screen.see("Sow a bed.")
         await screen.panel("f8")
         await screen.click("Routes")
         await screen.see("9 tools", "runBash()", "asks built in")
+
+
+@pytest.mark.skipif("B4TUI_NODE_APP" not in os.environ, reason="B4TUI_NODE_APP names no app")
+@pytest.mark.timeout(300)
+def test_a_real_b4_gives_its_model_exactly_that(tmp_path, monkeypatch):
+    monkeypatch.setenv("B4_TELEMETRY_DISABLED", "1")
+    skills = {name: text for name, text in FILES.items() if "/skills/" in name}
+    with ModelServer(garden.respond) as model:
+        more = {".env": garden.env_file(model.url), "src/app/garden/plan.md": "- [ ] Dig"}
+        app = App(write_files(tmp_path / "app", garden.FILES | skills | more), "node")
+        (app.root / "node_modules").symlink_to(Path(os.environ["B4TUI_NODE_APP"], "node_modules"))
+        for message in ("remember soil dark\nand wet", "hello"):
+            run("run", "/garden", message, cwd=app.root, check=True)
+    parts, tools, _ = context(app)
+    request = model.requests[-1]
+    assert [name for name, part in parts.items() if not part["text"]] == []
+    assert "\n\n".join(p["text"] for p in parts.values()) == request["messages"][0]["content"]
+    offered = [tool["function"] for tool in request["tools"]]
+    assert [{key: tool[key] for key in offered[0]} for tool in tools.values()] == offered
 
 
 @pytest.mark.parametrize(

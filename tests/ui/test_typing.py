@@ -12,7 +12,9 @@ from textual import events
 from textual.app import App
 
 from b4tui.ui import textual_internals
+from b4tui.ui.cover import Cover
 from b4tui.ui.keys import REPEAT_S, WORD_GAP_S
+from b4tui.ui.panel import View
 from b4tui.ui.textual_internals import PASTE_END, PASTE_START, WholePasteParser
 from b4tui.ui.widgets.dialogs import TAB_FIRST, Ask, Confirm
 from tests.runtime.harness import bash
@@ -99,6 +101,14 @@ async def test_a_question_that_comes_up_unasked_leaves_the_typing_where_it_was(s
         assert answers == []
         await screen.press("tab", "k", "enter")
         await screen.until(lambda: answers == [{"Value": "k"}])
+
+
+async def test_a_view_that_comes_up_unasked_gives_way_to_typing(served):
+    async with open_screen(served) as screen:
+        await screen.app.push_screen(Cover("Compare", View()))
+        for letter in "quit":
+            screen.app.post_message(events.Key(letter, letter))
+        await screen.see("❯ quit")
 
 
 async def test_a_word_typed_at_a_list_does_not_confirm_what_its_first_letter_asks(served):

@@ -92,11 +92,7 @@ def tools_part(app: App, route: Route) -> Part:
     """The tools are no part of the system prompt, but they take tokens of each request too."""
     definitions = _tool_definitions(app, route)
     known = all(definition["parameters"] is not None for definition in definitions)
-    text = "\n\n".join(
-        f"{tool['name']}: about {tool_tokens(tool):,} tokens\n{tool['description']}\n"
-        + json.dumps(tool["parameters"] or {}, ensure_ascii=False)
-        for tool in definitions
-    )
+    text = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in definitions)
     return Part("tools", text, "exact" if known else "incomplete", tuple(definitions))
 
 

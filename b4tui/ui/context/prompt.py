@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 
 from rich.segment import Segment
 from textual.app import ComposeResult
 
 from b4tui.client.events import Summary
-from b4tui.console.context.prompt import CERTAINTIES, TITLES, Part, prompt_parts, tools_part
+from b4tui.console.context.prompt import (
+    CERTAINTIES,
+    TITLES,
+    Part,
+    prompt_parts,
+    tool_tokens,
+    tools_part,
+)
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.core.human import count
+from b4tui.core.jsontext import dump_json
 from b4tui.core.text import has_words, one_line
 from b4tui.ui.context.files import NO_APP
 from b4tui.ui.panel import View
@@ -35,6 +43,7 @@ class PromptView(Browser[Part]):
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(Listing(model.services, self._fetch))
         self._model = model
+        self._safe = model.services.safe
         self._heading = Bar()
 
     def compose(self) -> ComposeResult:
@@ -69,13 +78,26 @@ class PromptView(Browser[Part]):
             paragraph(
                 "This part adds nothing now." if sure and not item.text else "", styles.muted
             ),
-            Section(TextDocument(self._model.services.safe(item.text), styles.text, prose=True)),
+            *(
+                self._tools(item, styles)
+                if item.tools
+                else [Section(TextDocument(self._safe(item.text), styles.text, prose=True))]
+            ),
         ]
 
     def when_empty(self) -> str:
         return (
             "The prompt shows once the app has loaded." if self._model.services.stores else NO_APP
         )
+
+    def _tools(self, part: Part, styles: ThemeStyles) -> Iterator[Section]:
+        for tool in part.tools:
+            name = Segment(one_line(tool["name"]), styles.accent)
+            yield Section(Line([name], [Segment(f"{tool_tokens(tool):,}", styles.muted)]))
+            yield paragraph(self._safe(tool["description"]), styles.text)
+            if tool["parameters"]:
+                yield paragraph(self._safe(dump_json(tool["parameters"])), styles.muted)
+            yield Section(Line())
 
     def _fetch(self, query: str, limit: int) -> list[Part]:
         stores, description = self._model.services.stores, self._model.connection.description

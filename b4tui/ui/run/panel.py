@@ -188,12 +188,12 @@ class RunPanel(Panel):
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         conversation, send = self._threads.current, partial(self._send, message.text)
-        route = conversation.route
+        route, prompts = conversation.route, conversation.ballot.prompts
         if not message.text.strip() and (route is None or route.kind == "agent"):
             return
         if route is not None and missing_segments(route, conversation.parameters):
             self._ask_segments(route, conversation, send)
-        elif conversation.ballot.prompts and not conversation.busy:
+        elif prompts and all(prompt.answerable for prompt in prompts) and not conversation.busy:
             self._confirm_denial(send)
         else:
             send()
