@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
-
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
-from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable
+from typing import TYPE_CHECKING, Any
 
 from b4tui.core.jsontext import JsonObject, dump_json
+
+if TYPE_CHECKING:  # The bridge describes tools too, and starts without LangChain.
+    from langchain_core.language_models import BaseChatModel, LanguageModelInput
+    from langchain_core.messages import AIMessage
+    from langchain_core.runnables import Runnable
 
 _DEFINITIONS = "#/$defs/"
 _OLLAMA_KEYWORDS = ("type", "items", "enum")
@@ -23,7 +24,7 @@ def with_tools(
     if not tools:
         return model
     functions = [
-        {**tool["function"], "parameters": _portable(tool["function"]["parameters"])}
+        {**tool["function"], "parameters": portable(tool["function"]["parameters"])}
         for tool in tools
     ]
     if provider == "google_genai":
@@ -33,7 +34,7 @@ def with_tools(
     return model.bind_tools([{"type": "function", "function": f} for f in functions])
 
 
-def _portable(parameters: JsonObject) -> JsonObject:
+def portable(parameters: JsonObject) -> JsonObject:
     """The schema with no reference but those of a recursive type: chat templates follow none."""
     definitions = parameters.get("$defs", {})
     recursive: list[str] = []

@@ -32,11 +32,9 @@ class Anthropic(StrictServer):
 
     def faults(self, request):
         messages, waiting, used = request["messages"], [], []
-        # MessageParam in the anthropic package: a last assistant message is a prefill.
-        if messages[-1]["role"] != "user":
-            yield "The conversation must end with a user message."
         for index, message in enumerate(messages):
             blocks = _blocks(message["content"])
+            # _format_messages in the langchain-anthropic package.
             if not blocks:
                 yield f"messages.{index}: all messages must have non-empty content"
             for block in blocks:
@@ -47,6 +45,7 @@ class Anthropic(StrictServer):
                 yield f"messages.{index}: `tool_use` ids were found without `tool_result` blocks"
             waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
             used += waiting
+        # LiteLLM, litellm_core_utils/prompt_templates/factory.py.
         if len(set(used)) < len(used):
             yield "`tool_use` ids must be unique"
         for block in _blocks(request.get("system", [])):

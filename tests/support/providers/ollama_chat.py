@@ -46,7 +46,7 @@ class Ollama(StrictServer):
 
     def ending(self, request, say, sent):
         """Ollama has no content filter and no refusal, so those end as any reply does."""
-        if say.end == "malformed":
+        if say.end == "malformed":  # harmony/harmonyparser.go
             yield {"error": "error parsing tool call: unexpected end of JSON input"}
             return
         counts = {"prompt_eval_count": INPUT_TOKENS, "eval_count": OUTPUT_TOKENS}
