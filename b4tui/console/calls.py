@@ -30,7 +30,13 @@ from b4tui.core.text import one_line
 SUMMARY_CHARS = 300
 PREVIEW_ELLIPSIS = "…"
 # The one argument that says what a built-in tool's call is about.
-_GISTS = {"remember": "content", "task": "input", "writeFile": "path", "editFile": "path"}
+_GISTS = {
+    "remember": "content",
+    "task": "input",
+    "writeFile": "path",
+    "editFile": "path",
+    "runBash": "command",
+}
 REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told. F6 shows the change."
 STOPPED_BY_BOUNDARY = (
     "The boundary probably stopped this command. "

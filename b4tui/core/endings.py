@@ -137,7 +137,8 @@ def missing_answer(message: ModelMessage) -> BadEnding | None:
 
 
 def _reasons(message: ModelMessage) -> Iterator[str]:
-    found = (value_at(message.response_metadata, *path) for path in _REASON_PATHS)
+    metadata = message.response_metadata
+    found = (value_at(metadata, *path) for path in _REASON_PATHS if path[0] in metadata)
     return (reason for reason in found if reason and isinstance(reason, str))
 
 
