@@ -70,7 +70,9 @@ async def test_a_link_that_a_command_puts_on_path_grants_nothing(app, runner, mo
     (keys / "id").write_text("secret")
     (app.workspace / "bin").symlink_to(keys)
     (app.root / "bin").symlink_to("workspace/bin")
-    for folder in (app.workspace, app.root):
+    (app.root / "tools").mkdir()
+    (app.root / "tools/lib").symlink_to("../workspace/bin")
+    for folder in (app.workspace, app.root, app.root / "tools"):
         monkeypatch.setenv("PATH", str(folder / "bin"), prepend=os.pathsep)
     assert (await runner().run("cat bin/id"))["stdout"] == ""
 
