@@ -171,3 +171,10 @@ async def test_a_command_says_whether_it_is_confined_and_why_not(served):
     [as_the_server_saves_it] = b4.proposals
     assert as_the_server_saves_it.line == 'allow bash "ls -l"'
     assert "Without a sandbox" in as_the_server_saves_it.admits
+
+
+async def test_a_prompt_that_the_user_did_not_lead_to_has_no_focus(served, llm):
+    llm.queue(bash("touch a", "touch b"))
+    async with asking(served) as (screen, conversation):
+        move_on(screen.app.query_one(PromptCard), conversation)
+        await screen.see("2 of 2", "Tab, then:")

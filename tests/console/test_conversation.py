@@ -6,7 +6,7 @@ import threading
 
 from b4tui.console.pacing import pause
 from b4tui.core.permissions.file import RuleFile
-from b4tui.runtime.agent import gates
+from b4tui.runtime.agent.turn import AgentTurn
 from tests.runtime.harness import bash, calls
 from tests.support.console import answer, blocks, open_model, turn
 from tests.support.model_server import Refusal, Reply
@@ -35,12 +35,13 @@ async def test_always_saves_the_narrowest_rule_and_that_call_is_not_asked_again(
 
 async def test_a_rule_saved_beside_a_denial_does_not_overrule_it(served, llm, monkeypatch):
     """Here the runtime lets a rule beat an answer, as B4 does."""
-    recorded_refusal = gates.recorded_refusal
+    open_with_answers = AgentTurn.open_with_answers
 
-    def unless_a_rule_allows(job):
-        return None if RuleFile(served.app).read().allow else recorded_refusal(job)
+    def rules_first(turn, answers):
+        allowed = RuleFile(served.app).read().allow
+        open_with_answers(turn, dict.fromkeys(answers, "once") if allowed else answers)
 
-    monkeypatch.setattr("b4tui.runtime.agent.calls.recorded_refusal", unless_a_rule_allows)
+    monkeypatch.setattr(AgentTurn, "open_with_answers", rules_first)
     llm.queue(calls(("deploy", {"env": "a"}), ("deploy", {"env": "b"})))
     async with open_model(served) as model:
         conversation = await turn(model, "go")
