@@ -23,6 +23,7 @@ from b4tui.core.errors import B4Error
 from b4tui.runtime.control import Control
 from b4tui.runtime.http.owner_only import OwnerOnly, PeerRemembering
 from b4tui.runtime.server import RuntimeServer
+from b4tui.sdk.backends.boundary.probe import engine_fault
 
 # How long a slow client gets to take the end of its response.
 LAST_BYTES_S = 0.5
@@ -131,6 +132,7 @@ def _configure(asgi: ASGIApp, port: int) -> uvicorn.Config:
 def main() -> None:
     control = Control()
     _configure(Starlette(), 0).load()  # Imports uvicorn's protocols.
+    engine_fault(False)  # The boundary's probe is cached, so a reload does not wait for it.
     gc.freeze()  # Collections, the one at exit above all, now skip the libraries' objects.
     control.send("warm")
     request = control.receive()

@@ -20,7 +20,7 @@ from tests.support.waiting import eventually
 def keyboard(monkeypatch):
     """The far end of a terminal that is this process's input."""
     master, device = pty.openpty()
-    with open(master, "wb", buffering=0) as keys, os.fdopen(device) as stdin:
+    with os.fdopen(master, "wb", buffering=0) as keys, os.fdopen(device) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
         yield keys
 

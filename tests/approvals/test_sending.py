@@ -1,6 +1,7 @@
 """What an answer leaves in the rules and in the decision log, when it is taken and when not."""
 
 import sqlite3
+import threading
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import pytest
 from b4tui.client.client import AgentClient
 from b4tui.client.errors import ConnectionLostError
 from b4tui.console.approvals.decisions import Decision, DecisionLog
+from b4tui.console.conversation import Conversation
 from b4tui.console.rules.book import RuleBook
 from b4tui.console.rules.history import RuleHistory
 from b4tui.core.journal_file import JournalFile
@@ -16,10 +18,14 @@ from b4tui.core.permissions.file import RuleFile
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.prompts import Prompt
 from b4tui.core.secrets import Secrets
-from tests.runtime.harness import Runtime, answers, bash, calls, connect
+from b4tui.core.threads import SqliteThreadStore
+from tests.runtime.harness import Runtime, answers, bash, calls, connect, fault
+from tests.runtime.test_cut_short import held
 from tests.supervisor.harness import save
+from tests.support.apps import write_files
 from tests.support.console import answer, attached, open_model, turn
 from tests.support.model_server import Reply
+from tests.support.waiting import eventually
 
 TWINS = calls(("deploy", {"env": "a"}), ("deploy", {"env": "b"}))
 
@@ -79,6 +85,7 @@ async def test_every_clients_answer_is_logged_once(chat_app, serve_app, llm, mon
             await answer(conversation, "deny")
         async with open_model(attached(target.address.url)) as model:
             await answer(await turn(model, "with a journal of its own"), "once")
+    assert sorted(saved(chat_app)) == ['allow bash "echo e"', 'allow exactBash "echo b"']
     entries = logged(chat_app)
     assert "sk-live" not in entries[2][0]
     assert entries == [
@@ -122,7 +129,10 @@ async def test_always_beside_a_denial_is_saved_only_after_the_denial_is_in(
 async def test_always_on_a_prompt_that_another_client_denied_saves_nothing(served, llm):
     llm.queue(bash("touch a"))
     async with open_model(served) as model:
-        conversation = await turn(model, "go")
+        # This one is not reloaded when the thread changes, as if the answer came just before that.
+        conversation = Conversation(model.services, thread_id=(await turn(model, "go")).thread_id)
+        conversation.load()
+        await conversation.wait()
         await deny_elsewhere(served, conversation)
         await answer(conversation, "always")
     assert "No rule was saved" in conversation.follower.outcome.error
@@ -254,3 +264,28 @@ config = {"backends": {"filesystem": Elsewhere()}}
     async with serve_app() as target, open_model(target) as model:
         [text] = (await turn(model, "go")).texts.values()
     assert (text.language, '"content": "new\\n"' in text.body) == ("json", True)
+
+
+async def test_a_resume_waits_for_other_runs_and_goes_to_the_route_that_asked(
+    chat_app, serve_app, llm
+):
+    waits = "import asyncio\nasync def workflow(given):\n    await asyncio.Event().wait()\n"
+    write_files(chat_app.root, {"src/app/waits/index.py": waits})
+    llm.queue(bash("touch a"), held(release := threading.Event()))
+    async with serve_app() as target, other_client(target) as client:
+        body = answers((await client.send()).prompts, ["once"]) | {"route": "/waits#workflow"}
+
+        async def refusal():
+            return fault(await client.http.post("/threads/t/resume", json=body))
+
+        _, reading = client.in_background(body={"route": "/waits#workflow"})
+        await eventually(lambda: SqliteThreadStore(chat_app).get_thread("t").status == "busy")
+        assert await refusal() == (409, "run_in_flight")
+        await client.http.post("/threads/t/cancel")
+        await reading
+
+        events, reading = client.in_background("resume", body)
+        await eventually(lambda: events.text or reading.done())
+        assert await refusal() == (409, "resume_in_progress")
+        release.set()
+        assert (await reading).outcomes == ["completed"]

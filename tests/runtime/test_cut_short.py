@@ -5,13 +5,18 @@ import json
 import os
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from dataclasses import replace
 
 from b4tui.console.directory import ThreadDirectory
+from b4tui.console.stores import Stores
+from b4tui.console.stores.threads import list_threads
 from b4tui.console.target import Target
 from b4tui.core import runners
+from b4tui.core.app import App
 from b4tui.core.secrets import Secrets
 from b4tui.core.threads import SqliteThreadStore, Thread
 from b4tui.runtime import run, service
@@ -93,3 +98,24 @@ async def test_an_end_that_the_store_missed_is_written_later(serve, model, monke
         assert (await runtime.get())["status"] == "interrupted"
         database.execute("DROP TRIGGER full")
     await eventually(lambda: listed(runtime.app) == ["idle"])
+
+
+def test_a_node_apps_run_is_cut_short_once_no_process_has_its_threads_open(tmp_path):
+    app = App(tmp_path, "node")
+    app.make_state_dirs()
+    store, stores = SqliteThreadStore(app), Stores(app)
+    stores.custom = lambda _: None  # Asking would take Node, to evaluate the config.
+    store.update_status(store.create_thread().thread_id, "busy")
+    hold = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); print(c.execute(sys.argv[2]))"
+    command = [
+        sys.executable,
+        "-uc",
+        f"{hold}; input()",
+        store.database.path,
+        "SELECT * FROM threads",
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        assert [thread.status for thread in list_threads(stores)] == ["busy"]
+        server.kill()
+    assert [thread.cut_short for thread in list_threads(stores)] == [True]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from b4tui.console.stores.stores import Stores
@@ -21,7 +22,11 @@ def list_threads(stores: Stores, limit: int | None = None) -> list[Thread]:
     if custom := stores.custom("threads"):
         threads = _from_json(custom.call("listThreads"))[:limit]
     else:
-        threads = SqliteThreadStore(stores.app).list_threads(limit)
+        store = SqliteThreadStore(stores.app)
+        threads = store.list_threads(limit)
+        # B4 keeps the file open, and SQLite removes the log when the last connection closes.
+        if stores.app.kind == "node" and not Path(f"{store.database.path}-wal").exists():
+            threads = [as_reported(t, cut_short=t.status == "busy") for t in threads]
     return _with_parked_routes(stores, without_dead_runs(stores, threads))
 
 

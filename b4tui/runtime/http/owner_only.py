@@ -18,6 +18,10 @@ from b4tui.runtime.http.peers import peer_uid
 from b4tui.runtime.http.responses import error_response
 
 _STATE_KEY = "b4tui.peer"
+_ADVICE = (
+    "The server serves only the user who started it. "
+    "To serve every user of the machine, start it with --allow-other-users"
+)
 
 
 @dataclass
@@ -52,9 +56,4 @@ async def _uid_of(scope: Scope) -> int | None:
 
 def _refusal(uid: int | None) -> RequestError:
     whose = "could not be traced to a user" if uid is None else f"is from the user with id {uid}"
-    return RequestError(
-        403,
-        f"This server serves only the user who started it, and this connection {whose}. "
-        "To serve every user of the machine, start it with --allow-other-users",
-        "user_not_allowed",
-    )
+    return RequestError(403, f"This connection {whose}. {_ADVICE}", "user_not_allowed")
