@@ -134,7 +134,7 @@ async def test_always_holds_though_the_journal_is_out_of_order(served, llm):
     async with open_screen(served) as screen:
         await answer(await turn(screen.model, "go"), "always")
     assert (served.app.workspace / "a").exists()
-    assert RuleFile(served.app).read().allow == {"bash": ["touch a"]}
+    assert RuleFile(served.app).read().allow == {"exactBash": ["touch a"]}
 
 
 async def test_a_prompt_stays_when_the_runtime_cannot_store_its_answer(served, llm):
