@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from b4tui.core.routes import Route, RouteTool
+from b4tui.runtime.agent.tool_schemas import portable
 from b4tui.runtime.loaded_route import LoadedRoute
 from b4tui.runtime.loader import LoadedApp
 from b4tui.runtime.tools.workspace import Workspace
@@ -22,7 +23,7 @@ def _offered(loaded: LoadedRoute, workspace: Workspace) -> tuple[RouteTool, ...]
             name,
             tool.schema["function"]["description"],
             name in loaded.target.approve,
-            tool.schema["function"]["parameters"],
+            portable(tool.schema["function"]["parameters"]),
             built_in=not (loaded.folder / "tools" / f"{name}.py").is_file(),
         )
         for name, tool in tools.items()
