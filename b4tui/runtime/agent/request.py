@@ -206,7 +206,8 @@ def _arranged(
     elif adjustments.calls == "singly" and len(results) > 1:
         text, fields = str(reply.text), reply.additional_kwargs
         for call, result in zip(reply.tool_calls, results, strict=True):
-            yield from (AIMessage(text, additional_kwargs=fields, tool_calls=[call]), result)
+            yield AIMessage(text, additional_kwargs=fields, tool_calls=[call])
+            yield result
             text, fields = "", {}
     else:
         yield from (reply, *results)
