@@ -12,7 +12,6 @@ from typing import Protocol, runtime_checkable
 from textual import events
 from textual.app import App
 from textual.message import Message
-from textual.screen import Screen
 from textual.widget import Widget
 
 QUIET_S = 0.15
@@ -133,17 +132,12 @@ class KeyLine:
         self._app = app
         self.waiting: deque[events.Key | events.Paste] = deque()
         self._awaited: KeyLine.Passed | None = None
-        self._screen: Screen[object] | None = None
 
     async def advance(self, passed: KeyLine.Passed | None = None) -> None:
         if passed is self._awaited:
             self._awaited = None
         while self.waiting and self._awaited is None:
-            screen, earlier = self._app.screen, self._screen
-            self._screen = screen
-            if screen is not earlier and screen.is_modal:
-                self._wait_for(screen)  # It has nothing to type in until it has been composed.
-                return
+            screen = self._app.screen
             event, target = self.waiting.popleft(), self._app.focused or screen
             if isinstance(screen, InputFilter) and screen.intercept(event):
                 continue

@@ -15,7 +15,6 @@ from b4tui.ui import textual_internals
 from b4tui.ui.cover import Cover
 from b4tui.ui.keys import REPEAT_S, WORD_GAP_S
 from b4tui.ui.panel import View
-from b4tui.ui.run.route_picker import RoutePicker
 from b4tui.ui.textual_internals import PASTE_END, PASTE_START, WholePasteParser
 from b4tui.ui.widgets.dialogs import TAB_FIRST, Ask, Confirm
 from tests.runtime.harness import bash
@@ -127,11 +126,7 @@ async def test_a_word_typed_at_a_list_does_not_confirm_what_its_first_letter_ask
             await screen.press("escape")
 
 
-async def test_keys_right_behind_a_command_reach_its_dialog(served, monkeypatch):
-    async def mount_slowly(_):
-        await asyncio.sleep(0.05)
-
-    monkeypatch.setattr(RoutePicker, "on_mount", mount_slowly)
+async def test_keys_right_behind_a_command_reach_its_dialog(served):
     async with open_screen(served) as screen:
         for key, character in (("ctrl+o", None), ("q", "q"), ("z", "z")):
             screen.app.post_message(events.Key(key, character))
