@@ -31,14 +31,14 @@ def random_reply(chance, request):
     return Say(
         text=chance.choice(["", "", "\n", word, f"{word} " * 600]),
         reasoning=chance.choice(["", f"Thinking of {word}."]),
-        calls=chance.sample(calls, chance.choice([0, 0, 1, 1, 3]) if "tools" in request else 0),
+        calls=chance.sample(calls, chance.choice([0, 0, 1, 1, 3]) if request.get("tools") else 0),
         end=chance.choice(ENDINGS),
     )
 
 
 async def stop_in_mid_reply(app, server, chance, thread):
     reply = Say("Half", "Hm.", [ToolCall("listDir", {})], hold=threading.Event())
-    server.respond = lambda request: reply if "tools" in request else Say("A summary.")
+    server.respond = lambda request: reply if request.get("tools") else Say("A summary.")
     events, awaited = Events(), chance.choice(["chunk", "tool_call_args"])
     sending = asyncio.create_task(app.send(server, into=events, thread=thread))
     await eventually(lambda: events.of(awaited) or sending.done())

@@ -210,7 +210,8 @@ def _arranged(
             yield result
             text, fields = "", {}
     else:
-        yield from (reply, *results)
+        yield reply
+        yield from results
 
 
 def _results_after(history: Sequence[AnyMessage], index: int) -> dict[str | None, ToolMessage]:
