@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Mapping, Sequence
 
 from b4tui.core import prompts
@@ -12,7 +11,7 @@ from b4tui.core.decisions import Decision, DecisionWriter
 from b4tui.core.errors import StoreError
 from b4tui.core.journal_file import JournalFile
 from b4tui.core.permissions.rules import Rule
-from b4tui.core.secrets import Secrets, secret_values
+from b4tui.core.secrets import environment_secrets
 from b4tui.runtime.agent.state import Prompt
 
 logger = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ def log_answers(
             rules, answer = rules_to_save(prompt, answers), answers[asked.id]
             answer = "once" if answer == "always" and not rules else answer
             decisions.append(Decision.of(thread_id, route, asked, answer, rules))
-    journal = JournalFile.of_app(app, Secrets(secret_values(os.environ)))
+    journal = JournalFile.of_app(app, environment_secrets())
     try:
         DecisionWriter(journal).add_taken(decisions)
     except StoreError as error:

@@ -178,8 +178,15 @@ async def test_always_that_the_runtime_never_got_or_could_not_store_leaves_nothi
         assert "did not take effect" in conversation.follower.outcome.error
         before_sending(monkeypatch, lose)
         await answer(conversation, "always")
-        assert "did not get it" in conversation.follower.outcome.error
+        assert "did not take effect: the connection" in conversation.follower.outcome.error
     assert (saved(served.app), logged(served.app)) == ([], [])
+
+    # B4 keeps a prompt until its call has ended, so on an unknown server the call may have run.
+    async with open_model(attached(served.address.url), thread=conversation.thread_id) as model:
+        await (conversation := model.threads.current).wait()
+        await answer(conversation, "once")
+    assert "may have run" in conversation.follower.outcome.error
+    assert [d.answer for d in DecisionLog(model.services.journal.file).search()] == ["once"]
 
 
 async def test_always_whose_rule_cannot_be_saved_is_neither_sent_nor_logged(served, llm):

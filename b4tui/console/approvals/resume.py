@@ -51,6 +51,8 @@ _UNANSWERABLE = (
     "grant_required",
     "malformed_checkpoint",
 )
+_NO_EFFECT = "The answer did not take effect"
+_MAY_HAVE_RUN = "The call may have run, though its prompt waits again"
 
 
 class UnanswerableError(B4Error):
@@ -60,7 +62,7 @@ class UnanswerableError(B4Error):
 async def resume(
     services: Services, follower: Follower, thread_id: str, route: str, ballot: Ballot
 ) -> None:
-    """Log the answers, save their rules and send them. Answers that fail leave neither behind."""
+    """Log the answers, save their rules and send them. A refusal leaves neither behind."""
     client = await services.connection.client()
     book, log = RuleBook.of(services), DecisionLog(services.journal.file)
     choices, rules = await asyncio.to_thread(_prepare, book, ballot)
@@ -93,11 +95,14 @@ async def resume(
         await follower.catch_up(thread_id)
         kind = UnanswerableError if error.code in _UNANSWERABLE else B4Error
         raise kind(_GRANT_ADVICE.get(error.code or "", str(error)) + unsaved) from error
-    if failure := await _why_not_taken(follower, client, thread_id, ballot.prompts):
-        services.record(log.erase, decisions)
-        await _retract(book, saved)
+    if failure := await _why_still_waiting(follower, client, thread_id, ballot.prompts):
+        # Only the Python runtime stores an answer before the call starts.
+        never_ran = services.target.app is not None and services.target.app.kind == "python"
+        if never_ran:
+            services.record(log.erase, decisions)
+            await _retract(book, saved)
         await follower.catch_up(thread_id)
-        raise B4Error(f"The answer did not take effect: {failure}")
+        raise B4Error(f"{_NO_EFFECT if never_ran else _MAY_HAVE_RUN}: {failure}")
     if book and rules and not save_first:
         await asyncio.to_thread(book.change, rules)
 
@@ -130,15 +135,15 @@ async def _retract(book: RuleBook | None, saved: Change) -> None:
         await asyncio.to_thread(book.retract, saved)
 
 
-async def _why_not_taken(
+async def _why_still_waiting(
     follower: Follower, client: AgentClient, thread_id: str, prompts: Sequence[Prompt]
 ) -> str:
-    """Empty if the answers were taken. A runtime may fail or die before it has stored them."""
+    """Empty unless the runtime failed or died before it had stored the answers."""
     # An app's own `interrupt()` can ask a second question under the same id.
     answered = {prompt.id for prompt in prompts if prompt.kind != "other"}
     if not (failure := follower.outcome.error):
         lost = any(prompt.id in answered for prompt in follower.transcript.prompts)
-        return "the runtime did not get it. Answer again." if lost else ""
+        return "the connection was lost." if lost else ""
     try:
         return failure if await client.pending_prompts(thread_id) else ""
     except ClientError:

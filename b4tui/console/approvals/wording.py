@@ -22,11 +22,8 @@ from b4tui.core.text import revealed, text_diff
 
 MAX_LISTED_PARTS = 50
 
-CONFINEMENT = {
-    True: "It runs confined: it reaches only the workspace, the system and what the config adds.",
-    False: "It is not confined: it can read and change any of your files, and use the network.",
-    None: "Unless the app has a sandbox, it is not confined: it can reach any of your files.",
-}
+NOT_CONFINED = "It can read and change any of your files, and use the network."
+MAYBE_SANDBOXED = "Unless the app has a sandbox, nothing confines it."
 UNANSWERABLE = "This takes no answer. Send a new message to move on."
 SERVER_SAVES = (
     "The server saves this rule. If .gitignore lacks the line .b4/, `b4 dev` adds it and restarts, "
@@ -133,9 +130,8 @@ def _word_prompt(
 ) -> PromptText:
     request = _request(prompt, calls, app)
     asker = calls.asking_subagent(prompt)
-    confinement = CONFINEMENT[prompt.confined] if prompt.kind == "command" else ""
-    warning, note = (confinement, "") if prompt.confined is False else ("", confinement)
-    notes = [note, prompt.reason]
+    unstated = prompt.kind == "command" and prompt.confined is None
+    notes = [MAYBE_SANDBOXED if unstated else "", prompt.reason]
     if _is_cut(prompt) and calls.full_arguments(prompt) is None:
         notes.append("The runtime sent only the start of this.")
     return PromptText(
@@ -145,7 +141,7 @@ def _word_prompt(
         safe_line(request.subject, secrets),
         tuple(safe_line(part, secrets) for part in _parts(prompt)),
         tuple(safe_line(note, secrets) for note in notes if note),
-        warning,
+        NOT_CONFINED if prompt.confined is False else "",
         tuple(word_proposal(proposal, secrets) for proposal in proposals),
     )
 
