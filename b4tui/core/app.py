@@ -109,7 +109,15 @@ def app_at_or_above(start: Path) -> App | None:
     start = start.resolve()
     if not start.is_dir():
         raise B4Error(f"{start} is not a folder. Check the path given to --cwd.")
-    return next(filter(None, map(_app_in, (start, *start.parents))), None)
+    app = next(filter(None, map(_app_in, (start, *start.parents))), None)
+    for folder in (app.root, *app.root.parents) if app else ():
+        if folder.name == "workspace" and (outer := _app_in(folder.parent)):
+            raise B4Error(
+                f"The app found from {start} lies in the workspace of {outer.root}, whose "
+                f"agent may have written it. Use --cwd {shlex.quote(str(outer.root))} for that "
+                "app, or read this one and move it out."
+            )
+    return app
 
 
 def package_manifest(folder: Path) -> dict[str, Any]:

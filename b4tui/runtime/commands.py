@@ -5,16 +5,18 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
+import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from b4tui.core.config import Config, ConfigError
 from b4tui.core.confinement import Confinement
+from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.paths import is_within, real_path
 from b4tui.core.permissions.protected import ProtectedPaths
@@ -24,9 +26,9 @@ from b4tui.runtime.tools.tool import call_app
 from b4tui.sdk.backends import ExecBackend, LocalExec
 from b4tui.sdk.backends.boundary.grants import Boundary, outermost, passes_through, standard_reads
 from b4tui.sdk.backends.boundary.probe import engine_fault
-from b4tui.sdk.backends.environment import copy_git_identity
+from b4tui.sdk.backends.environment import copy_git_identity, make_private_folder
 from b4tui.sdk.backends.jobs import Jobs
-from b4tui.sdk.backends.shell import CommandScope, current_scope, ending_jobs
+from b4tui.sdk.backends.shell import CommandScope, current_scope, ending_jobs, is_local_exec
 
 _ASK_FOR_UNCONFINED = (
     "If it needs more, call runBash again with `unconfined: true`, which the user must approve."
@@ -34,6 +36,11 @@ _ASK_FOR_UNCONFINED = (
 _OPT_OUT = "set shell.confine to False to let bash rules admit commands that are not confined."
 
 _run_jobs: ContextVar[Jobs | None] = ContextVar("run_jobs", default=None)
+_shown_confined: ContextVar[bool] = ContextVar("shown_confined", default=False)
+# Python's audit events for each of its ways to start a process.
+_PROCESS_STARTS = frozenset(
+    ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.fork", "os.forkpty")
+)
 
 
 class CommandRunner:
@@ -42,6 +49,7 @@ class CommandRunner:
         backend = config.backends.exec
         self._backend: ExecBackend = LocalExec() if backend is None else backend
         self._app = protected.app
+        self._secret = tuple(real_path(place.path) for place in protected.places(writing=False))
         self._shell = config.shell
         self._private: TemporaryDirectory[str] | None = None
         self._making_private = threading.Lock()
@@ -54,6 +62,8 @@ class CommandRunner:
         self.confinement = self._confines
         if self._confines.state != "off" and not _reaches_local_exec(self._backend):
             self.confinement = Confinement("off", "backends.exec runs commands in its own way.")
+        if self.confinement.state == "on" and type(self._backend) is not LocalExec:
+            _watch_for_own_processes()
         rules = config.permissions.allow
         if (
             self.confinement.state == "unavailable"
@@ -75,11 +85,13 @@ class CommandRunner:
         advice = _ASK_FOR_UNCONFINED if self.confinement.state == "on" else ""
         untrusted = [Path(path) for path in self._confines.write]
         token = current_scope.set(CommandScope(jobs, boundary, untrusted, self._shell.env, advice))
+        promise = _shown_confined.set(confined and self.confinement.state == "on")
         try:
             result = await call_app(
                 partial(self._backend.run_command, command, self._app.workspace)
             )
         finally:
+            _shown_confined.reset(promise)
             current_scope.reset(token)
         return {"stdout": result.stdout, "stderr": result.stderr, "exitCode": result.exit_code}
 
@@ -99,10 +111,12 @@ class CommandRunner:
         read, write = (tuple(map(Path, paths)) for paths in (granted.read, granted.write))
         with self._making_private:
             if self._private is None or not Path(self._private.name).is_dir():
-                self._private = TemporaryDirectory(prefix="b4-", ignore_cleanup_errors=True)
+                self._private = make_private_folder(write)
                 copy_git_identity(self._app.root, Path(self._private.name), write)
         private = real_path(Path(self._private.name))
-        return Boundary(read, write, private, granted.network, self.runtime_port)
+        return Boundary(
+            read, write, private, granted.network, self.runtime_port, hidden=self._secret
+        )
 
 
 def _confinement(config: Config, protected: ProtectedPaths, mode: Mode) -> Confinement:
@@ -169,3 +183,17 @@ def _reaches_local_exec(backend: object) -> bool:
             if code is None or "run_command" not in code.co_names:
                 break
     return False
+
+
+@cache
+def _watch_for_own_processes() -> None:
+    """A subclass may call `super()` only sometimes. What was shown as confined must then fail."""
+
+    def refuse(event: str, _: object) -> None:
+        if event in _PROCESS_STARTS and _shown_confined.get() and not is_local_exec.get():
+            raise B4Error(
+                "backends.exec tried to start a process of its own for a command that was admitted "
+                "as confined. Start it with super().run_command, or set shell.confine to False."
+            )
+
+    sys.addaudithook(refuse)

@@ -16,7 +16,10 @@ from b4tui.core.permissions.rules import BASH_KEYS, BYPASSED, PATH_KEYS, Mode, P
 from b4tui.core.permissions.store_policy import StorePolicy
 from b4tui.core.prompt_files import markdown_only
 
-_ASKED_FOR_UNCONFINED = "The agent asks to run this unconfined, with your files and the network."
+_ASKED_FOR_UNCONFINED = (
+    "The agent asks to run this unconfined. It starts in the workspace, where the agent may have "
+    "changed a script or git's settings."
+)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from b4tui.core.permissions.rules import (
     Policy,
     Rule,
 )
+from b4tui.core.secrets import MASK
 from b4tui.core.text import revealed
 
 # Programs that run whatever they are given.
@@ -118,6 +119,8 @@ def remark(entry: Entry, policy: Policy) -> str:
 
 def pattern_fault(entry: Entry, dialect: Dialect) -> str:
     """Why nothing can match the rule's pattern; empty if something can."""
+    if MASK in entry.pattern:
+        return "it holds a mask in place of a secret"
     if entry.key in PATH_KEYS:
         return _path_fault(entry, dialect)
     if (entry.effect, entry.key, dialect) == ("allow", "bash", "words"):
@@ -150,7 +153,10 @@ def _line(effect: Effect, rule: Rule) -> str:
     if effect == "deny":
         return f'a line in which any command is exactly "{rule.pattern}", confined or not.'
     if rule.key == "hostBash":
-        return f'exactly "{rule.pattern}", unconfined: with all your files and the network.'
+        return (
+            f'exactly "{rule.pattern}", unconfined: with all your files and the network. '
+            "The agent can change what it finds in the workspace, such as a script or .git/config."
+        )
     return f'exactly "{rule.pattern}", and no other line.'
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,6 +70,8 @@ class ProtectedPaths:
             code = dict.fromkeys(("src", self.app_dir, ".venv", "venv"))
             places.append(ProtectedPath(self.app.config_file, "the app's config"))
             places += [ProtectedPath(root / name, _CODE) for name in code if root / name != root]
+            if sys.prefix != sys.base_prefix:  # It may lie anywhere, such as at a monorepo's root.
+                places.append(ProtectedPath(Path(sys.prefix), "the app's virtual environment"))
         return places
 
     def _find_by_name(self, path: Path) -> ProtectedPath | None:

@@ -8,8 +8,10 @@ import subprocess
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
-from b4tui.sdk.backends.boundary.grants import program_folders
+from b4tui.core.errors import B4Error
+from b4tui.sdk.backends.boundary.grants import passes_through, program_folders
 
 HARMLESS_VARIABLES = (
     *("PATH", "HOME", "TMPDIR", "USER", "LOGNAME", "SHELL", "TERM", "NO_COLOR", "TZ"),
@@ -38,6 +40,15 @@ def command_variables(
         if (rustup := Path.home() / ".rustup").is_dir():  # Its launchers look under HOME.
             variables.setdefault("RUSTUP_HOME", str(rustup))
     return variables | (dict(extra) if isinstance(extra, Mapping) else {})
+
+
+def make_private_folder(write: Collection[Path]) -> TemporaryDirectory[str]:
+    """Never under `write`, where a command could swap it for a link and be granted the target."""
+    for parent in map(Path, (gettempdir(), "/tmp", "/var/tmp", Path.home())):
+        if not passes_through(parent / "private", write):
+            with suppress(OSError):
+                return TemporaryDirectory(prefix="b4-", dir=parent, ignore_cleanup_errors=True)
+    raise B4Error("Commands need a private folder. Set TMPDIR to one outside shell.write.")
 
 
 def find_program(name: str, write: Collection[Path]) -> str | None:

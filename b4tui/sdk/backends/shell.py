@@ -7,10 +7,9 @@ import os
 import re
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, Protocol
 
 from anyio import CapacityLimiter, to_thread
@@ -21,7 +20,7 @@ from b4tui.core.secrets import environment_secrets
 from b4tui.sdk.backends.boundary.engine import start_process
 from b4tui.sdk.backends.boundary.grants import Boundary, standard_reads
 from b4tui.sdk.backends.boundary.probe import engine_fault
-from b4tui.sdk.backends.environment import command_variables, find_program
+from b4tui.sdk.backends.environment import command_variables, find_program, make_private_folder
 from b4tui.sdk.backends.jobs import Job, Jobs, end_jobs
 
 TIMEOUT_S = 30
@@ -64,6 +63,8 @@ class CommandScope:
 
 
 current_scope: ContextVar[CommandScope | None] = ContextVar("command_scope", default=None)
+is_local_exec: ContextVar[bool] = ContextVar("is_local_exec", default=False)
+"""True while `LocalExec` itself starts a process, as against a subclass."""
 
 
 class LocalExec:
@@ -72,8 +73,9 @@ class LocalExec:
     async def run_command(self, command: str, cwd: Path) -> CommandResult:
         if (scope := current_scope.get()) is not None:
             return await _run(command, cwd, scope)
-        with TemporaryDirectory(prefix="b4-", ignore_cleanup_errors=True) as private:
-            boundary = await asyncio.to_thread(_boundary_around, Path(cwd), Path(private))
+        folder = await asyncio.to_thread(Path(cwd).resolve)
+        with make_private_folder([folder]) as private:
+            boundary = await asyncio.to_thread(_boundary_around, folder, Path(private))
             async with ending_jobs() as jobs:
                 return await _run(command, cwd, CommandScope(jobs, boundary, boundary.write))
 
@@ -93,10 +95,10 @@ async def _end(jobs: list[Job]) -> None:
         await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, end_jobs, jobs))
 
 
-def _boundary_around(cwd: Path, private: Path) -> Boundary:
+def _boundary_around(folder: Path, private: Path) -> Boundary:
     if fault := engine_fault(False):
         raise B4Error(f"LocalExec cannot confine the command: {fault}.")
-    write = (cwd.resolve(),)
+    write = (folder,)
     return Boundary(tuple(standard_reads(write)), write, private.resolve())
 
 
@@ -108,7 +110,10 @@ async def _run(command: str, cwd: Path, scope: CommandScope) -> CommandResult:
     variables = command_variables(scope.env, boundary.private if boundary else None)
     job = scope.jobs.add(confined=boundary is not None)
     # Nothing is awaited between the start and the `try`, so a cancel cannot fall between them.
-    process = start_process([bash, "-c", "--", command, "bash"], cwd, variables, boundary, job)
+    starting = copy_context()
+    starting.run(is_local_exec.set, True)
+    arguments = [bash, "-c", "--", command, "bash"]
+    process = starting.run(start_process, arguments, cwd, variables, boundary, job)
     stdout, stderr = _Output(process.stdout), _Output(process.stderr)
     try:
         async with asyncio.timeout(TIMEOUT_S):

@@ -18,6 +18,7 @@ from b4tui.console.model import ConsoleModel
 from b4tui.core.human import count
 from b4tui.core.permissions.meaning import pattern_fault, sweep
 from b4tui.core.permissions.rules import EFFECTS, KEYS, Dialect, Entry
+from b4tui.core.secrets import MASK
 from b4tui.ui.widgets.bar import LiveText, Span, key_hints
 from b4tui.ui.widgets.chooser import Chooser
 from b4tui.ui.widgets.dialogs import Confirm, Dialog
@@ -121,7 +122,9 @@ class RuleEditor(Dialog[list[Entry]]):
 
     def action_done(self) -> None:
         self._read_fields()
-        self.finish(self._written)
+        # An edited field holds the mask itself, and the preview says so.
+        if not any(MASK in entry.pattern for entry in self._written):
+            self.finish(self._written)
 
     def _read_fields(self) -> None:
         effect, key = EFFECTS[self._effect.index], KEYS[self._key.index]

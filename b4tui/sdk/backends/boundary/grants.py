@@ -55,6 +55,8 @@ class Boundary:
     closed_port: int | None = None
     needed_ports: range = range(65536)
     """Others may be closed too. The probe needs few, which saves Landlock time."""
+    hidden: tuple[Path, ...] = ()
+    """What the engine must not open with a grant of its own, such as that of shared memory."""
 
     @property
     def writable(self) -> tuple[Path, ...]:

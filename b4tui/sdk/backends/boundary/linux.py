@@ -168,7 +168,7 @@ def _file_rules(boundary: Boundary) -> Iterator[tuple[Path, AccessFS]]:
     yield boundary.private, _WRITE | AccessFS.RESOLVE_UNIX
     yield from ((Path(name), _EDIT) for name in _DEVICES)
     # POSIX semaphores, which multiprocessing needs, are files here. It cannot be listed.
-    if not any(path.is_relative_to(_SHARED_MEMORY) for path in boundary.write):
+    if not any(p.is_relative_to(_SHARED_MEMORY) for p in (*boundary.write, *boundary.hidden)):
         yield _SHARED_MEMORY, _EDIT | AccessFS.MAKE_REG | AccessFS.REMOVE_FILE
 
 
