@@ -13,12 +13,13 @@ async def test_an_edited_pattern_is_not_saved_with_its_mask(chat_app, serve_app)
         screen.model.services.secrets.add({KEY: "MY_KEY"})
         screen.app.push_screen(RuleEditor(screen.model, "Edit", [entry]), results.append)
         await screen.see("send ••••••‹MY_KEY›")
-        await screen.press("end", "x")
-        await screen.see("it holds a mask")
         editor = screen.app.screen
+        field = editor.query_one("Input")
+        field.value += "x"
+        await screen.see("it holds a mask")
         editor.action_done()
         assert screen.app.screen is editor
-        await screen.press("backspace")
+        field.value = field.value.removesuffix("x")
         await screen.see_no("it holds a mask")
         editor.action_done()
         await screen.see_no("MY_KEY")
