@@ -15,7 +15,7 @@ from b4tui.cli.printer import TurnPrinter
 from b4tui.cli.run_report import ErrorKind, RunReport
 from b4tui.client.errors import ClientError
 from b4tui.console.blocks import Block, NoticeBlock
-from b4tui.console.conversation import Conversation
+from b4tui.console.conversation import UNKNOWN_ROUTE, Conversation
 from b4tui.console.inputs import missing_segments, parse_json, run_input, with_parameters
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
@@ -24,7 +24,6 @@ from b4tui.core.routes import Route, find_route
 
 STOP_TIMEOUT_S = 3
 _KINDS = ("agent", "graph", "workflow", "chain")
-_UNKNOWN_ROUTE = "Unknown route: "
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class _KindSeekingPrinter(TurnPrinter):
     """Silent about each kind that the route turns out not to be."""
 
     def _print(self, place: int, block: Block) -> bool:
-        wrong_kind = isinstance(block, NoticeBlock) and block.text.startswith(_UNKNOWN_ROUTE)
+        wrong_kind = isinstance(block, NoticeBlock) and block.text.startswith(UNKNOWN_ROUTE)
         return wrong_kind or super()._print(place, block)
 
 
@@ -81,7 +80,7 @@ async def _converse(
         conversation.send(*_input(route, conversation.parameters, request))
         finished = await see_through(services, conversation, printer)
         report.thread_id, follower = conversation.thread_id, conversation.follower
-        unknown = (follower.outcome.error or "").startswith(_UNKNOWN_ROUTE)
+        unknown = (follower.outcome.error or "").startswith(UNKNOWN_ROUTE)
         if follower.accepted or not (seeking and unknown):
             return conversation, finished
     report.route = None

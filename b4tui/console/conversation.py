@@ -12,6 +12,7 @@ from b4tui.client.events import Done, UserMessage
 from b4tui.console.approvals.ballot import Ballot, Choice
 from b4tui.console.approvals.resume import UnanswerableError, resume
 from b4tui.console.approvals.wording import PromptText, word_prompts
+from b4tui.console.blocks import tool_calls
 from b4tui.console.follower import Follower
 from b4tui.console.inputs import run_input
 from b4tui.console.services import Services
@@ -23,11 +24,13 @@ from b4tui.core.permissions.rules import Rule
 from b4tui.core.prompts import Answer, Prompt
 from b4tui.core.routes import Route
 from b4tui.core.secrets import refuse_masks
+from b4tui.supervisor.app_venv import import_advice
 
 Activity = Literal["idle", "loading", "running", "stopping"]
 
 CANCEL_RETRY_S = 0.1
 CANCEL_ATTEMPTS = 10
+UNKNOWN_ROUTE = "Unknown route: "
 
 
 class Conversation:
@@ -60,6 +63,7 @@ class Conversation:
         self._services = services
         self._task: asyncio.Task[None] | None = None
         self._noted_outputs: set[str] = set()
+        self._advised: set[str] = set()
 
     @property
     def transcript(self) -> Transcript:
@@ -132,8 +136,10 @@ class Conversation:
             try:
                 await work
             except B4Error as error:
-                self.follower.fail(str(error))
+                self.follower.fail(str(error) + self._kind_advice(str(error)))
             self._note_outputs()
+            if self.activity == "running":
+                await self._advise_on_imports()
             if self.transcript.prompts:
                 self.texts = await asyncio.to_thread(
                     word_prompts, self._services, self.transcript.prompts, self.transcript.calls
@@ -150,6 +156,25 @@ class Conversation:
             self._send_next()
         elif activity == "running" and not (ended_badly or self.ballot.prompts):
             self.finished.emit()
+
+    def _kind_advice(self, error: str) -> str:
+        """A server does not list its routes, so one typed without a kind is taken for an agent."""
+        route = self.route
+        if self._services.connection.description or route is None or route.kind != "agent":
+            return ""
+        advice = f". If it is no agent, give its kind: {route.id}#workflow, #graph or #chain."
+        return advice if error.startswith(UNKNOWN_ROUTE) else ""
+
+    async def _advise_on_imports(self) -> None:
+        """Say what to install if a tool or the route failed on an import. The model is not told."""
+        app, transcript = self._services.target.app, self.transcript
+        calls = tool_calls(transcript.blocks[transcript.turn_start :])
+        faults = [call.result for call in calls if call.status == "failed"]
+        for fault in filter(None, [*faults, self.follower.outcome.error]):
+            advice = await asyncio.to_thread(import_advice, app, fault) if app else ""
+            if advice and advice not in self._advised:
+                self._advised.add(advice)
+                transcript.note(advice, "warning")
 
     def _send_next(self) -> None:
         try:
