@@ -11,7 +11,6 @@ import pytest
 from tests.postgres.conftest import no_settings_for_another_server, server, url  # noqa: F401
 from tests.postgres.server import sql
 from tests.postgres.test_app import FILES
-from tests.released.write_version_1 import APP
 from tests.runtime.conftest import restored_environment  # noqa: F401
 from tests.runtime.harness import Runtime, answers, bash, fault
 from tests.support.apps import write_app
@@ -19,6 +18,7 @@ from tests.support.console import attached, open_screen
 from tests.support.terminal import run
 
 STORED = Path(__file__).with_name("version_1")
+APP = json.loads((STORED / "app.json").read_text())
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

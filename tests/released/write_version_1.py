@@ -79,6 +79,7 @@ async def test_sqlite(tmp_path, llm):
     )
     exported = await use(app, llm)
     keep(app, "sqlite")
+    (OUT / "app.json").write_text(json.dumps(APP, indent=2) + "\n")
     (OUT / "memory.jsonl").write_text(exported)
     async with (
         Runtime.serving(app) as runtime,
