@@ -71,7 +71,9 @@ def test_each_kind_of_prompt_takes_each_answer(app, message, success):
         ask(console, "remember soil 0")
         assert success not in ask(console, message.format(1), "n")
         assert success in ask(console, message.format(2), "y")
-        assert success in ask(console, message.format(3), "a", "enter")
+        # A command's first rule is for its exact words, and the right arrow drops the last.
+        widen = ["\x1b[C"] if message.startswith("run") else []
+        assert success in ask(console, message.format(3), "a", *widen, "enter")
         assert success in ask(console, message.format(4))
     assert len(list(RuleFile(app).read().entries("saved"))) == 1
     assert not (app.root / ".gitignore").exists()
