@@ -6,7 +6,6 @@ import json
 import shlex
 import sys
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -24,6 +23,8 @@ def pip_install(prefix: Path = Path(sys.prefix)) -> str:
 
 def own_requirement(extra: str = "") -> str:
     """Where this copy came from, as its installer recorded it (PEP 610), quoted for a shell."""
+    from importlib.metadata import PackageNotFoundError, distribution  # slow to import
+
     extras = f"[{extra}]" if extra else ""
     try:
         origin = json.loads(distribution("b4tui").read_text("direct_url.json") or "")
