@@ -44,7 +44,7 @@ def command_variables(
 
 def make_private_folder(write: Collection[Path]) -> TemporaryDirectory[str]:
     """Never under `write`, where a command could swap it for a link and be granted the target."""
-    for parent in map(Path, (gettempdir(), "/tmp", "/var/tmp", Path.home())):
+    for parent in map(Path, (gettempdir(), "/tmp", "/var/tmp", str(Path.home()))):
         if not passes_through(parent / "private", write):
             with suppress(OSError):
                 return TemporaryDirectory(prefix="b4-", dir=parent, ignore_cleanup_errors=True)
