@@ -14,7 +14,6 @@ from b4tui.console.services import Services
 from b4tui.console.target import Target
 from b4tui.core.app import App
 from b4tui.core.memory.database import MemoryDatabase
-from b4tui.core.secrets import Secrets
 from benchmarks.apps import command_ms, python_app
 from benchmarks.memory_data import COMMON_WORD, RARE_WORD, write_store
 from benchmarks.memory_locks import review_beside_writer
@@ -98,7 +97,7 @@ def _in_a_terminal(app: App) -> Figures:
 
 
 async def _drive(app: App) -> Figures:
-    services = Services(Target(app), Secrets())
+    services = Services(Target(app))
     changed = asyncio.Event()
     services.changed.connect(changed.set)
     times: dict[str, list[float]] = defaultdict(list)

@@ -5,6 +5,8 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
+from b4tui.core.safe import SECRETS
+
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 
@@ -17,6 +19,7 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.endswith("_API_KEY") or name.startswith(SETTINGS):
             monkeypatch.delenv(name)
+    SECRETS.__init__()
     monkeypatch.delenv("NO_COLOR", raising=False)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))

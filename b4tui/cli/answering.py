@@ -105,7 +105,7 @@ async def _rules_for(
         if prompt.gate is None or not await asyncio.to_thread(saves_rules, services):
             raise B4Error("Here the runtime saves the rule, as it suggests it. Leave out --rule.")
         rule, dialect = Rule(prompt.gate.key, reply.pattern), dialect_of(services.target.app)
-        proposal = word_proposal(propose(prompt, (rule,), dialect), services.secrets)
+        proposal = word_proposal(propose(prompt, (rule,), dialect))
     if proposal.warning and not reply.yes:
         if not sys.stdin.isatty():
             raise B4Error(f"{proposal.warning} Add --yes to save it anyway.")

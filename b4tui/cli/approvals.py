@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, EnvFile, Headers, Url, Yes, find_target, open_stores
-from b4tui.cli.output import SECRETS, say, say_json, say_table
+from b4tui.cli.output import say, say_json, say_table
+from b4tui.core import safe
 from b4tui.core.human import age, local_time
-from b4tui.core.text import revealed
+from b4tui.core.safe import SECRETS
 
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="The newest N.")]
 
@@ -40,7 +41,7 @@ def list_waiting(
             item.thread_id,
             age(item.since),
             item.prompt.kind,
-            revealed(item.prompt.summary),
+            safe.revealed(item.prompt.summary),
         ]
         for item in items
     )
@@ -116,7 +117,13 @@ def log(
         say_json([decision.to_json() for decision in decisions])
         return
     rows = (
-        [local_time(d.decided_at), d.thread_id, d.answer, ", ".join(d.rules), revealed(d.asked)]
+        [
+            local_time(d.decided_at),
+            d.thread_id,
+            d.answer,
+            ", ".join(d.rules),
+            safe.revealed(d.asked),
+        ]
         for d in decisions
     )
     say_table(["WHEN", "THREAD", "ANSWER", "RULE", "ASKED"], rows, "No decisions.")

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, EnvFile, find_target
-from b4tui.cli.output import SECRETS, say, say_json, say_table, warn
+from b4tui.cli.output import say, say_json, say_table, warn
 from b4tui.core.confinement import Confinement
 from b4tui.core.human import count
+from b4tui.core.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.config.examination import Examination

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.options import AllowOtherUsers, Cwd, EnvFile, Headers, Port, Url, find_target
-from b4tui.cli.output import SECRETS, say_table, warn
+from b4tui.cli.output import say_table, warn
 from b4tui.core.app import NoAppError, find_app
 from b4tui.core.errors import B4Error
 
@@ -53,7 +53,7 @@ def open_console(
     from b4tui.console.model import ConsoleModel
     from b4tui.ui.app import run_console
 
-    asyncio.run(run_console(ConsoleModel(target, SECRETS, route, thread), note))
+    asyncio.run(run_console(ConsoleModel(target, route, thread), note))
 
 
 def _on_terminal() -> bool:

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, EnvFile, find_target
-from b4tui.cli.output import SECRETS, say, say_json, warn
+from b4tui.cli.output import say, say_json, warn
+from b4tui.core.safe import SECRETS
 
 commands = typer.Typer()
 

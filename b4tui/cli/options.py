@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from b4tui.cli.output import SECRETS, warn
+from b4tui.cli.output import warn
+from b4tui.core.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.stores import Stores

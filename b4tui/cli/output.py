@@ -2,42 +2,37 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import typer
 
+from b4tui.core import safe
 from b4tui.core.jsontext import dump_json
-from b4tui.core.secrets import Secrets, secret_values
-from b4tui.core.text import one_line, printable, printable_json
-
-SECRETS = Secrets(secret_values(os.environ))
-"""Every secret that this process has met."""
 
 
 def say(text: str, *, newline: bool = True) -> None:
-    typer.echo(printable(SECRETS.mask(text)), nl=newline)
+    typer.echo(safe.prose(text), nl=newline)
 
 
 def warn(text: str, *, newline: bool = True) -> None:
     """To stderr: anything that is not the command's result."""
-    typer.echo(printable(SECRETS.mask(text)), nl=newline, err=True)
+    typer.echo(safe.prose(text), nl=newline, err=True)
 
 
 def say_json(value: Any) -> None:
     say(json_text(value))
 
 
-def json_text(value: Any) -> str:
-    return printable_json(SECRETS.mask(dump_json(value, indent=2)))
+def json_text(value: Any) -> safe.Text:
+    return safe.json(dump_json(value, indent=2))
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]], empty: str) -> None:
     """Aligned columns, each row on one line. With no rows, `empty` goes to stderr."""
     from rich.cells import cell_len
 
-    table = [[one_line(SECRETS.mask(cell)) for cell in row] for row in (headings, *rows)]
+    table = [[safe.line(cell) for cell in row] for row in (headings, *rows)]
     if len(table) == 1:
         warn(empty)
         return

@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, find_target, open_stores
-from b4tui.cli.output import SECRETS, say, say_json, say_table, warn
+from b4tui.cli.output import say, say_json, say_table, warn
 from b4tui.core.errors import AppError
+from b4tui.core.safe import SECRETS
 
 outputs = typer.Typer(help="List and read offloaded tool outputs.", no_args_is_help=True)
 commands = typer.Typer()
@@ -56,7 +57,7 @@ def show(
         # Only evaluating the app makes its secrets known: the reading that is kept holds none.
         with open_stores(target) as stores, suppress(AppError):
             stores.describe()
-        for text in Document(source, RAW if raw else source.form, SECRETS).texts():
+        for text in Document(source, RAW if raw else source.form).texts():
             say(text, newline=False)
             last = text[-1:] or last
     if last != "\n" and (not raw or sys.stdout.isatty()):

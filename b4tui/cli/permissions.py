@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, Yes, find_target, open_stores
-from b4tui.cli.output import SECRETS, say, say_json, say_table, warn
+from b4tui.cli.output import say, say_json, say_table, warn
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import KEYS, Dialect, Effect, Entry, Rule
-from b4tui.core.text import revealed
+from b4tui.core.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.rules.book import RuleBook
@@ -52,7 +53,7 @@ def list_rules(cwd: Cwd = None, as_json: AsJson = False) -> None:
     if state.suspension:
         warn(state.suspension)
     rows = (
-        [e.effect, e.key, revealed(f'"{e.pattern}"'), e.source, state.remark(e)]
+        [e.effect, e.key, safe.revealed(f'"{e.pattern}"'), e.source, state.remark(e)]
         for e in state.entries
     )
     headings = ["EFFECT", "KEY", "PATTERN", "SOURCE", "REMARK"]
@@ -111,7 +112,7 @@ def try_out(key: Key, pattern: str, cwd: Cwd = None, as_json: AsJson = False) ->
         result = {"decision": verdict.decision, "rules": rules, "reason": verdict.reason or None}
         say_json(result | ({} if verdict.confined is None else {"confined": verdict.confined}))
     else:
-        say("\n".join([verdict.decision, *map(revealed, explain(verdict, key, state))]))
+        say("\n".join([verdict.decision, *map(safe.revealed, explain(verdict, key, state))]))
 
 
 def confirm_if_sweeping(effect: Effect, rule: Rule, dialect: Dialect, *, yes: bool) -> None:

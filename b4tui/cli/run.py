@@ -10,8 +10,8 @@ import typer
 
 from b4tui.cli.handover import become_b4
 from b4tui.cli.options import AsJson, Cwd, EnvFile, Headers, Url, find_target
-from b4tui.cli.output import SECRETS
 from b4tui.core.app import app_at_or_above
+from b4tui.core.safe import SECRETS
 
 commands = typer.Typer()
 

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 import typer
 
-from b4tui.cli.output import SECRETS
 from b4tui.console.services import Services
 from b4tui.console.target import Target
 
@@ -23,7 +22,7 @@ def with_runtime(
 ) -> T:
     """Do `work`. A signal cancels it, and a failure in the background ends it."""
     try:
-        return asyncio.run(_serve(Services(target, SECRETS, watch=watch), work))
+        return asyncio.run(_serve(Services(target, watch=watch), work))
     except (KeyboardInterrupt, asyncio.CancelledError):
         raise typer.Exit(INTERRUPTED) from None
 

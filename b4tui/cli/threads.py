@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.options import AsJson, Cwd, Headers, Url, Yes, find_target, open_stores
-from b4tui.cli.output import SECRETS, say, say_json, say_table, warn
+from b4tui.cli.output import say, say_json, say_table, warn
 from b4tui.core.files import write_new
+from b4tui.core.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.services import Services
@@ -143,4 +144,4 @@ def _text(target: Target, thread_id: str, *, as_json: bool) -> str:
     from b4tui.console.reading import read_thread
 
     reading = with_runtime(target, lambda services: read_thread(services, thread_id))
-    return SECRETS.mask(reading.text(as_json=as_json))
+    return reading.text(as_json=as_json)

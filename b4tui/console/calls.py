@@ -22,10 +22,10 @@ from b4tui.client.events import (
 )
 from b4tui.client.messages import as_object
 from b4tui.console.blocks import ToolBlock, ToolStatus
+from b4tui.core import safe
 from b4tui.core.jsontext import dump_json
 from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.prompts import Prompt
-from b4tui.core.text import one_line
 
 SUMMARY_CHARS = 300
 PREVIEW_ELLIPSIS = "…"
@@ -65,10 +65,7 @@ class CallRecord:
 
 
 class TurnCalls:
-    def __init__(
-        self, clean: Callable[[str], str], place: Callable[[str | None, ToolBlock], None]
-    ) -> None:
-        self._clean = clean
+    def __init__(self, place: Callable[[str | None, ToolBlock], None]) -> None:
         self._place = place
         self._calls: dict[ToolBlock, CallRecord] = {}
         self._by_id: dict[str, CallRecord] = {}
@@ -213,11 +210,9 @@ class TurnCalls:
         call.name, call.arguments = event.name, event.arguments
         path = posixpath.normpath(str(as_object(event.arguments).get("path")))
         call.block.writes_notes = event.name in ("writeFile", "editFile") and path == "AGENTS.md"
-        call.block.name = one_line(self._clean(event.name))
-        call.block.arguments = self._clean(dump_json(event.arguments, indent=2))
-        call.block.summary = one_line(
-            self._clean(_summary(event.name, event.arguments))[:SUMMARY_CHARS]
-        )
+        call.block.name = safe.line(event.name)
+        call.block.arguments = safe.json(dump_json(event.arguments, indent=2))
+        call.block.summary = safe.line(_summary(event.name, event.arguments), SUMMARY_CHARS)
         if call.block.open:
             call.block.status, call.started = "running", time.monotonic() if live else None
         return call
@@ -227,9 +222,9 @@ class TurnCalls:
             self._by_id[result.model_call_id], call.id = call, result.model_call_id
         call.answered, call.value = True, result.value
         text, call.block.exit_code = _result_text(result.value)
-        call.block.result = self._clean(text)
+        call.block.result = safe.prose(text)
         if stub := parse_stub(text):
-            call.block.offload = replace(stub, preview=self._clean(stub.readable_preview))
+            call.block.offload = replace(stub, preview=safe.prose(stub.readable_preview))
         elif result.status == "completed":
             call.block.remark = _remark(call, text)
         # A step that came first knows of a denial, which the result may not show.
@@ -241,7 +236,7 @@ class TurnCalls:
     def _step(self, call: CallRecord, step: ToolStep) -> None:
         # B4 sends no result for some calls that throw, and calls a `task` that failed completed.
         if step.error and not call.answered:
-            call.value, call.block.result = step.error, self._clean(step.error)
+            call.value, call.block.result = step.error, safe.prose(step.error)
         stays_failed = call.block.status == "failed" and step.status == "completed"
         self._move(call, "failed" if stays_failed else step.status, step)
 
@@ -255,7 +250,7 @@ class TurnCalls:
             call.block.seconds = time.monotonic() - call.started
 
     def _add(self, call_id: str, name: str, scope: str | None) -> CallRecord:
-        block = ToolBlock(one_line(self._clean(name)))
+        block = ToolBlock(safe.line(name))
         call = CallRecord(block, name, call_id, nested=scope is not None)
         self._by_id[call_id] = self._calls[block] = call
         self._place(scope, call.block)

@@ -13,6 +13,7 @@ from b4tui.console.pacing import pause
 from b4tui.console.signals import Signal
 from b4tui.console.stores import Stores
 from b4tui.console.target import Target
+from b4tui.core import safe
 from b4tui.core.app import App
 from b4tui.core.description import AppDescription
 from b4tui.core.errors import B4Error
@@ -41,7 +42,7 @@ class Connection:
         self.reload_cause = ""
         self.changed: Signal[[]] = Signal()
         self.logged: Signal[[LogLine]] = Signal()
-        self.log = RuntimeLog(secrets)
+        self.log = RuntimeLog()
         """The runtime's output, and the events of the supervisor and the console."""
         self.headers = RequestHeaders(target, secrets)
         self.sent_headers: Mapping[str, str] = target.given_headers
@@ -93,7 +94,7 @@ class Connection:
 
     def note(self, text: str) -> None:
         """Add an event of the console's own to the log. Call it on the event loop."""
-        for line in self._secrets.mask(text).split("\n"):
+        for line in safe.prose(text).split("\n"):
             self.logged.emit(self.log.add("console", line))
 
     async def client(self, *, patient: bool = False) -> AgentClient:
@@ -141,7 +142,7 @@ class Connection:
                 await (await self._client_for(address.url)).check_health()
                 status = RuntimeStatus("ready", str(address))
             except B4Error as error:
-                status = RuntimeStatus("failed", detail=self._secrets.mask(str(error)))
+                status = RuntimeStatus("failed", detail=safe.prose(str(error)))
             if status != self.status:
                 self.note(status.detail or f"Attached to {address}")
                 self._set_status(status)

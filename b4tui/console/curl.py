@@ -11,6 +11,7 @@ from b4tui.console.inputs import run_input
 from b4tui.console.services import Services
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
+from b4tui.core.safe import SECRETS
 
 
 def as_curl(services: Services, conversation: Conversation) -> str:
@@ -27,7 +28,7 @@ def as_curl(services: Services, conversation: Conversation) -> str:
         f'-H {shlex.quote(f"{name}: ")}"${{HEADER_{_variable(name)}}}"'
         for name in services.connection.sent_headers
     )
-    return " ".join([services.secrets.mask(shlex.join(words)), *headers])
+    return " ".join([SECRETS.mask(shlex.join(words)), *headers])
 
 
 def _variable(header: str) -> str:

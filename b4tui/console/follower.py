@@ -44,7 +44,7 @@ CUT_SHORT = "This turn was cut short before it finished. Send a message to go on
 
 class Follower:
     def __init__(self, services: Services, on_live: Callable[[], None] = lambda: None) -> None:
-        self.transcript = Transcript(services.secrets)
+        self.transcript = Transcript()
         self.trace = Trace()
         self.outcome = Done()
         """How the latest run ended."""
@@ -247,7 +247,7 @@ class Follower:
             past = await with_subagents(services, client, thread_id, state.history)
         else:
             past = _plain_run_events(await services.on_disk(services.journal.plain_runs, thread_id))
-        return await asyncio.to_thread(Transcript, services.secrets, chain(past, state.run_so_far))
+        return await asyncio.to_thread(Transcript, chain(past, state.run_so_far))
 
     async def _mark_seen(self, client: AgentClient, thread_id: str) -> None:
         with suppress(ClientError):

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from b4tui.core import safe
 from b4tui.core.clock import now_iso
 from b4tui.core.journal_file import JournalFile
 from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.text import one_line
 
 HISTORY_LENGTH = 500
 TITLE_CHARS = 120
@@ -139,4 +139,4 @@ class Journal:
 
     def title_from(self, text: str) -> str:
         """Safe to show and to keep. This one does not block."""
-        return one_line(self.file.storable(text))[:TITLE_CHARS]
+        return safe.line(self.file.storable(text), TITLE_CHARS)

@@ -18,7 +18,7 @@ from b4tui.console.target import Target
 from b4tui.console.threads import Threads
 from b4tui.core.env import DEFAULT_ENV_FILE, env_path, secrets_in
 from b4tui.core.errors import B4Error
-from b4tui.core.secrets import Secrets
+from b4tui.core.safe import SECRETS
 
 QUIT_CHECK_S = 1.0
 # A thread is updated as its run starts, so those that run are among the newest.
@@ -29,11 +29,10 @@ class ConsoleModel:
     def __init__(
         self,
         target: Target,
-        secrets: Secrets,
         route: str | None = None,
         thread_id: str | None = None,
     ) -> None:
-        self.services = Services(target, secrets)
+        self.services = Services(target)
         self.connection = self.services.connection
         self.preferences = Preferences(self.services)
         self._route_key = f"route of {target.app.root if target.app else target.address}"
@@ -93,7 +92,7 @@ class ConsoleModel:
         target = self.services.target
         if target.app is not None:
             file = env_path(target.app, target.env_file or DEFAULT_ENV_FILE)
-            self.services.secrets.add(secrets_in(target.app, file))
+            SECRETS.add(secrets_in(target.app, file))
 
     async def _keep(self, run: Callable[[], Awaitable[None]]) -> None:
         try:

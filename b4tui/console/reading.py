@@ -8,8 +8,8 @@ from b4tui.console import export
 from b4tui.console.follower import Follower
 from b4tui.console.services import Services
 from b4tui.console.transcript import Transcript
+from b4tui.core import safe
 from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.text import one_line, printable_json
 from b4tui.core.threads import Thread
 
 
@@ -19,13 +19,13 @@ class ThreadReading:
     title: str
     transcript: Transcript
 
-    def text(self, *, as_json: bool) -> str:
-        return (
-            printable_json(dump_json(self.to_json(), indent=2)) if as_json else self.to_markdown()
-        )
+    def text(self, *, as_json: bool) -> safe.Text:
+        if as_json:
+            return safe.json(dump_json(self.to_json(), indent=2))
+        return safe.prose(self.to_markdown())
 
     def to_markdown(self) -> str:
-        title = export.literal(self.title or one_line(self.thread.thread_id))
+        title = export.literal(safe.line(self.title or self.thread.thread_id))
         return f"# {title}\n\n{export.to_markdown(self.transcript.blocks)}".rstrip()
 
     def to_json(self) -> JsonObject:

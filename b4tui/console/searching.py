@@ -13,7 +13,7 @@ from b4tui.console.directory import ThreadDirectory, ThreadEntry
 from b4tui.console.export import plain_text
 from b4tui.console.follower import Follower
 from b4tui.console.services import Services
-from b4tui.core.text import one_line
+from b4tui.core import safe
 
 CONTEXT_CHARS = 30
 EXCERPT_CHARS = 160
@@ -36,7 +36,7 @@ def find_in(blocks: Sequence[Block], text: str) -> list[Hit]:
         whole = _words(block)
         if (at := whole.lower().find(wanted)) >= 0:
             excerpt = whole[max(at - CONTEXT_CHARS, 0) :][:EXCERPT_CHARS]
-            hits.append(Hit(index, at / len(whole), one_line(excerpt)))
+            hits.append(Hit(index, at / len(whole), safe.line(excerpt)))
     return hits
 
 

@@ -12,10 +12,10 @@ from b4tui.console.pulse import REST_S, Pulse, database_files
 from b4tui.console.signals import Signal
 from b4tui.console.stores import Stores
 from b4tui.console.target import Target
+from b4tui.core import safe
 from b4tui.core.description import StoreName
 from b4tui.core.errors import B4Error
-from b4tui.core.secrets import Secrets
-from b4tui.core.text import printable
+from b4tui.core.safe import SECRETS
 
 CUSTOM_POLL_S = 1.5
 
@@ -24,12 +24,11 @@ T = TypeVar("T")
 
 
 class Services:
-    def __init__(self, target: Target, secrets: Secrets, *, watch: bool = True) -> None:
+    def __init__(self, target: Target, *, watch: bool = True) -> None:
         self.target = target
-        self.secrets = secrets
-        self.stores = Stores(target.app, secrets, target.env_file) if target.app else None
-        self.connection = Connection(target, self.secrets, self.stores, watch=watch)
-        self.journal = target.journal(self.secrets)
+        self.stores = Stores(target.app, SECRETS, target.env_file) if target.app else None
+        self.connection = Connection(target, SECRETS, self.stores, watch=watch)
+        self.journal = target.journal(SECRETS)
 
         self.pulse = Pulse()
         self.changed: Signal[[]] = Signal()
@@ -72,12 +71,8 @@ class Services:
         description = self.connection.description
         return CUSTOM_POLL_S if description and store in description.stores else REST_S
 
-    def safe(self, text: str) -> str:
-        """Outside text, fit to show."""
-        return self.secrets.mask(printable(text))
-
     def describe(self, error: B4Error) -> str:
-        return self.secrets.mask(str(error))
+        return safe.prose(str(error))
 
     async def close(self) -> None:
         """Stop the runtime if it is ours, and finish writing."""

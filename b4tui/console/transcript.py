@@ -46,10 +46,10 @@ from b4tui.console.blocks import (
     tool_calls,
 )
 from b4tui.console.calls import TurnCalls
+from b4tui.core import safe
 from b4tui.core.jsontext import dump_json
 from b4tui.core.prompts import Prompt
-from b4tui.core.secrets import Secrets
-from b4tui.core.text import one_line, printable
+from b4tui.core.safe import SECRETS
 
 DANGLING = (
     "The provider refuses this thread, because an earlier tool call has no result. "
@@ -85,7 +85,7 @@ class _OpenProse:
 class Transcript:
     """Blocks are only ever added at the end, or changed in place."""
 
-    def __init__(self, secrets: Secrets, history: Iterable[Event] = ()) -> None:
+    def __init__(self, history: Iterable[Event] = ()) -> None:
         self.blocks: list[Block] = []
         self.prompts: list[Prompt] = []
         """The interrupts of the latest run."""
@@ -95,10 +95,9 @@ class Transcript:
         self.summary: Summary | None = None
         self.input_tokens = 0
         self.output_tokens = 0
-        self.calls = TurnCalls(self._clean, self._add)
+        self.calls = TurnCalls(self._add)
         self.earlier_tasks: Counter[str] = Counter()
         """The ids of the `task` calls before this turn."""
-        self._secrets = secrets
         self._prose: dict[str | None, _OpenProse] = {}
         self._usage = UsageBlock()
         self._run_started: float | None = None
@@ -146,7 +145,7 @@ class Transcript:
                 self._annotate(event)
 
     def note(self, text: str, level: Level = "info") -> None:
-        self._add(None, NoticeBlock(self._clean(text).strip(), level))
+        self._add(None, NoticeBlock(safe.prose(text).strip(), level))
 
     @property
     def ends_with_answer(self) -> bool:
@@ -191,15 +190,15 @@ class Transcript:
             case Citations():
                 self._cite(event)
             case PlanUpdate():
-                todos = [Todo(one_line(self._clean(t.content)), t.status) for t in event.todos]
+                todos = [Todo(safe.line(t.content), t.status) for t in event.todos]
                 self._add(event.scope, PlanBlock(todos))
             case Summary():
-                self.summary = replace(event, text=self._clean(event.text))
+                self.summary = replace(event, text=safe.prose(event.text))
                 for turn in self.turns[: event.turns]:
                     turn.summarized, turn.version = True, 1
             case SubagentStart():
                 host = self.calls.host(event.scope or "", event.name).block
-                host.subagent = one_line(self._clean(event.name))
+                host.subagent = safe.line(event.name)
                 host.version += 1
                 self._speaker = event.scope if self.running else None
             case SubagentEnd():
@@ -214,7 +213,7 @@ class Transcript:
 
     def _show_notice(self, notice: Notice) -> None:
         self._notices.append(notice)
-        text, code = self._clean(notice.message).strip(), one_line(self._clean(notice.code))
+        text, code = safe.prose(notice.message).strip(), safe.line(notice.code)
         self._add(notice.scope, NoticeBlock(text, notice.level, code))
 
     def _is_shown(self, notice: Notice) -> bool:
@@ -229,13 +228,13 @@ class Transcript:
         if not self._is_shown(Notice("error", "", error, scope=scope)):
             advice = _BARE_ERRORS.get(error)
             text = f"{error.rstrip('.')}. {advice}" if advice else error
-            self._add(scope, NoticeBlock(self._clean(text).strip(), "error"))
+            self._add(scope, NoticeBlock(safe.prose(text).strip(), "error"))
 
     def _cite(self, citations: Citations) -> None:
         self._sources.update((source.id, source) for source in citations.sources)
         cited = (self._sources[each] for each in citations.cited_ids if each in self._sources)
         lines = dict.fromkeys(
-            one_line(f"{source.title} ({source.href})" if source.href else source.title)
+            safe.line(f"{source.title} ({source.href})" if source.href else source.title)
             for source in (*cited, *citations.sources)
         )
         if lines:
@@ -245,9 +244,10 @@ class Transcript:
 
     def _begin_turn(self, text: str) -> None:
         self._end_turn()
-        self.earlier_tasks.update(task.id for task in self.calls.tasks)
-        self.calls, self._notices = TurnCalls(self._clean, self._add), []
-        self.turns.append(UserBlock(self._clean(text)))
+        for task in self.calls.tasks:
+            self.earlier_tasks[task.id] += 1
+        self.calls, self._notices = TurnCalls(self._add), []
+        self.turns.append(UserBlock(safe.prose(text)))
         self._add(None, self.turns[-1])
         self.turn_start = len(self.blocks)
 
@@ -273,7 +273,7 @@ class Transcript:
         elif done.last_turn is not None:
             self._take_from_state(done.last_turn)
         elif done.output not in (None, {}):
-            self._add(None, OutputBlock(self._clean(dump_json(done.output, indent=2))))
+            self._add(None, OutputBlock(safe.prose(dump_json(done.output, indent=2))))
         self._end_turn()
 
     def _park(self, last_turn: Iterable[Event]) -> None:
@@ -289,7 +289,7 @@ class Transcript:
             if isinstance(event, Usage) and not counted:
                 self.apply(event)
             elif isinstance(event, TextDelta) and not self._answered:
-                self._add(None, AnswerBlock([self._clean(event.text)], streaming=False))
+                self._add(None, AnswerBlock([safe.prose(event.text)], streaming=False))
         self._take_notices(last_turn)
 
     def _take_notices(self, last_turn: Iterable[Event]) -> None:
@@ -319,13 +319,14 @@ class Transcript:
             self._add(scope, prose.block)
             self._prose[scope] = prose
             self._answered |= scope is None and kind is AnswerBlock
-        ready, prose.held = self._secrets.split_unfinished(printable(prose.held + text))
-        prose.block.pieces.append(self._secrets.mask(ready))
+        ready, prose.held = SECRETS.split_unfinished(prose.held + text)
+        prose.block.pieces.append(safe.prose(ready))
         prose.block.version += 1
 
     def _close_prose(self, scope: str | None) -> None:
         if prose := self._prose.pop(scope, None):
-            prose.block.pieces.append(self._secrets.mask(prose.held))
+            if prose.held:
+                prose.block.pieces.append(safe.prose(prose.held))
             prose.block.streaming = False
             prose.block.version += 1
 
@@ -336,6 +337,3 @@ class Transcript:
     def _add(self, scope: str | None, block: Block) -> None:
         self._close_prose(scope)
         (self.blocks if scope is None else self.calls.host(scope).block.children).append(block)
-
-    def _clean(self, text: str) -> str:
-        return self._secrets.mask(printable(text))

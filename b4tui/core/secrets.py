@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import re
 import threading
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
+from b4tui.core.text import is_plain
 
 MASK = "••••••"
 # A shorter value is no credential, and masking it would garble ordinary text.
@@ -19,6 +22,8 @@ MIN_SECRET_LENGTH = 8
 MIN_PART_LENGTH = 12
 # Before an ellipsis, which shows that there was a cut, less is enough.
 MIN_ELIDED_LENGTH = 4
+# The most that is held back from a stream while it may be the start of a secret.
+MAX_HELD_LENGTH = 16_384
 
 _PASSWORD = r"PASS(WORD|WD|PHRASE)|PGPASSWORD"
 _CREDENTIAL = (
@@ -48,6 +53,12 @@ _SETTING = re.compile(
 )
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token) +(\S+)", re.IGNORECASE)
 _GRANT = re.compile(r"b4ag_[\w-]+")
+# What can stand inside a secret and leave it readable: colour codes, as from `grep --color`,
+# controls and invisible characters. The first two may be spelt as in JSON.
+_FILLER = re.compile(
+    r"(?:(?:\x1b|\\u001b)\[[\d;:]*(?:[mK]|\Z)|\\[bfr]|\\u00[01][\da-f]"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff])+"
+)
 _LABEL = re.compile(rf"{MASK}‹[\w .-]*›")
 
 
@@ -154,6 +165,30 @@ def _places(text: str, part: str) -> Iterator[int]:
         place = text.find(part, place + len(part))
 
 
+class _Bare:
+    """A text without its filler, and the way back to places in the whole."""
+
+    def __init__(self, whole: str) -> None:
+        self.text = _FILLER.sub("", whole)
+        self._whole = whole
+
+    @cached_property
+    def _gaps(self) -> list[tuple[int, int]]:
+        """Each place where filler was, and how much had been taken out by then."""
+        gaps = [(0, 0)]
+        for filler in _FILLER.finditer(self._whole):
+            taken = gaps[-1][1] + len(filler[0])
+            gaps.append((filler.end() - taken, taken))
+        return gaps
+
+    def place(self, index: int) -> int:
+        return index + self._gaps[bisect_right(self._gaps, index, key=lambda gap: gap[0]) - 1][1]
+
+
+def _may_have_filler(text: str) -> bool:
+    return "\\" in text or not is_plain(text)
+
+
 class Secrets:
     """Values to mask wherever they turn up. One that has been replaced stays a secret.
 
@@ -162,6 +197,8 @@ class Secrets:
 
     def __init__(self, values: Mapping[str, str] | Iterable[str] = ()) -> None:
         self._by_value: dict[str, _Secret] = {}
+        self._signs: tuple[str, ...] = ()
+        """A text with none of these has nothing to mask."""
         self._adding = threading.Lock()
         self.add(values)
 
@@ -177,36 +214,55 @@ class Secrets:
         }
         with self._adding:
             self._by_value = fresh | self._by_value
+            ends = {end for secret in self._by_value.values() for end in (secret.head, secret.tail)}
+            self._signs = (*ends, "…", "b4ag_")
 
     def mask(self, text: str) -> str:
+        if not (spans := self._spans(text)):
+            return text
         pieces, done = [], 0
-        for span in self._spans(text):
+        for span in spans:
             if span.end > done:
                 pieces += [text[done : span.start], span.label]
                 done = span.end
-        text = "".join([*pieces, text[done:]])
-        return _GRANT.sub(MASK, text) if "b4ag_" in text else text
+        return "".join([*pieces, text[done:]])
 
     def split_unfinished(self, text: str) -> tuple[str, str]:
         """Cut text, before it is masked, where the next piece could complete a secret."""
-        secrets = self._by_value.values()
-        cut = min(
-            (secret.unfinished_from(text, len(text)) for secret in secrets), default=len(text)
-        )
+        ending = text[-MAX_HELD_LENGTH:]
+        cut = self._unfinished_from(ending)
+        if _may_have_filler(ending):
+            bare = _Bare(ending)
+            cut = min(cut, bare.place(self._unfinished_from(bare.text)))
+        cut += len(text) - len(ending)
         if cut < len(text):
             for span in reversed(self._spans(text)):
                 cut = span.start if span.start < cut < span.end else cut
         return text[:cut], text[cut:]
 
+    def _unfinished_from(self, text: str) -> int:
+        cut = end = len(text)
+        for secret in self._by_value.values():
+            if text[-1:] == secret.value[0] or secret.value[:2] in text:
+                cut = min(cut, secret.unfinished_from(text, end))
+        return cut
+
     def _spans(self, text: str) -> list[_Span]:
         """In order, the longest first. An earlier mask is one too, so it is never masked again."""
-        elided = "…" in text
-        spans = [
-            span
-            for secret in self._by_value.values()
-            if elided or secret.head in text or secret.tail in text
-            for span in secret.spans(text)
-        ]
+        spans = self._unbroken_spans(text)
+        if _may_have_filler(text) and (bare := _Bare(text)).text != text:
+            spans += [
+                _Span(bare.place(start), bare.place(end - 1) + 1, label)
+                for start, end, label in self._unbroken_spans(bare.text)
+            ]
         if spans:
             spans += [_Span(*label.span(), label[0]) for label in _LABEL.finditer(text)]
-        return sorted(spans, key=lambda span: (span.start, -span.end, len(span.label)))
+            spans.sort(key=lambda span: (span.start, -span.end, len(span.label)))
+        return spans
+
+    def _unbroken_spans(self, text: str) -> list[_Span]:
+        for sign in self._signs:  # Twice as fast as `any`, and this runs for every token.
+            if sign in text:
+                spans = [span for secret in self._by_value.values() for span in secret.spans(text)]
+                return spans + [_Span(*grant.span(), MASK) for grant in _GRANT.finditer(text)]
+        return []

@@ -1,4 +1,4 @@
-"""The one place where outside text is made safe for a terminal."""
+"""Plain operations on text. None of them masks: what is shown goes through `core.safe`."""
 
 from __future__ import annotations
 
@@ -17,18 +17,20 @@ _SUBSTITUTES = {"\r": "", "\u2028": "\n", "\u2029": "\n"}
 _CONTROL_PICTURES = 0x2400
 
 
+def is_plain(text: str) -> bool:
+    """Whether it has no control or invisible character but line feeds. Faster than a search."""
+    return text.replace("\n", "").isprintable()
+
+
 def printable(text: str) -> str:
     """Text that cannot drive a terminal. Works by character, so it may be applied to pieces."""
+    if is_plain(text):
+        return text
     return _UNSAFE.sub(lambda match: _SUBSTITUTES.get(match[0], _spell(match[0])), text)
 
 
-def one_line(text: str) -> str:
-    """Printable text for a title, a cell or a status line."""
-    return " ".join(printable(text).split())
-
-
 def revealed(text: str) -> str:
-    """Text that the user is about to approve: every character that could hide is spelt out."""
+    """Text in which every character that could hide is spelt out."""
     return _NOT_PLAIN_ASCII.sub(lambda match: _reveal(match[0]), text)
 
 

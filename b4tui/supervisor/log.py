@@ -7,8 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from b4tui.core.secrets import Secrets
-from b4tui.core.text import printable
+from b4tui.core import safe
 
 MAX_LINES = 5_000
 MAX_LINE_LENGTH = 2_000
@@ -18,31 +17,23 @@ MAX_LINE_LENGTH = 2_000
 class LogLine:
     time: float
     source: str  # "stdout" or "stderr" of the runtime, "supervisor" or "console"
-    text: str
+    text: safe.Text
     serial: int
 
 
 class RuntimeLog:
     """The latest lines, oldest first."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self) -> None:
         self.total = 0
         """How many lines there have been, those that were dropped included."""
-        self._secrets = secrets
         self._lines: deque[LogLine] = deque(maxlen=MAX_LINES)
 
     def add(self, source: str, text: str) -> LogLine:
-        line = LogLine(time.time(), source, self.make_safe(text), self.total)
+        line = LogLine(time.time(), source, safe.prose(text, MAX_LINE_LENGTH), self.total)
         self.total += 1
         self._lines.append(line)
         return line
-
-    def make_safe(self, text: str) -> str:
-        # Mask before clipping, or a secret across the cut would keep its first half.
-        text = self._secrets.mask(text)
-        if len(text) > MAX_LINE_LENGTH:
-            text = text[:MAX_LINE_LENGTH] + "…"
-        return printable(text)
 
     def __iter__(self) -> Iterator[LogLine]:
         return iter(self._lines)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from b4tui.core import safe
 from b4tui.core.description import AppDescription
 from b4tui.core.secrets import Secrets
-from b4tui.supervisor.log import LogLine, RuntimeLog
+from b4tui.supervisor.log import MAX_LINE_LENGTH, LogLine, RuntimeLog
 from b4tui.supervisor.status import RuntimeStatus
 
 
@@ -22,7 +23,9 @@ class Reporter:
     description: AppDescription | None = None
 
     def set_status(self, status: RuntimeStatus) -> None:
-        lines = (self.log.make_safe(line) for line in self.secrets.mask(status.detail).split("\n"))
+        lines = (
+            safe.prose(line, MAX_LINE_LENGTH) for line in safe.prose(status.detail).split("\n")
+        )
         status = replace(status, detail="\n".join(lines))
         if status == self.status:
             return

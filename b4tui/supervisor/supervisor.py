@@ -10,6 +10,7 @@ from pathlib import Path
 from b4tui.core.app import App
 from b4tui.core.description import AppDescription
 from b4tui.core.errors import StoreError
+from b4tui.core.safe import SECRETS
 from b4tui.core.secrets import Secrets, secret_values
 from b4tui.supervisor.guest import Guest
 from b4tui.supervisor.lease import Lease
@@ -43,9 +44,9 @@ class Supervisor:
         on_description: Callable[[AppDescription], None] | None = None,
         on_log: Callable[[LogLine], None] | None = None,
     ) -> None:
-        secrets = secrets or Secrets()
+        secrets = secrets or SECRETS
         secrets.add(secret_values(os.environ))
-        self.log = RuntimeLog(secrets) if log is None else log
+        self.log = RuntimeLog() if log is None else log
         self._settings = Settings(app, env_file, port, watch, allow_other_users)
         self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
         self._reload: Callable[[], None] = lambda: None

@@ -21,9 +21,9 @@ from textual.widget import Widget
 
 from b4tui.console.approvals.search import Waiting
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.files import write_new
 from b4tui.core.human import count
-from b4tui.core.text import one_line
 from b4tui.ui.base import ModelApp
 from b4tui.ui.panel import BrokenPanel, OpenThread, Panel
 from b4tui.ui.panels import PANELS
@@ -199,7 +199,7 @@ class ConsoleApp(ModelApp):
 
         async def save(file: Path) -> None:
             await asyncio.to_thread(write_new, file, self.clipboard)
-            self.notify(f"Wrote {one_line(str(file))}.", markup=False)
+            self.notify(f"Wrote {file}.")
 
         def named(fields: dict[str, str] | None) -> None:
             if fields and fields["File"]:
@@ -238,12 +238,12 @@ class ConsoleApp(ModelApp):
         if not (in_sight and self.app_focus):
             self.bell()
         if not in_sight:
-            title = item.title or one_line(item.thread_id)
-            self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning", markup=False)
+            title = item.title or safe.line(item.thread_id)
+            self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning")
 
     def _start(self) -> None:
         if self._note and self.screen.has_class("-narrow"):  # The tabs leave it no room.
-            self.notify(f"This app is in {one_line(self._note)}", markup=False)
+            self.notify(f"This app is in {self._note}")
         # What exists by now lasts for good, so the collector need never look at it again.
         gc.freeze()
         gc.enable()

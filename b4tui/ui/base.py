@@ -16,6 +16,7 @@ from textual.errors import NoWidget
 from textual.widget import Widget
 
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.text import printable
 from b4tui.ui.keys import KeyGuard, KeyLine, PasteCatcher
@@ -71,14 +72,19 @@ class ModelApp(ContainingApp):
     def report(self, error: BaseException) -> None:
         """An error meant for the user becomes a notice. Any other is a fault of ours."""
         if isinstance(error, B4Error):
-            message = self.model.services.safe(str(error))
+            message: str = safe.prose(str(error))
         else:
             self.faults.append(error)
             # Unlike Textual's own report, this has no local variables, which can hold secrets.
             self.model.connection.note("".join(traceback.format_exception(error)).rstrip())
             message = "That failed on a fault of b4tui's own. Please report what F9 shows."
         if not self.shows_notice(message):
-            self.notify(message, severity="error", timeout=8, markup=False)
+            self.notify(message, severity="error", timeout=8)
+
+    def notify(self, message: str, **options: Any) -> None:
+        """Every toast comes through here. None is markup."""
+        options["markup"] = False
+        super().notify(safe.prose(message), **options)
 
     def contain(self, widget: Widget, error: Exception) -> bool:
         """Go on without the part of the screen that has this widget, if that can be done."""

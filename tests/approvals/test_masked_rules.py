@@ -1,6 +1,7 @@
 """A rule for a command that holds a secret is saved whole, and never with the mask in it."""
 
 from b4tui.core.permissions.rules import Entry
+from b4tui.core.safe import SECRETS
 from b4tui.ui.rules.editor import RuleEditor
 from tests.support.console import open_screen
 
@@ -10,7 +11,7 @@ KEY = "zq81hd7Gk20sPw93mm"
 async def test_an_edited_pattern_is_not_saved_with_its_mask(chat_app, serve_app):
     entry, results = Entry("deny", "bash", f"send {KEY}"), []
     async with serve_app() as target, open_screen(target) as screen:
-        screen.model.services.secrets.add({KEY: "MY_KEY"})
+        SECRETS.add({KEY: "MY_KEY"})
         screen.app.push_screen(RuleEditor(screen.model, "Edit", [entry]), results.append)
         await screen.see("send ••••••‹MY_KEY›")
         editor = screen.app.screen

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pytest
 
 from b4tui.cli import main
-from b4tui.cli.output import SECRETS
 from b4tui.console.stores import Stores
 from b4tui.core.memory.namespaces import with_workspace
 from b4tui.core.memory.records import Embedding
+from b4tui.core.safe import SECRETS
 from tests.memory.desk import NOW, SUPPORT, active, description_of, dump, fact, put, record
 from tests.support import terminal
 from tests.support.recordings import exchange, replaying
@@ -159,7 +159,6 @@ def test_a_secret_stays_masked_once_the_reading_is_kept(app, store):
 def test_a_backup_is_exact_and_private_and_a_masked_one_damages_nothing(
     memory, store, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(SECRETS, "_by_value", {})
     SECRETS.add({"hunter2hunter2": "DB_PASSWORD"})
     (record,) = put(store, fact("a", "hunter2hunter2", "active"))
     file = tmp_path / "backup.jsonl"

@@ -24,7 +24,8 @@ from b4tui.core.memory.remember import remember
 from b4tui.core.memory.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import Browse, MemoryStore, Search
 from b4tui.core.memory.watermark import watermark
-from b4tui.core.secrets import MASK, Secrets
+from b4tui.core.safe import SECRETS
+from b4tui.core.secrets import MASK
 from tests.memory.desk import (
     KEYS,
     NOW,
@@ -49,7 +50,7 @@ def undo(library):
 
 
 def edited(old, **fields):
-    return read_form(old, fields_of(old, Secrets()) | fields, Secrets(), now_iso())
+    return read_form(old, fields_of(old) | fields, now_iso())
 
 
 class OnlyB4sMethods:
@@ -242,12 +243,13 @@ def test_a_bad_edit_names_its_fault(library, store, fields, complaint):
 
 
 def test_a_mask_is_never_saved_in_place_of_a_secret():
-    secrets, old = Secrets(["hunter2hunter2"]), fact("a", "hunter2hunter2")
-    shown = fields_of(old, secrets)
+    SECRETS.add(["hunter2hunter2"])
+    old = fact("a", "hunter2hunter2")
+    shown = fields_of(old)
     assert "hunter2" not in str(shown)
-    assert read_form(old, shown | {"tags": "x"}, secrets, NOW).content == old.content
+    assert read_form(old, shown | {"tags": "x"}, NOW).content == old.content
     with pytest.raises(B4Error, match="hides a secret"):
-        read_form(old, shown | {"content": f"b {MASK}"}, secrets, NOW)
+        read_form(old, shown | {"content": f"b {MASK}"}, NOW)
 
 
 def test_a_damaged_record_is_listed_and_can_be_forgotten(app, library, store):

@@ -6,7 +6,7 @@ import pytest
 
 from b4tui.console.outputs.document import Document
 from b4tui.console.outputs.source import Source
-from b4tui.core.secrets import Secrets
+from b4tui.core.safe import SECRETS
 from tests.support.apps import write_app
 
 
@@ -37,7 +37,8 @@ def read(app, put):
 
     def document(content, form=None, secrets=()):
         source = stack.enter_context(closing(Source(app, put(content).name)))
-        return Document(source, form or source.form, Secrets(secrets))
+        SECRETS.add(secrets)
+        return Document(source, form or source.form)
 
     with ExitStack() as stack:
         yield document

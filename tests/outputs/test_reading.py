@@ -52,6 +52,7 @@ def assert_lines_are_counted(document):
         mark = document.marks[page]
         assert (mark.line, mark.mid_line) == (text.count("\n") + 1, text[-1:] not in "\n")
         text += document.text(page)
+    text += " " * content(document).endswith(b"\r")  # A last line of only that shows as empty.
     assert document.line_count == len(text.splitlines())
 
 

@@ -6,7 +6,8 @@ import socket
 import httpx
 import pytest
 
-from b4tui.core.secrets import MASK, Secrets
+from b4tui.core.safe import SECRETS
+from b4tui.core.secrets import MASK
 from tests.supervisor.harness import (
     PROBE,
     PROBE_FILE,
@@ -105,7 +106,7 @@ async def test_the_env_file_that_the_config_names_is_watched_and_masked(tmp_path
     env_file.write_text("SHOP_API_KEY=sk-0123456789")
     route = "import os\nprint('key', os.environ['SHOP_API_KEY'])\nos.environ['GREETING']\n" + PROBE
     files = {"b4.config.py": "config = {'env': '../outside.env'}", PROBE_FILE: route}
-    secrets = Secrets()
+    secrets = SECRETS
     async with supervised(probe_app(tmp_path / "app", files), secrets=secrets) as running:
         assert "GREETING" in (await running.next("failed")).detail
         env_file.write_text("SHOP_API_KEY=sk-9876543210\nGREETING=hello")

@@ -7,7 +7,7 @@ from b4tui.client.address import Address
 from b4tui.console import export
 from b4tui.console.model import ConsoleModel
 from b4tui.console.target import Target
-from b4tui.core.secrets import Secrets
+from b4tui.core.safe import SECRETS
 from b4tui.ui.app import ConsoleApp
 from b4tui.ui.keys import PRESS_AGAIN, QUIET_S, REPEAT_S
 from tests.support.waiting import eventually
@@ -20,7 +20,8 @@ def attached(url, app=None, headers=()):
 @asynccontextmanager
 async def open_model(target, route="/chat", thread=None, secrets=()):
     """What fails in the background is collected in `model.failures`."""
-    model = ConsoleModel(target, Secrets(secrets), route, thread)
+    SECRETS.add(secrets)
+    model = ConsoleModel(target, route, thread)
     model.failures = []
     model.services.failed.connect(model.failures.append)
     model.broken.connect(model.failures.append)
@@ -51,7 +52,8 @@ def blocks(conversation, kind):
 
 @asynccontextmanager
 async def open_screen(target, route="/chat", thread=None, secrets=(), size=(120, 40)):
-    model = ConsoleModel(target, Secrets(secrets), route, thread)
+    SECRETS.add(secrets)
+    model = ConsoleModel(target, route, thread)
     app = ConsoleApp(model)
     try:
         async with app.run_test(size=size, notifications=True) as pilot:

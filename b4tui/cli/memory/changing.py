@@ -9,7 +9,7 @@ import typer
 from b4tui.cli.memory.shared import DryRun, Ids, Namespace, confirm, open_library
 from b4tui.cli.options import AsJson, Cwd, Headers, Url, Yes, find_target
 from b4tui.cli.output import say, say_json, say_table
-from b4tui.core.text import one_line
+from b4tui.core import safe
 
 commands = typer.Typer()
 
@@ -37,9 +37,9 @@ def approve(
         return
     verbs = ("would approve", "would supersede") if dry_run else ("approved", "superseded")
     for candidate, (action, other), _ in approvals:
-        say(one_line(f"{verbs[0]} {candidate.id} ({action})"))
+        say(safe.line(f"{verbs[0]} {candidate.id} ({action})"))
         if other and action == "superseded":
-            say(one_line(f"{verbs[1]} {other.id}"))
+            say(safe.line(f"{verbs[1]} {other.id}"))
 
 
 @commands.command()
@@ -59,7 +59,7 @@ def reject(
         with open_library(target) as library:
             library.reject(ids)
     for id in dict.fromkeys(ids):
-        say(one_line(f"Rejected and deleted: {id}"))
+        say(safe.line(f"Rejected and deleted: {id}"))
 
 
 @commands.command()
@@ -68,7 +68,7 @@ def forget(ids: Ids, cwd: Cwd = None) -> None:
     with open_library(find_target(cwd)) as library:
         library.forget(ids)
     for id in dict.fromkeys(ids):
-        say(one_line(f"Forgotten: {id}"))
+        say(safe.line(f"Forgotten: {id}"))
 
 
 @commands.command()
@@ -78,7 +78,7 @@ def move(
 ) -> None:
     """Bring along the records from before the app's folder was renamed."""
     with open_library(find_target(cwd), notes=False) as library:
-        say(one_line(library.move_from(name)))
+        say(safe.line(library.move_from(name)))
 
 
 @commands.command()
@@ -101,7 +101,7 @@ def undo(
         else:
             plan = library.plan_undo()
             if plan.warnings and not force:
-                warning = f"To undo: {one_line(plan.entry.summary)}\n{plan.warning}"
+                warning = f"To undo: {safe.line(plan.entry.summary)}\n{plan.warning}"
                 confirm(warning, "Undo anyway?", "--force")
             library.undo(plan)
             entries = [plan.entry]

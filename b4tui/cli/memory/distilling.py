@@ -10,10 +10,11 @@ import typer
 
 from b4tui.cli.memory.shared import DryRun, Namespace, open_library
 from b4tui.cli.options import Cwd, EnvFile, find_target
-from b4tui.cli.output import SECRETS, say, warn
+from b4tui.cli.output import say, warn
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.human import count
-from b4tui.core.text import one_line
+from b4tui.core.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.memory.library import Library
@@ -84,4 +85,4 @@ def _run(
 
 def _name(batch: Batch) -> str:
     days = f"{batch.records[0].event_time[:10]} to {batch.records[-1].event_time[:10]}"
-    return one_line(f"{batch.namespace}, {days}, {count(len(batch.records), 'record')}")
+    return safe.line(f"{batch.namespace}, {days}, {count(len(batch.records), 'record')}")

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from b4tui.cli.output import SECRETS, warn
+from b4tui.cli.output import warn
 from b4tui.core.errors import B4Error
+from b4tui.core.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.memory.library import Library

@@ -15,7 +15,8 @@ import typer
 
 from b4tui.cli.memory.shared import Kind, Namespace, Status, open_library, query_of
 from b4tui.cli.options import AsJson, Cwd, find_target
-from b4tui.cli.output import SECRETS, say, say_json, warn
+from b4tui.cli.output import say, say_json, warn
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.files import PRIVATE
 from b4tui.core.human import count
@@ -80,7 +81,7 @@ def import_records(
 def _write_to_stdout(lines: Iterable[str]) -> None:
     """A terminal is a screen, so it gets masks. Anything else may be a backup, so it is exact."""
     if sys.stdout.isatty():
-        lines = map(SECRETS.mask, lines)
+        lines = map(safe.json, lines)
     with suppress(OSError):  # Where the shell has made a file, that becomes private too.
         if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             os.fchmod(sys.stdout.fileno(), PRIVATE)

@@ -11,14 +11,14 @@ from b4tui.console.approvals.diffs import app_on_this_disk, file_diff
 from b4tui.console.calls import PREVIEW_ELLIPSIS, TurnCalls
 from b4tui.console.rules.book import RuleBook, dialect_of
 from b4tui.console.services import Services
+from b4tui.core import safe
 from b4tui.core.app import App
 from b4tui.core.jsontext import dump_json
 from b4tui.core.permissions.ladder import Proposal, ladder
 from b4tui.core.permissions.meaning import coverage
 from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
 from b4tui.core.prompts import Prompt
-from b4tui.core.secrets import Secrets
-from b4tui.core.text import revealed, text_diff
+from b4tui.core.text import text_diff
 
 MAX_LISTED_PARTS = 50
 
@@ -35,9 +35,9 @@ _PATH_VERBS = {"readFile": "read", "writeFile": "write", "listDir": "list"}
 
 @dataclass(frozen=True)
 class RuleText:
-    key: str
-    pattern: str
-    coverage: str
+    key: safe.Text
+    pattern: safe.Text
+    coverage: safe.Text
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class ProposalText:
 
     rules: tuple[Rule, ...]
     shown: tuple[Rule, ...]
-    admits: str
-    warning: str
+    admits: safe.Text
+    warning: safe.Text
     """Why saving it asks twice, if it does."""
 
     @property
@@ -59,14 +59,14 @@ class ProposalText:
 class PromptText:
     """Every field is safe to show, with hidden characters spelt out."""
 
-    title: str
-    body: str
+    title: safe.Text
+    body: safe.Text
     language: str
     subject: str = ""
     """The file that a diff is of."""
-    parts: tuple[str, ...] = ()
+    parts: tuple[safe.Text, ...] = ()
     """The commands of a line that has several."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[safe.Text, ...] = ()
     warning: str = ""
     """Goes above the body, where a long one cannot push it out of sight."""
     proposals: tuple[ProposalText, ...] = ()
@@ -80,26 +80,22 @@ class _Request(NamedTuple):
     subject: str = ""
 
 
-def safe_line(text: str, secrets: Secrets) -> str:
-    return revealed(secrets.mask(text)).replace("\n", "␊")
-
-
-def word_rule(effect: Effect, rule: Rule, dialect: Dialect, secrets: Secrets) -> RuleText:
+def word_rule(effect: Effect, rule: Rule, dialect: Dialect) -> RuleText:
     texts = (rule.key, rule.pattern, coverage(effect, rule, dialect))
-    return RuleText(*(safe_line(text, secrets) for text in texts))
+    return RuleText(*(safe.revealed_line(text) for text in texts))
 
 
-def word_overruling(entries: Sequence[Entry], secrets: Secrets) -> str:
-    rules = safe_line(" and ".join(map(str, entries)), secrets)
+def word_overruling(entries: Sequence[Entry]) -> str:
+    rules = safe.revealed_line(" and ".join(map(str, entries)))
     return rules and f"Since this was asked, {rules} was saved. With it, B4 runs a denied call."
 
 
-def word_proposal(proposal: Proposal, secrets: Secrets) -> ProposalText:
+def word_proposal(proposal: Proposal) -> ProposalText:
     return ProposalText(
         proposal.rules,
-        tuple(Rule(rule.key, safe_line(rule.pattern, secrets)) for rule in proposal.rules),
-        safe_line(proposal.admits, secrets),
-        safe_line(proposal.warning, secrets),
+        tuple(Rule(rule.key, safe.revealed_line(rule.pattern)) for rule in proposal.rules),
+        safe.revealed_line(proposal.admits),
+        safe.revealed_line(proposal.warning),
     )
 
 
@@ -114,9 +110,9 @@ def word_prompts(
 ) -> dict[str, PromptText]:
     """By id. It blocks, since it reads the rules and the file that a call would change."""
     dialect, console_saves = dialect_of(services.target.app), saves_rules(services)
-    app, secrets = app_on_this_disk(services), services.secrets
+    app = app_on_this_disk(services)
     return {
-        p.id: _word_prompt(p, calls, secrets, app, ladder(p, dialect, console_saves=console_saves))
+        p.id: _word_prompt(p, calls, app, ladder(p, dialect, console_saves=console_saves))
         for p in prompts
     }
 
@@ -124,7 +120,6 @@ def word_prompts(
 def _word_prompt(
     prompt: Prompt,
     calls: TurnCalls,
-    secrets: Secrets,
     app: App | None,
     proposals: Sequence[Proposal],
 ) -> PromptText:
@@ -135,14 +130,14 @@ def _word_prompt(
     if _is_cut(prompt) and calls.full_arguments(prompt) is None:
         notes.append("The runtime sent only the start of this.")
     return PromptText(
-        safe_line(f"{asker} › {request.title}" if asker else request.title, secrets),
-        revealed(secrets.mask(request.body)),
+        safe.revealed_line(f"{asker} › {request.title}" if asker else request.title),
+        safe.revealed(request.body),
         request.language,
-        safe_line(request.subject, secrets),
-        tuple(safe_line(part, secrets) for part in _parts(prompt)),
-        tuple(safe_line(note, secrets) for note in notes if note),
+        safe.revealed_line(request.subject),
+        tuple(safe.revealed_line(part) for part in _parts(prompt)),
+        tuple(safe.revealed_line(note) for note in notes if note),
         NOT_CONFINED if prompt.confined is False else "",
-        tuple(word_proposal(proposal, secrets) for proposal in proposals),
+        tuple(word_proposal(proposal) for proposal in proposals),
     )
 
 

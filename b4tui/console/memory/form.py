@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import JsonObject, dump_json
 from b4tui.core.memory import times
@@ -12,8 +13,7 @@ from b4tui.core.memory.checking import checked, parse_json
 from b4tui.core.memory.identity import DEFAULT_KEYS
 from b4tui.core.memory.records import Record, Source
 from b4tui.core.routes import RouteMemory
-from b4tui.core.secrets import MASK, Secrets
-from b4tui.core.text import printable, printable_json
+from b4tui.core.secrets import MASK
 
 BY_HAND = Source("human", "console")
 
@@ -30,20 +30,19 @@ def blank_record(namespace: str, definition: RouteMemory | None, now: str) -> Re
     return Record("new", kind, namespace, "", data, BY_HAND, 1, (), "active", now, now)
 
 
-def fields_of(record: Record, secrets: Secrets) -> dict[str, str]:
-    safe = {"data": printable_json}
+def fields_of(record: Record) -> dict[str, str]:
     texts = _texts(record).items()
-    return {name: safe.get(name, printable)(secrets.mask(text)) for name, text in texts}
+    return {name: (safe.json if name == "data" else safe.prose)(text) for name, text in texts}
 
 
-def read_form(old: Record, fields: Mapping[str, str], secrets: Secrets, now: str) -> Record:
+def read_form(old: Record, fields: Mapping[str, str], now: str) -> Record:
     """A field that is left as it was shown keeps its exact value."""
-    shown, true = fields_of(old, secrets), _texts(old)
+    shown, true = fields_of(old), _texts(old)
     changes: JsonObject = {"updatedAt": now}
     for name, text in fields.items():
         if text == shown[name]:
             continue
-        if MASK in text and secrets.mask(true[name]) != true[name]:
+        if MASK in text and shown[name].count(MASK) > true[name].count(MASK):
             raise B4Error(f"{name}: {MASK} hides a secret. Take it out, or leave the field alone.")
         try:
             changes["expiresAt" if name == "expires" else name] = _value(name, text.strip(), now)

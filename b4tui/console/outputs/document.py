@@ -9,8 +9,8 @@ from itertools import count, takewhile
 from b4tui.console.outputs.forms import INDENTED, Form, Mark
 from b4tui.console.outputs.page import Page
 from b4tui.console.outputs.source import Source
-from b4tui.core.secrets import Secrets
-from b4tui.core.text import printable, printable_json
+from b4tui.core import safe
+from b4tui.core.safe import SECRETS
 
 PAGE_BYTES = 16 * 1024
 SECRET_BYTES = 4 * 1024
@@ -24,12 +24,11 @@ class Document:
     All that is kept is a mark for each page, found in one pass that goes only as far as asked.
     """
 
-    def __init__(self, source: Source, form: Form, secrets: Secrets) -> None:
+    def __init__(self, source: Source, form: Form) -> None:
         self.source = source
         self.form = form
         self.marks = [Mark()]
         """Where each page found so far starts, and where the last of them ends."""
-        self._secrets = secrets
         self._lock = threading.Lock()
 
     @property
@@ -62,15 +61,15 @@ class Document:
     def content(self, page: int) -> bytes:
         """For a file: secrets are masked, and nothing else is touched."""
         text = self.form.text(self._data(page), self.marks[page])
-        return self._secrets.mask(text).encode(errors=self.form.errors)
+        return SECRETS.mask(text).encode(errors=self.form.errors)
 
-    def text(self, page: int) -> str:
+    def text(self, page: int) -> safe.Text:
         """For a terminal."""
         text = self.content(page).decode(errors="replace")
         if self.form is INDENTED:
-            return printable_json(text)
+            return safe.json(text)
         # As line ends, these would put the line numbers out.
-        return printable(text.replace("\u2028", "¶").replace("\u2029", "¶"))
+        return safe.prose(text.replace("\u2028", "¶").replace("\u2029", "¶"))
 
     def texts(self) -> Iterator[str]:
         return map(self.text, self.numbers())
@@ -94,7 +93,7 @@ class Document:
 
     def _cut(self, data: bytes, mark: Mark) -> int:
         """Pages are masked one by one, so none may end inside a secret."""
-        form, mask = self.form, self._secrets.mask
+        form, mask = self.form, SECRETS.mask
         cut, longest = form.cut(data[:PAGE_BYTES], mark), form.whole(data[:PAGE_BYTES])
         for _ in range(SECRET_BYTES // _RETREAT_BYTES):
             before = form.characters(data[:cut], mark)[-SECRET_BYTES:]

@@ -42,7 +42,7 @@ class Reader:
         """The view is to show this place, whose pages are ready."""
 
         self._services = services
-        self._other = Document(document.source, RAW, services.secrets)
+        self._other = Document(document.source, RAW)
         self._centre = 0
         self._tasks: dict[str, asyncio.Task[Any]] = {}
         self._saves: list[asyncio.Task[Path]] = []
@@ -55,7 +55,7 @@ class Reader:
             if services.target.app is None:
                 raise OutputError(NO_APP)
             source = Source(services.target.app, stub_path)
-            document = Document(source, source.form, services.secrets)
+            document = Document(source, source.form)
             return document, _pages_around(document, 0, {})
 
         return cls(services, *await asyncio.to_thread(first_pages))

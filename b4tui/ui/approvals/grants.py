@@ -10,11 +10,10 @@ from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
 from b4tui.console.approvals.ledger import MEANINGS, GrantLine, Ledger
-from b4tui.console.approvals.wording import safe_line
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import age, count, local_time
-from b4tui.core.text import one_line
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.browser import Browser
 from b4tui.ui.widgets.dialogs import Confirm
@@ -49,8 +48,8 @@ class GrantsView(Browser[GrantLine]):
         mark, role = _LOOKS[item.state]
         return Line(
             [
-                column(f"{mark} {one_line(item.standing)}", 24, getattr(styles, role)),
-                column(one_line(item.grant.thread_id), 10, styles.muted),
+                column(f"{mark} {safe.line(item.standing)}", 24, getattr(styles, role)),
+                column(item.grant.thread_id, 10, styles.muted),
                 Segment(self._purpose(item), styles.text),
             ],
             [Segment(age(item.grant.issued_at), styles.muted)],
@@ -63,8 +62,8 @@ class GrantsView(Browser[GrantLine]):
         return [
             paragraph(self._purpose(item), styles.text),
             paragraph(MEANINGS[item.state], styles.text),
-            paragraph(one_line(dates), styles.muted),
-            paragraph(one_line(f"{grant.thread_id} · {grant.interrupt_id}"), styles.muted),
+            paragraph(safe.line(dates), styles.muted),
+            paragraph(safe.line(f"{grant.thread_id} · {grant.interrupt_id}"), styles.muted),
         ]
 
     def when_empty(self) -> str:
@@ -114,4 +113,4 @@ class GrantsView(Browser[GrantLine]):
     def _purpose(self, line: GrantLine) -> str:
         waiting = (w for w in self._model.inbox.items if w.prompt.id == line.grant.interrupt_id)
         asked = line.asked or next((item.prompt.summary for item in waiting), "")
-        return safe_line(asked, self._model.services.secrets)
+        return safe.revealed_line(asked)

@@ -9,11 +9,10 @@ from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
 from b4tui.console.approvals.decisions import Decision, DecisionLog
-from b4tui.console.approvals.wording import safe_line
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import local_time
-from b4tui.core.text import one_line, revealed
 from b4tui.ui.panel import OpenThread
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.browser import Browser
@@ -28,7 +27,6 @@ class DecisionsView(Browser[Decision]):
 
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(Listing(model.services, DecisionLog(model.services.journal.file).search))
-        self._secrets = model.services.secrets
 
     def name_of(self, item: Decision) -> Hashable:
         return item.interrupt_id, item.decided_at
@@ -39,18 +37,18 @@ class DecisionsView(Browser[Decision]):
             [
                 column(local_time(item.decided_at), 16, styles.muted),
                 column(f"{mark} {item.answer}", 8, style),
-                Segment(safe_line(item.asked[:width], self._secrets), styles.text),
+                Segment(safe.revealed_line(item.asked, width), styles.text),
             ],
-            [Segment(one_line(item.thread_id), styles.muted)],
+            [Segment(safe.line(item.thread_id), styles.muted)],
         )
 
     def describe(self, item: Decision, styles: ThemeStyles) -> Sequence[Section]:
         rules = ", ".join(f'"{pattern}"' for pattern in item.rules)
         language = "bash" if item.kind == "command" else ""
         return [
-            paragraph(one_line(f"{item.kind} · {item.route} · {item.thread_id}"), styles.muted),
-            paragraph(rules and f"Saved the rule {safe_line(rules, self._secrets)}", styles.accent),
-            Section(TextDocument(revealed(self._secrets.mask(item.asked)), styles.text, language)),
+            paragraph(safe.line(f"{item.kind} · {item.route} · {item.thread_id}"), styles.muted),
+            paragraph(rules and f"Saved the rule {safe.revealed_line(rules)}", styles.accent),
+            Section(TextDocument(safe.revealed(item.asked), styles.text, language)),
         ]
 
     def when_empty(self) -> str:

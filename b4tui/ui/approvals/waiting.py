@@ -10,11 +10,10 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from b4tui.console.approvals.search import Waiting
-from b4tui.console.approvals.wording import safe_line
 from b4tui.console.conversation import Conversation
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import age
-from b4tui.core.text import one_line, printable
 from b4tui.ui.panel import OpenThread, View
 from b4tui.ui.prompt.card import PromptCard
 from b4tui.ui.styles import ThemeStyles
@@ -63,7 +62,9 @@ class WaitingView(View):
         note = inbox.problem or ("" if inbox.items else self._when_empty())
         self._note.display = bool(note)
         self._note.show(
-            Content.styled(printable(note), "$text-error" if inbox.problem else "$foreground-muted")
+            Content.styled(
+                safe.prose(note), "$text-error" if inbox.problem else "$foreground-muted"
+            )
         )
         item = self._list.chosen
         if item is None:
@@ -116,23 +117,26 @@ class WaitingView(View):
         elif conversation.activity == "loading":
             self._origin.show([("Loading the thread…", "$foreground-muted")])
         elif error := conversation.follower.outcome.error:
-            self._origin.show([(f"✗ {self._safe(error)}", "$text-error")])
+            self._origin.show([(f"✗ {safe.revealed_line(error, SUMMARY_CHARS)}", "$text-error")])
         else:
-            message = one_line(conversation.transcript.last_message[:SUMMARY_CHARS])
-            thread = one_line(conversation.thread_id or "")
+            message = safe.line(conversation.transcript.last_message, SUMMARY_CHARS)
+            thread = safe.line(conversation.thread_id or "")
             self._origin.show(
                 [("❯ ", "$text-accent"), (message, "bold")], [(thread, "$foreground-muted")]
             )
 
     def _draw(self, item: Waiting, width: int, styles: ThemeStyles) -> Line:
         staged = self._staged(item)
-        title = item.title or one_line(item.thread_id)
+        title = item.title or safe.line(item.thread_id)
         return Line(
             [
                 Segment("· ", styles.muted) if staged else Segment("! ", styles.warning),
                 column(title, width // 5, styles.text),
-                column(one_line(item.route).removesuffix("#agent"), width // 9, styles.muted),
-                Segment(self._safe(item.prompt.summary), styles.muted if staged else styles.text),
+                column(item.route.removesuffix("#agent"), width // 9, styles.muted),
+                Segment(
+                    safe.revealed_line(item.prompt.summary, SUMMARY_CHARS),
+                    styles.muted if staged else styles.text,
+                ),
             ],
             [
                 Segment(staged and f"{staged}, staged  ", styles.accent),
@@ -145,7 +149,3 @@ class WaitingView(View):
         return next(
             (b.staged[item.prompt.id].answer for b in ballots if item.prompt.id in b.staged), ""
         )
-
-    def _safe(self, text: str) -> str:
-        secrets = self._model.services.secrets
-        return safe_line(secrets.mask(text)[:SUMMARY_CHARS], secrets)

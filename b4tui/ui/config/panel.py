@@ -12,7 +12,7 @@ from textual.widget import Widget
 
 from b4tui.console.config.live import LiveConfig
 from b4tui.console.model import ConsoleModel
-from b4tui.core.text import one_line
+from b4tui.core import safe
 from b4tui.ui.config.views import EnvView, FindingsView, RoutesView, SettingsView
 from b4tui.ui.editor import edit_file
 from b4tui.ui.tabbed import TabbedPanel
@@ -49,7 +49,7 @@ class ConfigPanel(TabbedPanel):
         self._last_reload.display = bool(cause)
         self._last_reload.show(
             Content.assemble(
-                (f"Last reload ({one_line(cause)}): ", "$foreground-muted"), one_line(changed)
+                (f"Last reload ({safe.line(cause)}): ", "$foreground-muted"), safe.line(changed)
             )
         )
         super().sync()

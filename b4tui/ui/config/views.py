@@ -12,13 +12,14 @@ from b4tui.console.config.live import LiveConfig
 from b4tui.console.config.settings import DEFAULT, Setting, spell
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.env_lines import EnvLine
 from b4tui.core.findings import Finding
 from b4tui.core.human import count
 from b4tui.core.memory.identity import DEFAULT_KEYS
 from b4tui.core.routes import Route
 from b4tui.core.secrets import MASK
-from b4tui.core.text import has_words, one_line, printable
+from b4tui.core.text import has_words
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.browser import Browser
 from b4tui.ui.widgets.documents import Line, Section, paragraph
@@ -36,7 +37,6 @@ class _ConfigView(Browser[T]):
         super().__init__(Listing(model.services, self._matching))
         self._model = model
         self._config = config
-        self.safe = model.services.safe
         self._listed: Sequence[T] = ()
 
     def everything(self) -> Sequence[T]:
@@ -56,7 +56,7 @@ class _ConfigView(Browser[T]):
             return NO_APP
         examined = self._config.examined
         if self._config.job.problem or examined is None or self._config.job.busy:
-            return printable(self._config.job.problem) or "Reading the config…"
+            return safe.prose(self._config.job.problem) or "Reading the config…"
         return self.EMPTY if examined.description else "The config does not load: see Findings."
 
     def _matching(self, query: str, limit: int) -> list[T]:
@@ -79,10 +79,8 @@ class SettingsView(_ConfigView[Setting]):
 
     def draw(self, item: Setting, width: int, styles: ThemeStyles) -> Line:
         ink = styles.text if item.counts else styles.muted
-        value = Segment(
-            one_line(self.safe(item.text)), ink if item.source == DEFAULT else styles.accent
-        )
-        source = Segment(one_line(item.source) if item.counts else "unused", styles.muted)
+        value = Segment(safe.line(item.text), ink if item.source == DEFAULT else styles.accent)
+        source = Segment(safe.line(item.source) if item.counts else "unused", styles.muted)
         return Line([column(item.key.name, 40, ink), value], [source])
 
     def describe(self, item: Setting, styles: ThemeStyles) -> Sequence[Section]:
@@ -97,9 +95,7 @@ class SettingsView(_ConfigView[Setting]):
             paragraph(
                 f"Default: {spell(key, key.default)}. {'' if item.counts else unused}", styles.muted
             ),
-            paragraph(
-                "" if item.source == DEFAULT else self.safe(f"Set to {item.text}"), styles.accent
-            ),
+            paragraph("" if item.source == DEFAULT else f"Set to {item.text}", styles.accent),
         ]
 
 
@@ -115,10 +111,10 @@ class FindingsView(_ConfigView[Finding]):
     def draw(self, item: Finding, width: int, styles: ThemeStyles) -> Line:
         mark = "✗" if item.level == "error" else "!"
         level = column(f"{mark} {item.level}", 9, getattr(styles, item.level))
-        return Line([level, Segment(one_line(self.safe(str(item))), styles.text)])
+        return Line([level, Segment(safe.line(str(item)), styles.text)])
 
     def describe(self, item: Finding, styles: ThemeStyles) -> Sequence[Section]:
-        return [paragraph(self.safe(str(item)), styles.text)]
+        return [paragraph(str(item), styles.text)]
 
 
 class RoutesView(_ConfigView[Route]):
@@ -133,8 +129,8 @@ class RoutesView(_ConfigView[Route]):
 
     def draw(self, item: Route, width: int, styles: ThemeStyles) -> Line:
         has = [count(len(item.tools), "tool")] * bool(item.tools) + ["memory"] * bool(item.memory)
-        name = column(one_line(item.key), width // 3, styles.text)
-        about = Segment(one_line(item.description), styles.muted)
+        name = column(item.key, width // 3, styles.text)
+        about = Segment(safe.line(item.description), styles.muted)
         return Line([name, about], [Segment(" · ".join(has), styles.muted)])
 
     def describe(self, item: Route, styles: ThemeStyles) -> Sequence[Section]:
@@ -149,8 +145,8 @@ class RoutesView(_ConfigView[Route]):
             Section(
                 Line(
                     [
-                        column(one_line(name), 18, styles.muted),
-                        Segment(one_line(text), styles.text),
+                        column(name, 18, styles.muted),
+                        Segment(safe.line(text), styles.text),
                     ],
                     [
                         Segment("asks" * asks, styles.warning),
@@ -173,7 +169,7 @@ class EnvView(_ConfigView[EnvLine]):
         return item.name, item.line
 
     def draw(self, item: EnvLine, width: int, styles: ThemeStyles) -> Line:
-        name = column(one_line(item.name) or "(no name)", 26, styles.text)
+        name = column(item.name or "(no name)", 26, styles.text)
         value = column("empty" if item.blank else MASK, 6, styles.muted)
         remark = Segment(_remark(item) and f"! {_remark(item)}", styles.warning)
         return Line(

@@ -16,9 +16,10 @@ from b4tui.console.context.edits import Edit, Edits
 from b4tui.console.context.files import FileState
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import size
 from b4tui.core.skills import Skill
-from b4tui.core.text import has_words, one_line, text_diff
+from b4tui.core.text import has_words, text_diff
 from b4tui.ui.context.conflict import Conflict
 from b4tui.ui.editor import edit_text
 from b4tui.ui.styles import ThemeStyles
@@ -79,7 +80,7 @@ class FilesView(Browser[FileState]):
         limit = "" if item.is_skill else f" of {size(item.file.max_bytes)}"
         measure = size(item.size) + limit if item.version else "missing"
         return Line(
-            [Segment(one_line(item.name), styles.text), Segment(unsaved, styles.accent)],
+            [Segment(safe.line(item.name), styles.text), Segment(unsaved, styles.accent)],
             [
                 Segment(f"! {measure}", styles.error)
                 if item.over_limit or item.warning
@@ -89,12 +90,12 @@ class FilesView(Browser[FileState]):
 
     def describe(self, item: FileState, styles: ThemeStyles) -> Sequence[Section]:
         missing = "There is no such file. Press e to write it, and the model is told what it says."
-        text, about = self._services.safe(text_of(item.content)), ""
+        text, about = text_of(item.content), ""
         if item.is_skill and (skill := Skill.parse(item.file.path.parent.name, text)).description:
             text, about = skill.body, f"{skill.name}: {skill.description}\n\n"
         return [
             paragraph(item.warning and f"! {item.warning}\n\n", styles.error),
-            paragraph(self._services.safe(item.problem) if item.version else missing, styles.muted),
+            paragraph(item.problem if item.version else missing, styles.muted),
             paragraph(about, styles.muted),
             markdown(text),
         ]
@@ -109,7 +110,7 @@ class FilesView(Browser[FileState]):
 
     def action_edit(self) -> None:
         if edit := self._begin():
-            if self._services.safe(edit.text) != edit.text:
+            if safe.prose(edit.text) != edit.text:
                 self.notify("It holds a secret or a control character. Press o for $EDITOR.")
                 return
             self._area.load_text(edit.text)
@@ -164,8 +165,8 @@ class FilesView(Browser[FileState]):
         try:
             await self._edits.save(edit, over=over)
         except ChangedMeanwhileError as error:
-            theirs, base, safe = error.theirs, text_of(edit.base), self._services.safe
-            diffs = (safe(text_diff(base, text)) for text in (text_of(theirs), edit.text))
+            theirs, base = error.theirs, text_of(edit.base)
+            diffs = (text_diff(base, text) for text in (text_of(theirs), edit.text))
             self.app.push_screen(Conflict(edit.state.name, *diffs), resolve)
         else:
             self._show_editor(None)

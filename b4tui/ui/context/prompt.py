@@ -19,9 +19,10 @@ from b4tui.console.context.prompt import (
 )
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import count
 from b4tui.core.jsontext import dump_json
-from b4tui.core.text import has_words, one_line
+from b4tui.core.text import has_words
 from b4tui.ui.context.files import NO_APP
 from b4tui.ui.panel import View
 from b4tui.ui.styles import ThemeStyles
@@ -43,7 +44,6 @@ class PromptView(Browser[Part]):
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(Listing(model.services, self._fetch))
         self._model = model
-        self._safe = model.services.safe
         self._heading = Bar()
 
     def compose(self) -> ComposeResult:
@@ -53,7 +53,7 @@ class PromptView(Browser[Part]):
         route, tokens = self._model.threads.current.route, sum(p.tokens for p in self.listing.items)
         self._heading.show(
             [
-                (one_line(route.id) if route else "", "bold"),
+                (safe.line(route.id) if route else "", "bold"),
                 ("  the route of the Run panel", "$foreground-muted"),
             ],
             [(f"about {tokens:,} tokens", "bold")],
@@ -81,7 +81,7 @@ class PromptView(Browser[Part]):
             *(
                 self._tools(item, styles)
                 if item.tools
-                else [Section(TextDocument(self._safe(item.text), styles.text, prose=True))]
+                else [Section(TextDocument(item.text, styles.text, prose=True))]
             ),
         ]
 
@@ -92,11 +92,11 @@ class PromptView(Browser[Part]):
 
     def _tools(self, part: Part, styles: ThemeStyles) -> Iterator[Section]:
         for tool in part.tools:
-            name = Segment(one_line(tool["name"]), styles.accent)
+            name = Segment(safe.line(tool["name"]), styles.accent)
             yield Section(Line([name], [Segment(f"{tool_tokens(tool):,}", styles.muted)]))
-            yield paragraph(self._safe(tool["description"]), styles.text)
+            yield paragraph(tool["description"], styles.text)
             if tool["parameters"]:
-                yield paragraph(self._safe(dump_json(tool["parameters"])), styles.muted)
+                yield paragraph(dump_json(tool["parameters"]), styles.muted)
             yield Section(Line())
 
     def _fetch(self, query: str, limit: int) -> list[Part]:

@@ -16,8 +16,8 @@ from b4tui.console.comparison import Marked, aligned, turns_of
 from b4tui.console.conversation import Conversation
 from b4tui.console.export import usage_text
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import count
-from b4tui.core.text import one_line
 from b4tui.ui.panel import View
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.documents import Section
@@ -93,8 +93,8 @@ def _pairs(old: Conversation, new: Conversation) -> Iterator[Pair]:
 
     yield plain(
         "muted",
-        f"before · {one_line(old.thread_id or '')}",
-        f"after · {one_line(new.thread_id or '')}",
+        f"before · {safe.line(old.thread_id or '')}",
+        f"after · {safe.line(new.thread_id or '')}",
     )
     old_turns, new_turns = (turns_of(list(side.transcript.blocks)) for side in (old, new))
     for left, right in zip(old_turns, new_turns, strict=False):

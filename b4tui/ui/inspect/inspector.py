@@ -12,8 +12,10 @@ from b4tui.console.export import usage_text
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.console.trace import RawEvent, Span
+from b4tui.core import safe
 from b4tui.core.human import duration
-from b4tui.core.text import has_words, one_line
+from b4tui.core.safe import SECRETS
+from b4tui.core.text import has_words
 from b4tui.ui.inspect.state import StateView
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.tabbed import TabbedPanel
@@ -56,7 +58,7 @@ class TimelineView(Browser[Span]):
         whole = max(map(self._end, self._follower.trace.spans[-100:]), default=0) or 1
         start = min(int(item.start / whole * room), room - 1)
         bar = " " * start + fill * max(round(self._end(item) / whole * room) - start, 1)
-        name = "  " * item.depth + one_line(self._services.safe(item.name))
+        name = "  " * item.depth + safe.line(item.name)
         took = f"{duration(self._end(item) - item.start):>8}"
         tokens = usage_text(UsageBlock(item.input_tokens, item.output_tokens))
         return Line(
@@ -94,8 +96,8 @@ class EventsView(Browser[RawEvent]):
         return item
 
     def draw(self, item: RawEvent, width: int, styles: ThemeStyles) -> Line:
-        name = one_line(item.name) + f" ×{len(item.pieces):,}" * (len(item.pieces) > 1)
-        data = Segment(one_line(self._data(item)[:ROW_CHARS]), styles.text)
+        name = safe.line(item.name) + f" ×{len(item.pieces):,}" * (len(item.pieces) > 1)
+        data = Segment(safe.line(self._data(item), ROW_CHARS), styles.text)
         return Line(
             [column(f"{item.at:7.3f}", 7, styles.muted), column(name, 22, styles.accent), data]
         )
@@ -109,7 +111,7 @@ class EventsView(Browser[RawEvent]):
 
     def _data(self, item: RawEvent) -> str:
         """Long data is cut, perhaps inside a secret."""
-        return self._services.secrets.split_unfinished(self._services.safe("".join(item.pieces)))[0]
+        return safe.prose(SECRETS.split_unfinished("".join(item.pieces))[0])
 
     def _matching(self, query: str, limit: int) -> list[RawEvent]:
         events = list(self._follower.trace.events)

@@ -12,9 +12,9 @@ from textual.widgets.tree import TreeNode
 
 from b4tui.console.conversation import Conversation
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.description import value_at
 from b4tui.core.jsontext import dump_json
-from b4tui.core.text import one_line
 from b4tui.ui.panel import View
 from b4tui.ui.styles import ThemeStyles
 
@@ -77,15 +77,15 @@ class StateView(View):
             )
             items = [(f"{next(iter(group))}…", group) for group in groups]
         for key, value in items:
-            self._add(node, one_line(self._services.safe(str(key))), value)
+            self._add(node, safe.line(str(key)), value)
 
     def _add(self, node: TreeNode[Any], key: str, value: Any) -> None:
         styles = ThemeStyles.of(self.app)
         if isinstance(value, dict | list) and value:
             kind = value_at(value, "id")
             about = kind[-1] if isinstance(kind, list) and kind else f"{len(value):,}"
-            node.add(Text.assemble(key, (f"  {one_line(str(about))}", styles.muted)), value)
+            node.add(Text.assemble(key, (f"  {safe.line(str(about))}", styles.muted)), value)
             return
-        text = self._services.safe(value if isinstance(value, str) else dump_json(value))
-        label = Text.assemble(f"{key}: ", (one_line(text[:LEAF_CHARS]), styles.success))
+        text = safe.prose(value if isinstance(value, str) else dump_json(value))
+        label = Text.assemble(f"{key}: ", (safe.line(text, LEAF_CHARS), styles.success))
         node.add(label, text, allow_expand=len(text) > LEAF_CHARS)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.segment import Segment
 from rich.style import Style
 
-from b4tui.core.text import printable
+from b4tui.core import safe
 from b4tui.ui.markdown.parser import parse_inline
 from b4tui.ui.styles import ThemeStyles
 
@@ -29,7 +29,7 @@ def render_inline(source: str, base: Style, styles: ThemeStyles) -> tuple[Segmen
         return (Segment(source, base),)
     # Entities decode to any character, so the text is made safe again.
     return tuple(
-        Segment(printable(text), style)
+        Segment(safe.prose(text), style)
         for text, style, _ in _segments(parse_inline(source), base, styles)
     )
 

@@ -176,9 +176,7 @@ class BrowsePane(RecordsPane):
         library = self.memory.library
         definition = library.definitions.of(namespace) if library else None
         blank = blank_record(namespace, definition, now_iso())
-        self.app.push_screen(
-            Editor("Add a record", blank, self.secrets, lambda _, new: self.memory.add(new))
-        )
+        self.app.push_screen(Editor("Add a record", blank, lambda _, new: self.memory.add(new)))
 
 
 class TimelinePane(RecordsPane):

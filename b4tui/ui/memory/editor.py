@@ -12,11 +12,10 @@ from textual.content import Content
 from textual.widgets import Input, Label, TextArea
 
 from b4tui.console.memory.form import fields_of, outdated_values, read_form
+from b4tui.core import safe
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.records import Record
-from b4tui.core.secrets import Secrets
-from b4tui.core.text import one_line
 from b4tui.ui.widgets.bar import LiveText, key_hints
 from b4tui.ui.widgets.dialogs import Dialog
 
@@ -46,15 +45,13 @@ class Editor(Dialog[bool]):
         self,
         title: str,
         record: Record,
-        secrets: Secrets,
         save: Callable[[Record, Record], Awaitable[None]],
     ) -> None:
         super().__init__()
-        self._heading = f"{title} · {secrets.mask(record.namespace)}"
+        self._heading = f"{title} · {record.namespace}"
         self._record = record
-        self._secrets = secrets
         self._save = save
-        self._shown = fields_of(record, secrets)
+        self._shown = fields_of(record)
         self._fields = {name: _field(name, text) for name, text in self._shown.items()}
         self._status = LiveText()
         self._warned: tuple[str, dict[str, str]] | None = None
@@ -86,7 +83,7 @@ class Editor(Dialog[bool]):
 
     async def _try_saving(self) -> None:
         try:
-            new = read_form(self._record, self._typed(), self._secrets, now_iso())
+            new = read_form(self._record, self._typed(), now_iso())
             if self._typed() == self._shown:
                 self.finish(None)
             elif not (stale := outdated_values(self._record, new)) or self._insists(
@@ -113,7 +110,7 @@ class Editor(Dialog[bool]):
         return insists
 
     def _say(self, text: str, style: str = "") -> None:
-        message = text and f"{one_line(self._secrets.mask(text))}\n"
+        message = text and f"{safe.line(text)}\n"
         self._status.show(Content.assemble((message, style), *_KEYS))
 
 

@@ -16,10 +16,10 @@ from textual.widget import Widget
 
 from b4tui.console.memory.model import MemoryModel
 from b4tui.console.memory.view import View
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.jsontext import dump_json
 from b4tui.core.memory.records import Record
-from b4tui.core.text import one_line, printable_json
 from b4tui.ui.memory.sheet import Sheet
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Span
@@ -103,7 +103,6 @@ class Pane(Widget):
         self.memory = memory
         self.view = view
         self.title = title
-        self.secrets = memory.services.secrets
         self.list = RecordList(view, self.draw_row)
         self._heading = Bar()
         self._page = PageView()
@@ -149,7 +148,7 @@ class Pane(Widget):
             self._page.show(lambda styles: self._sections(styles, record), keep_place=same)
 
     def line(self, text: str) -> str:
-        return one_line(self.secrets.mask(text)[:ROW_CHARS])
+        return safe.line(text, ROW_CHARS)
 
     def brief(self, record: Record) -> str:
         """Short enough for one row of a dialog."""
@@ -194,12 +193,12 @@ class Pane(Widget):
         from b4tui.ui.memory.editor import Editor
 
         if record := self.view.current:
-            editor = Editor("Edit the record", record, self.secrets, self.memory.edit)
+            editor = Editor("Edit the record", record, self.memory.edit)
             self.app.push_screen(editor)
 
     def action_copy(self) -> None:
         if record := self.view.current:
-            text = printable_json(self.secrets.mask(dump_json(record.to_json(), indent=2)))
+            text = safe.json(dump_json(record.to_json(), indent=2))
             self.app.copy_to_clipboard(text)
 
     def action_read(self, direction: int) -> None:
@@ -222,7 +221,7 @@ class Pane(Widget):
         self.query_one("#page").border_subtitle = "Shift+↓ more" if self._page.has_more else ""
 
     def _sections(self, styles: ThemeStyles, record: Record | None) -> list[Section]:
-        sheet = Sheet(styles, self.secrets)
+        sheet = Sheet(styles)
         if record:
             self.describe(sheet, record)
         elif self.view.loaded:

@@ -16,8 +16,8 @@ from textual.widgets import Input
 from b4tui.console.memory import wording
 from b4tui.console.memory.model import MemoryModel
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import age, count
-from b4tui.core.text import printable
 from b4tui.ui.base import key_guard
 from b4tui.ui.keys import PRESS_AGAIN
 from b4tui.ui.memory.browse_pane import BrowsePane, TimelinePane
@@ -90,7 +90,7 @@ class MemoryPanel(Panel):
         notice = problem or (library.notice if library else "")
         if not notice and memory.former_workspace:
             notice = f"{wording.stranded(memory.former_workspace)} Press M to move them."
-        notice = printable(self._pane.secrets.mask(notice))
+        notice = safe.prose(notice)
         self._notice.display = bool(notice)
         self._notice.show(Content.styled(notice, "$text-error" if problem else "$text-warning"))
         outcome = memory.done or (library.origin.limits if library else "")

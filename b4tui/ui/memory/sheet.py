@@ -6,11 +6,10 @@ from rich.segment import Segment
 from rich.style import Style
 
 from b4tui.console.memory.wording import differences, value_text
+from b4tui.core import safe
 from b4tui.core.clock import now_iso
 from b4tui.core.human import age
 from b4tui.core.memory.records import Record
-from b4tui.core.secrets import Secrets
-from b4tui.core.text import one_line, revealed
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.documents import Line, Section, TextDocument, spread
 
@@ -19,10 +18,9 @@ BOLD = Style(bold=True)
 
 
 class Sheet:
-    def __init__(self, styles: ThemeStyles, secrets: Secrets) -> None:
+    def __init__(self, styles: ThemeStyles) -> None:
         self.styles = styles
         self.sections: list[Section] = []
-        self._secrets = secrets
 
     def text(self, text: str, style: Style | None = None) -> None:
         self.sections.append(Section(self._document(text, style)))
@@ -36,7 +34,7 @@ class Sheet:
         self.text(text, (style or self.styles.text) + BOLD)
 
     def field(self, label: str, value: str, style: Style | None = None, sign: str = "") -> None:
-        name = spread([Segment(self._line(label), self.styles.muted)], [], LABEL_CELLS - 1)
+        name = spread([Segment(safe.line(label), self.styles.muted)], [], LABEL_CELLS - 1)
         first = (*name.adjust_cell_length(LABEL_CELLS, Style()), Segment(sign, style or Style()))
         indent = (Segment(" " * (LABEL_CELLS + len(sign)), Style()),)
         self.sections.append(Section(self._document(value or " ", style), indent, first))
@@ -44,7 +42,7 @@ class Sheet:
     def item(self, label: str, text: str, style: Style | None = None) -> None:
         """A field that is cut to one row."""
         name = Segment(f"{label:{LABEL_CELLS}}", self.styles.muted)
-        self.sections.append(Section(Line([name, Segment(self._line(text), style or Style())])))
+        self.sections.append(Section(Line([name, Segment(safe.line(text), style or Style())])))
 
     def body(self, record: Record) -> None:
         """What the record says."""
@@ -87,10 +85,7 @@ class Sheet:
             self.field("expires", moment(record.expires_at), muted)
 
     def _document(self, text: str, style: Style | None) -> TextDocument:
-        return TextDocument(revealed(self._secrets.mask(text)), style, prose=True)
-
-    def _line(self, text: str) -> str:
-        return one_line(self._secrets.mask(text))
+        return TextDocument(safe.revealed(text), style, prose=True)
 
 
 def moment(time: str) -> str:

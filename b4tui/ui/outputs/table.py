@@ -11,8 +11,8 @@ from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.console.outputs.reader import NO_APP
 from b4tui.console.outputs.shelf import Output, Shelf, read_shelf
+from b4tui.core import safe
 from b4tui.core.human import local_time, size
-from b4tui.core.text import one_line
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.browser import Browser
 from b4tui.ui.widgets.documents import Line, Section, paragraph
@@ -37,13 +37,13 @@ class OutputTable(Browser[Output]):
         fate = (f"! {left}", styles.warning) if item.is_due(now) else (calm, styles.muted)
         return Line(
             [
-                column(self._safe(item.file.tool), min(width // 4, 24), styles.text),
+                column(item.file.tool, min(width // 4, 24), styles.text),
                 column(f"{size(item.file.size):>9}", 9, styles.text),
                 column(f"{item.age:>3}", 3, styles.muted),
                 column(fate[0], 16, fate[1]),
-                Segment(self._safe(item.title or item.thread_id), styles.text)
+                Segment(safe.line(item.title or item.thread_id), styles.text)
                 if item.thread_id
-                else Segment(self._safe(item.file.name), styles.muted),
+                else Segment(safe.line(item.file.name), styles.muted),
             ]
         )
 
@@ -57,9 +57,9 @@ class OutputTable(Browser[Output]):
         else:
             fate = "Its time starts again whenever the agent reads it."
         return [
-            paragraph(self._safe(f"workspace/{item.file.path}"), styles.text),
+            paragraph(safe.line(f"workspace/{item.file.path}"), styles.text),
             paragraph(facts, styles.muted),
-            paragraph(self._safe(thread) if item.thread_id else "", styles.muted),
+            paragraph(safe.line(thread) if item.thread_id else "", styles.muted),
             paragraph(fate, styles.muted),
         ]
 
@@ -76,6 +76,3 @@ class OutputTable(Browser[Output]):
             self.shelf = shelf
         outputs = self.shelf.outputs
         return [output for output in outputs if output.matches(query)] if query else outputs
-
-    def _safe(self, text: str) -> str:
-        return one_line(self._services.secrets.mask(text))

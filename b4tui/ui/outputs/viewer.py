@@ -16,8 +16,8 @@ from b4tui.console.outputs.forms import INDENTED, RAW
 from b4tui.console.outputs.page import Place
 from b4tui.console.outputs.reader import Reader
 from b4tui.console.services import Services
+from b4tui.core import safe
 from b4tui.core.human import size
-from b4tui.core.text import one_line
 from b4tui.ui.outputs.text_view import TextView
 from b4tui.ui.panels import PANELS
 from b4tui.ui.shell.actions import KeyGroup, palette_commands
@@ -99,7 +99,7 @@ class Viewer(ModalScreen[None]):
 
     def sync(self) -> None:
         reader, source = self._reader, self._reader.document.source
-        name = one_line(self._services.secrets.mask(source.name))
+        name = safe.line(source.name)
         form = reader.document.form.name if source.form is not RAW else ""
         unwrapped = "" if self._view.left is None else "not wrapped"
         facts = [(fact, _MUTED) for fact in (size(source.size), form, unwrapped)]
@@ -156,14 +156,14 @@ class Viewer(ModalScreen[None]):
 
     def action_ask_name(self) -> None:
         async def save(app: App[None], name: str) -> None:
-            app.notify(one_line(f"Saved {await self._reader.save(name)}."), markup=False)
+            app.notify(f"Saved {await self._reader.save(name)}.")
 
         def answered(answer: dict[str, str] | None) -> None:
             if answer and answer["File"]:
                 self._services.spawn(save(self.app, answer["File"]))
 
         document = self._reader.document
-        name = Path(one_line(document.source.name))
+        name = Path(safe.line(document.source.name))
         name = name.with_suffix(".json") if document.form is INDENTED else name
         note = "It is saved in the form shown, with secrets masked. No file is overwritten."
         # Not the working folder: that is often the app's, and `b4 dev` restarts on a write there.
@@ -208,9 +208,9 @@ class Viewer(ModalScreen[None]):
     def _news(self) -> list[Span]:
         reader = self._reader
         if reader.problem:
-            return [(f"✗ {one_line(reader.problem)}", "$text-error")]
+            return [(f"✗ {safe.line(reader.problem)}", "$text-error")]
         news = joined(
-            (reader.query and f"/{one_line(reader.query)}", "$text-accent"),
+            (reader.query and f"/{safe.line(reader.query)}", "$text-accent"),
             (reader.news, ""),
             ("Esc stops" if reader.is_seeking and reader.news else "", _MUTED),
             (reader.saving, ""),

@@ -139,7 +139,7 @@ class PromptCard(Widget, can_focus=True):
             if entries is not None and self._prompt and shown_at == self._shown_at:
                 rules = tuple(entry.rule for entry in entries)
                 edited = propose(self._prompt, rules, self._model.rules.dialect)
-                self._turn_to(word_proposal(edited, self._model.services.secrets))
+                self._turn_to(word_proposal(edited))
 
         shown_at = self._shown_at
         if self._proposal and self._model.rules.console_saves:
@@ -233,7 +233,7 @@ class PromptCard(Widget, can_focus=True):
         if self._conversation is None or self._prompt is None:
             return ""
         entries = self._conversation.ballot.overruled.get(self._prompt.id, ())
-        return word_overruling(entries, self._model.services.secrets)
+        return word_overruling(entries)
 
     @property
     def _proposals(self) -> Sequence[ProposalText]:

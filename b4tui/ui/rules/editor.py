@@ -12,9 +12,10 @@ from textual.content import Content
 from textual.widgets import Input
 
 from b4tui.console.approvals.decisions import Decision, DecisionLog
-from b4tui.console.approvals.wording import safe_line, word_rule
+from b4tui.console.approvals.wording import word_rule
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import count
 from b4tui.core.permissions.meaning import pattern_fault, sweep
 from b4tui.core.permissions.rules import EFFECTS, KEYS, Dialect, Entry
@@ -72,7 +73,7 @@ class RuleEditor(Dialog[list[Entry]]):
         first = entries[0]
         self._effect = Chooser(EFFECTS, EFFECTS.index(first.effect))
         self._key = _KeyChooser(KEYS, KEYS.index(first.key) if first.key in KEYS else 0)
-        patterns = (safe_line(entry.pattern, model.services.secrets) for entry in entries)
+        patterns = (safe.revealed_line(entry.pattern) for entry in entries)
         self._inputs = [Input(text, compact=True, select_on_focus=False) for text in patterns]
         self._preview = LiveText()
         self._past = Listing(model.services, self._admitted)
@@ -85,25 +86,23 @@ class RuleEditor(Dialog[list[Entry]]):
 
     def sync(self) -> None:
         spans: list[Span] = []
-        rules, secrets = self._model.rules, self._model.services.secrets
+        rules = self._model.rules
         for entry in self._written:
             if not entry.pattern:  # Saving it so still needs a second yes.
                 spans.append(
                     ("Type the start of a command or path, or a name.\n", "$foreground-muted")
                 )
                 continue
-            text = word_rule(entry.effect, entry.rule, rules.dialect, secrets)
+            text = word_rule(entry.effect, entry.rule, rules.dialect)
             spans.append((f"{text.coverage}\n", ""))
             if warning := _sweep(entry, rules.dialect):
-                spans.append((f"! {safe_line(warning, secrets)}\n", "bold $text-warning"))
+                spans.append((f"! {safe.revealed_line(warning)}\n", "bold $text-warning"))
             if fault := pattern_fault(entry, rules.dialect):
                 spans.append((f"! This rule would be dead: {fault}.\n", "bold $text-warning"))
         if past := self._past.items:
             spans.append((f"\nIt would have admitted {count(len(past), 'recent prompt')}:\n", ""))
             for asked in list(dict.fromkeys(d.asked for d in past))[:SHOWN_PROMPTS]:
-                spans.append(
-                    (f"  {safe_line(asked, secrets)[:SHOWN_CHARS]}\n", "$foreground-muted")
-                )
+                spans.append((f"  {safe.revealed_line(asked, SHOWN_CHARS)}\n", "$foreground-muted"))
         keys = key_hints(("Enter", "done", "done"), ("Esc", "cancel", "cancel"))
         moving = "" if self._for_prompt else "   ↑↓ field   ←→ choose"
         self._preview.show(Content.assemble(*spans, "\n", *keys, (moving, "$foreground-muted")))
@@ -128,13 +127,12 @@ class RuleEditor(Dialog[list[Entry]]):
 
     def _read_fields(self) -> None:
         effect, key = EFFECTS[self._effect.index], KEYS[self._key.index]
-        secrets = self._model.services.secrets
         # An exact line, once edited, could no longer admit the prompt's command.
         edited_key = "bash" if self._for_prompt and key == "exactBash" else key
         self._written = [
             # A pattern that was left alone keeps the characters that the field could not show.
             replace(entry, effect=effect, key=key)
-            if field.value == safe_line(entry.pattern, secrets)
+            if field.value == safe.revealed_line(entry.pattern)
             else Entry(effect, edited_key, field.value)
             for entry, field in zip(self._entries, self._inputs, strict=True)
         ]
@@ -152,7 +150,7 @@ def confirm_if_sweeping(
 ) -> None:
     for entry in entries:
         if warning := _sweep(entry, model.rules.dialect):
-            lines = (safe_line(text, model.services.secrets) for text in (str(entry), warning))
+            lines = (safe.revealed_line(text) for text in (str(entry), warning))
             question = Confirm("Allow that much?", "\n\n".join(lines), "save it anyway")
             app.push_screen(question, lambda confirmed: save() if confirmed else None)
             return

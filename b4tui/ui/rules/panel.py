@@ -11,14 +11,13 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widget import Widget
 
-from b4tui.console.approvals.wording import safe_line
 from b4tui.console.model import ConsoleModel
 from b4tui.console.rules.book import RuleBook
 from b4tui.console.rules.history import Change
 from b4tui.console.rules.state import RuleState
+from b4tui.core import safe
 from b4tui.core.human import count
 from b4tui.core.permissions.rules import Entry
-from b4tui.core.text import printable
 from b4tui.ui.editor import edit_file
 from b4tui.ui.panel import Panel
 from b4tui.ui.rules.editor import RuleEditor, confirm_if_sweeping
@@ -103,7 +102,7 @@ class RulesPanel(Panel):
         chosen = [entry]
         # Without a deny rule more may run, which a stray key must not bring about.
         if entry.effect == "deny" and entry.source == "saved":
-            rule = safe_line(str(entry), self.model.services.secrets)
+            rule = safe.revealed_line(str(entry))
             self.app.push_screen(Confirm("Remove this deny rule?", rule, "remove"), remove)
         else:
             remove()
@@ -133,27 +132,25 @@ class RulesPanel(Panel):
     def _apply(self, work: Callable[[RuleBook], Change]) -> None:
         async def apply(book: RuleBook) -> None:
             change = await self.model.rules.apply(partial(work, book))
-            self.notify(
-                safe_line(str(change), self.model.services.secrets), markup=False, timeout=4
-            )
+            self.notify(safe.revealed_line(str(change)), timeout=4)
 
         if book := self.model.rules.book:
             self.model.services.spawn(apply(book))
 
     def _summarise(self, state: RuleState) -> list[Span]:
-        mode, secrets = state.policy.mode, self.model.services.secrets
+        mode = state.policy.mode
         spans: list[Span] = [
             (mode, "bold $text-error" if mode == "bypass" else "bold"),
             (f" ({state.mode_source})  {_MODES[mode]}", "$foreground-muted"),
         ]
         if state.problem:
-            problem = printable(secrets.mask(state.problem))
+            problem = safe.prose(state.problem)
             spans.append((f"\n✗ {problem} Press o to open it in $EDITOR.", "$text-error"))
         if state.returned:
             returned = f"{count(len(state.returned), 'rule')} that you revoked"
             spans.append((f"\n! B4 wrote back {returned}. d removes, k keeps.", "$text-warning"))
         if state.suspension:
-            spans.append((f"\n! {safe_line(state.suspension, secrets)}", "$text-warning"))
+            spans.append((f"\n! {safe.revealed_line(state.suspension)}", "$text-warning"))
         if state.notice:
-            spans.append((f"\n! {printable(secrets.mask(state.notice))}", "$text-warning"))
+            spans.append((f"\n! {safe.prose(state.notice)}", "$text-warning"))
         return spans

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 
-from b4tui.console.approvals.wording import safe_line, word_rule
+from b4tui.console.approvals.wording import word_rule
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.console.rules.state import CUSTOM_LIMITS, SOURCES, RuleState
+from b4tui.core import safe
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.text import has_words
 from b4tui.ui.styles import ThemeStyles
@@ -41,11 +42,11 @@ class RuleTable(Browser[Entry]):
     def draw(self, item: Entry, width: int, styles: ThemeStyles) -> Line:
         remark = self._remark(item)
         effect = ("✓ allow", styles.success) if item.effect == "allow" else ("⊘ deny", styles.error)
-        pattern = self._safe(item.pattern)
+        pattern = safe.revealed_line(item.pattern)
         return Line(
             [
                 column(effect[0], 7, effect[1]),
-                column(self._safe(item.key), 10, styles.muted),
+                column(safe.revealed_line(item.key), 10, styles.muted),
                 Segment(
                     pattern if pattern == pattern.strip() != "" else f'"{pattern}"', styles.text
                 ),
@@ -57,9 +58,7 @@ class RuleTable(Browser[Entry]):
         )
 
     def describe(self, item: Entry, styles: ThemeStyles) -> Sequence[Section]:
-        text = word_rule(
-            item.effect, item.rule, self._model.rules.dialect, self._model.services.secrets
-        )
+        text = word_rule(item.effect, item.rule, self._model.rules.dialect)
         origin = f"From {SOURCES[item.source]}" + (
             ", so read-only here." if item.source == "config" else "."
         )
@@ -84,7 +83,4 @@ class RuleTable(Browser[Entry]):
         return [e for e in entries if has_words(f"{e} {e.source}", query)] if query else entries
 
     def _remark(self, entry: Entry) -> str:
-        return self._safe(self._state.remark(entry)) if self._state else ""
-
-    def _safe(self, text: str) -> str:
-        return safe_line(text, self._model.services.secrets)
+        return safe.revealed_line(self._state.remark(entry)) if self._state else ""

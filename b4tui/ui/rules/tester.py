@@ -11,10 +11,10 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input
 
-from b4tui.console.approvals.wording import safe_line
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.console.rules.state import RuleState, explain
+from b4tui.core import safe
 from b4tui.core.permissions.rules import KEYS, LINE_KEYS
 from b4tui.ui.widgets.bar import Bar, LiveText, clickable
 
@@ -76,9 +76,7 @@ class Tester(Widget):
         words = Content.styled(self._outcome.problem, "$text-error")
         for decision, lines in self._outcome.items:
             mark, role = _LOOKS[decision]
-            reason = safe_line(
-                " ".join(f"{line.rstrip('.')}." for line in lines), self._model.services.secrets
-            )
+            reason = safe.revealed_line(" ".join(f"{line.rstrip('.')}." for line in lines))
             words = Content.assemble((f"{mark} {decision}  ", f"bold $text-{role}"), reason)
         self._answer.show(words)
 

@@ -20,8 +20,8 @@ from b4tui.console.blocks import (
     UserBlock,
 )
 from b4tui.console.export import confinement, tool_outcome, usage_text
+from b4tui.core import safe
 from b4tui.core.human import count
-from b4tui.core.text import one_line
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.documents import Document, Line, Section, TextDocument
 
@@ -100,7 +100,7 @@ class BlockLayout:
             yield self._marked(Line(heading), "▾", "muted")
             yield self._quoted(TextDocument(block.text.strip(), muted, prose=True))
         else:
-            opening = one_line("".join(block.pieces[:THOUGHT_PIECES])[:PREVIEW_CHARS])
+            opening = safe.line("".join(block.pieces[:THOUGHT_PIECES])[:PREVIEW_CHARS])
             yield self._marked(Line([*heading, Segment(opening, muted)]), "▸", "muted")
 
     def _plan(self, block: PlanBlock) -> Iterator[Section]:
@@ -155,7 +155,7 @@ class BlockLayout:
     def _preview(self, result: str) -> Iterator[Section]:
         if result.startswith(("[\n", "{\n")):
             # The first lines of indented JSON are mostly brackets.
-            result = one_line(result[: PREVIEW_CHARS * PREVIEW_LINES])
+            result = safe.line(result[: PREVIEW_CHARS * PREVIEW_LINES])
         *lines, rest = result.rstrip().split("\n", PREVIEW_LINES)
         hidden = rest.count("\n")
         for line in lines if hidden else [*lines, rest]:

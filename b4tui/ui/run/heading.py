@@ -7,8 +7,8 @@ from textual.content import Content
 from b4tui.console.blocks import UsageBlock
 from b4tui.console.conversation import Conversation
 from b4tui.console.export import usage_text
+from b4tui.core import safe
 from b4tui.core.human import countdown
-from b4tui.core.text import one_line
 from b4tui.ui.widgets.bar import Span, joined
 
 
@@ -17,9 +17,9 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
     values = " ".join(f"{name}={value}" for name, value in conversation.parameters.items())
     activity = _activity(conversation)
     left = joined(
-        (one_line(conversation.route.key) if conversation.route else "", "bold"),
-        (one_line(values), ""),
-        (one_line(conversation.thread_id or "new thread"), "$foreground-muted"),
+        (safe.line(conversation.route.key) if conversation.route else "", "bold"),
+        (safe.line(values), ""),
+        (safe.line(conversation.thread_id or "new thread"), "$foreground-muted"),
     )
     right = joined(
         ("↓ Ctrl+L latest" if scrolled else "", "$text-accent"),
@@ -45,7 +45,7 @@ def _activity(conversation: Conversation) -> str:
 def queued(conversation: Conversation) -> Content:
     lead = f"◌ {len(conversation.queue):,} queued: "
     return Content.assemble(
-        (lead, "$foreground-muted"), one_line("".join(conversation.queue[:1])[:200])
+        (lead, "$foreground-muted"), safe.line("".join(conversation.queue[:1]), 200)
     )
 
 

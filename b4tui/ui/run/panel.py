@@ -15,9 +15,10 @@ from textual.widget import Widget
 from b4tui.console.conversation import Conversation
 from b4tui.console.inputs import missing_segments
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.routes import Route
-from b4tui.core.text import one_line, printable
+from b4tui.core.text import printable
 from b4tui.ui.editor import edit_text
 from b4tui.ui.panel import Panel
 from b4tui.ui.prompt.card import PromptCard
@@ -95,7 +96,7 @@ class RunPanel(Panel):
             self._draft = conversation.draft
             self._composer.put(conversation.draft)
         self._composer.placeholder = placeholder(conversation)
-        self._composer.suggestions = [one_line(s) for s in route.suggestions] if route else ()
+        self._composer.suggestions = [safe.line(s) for s in route.suggestions] if route else ()
         self._welcome.display = not blocks
         if not blocks:
             starting = self.model.connection.status.phase == "starting"

@@ -10,8 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input, Label, OptionList
 
+from b4tui.core import safe
 from b4tui.core.routes import Route
-from b4tui.core.text import one_line
 from b4tui.ui.widgets.dialogs import Ask, Dialog
 
 
@@ -66,7 +66,7 @@ class RoutePicker(Dialog[Route]):
     def _list(self, query: str) -> None:
         self._matches = [r for r in self._routes if query.strip().casefold() in r.key.casefold()]
         self._options.set_options(
-            Content.assemble((one_line(route.key), "bold"), f"  {one_line(route.description)}")
+            Content.assemble((safe.line(route.key), "bold"), f"  {safe.line(route.description)}")
             for route in self._matches
         )
         self._options.highlighted = 0 if self._matches else None

@@ -15,8 +15,8 @@ from textual.widget import Widget
 
 from b4tui.console.directory import ThreadEntry
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.human import age
-from b4tui.core.text import one_line, printable
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText
 from b4tui.ui.widgets.documents import spread
@@ -75,7 +75,7 @@ class ThreadList(RowList):
     def _row(self, index: int) -> _ThreadRow:
         entry = self.entries[index]
         return _ThreadRow(
-            entry.title or one_line(entry.thread.thread_id),
+            entry.title or safe.line(entry.thread.thread_id),
             self._threads.state_of(entry),
             age(entry.thread.updated_at),
             entry.thread.thread_id == self._threads.current.thread_id,
@@ -106,13 +106,13 @@ class Sidebar(Widget):
 
     def sync(self) -> None:
         threads = self._threads
-        note = printable(threads.problem)
+        note = threads.problem
         if not note and not threads.entries:
             note = "Nothing matches." if threads.query else "Your first message starts one."
         self._heading.show(
             Content.assemble(
                 ("Threads", "bold"),
-                (f"  /{one_line(threads.query)}" if threads.query else "", "$text-accent"),
+                (f"  /{safe.line(threads.query)}" if threads.query else "", "$text-accent"),
                 (note and f"\n\n{note}", "$text-error" if threads.problem else "$foreground-muted"),
             )
         )

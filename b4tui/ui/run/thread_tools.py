@@ -17,10 +17,10 @@ from textual.containers import Vertical
 from b4tui.console.blocks import tool_calls
 from b4tui.console.conversation import Conversation
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.core.files import write_new
 from b4tui.core.human import age
-from b4tui.core.text import one_line
 from b4tui.ui.cover import Cover
 from b4tui.ui.run.transcript_view import TranscriptView
 
@@ -111,7 +111,7 @@ class ThreadTools(Vertical):
         from b4tui.ui.inspect.inspector import Inspector
 
         conversation = self._threads.current
-        title = f"Inspect · {self._model.services.safe(conversation.title)}"
+        title = f"Inspect · {safe.prose(conversation.title)}"
         self.app.push_screen(Cover(title, Inspector(self._model, conversation)))
 
     def action_compare(self) -> None:
@@ -125,7 +125,7 @@ class ThreadTools(Vertical):
             Choice(
                 e.thread.thread_id,
                 "",
-                e.title or one_line(e.thread.thread_id),
+                e.title or safe.line(e.thread.thread_id),
                 age(e.thread.updated_at),
             )
             for e in self._threads.entries
@@ -145,15 +145,15 @@ class ThreadTools(Vertical):
         async def export(file: Path) -> None:
             reading = await read_thread(services, thread_id)
             text = await asyncio.to_thread(reading.text, as_json=file.suffix.lower() == ".json")
-            await asyncio.to_thread(write_new, file, services.secrets.mask(f"{text}\n"))
-            self.notify(f"Wrote {one_line(str(file))}.", markup=False)
+            await asyncio.to_thread(write_new, file, f"{text}\n")
+            self.notify(f"Wrote {file}.")
 
         def named(fields: dict[str, str] | None) -> None:
             if fields and fields["File"]:
                 services.spawn(export(Path(os.path.expanduser(fields["File"]))))  # noqa: PTH111
 
         # Not in the app, where a new file would restart `b4 dev`.
-        fields = {"File": f"~/{Path(one_line(thread_id)).name}.md"}
+        fields = {"File": f"~/{Path(safe.line(thread_id)).name}.md"}
         self.app.push_screen(
             Ask("Export the thread", fields, "A name that ends in .json gives JSON."), named
         )

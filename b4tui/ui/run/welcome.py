@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from textual.content import Content
 
 from b4tui.console.conversation import Conversation
+from b4tui.core import safe
 from b4tui.core.routes import Route
-from b4tui.core.text import one_line
 from b4tui.ui.widgets.bar import Span, clickable
 
 _MUTED = "$foreground-muted"
@@ -25,11 +25,11 @@ def welcome(conversation: Conversation, *, starting: bool) -> Content:
 
 
 def _introduction(route: Route) -> Iterator[Span]:
-    yield one_line(route.description or route.id), "bold"
+    yield safe.line(route.description or route.id), "bold"
     if route.scripted:
         yield "\nThe model is a script. Its tools and prompts are real.", _MUTED
     elif route.model:
-        yield f"\n{one_line(route.model)}", _MUTED
+        yield f"\n{safe.line(route.model)}", _MUTED
     if route.kind != "agent":
         yield f'\n\nThis {route.kind} takes JSON, such as {{"name": "value"}}.', _MUTED
     elif not route.suggestions:
@@ -38,4 +38,4 @@ def _introduction(route: Route) -> Iterator[Span]:
         yield "\n\nWrite a message below, or press ↓ for one of these:\n", _MUTED
     for index, suggestion in enumerate(route.suggestions):
         yield "\n  ❯ ", "$text-accent"
-        yield one_line(suggestion), clickable(f"suggest({index})")
+        yield safe.line(suggestion), clickable(f"suggest({index})")

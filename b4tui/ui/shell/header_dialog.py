@@ -6,6 +6,7 @@ from textual.content import Content
 from textual.widgets import Label
 
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.errors import B4Error
 from b4tui.ui.widgets.dialogs import Ask
 
@@ -37,9 +38,7 @@ class HeaderDialog(Ask):
             await self._model.connection.change_header(*fields.values())
         except B4Error as error:
             if self.is_active:
-                problem = Content.styled(
-                    f"{self._model.services.safe(str(error))}\n", "$text-error"
-                )
+                problem = Content.styled(f"{safe.prose(str(error))}\n", "$text-error")
                 self.query(Label).first().update(problem)
             return
         self._model.threads.current.load()

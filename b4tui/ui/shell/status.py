@@ -8,9 +8,9 @@ from textual.content import Content
 from textual.style import Style
 
 from b4tui.console.model import ConsoleModel
+from b4tui.core import safe
 from b4tui.core.description import AppDescription
 from b4tui.core.human import count
-from b4tui.core.text import one_line, printable
 from b4tui.ui.panels import PANELS
 from b4tui.ui.widgets.bar import Bar, LiveText, clickable, joined
 
@@ -40,7 +40,7 @@ class StatusLine(Bar):
         if status.phase == "ready" and target.address is None:
             phase += f" :{urlsplit(status.url or '').port}"
         elif status.phase == "reloading":
-            phase += f" {one_line(status.detail)}"
+            phase += f" {safe.line(status.detail)}"
         mode = description.permissions_mode if description else ""
         route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
         dropped = [s.file.path.name for s in self._model.prompt_files.states if s.over_limit]
@@ -50,13 +50,14 @@ class StatusLine(Bar):
         confinement = _confinement(description, narrow)
         crowded = narrow and bool(confinement[0])
         scripted = "scripted" if crowded or (narrow and waiting) else "scripted model"
+        is_scripted = route and route.scripted and not (crowded and waiting)
         kind = target.app.kind if target.app and not crowded else ""
         rules = self._model.rules.state
         self.show(
             (
                 ("b4tui  ", "bold $text-primary"),
                 *joined(
-                    (one_line(target.name), "bold"),
+                    (safe.line(target.name), "bold"),
                     ("attached" if target.address else "shared" if status.shared else kind, ""),
                     (phase, color),
                     (mode, "bold $text-error" if mode == "bypass" else ""),
@@ -64,7 +65,7 @@ class StatusLine(Bar):
                 ),
             ),
             joined(
-                (scripted if route and route.scripted else "", "$foreground-muted"),
+                (scripted if is_scripted else "", "$foreground-muted"),
                 ("✗ permissions.json" if rules and rules.problem else "", "bold $text-error"),
                 (
                     "! revoked rule is back" if rules and rules.returned else "",
@@ -96,7 +97,7 @@ class TabBar(Bar):
         super().__init__()
         self.selected = 0
         self._model = model
-        self._note = one_line(note)
+        self._note = safe.line(note)
 
     def sync(self) -> None:
         tabs: list[tuple[str, str | Style]] = []
@@ -130,7 +131,7 @@ class RuntimeBanner(LiveText):
         if status.reload_waiting:
             self.show(Content("↻ Saved. The reload waits for the run to end; Ctrl+R reloads now."))
         elif broken:
-            first, *rest = printable(status.detail).strip().split("\n")
+            first, *rest = safe.prose(status.detail).strip().split("\n")
             detail = "\n".join([first, *rest[1 - BANNER_LINES :]])
             self.show(Content.assemble(f"✗ {detail}\n", (self._advice(), "$foreground-muted")))
 

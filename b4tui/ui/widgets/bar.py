@@ -10,6 +10,8 @@ from textual.content import Content
 from textual.style import Style
 from textual.widget import Widget
 
+from b4tui.core import safe
+
 Span = tuple[str, str | Style]
 Hint = tuple[str, str, str]
 """A key, what it does, and the action that a click on it runs."""
@@ -65,7 +67,10 @@ class Bar(_Clickable):
             self.refresh()
 
     def render(self) -> Content:
-        left, right = (Content.assemble(*side) for side in self._sides[:2])
+        left, right = (
+            Content.assemble(*((safe.cell(text), style) for text, style in side))
+            for side in self._sides[:2]
+        )
         width = self.size.width
         if self._sides[2] == "right" and right:
             left = left.truncate(max(1, width - right.cell_length - 2), ellipsis=True)
@@ -88,4 +93,16 @@ class LiveText(_Clickable):
             self.refresh(layout=True)
 
     def render(self) -> Content:
-        return self._shown
+        shown = self._shown
+        if safe.prose(shown.plain) == shown.plain:
+            return shown
+        edges = {edge for span in shown.spans for edge in (span.start, span.end)}
+        return Content.assemble(*map(_safe_piece, shown.divide(sorted(edges))))
+
+
+def _safe_piece(piece: Content) -> Content:
+    """`piece` has the same styles throughout."""
+    content = Content(safe.prose(piece.plain))
+    for span in piece.spans:
+        content = content.stylize(span.style)
+    return content

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from b4tui.console.listing import Listing
-from b4tui.core.text import one_line, printable
+from b4tui.core import safe
 from b4tui.ui.panel import View
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText
@@ -132,9 +132,9 @@ class Browser(View, Generic[T]):
     def _words(self) -> Content:
         listing = self.listing
         if listing.problem:
-            return Content.styled(printable(listing.problem), "$text-error")
+            return Content.styled(safe.prose(listing.problem), "$text-error")
         if listing.query and not isinstance(self.screen.focused, FilterBox):
             found = "" if listing.items else "  Nothing matches. Esc clears the search."
-            return Content.assemble((f"/{one_line(listing.query)}", "$text-accent"), found)
+            return Content.assemble((f"/{safe.line(listing.query)}", "$text-accent"), found)
         empty = listing.loaded and not (listing.items or listing.query)
         return Content.styled(f"\n{self.when_empty()}" if empty else "", "$foreground-muted")

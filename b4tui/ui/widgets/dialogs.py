@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, TextArea
 
-from b4tui.core.text import one_line, printable
+from b4tui.core import safe
 from b4tui.ui.base import ModelApp
 from b4tui.ui.keys import BURST_GAP_S, PRESS_AGAIN, REPEAT_S, WORD_GAP_S
 from b4tui.ui.widgets.bar import LiveText, key_hints
@@ -61,7 +61,7 @@ class Dialog(ModalScreen[T | None]):
         self._frame.border_subtitle = TAB_FIRST + typing if locked else ""
 
     def frame(self, title: str) -> Vertical:
-        self._frame.border_title = Content(one_line(title))
+        self._frame.border_title = Content(safe.line(title))
         return self._frame
 
     def finish(self, result: T | None) -> None:
@@ -137,7 +137,7 @@ class Confirm(Dialog[bool]):
         hint = LiveText()
         hint.show(Content.assemble(*self._keys))
         with self.frame(self._heading):
-            yield from (Label(Content(printable(self._message))), hint)
+            yield from (Label(Content(safe.prose(self._message))), hint)
 
     def action_yes(self) -> None:
         self.finish(True)
@@ -160,9 +160,9 @@ class Ask(Dialog[dict[str, str]]):
         hint.show(Content.assemble(*keys))
         with self.frame(self._heading):
             if self._note:
-                yield Label(Content.styled(f"{printable(self._note)}\n", "$foreground-muted"))
+                yield Label(Content.styled(f"{safe.prose(self._note)}\n", "$foreground-muted"))
             for name, field in self._inputs.items():
-                yield Label(Content(one_line(name)))
+                yield Label(Content(safe.line(name)))
                 yield field
             yield hint
 

@@ -13,6 +13,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
+from b4tui.core import safe
 from b4tui.ui.markdown.document import MarkdownDocument
 from b4tui.ui.markdown.highlight import highlight
 from b4tui.ui.styles import ThemeStyles
@@ -35,12 +36,12 @@ class Document(Protocol):
 
 
 class TextDocument:
-    """Printable text, in one style or highlighted as code. Only prose breaks between words."""
+    """Text in one style or highlighted as code. Only prose breaks between words."""
 
     def __init__(
         self, text: str, style: Style | None = None, language: str = "", *, prose: bool = False
     ) -> None:
-        self._parts: list[str] = _PART.findall(text)
+        self._parts: list[str] = _PART.findall(safe.prose(text))
         self._style = style
         self._language = language
         self._prose = prose
@@ -70,7 +71,9 @@ class Line:
 
 
 def spread(left: Sequence[Segment], right: Sequence[Segment], width: int) -> Strip:
-    start, end = Strip(left), Strip(right)
+    start, end = (
+        Strip([Segment(safe.cell(s.text), s.style) for s in side]) for side in (left, right)
+    )
     room = max(width - end.cell_length - bool(end.cell_length), 1)
     if start.cell_length > room:
         start = start.crop(0, room - 1) + Strip([Segment("…", left[-1].style or Style())])
@@ -92,7 +95,7 @@ class Section:
 
 
 def paragraph(text: str, style: Style) -> Section:
-    """Safe text, wrapped between words. An empty one takes no row."""
+    """Text wrapped between words. An empty one takes no row."""
     return Section(TextDocument(text, style, prose=True))
 
 
@@ -122,7 +125,7 @@ class Page:
 
 
 def markdown(text: str) -> Section:
-    """Safe text, rendered."""
+    """Text rendered as Markdown."""
     document = MarkdownDocument()
-    document.append(text)
+    document.append(safe.prose(text))
     return Section(document)

@@ -11,6 +11,7 @@ from rich.style import Style
 from textual.message import Message
 from textual.strip import Strip
 
+from b4tui.core import safe
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.documents import Line, spread
 from b4tui.ui.widgets.row_list import RowList
@@ -19,7 +20,8 @@ T = TypeVar("T")
 
 
 def column(text: str, width: int, style: Style) -> Segment:
-    """Safe text in exactly `width` cells, and a gap."""
+    """Text in exactly `width` cells, and a gap."""
+    text = safe.cell(text)
     fitted = set_cell_size(text, width)
     return Segment(f"{fitted}  " if fitted.startswith(text) else f"{fitted[:-1]}…  ", style)
 

@@ -26,8 +26,6 @@ WIDTH = 90
 
 @dataclass(frozen=True)
 class Choice(Generic[T]):
-    """Its texts must be safe to show."""
-
     value: T
     group: str
     label: str
