@@ -60,7 +60,7 @@ async def test_each_providers_endings_are_told_apart(provider):
             assert caller.of("notice") == kept.additional_kwargs["b4_notices"] == [notice], reply
             assert reply.text in kept.text + notice["message"], reply
             assert kept.additional_kwargs.get("reasoning_content", "") == reply.reasoning, reply
-            assert kept.tool_calls == caller.of("tool_call") == [], reply
+            assert kept.tool_calls == [], reply
             assert ("did not run" in notice["message"]) == bool(reply.calls), reply
 
 
@@ -187,3 +187,11 @@ async def test_a_cut_answer_is_not_distilled_into_memory(model):
     assert await distiller.complete("test", "openai", "Sum up", "text") == "Whole"
     with pytest.raises(B4Error, match="token limit"):
         await distiller.complete("test", "openai", "Sum up", "text")
+
+
+async def test_a_call_that_ollama_cannot_parse_is_marked_when_no_text_came_before_it():
+    with provider_server(Ollama) as server:
+        server.queue(Say(end="malformed"))
+        with pytest.raises(IncompleteReplyError, match=r"could not read: “error parsing.*input”"):
+            await (caller := Caller(server.model)).ask()
+    assert [notice["code"] for notice in caller.of("notice")] == ["malformed_call"]

@@ -22,13 +22,6 @@ PAGE = "<html><style>p {}</style><h1>Sign in</h1>\n<p>to the guest network</p></
 JSON = {"content-type": "application/json"}
 
 
-@pytest.fixture(autouse=True)
-def no_addresses(monkeypatch):
-    """The developer's own would win over those of the test's servers."""
-    for name in ("ANTHROPIC_API_URL", "ANTHROPIC_AUTH_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
-
-
 def use_proxy(monkeypatch, url):
     for name in ("NO_PROXY", "no_proxy"):
         monkeypatch.delenv(name, raising=False)

@@ -191,7 +191,7 @@ async def test_a_refused_image_fails_its_own_turn_and_no_later_one(fleet):
     assert "An attachment was left out." in sent(server)
 
 
-@pytest.mark.parametrize("provider", [ChatCompletions, Responses, Anthropic, Gemini])
+@pytest.mark.parametrize("provider", PROVIDERS)
 async def test_a_history_past_the_window_is_shortened_and_the_transcript_says_so(fleet, provider):
     async with fleet(server := provider(window=5000)) as app:
         turns = [await app.send(server, f"turn-{n} " + "word " * 500) for n in range(6)]
@@ -284,3 +284,33 @@ async def test_every_provider_gets_all_that_a_tools_signature_says(fleet):
         "string",
         ["integer", "null"],
     )
+
+
+async def test_an_overflow_is_known_by_its_status_or_by_other_words(fleet):
+    overflows = [
+        HttpError(413, "Request Entity Too Large"),
+        HttpError(400, "The input token count (9000) exceeds the maximum number of tokens allowed"),
+        HttpError(422, "`inputs` tokens + `max_new_tokens` must be <= 4096."),
+    ]
+    async with fleet(server := ChatCompletions()) as app:
+        for overflow in overflows:
+            server.queue(overflow)
+            assert (await app.send(server, "word " * 9000)).text == "OK."
+
+
+async def test_a_rate_limit_that_names_a_thinking_model_costs_no_reasoning(fleet):
+    async with fleet(server := ChatCompletions()) as app:
+        server.queue(Say("One.", reasoning="Hm."), HttpError(429, "Slow down on kimi-k2-thinking"))
+        texts = [(await app.send(server)).text for _ in range(3)]
+    assert texts == ["One.", "", "OK."]
+    assert "Hm." in sent(server)
+
+
+async def test_a_model_that_keeps_writing_broken_arguments_fails_its_turn(fleet):
+    broken = Say(calls=[READ], end="malformed")
+    async with fleet(server := ChatCompletions()) as app:
+        server.queue(broken, broken, Say(calls=[READ]), broken, broken, broken)
+        events = await app.send(server)
+        assert [notice["code"] for notice in events.of("notice")] == ["malformed_call"]
+        assert (len(server.requests), len(events.of("tool_call")), len(events.results)) == (6, 5, 5)
+        assert ((await app.send(server)).text, server.rejected) == ("OK.", [])

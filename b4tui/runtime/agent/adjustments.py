@@ -19,7 +19,8 @@ from b4tui.runtime.agent.shortening import BYTES_PER_TOKEN, MIN_ROOM, media_coun
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) (is )?too long|request_too_large"
     r"|maximum (prompt|input) length|exceeded model token limit|input tokens exceed"
-    r"|reduce the length of the messages",
+    r"|reduce the length of the messages|exceeds the maximum number of tokens"
+    r"|`max_new_tokens` must be <=",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
@@ -35,6 +36,8 @@ _UNREADABLE_REPLY = re.compile(
     r"signature|thinking|reasoning|encrypted|item with id", re.IGNORECASE
 )
 _UNREADABLE_MEDIA = re.compile(r"image|multimodal|audio|pdf|content (part|type)", re.IGNORECASE)
+# These are about the account or the server, whatever their words: a model's name may be "thinking".
+_UNRELATED_STATUSES = (401, 402, 403, 408, 429, 502, 503, 504, 529)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Adjustments:
 
     def after(self, error: BaseException, history: Sequence[AnyMessage]) -> Adjustments | None:
         """Adjustments that may avoid this error, or None if there are no more to try."""
+        if _status(error) in _UNRELATED_STATUSES:
+            return None
         words = _words(error)
         if _UNWANTED_REASONING.match(words):
             changed = replace(self, reasoning="never")
@@ -92,7 +97,7 @@ class Adjustments:
 
 def is_overflow(error: BaseException) -> bool:
     typed = any(isinstance(cause, ContextOverflowError) for cause in _causes(error))
-    return typed or bool(_OVERFLOW.search(_words(error)))
+    return typed or _status(error) == 413 or bool(_OVERFLOW.search(_words(error)))
 
 
 def room_after(overflow: BaseException, sent: int, fixed: int) -> int:
@@ -109,6 +114,12 @@ def room_after(overflow: BaseException, sent: int, fixed: int) -> int:
 def _words(error: BaseException) -> str:
     """What the server said. The outermost error adds advice of ours, which could mislead."""
     return " ".join(map(str, _causes(error.__cause__ or error)))
+
+
+def _status(error: BaseException) -> int | None:
+    """The HTTP status, which Gemini's client calls `code`."""
+    found = (getattr(c, name, None) for c in _causes(error) for name in ("status_code", "code"))
+    return next((status for status in found if isinstance(status, int)), None)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -32,6 +32,8 @@ class RunContext:
     write: StreamWriter | None = None
     """The root agent's stream."""
     model_calls: int = 0
+    unreadable_replies: int = 0
+    """How many replies in a row have held nothing but calls whose arguments are not JSON."""
     reply: Reply | None = None
     started: dict[str | None, Step] = field(default_factory=dict)
     attempted: defaultdict[str | None, asyncio.Event] = field(

@@ -9,15 +9,17 @@ from itertools import takewhile
 
 from langchain_core.messages import AIMessage, AnyMessage
 
-from b4tui.core.endings import IncompleteReplyError
+from b4tui.core.endings import BadEnding, IncompleteReplyError
 from b4tui.core.errors import B4Error
 from b4tui.runtime.agent.adjustments import Adjustments, is_overflow, room_after
 from b4tui.runtime.agent.context import RunContext
 from b4tui.runtime.agent.reply import Reply
 from b4tui.runtime.agent.request import ORIGIN_KEY, Briefing, ModelRequest, build_request
-from b4tui.runtime.agent.results import Step, announce_result
+from b4tui.runtime.agent.results import Step, announce_call, announce_result
 from b4tui.runtime.agent.shortening import MIN_ROOM
 from b4tui.runtime.agent.state import ThreadState, turn_end
+
+MAX_UNREADABLE_REPLIES = 3
 
 _SHORTENED_NOTICE = {
     "level": "warning",
@@ -37,6 +39,13 @@ async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
     message = await _ask(context, reply, briefing.followed_by(condensed.lead), condensed.messages)
     if not message.tool_calls:
         return {"messages": [message], "summary": condensed.summary, "turn": turn_end("done")}
+
+    is_unreadable = len(reply.faults) == len(message.tool_calls)
+    context.unreadable_replies = context.unreadable_replies + 1 if is_unreadable else 0
+    if context.unreadable_replies == MAX_UNREADABLE_REPLIES:
+        raise reply.fail(BadEnding("malformed_call"))
+    for call in message.tool_calls:
+        announce_call(context.emit, call, messageId=reply.id)
 
     messages: list[AnyMessage] = [message]
     for call in message.tool_calls:

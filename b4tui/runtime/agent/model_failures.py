@@ -19,7 +19,7 @@ from b4tui.runtime.values import error_text
 MAX_QUOTE_CHARS = 600
 
 _MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|$)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
-# For a model that the app built, whose traffic is not seen.
+# For a model whose traffic is not watched.
 _STATUSES = {
     exceptions.ModelAuthenticationError: 401,
     exceptions.ModelPermissionDeniedError: 403,
@@ -62,7 +62,8 @@ def failure_words(error: Exception | None, traffic: ModelTraffic) -> str:
         return ""
     if isinstance(error, TimeoutError):
         return "The server sent nothing for too long."
-    if body := getattr(error, "body", None) or getattr(error, "details", None):
+    bodies = (getattr(error, name, None) for name in ("body", "details", "error"))
+    if body := next(filter(None, bodies), None):
         return _quote(_message(body))
     cause = error.__cause__
     while cause and cause.__cause__ and str(cause.__cause__):

@@ -22,7 +22,7 @@ _ERROR_FIELD = re.compile(rb"^error: ?(.+)", re.MULTILINE)
 
 @dataclass
 class ModelTraffic:
-    """The call's last request and its answer. It stays blank for a model that the app built."""
+    """The call's last request and its answer. It stays blank if the client is not watched."""
 
     provider: str = ""
     url: str = ""
@@ -64,6 +64,13 @@ def traffic_hooks(provider: str) -> dict[str, list[Callable[..., Any]]]:
             vars(traffic).update(vars(ModelTraffic(provider, str(request.url))))
 
     return {"request": [on_request], "response": [_on_response]}
+
+
+def watch_client(client: Any) -> None:
+    """Add the hooks to a client of the app's. They do nothing in the app's own requests."""
+    if _on_response not in client.event_hooks["response"]:
+        for event, hooks in traffic_hooks("").items():
+            client.event_hooks[event] += hooks
 
 
 async def _on_response(response: Any) -> None:

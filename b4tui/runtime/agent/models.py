@@ -26,6 +26,7 @@ from b4tui.core.providers import (
     server_url,
     split_model,
 )
+from b4tui.runtime.agent.model_instances import adopted
 from b4tui.runtime.agent.model_traffic import traffic_hooks
 from b4tui.runtime.agent.openai_chat import CompatibleChat, chosen_api
 from b4tui.sdk import ScriptedModel
@@ -44,7 +45,7 @@ def chat_model(
     if isinstance(model, ScriptedModel):
         return model.chat_model()
     if not isinstance(model, str):
-        return model
+        return adopted(model)
     provider, name = split_model(model)
     if key := missing_key(model, os.environ):
         raise B4Error(f"The model {model} needs {key}. Set it in {env_file}.")

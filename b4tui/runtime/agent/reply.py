@@ -15,6 +15,7 @@ from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.runnables import Runnable
 
 from b4tui.core.endings import (
+    BadEnding,
     IncompleteReplyError,
     broken_stream,
     gives_reason,
@@ -28,7 +29,7 @@ from b4tui.runtime.agent.call_drafts import CallDraft, CallDrafts
 from b4tui.runtime.agent.model_failures import explain_failure, failure_words
 from b4tui.runtime.agent.model_traffic import ModelTraffic, watched_traffic
 from b4tui.runtime.agent.openai_chat import FRAGMENT_EXTRAS
-from b4tui.runtime.agent.results import Emit, announce_call
+from b4tui.runtime.agent.results import Emit
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
 from b4tui.runtime.values import error_text, plain, reasoning_of
 
@@ -71,20 +72,23 @@ class Reply:
         message = self._join()
         began = self._text or self._reasoning or self._drafts.calls or gives_reason(message)
         ending = stated_ending(message)
-        if not (began or ending) and (traffic.is_no_stream or _is_reported(failure, traffic)):
+        is_reported = _is_reported(failure, traffic)
+        broken = broken_stream(failure_words(failure, traffic) if is_reported else "")
+        is_reply = began or ending or broken.code == "malformed_call"
+        if not is_reply and (traffic.is_no_stream or is_reported):
             raise explain_failure(failure, traffic, env_file) from failure
         if not ending and (failure or self._stopped_short(message, model, traffic)):
-            words = failure_words(failure, traffic) if _is_reported(failure, traffic) else ""
-            ending = broken_stream(words)
+            ending = broken
         self._announce_end()
         if ending := ending or missing_answer(message):
-            names = [call.name or "a tool" for call in self._drafts.calls]
-            incomplete = IncompleteReplyError(ending, names)
-            self.notify({"level": "error", "code": ending.code, "message": error_text(incomplete)})
-            raise incomplete from failure
-        for call in message.tool_calls:
-            announce_call(self._emit, call, messageId=self.id)
+            raise self.fail(ending) from failure
         return message
+
+    def fail(self, ending: BadEnding) -> IncompleteReplyError:
+        """Mark the reply as no answer, and return the error to raise."""
+        error = IncompleteReplyError(ending, [call.name or "a tool" for call in self._drafts.calls])
+        self.notify({"level": "error", "code": ending.code, "message": error_text(error)})
+        return error
 
     def notify(self, notice: JsonObject) -> None:
         """Show a notice now, and keep it with the message."""

@@ -18,15 +18,18 @@ class Fleet:
 
     @classmethod
     @asynccontextmanager
-    async def serving(cls, root, *servers, config=None, tools=None):
-        """Each route plans, and has the workspace tools, `deploy` and these `tools`."""
+    async def serving(cls, root, *servers, config=None, tools=None, source=None):
+        """Each route plans, and has the workspace tools, `deploy` and these `tools`.
+
+        `source` replaces the routes' own index.py.
+        """
         files = {"workspace/notes.txt": "one\n", "b4.config.py": f"config = {config or {}!r}"}
         tools = {"deploy": CHAT["src/app/chat/tools/deploy.py"], **(tools or {})}
         with ExitStack() as stack:
             for number, server in enumerate(servers):
                 os.environ.update(stack.enter_context(server).environment)
                 folder = f"src/app/r{number}"
-                files[f"{folder}/index.py"] = AGENT.format(model=server.model)
+                files[f"{folder}/index.py"] = source or AGENT.format(model=server.model)
                 files[f"{folder}/plan.md"] = "- [ ] Ship\n"
                 files |= {f"{folder}/tools/{name}.py": code for name, code in tools.items()}
             async with Runtime.serving(write_app(root / "app", files)) as runtime:

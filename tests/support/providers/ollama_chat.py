@@ -2,7 +2,13 @@
 
 import json
 
-from tests.support.providers.strict_server import INPUT_TOKENS, OUTPUT_TOKENS, StrictServer, halves
+from tests.support.providers.strict_server import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    HttpError,
+    StrictServer,
+    halves,
+)
 
 
 class Ollama(StrictServer):
@@ -29,7 +35,14 @@ class Ollama(StrictServer):
                     yield f"The parameter {name} has no type."
 
     def overflow(self, tokens):
-        """No error: chatPrompt in server/prompt.go drops the oldest messages itself."""
+        """llm/llama_server.go"""
+        return HttpError(400, "the input length exceeds the context length")
+
+    def answer(self, path, request):
+        # ChatHandler in server/routes.go. Not Ollama's rule but ours: it would cut in silence.
+        if request.get("truncate", True):
+            self.rejected.append("The request lets Ollama drop messages.")
+        return super().answer(path, request)
 
     def error_body(self, error):
         return {"error": error.message}
