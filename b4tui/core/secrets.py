@@ -24,6 +24,7 @@ MIN_PART_LENGTH = 12
 MIN_ELIDED_LENGTH = 4
 # The most that is held back from a stream while it may be the start of a secret.
 MAX_HELD_LENGTH = 16_384
+MAX_COLOUR_CODE_LENGTH = 64
 
 _PASSWORD = r"PASS(WORD|WD|PHRASE)|PGPASSWORD"
 _CREDENTIAL = (
@@ -199,6 +200,7 @@ class Secrets:
         self._by_value: dict[str, _Secret] = {}
         self._signs: tuple[str, ...] = ()
         """A text with none of these has nothing to mask."""
+        self._longest = 0
         self._adding = threading.Lock()
         self.add(values)
 
@@ -216,6 +218,7 @@ class Secrets:
             self._by_value = fresh | self._by_value
             ends = {end for secret in self._by_value.values() for end in (secret.head, secret.tail)}
             self._signs = (*ends, "…", "b4ag_")
+            self._longest = max(map(len, self._by_value), default=0)
 
     def mask(self, text: str) -> str:
         if not (spans := self._spans(text)):
@@ -229,11 +232,12 @@ class Secrets:
 
     def split_unfinished(self, text: str) -> tuple[str, str]:
         """Cut text, before it is masked, where the next piece could complete a secret."""
-        ending = text[-MAX_HELD_LENGTH:]
-        cut = self._unfinished_from(ending)
+        ending = text[-self._longest - MAX_COLOUR_CODE_LENGTH :]
         if _may_have_filler(ending):
-            bare = _Bare(ending)
-            cut = min(cut, bare.place(self._unfinished_from(bare.text)))
+            bare = _Bare(ending := text[-MAX_HELD_LENGTH:])
+            cut = min(self._unfinished_from(ending), bare.place(self._unfinished_from(bare.text)))
+        else:
+            cut = self._unfinished_from(ending)
         cut += len(text) - len(ending)
         if cut < len(text):
             for span in reversed(self._spans(text)):

@@ -7,6 +7,7 @@ import unicodedata
 
 # Controls but tab and line feed, line and paragraph separators, bidi overrides, lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLAIN_ASCII = bytes([ord("\n"), *range(ord(" "), ord("~") + 1)])
 _NOT_PLAIN_ASCII = re.compile("[^\n -~]")
 # Letters and marks by category, yet drawn as nothing or as a space.
 _BLANK = re.compile(
@@ -19,6 +20,8 @@ _CONTROL_PICTURES = 0x2400
 
 def is_plain(text: str) -> bool:
     """Whether it has no control or invisible character but line feeds. Faster than a search."""
+    if text.isascii():
+        return not text.encode().translate(None, _PLAIN_ASCII)
     return text.replace("\n", "").isprintable()
 
 

@@ -141,7 +141,7 @@ async def test_no_panel_or_command_shows_what_was_planted(chat_app, serve_app, l
             ("approvals", "list"),
             ("permissions", "list"),
             ("memory", "list", "--json"),
-            ("context",),
+            ("context", "/chat"),
         ):
             printed = await asyncio.to_thread(run, *command)
             assert_harmless(printed)
