@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
+from textual.events import Paste
 
 from b4tui.console.headers import RequestHeaders
 from b4tui.console.target import Target
@@ -53,9 +54,10 @@ async def test_a_401_asks_for_a_header_and_only_its_variable_is_remembered(guard
         await screen.press("escape")
         await screen.submit("hi")
         await screen.see("Request header")
-        await screen.press("tab", "enter")
-        await screen.submit(f"Bearer {TOKEN}")
+        screen.app.post_message(Paste(f"Bearer {TOKEN}\n"))
+        await screen.see("•" * len(TOKEN))
         assert TOKEN not in screen.text
+        await screen.press("tab", "enter")
         await screen.submit("no name")
         await screen.see("must be a name")
         await screen.press("ctrl+u")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textual import events
 from textual.content import Content
 from textual.widgets import Label
 
@@ -13,10 +14,14 @@ from b4tui.ui.widgets.dialogs import Ask
 NAME = "Header"
 VALUE = "Its value, which is not saved"
 VARIABLE = "Or the env variable that holds it, whose name is remembered"
+# A few keys that arrive together also come as a paste.
+SHORTEST_PASTED_VALUE = 8
 
 
 class HeaderDialog(Ask):
     """It stays open, with what was typed, until the header is taken."""
+
+    AUTO_FOCUS = "#value"
 
     def __init__(self, model: ConsoleModel, *, refused: bool) -> None:
         name = next(reversed(list(model.connection.sent_headers)), "Authorization")
@@ -27,7 +32,16 @@ class HeaderDialog(Ask):
         super().__init__("Request header", {NAME: name, VALUE: "", VARIABLE: ""}, note)
         self._model = model
         self._inputs[VALUE].password = True
+        self._inputs[VALUE].id = "value"
         self._inputs[VARIABLE].placeholder = "API_TOKEN, or Bearer $API_TOKEN"
+
+    def intercept(self, event: events.Key | events.Paste) -> bool:
+        """A line pasted before Tab is probably the secret, which the draft would save to disk."""
+        pasted = event.text.strip() if isinstance(event, events.Paste) else ""
+        if self._locked and len(pasted) >= SHORTEST_PASTED_VALUE and "\n" not in pasted:
+            self._inputs[VALUE].insert_text_at_cursor(pasted)
+            return True
+        return super().intercept(event)
 
     def action_done(self) -> None:
         self._model.services.spawn(self._apply())
