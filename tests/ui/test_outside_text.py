@@ -108,8 +108,9 @@ async def test_each_widget_takes_the_step_itself(served):
 async def test_no_panel_or_command_shows_what_was_planted(chat_app, serve_app, llm, monkeypatch):
     route = chat_app.root / "src/app/chat/index.py"
     route.write_text(route.read_text().replace('"Be brief."', repr(PLANTED)))
-    for name in ("AGENTS.md", "notes.txt"):
-        (chat_app.workspace / name).write_text(PLANTED)
+    (chat_app.workspace / "notes.txt").write_text(PLANTED)
+    # In a prompt file a CR is a line end, and a secret on two lines is two texts.
+    (chat_app.workspace / "AGENTS.md").write_text(PLANTED.replace("\r", ""))
     chat_app.state_dir.mkdir(exist_ok=True)
     rules = {"version": 1, "allow": {"bash": [PLANTED]}, "deny": {}}
     (chat_app.state_dir / "permissions.json").write_text(json.dumps(rules))
