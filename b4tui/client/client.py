@@ -248,5 +248,6 @@ def _refusal(response: httpx.Response) -> RefusedError:
     message = message or f"The server answered {status} {response.reason_phrase}"
     is_barred = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
     if is_barred and code not in ("grant_invalid", "user_not_allowed"):
-        message = f"Not authorized: {message.rstrip('.')}. Pass credentials with --header."
+        advice = "Pass credentials with --header, or Alt+H in the console."
+        message = f"Not authorized: {message.rstrip('.')}. {advice}"
     return RefusedError(message, status, code)
