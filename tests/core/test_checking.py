@@ -33,7 +33,8 @@ def test_every_key_has_a_meaning_and_a_valid_value():
     for key in KEYS:
         guesses = [LIVE] if key.takes_instance else [60_000, True, "http", ["a"], "*"]
         values = guesses if key.default is None else [key.default]
-        assert any(not check_config(setting(key.name, v), "node") for v in values), key.name
+        kind = "python" if key.name.startswith("shell") else "node"
+        assert any(not check_config(setting(key.name, v), kind) for v in values), key.name
 
 
 def test_all_the_defaults_together_are_valid():

@@ -21,7 +21,7 @@ def test_the_parts_come_with_what_changes_least_first(files, tmp_path):
         file.path.write_text("text")
     recipe = PromptRecipe("# Route", str(tmp_path), False, [], {"scout": "Looks"})
     parts = recipe.parts(App(tmp_path), memory_index="# Index")
-    assert [part.text.partition("\n")[0].removeprefix("# ") for part in parts] == [
+    assert [part.text.partition("\n")[0].removeprefix("# ") for part in parts if part.text] == [
         *("Route", "Subagents", "Route Memory", "Project guidance", "Index", "Planning")
     ]
     assert parts[-1].text.endswith("Current plan: (empty)")

@@ -91,7 +91,8 @@ async def test_two_runtimes_share_a_database_that_restarts(server, url, llm, tmp
     assert sql(url, decisions) == [("always",), ("once",)]
     assert sql(url, "SELECT count(*) FROM checkpoints") == [(1,)]
     for runtime in both:
-        assert {path.name for path in runtime.app.state_dir.iterdir()} == {".gitignore", "tui"}
+        kept = {path.name for path in runtime.app.state_dir.iterdir()}
+        assert kept == {".gitignore", "tui", "workspace-name"}
 
 
 async def test_the_commands_reach_the_stores_with_no_runtime(url, llm, tmp_path):

@@ -1,5 +1,6 @@
 """What all the stores do about their tables, their pool and a server that goes away."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -172,4 +173,4 @@ def test_a_process_that_leaves_its_pool_open_exits_quietly(url):
 
 def test_without_the_extra_the_error_says_what_to_install():
     ended = python("import sys; sys.modules['psycopg'] = None; import b4tui.sdk.postgres")
-    assert ended.stderr.endswith("pip install 'b4tui[postgres]'\n")
+    assert re.search(r"-m pip install .*\[postgres\]", ended.stderr.splitlines()[-1])

@@ -4,8 +4,9 @@
 // streams for a handler, which is how B4 calls it. An OpenAI reply that was cut off at the token
 // limit would then look whole. This makes the same copy there, and changes nothing else.
 
-import { realpathSync } from "node:fs"
-import modules from "node:module"
+import { existsSync, realpathSync } from "node:fs"
+import { createRequire } from "node:module"
+import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 
 const OPTION = / ?(--import=\S+\/finish_reason\.mjs)/
@@ -22,10 +23,15 @@ if (given) {
   await keepFinishReasons().catch(() => {})
 }
 
+function packageFolder(name, from) {
+  const places = createRequire(realpathSync(from)).resolve.paths(name)
+  return places.map((place) => join(place, name)).find(existsSync)
+}
+
 async function keepFinishReasons() {
-  const adapter = modules.findPackageJSON("@b4run/langchain", realpathSync(process.argv[1]))
-  const core = modules.findPackageJSON("@langchain/core", realpathSync(adapter))
-  const { ChatGenerationChunk } = await import(new URL("dist/outputs.js", pathToFileURL(core)))
+  const adapter = packageFolder("@b4run/langchain", process.argv[1])
+  const core = packageFolder("@langchain/core", join(adapter, "package.json"))
+  const { ChatGenerationChunk } = await import(pathToFileURL(join(core, "dist/outputs.js")))
   const { concat } = ChatGenerationChunk.prototype
   ChatGenerationChunk.prototype.concat = function (chunk) {
     const joined = concat.call(this, chunk)
