@@ -21,7 +21,6 @@ from textual.widget import Widget
 
 from b4tui.console.approvals.search import Waiting
 from b4tui.console.model import ConsoleModel
-from b4tui.core import safe
 from b4tui.core.files import write_new
 from b4tui.core.human import count
 from b4tui.ui.base import ModelApp
@@ -238,7 +237,7 @@ class ConsoleApp(ModelApp):
         if not (in_sight and self.app_focus):
             self.bell()
         if not in_sight:
-            title = item.title or safe.line(item.thread_id)
+            title = item.title or item.thread_id
             self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning")
 
     def _start(self) -> None:

@@ -12,7 +12,6 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import TextArea
 
-from b4tui.core import safe
 from b4tui.ui.base import ModelApp
 from b4tui.ui.panel import View
 from b4tui.ui.shell.key_bar import KeyBar
@@ -38,7 +37,7 @@ class Cover(ModalScreen[None]):
         self._shown_at = time.monotonic()
         self._view = view
         self._heading = Bar(id="title")
-        self._heading.show([(safe.line(title), "bold")])
+        self._heading.show([(title, "bold")])
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._heading, self._view, KeyBar())

@@ -83,11 +83,11 @@ async def test_each_widget_takes_the_step_itself(served):
             markdown(PLANTED).document,
             markdown(f"planted {KEY[:10]}&#{ord(KEY[10])};{KEY[11:]}").document,
             Line([Segment(PLANTED)], [Segment(PLANTED)]),
-            Line([column(f"planted {KEY}", 16, styles.text)]),
         ):
             text = "".join(row.text for row in document.lines(0, 100, styles))
             assert_harmless(text)
             assert f"planted {MASK}" in text
+        assert column(f"planted {KEY}", 12, styles.text).text == "planted •••…  "
         await app.screen.mount(bar, live, before=0)
         bar.show([(f"bar {PLANTED}", "")])
         live.show(Content.assemble(("live ", "bold"), PLANTED))

@@ -48,7 +48,7 @@ class GrantsView(Browser[GrantLine]):
         mark, role = _LOOKS[item.state]
         return Line(
             [
-                column(f"{mark} {safe.line(item.standing)}", 24, getattr(styles, role)),
+                column(f"{mark} {item.standing}", 24, getattr(styles, role)),
                 column(item.grant.thread_id, 10, styles.muted),
                 Segment(self._purpose(item), styles.text),
             ],
@@ -62,8 +62,8 @@ class GrantsView(Browser[GrantLine]):
         return [
             paragraph(self._purpose(item), styles.text),
             paragraph(MEANINGS[item.state], styles.text),
-            paragraph(safe.line(dates), styles.muted),
-            paragraph(safe.line(f"{grant.thread_id} · {grant.interrupt_id}"), styles.muted),
+            paragraph(dates, styles.muted),
+            paragraph(f"{grant.thread_id} · {grant.interrupt_id}", styles.muted),
         ]
 
     def when_empty(self) -> str:

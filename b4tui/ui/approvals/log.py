@@ -39,14 +39,14 @@ class DecisionsView(Browser[Decision]):
                 column(f"{mark} {item.answer}", 8, style),
                 Segment(safe.revealed_line(item.asked, width), styles.text),
             ],
-            [Segment(safe.line(item.thread_id), styles.muted)],
+            [Segment(item.thread_id, styles.muted)],
         )
 
     def describe(self, item: Decision, styles: ThemeStyles) -> Sequence[Section]:
         rules = ", ".join(f'"{pattern}"' for pattern in item.rules)
         language = "bash" if item.kind == "command" else ""
         return [
-            paragraph(safe.line(f"{item.kind} · {item.route} · {item.thread_id}"), styles.muted),
+            paragraph(f"{item.kind} · {item.route} · {item.thread_id}", styles.muted),
             paragraph(rules and f"Saved the rule {safe.revealed_line(rules)}", styles.accent),
             Section(TextDocument(safe.revealed(item.asked), styles.text, language)),
         ]

@@ -13,7 +13,6 @@ from b4tui.console.context.edits import Edits
 from b4tui.console.context.history import FIRST_SEEN, SET_ASIDE, Version
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
-from b4tui.core import safe
 from b4tui.core.human import local_time
 from b4tui.core.text import has_words, text_diff
 from b4tui.ui.panel import OpenThread
@@ -44,11 +43,9 @@ class HistoryView(Browser[Version]):
     def draw(self, item: Version, width: int, styles: ThemeStyles) -> Line:
         left = [
             column(local_time(item.seen_at), 16, styles.muted),
-            Segment(safe.line(item.path), styles.text),
+            Segment(item.path, styles.text),
         ]
-        return Line(
-            left, [Segment(safe.line(f"{item.origin} {item.thread_id or ''}"), styles.muted)]
-        )
+        return Line(left, [Segment(f"{item.origin} {item.thread_id or ''}", styles.muted)])
 
     def describe(self, item: Version, styles: ThemeStyles) -> Sequence[Section]:
         diff = text_diff(text_of(item.before), text_of(item.content))

@@ -19,7 +19,6 @@ from b4tui.console.context.prompt import (
 )
 from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
-from b4tui.core import safe
 from b4tui.core.human import count
 from b4tui.core.jsontext import dump_json
 from b4tui.core.text import has_words
@@ -53,7 +52,7 @@ class PromptView(Browser[Part]):
         route, tokens = self._model.threads.current.route, sum(p.tokens for p in self.listing.items)
         self._heading.show(
             [
-                (safe.line(route.id) if route else "", "bold"),
+                (route.id if route else "", "bold"),
                 ("  the route of the Run panel", "$foreground-muted"),
             ],
             [(f"about {tokens:,} tokens", "bold")],
@@ -92,7 +91,7 @@ class PromptView(Browser[Part]):
 
     def _tools(self, part: Part, styles: ThemeStyles) -> Iterator[Section]:
         for tool in part.tools:
-            name = Segment(safe.line(tool["name"]), styles.accent)
+            name = Segment(tool["name"], styles.accent)
             yield Section(Line([name], [Segment(f"{tool_tokens(tool):,}", styles.muted)]))
             yield paragraph(tool["description"], styles.text)
             if tool["parameters"]:

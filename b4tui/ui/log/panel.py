@@ -10,7 +10,6 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from b4tui.console.model import ConsoleModel
-from b4tui.core import safe
 from b4tui.core.human import count
 from b4tui.core.text import has_words
 from b4tui.supervisor.log import LogLine
@@ -70,7 +69,7 @@ class LogPanel(Panel):
                 (count(len(self._lines.lines), "line"), "bold")
                 if log.total
                 else (EMPTY, "$foreground-muted"),
-                (query and f"/{safe.line(query)}", "$text-accent"),
+                (query and f"/{query}", "$text-accent"),
                 (f"{dropped:,} older ones dropped" if dropped else "", "$foreground-muted"),
                 (B4_HIDES if app and app.kind == "node" else "", "$foreground-muted"),
             ),

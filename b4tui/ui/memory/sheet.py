@@ -34,7 +34,7 @@ class Sheet:
         self.text(text, (style or self.styles.text) + BOLD)
 
     def field(self, label: str, value: str, style: Style | None = None, sign: str = "") -> None:
-        name = spread([Segment(safe.line(label), self.styles.muted)], [], LABEL_CELLS - 1)
+        name = spread([Segment(label, self.styles.muted)], [], LABEL_CELLS - 1)
         first = (*name.adjust_cell_length(LABEL_CELLS, Style()), Segment(sign, style or Style()))
         indent = (Segment(" " * (LABEL_CELLS + len(sign)), Style()),)
         self.sections.append(Section(self._document(value or " ", style), indent, first))
@@ -42,7 +42,7 @@ class Sheet:
     def item(self, label: str, text: str, style: Style | None = None) -> None:
         """A field that is cut to one row."""
         name = Segment(f"{label:{LABEL_CELLS}}", self.styles.muted)
-        self.sections.append(Section(Line([name, Segment(safe.line(text), style or Style())])))
+        self.sections.append(Section(Line([name, Segment(text, style or Style())])))
 
     def body(self, record: Record) -> None:
         """What the record says."""

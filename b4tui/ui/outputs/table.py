@@ -11,7 +11,6 @@ from b4tui.console.listing import Listing
 from b4tui.console.model import ConsoleModel
 from b4tui.console.outputs.reader import NO_APP
 from b4tui.console.outputs.shelf import Output, Shelf, read_shelf
-from b4tui.core import safe
 from b4tui.core.human import local_time, size
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.browser import Browser
@@ -41,9 +40,9 @@ class OutputTable(Browser[Output]):
                 column(f"{size(item.file.size):>9}", 9, styles.text),
                 column(f"{item.age:>3}", 3, styles.muted),
                 column(fate[0], 16, fate[1]),
-                Segment(safe.line(item.title or item.thread_id), styles.text)
+                Segment(item.title or item.thread_id, styles.text)
                 if item.thread_id
-                else Segment(safe.line(item.file.name), styles.muted),
+                else Segment(item.file.name, styles.muted),
             ]
         )
 
@@ -57,9 +56,9 @@ class OutputTable(Browser[Output]):
         else:
             fate = "Its time starts again whenever the agent reads it."
         return [
-            paragraph(safe.line(f"workspace/{item.file.path}"), styles.text),
+            paragraph(f"workspace/{item.file.path}", styles.text),
             paragraph(facts, styles.muted),
-            paragraph(safe.line(thread) if item.thread_id else "", styles.muted),
+            paragraph(thread if item.thread_id else "", styles.muted),
             paragraph(fate, styles.muted),
         ]
 

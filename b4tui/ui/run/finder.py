@@ -14,7 +14,6 @@ from textual.widgets import Input
 from b4tui.console.job import Job
 from b4tui.console.model import ConsoleModel
 from b4tui.console.searching import Hit, find_in
-from b4tui.core import safe
 from b4tui.ui.cover import Cover
 from b4tui.ui.panel import Panel
 from b4tui.ui.run.search_everywhere import FoundThreads
@@ -74,7 +73,7 @@ class Finder(Widget):
     def action_everywhere(self) -> None:
         if (text := self.field.value).strip():
             found = FoundThreads(self._model.services, text, self._model.threads.open)
-            self.app.push_screen(Cover(f"Threads with “{safe.prose(text)}”", found))
+            self.app.push_screen(Cover(f"Threads with “{text}”", found))
 
     def action_close(self) -> None:
         self._job.cancel()

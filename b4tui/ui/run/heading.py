@@ -17,9 +17,9 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
     values = " ".join(f"{name}={value}" for name, value in conversation.parameters.items())
     activity = _activity(conversation)
     left = joined(
-        (safe.line(conversation.route.key) if conversation.route else "", "bold"),
-        (safe.line(values), ""),
-        (safe.line(conversation.thread_id or "new thread"), "$foreground-muted"),
+        (conversation.route.key if conversation.route else "", "bold"),
+        (values, ""),
+        (conversation.thread_id or "new thread", "$foreground-muted"),
     )
     right = joined(
         ("↓ Ctrl+L latest" if scrolled else "", "$text-accent"),

@@ -13,7 +13,6 @@ from b4tui.console.directory import ThreadEntry
 from b4tui.console.job import Job
 from b4tui.console.searching import Hit, find_everywhere
 from b4tui.console.services import Services
-from b4tui.core import safe
 from b4tui.core.human import age, count
 from b4tui.ui.panel import View
 from b4tui.ui.styles import ThemeStyles
@@ -50,7 +49,7 @@ class FoundThreads(View):
 
     def sync(self) -> None:
         found = f"Found in {len(self._list.items):,} of {count(self._searched, 'thread')}"
-        problem = (f"  {safe.line(self._job.problem)}", "$text-error")
+        problem = (f"  {self._job.problem}", "$text-error")
         self._progress.show([(found + (" so far…" if self._job.busy else "."), ""), problem])
 
     def on_row_list_clicked(self) -> None:
@@ -71,6 +70,6 @@ class FoundThreads(View):
 
 def _draw(found: Found, width: int, styles: ThemeStyles) -> Line:
     entry, hits = found
-    title = column(entry.title or safe.line(entry.thread.thread_id), width // 4, styles.text)
+    title = column(entry.title or entry.thread.thread_id, width // 4, styles.text)
     about = f"{len(hits):,}× {age(entry.thread.updated_at):>4}"
     return Line([title, Segment(hits[0].excerpt, styles.muted)], [Segment(about, styles.muted)])

@@ -15,7 +15,6 @@ from textual.widget import Widget
 
 from b4tui.console.directory import ThreadEntry
 from b4tui.console.model import ConsoleModel
-from b4tui.core import safe
 from b4tui.core.human import age
 from b4tui.ui.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText
@@ -75,7 +74,7 @@ class ThreadList(RowList):
     def _row(self, index: int) -> _ThreadRow:
         entry = self.entries[index]
         return _ThreadRow(
-            entry.title or safe.line(entry.thread.thread_id),
+            entry.title or entry.thread.thread_id,
             self._threads.state_of(entry),
             age(entry.thread.updated_at),
             entry.thread.thread_id == self._threads.current.thread_id,
@@ -112,7 +111,7 @@ class Sidebar(Widget):
         self._heading.show(
             Content.assemble(
                 ("Threads", "bold"),
-                (f"  /{safe.line(threads.query)}" if threads.query else "", "$text-accent"),
+                (f"  /{threads.query}" if threads.query else "", "$text-accent"),
                 (note and f"\n\n{note}", "$text-error" if threads.problem else "$foreground-muted"),
             )
         )

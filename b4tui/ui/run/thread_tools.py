@@ -111,7 +111,7 @@ class ThreadTools(Vertical):
         from b4tui.ui.inspect.inspector import Inspector
 
         conversation = self._threads.current
-        title = f"Inspect · {safe.prose(conversation.title)}"
+        title = f"Inspect · {conversation.title}"
         self.app.push_screen(Cover(title, Inspector(self._model, conversation)))
 
     def action_compare(self) -> None:
@@ -125,7 +125,7 @@ class ThreadTools(Vertical):
             Choice(
                 e.thread.thread_id,
                 "",
-                e.title or safe.line(e.thread.thread_id),
+                e.title or e.thread.thread_id,
                 age(e.thread.updated_at),
             )
             for e in self._threads.entries

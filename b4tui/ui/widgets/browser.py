@@ -135,6 +135,6 @@ class Browser(View, Generic[T]):
             return Content.styled(safe.prose(listing.problem), "$text-error")
         if listing.query and not isinstance(self.screen.focused, FilterBox):
             found = "" if listing.items else "  Nothing matches. Esc clears the search."
-            return Content.assemble((f"/{safe.line(listing.query)}", "$text-accent"), found)
+            return Content.assemble((f"/{listing.query}", "$text-accent"), found)
         empty = listing.loaded and not (listing.items or listing.query)
         return Content.styled(f"\n{self.when_empty()}" if empty else "", "$foreground-muted")
