@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from b4tui.core.app import App
-from tests.node import garden
+from b4tui.core.app.folder import App
+from tests.support import garden_app
 from tests.support.apps import write_app, write_files
 
 AGENT = """
@@ -28,7 +28,7 @@ def node_app(model_url: str = "http://127.0.0.1:9") -> App | None:
     """With the packages of the app that B4TUI_NODE_APP names, if it names one."""
     if not (installed := os.environ.get("B4TUI_NODE_APP")):
         return None
-    files = garden.FILES | {".env": garden.env_file(model_url)}
+    files = garden_app.FILES | {".env": garden_app.env_file(model_url)}
     root = write_files(Path(tempfile.mkdtemp(dir=Path.home())), files)
     (root / "node_modules").symlink_to(Path(installed, "node_modules").resolve())
     return App(root, "node")

@@ -9,10 +9,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.config import parse_config
-from b4tui.core.permissions.protected import ProtectedPaths
-from b4tui.runtime.commands import CommandRunner
+from b4tui.core.permissions.protected_paths import ProtectedPaths
+from b4tui.runtime.tools.shell_commands import CommandRunner
 from b4tui.sdk.backends.boundary.probe import open_ways
 from benchmarks.table import Figure
 

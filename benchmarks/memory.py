@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from statistics import median
 
-from b4tui.console.memory.model import MemoryModel
-from b4tui.console.memory.view import View
-from b4tui.console.services import Services
-from b4tui.console.target import Target
-from b4tui.core.app import App
-from b4tui.core.memory.database import MemoryDatabase
+from b4tui.console.memory.views.memory_model import MemoryModel
+from b4tui.console.memory.views.memory_view import View
+from b4tui.console.session.services import Services
+from b4tui.console.session.target import Target
+from b4tui.core.app.folder import App
+from b4tui.core.memory.sqlite.tables import MemoryDatabase
 from benchmarks.apps import command_ms, python_app
 from benchmarks.memory_data import COMMON_WORD, RARE_WORD, write_store
 from benchmarks.memory_locks import review_beside_writer

@@ -17,10 +17,10 @@ from itertools import accumulate, islice
 from pathlib import Path
 
 from b4tui.core.clock import now_iso
-from b4tui.core.memory import ids, times
-from b4tui.core.memory.database import MemoryDatabase, insert_rows
+from b4tui.core.memory.b4_formats import ids, times
 from b4tui.core.memory.records import Embedding, Record, Source
 from b4tui.core.memory.rows import Row
+from b4tui.core.memory.sqlite.tables import MemoryDatabase, insert_rows
 
 COMMON_WORD = "invoice"
 RARE_WORD = "zeppelin"

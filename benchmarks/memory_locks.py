@@ -11,16 +11,16 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
-from b4tui.console.journal_file import JournalFile
 from b4tui.console.memory.opener import Opener
 from b4tui.console.stores import Stores
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.clock import now_iso
-from b4tui.core.memory import sqlite_store
-from b4tui.core.memory.database import MemoryDatabase, insert_rows
-from b4tui.core.memory.remember import proposal
+from b4tui.core.memory.agent_tools.remember import proposal
 from b4tui.core.memory.rows import Row
-from b4tui.core.secrets import Secrets
+from b4tui.core.memory.sqlite import sqlite_store
+from b4tui.core.memory.sqlite.tables import MemoryDatabase, insert_rows
+from b4tui.core.storage.journal_file import JournalFile
+from b4tui.core.text.secrets import Secrets
 
 NAMESPACE = "workspace=desk|route=/benchmark"
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import median
 
-from b4tui.core.app import App
-from b4tui.core.offloads.folder import OutputFolder
+from b4tui.core.app.folder import App
+from b4tui.core.offloads.output_folder import OutputFolder
 from benchmarks.apps import command_ms, python_app
 from benchmarks.server import serving
 from benchmarks.table import Figure

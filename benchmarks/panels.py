@@ -7,14 +7,14 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from b4tui.console.approvals.decisions import Decision, DecisionLog
-from b4tui.console.journal_file import JournalFile
-from b4tui.core.app import App
+from b4tui.console.approvals.decision_log import Decision, DecisionLog
+from b4tui.core.app.folder import App
 from b4tui.core.clock import now_iso
-from b4tui.core.memory.times import shift
-from b4tui.core.permissions.file import RuleFile
-from b4tui.core.secrets import Secrets
-from b4tui.core.threads import SqliteThreadStore
+from b4tui.core.memory.b4_formats.times import shift
+from b4tui.core.permissions.rule_file import RuleFile
+from b4tui.core.storage.journal_file import JournalFile
+from b4tui.core.text.secrets import Secrets
+from b4tui.core.threads.thread_store import SqliteThreadStore
 from benchmarks import terminal as keys
 from benchmarks.apps import python_app
 from benchmarks.server import serving

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.supervisor.node.toolchain import find_b4
 from benchmarks.apps import AGENT, command_ms, node_app, python_app
 from benchmarks.table import Figure

@@ -6,9 +6,9 @@ import re
 import tempfile
 from pathlib import Path
 
-from b4tui.console.target import Target
-from b4tui.core.app import App
-from b4tui.core.permissions.file import RuleFile
+from b4tui.console.session.target import Target
+from b4tui.core.app.folder import App
+from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
 from b4tui.demo.copying import copy_sample
 from tests.support.console import Screen, answer, open_screen, turn

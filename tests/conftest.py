@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from b4tui.core.safe import SECRETS
+from b4tui.core.text.safe import SECRETS
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -40,8 +40,8 @@ def llm(monkeypatch):
 @pytest.fixture
 def chat_app(tmp_path, llm):
     """An app with a /chat agent. Add files to it before `serve_app`."""
-    from tests.runtime.harness import CHAT
     from tests.support.apps import write_app
+    from tests.support.runtime import CHAT
 
     return write_app(tmp_path / "app", CHAT)
 
@@ -49,8 +49,8 @@ def chat_app(tmp_path, llm):
 @pytest.fixture
 def serve_app(chat_app):
     """Starts the chat app's real runtime in this process, as a target that a console can open."""
-    from tests.runtime.harness import Runtime
     from tests.support.console import attached
+    from tests.support.runtime import Runtime
 
     @asynccontextmanager
     async def serve():

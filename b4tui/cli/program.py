@@ -9,16 +9,16 @@ from typing import Annotated
 
 import typer
 
-from b4tui.cli.handover import hand_over, help_on_handover
-from b4tui.cli.output import say, warn
+from b4tui.cli.support.handover_to_b4 import hand_over, help_on_handover
+from b4tui.cli.support.printing import say, warn
 from b4tui.core.errors import B4Error
 
 # In the order of the help. Each module has a `commands`, and is imported only if it is needed.
 MODULES = {
-    "inspect": "console",
-    "demo": "sample",
-    "init": "sample",
-    "dev": "serve",
+    "inspect": "inspect",
+    "demo": "demo",
+    "init": "demo",
+    "dev": "dev",
     "run": "run",
     "check": "config",
     "verify": "config",
@@ -73,7 +73,7 @@ def _program(command: str) -> typer.Typer:
     )
     program.callback(epilog=help_on_handover())(_root)
     for name in [MODULES[command]] if command in MODULES else dict.fromkeys(MODULES.values()):
-        program.add_typer(import_module(f"b4tui.cli.{name}").commands)
+        program.add_typer(import_module(f"b4tui.cli.commands.{name}").commands)
     return program
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
 from b4tui.core.errors import B4Error
-from b4tui.core.providers import is_loopback
+from b4tui.core.models.providers import is_loopback
 
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:[ \t]*([ -~]*?)\s*", re.ASCII)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from b4tui.core.prompts import Prompt
+from b4tui.core.approvals.requests import Prompt
 
 StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
 Level = Literal["info", "warning", "error"]

@@ -22,8 +22,8 @@ from b4tui.client.events import (
     UserMessage,
 )
 from b4tui.client.messages import as_list, as_object, as_text
-from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.prompts import Prompt
+from b4tui.core.approvals.requests import Prompt
+from b4tui.core.text.json_text import JsonObject, dump_json
 
 UNNAMED = "unnamed"
 """The id of an app's own interrupt in a live event, which does not carry the real one."""

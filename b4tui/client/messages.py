@@ -28,8 +28,13 @@ from b4tui.client.events import (
     Usage,
     UserMessage,
 )
-from b4tui.core.endings import BadEnding, IncompleteReplyError, missing_answer, stated_ending
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.models.reply_endings import (
+    BadEnding,
+    IncompleteReplyError,
+    missing_answer,
+    stated_ending,
+)
+from b4tui.core.text.json_text import JsonObject
 
 HISTORY_SHORTENED = "history_shortened"
 

@@ -21,7 +21,7 @@ from b4tui.client.events import (
     ToolResult,
 )
 from b4tui.client.messages import as_list, as_object, as_text, json_or_text
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.text.json_text import JsonObject
 
 MAX_DEPTH = 10
 """Of subagents within subagents. B4 stops at three."""

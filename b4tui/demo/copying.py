@@ -4,14 +4,14 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
-from b4tui.core.memory import ids
+from b4tui.core.memory.agent_tools.remember import proposal
+from b4tui.core.memory.b4_formats import ids
 from b4tui.core.memory.namespaces import namespace_for
 from b4tui.core.memory.records import Source
-from b4tui.core.memory.remember import proposal
-from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 
 SAMPLE = Path(__file__).with_name("app")
 # The supplier news contradicts the first, and repeats the second.

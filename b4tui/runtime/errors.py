@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.text.json_text import JsonObject
 
 
 class RequestError(Exception):

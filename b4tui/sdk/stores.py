@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-from b4tui.core.grants import ConsumeOutcome, Grant
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.approvals.grants import ConsumeOutcome, Grant
 from b4tui.core.permissions.rules import Decision, Mode
-from b4tui.core.threads import Thread, ThreadStatus
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.thread_store import Thread, ThreadStatus
 
 
 class ThreadsStore(Protocol):

@@ -7,20 +7,20 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from b4tui.core.app import App
-from b4tui.core.description import AppDescription
+from b4tui.core.app.description import AppDescription
+from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
-from b4tui.core.safe import SECRETS
-from b4tui.core.secrets import Secrets, secret_values
-from b4tui.supervisor.guest import Guest
-from b4tui.supervisor.lease import Lease
-from b4tui.supervisor.log import LogLine, RuntimeLog
+from b4tui.core.text.safe import SECRETS
+from b4tui.core.text.secrets import Secrets, secret_values
 from b4tui.supervisor.node.attaching import AttachingOwner
-from b4tui.supervisor.owner import Settings
-from b4tui.supervisor.python_owner import PythonOwner
-from b4tui.supervisor.reporter import Reporter
-from b4tui.supervisor.status import RuntimeStatus
-from b4tui.supervisor.tasks import finish
+from b4tui.supervisor.process.waiting import finish
+from b4tui.supervisor.python.python_owner import PythonOwner
+from b4tui.supervisor.reporting.log import LogLine, RuntimeLog
+from b4tui.supervisor.reporting.reporter import Reporter
+from b4tui.supervisor.reporting.status import RuntimeStatus
+from b4tui.supervisor.restart_loop import Settings
+from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.supervisor.sharing.shared_runtime import Guest
 
 
 class Supervisor:

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.runtime.harness import bash
 from tests.support.model_server import Reply
+from tests.support.runtime import bash
 from tests.support.terminal import Terminal, run
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from tests.support.apps import write_files
 from tests.support.b4_server import B4Server
 from tests.support.console import attached

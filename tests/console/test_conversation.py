@@ -4,12 +4,12 @@ import asyncio
 import json
 import threading
 
-from b4tui.console.pacing import pause
-from b4tui.core.permissions.file import RuleFile
-from b4tui.runtime.agent.turn import AgentTurn
-from tests.runtime.harness import bash, calls
+from b4tui.console.background.pause import pause
+from b4tui.core.permissions.rule_file import RuleFile
+from b4tui.runtime.runners.agent.turn import AgentTurn
 from tests.support.console import answer, blocks, open_model, turn
 from tests.support.model_server import Refusal, Reply
+from tests.support.runtime import bash, calls
 from tests.support.waiting import eventually
 
 

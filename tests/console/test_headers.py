@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from textual.events import Paste
 
-from b4tui.console.headers import RequestHeaders
-from b4tui.console.target import Target
+from b4tui.console.session.headers import RequestHeaders
+from b4tui.console.session.target import Target
 from b4tui.core.errors import B4Error
-from b4tui.core.secrets import MASK, Secrets
+from b4tui.core.text.secrets import MASK, Secrets
 from tests.support.apps import write_app, write_files
 from tests.support.console import attached, open_model, open_screen
 from tests.support.waiting import eventually

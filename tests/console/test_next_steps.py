@@ -1,10 +1,10 @@
 """A run that fails for a known cause names the next step."""
 
-from b4tui.core.routes import Route
-from tests.runtime.harness import calls
+from b4tui.core.app.routes import Route
 from tests.support.apps import write_files
 from tests.support.console import attached, blocks, open_model, turn
 from tests.support.model_server import Reply
+from tests.support.runtime import calls
 
 FILES = {
     "src/app/chat/tools/chart.py": (

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from b4tui.console.transcript import DANGLING, UNANSWERABLE
-from b4tui.core.routes import Route
+from b4tui.console.transcript.reducer import DANGLING, UNANSWERABLE
+from b4tui.core.app.routes import Route
 from tests.support.b4_server import THREAD, Run, call_frame, result, result_frame, said, under
 from tests.support.console import answer, attached, blocks, open_model, turn
 from tests.support.reopening import reopened

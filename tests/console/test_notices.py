@@ -7,9 +7,8 @@ import httpx
 import pytest
 
 from b4tui.client import client
-from b4tui.console import follower
-from b4tui.console.reading import read_thread
-from tests.runtime.harness import calls
+from b4tui.console.threads import run_follower
+from b4tui.console.threads.whole_thread import read_thread
 from tests.support.apps import write_files
 from tests.support.b4_server import (
     PING,
@@ -25,6 +24,7 @@ from tests.support.console import attached, blocks, open_model, open_screen, tur
 from tests.support.model_server import Reply
 from tests.support.recordings import exchange, replaying
 from tests.support.reopening import reopened
+from tests.support.runtime import calls
 from tests.support.terminal import run
 
 LOOK = "c1", "look", {"at": "it"}
@@ -177,8 +177,8 @@ async def test_a_bare_error_of_nodes_gets_a_next_step(b4_server, b4_target):
 
 async def test_a_silent_model_shows_as_waiting_until_esc(b4_server, b4_target, monkeypatch):
     """The client's limits are far shorter here than the silence, and it holds on."""
-    monkeypatch.setattr(follower, "LONG_SILENCE_S", 0.1)
-    monkeypatch.setattr(follower, "TICK_S", 0.1)
+    monkeypatch.setattr(run_follower, "LONG_SILENCE_S", 0.1)
+    monkeypatch.setattr(run_follower, "TICK_S", 0.1)
     monkeypatch.setattr(client, "STREAM_SILENCE_S", 1)
     monkeypatch.setattr(client, "TIMEOUT", httpx.Timeout(1))
 

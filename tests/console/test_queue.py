@@ -4,13 +4,13 @@ import threading
 
 import pytest
 
-from b4tui.console.target import Target
+from b4tui.console.session.target import Target
 from b4tui.core.errors import B4Error
-from b4tui.core.secrets import MASK
-from b4tui.core.threads import SqliteThreadStore
-from tests.runtime.harness import Runtime, bash, connect, say
+from b4tui.core.text.secrets import MASK
+from b4tui.core.threads.thread_store import SqliteThreadStore
 from tests.support.console import attached, open_model, turn
 from tests.support.recordings import exchange, replaying
+from tests.support.runtime import Runtime, bash, connect, say
 from tests.support.waiting import eventually
 
 

@@ -7,7 +7,7 @@ import pytest
 from b4tui.client.address import Address
 from b4tui.client.client import AgentClient
 from b4tui.client.errors import RefusedError
-from b4tui.core.routes import Route
+from b4tui.core.app.routes import Route
 from tests.support.console import answer, attached, blocks, open_model
 from tests.support.recordings import exchanges, needs_recordings, replaying
 

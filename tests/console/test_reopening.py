@@ -5,18 +5,19 @@ from contextlib import closing
 
 import pytest
 
-from b4tui.console import export, journal
-from b4tui.console.searching import find_everywhere
-from b4tui.core import journal_file
-from b4tui.core.routes import Route
-from b4tui.core.secrets import Secrets
-from tests.runtime.harness import calls
+from b4tui.console.journal import thread_notes
+from b4tui.console.threads import export
+from b4tui.console.threads.text_search import find_everywhere
+from b4tui.core.app.routes import Route
+from b4tui.core.storage import journal_file
+from b4tui.core.text.secrets import Secrets
 from tests.runtime.test_subagents import DEPLOY, OPS, agent, task, team
 from tests.support.apps import write_files
 from tests.support.b4_server import THREAD, Run, call_frame, result, result_frame, said, under
 from tests.support.console import answer, blocks, open_model, turn
 from tests.support.model_server import Reply
 from tests.support.reopening import reopened
+from tests.support.runtime import calls
 from tests.support.waiting import eventually
 
 SECRET = "sk-seen-0123456789abcdef"
@@ -102,7 +103,7 @@ async def test_a_subagent_that_was_not_watched_comes_from_b4s_turns(b4_server, b
 async def test_a_workflow_keeps_its_inputs_outputs_and_errors(chat_app, serve_app, monkeypatch):
     workflow = "def workflow(given):\n    return {'echo': given['word'] * given.get('times', 1)}"
     write_files(chat_app.root, {"src/app/echo/index.py": workflow})
-    monkeypatch.setattr(journal, "KEPT_OUTPUT_CHARS", 100)
+    monkeypatch.setattr(thread_notes, "KEPT_OUTPUT_CHARS", 100)
     async with serve_app() as target, open_model(target, secrets=[SECRET]) as model:
         model.threads.new(Route("/echo", "workflow"))
         for text in ('{"word": "kumquat"}', "{}", f'{{"word": "{SECRET}"}}'):

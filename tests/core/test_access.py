@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from b4tui.core.app import App
-from b4tui.core.confinement import Confinement
+from b4tui.core.app.folder import App
 from b4tui.core.permissions.access import Access
-from b4tui.core.permissions.paths import is_within
-from b4tui.core.permissions.protected import ProtectedPaths
+from b4tui.core.permissions.confinement import Confinement
+from b4tui.core.permissions.path_comparison import is_within
+from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.permissions.rules import BASH_KEYS, Policy, Rule, RuleSet
 from b4tui.core.permissions.store_policy import StorePolicy
-from b4tui.runtime.agent.gates import check_gates
+from b4tui.runtime.approvals.gates import check_gates
 from b4tui.runtime.tools.tool import Action
 
 OFF = Confinement("off", "The config turns it off.")

@@ -1,11 +1,11 @@
 import pytest
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.config import parse_config
-from b4tui.core.config.checking import check_config
+from b4tui.core.config.faults import check_config
+from b4tui.core.config.key_descriptions import MEANINGS
 from b4tui.core.config.keys import KEYS
-from b4tui.core.config.meanings import MEANINGS
-from b4tui.core.env_lines import env_lines
+from b4tui.core.env.line_faults import env_lines
 
 LIVE = {"$instance": "Thing"}
 REQUIRED = {

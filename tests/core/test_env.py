@@ -1,7 +1,7 @@
 import pytest
 
-from b4tui.core.app import App
-from b4tui.core.env import env_path, read_env_file
+from b4tui.core.app.folder import App
+from b4tui.core.env.env_file import env_path, read_env_file
 from b4tui.core.errors import AppError
 
 TEXT = "A=1\n\n# note\nexport B = 'x y'\nC=pa${SS}\nD\n"

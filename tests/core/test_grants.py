@@ -2,9 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
+from b4tui.core.approvals.grants import Grant, SqliteGrantStore, hash_token, new_token
 from b4tui.core.errors import StoreError
-from b4tui.core.grants import Grant, SqliteGrantStore, hash_token, new_token
 
 EARLY, NOON, LATE = (f"2026-01-02T{hour}:00:00.000Z" for hour in ("06", "12", "18"))
 

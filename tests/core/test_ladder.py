@@ -1,9 +1,9 @@
 import pytest
 
-from b4tui.core.permissions.ladder import ladder
-from b4tui.core.permissions.meaning import hazard
+from b4tui.core.approvals.requests import Prompt
+from b4tui.core.permissions.rule_widening import ladder
+from b4tui.core.permissions.rule_wording import hazard
 from b4tui.core.permissions.rules import Policy, Rule, RuleSet
-from b4tui.core.prompts import Prompt
 
 
 def command(line, **detail):

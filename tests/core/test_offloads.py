@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from b4tui.core.app import App
-from b4tui.core.offloads.folder import ExpiredOutputError, OutputError, OutputFolder
+from b4tui.core.app.folder import App
+from b4tui.core.offloads.output_folder import ExpiredOutputError, OutputError, OutputFolder
 from b4tui.core.offloads.stub import MAX_PREVIEW_CHARS, Stub, char_count, parse_stub, stub_text
 
 

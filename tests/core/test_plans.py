@@ -1,6 +1,6 @@
 import pytest
 
-from b4tui.core.plans import parse_plan
+from b4tui.core.system_prompt.plans import parse_plan
 
 
 @pytest.mark.parametrize("space", [" ", "\u00a0", "\u202f", "\u3000"])

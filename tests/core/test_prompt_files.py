@@ -1,9 +1,9 @@
 import pytest
 
-from b4tui.core.app import App
-from b4tui.core.plans import parse_plan
-from b4tui.core.prompt_files import agents_md, memory_md
-from b4tui.core.system_prompt import PromptRecipe, system_prompt
+from b4tui.core.app.folder import App
+from b4tui.core.system_prompt.assembly import PromptRecipe, system_prompt
+from b4tui.core.system_prompt.plans import parse_plan
+from b4tui.core.system_prompt.prompt_files import agents_md, memory_md
 
 
 @pytest.fixture

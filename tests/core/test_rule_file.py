@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
-from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry, Rule, RuleSet
 
 
@@ -55,8 +55,8 @@ def test_a_broken_file_is_explained_and_left_alone(file, text, cause):
 
 WRITER = """
 import itertools, pathlib, sys
-from b4tui.core.app import App
-from b4tui.core.permissions.file import RuleFile
+from b4tui.core.app.folder import App
+from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Rule
 
 file = RuleFile(App(pathlib.Path(sys.argv[1])))

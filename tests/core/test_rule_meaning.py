@@ -1,6 +1,6 @@
 import pytest
 
-from b4tui.core.permissions.meaning import coverage, remark, sweep
+from b4tui.core.permissions.rule_wording import coverage, remark, sweep
 from b4tui.core.permissions.rules import Entry, Policy, Rule, RuleSet
 
 

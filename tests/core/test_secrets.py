@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from b4tui.core.jsontext import dump_json
-from b4tui.core.secrets import MASK, Secrets, secret_values
+from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.secrets import MASK, Secrets, secret_values
 
 KEY = "sk-x7Kp2Vb9Nm4Ls6Hd1Fg5Jt0Wc3Ye8Ua2Io7Er"
 WORD = "q7Xw-9fLm2Zr"

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from b4tui.core.app import App
-from b4tui.core.sqlite import Database
-from b4tui.runtime.agent.checkpoints import open_checkpoints
+from b4tui.core.app.folder import App
+from b4tui.core.storage.sqlite import Database
+from b4tui.runtime.runners.agent.checkpoints import open_checkpoints
 
 
 def write_a_table(app, path):

@@ -4,9 +4,9 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from b4tui.core.jsontext import dump_json
-from b4tui.core.secrets import MASK, Secrets, secret_values
-from b4tui.core.text import printable, printable_json, revealed
+from b4tui.core.text.characters import printable, printable_json, revealed
+from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.secrets import MASK, Secrets, secret_values
 
 any_text = st.text(st.characters(exclude_categories=()) | st.sampled_from("\x1b\x9b\r\u202e\ud800"))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from b4tui.core.tokens import estimate_tokens
+from b4tui.core.models.token_count import estimate_tokens
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import pytest
 
 from b4tui.core.offloads.stub import parse_stub
 from b4tui.demo.copying import copy_sample
-from b4tui.runtime.loader import load_app
+from b4tui.runtime.loading.app_loader import load_app
 from b4tui.sdk import ScriptedModel
-from tests.runtime.harness import Runtime, say
+from tests.support.runtime import Runtime, say
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from pathlib import Path
 import typer
 
 from b4tui.cli.program import _program
-from b4tui.console.config.settings import spell
+from b4tui.console.config.setting_rows import spell
 from b4tui.core.config.keys import KEYS
-from b4tui.runtime.unserved import UNSERVED
+from b4tui.runtime.loading.unserved import UNSERVED
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -11,19 +11,19 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 import pytest
 
-from b4tui.console.target import Target
-from b4tui.core.memory.sqlite_store import SqliteMemoryStore
-from b4tui.core.permissions.file import RuleFile
-from b4tui.core.secrets import Secrets
-from b4tui.core.threads import SqliteThreadStore
-from b4tui.supervisor.lease import Lease
-from b4tui.supervisor.ports import is_healthy
-from b4tui.ui.keys import QUIET_S
-from tests.memory.desk import MEMORY_FILE
-from tests.supervisor.harness import processes_in
+from b4tui.console.session.target import Target
+from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
+from b4tui.core.permissions.rule_file import RuleFile
+from b4tui.core.text.secrets import Secrets
+from b4tui.core.threads.thread_store import SqliteThreadStore
+from b4tui.supervisor.process.ports import is_healthy
+from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.ui.shell.key_guard import QUIET_S
 from tests.support.apps import write_files
 from tests.support.console import answer, attached, blocks, open_model, turn
+from tests.support.memory import MEMORY_FILE
 from tests.support.model_server import Reply, ToolCall, deltas_of
+from tests.support.supervisor import processes_in
 from tests.support.terminal import Terminal
 from tests.support.waiting import wait_until
 
@@ -35,8 +35,8 @@ FILES = {
     # A custom store keeps a bridge alive.
     "b4.config.py": """
         from pathlib import Path
-        from b4tui.core.app import App
-        from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+        from b4tui.core.app.folder import App
+        from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
         store = SqliteMemoryStore(App(Path(__file__).parent))
         config = {"memory": {"store": store}, "approvals": {"grants": "required"}}
     """,
@@ -78,11 +78,11 @@ class Story:
     def find(self, victim):
         if victim == "console":
             return psutil.Process(self.console.process.pid)
-        module = {"runtime": "b4tui.runtime", "bridge": "b4tui.runtime.bridge"}[victim]
+        module = {"runtime": "b4tui.runtime", "bridge": "b4tui.runtime.process.bridge"}[victim]
         for process in processes_in(self.app.root):
             with suppress(psutil.Error):
                 words = process.cmdline()
-                ours = words[-1:] == [module] and "b4tui.supervisor.guardian" not in words
+                ours = words[-1:] == [module] and "b4tui.supervisor.process.guardian" not in words
                 if ours and (victim == "bridge" or process.net_connections()):
                     return process
         return None

@@ -8,17 +8,17 @@ from contextlib import closing
 
 import pytest
 
-from b4tui.console.target import Target
-from b4tui.core.memory.sqlite_store import SqliteMemoryStore
-from b4tui.core.permissions.file import RuleFile
+from b4tui.console.session.target import Target
+from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
+from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
-from b4tui.core.threads import SqliteThreadStore
-from b4tui.ui.panels import PANELS
-from tests.memory.desk import fact
-from tests.runtime.harness import CHAT, bash, calls
+from b4tui.core.threads.thread_store import SqliteThreadStore
+from b4tui.ui.panels.panel_list import PANELS
 from tests.support.apps import write_app, write_files
 from tests.support.console import answer, open_screen, turn
+from tests.support.memory import fact
 from tests.support.model_server import Reply
+from tests.support.runtime import CHAT, bash, calls
 from tests.support.terminal import PROGRAM, run
 
 HOSTILE = "[/b][@click=app.quit]x\x1b]0;title\x07\x1b[2J\x9b\u202e"

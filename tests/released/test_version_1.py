@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.postgres.conftest import no_settings_for_another_server, server, url  # noqa: F401
-from tests.postgres.server import sql
-from tests.postgres.test_app import FILES
 from tests.runtime.conftest import restored_environment  # noqa: F401
-from tests.runtime.harness import Runtime, answers, bash, fault
+from tests.sdk.postgres.conftest import no_settings_for_another_server, server, url  # noqa: F401
+from tests.sdk.postgres.test_app import FILES
 from tests.support.apps import write_app
 from tests.support.console import attached, open_screen
+from tests.support.postgres import sql
+from tests.support.runtime import Runtime, answers, bash, fault
 from tests.support.terminal import run
 
 STORED = Path(__file__).with_name("version_1")

@@ -18,6 +18,7 @@ from tests.memory.desk import MEMORY_FILE
 from tests.postgres.server import Server
 from tests.postgres.test_app import FILES, remembering
 from tests.runtime.harness import CHAT, Runtime, bash, calls
+
 from tests.support.apps import write_app
 from tests.support.console import attached, open_screen
 from tests.support.model_server import Reply

@@ -4,9 +4,9 @@ from unittest import mock
 
 import pytest
 
-from tests.runtime.harness import CHAT, Runtime
 from tests.support.apps import write_app
 from tests.support.model_server import ModelServer
+from tests.support.runtime import CHAT, Runtime
 
 
 @pytest.fixture(autouse=True)

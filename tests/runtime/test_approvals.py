@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Rule
-from tests.runtime.harness import answers, bash, calls
+from tests.support.runtime import answers, bash, calls
 
 DEPLOY = calls(("deploy", {"env": "prod"}))
 

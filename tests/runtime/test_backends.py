@@ -1,6 +1,6 @@
 import json
 
-from tests.runtime.harness import bash, calls
+from tests.support.runtime import bash, calls
 
 REMOTE = """
     from b4tui.sdk.backends import CommandResult

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from b4tui.core.permissions.rules import Policy, RuleSet
 from b4tui.sdk.backends import LocalExec
-from tests.runtime.harness import bash
+from tests.support.runtime import bash
 
 RULES = {"bash": ["good"]}
 POLICY = Policy("interactive", RuleSet(RULES))

@@ -1,7 +1,7 @@
 import pytest
 
 from b4tui.core.config import ConfigError, parse_config
-from tests.runtime.harness import fault, say
+from tests.support.runtime import fault, say
 
 LISTED = {"origin": "http://localhost:3010", "sec-fetch-site": "same-site"}
 OTHER = {"origin": "http://127.0.0.1:3010"}

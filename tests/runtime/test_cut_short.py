@@ -11,17 +11,17 @@ import threading
 from contextlib import closing
 from dataclasses import replace
 
-from b4tui.console.directory import ThreadDirectory
+from b4tui.console.session.target import Target
 from b4tui.console.stores import Stores
-from b4tui.console.stores.threads import list_threads
-from b4tui.console.target import Target
-from b4tui.core import runners
-from b4tui.core.app import App
-from b4tui.core.secrets import Secrets
-from b4tui.core.threads import SqliteThreadStore, Thread
-from b4tui.runtime import run, service
-from tests.runtime.harness import Runtime, connect, is_running, say
-from tests.supervisor.harness import supervised
+from b4tui.console.stores.thread_rows import list_threads
+from b4tui.console.threads.thread_list import ThreadDirectory
+from b4tui.core.app.folder import App
+from b4tui.core.text.secrets import Secrets
+from b4tui.core.threads import lost_runs
+from b4tui.core.threads.thread_store import SqliteThreadStore, Thread
+from b4tui.runtime.runs import run, thread_service
+from tests.support.runtime import Runtime, connect, is_running, say
+from tests.support.supervisor import supervised
 from tests.support.terminal import run as b4
 from tests.support.waiting import eventually
 
@@ -64,10 +64,10 @@ def test_a_run_on_another_machine_counts_as_alive_until_it_falls_silent():
     elsewhere = {"b4tui:runner": {"machine": "another", "pid": 2**22 + 1}}
     thread = replace(Thread.new("t", elsewhere), status="busy")
     silent = replace(thread, updated_at="2020-01-01T00:00:00.000Z")
-    assert not runners.has_lost_its_runner(thread)
-    assert runners.has_lost_its_runner(silent)
-    assert runners.has_lost_its_runner(replace(silent, metadata={}))
-    assert not runners.has_lost_its_runner(replace(silent, status="idle"))
+    assert not lost_runs.has_lost_its_runner(thread)
+    assert lost_runs.has_lost_its_runner(silent)
+    assert lost_runs.has_lost_its_runner(replace(silent, metadata={}))
+    assert not lost_runs.has_lost_its_runner(replace(silent, status="idle"))
 
 
 async def test_a_long_run_keeps_its_row_fresh(serve, model, monkeypatch):
@@ -84,7 +84,7 @@ async def test_a_long_run_keeps_its_row_fresh(serve, model, monkeypatch):
 
 
 async def test_an_end_that_the_store_missed_is_written_later(serve, model, monkeypatch):
-    monkeypatch.setattr(service, "RECORD_RETRY_S", 0.01)
+    monkeypatch.setattr(thread_service, "RECORD_RETRY_S", 0.01)
     runtime = await serve()
     model.queue(held(release := threading.Event()))
     events, reading = runtime.in_background(body=say("go"))

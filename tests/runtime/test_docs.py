@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from b4tui.runtime import unserved
-from tests.runtime.harness import Runtime, bash, calls
+from b4tui.runtime.loading import unserved
 from tests.support.apps import write_app
+from tests.support.runtime import Runtime, bash, calls
 
 ROOT = Path(__file__).parents[2]
 APPS, HTTP = ((ROOT / f"docs/{name}.md").read_text() for name in ("python-apps", "http"))

@@ -8,13 +8,13 @@ import pytest
 from langchain_core.messages import AIMessageChunk
 from langchain_openai import ChatOpenAI
 
-from b4tui.core.endings import IncompleteReplyError
 from b4tui.core.errors import B4Error
+from b4tui.core.models.reply_endings import IncompleteReplyError
 from b4tui.runtime.memory.distiller import Distiller
-from tests.runtime.harness import calls, say
 from tests.support.model_server import Raw, Reply
 from tests.support.providers import PROVIDERS, Anthropic, Gemini, Ollama, Say, ToolCall
 from tests.support.replies import ENV_FILE, Caller, chunk, provider_server
+from tests.support.runtime import calls, say
 from tests.support.terminal import run
 from tests.support.waiting import eventually
 

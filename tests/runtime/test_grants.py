@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from b4tui.core.approvals.grants import Grant, SqliteGrantStore, hash_token
 from b4tui.core.clock import now_iso
-from b4tui.core.grants import Grant, SqliteGrantStore, hash_token
-from tests.runtime.harness import Runtime, answers, calls, fault
+from tests.support.runtime import Runtime, answers, calls, fault
 from tests.support.waiting import eventually
 
 DEPLOY = calls(("deploy", {"env": "prod"}))

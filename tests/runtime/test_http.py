@@ -1,6 +1,6 @@
 import json
 
-from tests.runtime.harness import answers, bash, fault, say
+from tests.support.runtime import answers, bash, fault, say
 
 ONCE = {"interruptId": "perm-1", "status": "resolved", "payload": "once"}
 

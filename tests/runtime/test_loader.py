@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from b4tui.core.errors import AppError
-from b4tui.runtime.loader import load_app
-from tests.runtime.harness import CHAT
+from b4tui.runtime.loading.app_loader import load_app
 from tests.support.apps import write_app
+from tests.support.runtime import CHAT
 
 INDEX = "src/app/chat/index.py"
 AGENT = "from b4tui.sdk import Agent\nagent = Agent('m', "
@@ -68,7 +68,7 @@ def test_bytecode_is_neither_read_nor_written(load, tmp_path, monkeypatch):
 
 def test_loading_does_not_import_langchain(tmp_path):
     code = (
-        "import sys, pathlib, b4tui.core.app as a, b4tui.runtime.loader as loader;"
+        "import sys, pathlib, b4tui.core.app.folder as a, b4tui.runtime.loading.app_loader as loader;"
         "assert loader.load_app(a.App(pathlib.Path(sys.argv[1])), None).routes;"
         "assert not [name for name in sys.modules if name.startswith('lang')]"
     )

@@ -2,13 +2,13 @@
 
 import pytest
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError
-from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import Browse
-from tests.memory.desk import MEMORY_FILE, fact
-from tests.runtime.harness import Runtime, calls, say
+from tests.support.memory import MEMORY_FILE, fact
 from tests.support.model_server import Refusal
+from tests.support.runtime import Runtime, calls, say
 
 NAMESPACE = "workspace=app|route=/chat"
 FILES = {"src/app/chat/memory.py": MEMORY_FILE}

@@ -10,12 +10,12 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_openai import ChatOpenAI
 
 from b4tui.core.errors import B4Error
-from b4tui.core.providers import PROVIDER_URLS, is_loopback, missing_key, server_url
-from b4tui.runtime.agent import models
-from tests.runtime.harness import say
+from b4tui.core.models.providers import PROVIDER_URLS, is_loopback, missing_key, server_url
+from b4tui.runtime.models import chat_models
 from tests.support.model_server import Raw, Refusal
 from tests.support.providers import PROVIDERS, Anthropic, ChatCompletions, Responses, Say
 from tests.support.replies import Caller, provider_server
+from tests.support.runtime import say
 from tests.support.waiting import eventually
 
 PAGE = "<html><style>p {}</style><h1>Sign in</h1>\n<p>to the guest network</p></html>"
@@ -44,7 +44,7 @@ async def test_a_model_on_this_machine_needs_no_key_and_meets_no_proxy(provider,
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_a_model_elsewhere_is_reached_through_the_proxy(provider, monkeypatch):
-    monkeypatch.setattr(models, "is_loopback", lambda url: False)
+    monkeypatch.setattr(chat_models, "is_loopback", lambda url: False)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     with provider_server(provider) as server, provider() as proxy:
         proxy.path = server.url + server.path  # A proxy is asked for the whole URL.
@@ -147,14 +147,14 @@ async def test_a_server_without_the_responses_api_gets_chat_completions(model):
 
 @pytest.mark.parametrize("provider", [ChatCompletions, Anthropic])
 async def test_only_a_model_elsewhere_has_a_deadline(provider, monkeypatch):
-    monkeypatch.setattr(models, "REMOTE_SILENCE_S", 0.05)
+    monkeypatch.setattr(chat_models, "REMOTE_SILENCE_S", 0.05)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     monkeypatch.setenv("NO_PROXY", "*")
     for sdk in ("OPENAI", "ANTHROPIC"):
         monkeypatch.setenv(f"LANGCHAIN_{sdk}_STREAM_CHUNK_TIMEOUT_S", "0.05")
     with provider_server(provider) as server:
         local = Caller(server.model)
-        monkeypatch.setattr(models, "is_loopback", lambda url: False)
+        monkeypatch.setattr(chat_models, "is_loopback", lambda url: False)
         remote = Caller(server.model)
         hold = threading.Event()
         server.respond = lambda request: Say("Slow", hold=hold)

@@ -2,7 +2,7 @@ import json
 import os
 
 from b4tui.core.offloads.stub import parse_stub
-from tests.runtime.harness import CHAT, calls
+from tests.support.runtime import CHAT, calls
 
 SOURCE = "def NAME(size: int): return {'result': ('row\\n' * size)[:size]}"
 TOOLS = {f"src/app/chat/tools/{name}.py": SOURCE.replace("NAME", name) for name in ("dump", "keep")}

@@ -15,8 +15,8 @@ from starlette.responses import Response
 
 from b4tui.runtime.http import peers
 from b4tui.runtime.http.owner_only import OwnerOnly
-from tests.runtime.harness import bash, fault, say
-from tests.supervisor.harness import supervised
+from tests.support.runtime import bash, fault, say
+from tests.support.supervisor import supervised
 
 STRANGER = 54321
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="Only root can act as another user.")

@@ -3,10 +3,10 @@
 import json
 from dataclasses import asdict
 
-from b4tui.core.routes import Route
-from b4tui.core.system_prompt import system_prompt
-from b4tui.runtime.loader import load_app
-from tests.runtime.harness import CHAT, calls
+from b4tui.core.app.routes import Route
+from b4tui.core.system_prompt.assembly import system_prompt
+from b4tui.runtime.loading.app_loader import load_app
+from tests.support.runtime import CHAT, calls
 
 PLAN = {"src/app/chat/plan.md": "\ufeff- [x] Pack\r\n- [ ] Ship\r\n"}
 SEED = [{"content": "Pack", "status": "completed"}, {"content": "Ship", "status": "pending"}]

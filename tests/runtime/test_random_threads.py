@@ -5,9 +5,9 @@ import os
 import random
 import threading
 
-from tests.runtime.harness import Events
 from tests.support.providers import PROVIDERS, ChatCompletions, HttpError, Say, ToolCall
 from tests.support.providers.fleet import Fleet
+from tests.support.runtime import Events
 from tests.support.waiting import eventually
 
 THREADS = int(os.environ.get("B4TUI_RANDOM_THREADS", "3"))

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from tests.runtime.harness import calls, say
 from tests.support.model_server import Refusal, Reply
+from tests.support.runtime import calls, say
 
 HOSTILE = "a\ud800b\0c\x1b[31m\u2028😀"
 CLEANED = "a\ufffdb\0c\x1b[31m\u2028😀"
@@ -144,7 +144,7 @@ async def test_a_missing_key_is_named(serve, monkeypatch):
 
 async def test_a_missing_provider_package_is_named(serve, model, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", model.url)
-    monkeypatch.delitem(sys.modules, "b4tui.runtime.agent.ollama_chat", raising=False)
+    monkeypatch.delitem(sys.modules, "b4tui.runtime.models.ollama_chat", raising=False)
     monkeypatch.setitem(sys.modules, "langchain_ollama", None)
     runtime = await serve(agent("'ollama:qwen3:8b'"))
     assert "pip install langchain-ollama" in (await runtime.send()).output["error"]
@@ -167,7 +167,7 @@ async def test_a_model_instance_that_does_not_stream_works(serve):
 
 
 async def test_an_endless_loop_of_calls_is_stopped(serve, monkeypatch):
-    monkeypatch.setattr("b4tui.runtime.agent.graph.MAX_MODEL_CALLS", 3)
+    monkeypatch.setattr("b4tui.runtime.runners.agent.agent_loop.MAX_MODEL_CALLS", 3)
     runtime = await serve(agent("ScriptedModel(lambda m: Reply(tool_calls=[ToolCall('listDir')]))"))
     events = await runtime.send()
     assert len(events.results) == 3

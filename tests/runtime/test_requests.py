@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from b4tui.runtime.agent.adjustments import is_overflow, room_after
-from b4tui.runtime.agent.turn import thread_config
+from b4tui.runtime.models.adjustments import is_overflow, room_after
+from b4tui.runtime.runners.agent.turn import thread_config
 from tests.support.providers import (
     PROVIDERS,
     Anthropic,

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry, Rule
-from b4tui.runtime.loader import load_app
-from tests.runtime.harness import bash, calls
+from b4tui.runtime.loading.app_loader import load_app
+from tests.support.runtime import bash, calls
 
 KEY = "plain-words-kept-outside"
 SCRATCH = {".env": f"NOTE={KEY}\n", "keep/data.txt": "kept", "workspace/private/plan.txt": KEY}

@@ -11,9 +11,9 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
-from b4tui.runtime.live import MAX_VIEWERS, LiveEvents
-from tests.runtime.harness import CHAT, Runtime, answers, bash, calls, connect, is_running, say
+from b4tui.runtime.runs.live_events import MAX_VIEWERS, LiveEvents
 from tests.support.apps import write_app
+from tests.support.runtime import CHAT, Runtime, answers, bash, calls, connect, is_running, say
 from tests.support.waiting import eventually
 
 SLOW = "echo $$ >> pids; exec sleep 100"
@@ -21,9 +21,9 @@ BYPASS = {"permissions": {"mode": "bypass"}}
 SERVE = """
 import socket, sys, uvicorn
 from pathlib import Path
-from b4tui.core.app import App
-from b4tui.runtime.loader import load_app
-from b4tui.runtime.server import RuntimeServer
+from b4tui.core.app.folder import App
+from b4tui.runtime.loading.app_loader import load_app
+from b4tui.runtime.http.server import RuntimeServer
 asgi = RuntimeServer(load_app(App(Path(sys.argv[1])), None)).asgi
 uvicorn.Server(uvicorn.Config(asgi, log_config=None)).run([socket.socket(fileno=int(sys.argv[2]))])
 """

@@ -3,17 +3,17 @@
 import pytest
 
 from b4tui.core.errors import AppError
-from b4tui.runtime.loader import load_app
-from tests.runtime.harness import CHAT, Runtime, bash, calls
+from b4tui.runtime.loading.app_loader import load_app
 from tests.support.apps import write_app
+from tests.support.runtime import CHAT, Runtime, bash, calls
 
 SHARED = """
     import sqlite3
     from pathlib import Path
     from langgraph.checkpoint.sqlite import SqliteSaver
-    from b4tui.core.app import App
-    from b4tui.core.grants import SqliteGrantStore
-    from b4tui.core.threads import SqliteThreadStore
+    from b4tui.core.app.folder import App
+    from b4tui.core.approvals.grants import SqliteGrantStore
+    from b4tui.core.threads.thread_store import SqliteThreadStore
 
     shared = App(Path(__file__).parents[1])
     shared.make_state_dirs()

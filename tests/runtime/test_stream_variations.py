@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import ToolMessage
 
 from b4tui.core.errors import B4Error
-from b4tui.runtime.agent.call_drafts import CallDrafts
+from b4tui.runtime.models.call_drafts import CallDrafts
 from tests.support.model_server import USAGE, Raw
 from tests.support.replies import Caller, chunk
 

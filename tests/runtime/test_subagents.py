@@ -1,10 +1,10 @@
 import pytest
 
 from b4tui.core.errors import AppError
-from b4tui.runtime.loader import load_app
-from tests.runtime.harness import CHAT, bash, calls, is_running
+from b4tui.runtime.loading.app_loader import load_app
 from tests.support.apps import write_app
 from tests.support.model_server import Refusal, Reply
+from tests.support.runtime import CHAT, bash, calls, is_running
 from tests.support.waiting import eventually
 
 OPS = "src/app/chat/subagents/ops"

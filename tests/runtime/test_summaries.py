@@ -1,5 +1,5 @@
-from tests.runtime.harness import calls
 from tests.support.model_server import Refusal, Reply
+from tests.support.runtime import calls
 
 CUSTOM = """
     async def count(text): return 10

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from b4tui.runtime.tools import files
+from b4tui.runtime.tools import file_tools
 from b4tui.runtime.tools.tool import ToolError
 from b4tui.sdk.backends import LocalFilesystem
-from tests.runtime.harness import calls
+from tests.support.runtime import calls
 
 DISK = LocalFilesystem()
 BYPASS = {"permissions": {"mode": "bypass"}}
@@ -112,21 +112,25 @@ def test_a_link_that_appears_after_the_check_is_not_followed(tmp_path):
 def test_a_binary_file_gets_a_note_and_latin_1_is_still_text(tmp_path):
     file = tmp_path / "f"
     file.write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)) * 800)
-    assert re.fullmatch(r"\[f is not UTF-8 text \(.*\].*", files.read_file(DISK, file, "f", 1, 2))
+    assert re.fullmatch(
+        r"\[f is not UTF-8 text \(.*\].*", file_tools.read_file(DISK, file, "f", 1, 2)
+    )
     file.write_bytes("café crème\n".encode("latin-1") * 3)
-    assert files.read_file(DISK, file, "f", None, None).count("caf") == 3
+    assert file_tools.read_file(DISK, file, "f", None, None).count("caf") == 3
 
 
 @pytest.mark.parametrize("count", [20_000, 600_000])
 def test_any_lines_of_a_long_file_can_be_read_and_edited(tmp_path, count):
     file = tmp_path / "f"
     file.write_text("".join(f"this is line {n}\n" for n in range(1, count + 1)))
-    assert files.read_file(DISK, file, "f", 10, 11).endswith("]\nthis is line 10\nthis is line 11")
+    assert file_tools.read_file(DISK, file, "f", 10, 11).endswith(
+        "]\nthis is line 10\nthis is line 11"
+    )
     heading = f"[f lines {count}-{count} of {count}]"
-    assert files.read_file(DISK, file, "f", count, None) == f"{heading}\nthis is line {count}"
+    assert file_tools.read_file(DISK, file, "f", count, None) == f"{heading}\nthis is line {count}"
     with pytest.raises(ToolError, match="past the end"):
-        files.read_file(DISK, file, "f", count + 1, None)
-    assert files.edit_file(DISK, file, "f", "line 12\n", "x\n", False).endswith("line 12")
+        file_tools.read_file(DISK, file, "f", count + 1, None)
+    assert file_tools.edit_file(DISK, file, "f", "line 12\n", "x\n", False).endswith("line 12")
 
 
 @pytest.mark.parametrize("line", ["é😀 a row\n", "é😀 no line ends "])
@@ -135,34 +139,34 @@ def test_following_each_pages_advice_gives_the_whole_text(tmp_path, line):
     file.write_text(text)
     read, start, column = "", None, None
     while True:
-        body = files.read_file(DISK, file, "f", start, None, column).partition("\n")[2]
+        body = file_tools.read_file(DISK, file, "f", start, None, column).partition("\n")[2]
         page, more, advice = body.partition("\n[There is more")
         if not more:
             break
-        assert 0 < len(page) <= files.PAGE_CHARS
+        assert 0 < len(page) <= file_tools.PAGE_CHARS
         start, column = (*map(int, re.findall(r"\d+", advice)), None)[:2]
         read += page if column else f"{page}\n"
     assert read + page == text
 
 
 def test_a_huge_folder_is_listed_in_part(tmp_path):
-    for number in range(files.MAX_NAMES_LISTED + 3):
+    for number in range(file_tools.MAX_NAMES_LISTED + 3):
         (tmp_path / str(number)).touch()
-    assert files.list_dir(DISK, tmp_path)[files.MAX_NAMES_LISTED :] == ["[and 3 more]"]
+    assert file_tools.list_dir(DISK, tmp_path)[file_tools.MAX_NAMES_LISTED :] == ["[and 3 more]"]
 
 
 async def test_a_large_offloaded_output_is_read_a_page_at_a_time(serve, model):
     runtime = await serve(tool("dump", "def dump(): return list(range(450_000))"))
     model.queue(calls(("dump", {})))
     path = re.search(r"tool-outputs/\S+", (await runtime.send()).results[0]["content"])[0]
-    read = {"path": path, "startColumn": files.PAGE_CHARS + 1}
+    read = {"path": path, "startColumn": file_tools.PAGE_CHARS + 1}
     model.queue(calls(("readFile", {"path": path}), ("readFile", read)))
 
     first, second = (json.loads(result["content"]) for result in (await runtime.send()).results)
 
     assert f"startColumn={read['startColumn']}." in first
     whole = (runtime.app.workspace / path).read_text()
-    assert first.split("\n")[1] + second.split("\n")[1] == whole[: 2 * files.PAGE_CHARS]
+    assert first.split("\n")[1] + second.split("\n")[1] == whole[: 2 * file_tools.PAGE_CHARS]
 
 
 async def test_a_result_is_whole_or_an_error_that_says_what_to_return(serve, model):

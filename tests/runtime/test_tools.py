@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from b4tui.runtime.tools import files
+from b4tui.runtime.tools import file_tools
 from b4tui.runtime.tools.tool import ToolError
 from b4tui.sdk.backends import LocalFilesystem
-from tests.runtime.harness import calls, say
+from tests.support.runtime import calls, say
 
 DISK = LocalFilesystem()
 BYPASS = {"permissions": {"mode": "bypass"}}
@@ -150,14 +150,14 @@ async def test_parallel_edits_of_one_file_all_land(serve, model):
 def test_reading_ranges_and_limits(tmp_path):
     file = tmp_path / "f"
     file.write_text("\ufeffone\ntwo\u2028\nthree\n")
-    assert files.read_file(DISK, file, "f", None, None) == "one\ntwo\u2028\nthree\n"
-    assert files.read_file(DISK, file, "f", 2, 9) == "[f lines 2-3 of 3]\ntwo\u2028\nthree"
+    assert file_tools.read_file(DISK, file, "f", None, None) == "one\ntwo\u2028\nthree\n"
+    assert file_tools.read_file(DISK, file, "f", 2, 9) == "[f lines 2-3 of 3]\ntwo\u2028\nthree"
     for start, end, fault in ((4, None, "past the end"), (3, 2, "after endLine")):
         with pytest.raises(ToolError, match=fault):
-            files.read_file(DISK, file, "f", start, end)
+            file_tools.read_file(DISK, file, "f", start, end)
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match="not a regular file"):
-        files.read_file(DISK, tmp_path / "pipe", "pipe", None, None)
+        file_tools.read_file(DISK, tmp_path / "pipe", "pipe", None, None)
 
 
 def test_editing_is_exact_and_keeps_the_files_form(tmp_path):
@@ -166,14 +166,14 @@ def test_editing_is_exact_and_keeps_the_files_form(tmp_path):
     file.chmod(0o755)
     for old, fault in (("aa", "more than once"), ("z", "not found")):
         with pytest.raises(ToolError, match=fault):
-            files.edit_file(DISK, file, "f", old, "x", False)
+            file_tools.edit_file(DISK, file, "f", old, "x", False)
 
     assert (
-        files.edit_file(DISK, file, "f", "b\nc", "d\ne", False)
+        file_tools.edit_file(DISK, file, "f", "b\nc", "d\ne", False)
         == "replaced 1 occurrence in f at line 2"
     )
     assert file.read_bytes() == b"\xef\xbb\xbfaaa\r\nd\r\ne\r\n"
     assert file.stat().st_mode & 0o777 == 0o755
 
-    assert files.write_file(DISK, file, "f", "é\n" * 22) == "wrote 66 bytes to f"
-    assert files.edit_file(DISK, file, "f", "é", "e", True).endswith("19, 20, and 2 more")
+    assert file_tools.write_file(DISK, file, "f", "é\n" * 22) == "wrote 66 bytes to f"
+    assert file_tools.edit_file(DISK, file, "f", "é", "e", True).endswith("19, 20, and 2 more")

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from b4tui.core import installing
+from b4tui.core.app import install_command
 from b4tui.core.errors import AppError
-from b4tui.supervisor.app_venv import AppVenv, import_advice
-from b4tui.supervisor.bridge import describe_app
-from tests.supervisor.harness import probe_app
+from b4tui.supervisor.bridge_process import describe_app
+from b4tui.supervisor.python.app_venv import AppVenv, import_advice
 from tests.support.apps import write_files
+from tests.support.supervisor import probe_app
 
 OTHER_B4TUI = {"b4tui/__init__.py": "raise TypeError('another version')"}
 
@@ -84,12 +84,12 @@ async def test_a_failed_import_says_what_to_install(app):
 @pytest.mark.parametrize(
     ("origin", "requirement"),
     [
-        ({"url": "file:///gone/b4tui", "dir_info": {}}, f"{installing.CLONE}[postgres]"),
+        ({"url": "file:///gone/b4tui", "dir_info": {}}, f"{install_command.CLONE}[postgres]"),
         (
             {"url": "https://git.invalid/b", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
             "b4tui[postgres] @ git+https://git.invalid/b@abc",
         ),
-        ("no record", f"{installing.CLONE}[postgres]"),
+        ("no record", f"{install_command.CLONE}[postgres]"),
     ],
 )
 def test_b4tui_is_never_to_be_installed_by_its_bare_name(
@@ -98,4 +98,4 @@ def test_b4tui_is_never_to_be_installed_by_its_bare_name(
     name = "RECORD" if origin == "no record" else "direct_url.json"
     write_files(tmp_path / "b4tui-1.dist-info", {name: json.dumps(origin)})
     monkeypatch.syspath_prepend(tmp_path)
-    assert shlex.split(installing.own_requirement("postgres")) == [requirement]
+    assert shlex.split(install_command.own_requirement("postgres")) == [requirement]

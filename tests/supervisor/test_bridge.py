@@ -1,10 +1,10 @@
 import pytest
 
 from b4tui.core.errors import AppError
-from b4tui.core.secrets import MASK
-from b4tui.supervisor import python
-from b4tui.supervisor.bridge import describe_app
-from tests.supervisor.harness import probe_app, processes_in
+from b4tui.core.text.secrets import MASK
+from b4tui.supervisor.bridge_process import describe_app
+from b4tui.supervisor.python import child_command
+from tests.support.supervisor import probe_app, processes_in
 
 NOISY_CONFIG = """
 import os, subprocess, sys
@@ -40,7 +40,7 @@ async def test_a_broken_config_is_an_app_error(tmp_path, config, expected):
 
 
 async def test_a_config_that_hangs_is_stopped_at_its_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(python, "LOAD_TIME_LIMIT_S", 3)
+    monkeypatch.setattr(child_command, "LOAD_TIME_LIMIT_S", 3)
     app = probe_app(tmp_path, {"b4.config.py": "import time\ntime.sleep(600)"})
     with pytest.raises(AppError, match=r"b4\.config\.py:2: The app was still loading after 3 s"):
         await describe_app(app)

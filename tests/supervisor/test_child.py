@@ -6,8 +6,8 @@ import subprocess
 import psutil
 import pytest
 
-from b4tui.supervisor.child import MAX_OUTPUT_LINE_BYTES, Child, Command
-from tests.supervisor.harness import processes_in
+from b4tui.supervisor.process.child import MAX_OUTPUT_LINE_BYTES, Child, Command
+from tests.support.supervisor import processes_in
 from tests.support.waiting import eventually
 
 # Leaves an orphan in a session of its own that ignores SIGTERM.

@@ -9,12 +9,12 @@ import sys
 import psutil
 import pytest
 
-from tests.supervisor.harness import probe, probe_app, processes_in
+from tests.support.supervisor import probe, probe_app, processes_in
 from tests.support.waiting import eventually
 
 CONSOLE = """
 import asyncio, os, pathlib, signal, sys
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.supervisor.supervisor import Supervisor
 
 os.login_tty(os.dup(0))

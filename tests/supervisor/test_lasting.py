@@ -4,9 +4,9 @@ import asyncio
 import json
 import subprocess
 
-from b4tui.console.target import Target
-from tests.supervisor.harness import probe, probe_app, processes_in, supervised
+from b4tui.console.session.target import Target
 from tests.support.console import open_screen
+from tests.support.supervisor import probe, probe_app, processes_in, supervised
 from tests.support.terminal import PROGRAM
 from tests.support.waiting import eventually
 

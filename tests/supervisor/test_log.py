@@ -1,6 +1,6 @@
-from b4tui.core.safe import SECRETS
-from b4tui.core.secrets import MASK
-from b4tui.supervisor.log import MAX_LINE_LENGTH, MAX_LINES, RuntimeLog
+from b4tui.core.text.safe import SECRETS
+from b4tui.core.text.secrets import MASK
+from b4tui.supervisor.reporting.log import MAX_LINE_LENGTH, MAX_LINES, RuntimeLog
 
 
 def test_only_the_latest_lines_are_kept():

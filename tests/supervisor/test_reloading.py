@@ -6,9 +6,9 @@ import socket
 import httpx
 import pytest
 
-from b4tui.core.safe import SECRETS
-from b4tui.core.secrets import MASK
-from tests.supervisor.harness import (
+from b4tui.core.text.safe import SECRETS
+from b4tui.core.text.secrets import MASK
+from tests.support.supervisor import (
     PROBE,
     PROBE_FILE,
     probe_app,

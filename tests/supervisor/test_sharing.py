@@ -4,8 +4,8 @@ from pathlib import Path
 
 import psutil
 
-from b4tui.supervisor import guest as guest_module
-from tests.supervisor.harness import PROBE, PROBE_FILE, probe_app, save, supervised
+from b4tui.supervisor.sharing import shared_runtime as guest_module
+from tests.support.supervisor import PROBE, PROBE_FILE, probe_app, save, supervised
 
 
 async def test_a_second_console_shares_follows_and_takes_over(tmp_path, monkeypatch):

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from b4tui.supervisor import sources
-from b4tui.supervisor.sources import Snapshot
-from b4tui.supervisor.watcher import Watcher
+from b4tui.supervisor.watch import sources
+from b4tui.supervisor.watch.sources import Snapshot
+from b4tui.supervisor.watch.watcher import Watcher
 from tests.support.apps import write_app
 from tests.support.waiting import eventually
 

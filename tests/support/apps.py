@@ -2,7 +2,7 @@
 
 from textwrap import dedent
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 
 
 def write_files(root, files):

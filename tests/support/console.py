@@ -4,12 +4,12 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from b4tui.client.address import Address
-from b4tui.console import export
-from b4tui.console.model import ConsoleModel
-from b4tui.console.target import Target
-from b4tui.core.safe import SECRETS
-from b4tui.ui.app import ConsoleApp
-from b4tui.ui.keys import PRESS_AGAIN, QUIET_S, REPEAT_S
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.session.target import Target
+from b4tui.console.threads import export
+from b4tui.core.text.safe import SECRETS
+from b4tui.ui.shell.app import ConsoleApp
+from b4tui.ui.shell.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S
 from tests.support.waiting import eventually
 
 

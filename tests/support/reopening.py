@@ -1,6 +1,6 @@
 """A thread as another console would find it."""
 
-from b4tui.console.conversation import Conversation
+from b4tui.console.threads.conversation import Conversation
 
 
 async def reopened(model):

@@ -7,8 +7,8 @@ from unittest import mock
 
 from langchain_core.messages import HumanMessage
 
-from b4tui.runtime.agent.models import chat_model
-from b4tui.runtime.agent.reply import Reply
+from b4tui.runtime.models.chat_models import chat_model
+from b4tui.runtime.models.reply import Reply
 
 ENV_FILE = Path("app/.env")
 TOOL = {

@@ -2,10 +2,10 @@
 
 import json
 
-from b4tui.console.target import Target
-from b4tui.supervisor.log import MAX_LINES
-from tests.supervisor.harness import save
+from b4tui.console.session.target import Target
+from b4tui.supervisor.reporting.log import MAX_LINES
 from tests.support.console import open_screen
+from tests.support.supervisor import save
 from tests.support.terminal import run
 
 KEY = "sk-test-0123456789"

@@ -6,14 +6,14 @@ import termios
 import psutil
 import pytest
 
-from b4tui.core.permissions.file import RuleFile
+from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
-from b4tui.ui.panels import PANELS
-from b4tui.ui.rules.panel import RulesPanel
-from b4tui.ui.rules.table import RuleTable
-from tests.runtime.harness import bash
-from tests.supervisor.harness import processes_in
+from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.panels.rules.panel import RulesPanel
+from b4tui.ui.panels.rules.rule_table import RuleTable
 from tests.support.console import open_screen, turn
+from tests.support.runtime import bash
+from tests.support.supervisor import processes_in
 from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 

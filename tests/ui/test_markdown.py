@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from textual.app import App
 
-from b4tui.core.text import printable
-from b4tui.ui.markdown.blocks import render_part
-from b4tui.ui.markdown.document import MarkdownDocument
-from b4tui.ui.markdown.highlight import MAX_HIGHLIGHTED, highlight
-from b4tui.ui.markdown.splitter import Part
-from b4tui.ui.styles import ThemeStyles
+from b4tui.core.text.characters import printable
+from b4tui.ui.rendering.markdown.blocks import render_part
+from b4tui.ui.rendering.markdown.document import MarkdownDocument
+from b4tui.ui.rendering.markdown.highlight import MAX_HIGHLIGHTED, highlight
+from b4tui.ui.rendering.markdown.splitter import Part
+from b4tui.ui.rendering.styles import ThemeStyles
 
 
 def styles_of(theme):
@@ -207,7 +207,7 @@ def test_code_past_a_highlighting_limit_is_plain(filler):
 
 
 def test_importing_loads_no_parser_and_no_lexer():
-    script = "import sys, b4tui.ui.markdown.document; print(*sys.modules)"
+    script = "import sys, b4tui.ui.rendering.markdown.document; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "b4tui.ui.markdown.highlight" in modules
+    assert "b4tui.ui.rendering.markdown.highlight" in modules
     assert not {"markdown_it", "pygments.lexers"} & set(modules)

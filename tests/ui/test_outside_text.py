@@ -16,22 +16,22 @@ from textual.content import Content
 
 import b4tui
 from b4tui.client.events import MessageEnd, TextDelta
-from b4tui.console.transcript import Transcript
-from b4tui.core import safe
-from b4tui.core.jsontext import dump_json
-from b4tui.core.safe import SECRETS
-from b4tui.core.secrets import MASK
-from b4tui.ui.panels import PANELS
-from b4tui.ui.styles import ThemeStyles
+from b4tui.console.transcript.reducer import Transcript
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.safe import SECRETS
+from b4tui.core.text.secrets import MASK
+from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.rendering.documents import Line, markdown, paragraph
+from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, LiveText
 from b4tui.ui.widgets.dialogs import Ask, Confirm
-from b4tui.ui.widgets.documents import Line, markdown, paragraph
 from b4tui.ui.widgets.item_list import column
 from b4tui.ui.widgets.picker import Choice, Picker
-from tests.memory.desk import fact, library_of, put
-from tests.runtime.harness import calls
 from tests.support.console import open_screen, turn
+from tests.support.memory import fact, library_of, put
 from tests.support.model_server import Reply
+from tests.support.runtime import calls
 
 KEY = "Zq8xW3vK7pL2mN9rT4yB"
 # Each half is too short to be known as a part of the key.

@@ -8,10 +8,10 @@ import pytest
 from textual import events
 from textual.widgets import Label
 
-from b4tui.console.memory.model import MemoryModel
-from b4tui.ui.panels import PANELS
-from tests.runtime.harness import bash
+from b4tui.console.memory.views.memory_model import MemoryModel
+from b4tui.ui.panels.panel_list import PANELS
 from tests.support.console import open_screen, turn
+from tests.support.runtime import bash
 from tests.support.waiting import eventually
 
 ROUNDS = int(os.environ.get("B4TUI_FAULT_ROUNDS", 1))

@@ -2,9 +2,9 @@
 
 import threading
 
-from tests.runtime.harness import bash, calls
 from tests.support.console import open_screen, turn
 from tests.support.model_server import Reply
+from tests.support.runtime import bash, calls
 
 
 async def test_once_always_and_deny(served, llm):

@@ -3,8 +3,8 @@
 import json
 import threading
 
-from tests.runtime.harness import bash
 from tests.support.model_server import Reply
+from tests.support.runtime import bash
 from tests.support.terminal import Terminal
 
 PATIENT_ROUNDS = 300

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 from textual.theme import BUILTIN_THEMES
 
-from b4tui.console.target import Target
-from tests.runtime.harness import CHAT, bash, calls
-from tests.supervisor.harness import save
+from b4tui.console.session.target import Target
 from tests.support.apps import write_files
 from tests.support.console import attached, open_model, open_screen, turn
 from tests.support.model_server import Refusal, Reply
+from tests.support.runtime import CHAT, bash, calls
+from tests.support.supervisor import save
 from tests.support.terminal import Terminal, run
 from tests.support.waiting import eventually
 

@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 from textual import events
 from textual.app import App
 
-from b4tui.ui import textual_internals
-from b4tui.ui.cover import Cover
-from b4tui.ui.keys import REPEAT_S, WORD_GAP_S
-from b4tui.ui.panel import View
-from b4tui.ui.textual_internals import PASTE_END, PASTE_START, WholePasteParser
+from b4tui.ui.panels.base_panel import View
+from b4tui.ui.shell import textual_internals
+from b4tui.ui.shell.key_guard import REPEAT_S, WORD_GAP_S
+from b4tui.ui.shell.textual_internals import PASTE_END, PASTE_START, WholePasteParser
 from b4tui.ui.widgets.dialogs import TAB_FIRST, Ask, Confirm
-from tests.runtime.harness import bash
+from b4tui.ui.widgets.reading_screen import Cover
 from tests.support import terminal
 from tests.support.apps import write_files
 from tests.support.console import open_screen, turn
 from tests.support.model_server import Reply
+from tests.support.runtime import bash
 from tests.support.terminal import Terminal
 
 COLOURED = "\x1b[31mFAILED\x1b[0m one\r\x1b[1;32mPASSED\x1b[m\x1b[K two\rthree \x1b[A\x1b"
@@ -80,7 +80,7 @@ def test_in_a_terminal(chat_app, llm, monkeypatch, tmp_path):
 
 def test_a_console_whose_input_thread_dies_does_not_exit_with_0(chat_app, monkeypatch):
     program = (
-        "from b4tui.ui.textual_internals import WholePasteParser as parser;"
+        "from b4tui.ui.shell.textual_internals import WholePasteParser as parser;"
         "parser.feed = None; from b4tui.cli import main; main()"
     )
     monkeypatch.setattr(terminal, "PROGRAM", [sys.executable, "-c", program])

@@ -5,7 +5,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
-from b4tui.ui.wrap import wrap
+from b4tui.ui.rendering.wrap import wrap
 
 BOLD = Style(bold=True)
 PIECES = st.sampled_from(

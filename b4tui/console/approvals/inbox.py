@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 
-from b4tui.console.approvals.search import ParkedSearch, Waiting
-from b4tui.console.conversation import Conversation
-from b4tui.console.pacing import pause
-from b4tui.console.services import Services
-from b4tui.console.signals import Signal
-from b4tui.console.threads import Threads
+from b4tui.console.approvals.inbox_search import ParkedSearch, Waiting
+from b4tui.console.background.pause import pause
+from b4tui.console.background.signals import Signal
+from b4tui.console.session.services import Services
+from b4tui.console.threads.conversation import Conversation
+from b4tui.console.threads.open_threads import Threads
 from b4tui.core.errors import B4Error
 
 

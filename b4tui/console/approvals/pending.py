@@ -6,9 +6,9 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from b4tui.client.errors import UnsupportedError
-from b4tui.console.services import Services
-from b4tui.console.stores.threads import parked_in
-from b4tui.core.prompts import Prompt
+from b4tui.console.session.services import Services
+from b4tui.console.stores.thread_rows import parked_in
+from b4tui.core.approvals.requests import Prompt
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from b4tui.console.memory.query import CHOICES, Query
 from b4tui.core.errors import StoreError
-from b4tui.core.jsontext import dump_json
-from b4tui.core.memory.database import stored_columns
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.rows import RECORD_COLUMNS, Row
-from b4tui.core.memory.where import IN_LIST, SOURCE_TYPE, Where, where
+from b4tui.core.memory.search.conditions import IN_LIST, SOURCE_TYPE, Where, where
+from b4tui.core.memory.sqlite.tables import stored_columns
+from b4tui.core.text.json_text import dump_json
 
 MAX_LINKS = 200
 MAX_FACET_VALUES = 1_000

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from b4tui.core.errors import B4Error
+from b4tui.core.memory.b4_formats.javascript import stringify
 from b4tui.core.memory.changes import Draft
 from b4tui.core.memory.identity import Facts, KeysOf
-from b4tui.core.memory.javascript import stringify
 from b4tui.core.memory.namespaces import with_workspace
-from b4tui.core.memory.reconcile import Approval, activate, fact_ids
 from b4tui.core.memory.records import Embedding, Record
+from b4tui.core.memory.review import Approval, activate, fact_ids
 
 
 def add(draft: Draft, record: Record, embedding: Embedding | None, keys_of: KeysOf) -> Approval:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from b4tui.console.journal_file import JournalFile
-from b4tui.console.memory.history import History
-from b4tui.console.memory.library import Library
-from b4tui.console.memory.origins import origin_of
-from b4tui.console.stores import AppReading, Stores
+from b4tui.console.memory.memory_change_log import History
+from b4tui.console.memory.memory_service import Library
+from b4tui.console.memory.record_sources import origin_of
+from b4tui.console.stores import Stores
+from b4tui.core.app.summary import AppReading
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.namespaces import workspace_name
 from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.settings import Settings
+from b4tui.core.storage.journal_file import JournalFile
 
 
 class Opener:

@@ -10,10 +10,10 @@ from operator import and_, or_
 from typing import NamedTuple
 
 from b4tui.core.errors import B4Error
-from b4tui.core.memory import times
+from b4tui.core.memory.b4_formats import times
 from b4tui.core.memory.namespaces import DIMENSIONS, namespace_for
 from b4tui.core.memory.records import KINDS, SOURCE_TYPES, STATUSES
-from b4tui.core.memory.where import (
+from b4tui.core.memory.search.conditions import (
     EVENT_TIME,
     SOURCE_TYPE,
     Where,

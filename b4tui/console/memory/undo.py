@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from b4tui.console.memory.history import Entry, History
-from b4tui.console.memory.wording import some_of
+from b4tui.console.memory.change_wording import some_of
+from b4tui.console.memory.memory_change_log import Entry, History
 from b4tui.core.memory.changes import Change, Ledger
 from b4tui.core.memory.identity import Facts, KeysOf
 from b4tui.core.memory.rows import Row

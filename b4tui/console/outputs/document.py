@@ -9,8 +9,8 @@ from itertools import count, takewhile
 from b4tui.console.outputs.forms import INDENTED, Form, Mark
 from b4tui.console.outputs.page import Page
 from b4tui.console.outputs.source import Source
-from b4tui.core import safe
-from b4tui.core.safe import SECRETS
+from b4tui.core.text import safe
+from b4tui.core.text.safe import SECRETS
 
 PAGE_BYTES = 16 * 1024
 SECRET_BYTES = 4 * 1024

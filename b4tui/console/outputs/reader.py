@@ -8,15 +8,15 @@ from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
 
-from b4tui.console.outputs import jobs
+from b4tui.console.background.signals import Signal
+from b4tui.console.outputs import whole_file_tasks
 from b4tui.console.outputs.document import Document
 from b4tui.console.outputs.forms import RAW
 from b4tui.console.outputs.page import Page, Place
 from b4tui.console.outputs.source import Source
-from b4tui.console.services import Services
-from b4tui.console.signals import Signal
-from b4tui.core.human import size
-from b4tui.core.offloads.folder import OutputError
+from b4tui.console.session.services import Services
+from b4tui.core.offloads.output_folder import OutputError
+from b4tui.core.text.quantities import size
 
 # On each side of the view: enough to fill a tall screen, and to page once more.
 NEARBY_PARTS = 200
@@ -65,7 +65,12 @@ class Reader:
         return "seek" in self._tasks and not self._tasks["seek"].done()
 
     def count_lines(self) -> None:
-        self._start("count", jobs.run(jobs.find_end(self.document), lambda _: self.changed.emit()))
+        self._start(
+            "count",
+            whole_file_tasks.run(
+                whole_file_tasks.find_end(self.document), lambda _: self.changed.emit()
+            ),
+        )
 
     def follow(self, page: int) -> None:
         """The view has scrolled to this page."""
@@ -74,10 +79,10 @@ class Reader:
             self._start("follow", self._load(self.document, page))
 
     def go_to_line(self, line: int) -> None:
-        self._start("seek", self._go(jobs.find_line(self.document, line)))
+        self._start("seek", self._go(whole_file_tasks.find_line(self.document, line)))
 
     def go_to_end(self) -> None:
-        self._start("seek", self._go(jobs.find_end(self.document)))
+        self._start("seek", self._go(whole_file_tasks.find_end(self.document)))
 
     def search(self, query: str, start: Place, *, back: bool = False) -> None:
         """An empty query ends the search."""
@@ -143,13 +148,15 @@ class Reader:
         self.document, self._centre, self.news = document, place.page, ""
         self.arrived.emit(place)
 
-    async def _go(self, job: jobs.Job[Place]) -> None:
-        place = await jobs.run(job, lambda done: self._tell(f"Reading… {done:.0%}"))
+    async def _go(self, job: whole_file_tasks.Job[Place]) -> None:
+        place = await whole_file_tasks.run(job, lambda done: self._tell(f"Reading… {done:.0%}"))
         await self._arrive(self.document, place)
 
     async def _search(self, start: Place, *, back: bool) -> None:
-        job = jobs.find_text(self.document, self.query, start, back=back)
-        self.match = await jobs.run(job, lambda done: self._tell(f"Searching… at {done:.0%}"))
+        job = whole_file_tasks.find_text(self.document, self.query, start, back=back)
+        self.match = await whole_file_tasks.run(
+            job, lambda done: self._tell(f"Searching… at {done:.0%}")
+        )
         if self.match is None:
             self.news = "No match."
             return
@@ -169,7 +176,7 @@ class Reader:
             self.changed.emit()
 
         try:
-            return await jobs.run(jobs.save(document, name), tell)
+            return await whole_file_tasks.run(whole_file_tasks.save(document, name), tell)
         finally:
             self.saving = ""
             self.changed.emit()

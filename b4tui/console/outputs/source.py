@@ -6,8 +6,8 @@ import os
 import threading
 
 from b4tui.console.outputs.forms import form_of
-from b4tui.core.app import App
-from b4tui.core.offloads.folder import OutputError, OutputFolder
+from b4tui.core.app.folder import App
+from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 
 HEAD_BYTES = 64 * 1024
 

@@ -1,6 +1,5 @@
 """What the wire lacks: a reading of the app's config, and a way to its custom stores."""
 
-from b4tui.console.stores.stores import CustomStore, Stores
-from b4tui.core.reading import AppReading
+from b4tui.console.stores.app_stores import CustomStore, Stores
 
-__all__ = ["AppReading", "CustomStore", "Stores"]
+__all__ = ["CustomStore", "Stores"]

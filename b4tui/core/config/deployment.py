@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, Strict, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
-from b4tui.core.config.section import (
+from b4tui.core.config.block import (
     DAY_MS,
     Count,
     Instance,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from b4tui.core.config.meanings import MEANINGS
+from b4tui.core.config.block import Section
+from b4tui.core.config.key_descriptions import MEANINGS
 from b4tui.core.config.model import Config
-from b4tui.core.config.section import Section
 
 
 @dataclass(frozen=True)

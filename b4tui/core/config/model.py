@@ -7,9 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
-from b4tui.core.config.deployment import MIB, Build, Sandbox, Server
-from b4tui.core.config.memory import Memory
-from b4tui.core.config.section import (
+from b4tui.core.config.block import (
     DAY_MS,
     Count,
     Instance,
@@ -19,8 +17,10 @@ from b4tui.core.config.section import (
     UpToAYearMs,
     reject_unknown_keys,
 )
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.config.deployment import MIB, Build, Sandbox, Server
+from b4tui.core.config.memory_block import Memory
 from b4tui.core.permissions.rules import KEYS, Mode, RuleSet
+from b4tui.core.text.json_text import JsonObject
 
 Patterns = Annotated[
     dict[str, Strings], BeforeValidator(lambda given: reject_unknown_keys(given, KEYS))

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from b4tui.core.errors import B4Error
-from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import Row
 from b4tui.core.memory.store import NotFoundError
+from b4tui.core.text.json_text import JsonObject
 
 T = TypeVar("T")
 

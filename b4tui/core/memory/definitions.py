@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.identity import DEFAULT_KEYS
 from b4tui.core.memory.namespaces import namespace_for, parse_namespace, route_dimension
 from b4tui.core.memory.records import Record
-from b4tui.core.routes import Route, RouteMemory
 
 # These write data of their own shape into a route's namespace.
 _NOT_BY_SCHEMA = ("consolidate", "reflect")
@@ -48,7 +48,7 @@ class Definitions:
         if memory is None or memory.schema is None or memory.kind != record.kind:
             return
         if record.source.type != "run" and record.source.id not in _NOT_BY_SCHEMA:
-            from b4tui.core.memory.schema import faults
+            from b4tui.core.memory.validation.record_data import faults
 
             if found := faults(record.data, memory.schema):
                 raise B4Error(f"The data does not fit the route's schema: {'; '.join(found)}.")

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from b4tui.core.memory.b4_formats.javascript import stringify
 from b4tui.core.memory.changes import Ledger, Lookup
-from b4tui.core.memory.javascript import stringify
 from b4tui.core.memory.records import Record, last_updated_first
 
 DEFAULT_KEYS = ("subject", "predicate")

@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
-from b4tui.core.files import replace_file
-from b4tui.core.text import well_formed
+from b4tui.core.storage.files import replace_file
+from b4tui.core.text.characters import well_formed
 
 DIMENSIONS = ("workspace", "route", "tenant", "user", "agent")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.text.json_text import JsonObject
 
 KINDS = ("semantic", "episodic", "reflection", "procedural")
 STATUSES = ("candidate", "active", "superseded")

@@ -7,11 +7,11 @@ import json
 from typing import NamedTuple
 
 from b4tui.core.errors import StoreError
-from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.memory.javascript import stringify
+from b4tui.core.memory.b4_formats.javascript import stringify
 from b4tui.core.memory.records import Embedding, Record, Source
-from b4tui.core.memory.tokens import searchable_text, tokenize
-from b4tui.core.text import well_formed
+from b4tui.core.memory.search.keywords import searchable_text, tokenize
+from b4tui.core.text.characters import well_formed
+from b4tui.core.text.json_text import JsonObject, dump_json
 
 
 class Row(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
-from b4tui.core.jsontext import JsonObject
-from b4tui.core.memory.times import DAY_MS
+from b4tui.core.memory.b4_formats.times import DAY_MS
+from b4tui.core.text.json_text import JsonObject
 
 _DIVISORS = ("recency_half_life_ms",)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from b4tui.core.errors import B4Error
-from b4tui.core.jsontext import JsonObject
 from b4tui.core.memory.records import Embedding, Record
+from b4tui.core.text.json_text import JsonObject
 
 PAGE_SIZE = 1_000
 RECALL_LIMIT = 8

@@ -7,8 +7,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from b4tui.core.jsontext import dump_json
-from b4tui.core.secrets import environment_secrets
+from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.secrets import environment_secrets
 
 MAX_PREVIEW_CHARS = 8192
 

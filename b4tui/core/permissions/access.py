@@ -9,12 +9,18 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from b4tui.core.confinement import Confinement
-from b4tui.core.permissions.paths import is_linked_into, is_within, overlaps, real_path, starts_with
-from b4tui.core.permissions.protected import ProtectedPaths
+from b4tui.core.permissions.confinement import Confinement
+from b4tui.core.permissions.path_comparison import (
+    is_linked_into,
+    is_within,
+    overlaps,
+    real_path,
+    starts_with,
+)
+from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.permissions.rules import BASH_KEYS, BYPASSED, PATH_KEYS, Mode, Policy, Rule, Verdict
 from b4tui.core.permissions.store_policy import StorePolicy
-from b4tui.core.prompt_files import markdown_only
+from b4tui.core.system_prompt.prompt_files import markdown_only
 
 _ASKED_FOR_UNCONFINED = (
     "The agent asks to run this unconfined. It starts in the workspace, where the agent may have "

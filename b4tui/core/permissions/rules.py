@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from b4tui.core.permissions.patterns import Patterns
+from b4tui.core.permissions.pattern_index import Patterns
 
 Mode = Literal["interactive", "non-interactive", "bypass"]
 Effect = Literal["allow", "deny"]
@@ -135,7 +135,7 @@ class Policy:
         return self._find(effect, key, lambda patterns: patterns.prefixes_of(text))
 
     def _check_line(self, key: str, candidate: str) -> Verdict:
-        from b4tui.core.permissions.shell import MAX_LINE_CHARS, parse_line  # slow to import
+        from b4tui.core.permissions.bash_parser import MAX_LINE_CHARS, parse_line  # slow to import
 
         line = parse_line(candidate)
         for text in (candidate, *(s for command in line.commands for s in command.spellings)):

@@ -6,10 +6,10 @@ from typing import Any
 
 from starlette.requests import Request
 
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.approvals.grant_lifecycle import ResumeEntry
 from b4tui.runtime.errors import RequestError
-from b4tui.runtime.grants import ResumeEntry
-from b4tui.runtime.values import parse_storable
+from b4tui.runtime.json_values import parse_storable
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 

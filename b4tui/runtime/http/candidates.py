@@ -11,14 +11,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from b4tui.core.clock import now_iso
-from b4tui.core.memory import reconcile
+from b4tui.core.memory import review
 from b4tui.core.memory.changes import Draft, commit
+from b4tui.core.memory.custom_stores.plain_store import ledger_of
 from b4tui.core.memory.definitions import Definitions
-from b4tui.core.memory.ledger import ledger_of
 from b4tui.core.memory.store import NotFoundError
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.responses import json_response
-from b4tui.runtime.loader import LoadedApp
+from b4tui.runtime.loading.app_loader import LoadedApp
 
 T = TypeVar("T")
 
@@ -41,12 +41,12 @@ class Candidates:
 
     async def approve(self, request: Request) -> Response:
         ids = [request.path_params["id"]]
-        [approval] = await self._commit(lambda d: reconcile.approve(d, ids, self._keys, now_iso()))
+        [approval] = await self._commit(lambda d: review.approve(d, ids, self._keys, now_iso()))
         return json_response(approval.to_json())
 
     async def reject(self, request: Request) -> Response:
         """Unlike B4's, it refuses a record that has been approved meanwhile."""
-        await self._commit(lambda d: reconcile.reject(d, [request.path_params["id"]], now_iso()))
+        await self._commit(lambda d: review.reject(d, [request.path_params["id"]], now_iso()))
         return json_response({"ok": True})
 
     async def _commit(self, action: Callable[[Draft], T]) -> T:
@@ -54,5 +54,5 @@ class Candidates:
             return await asyncio.to_thread(commit, ledger_of(self._store), action)
         except NotFoundError as error:
             raise RequestError(404, str(error)) from error
-        except reconcile.NotCandidateError as error:
+        except review.NotCandidateError as error:
             raise RequestError(409, str(error)) from error

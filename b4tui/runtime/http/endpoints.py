@@ -10,14 +10,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http import bodies
 from b4tui.runtime.http.responses import event_stream, json_response
-from b4tui.runtime.live import frame
-from b4tui.runtime.run import SHUTTING_DOWN, Run
-from b4tui.runtime.service import Service
-from b4tui.runtime.values import error_text
+from b4tui.runtime.json_values import error_text
+from b4tui.runtime.runs.live_events import frame
+from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
+from b4tui.runtime.runs.thread_service import Service
 
 RETRY_MS = 2000
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.config import Config
 from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.settings import Settings
-from b4tui.core.memory.sqlite_store import SqliteMemoryStore
+from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import MemoryStore
 from b4tui.runtime.memory.embedder import Embedder
 

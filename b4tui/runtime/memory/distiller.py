@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from b4tui.core.app.description import value_at
 from b4tui.core.config import parse_config
-from b4tui.core.description import value_at
-from b4tui.core.providers import split_model
+from b4tui.core.models.providers import split_model
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Distiller:
         self, model: str | None, provider: str | None, system: str, text: str
     ) -> str:
         # Only these two commands pay for importing LangChain in the bridge.
-        from b4tui.runtime.agent.models import chat_model
-        from b4tui.runtime.agent.reply import whole_text
+        from b4tui.runtime.models.chat_models import chat_model
+        from b4tui.runtime.models.reply import whole_text
 
         block = value_at(self.config, "memory", "distill") or {}
         settings = parse_config({"memory": {"distill": block}}).memory.distill

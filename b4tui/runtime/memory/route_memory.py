@@ -12,21 +12,21 @@ from pydantic import Field, SkipValidation, ValidationError
 
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
-from b4tui.core.jsontext import JsonObject
-from b4tui.core.memory import times
-from b4tui.core.memory.episodes import episode, record_episode
+from b4tui.core.memory.agent_tools.recall import index_records, index_text, recall_text
+from b4tui.core.memory.agent_tools.remember import Question, proposal, question_for, remember
+from b4tui.core.memory.b4_formats import times
 from b4tui.core.memory.identity import DEFAULT_KEYS
+from b4tui.core.memory.lifecycle.episodes import episode, record_episode
 from b4tui.core.memory.namespaces import (
     UnscopedError,
     namespace_for,
     route_dimension,
     workspace_name,
 )
-from b4tui.core.memory.recall import index_records, index_text, recall_text
 from b4tui.core.memory.records import Record
-from b4tui.core.memory.remember import Question, proposal, question_for, remember
 from b4tui.core.memory.store import RECALL_LIMIT, Search
 from b4tui.core.permissions.rules import Rule
+from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.tools.tool import Action, Tool, list_faults
 from b4tui.sdk import Memory

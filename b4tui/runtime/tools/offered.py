@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from b4tui.core.routes import Route, RouteTool
-from b4tui.runtime.agent.tool_schemas import portable
-from b4tui.runtime.loaded_route import LoadedRoute
-from b4tui.runtime.loader import LoadedApp
+from b4tui.core.app.routes import Route, RouteTool
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.models.tool_schemas import portable
 from b4tui.runtime.tools.workspace import Workspace
 
 

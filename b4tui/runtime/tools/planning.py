@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from b4tui.core.jsontext import JsonObject
+from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, Text, Tool
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from b4tui.core.jsontext import dump_json
 from b4tui.core.permissions.rules import Rule
+from b4tui.core.text.json_text import dump_json
 from b4tui.runtime.tools.tool import TASK_TOOL_NAME, Action, Text, Tool, preview
 
 

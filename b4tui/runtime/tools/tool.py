@@ -14,9 +14,9 @@ from anyio import CapacityLimiter, to_thread
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from b4tui.core.errors import B4Error
-from b4tui.core.jsontext import JsonObject
 from b4tui.core.permissions.rules import Rule
-from b4tui.core.secrets import environment_secrets
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.secrets import environment_secrets
 
 WORKSPACE_TOOL_NAMES = ("readFile", "writeFile", "editFile", "listDir", "runBash")
 PLAN_TOOL_NAME = "writeTodos"

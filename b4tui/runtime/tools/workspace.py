@@ -12,12 +12,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from b4tui.core.confinement import Confinement
+from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.permissions.rules import Rule
-from b4tui.core.prompt_files import agents_md
-from b4tui.runtime.loader import LoadedApp
-from b4tui.runtime.offloading import Offloader
-from b4tui.runtime.tools import files
+from b4tui.core.system_prompt.prompt_files import agents_md
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.tools import file_tools
+from b4tui.runtime.tools.offloading import Offloader
 from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES, Action, Text, Tool, ToolError
 from b4tui.sdk.backends import FilesystemBackend, LocalFilesystem
 
@@ -60,28 +60,30 @@ class Workspace:
         """
         part = (startLine, endLine, startColumn)
         if output := self.offloader.find(path):
-            read = partial(files.read_output, output, path, *part)
+            read = partial(file_tools.read_output, output, path, *part)
             return Action(read, vetoes=[Rule("readFile", str(output))])
         file = self._resolve(path)
-        read = partial(files.read_file, self._filesystem, file, path, *part)
+        read = partial(file_tools.read_file, self._filesystem, file, path, *part)
         return self._guarded(read, path, file, "readFile")
 
     def writeFile(self, path: str, content: str) -> Action:
         """Create or replace a text file, and any folders above it. Paths start at the workspace."""
         file = self._resolve_for_writing(path)
-        write = partial(files.write_file, self._filesystem, file, path, content)
+        write = partial(file_tools.write_file, self._filesystem, file, path, content)
         return self._guarded(partial(self._alone, write), path, file, "writeFile")
 
     def editFile(self, path: str, oldText: Text, newText: str, replaceAll: bool = False) -> Action:
         """Replace exact text in a file. oldText must occur just once, unless replaceAll is set."""
         file = self._resolve_for_writing(path)
-        edit = partial(files.edit_file, self._filesystem, file, path, oldText, newText, replaceAll)
+        edit = partial(
+            file_tools.edit_file, self._filesystem, file, path, oldText, newText, replaceAll
+        )
         return self._guarded(partial(self._alone, edit), path, file, "readFile", "writeFile")
 
     def listDir(self, path: str = ".") -> Action:
         """List the names in a folder. Paths start at the workspace."""
         folder = self._resolve(path)
-        listing = partial(files.list_dir, self._filesystem, folder)
+        listing = partial(file_tools.list_dir, self._filesystem, folder)
         return self._guarded(listing, path, folder, "listDir")
 
     def runBash(self, command: Text, unconfined: bool = False) -> Action:

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 from b4tui.core.errors import B4Error
-from b4tui.sdk.backends.boundary.grants import passes_through, program_folders
+from b4tui.sdk.backends.boundary.reach import passes_through, program_folders
 
 HARMLESS_VARIABLES = (
     *("PATH", "HOME", "TMPDIR", "USER", "LOGNAME", "SHELL", "TERM", "NO_COLOR", "TZ"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from b4tui.core.errors import B4Error
-from b4tui.core.files import list_without_links, open_without_links, replace_without_links
+from b4tui.core.storage.files import list_without_links, open_without_links, replace_without_links
 
 
 class FilesystemBackend(Protocol):

@@ -15,11 +15,11 @@ from typing import IO, Protocol
 from anyio import CapacityLimiter, to_thread
 
 from b4tui.core.errors import B4Error
-from b4tui.core.jsontext import dump_json
-from b4tui.core.secrets import environment_secrets
+from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.secrets import environment_secrets
 from b4tui.sdk.backends.boundary.engine import start_process
-from b4tui.sdk.backends.boundary.grants import Boundary, standard_reads
 from b4tui.sdk.backends.boundary.probe import engine_fault
+from b4tui.sdk.backends.boundary.reach import Boundary, standard_reads
 from b4tui.sdk.backends.environment import command_variables, find_program, make_private_folder
 from b4tui.sdk.backends.jobs import Job, Jobs, end_jobs
 

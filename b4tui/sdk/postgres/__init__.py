@@ -5,7 +5,7 @@ from b4tui.core.errors import StoreError
 try:
     import langgraph.checkpoint.postgres  # noqa: F401  (it imports psycopg and its pool)
 except ImportError as error:
-    from b4tui.core.installing import own_requirement, pip_install
+    from b4tui.core.app.install_command import own_requirement, pip_install
 
     raise StoreError(
         f"The Postgres stores need an extra. Run: {pip_install()} {own_requirement('postgres')}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import astuple, fields
 
-from b4tui.core.grants import ConsumeOutcome, Grant
+from b4tui.core.approvals.grants import ConsumeOutcome, Grant
 from b4tui.sdk.postgres.database import Database
 from b4tui.sdk.postgres.pool import Pool
 from b4tui.sdk.postgres.schema import Schema

@@ -7,17 +7,17 @@ from contextlib import suppress
 
 import psycopg
 
-from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.memory import retention
 from b4tui.core.memory.changes import Change, ConflictError, Lookup, commit
-from b4tui.core.memory.ledger import LedgerStore
-from b4tui.core.memory.ranking import Scored
+from b4tui.core.memory.custom_stores.plain_store import LedgerStore
+from b4tui.core.memory.lifecycle import retention
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.rows import Row
-from b4tui.core.memory.searching import explain
+from b4tui.core.memory.search.algorithm import explain
+from b4tui.core.memory.search.conditions import Where, optional, where
+from b4tui.core.memory.search.ranking import Scored
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
-from b4tui.core.memory.where import Where, optional, where
+from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.sdk.postgres.database import Database
 from b4tui.sdk.postgres.memory_search import PostgresCorpus
 from b4tui.sdk.postgres.memory_table import (

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Sequence
 from psycopg.sql import Identifier
 
 from b4tui.core.memory.records import Embedding, Record
-from b4tui.core.memory.searching import Vectors
+from b4tui.core.memory.search.algorithm import Vectors
+from b4tui.core.memory.search.conditions import Where, folded, optional, where
 from b4tui.core.memory.store import Search
-from b4tui.core.memory.where import Where, folded, optional, where
 from b4tui.sdk.postgres.memory_table import comparable, count_records, read_records, select, within
 from b4tui.sdk.postgres.pool import Connection
 

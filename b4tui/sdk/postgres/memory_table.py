@@ -7,7 +7,7 @@ from typing import Any
 
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import RECORD_COLUMNS, Row
-from b4tui.core.memory.where import EVENT_TIME, Where, folded, optional, where
+from b4tui.core.memory.search.conditions import EVENT_TIME, Where, folded, optional, where
 from b4tui.sdk.postgres.pool import Connection
 from b4tui.sdk.postgres.schema import Schema
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 
 from b4tui.core.clock import now_iso
-from b4tui.core.jsontext import JsonObject, dump_json
-from b4tui.core.threads import Thread, ThreadStatus
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.core.threads.thread_store import Thread, ThreadStatus
 from b4tui.sdk.postgres.database import Database
 from b4tui.sdk.postgres.pool import Pool
 from b4tui.sdk.postgres.schema import Schema

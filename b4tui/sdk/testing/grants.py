@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from b4tui.core.grants import ConsumeOutcome, Grant, hash_token
+from b4tui.core.approvals.grants import ConsumeOutcome, Grant, hash_token
 from b4tui.sdk.stores import GrantStore
 from b4tui.sdk.testing.shared import AWKWARD, CALLERS, NOW, all_at_once, at
 

@@ -8,9 +8,9 @@ from typing import Any
 import pytest
 
 from b4tui.core.memory.changes import commit
-from b4tui.core.memory.ledger import ledger_of
-from b4tui.core.memory.reconcile import approve
+from b4tui.core.memory.custom_stores.plain_store import ledger_of
 from b4tui.core.memory.records import Embedding, Record, Source
+from b4tui.core.memory.review import approve
 from b4tui.core.memory.store import Browse, MemoryStore, Search
 from b4tui.sdk.testing.shared import AWKWARD, CALLERS, LONE_SURROGATE, NOW, all_at_once, at
 

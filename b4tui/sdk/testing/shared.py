@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from b4tui.core.memory.times import shift
+from b4tui.core.memory.b4_formats.times import shift
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from b4tui.core.threads import Thread
+from b4tui.core.threads.thread_store import Thread
 from b4tui.sdk.stores import ThreadsStore
 from b4tui.sdk.testing.shared import AWKWARD, CALLERS, LONE_SURROGATE, all_at_once
 

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from b4tui.core.clock import iso
 from b4tui.core.errors import AppError, B4Error
-from b4tui.core.secrets import secret_values
-from b4tui.supervisor.bridge import describe_app
-from b4tui.supervisor.environment import settle
-from b4tui.supervisor.node.launch import expected_env_file
-from b4tui.supervisor.node.owner import NodeOwner
+from b4tui.core.text.secrets import secret_values
+from b4tui.supervisor.bridge_process import describe_app
+from b4tui.supervisor.node.node_commands import expected_env_file
+from b4tui.supervisor.node.node_owner import NodeOwner
 from b4tui.supervisor.node.running_dev import DevChild, RunningDev, find_running_dev, is_alive
-from b4tui.supervisor.ports import is_healthy
-from b4tui.supervisor.tasks import unless
+from b4tui.supervisor.process.ports import is_healthy
+from b4tui.supervisor.process.waiting import unless
+from b4tui.supervisor.reporting.env_secrets import settle
 
 POLL_S = 0.25
 SEARCH_S = 1.0

@@ -6,12 +6,12 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from b4tui.core.description import AppDescription
+from b4tui.core.app.description import AppDescription
 from b4tui.core.errors import AppError
-from b4tui.supervisor.bridge import describe_app
-from b4tui.supervisor.owner import Settings
-from b4tui.supervisor.reporter import Reporter
-from b4tui.supervisor.tasks import finish
+from b4tui.supervisor.bridge_process import describe_app
+from b4tui.supervisor.process.waiting import finish
+from b4tui.supervisor.reporting.reporter import Reporter
+from b4tui.supervisor.restart_loop import Settings
 
 
 class Describer:

@@ -6,9 +6,9 @@ import asyncio
 import os
 from dataclasses import dataclass
 
-from b4tui.core.app import App
-from b4tui.supervisor.child import Child, Command
+from b4tui.core.app.folder import App
 from b4tui.supervisor.node.toolchain import ToolchainError, find_b4
+from b4tui.supervisor.process.child import Child, Command
 
 TIME_LIMIT_S = 120
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from b4tui.core.app import App, app_at_or_above
-from b4tui.core.env import env_path
+from b4tui.core.app.folder import App, app_at_or_above
+from b4tui.core.env.env_file import env_path
 from b4tui.core.errors import B4Error
 
 _CHILD_COMMAND = "__dev-child"

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from b4tui.core.app import App
+from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
 
 B4_NODE_FLOOR = 24

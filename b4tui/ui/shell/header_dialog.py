@@ -6,9 +6,9 @@ from textual import events
 from textual.content import Content
 from textual.widgets import Label
 
-from b4tui.console.model import ConsoleModel
-from b4tui.core import safe
+from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.errors import B4Error
+from b4tui.core.text import safe
 from b4tui.ui.widgets.dialogs import Ask
 
 NAME = "Header"

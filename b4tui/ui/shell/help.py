@@ -13,8 +13,8 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.shell.actions import KeyGroup, key_names
-from b4tui.ui.styles import ThemeStyles
 
 
 class HelpScreen(ModalScreen[None]):

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 from textual.content import Content
 from textual.style import Style
 
-from b4tui.console.model import ConsoleModel
-from b4tui.core import safe
-from b4tui.core.description import AppDescription
-from b4tui.core.human import count
-from b4tui.ui.panels import PANELS
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.app.description import AppDescription
+from b4tui.core.text import safe
+from b4tui.core.text.quantities import count
+from b4tui.ui.panels.panel_list import PANELS
 from b4tui.ui.widgets.bar import Bar, LiveText, clickable, joined
 
 BANNER_LINES = 8

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.style import Style
 from textual.widget import Widget
 
-from b4tui.core import safe
+from b4tui.core.text import safe
 
 Span = tuple[str, str | Style]
 Hint = tuple[str, str, str]

@@ -14,9 +14,9 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, TextArea
 
-from b4tui.core import safe
-from b4tui.ui.base import ModelApp
-from b4tui.ui.keys import BURST_GAP_S, PRESS_AGAIN, REPEAT_S, WORD_GAP_S
+from b4tui.core.text import safe
+from b4tui.ui.shell.base_app import ModelApp
+from b4tui.ui.shell.key_guard import BURST_GAP_S, PRESS_AGAIN, REPEAT_S, WORD_GAP_S
 from b4tui.ui.widgets.bar import LiveText, key_hints
 
 T = TypeVar("T")

@@ -11,9 +11,9 @@ from rich.style import Style
 from textual.message import Message
 from textual.strip import Strip
 
-from b4tui.core import safe
-from b4tui.ui.styles import ThemeStyles
-from b4tui.ui.widgets.documents import Line, spread
+from b4tui.core.text import safe
+from b4tui.ui.rendering.documents import Line, spread
+from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.row_list import RowList
 
 T = TypeVar("T")

@@ -21,8 +21,8 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from b4tui.ui.styles import ThemeStyles
-from b4tui.ui.textual_internals import paint_directly
+from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.shell.textual_internals import paint_directly
 
 WHEEL_ROWS = 3
 _INDEX_LIMIT = 1 << 24

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
 
-from b4tui.ui.styles import ThemeStyles
-from b4tui.ui.widgets.documents import Page, Section
+from b4tui.ui.rendering.documents import Page, Section
+from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.line_view import LineView, Position, Row
 
 Layout = Callable[[ThemeStyles], Sequence[Section]]

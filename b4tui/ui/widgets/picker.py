@@ -12,10 +12,10 @@ from textual.binding import Binding, BindingType
 from textual.strip import Strip
 from textual.widgets import Input
 
-from b4tui.core.text import has_words
-from b4tui.ui.styles import ThemeStyles
+from b4tui.core.text.characters import has_words
+from b4tui.ui.rendering.documents import spread
+from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.dialogs import Dialog
-from b4tui.ui.widgets.documents import spread
 from b4tui.ui.widgets.row_list import RowList
 
 T = TypeVar("T")

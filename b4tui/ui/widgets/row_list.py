@@ -14,7 +14,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from b4tui.ui.styles import ThemeStyles
+from b4tui.ui.rendering.styles import ThemeStyles
 
 
 class RowList(ScrollView, can_focus=True):

@@ -3,8 +3,8 @@
 import os
 from contextlib import ExitStack, asynccontextmanager
 
-from tests.runtime.harness import CHAT, Runtime, answers, say
 from tests.support.apps import write_app
+from tests.support.runtime import CHAT, Runtime, answers, say
 
 AGENT = """
     from b4tui.sdk import Agent

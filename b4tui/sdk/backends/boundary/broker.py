@@ -23,7 +23,7 @@ from seccompy import syscall_name
 from seccompy.notify import AddFdFlag, Listener, Notification, RespFlag
 
 from b4tui.sdk.backends.boundary.closed_port import drop_packets_from
-from b4tui.sdk.backends.boundary.grants import Boundary
+from b4tui.sdk.backends.boundary.reach import Boundary
 from b4tui.sdk.backends.jobs import Job
 
 SOCKET_TYPE_MASK = 0xF

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
-from b4tui.sdk.backends.boundary.grants import Boundary
+from b4tui.sdk.backends.boundary.reach import Boundary
 from b4tui.sdk.backends.jobs import Job
 
 

@@ -32,7 +32,7 @@ from seccompy.notify import Listener
 
 from b4tui.sdk.backends.boundary.broker import BROKERED_CALLS, SOCKET_TYPE_MASK, Broker
 from b4tui.sdk.backends.boundary.closed_port import can_filter_sockets, ruleset_without
-from b4tui.sdk.backends.boundary.grants import Boundary
+from b4tui.sdk.backends.boundary.reach import Boundary
 from b4tui.sdk.backends.jobs import Job
 
 _READ = AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.READ_DIR

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from b4tui.sdk.backends.boundary.grants import Boundary
+from b4tui.sdk.backends.boundary.reach import Boundary
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 

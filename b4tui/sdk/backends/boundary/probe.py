@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from b4tui.sdk.backends.boundary import escapes
 from b4tui.sdk.backends.boundary.engine import start_process
-from b4tui.sdk.backends.boundary.grants import Boundary, standard_reads
+from b4tui.sdk.backends.boundary.reach import Boundary, standard_reads
 from b4tui.sdk.backends.jobs import Jobs
 
 TIME_LIMIT_S = 10

@@ -1,0 +1,61 @@
+"""`demo` and `init`: copies of the sample app."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from b4tui.cli.commands.inspect import open_console
+from b4tui.cli.support.options import find_target
+from b4tui.cli.support.printing import say
+from b4tui.core.errors import B4Error
+
+commands = typer.Typer()
+
+
+@commands.command()
+def demo(
+    reset: Annotated[bool, typer.Option("--reset", help="Start from a fresh copy.")] = False,
+) -> None:
+    """Open the console on a copy of the sample app."""
+    from platformdirs import user_data_path
+
+    folder = user_data_path("b4tui") / "demo"
+    if reset and folder.exists():
+        _remove(folder)
+    if not folder.exists():
+        from b4tui.demo.copying import copy_sample
+
+        copy_sample(folder)
+    inside_home = folder.is_relative_to(Path.home())
+    place = f"~/{folder.relative_to(Path.home())}" if inside_home else str(folder)
+    open_console(find_target(folder), note=place)
+
+
+@commands.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write the sample app into a folder, as the start of your own."""
+    from b4tui.demo.copying import SAMPLE, copy_sample
+
+    names = {entry.name for entry in SAMPLE.iterdir()} | {"b4.config.ts"}
+    if taken := sorted(name for name in names if (folder / name).exists()):
+        raise B4Error(f"{folder} already has {', '.join(taken)}. Choose another folder.")
+    copy_sample(folder)
+    say(f"Wrote the sample app. Open it with:\n\n  cd {shlex.quote(str(folder))}\n  b4tui inspect")
+
+
+def _remove(folder: Path) -> None:
+    from b4tui.core.app.folder import App
+    from b4tui.supervisor.sharing.ownership_lock import Lease
+
+    lease = Lease(App(folder))
+    if not lease.acquire():
+        raise B4Error("The demo is open in another console. Quit that one first.")
+    try:
+        shutil.rmtree(folder)
+    finally:
+        lease.release()

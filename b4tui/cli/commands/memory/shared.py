@@ -1,0 +1,71 @@
+"""What the `memory` commands have in common."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from b4tui.cli.support.printing import warn
+from b4tui.core.errors import B4Error
+from b4tui.core.text.safe import SECRETS
+
+if TYPE_CHECKING:
+    from b4tui.console.memory.memory_service import Library
+    from b4tui.console.memory.query import Query
+    from b4tui.console.session.target import Target
+
+Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and do nothing.")]
+Namespace = Annotated[
+    str, typer.Option(metavar="PREFIX", help="Only namespaces that start so.", show_default=False)
+]
+Status = Annotated[
+    str, typer.Option("--status", metavar="STATUS", help="candidate, active, superseded or all.")
+]
+Kind = Annotated[
+    str | None, typer.Option("--kind", metavar="KIND", help="semantic, episodic or reflection.")
+]
+Words = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="QUERY", help="Words, and filters such as tag:vip or time:-7d."),
+]
+
+
+@contextmanager
+def open_library(target: Target, *, notes: bool = True) -> Iterator[Library]:
+    """No runtime is started."""
+    from b4tui.console.memory.change_wording import stranded
+    from b4tui.console.memory.opener import Opener
+    from b4tui.console.stores import Stores
+
+    with Stores(target.local_app, SECRETS, target.env_file) as stores:
+        library = Opener(stores, target.journal(SECRETS).file).library()
+        if library.notice:
+            warn(f"note: {library.notice}")
+        if notes and (former := library.former_workspace()):
+            warn(f"note: {stranded(former)} To move them: b4tui memory move {shlex.quote(former)}")
+        yield library
+
+
+def query_of(words: list[str] | None, status: str, kind: str | None, namespace: str) -> Query:
+    """A `status:` among the words beats the option's default."""
+    from b4tui.console.memory.query import Query, Term
+
+    query = Query.parse(" ".join(words or ()))
+    if status != "all" and all(term.field != "status" for term in query.terms):
+        query += (Term("status", name) for name in status.split(","))
+    query += (Term("kind", name) for name in (kind or "").split(",") if name)
+    return query + ([Term("namespace", f"{namespace}*")] if namespace else [])
+
+
+def confirm(warning: str, question: str, flag: str) -> None:
+    """Without a terminal there is nobody to ask, so the answer is no."""
+    if not sys.stdin.isatty():
+        raise B4Error(f"{warning}\nNothing was done. To go ahead anyway, add {flag}.")
+    warn(warning)
+    typer.confirm(question, abort=True, err=True)

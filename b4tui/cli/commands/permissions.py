@@ -1,0 +1,159 @@
+"""`permissions`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from b4tui.cli.support.options import AsJson, Cwd, Yes, find_target, open_stores
+from b4tui.cli.support.printing import say, say_json, say_table, warn
+from b4tui.core.errors import B4Error
+from b4tui.core.permissions.rules import KEYS, Dialect, Effect, Entry, Rule
+from b4tui.core.text import safe
+from b4tui.core.text.safe import SECRETS
+
+if TYPE_CHECKING:
+    from b4tui.console.rules.rule_service import RuleBook
+    from b4tui.console.rules.rule_state import RuleState
+
+
+def _known_key(key: str) -> str:
+    for known in KEYS:
+        if known.lower() == key.lower():
+            return known
+    raise typer.BadParameter(f"use one of {', '.join(KEYS)}")
+
+
+Key = Annotated[str, typer.Argument(callback=_known_key, help=f"One of {', '.join(KEYS)}.")]
+
+permissions = typer.Typer(help="List, change and test permission rules.", no_args_is_help=True)
+commands = typer.Typer()
+commands.add_typer(permissions, name="permissions")
+
+
+@permissions.command("list")
+def list_rules(cwd: Cwd = None, as_json: AsJson = False) -> None:
+    """List the mode and every rule, with where each is from."""
+    from b4tui.console.rules.rule_state import CUSTOM_LIMITS
+
+    with _book(cwd) as book:
+        state = _sound_state(book)
+    if as_json:
+        rules = [asdict(entry) | {"remark": state.remark(entry) or None} for entry in state.entries]
+        listed = None if state.custom else rules
+        say_json({"mode": state.policy.mode, "modeSource": state.mode_source, "rules": listed})
+        return
+    warn(f"Mode: {state.policy.mode} ({state.mode_source})")
+    if state.suspension:
+        warn(state.suspension)
+    rows = (
+        [e.effect, e.key, safe.revealed(f'"{e.pattern}"'), e.source, state.remark(e)]
+        for e in state.entries
+    )
+    headings = ["EFFECT", "KEY", "PATTERN", "SOURCE", "REMARK"]
+    say_table(headings, rows, CUSTOM_LIMITS if state.custom else "No rules.")
+
+
+@permissions.command()
+def allow(key: Key, pattern: str, yes: Yes = False, cwd: Cwd = None) -> None:
+    """Save an allow rule."""
+    _add(Entry("allow", key, pattern), cwd, yes=yes)
+
+
+@permissions.command()
+def deny(key: Key, pattern: str, cwd: Cwd = None) -> None:
+    """Save a deny rule."""
+    _add(Entry("deny", key, pattern), cwd)
+
+
+@permissions.command()
+def remove(
+    key: Annotated[str, typer.Argument(help="As `permissions list` shows it.")],
+    pattern: str,
+    denial: Annotated[bool, typer.Option("--deny", help="Of two, remove the deny rule.")] = False,
+    cwd: Cwd = None,
+) -> None:
+    """Remove a saved rule."""
+    from b4tui.console.rules.rule_state import CUSTOM_LIMITS
+
+    with _book(cwd) as book:
+        state = _sound_state(book)
+        found = [e for e in state.entries if (e.key.lower(), e.pattern) == (key.lower(), pattern)]
+        found = [entry for entry in found if entry.effect == "deny" or not denial]
+        if not found:
+            unknown = f'There is no such rule: {key} "{pattern}". See `b4tui permissions list`.'
+            raise B4Error(CUSTOM_LIMITS if state.custom else unknown)
+        say(str(book.change(remove=[min(found, key=lambda e: (e.source != "saved", e.effect))])))
+
+
+@permissions.command()
+def undo(cwd: Cwd = None) -> None:
+    """Take back the last change of rules that b4tui made."""
+    with _book(cwd) as book:
+        say(str(book.undo()))
+
+
+@permissions.command("test")
+def try_out(key: Key, pattern: str, cwd: Cwd = None, as_json: AsJson = False) -> None:
+    """Print allow, deny or unknown for a command, path or tool, then the rule that decides."""
+    from b4tui.console.rules.rule_state import explain
+
+    with _book(cwd) as book:
+        state = _sound_state(book)
+        verdict = book.test(state, key, pattern)
+    if as_json:
+        rules = [asdict(entry) for entry in verdict.deciding]
+        result = {"decision": verdict.decision, "rules": rules, "reason": verdict.reason or None}
+        say_json(result | ({} if verdict.confined is None else {"confined": verdict.confined}))
+    else:
+        say("\n".join([verdict.decision, *map(safe.revealed, explain(verdict, key, state))]))
+
+
+def confirm_if_sweeping(effect: Effect, rule: Rule, dialect: Dialect, *, yes: bool) -> None:
+    from b4tui.core.permissions.rule_wording import sweep
+
+    if effect == "allow" and not yes and (warning := sweep(rule, dialect)):
+        if not sys.stdin.isatty():
+            raise B4Error(f"{warning} Add --yes to save it anyway.")
+        warn(warning)
+        typer.confirm("Save it anyway?", abort=True, err=True)
+
+
+def _add(entry: Entry, cwd: Path | None, *, yes: bool = False) -> None:
+    from b4tui.core.permissions.rule_wording import coverage
+
+    with _book(cwd) as book:
+        confirm_if_sweeping(entry.effect, entry.rule, book.dialect, yes=yes)
+        before = book.state()
+        say(str(book.change([entry])))
+        say(coverage(entry.effect, entry.rule, book.dialect))
+        state = _sound_state(book)
+        if remark := state.remark(entry):
+            warn(f"warning: this rule is {remark}.")
+        if state.suspension and state.suspension != before.suspension:
+            warn(f"warning: {state.suspension}")
+
+
+@contextmanager
+def _book(cwd: Path | None) -> Iterator[RuleBook]:
+    from b4tui.console.rules.rule_service import RuleBook
+
+    target = find_target(cwd)
+    with open_stores(target) as stores:
+        yield RuleBook(stores, target.journal(SECRETS).file)
+
+
+def _sound_state(book: RuleBook) -> RuleState:
+    """A verdict that left out a broken file's rules could be wrong."""
+    state = book.state()
+    if state.problem and state.unread and state.policy.mode == "interactive":
+        raise B4Error(state.problem)
+    if state.problem:
+        warn(f"warning: {state.problem}")
+    return state

@@ -1,0 +1,147 @@
+"""`threads`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from b4tui.cli.support.options import AsJson, Cwd, Headers, Url, Yes, find_target, open_stores
+from b4tui.cli.support.printing import say, say_json, say_table, warn
+from b4tui.core.storage.files import write_new
+from b4tui.core.text.safe import SECRETS
+
+if TYPE_CHECKING:
+    from b4tui.console.session.services import Services
+    from b4tui.console.session.target import Target
+
+ThreadId = Annotated[str, typer.Argument(metavar="ID")]
+
+threads = typer.Typer(help="List, search, read, export and delete threads.", no_args_is_help=True)
+commands = typer.Typer()
+commands.add_typer(threads, name="threads")
+
+
+class Format(StrEnum):
+    markdown = "markdown"
+    json = "json"
+
+
+@threads.command("list")
+def list_threads(
+    query: Annotated[str, typer.Argument(help="Only threads with these words.")] = "",
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The newest N.")] = None,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+    as_json: AsJson = False,
+) -> None:
+    """List threads, newest first. No runtime is started."""
+    from b4tui.console.threads.thread_list import ThreadDirectory
+    from b4tui.core.text.quantities import age
+
+    target = find_target(cwd, url, headers)
+    with open_stores(target) if target.app else nullcontext() as stores:
+        entries = ThreadDirectory(target.app, target.journal(SECRETS), stores).entries(limit, query)
+    if as_json:
+        say_json([vars(entry.thread) | {"title": entry.title} for entry in entries])
+        return
+    rows = (
+        [e.thread.thread_id, e.state, age(e.thread.updated_at), e.thread.route or "", e.title]
+        for e in entries
+    )
+    say_table(["ID", "STATE", "AGE", "ROUTE", "TITLE"], rows, "No threads.")
+
+
+@threads.command()
+def show(
+    thread_id: ThreadId,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a thread's transcript."""
+    say(_text(find_target(cwd, url, headers), thread_id, as_json=as_json))
+
+
+@threads.command()
+def export(
+    thread_id: ThreadId,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A new file to write.")
+    ] = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="Default: by the file's name, else markdown.")
+    ] = None,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a thread as Markdown or JSON."""
+    named_json = form is None and output is not None and output.suffix.lower() == ".json"
+    as_json = as_json or named_json or form == Format.json
+    text = _text(find_target(cwd, url, headers), thread_id, as_json=as_json)
+    if output is None:
+        say(text)
+    else:
+        write_new(output, f"{text}\n")
+
+
+@threads.command()
+def search(
+    text: str, cwd: Cwd = None, url: Url = None, headers: Headers = None, as_json: AsJson = False
+) -> None:
+    """Find text in the messages, answers and tool calls of every thread."""
+    from b4tui.cli.support.command_runtime import with_runtime
+    from b4tui.console.threads.text_search import find_everywhere
+
+    async def find(services: Services) -> list[list[str]]:
+        return [
+            [entry.thread.thread_id, entry.title, hit.excerpt]
+            async for entry, hits in find_everywhere(services, text)
+            for hit in hits
+        ]
+
+    rows = with_runtime(find_target(cwd, url, headers), find)
+    if as_json:
+        say_json([dict(zip(("thread_id", "title", "excerpt"), row, strict=True)) for row in rows])
+    else:
+        say_table(["ID", "TITLE", "FOUND"], rows, "No thread has that text.")
+
+
+@threads.command()
+def delete(
+    thread_id: ThreadId,
+    yes: Yes = False,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+) -> None:
+    """Delete a thread and its history."""
+    from b4tui.cli.support.command_runtime import with_runtime
+
+    async def remove(services: Services) -> None:
+        client = await services.connection.client()
+        await client.get_thread(thread_id)
+        await client.delete_thread(thread_id)
+        services.record(services.journal.forget, thread_id)
+
+    target = find_target(cwd, url, headers)
+    if not yes and sys.stdin.isatty():
+        typer.confirm("Delete this thread and its history for good?", abort=True, err=True)
+    with_runtime(target, remove)
+    warn(f"Deleted {thread_id}.")
+
+
+def _text(target: Target, thread_id: str, *, as_json: bool) -> str:
+    from b4tui.cli.support.command_runtime import with_runtime
+    from b4tui.console.threads.whole_thread import read_thread
+
+    reading = with_runtime(target, lambda services: read_thread(services, thread_id))
+    return reading.text(as_json=as_json)

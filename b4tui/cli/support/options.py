@@ -1,0 +1,74 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from b4tui.cli.support.printing import warn
+from b4tui.core.text.safe import SECRETS
+
+if TYPE_CHECKING:
+    from b4tui.console.session.target import Target
+    from b4tui.console.stores import Stores
+
+Cwd = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Look for the app from this folder upwards.")
+]
+EnvFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The env file, relative to the app's root.")
+]
+Port = Annotated[
+    int | None,
+    typer.Option(min=1, max=65535, metavar="N", help="The runtime's port. Default: a free one."),
+]
+AllowOtherUsers = Annotated[
+    bool,
+    typer.Option("--allow-other-users", help="Let every user of this machine reach the dev port."),
+]
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="Use this running server instead of starting one."),
+]
+Headers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--header", metavar='"NAME: VALUE"', help="Send this with each request. May be repeated."
+    ),
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def open_stores(target: Target) -> Iterator[Stores]:
+    with target.stores(SECRETS) as stores:
+        if notice := stores.reading().notice:
+            warn(f"warning: {notice}")
+        yield stores
+
+
+def find_target(
+    cwd: Path | None,
+    url: str | None = None,
+    headers: list[str] | None = None,
+    env_file: Path | None = None,
+    port: int | None = None,
+    *,
+    allow_other_users: bool = False,
+) -> Target:
+    from b4tui.client.address import header_secrets
+    from b4tui.console.session.target import Target
+
+    if port and url is not None:
+        raise typer.BadParameter("with --url no runtime is started", param_hint="--port")
+    target = Target.find(cwd, url, headers or (), env_file, port, allow_other_users)
+    if allow_other_users and (url is not None or target.local_app.kind == "node"):
+        why = "with --url no runtime is started" if url else "B4's port is open to every user"
+        raise typer.BadParameter(why, param_hint="--allow-other-users")
+    SECRETS.add(target.address.secrets if target.address else header_secrets(target.headers))
+    return target

@@ -1,0 +1,44 @@
+"""All that commands print goes through here, so that it is plain text with no secret in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import dump_json
+
+
+def say(text: str, *, newline: bool = True) -> None:
+    typer.echo(safe.prose(text), nl=newline)
+
+
+def warn(text: str, *, newline: bool = True) -> None:
+    """To stderr: anything that is not the command's result."""
+    typer.echo(safe.prose(text), nl=newline, err=True)
+
+
+def say_json(value: Any) -> None:
+    say(json_text(value))
+
+
+def json_text(value: Any) -> safe.Text:
+    return safe.json(dump_json(value, indent=2))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]], empty: str) -> None:
+    """Aligned columns, each row on one line. With no rows, `empty` goes to stderr."""
+    from rich.cells import cell_len
+
+    table = [[safe.line(cell) for cell in row] for row in (headings, *rows)]
+    if len(table) == 1:
+        warn(empty)
+        return
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*table, strict=True)]
+    lines = (
+        "".join(c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
+        for row in table
+    )
+    say("\n".join(line.rstrip() for line in lines))

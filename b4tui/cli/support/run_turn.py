@@ -1,0 +1,196 @@
+"""Carrying one turn through on the command line."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from b4tui.cli.support.printing import warn
+from b4tui.cli.support.run_report import ErrorKind, RunReport
+from b4tui.cli.support.terminal_questions import ask, describe
+from b4tui.cli.support.turn_printer import TurnPrinter
+from b4tui.client.errors import ClientError
+from b4tui.console.session.services import Services
+from b4tui.console.threads.conversation import UNKNOWN_ROUTE, Conversation
+from b4tui.console.threads.run_input import missing_segments, parse_json, run_input, with_parameters
+from b4tui.console.transcript.blocks import Block, NoticeBlock
+from b4tui.core.app.routes import Route, find_route
+from b4tui.core.errors import B4Error
+from b4tui.core.text.json_text import dump_json
+
+STOP_TIMEOUT_S = 3
+_KINDS = ("agent", "graph", "workflow", "chain")
+
+
+@dataclass(frozen=True)
+class Request:
+    route: str
+    message: str | None
+    json_input: Any
+    parameters: Mapping[str, str]
+    thread_id: str | None
+    report: bool
+    """Print B4's JSON report in place of the answer."""
+
+
+class _KindSeekingPrinter(TurnPrinter):
+    """Silent about each kind that the route turns out not to be."""
+
+    def _print(self, place: int, block: Block) -> bool:
+        wrong_kind = isinstance(block, NoticeBlock) and block.text.startswith(UNKNOWN_ROUTE)
+        return wrong_kind or super()._print(place, block)
+
+
+class _NoSuchRouteError(B4Error):
+    """Neither the app nor the server has the route."""
+
+
+async def take_turn(services: Services, request: Request) -> bool:
+    """Returns whether the turn finished well."""
+    report = RunReport(services.target.app, request.route)
+    try:
+        conversation, finished = await _converse(services, request, report)
+    except B4Error as error:
+        if request.report:
+            report.failed(_kind_of(error, services), str(error))
+        raise
+    if request.report:
+        _report_outcome(conversation, report)
+    return finished
+
+
+async def _converse(
+    services: Services, request: Request, report: RunReport
+) -> tuple[Conversation, bool]:
+    routes = await _possible_routes(services, request)
+    report.route = routes[0]
+    conversation = await open_conversation(services, request.thread_id)
+    if conversation.ballot.prompts and _answerable(conversation):
+        raise B4Error(f"This thread has a call that waits. {_how_to_answer(conversation)}")
+    conversation.parameters = {**conversation.parameters, **request.parameters}
+    seeking = services.connection.description is None and "#" not in request.route
+    kind = _KindSeekingPrinter if seeking else TurnPrinter
+    printer = kind(services, conversation, answers=not request.report)
+    for route in routes:
+        report.route = conversation.route = route
+        conversation.send(*_input(route, conversation.parameters, request))
+        finished = await see_through(services, conversation, printer)
+        report.thread_id, follower = conversation.thread_id, conversation.follower
+        unknown = (follower.outcome.error or "").startswith(UNKNOWN_ROUTE)
+        if follower.accepted or not (seeking and unknown):
+            return conversation, finished
+    report.route = None
+    if len(routes) > 1:
+        raise _NoSuchRouteError(f"The server has no route {routes[0].id}.")
+    raise _NoSuchRouteError(
+        f"The server has no agent {routes[0].id}. For a graph or a workflow, give JSON."
+    )
+
+
+async def _possible_routes(services: Services, request: Request) -> list[Route]:
+    """A bare server does not tell a route's kind, but refuses a wrong one before anything runs."""
+    if description := await services.connection.described():
+        try:
+            return [find_route(description.routes, request.route)]
+        except B4Error as error:
+            raise _NoSuchRouteError(str(error)) from None
+    route = Route.parse(request.route)
+    if "#" in request.route:
+        return [route]
+    try:
+        parse_json(route, request.message or "")
+    except B4Error:
+        return [route]
+    return [replace(route, kind=kind) for kind in _KINDS]
+
+
+async def open_conversation(services: Services, thread_id: str | None) -> Conversation:
+    await services.connection.client()
+    conversation = Conversation(services, thread_id=thread_id)
+    conversation.load()
+    await conversation.wait()
+    if thread_id is not None and not conversation.follower.seen_update:
+        raise B4Error(f"Cannot open the thread {thread_id}: {conversation.follower.outcome.error}")
+    return conversation
+
+
+async def see_through(services: Services, conversation: Conversation, printer: TurnPrinter) -> bool:
+    """Follow the run, asking about its calls on a terminal. Returns whether it finished well."""
+    while True:
+        await _until_at_rest(conversation)
+        printer.flush()
+        outcome, prompt = conversation.follower.outcome, conversation.ballot.next_prompt
+        if outcome.error or prompt is None:
+            return not (outcome.error or outcome.cancelled)
+        if not (sys.stdin.isatty() and sys.stderr.isatty() and _answerable(conversation)):
+            break
+        await ask(conversation, prompt)
+    for prompt in conversation.ballot.prompts:
+        warn(describe(conversation.texts[prompt.id]))
+    warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")
+    return False
+
+
+async def _until_at_rest(conversation: Conversation) -> None:
+    try:
+        await conversation.wait()
+    except asyncio.CancelledError:
+        # A runtime that others share would otherwise go on with the run.
+        conversation.stop()
+        await asyncio.wait([asyncio.create_task(conversation.wait())], timeout=STOP_TIMEOUT_S)
+        raise
+
+
+def _input(route: Route, parameters: Mapping[str, str], request: Request) -> tuple[str, Any]:
+    if request.message is None:
+        text, payload = (
+            dump_json(request.json_input),
+            with_parameters(route, request.json_input, parameters),
+        )
+    elif route.kind == "agent" and not request.message.strip():
+        raise B4Error("The message is empty.")
+    else:
+        text, payload = request.message, run_input(route, parameters, request.message)
+    for segment in missing_segments(route, payload if isinstance(payload, dict) else {}):
+        raise B4Error(f"{route.id} needs a value. Give it with --param {segment.name}=VALUE.")
+    return text, payload
+
+
+def _answerable(conversation: Conversation) -> bool:
+    return all(prompt.answerable for prompt in conversation.ballot.prompts)
+
+
+def _how_to_answer(conversation: Conversation) -> str:
+    if conversation.route and not _answerable(conversation):
+        route = shlex.quote(conversation.route.id)
+        return f"Move on with `b4tui run {route} MESSAGE --thread {conversation.thread_id}`."
+    pairs = " ".join(f"{prompt.id} once" for prompt in conversation.ballot.prompts)
+    return (
+        f"Answer with `b4tui approvals answer {pairs}` (or always, or deny), "
+        f"or in `b4tui inspect --thread {conversation.thread_id}`."
+    )
+
+
+def _kind_of(error: B4Error, services: Services) -> ErrorKind:
+    if isinstance(error, _NoSuchRouteError):
+        return "route_resolution_error"
+    if not isinstance(error, ClientError):
+        return "execution_error"
+    unloaded = services.target.address is None and services.connection.status.phase == "failed"
+    return "app_discovery_error" if unloaded else "server_transport_error"
+
+
+def _report_outcome(conversation: Conversation, report: RunReport) -> None:
+    outcome, accepted = conversation.follower.outcome, conversation.follower.accepted
+    if outcome.error:
+        report.failed("execution_error" if accepted else "server_transport_error", outcome.error)
+    elif conversation.ballot.prompts:
+        report.failed("execution_error", "A call waits for approval.")
+    elif outcome.cancelled:
+        report.failed("execution_error", "The run was stopped.")
+    else:
+        report.passed(outcome.output)

@@ -1,0 +1,193 @@
+"""A prompt in words, the same for the screen and the command line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from b4tui.client.messages import as_object, json_or_text
+from b4tui.console.approvals.file_diffs import app_on_this_disk, file_diff
+from b4tui.console.rules.rule_service import RuleBook, dialect_of
+from b4tui.console.session.services import Services
+from b4tui.console.transcript.call_cards import PREVIEW_ELLIPSIS, TurnCalls
+from b4tui.core.app.folder import App
+from b4tui.core.approvals.requests import Prompt
+from b4tui.core.permissions.rule_widening import Proposal, ladder
+from b4tui.core.permissions.rule_wording import coverage
+from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
+from b4tui.core.text import safe
+from b4tui.core.text.characters import text_diff
+from b4tui.core.text.json_text import dump_json
+
+MAX_LISTED_PARTS = 50
+
+NOT_CONFINED = "It can read and change any of your files, and use the network."
+MAYBE_SANDBOXED = "Unless the app has a sandbox, nothing confines it."
+UNANSWERABLE = "This takes no answer. Send a new message to move on."
+SERVER_SAVES = (
+    "The server saves this rule. If .gitignore lacks the line .b4/, `b4 dev` adds it and restarts, "
+    "which ends the run: add that line first."
+)
+
+_PATH_VERBS = {"readFile": "read", "writeFile": "write", "listDir": "list"}
+
+
+@dataclass(frozen=True)
+class RuleText:
+    key: safe.Text
+    pattern: safe.Text
+    coverage: safe.Text
+
+
+@dataclass(frozen=True)
+class ProposalText:
+    """One choice for "always". Every field but `rules` is safe to show."""
+
+    rules: tuple[Rule, ...]
+    shown: tuple[Rule, ...]
+    admits: safe.Text
+    warning: safe.Text
+    """Why saving it asks twice, if it does."""
+
+    @property
+    def line(self) -> str:
+        return " and ".join(str(Entry("allow", rule.key, rule.pattern)) for rule in self.shown)
+
+
+@dataclass(frozen=True)
+class PromptText:
+    """Every field is safe to show, with hidden characters spelt out."""
+
+    title: safe.Text
+    body: safe.Text
+    language: str
+    subject: str = ""
+    """The file that a diff is of."""
+    parts: tuple[safe.Text, ...] = ()
+    """The commands of a line that has several."""
+    notes: tuple[safe.Text, ...] = ()
+    warning: str = ""
+    """Goes above the body, where a long one cannot push it out of sight."""
+    proposals: tuple[ProposalText, ...] = ()
+    """From the narrowest, which is the default. With none, "always" is not offered."""
+
+
+class _Request(NamedTuple):
+    title: str
+    body: str
+    language: str = ""
+    subject: str = ""
+
+
+def word_rule(effect: Effect, rule: Rule, dialect: Dialect) -> RuleText:
+    texts = (rule.key, rule.pattern, coverage(effect, rule, dialect))
+    return RuleText(*(safe.revealed_line(text) for text in texts))
+
+
+def word_overruling(entries: Sequence[Entry]) -> str:
+    rules = safe.revealed_line(" and ".join(map(str, entries)))
+    return rules and f"Since this was asked, {rules} was saved. With it, B4 runs a denied call."
+
+
+def word_proposal(proposal: Proposal) -> ProposalText:
+    return ProposalText(
+        proposal.rules,
+        tuple(Rule(rule.key, safe.revealed_line(rule.pattern)) for rule in proposal.rules),
+        safe.revealed_line(proposal.admits),
+        safe.revealed_line(proposal.warning),
+    )
+
+
+def saves_rules(services: Services) -> bool:
+    """Whether the console saves the rule of an "always", and so can choose it. It blocks."""
+    book = RuleBook.of(services)
+    return book is not None and book.state().console_saves
+
+
+def word_prompts(
+    services: Services, prompts: Sequence[Prompt], calls: TurnCalls
+) -> dict[str, PromptText]:
+    """By id. It blocks, since it reads the rules and the file that a call would change."""
+    dialect, console_saves = dialect_of(services.target.app), saves_rules(services)
+    app = app_on_this_disk(services)
+    return {
+        p.id: _word_prompt(p, calls, app, ladder(p, dialect, console_saves=console_saves))
+        for p in prompts
+    }
+
+
+def _word_prompt(
+    prompt: Prompt,
+    calls: TurnCalls,
+    app: App | None,
+    proposals: Sequence[Proposal],
+) -> PromptText:
+    request = _request(prompt, calls, app)
+    asker = calls.asking_subagent(prompt)
+    unstated = prompt.kind == "command" and prompt.confined is None
+    notes = [MAYBE_SANDBOXED if unstated else "", prompt.reason]
+    if _is_cut(prompt) and calls.full_arguments(prompt) is None:
+        notes.append("The runtime sent only the start of this.")
+    return PromptText(
+        safe.revealed_line(f"{asker} › {request.title}" if asker else request.title),
+        safe.revealed(request.body),
+        request.language,
+        safe.revealed_line(request.subject),
+        tuple(safe.revealed_line(part) for part in _parts(prompt)),
+        tuple(safe.revealed_line(note) for note in notes if note),
+        NOT_CONFINED if prompt.confined is False else "",
+        tuple(word_proposal(proposal) for proposal in proposals),
+    )
+
+
+def _request(prompt: Prompt, calls: TurnCalls, app: App | None) -> _Request:
+    match prompt.kind, prompt.detail:
+        case "command", {"command": str(command)}:
+            how = {True: ", confined", False: ", NOT confined", None: ""}[prompt.confined]
+            return _Request(f"runBash wants to run{how}", command, "bash")
+        case "path", {"operation": str(operation), "path": str(path)}:
+            tool, arguments = calls.file_call(prompt) or (operation, None)
+            where = prompt.protected or "outside the workspace"
+            title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} {where}"
+            if tool not in ("writeFile", "editFile") or arguments is None:
+                return _Request(title, path)
+            return _with_arguments(title, app, tool, arguments)._replace(subject=path)
+        case "tool", {"toolName": str(name), "argsPreview": str(preview)}:
+            arguments = calls.full_arguments(prompt) if _is_cut(prompt) else json_or_text(preview)
+            title = f"{name} wants to run with"
+            if isinstance(arguments, dict):
+                return _with_arguments(title, app, name, arguments)
+            return _Request(title, preview, "json")
+        case "subagent", {"subagentName": str(name), "inputPreview": str(preview)}:
+            whole = calls.full_arguments(prompt) if _is_cut(prompt) else None
+            return _Request(f"The agent wants to ask its subagent {name}", str(whole or preview))
+        case "memory", {"identity": identity, "oldContent": old, "newContent": new}:
+            change = text_diff(str(old), str(new)).partition("\n")[2] or str(new)
+            return _Request(f"remember wants to replace {identity}", change, "diff")
+        case "other", {"value": str(question)} if len(prompt.detail) == 1:
+            return _Request("The app asks", question)
+    return _Request("The app is waiting for approval", dump_json(prompt.detail, indent=2), "json")
+
+
+def _with_arguments(title: str, app: App | None, tool: str, arguments: Any) -> _Request:
+    if (diff := file_diff(app, tool, arguments)) is not None:
+        return _Request(title, diff, "diff", as_object(arguments)["path"])
+    return _Request(title, dump_json(arguments, indent=2), "json")
+
+
+def _parts(prompt: Prompt) -> Iterator[str]:
+    if prompt.kind != "command" or prompt.gate is None:
+        return
+    from b4tui.core.permissions.bash_parser import parse_line  # slow to import
+
+    commands = parse_line(prompt.gate.pattern).commands
+    if len(commands) > 1:
+        yield from (command.text for command in commands[:MAX_LISTED_PARTS])
+    if len(commands) > MAX_LISTED_PARTS:
+        yield f"and {len(commands) - MAX_LISTED_PARTS:,} more"
+
+
+def _is_cut(prompt: Prompt) -> bool:
+    preview = prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview")
+    return isinstance(preview, str) and preview.endswith(PREVIEW_ELLIPSIS)

@@ -1,0 +1,1 @@
+"""Keeping things current without blocking the screen."""

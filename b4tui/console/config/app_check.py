@@ -1,0 +1,116 @@
+"""All that is wrong with an app, as `check`, `verify` and the Config panel report it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from b4tui.console.context.files_model import skill_findings
+from b4tui.console.rules.rule_service import RuleBook, link_refusal
+from b4tui.console.stores import Stores
+from b4tui.core.app.description import AppDescription, value_at
+from b4tui.core.app.findings import Finding
+from b4tui.core.app.folder import App
+from b4tui.core.app.routes import Route
+from b4tui.core.app.summary import MODES
+from b4tui.core.config.faults import check_config
+from b4tui.core.env.env_file import MODE_VARIABLE, read_env_file
+from b4tui.core.env.line_faults import EnvLine, env_lines
+from b4tui.core.errors import AppError
+from b4tui.core.models.providers import missing_key
+from b4tui.core.system_prompt.prompt_files import LinkCheck, markdown_only, prompt_files
+
+
+@dataclass(frozen=True)
+class Examination:
+    description: AppDescription | None
+    """None if the config cannot be evaluated."""
+    findings: list[Finding]
+    env: list[EnvLine] = field(default_factory=list)
+    missing_keys: list[str] = field(default_factory=list)
+
+
+def examine(stores: Stores, book: RuleBook) -> Examination:
+    """Our own findings. Blocks."""
+    app = stores.app
+    try:
+        description = stores.describe()
+    except AppError as error:
+        return Examination(None, [_fault(error), *book.findings()])
+    findings = check_config(description.config, app.kind)
+    if fault := description.fault:
+        # The runtime stops at the first of the faults that are listed already.
+        known = any(fault.message.startswith(f"{f.path}: ") for f in findings if f.level == "error")
+        findings += [] if known else [_fault(fault.error())]
+    findings += book.findings()
+    findings += _boundary(app, description)
+    findings += prompt_file_findings(app, description.routes, partial(link_refusal, stores))
+    lines, variables = [], dict(os.environ)
+    with suppress(AppError):  # Then that is the fault.
+        lines = env_lines(app, description.env_file)
+        variables = read_env_file(app, description.env_file) | variables
+    needs = _missing_keys(description, variables)
+    findings += _environment(app, description, lines, variables, needs)
+    findings.sort(key=lambda finding: finding.level)
+    return Examination(description, findings, lines, list(needs))
+
+
+def prompt_file_findings(
+    app: App, routes: Sequence[Route], check: LinkCheck = markdown_only
+) -> Iterator[Finding]:
+    for file in prompt_files(app, routes):
+        if warning := file.warning(check):
+            yield Finding("warning", os.path.relpath(file.path, app.root), warning)
+    yield from skill_findings(app, routes)
+
+
+def _fault(error: AppError) -> Finding:
+    key, _, problem = error.message.partition(": ")
+    if key == "appDir" or key.startswith("shell."):
+        return Finding("error", key, problem)
+    place = ":".join(str(part) for part in (error.file, error.line) if part)
+    return Finding("error", place, error.message)
+
+
+def _boundary(app: App, description: AppDescription) -> Iterator[Finding]:
+    confinement = description.confinement
+    if confinement.state == "unavailable":
+        yield Finding("warning", "shell.confine", f"no bash rule counts. {confinement.reason}")
+    for key in ("read", "write") if confinement.state == "on" else ():
+        for name in value_at(description.config, "shell", key) or ():
+            if not os.access(app.root / os.path.expanduser(name), os.F_OK):  # noqa: PTH111
+                problem = f'there is no "{name}", and a command cannot create it.'
+                yield Finding("warning", f"shell.{key}", problem)
+
+
+def _missing_keys(description: AppDescription, variables: dict[str, str]) -> dict[str, str]:
+    """Each with a model that needs it."""
+    summarizer = value_at(description.config, "summarization", "model")
+    models = [*description.models, *([summarizer] if isinstance(summarizer, str) else [])]
+    return {key: model for model in models if (key := missing_key(model, variables))}
+
+
+def _environment(
+    app: App,
+    description: AppDescription,
+    lines: list[EnvLine],
+    variables: dict[str, str],
+    needs: dict[str, str],
+) -> Iterator[Finding]:
+    file = os.path.relpath(description.env_file, app.root)
+    for line in lines:
+        if line.surprise:
+            yield Finding("warning", f"{file}:{line.line}", line.surprise)
+    for key, model in needs.items():
+        yield Finding(
+            "warning", key, f"is not set, and the model {model} needs it. Set it in {file}."
+        )
+    for package in description.missing_packages:
+        yield Finding("error", package, "a model needs this package. Install it.", "B4_E4001")
+    mode = variables.get(MODE_VARIABLE)
+    if app.kind == "node" and mode and mode not in MODES:
+        problem = f"is no mode, so B4 ignores it. Use one of: {', '.join(MODES)}."
+        yield Finding("error", MODE_VARIABLE, problem)

@@ -1,0 +1,51 @@
+"""The config of an open console, examined again whenever the app or its rules change."""
+
+from __future__ import annotations
+
+import asyncio
+
+from b4tui.console.background.latest_task import Job
+from b4tui.console.config.app_check import Examination, examine
+from b4tui.console.config.b4_check import b4_findings, combined
+from b4tui.console.config.setting_rows import Setting, changes, settings
+from b4tui.console.rules.rules_model import LiveRules
+from b4tui.console.session.services import Services
+from b4tui.core.app.findings import Finding
+
+
+class LiveConfig:
+    def __init__(self, services: Services, rules: LiveRules) -> None:
+        self.examined: Examination | None = None
+        self.settings: list[Setting] = []
+        self.findings: list[Finding] = []
+        self.changes: list[str] = []
+        """What the last reload changed."""
+        self.job = Job(services)
+        self._services = services
+        self._rules = rules
+        self._seen: object = None
+
+    def keep_current(self) -> None:
+        """Call it while the config is on screen. Out of sight, nothing is spent on it."""
+        connection, state = self._services.connection, self._rules.state
+        now = connection.status, connection.description, state and state.problem
+        if now != self._seen and connection.status.phase not in ("starting", "reloading"):
+            self._seen = now
+            self.job.start(self._examine)
+
+    async def _examine(self) -> None:
+        stores, book, connection = (
+            self._services.stores,
+            self._rules.book,
+            self._services.connection,
+        )
+        if stores is None or book is None:
+            return
+        examined = self.examined = await asyncio.to_thread(examine, stores, book)
+        self.findings = examined.findings
+        if description := examined.description or connection.description:
+            self.settings = settings(stores.app, description)
+        if connection.earlier and connection.description:
+            self.changes = list(changes(stores.app, connection.earlier, connection.description))
+        self._services.changed.emit()
+        self.findings = combined(examined.findings, await b4_findings(stores.app))

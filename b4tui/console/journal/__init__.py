@@ -1,0 +1,1 @@
+"""What the console itself keeps of threads."""

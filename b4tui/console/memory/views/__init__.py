@@ -1,0 +1,1 @@
+"""The state of the Memory panel's views, with no screen attached."""

@@ -1,0 +1,1 @@
+"""One open console or command: its target, its connection and its shared parts."""

@@ -1,0 +1,103 @@
+"""The headers that go with each request: given, typed in the console, or remembered."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+from b4tui.client.address import header_secrets, parse_headers
+from b4tui.console.session.target import Target
+from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path, readable_variables
+from b4tui.core.errors import B4Error
+from b4tui.core.storage.files import replace_file
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.secrets import Secrets
+
+# `TOKEN`, `$TOKEN` or `Bearer ${TOKEN}`. Only a known scheme, so that no secret is saved as one.
+_REFERENCE = re.compile(r"((?:Bearer|Basic|Token) )?\$?\{?([A-Z_]\w*)\}?", re.ASCII | re.IGNORECASE)
+
+
+class RequestHeaders:
+    """What is remembered is a variable's name, for one app or one URL, in the user's own folder.
+
+    An app's files could otherwise have any variable sent. Every method blocks.
+    """
+
+    def __init__(self, target: Target, secrets: Secrets) -> None:
+        self.env_file: Path | None = target.env_file
+        """The app's, where a variable that is not exported is looked up."""
+        self._target = target
+        self._secrets = secrets
+        self._chosen = dict(target.given_headers)
+        self._file = user_config_path("b4tui") / "headers.json"
+        self._key = str(target.address or target.local_app.root)
+
+    def read(self) -> dict[str, str]:
+        """A header that was given or typed beats a remembered one of the same name."""
+        remembered = {name: self._look_up(text) for name, text in self.remembered().items()}
+        pairs = [*remembered.items(), *self._chosen.items()]
+        headers = dict({name.lower(): (name, value) for name, value in pairs if value}.values())
+        self._secrets.add(header_secrets(headers))
+        return parse_headers(map(": ".join, headers.items()), "A remembered header")
+
+    def remembered(self) -> dict[str, str]:
+        """The variable of each header, such as `Bearer $TOKEN`."""
+        saved = self._load().get(self._key)
+        return {name: str(text) for name, text in saved.items()} if isinstance(saved, dict) else {}
+
+    def change(self, name: str, value: str, variable: str) -> None:
+        """Send `value`, or else the variable's. With neither, the header is dropped."""
+        parse_headers([f"{name}: {value}"], "A header")
+        if ":" in name:
+            raise B4Error("Give only the header's name in the first field.")
+        reference = self._reference(variable, value) if variable else ""
+        saved = _without(self.remembered(), name) | ({name: reference} if reference else {})
+        if saved != self.remembered() and (reference or not value):
+            self._save(saved)
+        self._chosen = _without(self._chosen, name) | ({name: value} if value else {})
+
+    def _reference(self, variable: str, value: str) -> str:
+        """No message repeats the text, which may be a secret in the wrong field."""
+        if not (match := _REFERENCE.fullmatch(variable)):
+            raise B4Error("The variable must be a name, such as API_TOKEN or Bearer $API_TOKEN.")
+        reference = f"{match[1] or ''}${match[2]}"
+        found = self._look_up(reference)
+        to_be_set = value and match[2].isupper() and match[2] not in value
+        if not (found or to_be_set):
+            raise B4Error(
+                "That variable is set neither in the environment nor in the app's env file. "
+                "Add it to the file, or type the value too."
+            )
+        parse_headers([f"name: {found}"], "The header")
+        return reference
+
+    def _look_up(self, reference: str) -> str:
+        """The header's value, or nothing if its variable is not set."""
+        scheme, _, name = reference.partition("$")
+        value = os.environ.get(name)
+        if not value and (app := self._target.app):
+            file = env_path(app, self.env_file or DEFAULT_ENV_FILE)
+            value = readable_variables(app, file).get(name)
+        return scheme + value if value else ""
+
+    def _load(self) -> JsonObject:
+        try:
+            return dict(json.loads(self._file.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def _save(self, headers: dict[str, str]) -> None:
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            text = json.dumps(self._load() | {self._key: headers}, indent=2)
+            replace_file(self._file, text.encode())
+        except OSError as error:
+            raise B4Error(f"Cannot save {self._file}: {error.strerror}.") from error
+
+
+def _without(headers: dict[str, str], name: str) -> dict[str, str]:
+    return {other: value for other, value in headers.items() if other.lower() != name.lower()}

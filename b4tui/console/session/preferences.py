@@ -1,0 +1,45 @@
+"""What the console remembers of how it was left. Losing it costs nothing, so no fault is fatal."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import TypeVar
+
+from platformdirs import user_config_path
+
+from b4tui.console.session.services import Services
+from b4tui.core.storage.files import replace_file
+from b4tui.core.text.json_text import JsonObject
+
+T = TypeVar("T", str, bool)
+
+
+class Preferences:
+    """Creating it reads one small file, which the first frame needs."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._file = user_config_path("b4tui") / "preferences.json"
+        self._values = self._read()
+
+    def get(self, name: str, default: T) -> T:
+        value = self._values.get(name)
+        return value if isinstance(value, type(default)) else default
+
+    def change(self, name: str, value: T) -> None:
+        if self._values.get(name) != value:
+            self._values[name] = value
+            self._services.record(self._write, name, value)
+
+    def _read(self) -> JsonObject:
+        try:
+            return dict(json.loads(self._file.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def _write(self, name: str, value: T) -> None:
+        """Another console may have changed other values."""
+        with suppress(OSError):
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(self._file, json.dumps(self._read() | {name: value}, indent=2).encode())

@@ -1,0 +1,76 @@
+"""What the user asked to work on: an app, a running server, or both."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from b4tui.client.address import Address, parse_headers
+from b4tui.console.journal.thread_notes import Journal
+from b4tui.console.stores import Stores
+from b4tui.core.app.folder import App, find_app
+from b4tui.core.errors import B4Error
+from b4tui.core.storage.journal_file import JournalFile
+from b4tui.core.text.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class Target:
+    app: App | None
+    address: Address | None = None
+    """A server to attach to, in place of starting the app's runtime."""
+    env_file: Path | None = None
+    port: int | None = None
+    allow_other_users: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For the app's own runtime. An `address` has its own."""
+    title: str = ""
+
+    @classmethod
+    def find(
+        cls,
+        cwd: Path | None = None,
+        url: str | None = None,
+        headers: Iterable[str] = (),
+        env_file: Path | None = None,
+        port: int | None = None,
+        allow_other_users: bool = False,
+    ) -> Target:
+        """A URL stands alone unless `cwd` names the app behind it."""
+        if url is not None:
+            behind = find_app(cwd) if cwd else None
+            title = behind.read_title() if behind else ""
+            return cls(behind, Address.parse(url, headers), env_file, title=title)
+        app = find_app(cwd or Path())
+        if env_file is not None and not (app.root / env_file).is_file():
+            raise B4Error(
+                f"There is no env file {app.root / env_file}. "
+                "A relative --env-file starts at the app's root."
+            )
+        return cls(
+            app, None, env_file, port, allow_other_users, parse_headers(headers), app.read_title()
+        )
+
+    @property
+    def name(self) -> str:
+        return self.title or (self.app.name if self.app else str(self.address))
+
+    @property
+    def given_headers(self) -> Mapping[str, str]:
+        return self.address.headers if self.address else self.headers
+
+    @property
+    def local_app(self) -> App:
+        if self.app is None:
+            raise B4Error("This needs the app's own files. Name its folder with --cwd.")
+        return self.app
+
+    def stores(self, secrets: Secrets) -> Stores:
+        """For a command. A console has `Services.stores`."""
+        return Stores(self.local_app, secrets, self.env_file)
+
+    def journal(self, secrets: Secrets) -> Journal:
+        if self.app is not None:
+            return Journal(JournalFile.of_app(self.app, secrets))
+        return Journal(JournalFile.of_server(str(self.address), secrets))

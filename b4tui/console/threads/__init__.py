@@ -1,0 +1,1 @@
+"""Listing threads, talking in one, and reading one back."""

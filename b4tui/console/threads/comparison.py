@@ -1,0 +1,78 @@
+"""Two threads turn by turn: what each answered, called and cost."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+from b4tui.console.transcript.blocks import (
+    AnswerBlock,
+    Block,
+    NoticeBlock,
+    OutputBlock,
+    ToolBlock,
+    UsageBlock,
+    UserBlock,
+    tool_calls,
+)
+
+# Matching is quadratic at worst, so longer texts are matched only by line, or not at all.
+MAX_WORDS = 1_000
+MAX_LINES = 5_000
+
+Marked = list[tuple[str, bool]]
+"""Pieces of text, each with whether the other side lacks it."""
+
+
+@dataclass
+class Turn:
+    message: str = ""
+    answer: list[str] = field(default_factory=list)
+    calls: list[str] = field(default_factory=list)
+    usage: UsageBlock = field(default_factory=UsageBlock)
+
+
+def turns_of(blocks: Iterable[Block]) -> list[Turn]:
+    turns: list[Turn] = []
+    for block in blocks:
+        if isinstance(block, UserBlock) or not turns:
+            turns.append(Turn())
+        match block:
+            case UserBlock():
+                turns[-1].message = block.text
+            case AnswerBlock() | OutputBlock() | NoticeBlock():
+                turns[-1].answer += block.text.strip().split("\n")
+            case ToolBlock():
+                turns[-1].calls += map(_call, tool_calls([block]))
+            case UsageBlock():
+                turns[-1].usage = block
+    return turns
+
+
+def aligned(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[Marked, Marked]]:
+    """Lines side by side, with the words that differ marked."""
+    opcodes = [("replace", 0, len(old), 0, len(new))]
+    if len(old) + len(new) <= MAX_LINES:
+        opcodes = [*SequenceMatcher(None, old, new).get_opcodes()]
+    for _, start, end, other_start, other_end in opcodes:
+        for left, right in zip_longest(old[start:end], new[other_start:other_end], fillvalue=""):
+            yield _by_word(left, right)
+
+
+def _by_word(old: str, new: str) -> tuple[Marked, Marked]:
+    left, right = re.findall(r"\w+|\W", old), re.findall(r"\w+|\W", new)
+    if old == new or len(left) + len(right) > MAX_WORDS:
+        return [(old, old != new)], [(new, old != new)]
+    opcodes = SequenceMatcher(str.isspace, left, right, autojunk=False).get_opcodes()
+    return (
+        [("".join(left[start:end]), tag != "equal") for tag, start, end, _, _ in opcodes],
+        [("".join(right[start:end]), tag != "equal") for tag, _, _, start, end in opcodes],
+    )
+
+
+def _call(call: ToolBlock) -> str:
+    outcome = "" if call.status == "completed" else f" ({call.status})"
+    return f"{call.name}  {call.summary}{outcome}"

@@ -1,0 +1,292 @@
+"""One thread as the user works with it: send a message, answer its prompts, stop it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+from b4tui.client.errors import ClientError
+from b4tui.client.events import Done, UserMessage
+from b4tui.console.approvals.request_wording import PromptText, word_prompts
+from b4tui.console.approvals.send_answers import UnanswerableError, resume
+from b4tui.console.approvals.staged_answers import Ballot, Choice
+from b4tui.console.background.signals import Signal
+from b4tui.console.session.services import Services
+from b4tui.console.threads.run_follower import Follower
+from b4tui.console.threads.run_input import run_input
+from b4tui.console.threads.turn_trace import Trace
+from b4tui.console.transcript.blocks import tool_calls
+from b4tui.console.transcript.reducer import Transcript
+from b4tui.core.app.routes import Route
+from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.errors import B4Error
+from b4tui.core.permissions.rules import Rule
+from b4tui.core.text.secrets import refuse_masks
+from b4tui.supervisor.python.app_venv import import_advice
+
+Activity = Literal["idle", "loading", "running", "stopping"]
+
+CANCEL_RETRY_S = 0.1
+CANCEL_ATTEMPTS = 10
+UNKNOWN_ROUTE = "Unknown route: "
+
+
+class Conversation:
+    """It does one thing at a time, in a task of its own, whether or not it is on screen."""
+
+    def __init__(
+        self, services: Services, route: Route | None = None, thread_id: str | None = None
+    ) -> None:
+        self.route = route
+        self.parameters: Mapping[str, str] = {}
+        self.thread_id = thread_id
+        self.title = ""
+        self.draft = ""
+        self.queue: list[str] = []
+        """Messages that go out in turn, each once the turn before it has finished well."""
+        self.retry_of: str | None = None
+        self.ballot = Ballot()
+        """Of use only while the conversation is idle."""
+        self.texts: dict[str, PromptText] = {}
+        """The ballot's prompts in words, by id."""
+        self.activity: Activity = "idle"
+        self.follower = Follower(services, on_live=self._mark_running)
+        self.thread_changed: Signal[[]] = Signal()
+        """The thread was created, or its activity is another now."""
+        self.created: Signal[[]] = Signal()
+        self.returned: Signal[[str]] = Signal()
+        """A message was not sent, and goes back to the user."""
+        self.finished: Signal[[]] = Signal()
+        """A run has ended well, and nothing more is queued."""
+        self._services = services
+        self._task: asyncio.Task[None] | None = None
+        self._noted_outputs: set[str] = set()
+        self._advised: set[str] = set()
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.follower.transcript
+
+    @property
+    def busy(self) -> bool:
+        return self.activity != "idle"
+
+    @property
+    def awaited(self) -> str:
+        """What a silent run is waiting for."""
+        is_agent = self.route is None or self.route.kind == "agent"
+        return self.transcript.calls.running_tool or ("the model" if is_agent else "the route")
+
+    def load(self) -> None:
+        """Catch up with the runtime, joining a run if there is one."""
+        if self.thread_id is not None and not self.busy:
+            self._start("loading", self._load(self.thread_id))
+
+    def send(self, text: str, run_input: Any) -> None:
+        """Start a turn. Prompts that still wait are denied first, so confirm that before."""
+        assert self.route is not None
+        assert not self.busy
+        self._start("running", self._send(self.route, text, run_input))
+
+    def enqueue(self, *texts: str) -> None:
+        """Send now, or when the thread is free. If this raises, none is taken."""
+        for text in texts:
+            self._input(text)
+        self.queue += texts
+        if not self.busy:
+            self._send_next()
+        self._services.changed.emit()
+
+    def take_back_queue(self) -> None:
+        queue, self.queue = self.queue, []
+        if queue:
+            self.returned.emit("\n".join(queue))
+
+    def answer(self, prompt: Prompt, answer: Answer, rules: Sequence[Rule] | None = None) -> None:
+        """Stage an answer, with `rules` in place of the narrowest. The last one sends all.
+
+        To deny a prompt that is `overruled` is to agree that those rules go.
+        """
+        if rules is None and (text := self.texts.get(prompt.id)) and text.proposals:
+            rules = text.proposals[0].rules
+        saved = (rules or ()) if answer == "always" else ()
+        revoked = self.ballot.overruled.get(prompt.id, ()) if answer == "deny" else ()
+        if not self.busy and self.ballot.stage(Choice(prompt, answer, saved, revoked)):
+            self._start("running", self._resume())
+        self._services.changed.emit()
+
+    def stop(self) -> None:
+        if self._task is not None and self.activity in ("running", "stopping"):
+            self._set_activity("stopping")
+            self._services.spawn(self._stop(self._task))
+
+    async def wait(self) -> None:
+        """Until it is idle again."""
+        while self._task is not None and not self._task.done():
+            await asyncio.wait([self._task])
+
+    def _start(self, activity: Activity, work: Coroutine[Any, Any, None]) -> None:
+        self._set_activity(activity)
+        self._task = self._services.spawn(self._carry_out(work))
+
+    async def _carry_out(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            try:
+                await work
+            except B4Error as error:
+                self.follower.fail(str(error) + self._kind_advice(str(error)))
+            self._note_outputs()
+            if self.activity == "running":
+                await self._advise_on_imports()
+            if self.transcript.prompts:
+                self.texts = await asyncio.to_thread(
+                    word_prompts, self._services, self.transcript.prompts, self.transcript.calls
+                )
+        finally:
+            worded = all(prompt.id in self.texts for prompt in self.transcript.prompts)
+            self.ballot = self.ballot.renewed(self.transcript.prompts if worded else ())
+            activity, outcome = self.activity, self.follower.outcome
+            self._set_activity("idle")
+            ended_badly = activity == "running" and (outcome.error or outcome.cancelled)
+            if activity == "stopping" or ended_badly:
+                self.take_back_queue()
+        if self.queue and not self.ballot.prompts:
+            self._send_next()
+        elif activity == "running" and not (ended_badly or self.ballot.prompts):
+            self.finished.emit()
+
+    def _kind_advice(self, error: str) -> str:
+        """A server does not list its routes, so one typed without a kind is taken for an agent."""
+        route = self.route
+        if self._services.connection.description or route is None or route.kind != "agent":
+            return ""
+        advice = f". If it is no agent, give its kind: {route.id}#workflow, #graph or #chain."
+        return advice if error.startswith(UNKNOWN_ROUTE) else ""
+
+    async def _advise_on_imports(self) -> None:
+        """Say what to install if a tool or the route failed on an import. The model is not told."""
+        app, transcript = self._services.target.app, self.transcript
+        calls = tool_calls(transcript.blocks[transcript.turn_start :])
+        faults = [call.result for call in calls if call.status == "failed"]
+        for fault in filter(None, [*faults, self.follower.outcome.error]):
+            advice = await asyncio.to_thread(import_advice, app, fault) if app else ""
+            if advice and advice not in self._advised:
+                self._advised.add(advice)
+                transcript.note(advice, "warning")
+
+    def _send_next(self) -> None:
+        try:
+            # The route may be another than when it was queued.
+            payload = self._input(self.queue[0])
+        except B4Error as error:
+            self.take_back_queue()
+            self._services.failed.emit(error)
+        else:
+            self.send(self.queue.pop(0), payload)
+
+    def _input(self, text: str) -> Any:
+        if self.route is None:
+            raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
+        refuse_masks(text, *self.parameters.values())
+        return run_input(self.route, self.parameters, text)
+
+    async def _load(self, thread_id: str) -> None:
+        notes = await self._services.on_disk(self._services.journal.notes, [thread_id])
+        if note := notes.get(thread_id):
+            self.title, self.parameters = note.title, self.parameters or note.parameters
+        client = await self._services.connection.client(patient=True)
+        thread = await client.get_thread(thread_id)
+        if route := thread.route or (note and note.route):
+            description = self._services.connection.description
+            known = (r for r in (description.routes if description else ()) if r.key == route)
+            self.route = next(known, Route.parse(route))
+        await self.follower.catch_up(thread_id)
+        if not self.title and (first := self.transcript.first_message):
+            self._note_thread(thread_id, first)
+
+    async def _send(self, route: Route, text: str, run_input: Any) -> None:
+        delivered = False
+        try:
+            if self.ballot.prompts:
+                await self._deny_all()
+            if self.activity == "stopping":
+                return
+            client = await self._services.connection.client()
+            if self.thread_id is None:
+                self.thread_id = (await client.create_thread()).thread_id
+                self.created.emit()
+            self._note_thread(self.thread_id, text)
+            self.thread_changed.emit()
+            self.transcript.apply(UserMessage(text))
+            self.follower.trace = Trace()
+            # From here on, only a refusal shows that the server did not take the message.
+            delivered = True
+            try:
+                await self.follower.follow(
+                    client, self.thread_id, client.run(self.thread_id, route.key, run_input)
+                )
+            except ClientError:
+                delivered = self.follower.accepted
+                raise
+            finally:
+                if delivered and route.kind != "agent":
+                    self.follower.keep_plain_run(self.thread_id, text)
+        finally:
+            if not delivered:
+                self.returned.emit(text)
+
+    async def _deny_all(self) -> None:
+        """B4 would drop the prompts, and leave calls without results that providers reject."""
+        if not all(prompt.answerable for prompt in self.ballot.prompts):
+            return
+        for prompt in self.ballot.prompts:
+            self.ballot.stage(Choice(prompt, "deny"))
+        try:
+            await self._resume()
+        except UnanswerableError:
+            return
+        if self.follower.outcome.cancelled:
+            raise B4Error("Your message was not sent, because the run was stopped.")
+        if self.transcript.prompts:
+            raise B4Error("Your message was not sent, because the agent is asking again.")
+
+    async def _resume(self) -> None:
+        assert self.thread_id is not None, "only a thread can have prompts"
+        assert self.route is not None, "only a route can have parked them"
+        await resume(self._services, self.follower, self.thread_id, self.route.key, self.ballot)
+
+    async def _stop(self, task: asyncio.Task[None]) -> None:
+        """Ask the runtime to cancel. If it has nothing to cancel, stop waiting for it."""
+        for _ in range(CANCEL_ATTEMPTS):
+            if task.done() or self._services.connection.status.phase != "ready":
+                break
+            # A cancel can overtake the request that starts the run, so a refusal is tried again.
+            with suppress(ClientError):
+                if self.thread_id is not None:
+                    await (await self._services.connection.client()).cancel(self.thread_id)
+                    return
+            await asyncio.wait([task], timeout=CANCEL_RETRY_S)
+        if task.cancel():
+            self.follower.end(Done(cancelled=True))
+
+    def _note_thread(self, thread_id: str, title: str) -> None:
+        self.title = self.title or self._services.journal.title_from(title)
+        route = self.route.key if self.route else None
+        journal = self._services.journal
+        self._services.record(journal.note_thread, thread_id, title, route, self.parameters)
+
+    def _note_outputs(self) -> None:
+        if self.thread_id and (fresh := set(self.transcript.offloads) - self._noted_outputs):
+            self._noted_outputs |= fresh
+            self._services.record(self._services.journal.note_outputs, self.thread_id, fresh)
+
+    def _mark_running(self) -> None:
+        if self.activity == "loading":
+            self._set_activity("running")
+
+    def _set_activity(self, activity: Activity) -> None:
+        self.activity = activity
+        self.thread_changed.emit()
+        self._services.changed.emit()

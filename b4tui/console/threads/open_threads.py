@@ -1,0 +1,262 @@
+"""The threads of an open console: which are listed, which is on screen, and their drafts."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from b4tui.console.background.pause import pause
+from b4tui.console.background.signals import Signal
+from b4tui.console.journal.thread_notes import HISTORY_LENGTH, NEW_THREAD
+from b4tui.console.session.services import Services
+from b4tui.console.threads.conversation import Conversation
+from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
+from b4tui.core.app.routes import Route, find_route
+from b4tui.core.errors import B4Error, StoreError
+
+PAGE = 200
+DRAFT_DELAY_S = 0.5
+KEPT_CONVERSATIONS = 12
+
+
+class Threads:
+    def __init__(self, services: Services, route: str | None = None, usual_route: str = "") -> None:
+        self.entries: list[ThreadEntry] = []
+        self.problem = ""
+        """Why the list cannot be read."""
+        self.query = ""
+        self.history: list[str] = []
+        self.moved: Signal[[]] = Signal()
+        """An open thread has started, come to rest, or been created."""
+        self.deleted: Signal[[str]] = Signal()
+        self.retried: Signal[[Conversation]] = Signal()
+        self._services = services
+        self._directory = ThreadDirectory(services.target.app, services.journal, services.stores)
+        self._wanted_route = route
+        self._usual_route = usual_route
+        self._limit = PAGE
+        self._stale = asyncio.Event()
+        self.moved.connect(self._stale.set)
+        self._draft_timer: asyncio.TimerHandle | None = None
+        self._tried: WeakKeyDictionary[Conversation, str] = WeakKeyDictionary()
+        self.opened: list[Conversation] = []
+        self.current = self._adopt(Conversation(services, Route.parse(route) if route else None))
+        services.connection.changed.connect(self._choose_route)
+
+    @property
+    def routes(self) -> tuple[Route, ...]:
+        description = self._services.connection.description
+        return description.routes if description else ()
+
+    @property
+    def running(self) -> set[str]:
+        """The threads whose runs we are following."""
+        active = (c for c in self.opened if c.activity in ("running", "stopping"))
+        return {conversation.thread_id for conversation in active if conversation.thread_id}
+
+    def state_of(self, entry: ThreadEntry) -> str:
+        """As `ThreadEntry.state`. What we follow ourselves is fresher than the store."""
+        opened = self._find(entry.thread.thread_id)
+        if opened and opened.activity in ("running", "stopping"):
+            return "running"
+        if opened and opened.follower.seen_update >= entry.thread.updated_at:
+            return "waiting" if opened.ballot.prompts else entry.resting_state
+        return entry.state
+
+    async def run(self) -> None:
+        """Keep the list current, until cancelled."""
+        self._services.watch_threads(self._stale)
+        self._services.spawn(self._restore_draft(self.current))
+        with suppress(StoreError):  # the list will report it
+            self.history[:0] = await self._services.on_disk(self._services.journal.history)
+        while True:
+            self._stale.clear()
+            await self._refresh()
+            await pause(self._services.rest_s("threads"), unless=self._stale)
+
+    def filter(self, query: str) -> None:
+        self.query, self._limit = query, PAGE
+        self._stale.set()
+
+    def list_more(self) -> None:
+        if len(self.entries) == self._limit:
+            self._limit *= 2
+            self._stale.set()
+
+    def new(self, route: Route | None = None, parameters: Mapping[str, str] | None = None) -> None:
+        """Show the unsaved thread, on the current route unless another is given."""
+        unsaved = next((c for c in self.opened if c.thread_id is None and not c.busy), None)
+        if unsaved is None:
+            self._close_old()
+            unsaved = self._adopt(Conversation(self._services))
+        unsaved.parameters = self.current.parameters if parameters is None else parameters
+        unsaved.route = route or self.current.route
+        self._wanted_route = None
+        self._show(unsaved)
+        self._choose_route()
+
+    def open(self, thread_id: str) -> None:
+        self._show(self.conversation(thread_id))
+        self._stale.set()
+
+    def conversation(self, thread_id: str) -> Conversation:
+        """The thread, loaded in the background if it is not open yet."""
+        conversation = self._find(thread_id)
+        if conversation is None:
+            self._close_old()
+            conversation = self._adopt(Conversation(self._services, self.current.route, thread_id))
+            self._services.spawn(self._restore_draft(conversation))
+        self._tried.pop(conversation, None)
+        if not conversation.follower.seen_update:
+            conversation.load()
+        return conversation
+
+    def send(self, text: str) -> None:
+        """Send the text to the current thread. If this raises, the draft is untouched."""
+        self.current.enqueue(text)
+        if self.history[-1:] != [text]:
+            self.history[:] = [*self.history, text][-HISTORY_LENGTH:]
+            self._services.record(self._services.journal.add_to_history, text)
+        # Only now, so that a kill at any moment leaves the text in one of the two.
+        self.set_draft("")
+        self.save_draft()
+
+    def retry(self, messages: Sequence[str]) -> None:
+        """Send these in turn to a new thread, on the route of the current one."""
+        original = self.current
+        again = Conversation(self._services, original.route)
+        again.parameters, again.retry_of = original.parameters, original.thread_id
+        again.enqueue(*messages)
+        again.finished.connect(partial(self._after_retry, again, len(messages)))
+        self._show(self._adopt(again))
+
+    def close(self) -> None:
+        """What has not been sent becomes a draft."""
+        for conversation in self.opened:
+            conversation.take_back_queue()
+        self.save_draft()
+
+    def rename(self, thread_id: str, title: str) -> None:
+        if conversation := self._find(thread_id):
+            conversation.title = self._services.journal.title_from(title)
+        self._services.record(self._services.journal.rename, thread_id, title)
+        self._stale.set()
+
+    async def delete(self, thread_id: str) -> None:
+        await (await self._services.connection.client()).delete_thread(thread_id)
+        if conversation := self._find(thread_id):
+            if conversation is self.current:
+                self.new()
+            self.opened.remove(conversation)
+        self._services.record(self._services.journal.forget, thread_id)
+        self.deleted.emit(thread_id)
+        self._stale.set()
+
+    def set_draft(self, text: str) -> None:
+        if text != self.current.draft:
+            self.current.draft = text
+            if self._draft_timer is None:
+                loop = asyncio.get_running_loop()
+                self._draft_timer = loop.call_later(DRAFT_DELAY_S, self.save_draft)
+
+    def save_draft(self) -> None:
+        if self._draft_timer is not None:
+            self._draft_timer.cancel()
+            self._draft_timer = None
+            self._record_draft(self.current)
+
+    def _after_retry(self, again: Conversation, turns: int) -> None:
+        if len(again.transcript.turns) == turns:
+            self.retried.emit(again)
+
+    def _move_draft(self, created: Conversation) -> None:
+        self._record_draft(created)
+        drafts = (c.draft for c in self.opened if c.thread_id is None)
+        self._services.record(self._services.journal.save_draft, NEW_THREAD, next(drafts, ""))
+
+    def _record_draft(self, conversation: Conversation) -> None:
+        key = conversation.thread_id or NEW_THREAD
+        self._services.record(self._services.journal.save_draft, key, conversation.draft)
+
+    async def _restore_draft(self, conversation: Conversation) -> None:
+        key = conversation.thread_id or NEW_THREAD
+        with suppress(StoreError):  # the list will report it
+            saved = await self._services.on_disk(self._services.journal.draft, key)
+            if saved and saved != conversation.draft:
+                self._give_back(conversation, saved)
+
+    def _give_back(self, conversation: Conversation, text: str) -> None:
+        conversation.draft = "\n".join(filter(None, (text, conversation.draft)))
+        self._record_draft(conversation)
+        self._services.changed.emit()
+
+    async def _refresh(self) -> None:
+        entries, problem = self.entries, ""
+        try:
+            await self._services.on_disk(int)  # A title that is being written comes first.
+            entries = await asyncio.to_thread(self._directory.entries, self._limit, self.query)
+        except StoreError as error:
+            problem = str(error)
+        if (entries, problem) != (self.entries, self.problem):
+            self.entries, self.problem = entries, problem
+            self._services.changed.emit()
+        for conversation in self.opened if self._services.target.app else ():
+            wanted = conversation is self.current or conversation.ballot.prompts
+            if wanted and not conversation.busy and (update := self._unseen_update(conversation)):
+                self._tried[conversation] = update
+                conversation.load()
+
+    def _unseen_update(self, conversation: Conversation) -> str | None:
+        """Each is tried once, or a server that refuses would be asked without end."""
+        seen = conversation.follower.seen_update
+        known = max(seen, self._tried.get(conversation, ""))
+        threads = (e.thread for e in self.entries if e.thread.thread_id == conversation.thread_id)
+        return next((t.updated_at for t in threads if seen and t.updated_at > known), None)
+
+    def _choose_route(self) -> None:
+        """Give the unsaved thread the app's own reading of its route, or else the main one."""
+        unsaved = next((c for c in self.opened if c.thread_id is None and not c.busy), None)
+        if unsaved is None or not self.routes:
+            return
+        wanted, self._wanted_route = self._wanted_route, None
+        if wanted is not None:
+            try:
+                unsaved.route = find_route(self.routes, wanted)
+            except B4Error as error:
+                self._services.failed.emit(error)
+        same = (route for route in self.routes if unsaved.route and route.key == unsaved.route.key)
+        usual = (route for route in self.routes if route.key == self._usual_route)
+        unsaved.route = (
+            next(same, None) or next(usual, None) or min(self.routes, key=_unlikely_as_main_route)
+        )
+        self._services.changed.emit()
+
+    def _find(self, thread_id: str) -> Conversation | None:
+        return next((c for c in self.opened if c.thread_id == thread_id), None)
+
+    def _adopt(self, conversation: Conversation) -> Conversation:
+        conversation.thread_changed.connect(self.moved.emit)
+        conversation.created.connect(partial(self._move_draft, conversation))
+        conversation.returned.connect(partial(self._give_back, conversation))
+        self.opened.append(conversation)
+        return conversation
+
+    def _show(self, conversation: Conversation) -> None:
+        self.save_draft()
+        self.current = conversation
+        self.opened.remove(conversation)
+        self.opened.append(conversation)
+        self._services.changed.emit()
+
+    def _close_old(self) -> None:
+        for old in self.opened[:-KEPT_CONVERSATIONS]:
+            in_use = old is self.current or old.busy or old.ballot.prompts
+            if old.thread_id is not None and not in_use:
+                self.opened.remove(old)
+
+
+def _unlikely_as_main_route(route: Route) -> tuple[bool, ...]:
+    return route.kind != "agent", "/subagents/" in route.id, bool(route.dynamic_segments)

@@ -1,0 +1,58 @@
+"""The list of threads: the store's rows, with the journal's titles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from b4tui.console.journal.thread_notes import Journal, ThreadNote
+from b4tui.console.stores import Stores
+from b4tui.console.stores.thread_rows import list_threads
+from b4tui.core.app.folder import App
+from b4tui.core.text.characters import has_words
+from b4tui.core.threads.thread_store import Thread
+
+
+@dataclass(frozen=True)
+class ThreadEntry:
+    thread: Thread
+    title: str
+
+    @property
+    def state(self) -> str:
+        """`running`, `waiting`, `cut short` or `idle`, as the store has it."""
+        if self.thread.status == "busy":
+            return "running"
+        return "waiting" if self.thread.parked else self.resting_state
+
+    @property
+    def resting_state(self) -> str:
+        """The state, given that nothing runs or waits."""
+        return "cut short" if self.thread.cut_short else "idle"
+
+    def matches(self, query: str) -> bool:
+        return has_words(f"{self.title} {self.thread.thread_id} {self.thread.route or ''}", query)
+
+
+class ThreadDirectory:
+    """Every call blocks. The wire cannot list threads: without an app, these are the ones used."""
+
+    def __init__(self, app: App | None, journal: Journal, stores: Stores | None = None) -> None:
+        self._stores = stores or (Stores(app) if app else None)
+        self._journal = journal
+
+    def entries(self, limit: int | None = None, query: str = "") -> list[ThreadEntry]:
+        """Newest first."""
+        if query.strip():
+            return [entry for entry in self.entries() if entry.matches(query)][:limit]
+        if self._stores is None:
+            notes = self._journal.recent_notes(limit)
+            return [ThreadEntry(_remembered(note), note.title) for note in notes]
+        threads = list_threads(self._stores, limit)
+        titles = self._journal.notes([thread.thread_id for thread in threads])
+        return [ThreadEntry(t, titles.get(t.thread_id, ThreadNote("")).title) for t in threads]
+
+
+def _remembered(note: ThreadNote) -> Thread:
+    return Thread(
+        note.thread_id, note.created_at, note.updated_at, {"route": note.route}, "unknown"
+    )

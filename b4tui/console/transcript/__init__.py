@@ -1,0 +1,1 @@
+"""A thread's events as blocks to show."""

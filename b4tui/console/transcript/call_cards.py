@@ -1,0 +1,298 @@
+"""The tool calls of one turn, each kept on one card whatever ids the runtime gives it.
+
+Older runtimes number a call by its execution, number it anew after a resume, and send no result
+for a call that threw. So a call is found by id where that works, else by name and arguments.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from b4tui.client.events import (
+    ArgumentsDelta,
+    Event,
+    ToolCall,
+    ToolResult,
+    ToolStep,
+    Usage,
+)
+from b4tui.client.messages import as_object
+from b4tui.console.transcript.blocks import ToolBlock, ToolStatus
+from b4tui.core.approvals.requests import Prompt
+from b4tui.core.offloads.stub import parse_stub
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import dump_json
+
+SUMMARY_CHARS = 300
+PREVIEW_ELLIPSIS = "…"
+# The one argument that says what a built-in tool's call is about.
+_GISTS = {
+    "remember": "content",
+    "task": "input",
+    "writeFile": "path",
+    "editFile": "path",
+    "runBash": "command",
+}
+REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told. F6 shows the change."
+STOPPED_BY_BOUNDARY = (
+    "The boundary probably stopped this command. "
+    "shell.read, shell.write and shell.network in the config widen it."
+)
+# The Python runtime ends a command's stderr with a note that begins so.
+_BOUNDARY_NOTE = "[This command ran confined, and the boundary"
+
+
+@dataclass(eq=False)
+class CallRecord:
+    block: ToolBlock
+    name: str
+    id: str
+    """The model's id for it, once that is known."""
+    arguments: Any = None
+    answered: bool = False
+    value: Any = None
+    """Its result as it came, and so unmasked, like the arguments."""
+    usage: Usage = field(default_factory=lambda: Usage(0, 0))
+    """What the subagent that it started has used."""
+    started: float | None = None
+    streamed_chars: int = 0
+    nested: bool = False
+    parked: bool = False
+
+
+class TurnCalls:
+    def __init__(self, place: Callable[[str | None, ToolBlock], None]) -> None:
+        self._place = place
+        self._calls: dict[ToolBlock, CallRecord] = {}
+        self._by_id: dict[str, CallRecord] = {}
+
+    def apply(self, event: ArgumentsDelta | ToolCall | ToolStep | ToolResult, live: bool) -> None:
+        match event:
+            case ArgumentsDelta():
+                call = self._unanswered(event.id) or self._add(event.id, event.name, event.scope)
+                call.streamed_chars += len(event.text)
+                call.block.summary = f"{call.streamed_chars:,} characters so far"
+            case ToolCall():
+                call = self._begin(event, live)
+            case ToolStep():
+                call = self._by_id.get(event.id) or self._add(event.id, "", event.scope)
+                self._step(call, event)
+            case ToolResult():
+                call = self._by_id.get(event.id) or self._add(event.id, event.name, event.scope)
+                self._finish(call, event)
+        call.block.version += 1
+
+    def __iter__(self) -> Iterator[CallRecord]:
+        return iter(self._calls.values())
+
+    def behind(self, block: ToolBlock) -> CallRecord:
+        return self._calls[block]
+
+    @property
+    def tasks(self) -> list[CallRecord]:
+        """The root agent's calls to subagents."""
+        return [call for call in self if call.name == "task" and not call.nested]
+
+    @property
+    def running_tool(self) -> str:
+        """The name of a tool that is at work. A `task` only waits for its subagent."""
+        running = (c for c in self._open() if c.block.status == "running" and c.name != "task")
+        return next((call.block.name for call in running), "")
+
+    def host(self, scope: str, subagent: str = "") -> CallRecord:
+        """The `task` call that a subagent runs under."""
+        if scope not in self._by_id:
+            waiting = (
+                call
+                for call in self._open("task")
+                if not call.block.subagent and as_object(call.arguments).get("subagent") == subagent
+            )
+            self._by_id[scope] = next(waiting, None) or self._add(scope, "task", None)
+            self._by_id[scope].id = scope
+        return self._by_id[scope]
+
+    def end_subagent(self, scope: str, *, failed: bool) -> None:
+        """A call that has no result when its subagent ends is one that threw."""
+        host = self.host(scope)
+        blocks = [block for block in host.block.children if isinstance(block, ToolBlock)]
+        for block in [*blocks, host.block] if failed else blocks:
+            if block.open:
+                block.status = "cancelled" if block.status == "preparing" else "failed"
+                block.version += 1
+
+    def settle_from(self, last_turn: Iterable[Event]) -> None:
+        """Give the calls that are still open the results that the final state has for them."""
+        asked: dict[str, ToolCall] = {}
+        results: dict[CallRecord | None, ToolResult] = {}
+        for event in last_turn:
+            if isinstance(event, ToolCall):
+                asked[event.id] = event
+                # An id that the model uses again: the result before belongs to an earlier call.
+                results.pop(self._by_id.get(event.id), None)
+            elif isinstance(event, ToolResult) and event.id in asked:
+                twins = (c for c in self._twins(asked[event.id]) if c not in results)
+                results[self._by_id.get(event.id) or next(twins, None)] = event
+        for call, result in results.items():
+            if call and not call.answered:
+                self._finish(call, result)
+                call.block.version += 1
+
+    def leave_open_calls(self, prompts: Sequence[Prompt] = ()) -> None:
+        """The run has ended: they wait for these prompts, or else never got a result."""
+        asking = {self._by_id.get(prompt.tool_call_id or "") for prompt in prompts}
+        for call in self._open():
+            waits = call in asking or None in asking or call.name == "task"
+            status: ToolStatus = "cancelled" if not prompts else "waiting" if waits else "held"
+            call.block.status, call.started, call.parked = status, None, True
+            call.block.version += 1
+
+    def mark_unasked_compounds(self) -> None:
+        """For a runtime that matches only the start of a line, after a run that we watched."""
+        for call in self:
+            command = as_object(call.arguments).get("command")
+            ran_unasked = call.started and not call.parked and call.block.status == "completed"
+            if ran_unasked and call.name == "runBash" and isinstance(command, str):
+                from b4tui.core.permissions.bash_parser import parse_line  # slow to import
+
+                if len(parse_line(command).commands) > 1:
+                    call.block.caution = "Several commands ran unasked. B4 checks only the first."
+                    call.block.version += 1
+
+    def full_arguments(self, prompt: Prompt) -> Any | None:
+        """The arguments that a prompt's preview was cut from, unless there is any doubt."""
+        name = "task" if prompt.kind == "subagent" else prompt.detail.get("toolName")
+        preview = str(prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview"))
+        known = self._by_id.get(prompt.tool_call_id or "")
+        found = []
+        for call in self._open(str(name)):
+            arguments = as_object(call.arguments).get("input") if name == "task" else call.arguments
+            text = arguments if isinstance(arguments, str) else dump_json(arguments)
+            if known in (None, call) and text.startswith(preview.removesuffix(PREVIEW_ELLIPSIS)):
+                found.append(arguments)
+        return found[0] if found and all(other == found[0] for other in found) else None
+
+    def file_call(self, prompt: Prompt) -> tuple[str, Any] | None:
+        """The tool and arguments behind a path prompt, unless there is any doubt."""
+        operation = str(prompt.detail.get("operation"))
+        names = (operation,) if operation == "listDir" else (operation, "editFile")
+        found = [call for call in self._open() if call.name in names]
+        if known := self._by_id.get(prompt.tool_call_id or ""):
+            found = [known] if known in found else []
+        return (found[0].name, found[0].arguments) if len(found) == 1 else None
+
+    def asking_subagent(self, prompt: Prompt) -> str:
+        """Its name, or nothing if the root agent asks or there is no telling."""
+        known = self._by_id.get(prompt.tool_call_id or "")
+        hosts = list(self._open("task"))
+        if host := self._by_id.get(prompt.task_call_id or ""):
+            hosts = [host]
+        elif known:
+            hosts = [host for host in hosts if known.block in host.block.children]
+        elif prompt.kind == "subagent" or any(
+            c.name != "task" and not c.nested for c in self._open()
+        ):
+            return ""
+        names = {h.block.subagent or as_object(h.arguments).get("subagent") for h in hosts}
+        return str(names.pop() or "") if len(names) == 1 else ""
+
+    def _begin(self, event: ToolCall, live: bool) -> CallRecord:
+        parked = (call for call in self._twins(event) if call.block.status in ("waiting", "held"))
+        call = (
+            (self._by_id.get(event.id) if event.replayed else self._unanswered(event.id))
+            or next(parked, None)
+            or self._add(event.id, event.name, event.scope)
+        )
+        self._by_id[event.id] = call
+        call.name, call.arguments = event.name, event.arguments
+        path = posixpath.normpath(str(as_object(event.arguments).get("path")))
+        call.block.writes_notes = event.name in ("writeFile", "editFile") and path == "AGENTS.md"
+        call.block.name = safe.line(event.name)
+        call.block.arguments = safe.json(dump_json(event.arguments, indent=2))
+        call.block.summary = safe.line(_summary(event.name, event.arguments), SUMMARY_CHARS)
+        if call.block.open:
+            call.block.status, call.started = "running", time.monotonic() if live else None
+        return call
+
+    def _finish(self, call: CallRecord, result: ToolResult) -> None:
+        if result.model_call_id:
+            self._by_id[result.model_call_id], call.id = call, result.model_call_id
+        call.answered, call.value = True, result.value
+        text, call.block.exit_code = _result_text(result.value)
+        call.block.result = safe.prose(text)
+        if stub := parse_stub(text):
+            call.block.offload = replace(stub, preview=safe.prose(stub.readable_preview))
+        elif result.status == "completed":
+            call.block.remark = _remark(call, text)
+        # A step that came first knows of a denial, which the result may not show.
+        keeps_status = result.status == "completed" and not call.block.open
+        self._move(call, call.block.status if keeps_status else result.status, result.step)
+        if call.block.confined and _BOUNDARY_NOTE in text:
+            call.block.caution = STOPPED_BY_BOUNDARY
+
+    def _step(self, call: CallRecord, step: ToolStep) -> None:
+        # B4 sends no result for some calls that throw, and calls a `task` that failed completed.
+        if step.error and not call.answered:
+            call.value, call.block.result = step.error, safe.prose(step.error)
+        stays_failed = call.block.status == "failed" and step.status == "completed"
+        self._move(call, "failed" if stays_failed else step.status, step)
+
+    def _move(self, call: CallRecord, status: ToolStatus, step: ToolStep | None) -> None:
+        call.block.status = status
+        if step and step.confined is not None:
+            call.block.confined = step.confined
+        if step and step.seconds is not None:
+            call.block.seconds = step.seconds
+        elif not call.block.open and call.block.seconds is None and call.started is not None:
+            call.block.seconds = time.monotonic() - call.started
+
+    def _add(self, call_id: str, name: str, scope: str | None) -> CallRecord:
+        block = ToolBlock(safe.line(name))
+        call = CallRecord(block, name, call_id, nested=scope is not None)
+        self._by_id[call_id] = self._calls[block] = call
+        self._place(scope, call.block)
+        return call
+
+    def _unanswered(self, call_id: str) -> CallRecord | None:
+        """Some providers use an id again, so an answered call does not claim it."""
+        call = self._by_id.get(call_id)
+        return call if call and not call.answered else None
+
+    def _open(self, name: str | None = None) -> Iterator[CallRecord]:
+        return (call for call in self if call.block.open and name in (None, call.name))
+
+    def _twins(self, event: ToolCall) -> Iterator[CallRecord]:
+        alike = (call for call in self if call.name == event.name and not call.answered)
+        return (call for call in alike if call.arguments == event.arguments)
+
+
+def _remark(call: CallRecord, result: str) -> str:
+    if call.name == "remember" and result.startswith("Stored memory candidate"):
+        return "Proposed as a memory. F5 reviews it."
+    return REWROTE_NOTES if call.block.writes_notes else ""
+
+
+def _summary(name: str, arguments: Any) -> str:
+    if isinstance(gist := as_object(arguments).get(_GISTS.get(name, "")), str) and gist:
+        return gist
+    if name == "writeTodos":  # The plan is a block of its own.
+        return ""
+    if not isinstance(arguments, dict):
+        return "" if arguments is None else dump_json(arguments)
+    texts = {k: v if isinstance(v, str) else dump_json(v) for k, v in arguments.items()}
+    if [type(value) for value in arguments.values()] == [str]:
+        return next(iter(texts.values()))
+    return "  ".join(f"{key}: {text}" for key, text in texts.items())
+
+
+def _result_text(value: Any) -> tuple[str, int | None]:
+    """A result as people read it, with the exit code if it is a shell command's."""
+    match value:
+        case str():
+            return value, None
+        case {"stdout": str(out), "stderr": str(err), "exitCode": int(code)} if len(value) == 3:
+            return "\n".join(text.rstrip("\n") for text in (out, err) if text), code
+    return dump_json(value, indent=2), None

@@ -1,0 +1,339 @@
+"""The one reducer: events in, blocks out, whether they are live or history."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from b4tui.client.events import (
+    ArgumentsDelta,
+    Citations,
+    Done,
+    Event,
+    Interrupt,
+    Level,
+    MessageEnd,
+    Notice,
+    PlanUpdate,
+    ReasoningDelta,
+    Source,
+    SubagentEnd,
+    SubagentStart,
+    Summary,
+    TextDelta,
+    Todo,
+    ToolCall,
+    ToolResult,
+    ToolStep,
+    Usage,
+    UserMessage,
+)
+from b4tui.client.messages import HISTORY_SHORTENED
+from b4tui.console.transcript.blocks import (
+    AnswerBlock,
+    Block,
+    NoticeBlock,
+    OutputBlock,
+    PlanBlock,
+    ProseBlock,
+    ReasoningBlock,
+    ToolBlock,
+    UsageBlock,
+    UserBlock,
+    tool_calls,
+)
+from b4tui.console.transcript.call_cards import TurnCalls
+from b4tui.core.approvals.requests import Prompt
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.safe import SECRETS
+
+DANGLING = (
+    "The provider refuses this thread, because an earlier tool call has no result. "
+    "Ctrl+Y sends its messages to a new one."
+)
+UNANSWERABLE = (
+    "The app is waiting, but B4 takes an answer only if interrupt() was given an object, such as "
+    '{question: "…"}.'
+)
+_ABOUT_TOOL_CALLS = re.compile(r"tool[_ ](call|use|result|output)|function[_ ](call|response)")
+_BROKE_OFF = (
+    "A connection broke off in mid-reply, most likely the model's. Send a message to go on."
+)
+_UNREACHED = "A server could not be reached. Check the network and the model's base URL."
+# Node's `fetch` and the providers' clients say no more than this, and B4 passes it on.
+_BARE_ERRORS = {
+    "terminated": _BROKE_OFF,
+    "other side closed": _BROKE_OFF,
+    "Premature close": _BROKE_OFF,
+    "fetch failed": _UNREACHED,
+    "Connection error.": _UNREACHED,
+    "Request timed out.": "The model's server did not answer in time. Send a message to try again.",
+}
+
+
+@dataclass
+class _OpenProse:
+    block: ProseBlock
+    held: str = ""
+    """An ending that may be the start of a secret."""
+
+
+class Transcript:
+    """Blocks are only ever added at the end, or changed in place."""
+
+    def __init__(self, history: Iterable[Event] = ()) -> None:
+        self.blocks: list[Block] = []
+        self.prompts: list[Prompt] = []
+        """The interrupts of the latest run."""
+        self.turn_start = 0
+        """The index of the first block after the user's last message."""
+        self.turns: list[UserBlock] = []
+        self.summary: Summary | None = None
+        self.input_tokens = 0
+        self.output_tokens = 0
+        self.calls = TurnCalls(self._add)
+        self.earlier_tasks: Counter[str] = Counter()
+        """The ids of the `task` calls before this turn."""
+        self._prose: dict[str | None, _OpenProse] = {}
+        self._usage = UsageBlock()
+        self._run_started: float | None = None
+        self._answered = False
+        self._notices: list[Notice] = []
+        """Those that this turn shows."""
+        self._sources: dict[str, Source] = {}
+        self._speaker: str | None = None
+        """The subagent that is running. After a resume, B4 0.8 sends its text as the root's."""
+        for event in history:
+            self.apply(event)
+
+    def begin_run(self) -> None:
+        """What follows is live, so it is timed."""
+        self.prompts = []
+        self._run_started = time.monotonic()
+
+    def abandon_run(self, prompts: list[Prompt]) -> None:
+        """The run that was begun never started, so the prompts from before it still wait."""
+        self.prompts = prompts
+        self._run_started = None
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case TextDelta():
+                self._write(AnswerBlock, event.scope or self._speaker, event.text)
+            case ReasoningDelta():
+                self._write(ReasoningBlock, event.scope, event.text)
+            case MessageEnd():
+                self._close_prose(event.scope)
+            case ArgumentsDelta() | ToolCall() | ToolStep() | ToolResult():
+                self.calls.apply(event, live=self.running)
+                step = event.step if isinstance(event, ToolResult) else event
+                if isinstance(step, ToolStep):
+                    self._sources.update((source.id, source) for source in step.sources)
+                if event.scope is None and isinstance(event, ToolResult):
+                    self._speaker = None
+            case UserMessage():
+                self._begin_turn(event.text)
+            case Interrupt():
+                self.prompts.append(event.prompt)
+            case Done():
+                self._end_run(event)
+            case _:
+                self._annotate(event)
+
+    def note(self, text: str, level: Level = "info") -> None:
+        self._add(None, NoticeBlock(safe.prose(text).strip(), level))
+
+    @property
+    def ends_with_answer(self) -> bool:
+        """Whether the last turn got as far as the agent's final words."""
+        return not self.blocks or isinstance(self.blocks[-1], AnswerBlock | NoticeBlock)
+
+    @property
+    def reply_fault(self) -> str:
+        """Why the reply that the thread ends with is no whole answer, if it is not."""
+        last = next((b for b in reversed(self.blocks) if not isinstance(b, UsageBlock)), None)
+        if isinstance(last, NoticeBlock) and last.code and last.level == "error":
+            return last.text
+        return ""
+
+    @property
+    def offloads(self) -> list[str]:
+        """The paths of the outputs that were offloaded, oldest first."""
+        return [call.offload.path for call in tool_calls(self.blocks) if call.offload]
+
+    @property
+    def running(self) -> bool:
+        return self._run_started is not None
+
+    @property
+    def first_message(self) -> str:
+        return self.turns[0].text if self.turns else ""
+
+    @property
+    def last_message(self) -> str:
+        return self.turns[-1].text if self.turns else ""
+
+    def _annotate(self, event: Event) -> None:
+        match event:
+            case Usage():
+                totals: list[Transcript | UsageBlock | Usage] = [self, self._usage]
+                totals += [self.calls.host(event.scope).usage] if event.scope else []
+                for total in totals:
+                    total.input_tokens += event.input_tokens
+                    total.output_tokens += event.output_tokens
+            case Notice() if not self._is_shown(event) or event.code != HISTORY_SHORTENED:
+                self._show_notice(event)
+            case Citations():
+                self._cite(event)
+            case PlanUpdate():
+                todos = [Todo(safe.line(t.content), t.status) for t in event.todos]
+                self._add(event.scope, PlanBlock(todos))
+            case Summary():
+                self.summary = replace(event, text=safe.prose(event.text))
+                for turn in self.turns[: event.turns]:
+                    turn.summarized, turn.version = True, 1
+            case SubagentStart():
+                host = self.calls.host(event.scope or "", event.name).block
+                host.subagent = safe.line(event.name)
+                host.version += 1
+                self._speaker = event.scope if self.running else None
+            case SubagentEnd():
+                self._end_subagent(event.scope or "", event.error)
+
+    def _end_subagent(self, scope: str, error: str) -> None:
+        self._speaker = None
+        self._close_prose(scope)
+        self.calls.end_subagent(scope, failed=bool(error))
+        if error:
+            self._show_error(scope, error)
+
+    def _show_notice(self, notice: Notice) -> None:
+        self._notices.append(notice)
+        text, code = safe.prose(notice.message).strip(), safe.line(notice.code)
+        self._add(notice.scope, NoticeBlock(text, notice.level, code))
+
+    def _is_shown(self, notice: Notice) -> bool:
+        """A shortened history is told once in a turn, though its figures change with each call."""
+        return any(
+            shown.message == notice.message or shown.code == notice.code == HISTORY_SHORTENED
+            for shown in self._notices
+            if shown.scope == notice.scope
+        )
+
+    def _show_error(self, scope: str | None, error: str) -> None:
+        if not self._is_shown(Notice("error", "", error, scope=scope)):
+            advice = _BARE_ERRORS.get(error)
+            text = f"{error.rstrip('.')}. {advice}" if advice else error
+            self._add(scope, NoticeBlock(safe.prose(text).strip(), "error"))
+
+    def _cite(self, citations: Citations) -> None:
+        self._sources.update((source.id, source) for source in citations.sources)
+        cited = (self._sources[each] for each in citations.cited_ids if each in self._sources)
+        lines = dict.fromkeys(
+            safe.line(f"{source.title} ({source.href})" if source.href else source.title)
+            for source in (*cited, *citations.sources)
+        )
+        if lines:
+            numbered = (f"{number}. {line}" for number, line in enumerate(lines, 1))
+            text = "\n".join(("Sources:", *numbered))
+            self._show_notice(Notice("info", "sources", text, scope=citations.scope))
+
+    def _begin_turn(self, text: str) -> None:
+        self._end_turn()
+        for task in self.calls.tasks:
+            self.earlier_tasks[task.id] += 1
+        self.calls, self._notices = TurnCalls(self._add), []
+        self.turns.append(UserBlock(safe.prose(text)))
+        self._add(None, self.turns[-1])
+        self.turn_start = len(self.blocks)
+
+    def _end_run(self, done: Done) -> None:
+        if self._run_started is not None:
+            self._usage.seconds = (self._usage.seconds or 0) + time.monotonic() - self._run_started
+        self.calls.settle_from(done.last_turn or ())
+        if done.summary:
+            self.apply(done.summary)
+        if done.error or done.cancelled:
+            self.prompts = []
+        self._close_all_prose()
+        self._run_started = self._speaker = None
+        if self.prompts:
+            self._park(done.last_turn or ())
+            return
+        if done.error:
+            self._show_error(None, done.error)
+            if _ABOUT_TOOL_CALLS.search(done.error) and self._has_dangling_call():
+                self.note(DANGLING, "warning")
+        elif done.cancelled:
+            self.note("Stopped.", "warning")
+        elif done.last_turn is not None:
+            self._take_from_state(done.last_turn)
+        elif done.output not in (None, {}):
+            self._add(None, OutputBlock(safe.prose(dump_json(done.output, indent=2))))
+        self._end_turn()
+
+    def _park(self, last_turn: Iterable[Event]) -> None:
+        self._take_notices(last_turn)
+        self.calls.leave_open_calls(self.prompts)
+        if not all(prompt.answerable for prompt in self.prompts):
+            self.note(UNANSWERABLE, "warning")
+
+    def _take_from_state(self, last_turn: Sequence[Event]) -> None:
+        """A runtime or model that streams no text or no usage still has them in the state."""
+        counted = self._usage.input_tokens or self._usage.output_tokens
+        for event in last_turn:
+            if isinstance(event, Usage) and not counted:
+                self.apply(event)
+            elif isinstance(event, TextDelta) and not self._answered:
+                self._add(None, AnswerBlock([safe.prose(event.text)], streaming=False))
+        self._take_notices(last_turn)
+
+    def _take_notices(self, last_turn: Iterable[Event]) -> None:
+        """How a reply ended is only in the state, where B4 is the runtime."""
+        for event in last_turn:
+            if isinstance(event, Notice) and not self._is_shown(event):
+                self._show_notice(event)
+
+    def _has_dangling_call(self) -> bool:
+        """Whether a call of an earlier turn never got a result. B4 mends that from 0.13.1 on."""
+        calls = (block for block in self.blocks[: self.turn_start] if isinstance(block, ToolBlock))
+        return any(c.status == "cancelled" and c.result is None and c.arguments for c in calls)
+
+    def _end_turn(self) -> None:
+        self._close_all_prose()
+        self.calls.leave_open_calls()
+        usage, self._usage, self._answered = self._usage, UsageBlock(), False
+        if usage.input_tokens or usage.output_tokens or usage.seconds is not None:
+            self._add(None, usage)
+
+    def _write(self, kind: type[ProseBlock], scope: str | None, text: str) -> None:
+        prose = self._prose.get(scope)
+        if prose is None or not isinstance(prose.block, kind):
+            if not text.strip():
+                return
+            prose = _OpenProse(kind())
+            self._add(scope, prose.block)
+            self._prose[scope] = prose
+            self._answered |= scope is None and kind is AnswerBlock
+        ready, prose.held = SECRETS.split_unfinished(prose.held + text)
+        prose.block.pieces.append(safe.prose(ready))
+        prose.block.version += 1
+
+    def _close_prose(self, scope: str | None) -> None:
+        if prose := self._prose.pop(scope, None):
+            if prose.held:
+                prose.block.pieces.append(safe.prose(prose.held))
+            prose.block.streaming = False
+            prose.block.version += 1
+
+    def _close_all_prose(self) -> None:
+        for scope in list(self._prose):
+            self._close_prose(scope)
+
+    def _add(self, scope: str | None, block: Block) -> None:
+        self._close_prose(scope)
+        (self.blocks if scope is None else self.calls.host(scope).block.children).append(block)

@@ -1,0 +1,1 @@
+"""An app as plain data: its folder, its routes, and what its config says."""

@@ -1,0 +1,80 @@
+"""What the console knows of an app without running any of its code itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from b4tui.core.app.routes import Route
+from b4tui.core.errors import AppError
+from b4tui.core.permissions.confinement import Confinement
+from b4tui.core.text.json_text import JsonObject
+
+StoreName = Literal["threads", "permissions", "grants", "memory", "checkpoints", "embedder"]
+
+# Where the config holds each object that takes the place of a file or a default.
+STORE_KEYS: dict[StoreName, tuple[str, ...]] = {
+    "threads": ("threadsStore",),
+    "permissions": ("permissions", "store"),
+    "grants": ("approvals", "grantStore"),
+    "memory": ("memory", "store"),
+    "checkpoints": ("checkpointer",),
+    "embedder": ("memory", "vector", "embedder"),
+}
+INSTANCE = "$instance"
+
+
+@dataclass(frozen=True)
+class Fault:
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def error(self) -> AppError:
+        return AppError(self.message, self.file, self.line)
+
+
+@dataclass(frozen=True)
+class AppDescription:
+    routes: tuple[Route, ...]
+    config: JsonObject
+    """As the app wrote it, valid or not. A function or live object is `{"$instance": name}`."""
+    env_file: Path
+    permissions_mode: str = "interactive"
+    mode_source: str = "default"
+    """`default`, `environment`, `permissions.store`, or the name of the config or the env file."""
+    stores: Mapping[str, list[str]] = field(default_factory=dict)
+    """The custom stores, each with the methods that it has, under B4's names."""
+    fault: Fault | None = None
+    """Why the app would not load, though its config could be evaluated. Routes may be missing."""
+    models: tuple[str, ...] = ()
+    """The models that are given by name, and so take their keys from the environment."""
+    missing_packages: tuple[str, ...] = ()
+    """What those models need, and a Python app's environment lacks."""
+    confinement: Confinement = field(default_factory=Confinement)
+    sources: tuple[str, ...] = field(default=(), compare=False)
+    """The files that were imported, and the folders that were searched for routes."""
+    read_at_ns: int = field(default=0, compare=False)
+
+    def to_json(self) -> JsonObject:
+        return {**asdict(self), "env_file": str(self.env_file)}
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> AppDescription:
+        nested: JsonObject = {
+            "routes": tuple(map(Route.from_json, data["routes"])),
+            "env_file": Path(data["env_file"]),
+            "confinement": Confinement.from_json(data.get("confinement", {})),
+            "fault": Fault(**data["fault"]) if data.get("fault") else None,
+            **{key: tuple(data.get(key, ())) for key in ("models", "missing_packages", "sources")},
+        }
+        return cls(**data | nested)
+
+
+def value_at(config: Any, *keys: str) -> Any:
+    """A value in a config that may have any shape, or None."""
+    for key in keys:
+        config = config.get(key) if isinstance(config, Mapping) else None
+    return config

@@ -1,0 +1,132 @@
+"""Routes, their keys and their dynamic segments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from b4tui.core.errors import B4Error
+from b4tui.core.system_prompt.assembly import PartName, PromptRecipe
+from b4tui.core.text.json_text import JsonObject
+
+SegmentKind = Literal["static", "dynamic", "catchall", "optional-catchall"]
+
+_BRACKETS: tuple[tuple[str, str, SegmentKind], ...] = (
+    ("[[...", "]]", "optional-catchall"),
+    ("[...", "]", "catchall"),
+    ("[", "]", "dynamic"),
+)
+
+
+@dataclass(frozen=True)
+class Segment:
+    raw: str
+    kind: SegmentKind = "static"
+    name: str = ""
+
+    @classmethod
+    def parse(cls, raw: str) -> Segment:
+        for opening, closing, kind in _BRACKETS:
+            if raw.startswith(opening) and raw.endswith(closing):
+                return cls(raw, kind, raw[len(opening) : -len(closing)])
+        return cls(raw)
+
+    def to_json(self) -> JsonObject:
+        return {"kind": self.kind, **({"name": self.name} if self.name else {}), "raw": self.raw}
+
+
+@dataclass(frozen=True)
+class RouteTool:
+    """A tool that a route's model gets."""
+
+    name: str
+    description: str = ""
+    needs_approval: bool = False
+    parameters: JsonObject | None = field(default=None, hash=False)
+    """A JSON Schema. None in a Node app for a tool of its own, whose schema B4 derives."""
+    built_in: bool = False
+
+
+@dataclass(frozen=True)
+class RouteMemory:
+    """A route's `memory.py` or `memory.ts`."""
+
+    kind: str
+    scope: tuple[str, ...]
+    identity: tuple[str, ...] | None = None
+    """None where the definition leaves it to the default."""
+    schema: JsonObject | None = field(default=None, hash=False)
+    """A JSON Schema, where the definition's schema can give one."""
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> RouteMemory:
+        identity = None if data.get("identity") is None else tuple(data["identity"])
+        return cls(data["kind"], tuple(data["scope"]), identity, data.get("schema"))
+
+
+@dataclass(frozen=True)
+class Route:
+    """A route. Over the bare wire only `id` and `kind` are known."""
+
+    id: str
+    kind: str = "agent"
+    entry_file: str = ""
+    model: str = ""
+    scripted: bool = False
+    description: str = ""
+    suggestions: tuple[str, ...] = ()
+    system_prompt: str = ""
+    tools: tuple[RouteTool, ...] = ()
+    subagents: tuple[str, ...] = ()
+    memory: RouteMemory | None = None
+    recipe: PromptRecipe | None = field(default=None, hash=False)
+    """How the Python runtime builds an agent's system prompt."""
+    subagent_descriptions: dict[str, str] = field(default_factory=dict, hash=False)
+    """In a Node app, by name."""
+    b4_sections: dict[PartName, str] = field(default_factory=dict, hash=False)
+    """The prompt's parts as a Node app's B4 words them. One whose content can change while the app
+    runs stops where that content starts."""
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> Route:
+        """The inverse of `asdict`."""
+        nested: JsonObject = {
+            "suggestions": tuple(data.get("suggestions", ())),
+            "tools": tuple(RouteTool(**tool) for tool in data.get("tools", ())),
+            "subagents": tuple(data.get("subagents", ())),
+            "memory": RouteMemory.from_json(data["memory"]) if data.get("memory") else None,
+            "recipe": PromptRecipe(**data["recipe"]) if data.get("recipe") else None,
+        }
+        return cls(**data | nested)
+
+    @classmethod
+    def parse(cls, text: str) -> Route:
+        """Read `/chat` or `/chat#agent`."""
+        route_id, _, kind = text.strip().partition("#")
+        return cls("/" + route_id.strip("/"), kind or "agent")
+
+    @property
+    def key(self) -> str:
+        return f"{self.id}#{self.kind}"
+
+    @property
+    def segments(self) -> list[Segment]:
+        return [Segment.parse(raw) for raw in self.id.split("/") if raw]
+
+    @property
+    def dynamic_segments(self) -> list[Segment]:
+        return [segment for segment in self.segments if segment.kind != "static"]
+
+
+def find_route(routes: Sequence[Route], text: str) -> Route:
+    """The route that `/chat`, `/chat#agent` or, as in B4, its entry file names."""
+    wanted = Route.parse(text)
+    for route in routes:
+        if route.id == wanted.id and ("#" not in text or route.kind == wanted.kind):
+            return route
+        if Path(text).suffix and route.entry_file.endswith(f"/{Path(text)}".replace("//", "/")):
+            return route
+    known = ", ".join(route.key for route in routes) or "none"
+    raise B4Error(f"This app has no route {text}. Its routes: {known}.")

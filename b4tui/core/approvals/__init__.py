@@ -1,0 +1,1 @@
+"""Requests for approval, their grants, and the record of their answers."""

@@ -1,0 +1,1 @@
+"""What the agent's `remember` and `recall` tools do."""

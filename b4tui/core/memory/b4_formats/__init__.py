@@ -1,0 +1,1 @@
+"""Ids, comparisons and times exactly as B4 makes them."""

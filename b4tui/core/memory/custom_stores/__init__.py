@@ -1,0 +1,1 @@
+"""Adapters for a memory store that an app brings."""

@@ -1,0 +1,1 @@
+"""Records that come and go with time: episodes, their summaries and their expiry."""

@@ -1,0 +1,1 @@
+"""Finding and ranking records, the same way on every store."""

@@ -1,0 +1,1 @@
+"""The default store, in B4's `memory.sqlite`."""

@@ -1,0 +1,1 @@
+"""Checking a record that a person wrote or imported."""

@@ -1,0 +1,1 @@
+"""What both the console and the runtime know of models and their providers."""

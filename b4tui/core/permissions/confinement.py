@@ -1,0 +1,40 @@
+"""Whether the kernel confines an app's commands, as plain data for the rules and the console."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from b4tui.core.text.json_text import JsonObject
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """With no arguments, that of a Node app."""
+
+    state: Literal["on", "off", "unavailable"] = "off"
+    """`off` is the app's choice, and `bash` rules then admit commands that can do anything.
+
+    `unavailable` is not its choice, so each command counts as one that asked for `unconfined`.
+    """
+    reason: str = ""
+    """Why it is not on, and what to do if it is unavailable. Whole sentences."""
+    read: tuple[str, ...] = ()
+    """The real paths that a confined command can read, with all below them. Includes `write`."""
+    write: tuple[str, ...] = ()
+    """Those that it can change: the workspace, then `shell.write`."""
+    network: bool = False
+
+    @property
+    def summary(self) -> str:
+        """In a sentence or two. Empty for a Node app."""
+        if self.state == "on":
+            return f"Commands are confined, with {'' if self.network else 'no '}network access."
+        if self.state == "off" and self.reason:
+            return f"Commands are not confined. {self.reason}"
+        return self.reason
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> Confinement:
+        paths: JsonObject = {key: tuple(data.get(key, ())) for key in ("read", "write")}
+        return cls(**data | paths)

@@ -1,0 +1,1 @@
+"""Files and SQLite databases, written so that a crash loses nothing."""

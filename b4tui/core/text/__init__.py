@@ -1,0 +1,1 @@
+"""Making text safe to show, and writing values as text."""

@@ -1,0 +1,1 @@
+"""Threads as their store has them."""

@@ -1,0 +1,44 @@
+"""Putting each answer that the runtime takes into the decision log, whichever client gave it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+
+from b4tui.core.app.folder import App
+from b4tui.core.approvals import requests
+from b4tui.core.approvals.decision_record import Decision, DecisionWriter
+from b4tui.core.errors import StoreError
+from b4tui.core.permissions.rules import Rule
+from b4tui.core.storage.journal_file import JournalFile
+from b4tui.core.text.secrets import environment_secrets
+from b4tui.runtime.runners.agent.state import Prompt
+
+logger = logging.getLogger(__name__)
+
+
+def rules_to_save(prompt: Prompt, answers: Mapping[str, requests.Answer]) -> list[Rule]:
+    if answers[prompt["envelope"]["interruptId"]] != "always":
+        return []
+    return [Rule(prompt["key"], pattern) for pattern in prompt["suggestions"]]
+
+
+def log_answers(
+    app: App,
+    thread_id: str,
+    route: str,
+    waiting: Sequence[Prompt],
+    answers: Mapping[str, requests.Answer],
+) -> None:
+    """It blocks. As in the console, a journal that is out of order holds up no answer."""
+    decisions = []
+    for prompt in waiting:
+        if asked := requests.Prompt.from_envelope(prompt["envelope"]):
+            rules, answer = rules_to_save(prompt, answers), answers[asked.id]
+            answer = "once" if answer == "always" and not rules else answer
+            decisions.append(Decision.of(thread_id, route, asked, answer, rules))
+    journal = JournalFile.of_app(app, environment_secrets())
+    try:
+        DecisionWriter(journal).add_taken(decisions)
+    except StoreError as error:
+        logger.error("An answer is missing from the decision log: %s", error)

@@ -1,0 +1,1 @@
+"""Evaluating an app's config and code."""

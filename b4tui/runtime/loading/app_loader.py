@@ -1,0 +1,90 @@
+"""Loading an app: its env file, config, routes and tools. Does not import LangChain."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from b4tui.core.app.folder import App
+from b4tui.core.approvals.grants import SqliteGrantStore
+from b4tui.core.config import Config, ConfigError, permissions_mode
+from b4tui.core.errors import AppError
+from b4tui.core.permissions.confinement import Confinement
+from b4tui.core.permissions.protected_paths import ProtectedPaths
+from b4tui.core.permissions.rules import Mode
+from b4tui.core.threads.thread_store import SqliteThreadStore
+from b4tui.runtime.approvals.grant_lifecycle import Grants
+from b4tui.runtime.approvals.rule_sources import AppRules
+from b4tui.runtime.loading.agent_loader import AgentLoader
+from b4tui.runtime.loading.config_file import config_fault, evaluate_config
+from b4tui.runtime.loading.discovery import discover_routes
+from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.loading.unserved import refuse_files
+from b4tui.runtime.memory.app_memory import AppMemory
+from b4tui.runtime.tools.shell_commands import CommandRunner
+from b4tui.sdk.stores import ThreadsStore
+
+
+@dataclass(frozen=True)
+class LoadedApp:
+    app: App
+    config: Config
+    env_file: Path
+    routes: tuple[LoadedRoute, ...]
+    rules: AppRules
+    threads: ThreadsStore
+    grants: Grants
+    memory: AppMemory
+    commands: CommandRunner
+
+    @property
+    def confinement(self) -> Confinement:
+        return self.commands.confinement
+
+    @property
+    def permissions_mode(self) -> Mode:
+        return self.rules.mode
+
+
+def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
+    """Run the app's code in this process. Any fault in the app is an `AppError`."""
+    evaluated = evaluate_config(app, env_file)
+    config = evaluated.config
+    protected = ProtectedPaths(app, evaluated.env_file, config.app_dir)
+    store = config.permissions.store
+    mode = permissions_mode(config, os.environ) if store is None else store.mode
+    commands = CommandRunner(config, protected, mode)
+    rules = AppRules(config, mode, protected, commands.confinement)
+    refuse_files("app", app.root, app.root)
+    memory = AppMemory(app, config)
+    try:
+        agents = AgentLoader(evaluated.importer, config, memory, rules.link_refusal)
+        routes = discover_routes(agents, _app_dir(app, config))
+    except OSError as error:
+        file = os.path.relpath(error.filename, app.root)
+        raise AppError(f"Cannot read this: {error.strerror}.", file) from error
+    # Compared with None, since an empty store may be falsy.
+    threads, grants = config.threads_store, config.approvals.grant_store
+    return LoadedApp(
+        app,
+        config,
+        evaluated.env_file,
+        tuple(routes),
+        rules,
+        SqliteThreadStore(app) if threads is None else threads,
+        Grants(config.approvals, SqliteGrantStore(app) if grants is None else grants),
+        memory,
+        commands,
+    )
+
+
+def _app_dir(app: App, config: Config) -> Path:
+    folder = (app.root / config.app_dir).resolve()
+    if not folder.is_relative_to(app.root):
+        problem = "must be a folder inside the app."
+    elif not folder.is_dir():
+        problem = f"there is no folder {config.app_dir}. Create {config.app_dir}/chat/index.py."
+    else:
+        return folder
+    raise config_fault(app, ConfigError(("appDir",), problem))

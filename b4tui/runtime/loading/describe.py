@@ -1,0 +1,131 @@
+"""Describing a loaded app as plain data, which is all that the console may hold of it."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import b4tui
+from b4tui.core.app.description import INSTANCE, STORE_KEYS, AppDescription, value_at
+from b4tui.core.app.folder import App
+from b4tui.core.config.block import Section
+from b4tui.core.models.providers import PROVIDER_KEYS, split_model
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.memory.embedder import Embedder
+from b4tui.runtime.process.store_calls import methods_of
+from b4tui.runtime.tools.offered import routes_with_tools
+from b4tui.sdk import Agent
+
+# Far deeper than any key of the config. It ends a value that contains itself.
+MAX_DEPTH = 12
+
+
+def describe(loaded: LoadedApp) -> AppDescription:
+    routes = routes_with_tools(loaded)
+    description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
+    models = tuple(dict.fromkeys(_named_models(loaded.routes)))
+    providers = {split_model(model)[0] for model in models} & {*PROVIDER_KEYS, "ollama"}
+    packages = sorted(f"langchain_{provider}" for provider in providers)
+    return replace(
+        description,
+        routes=routes,
+        permissions_mode=loaded.permissions_mode,
+        confinement=loaded.confinement,
+        models=models,
+        missing_packages=tuple(name.replace("_", "-") for name in packages if not find_spec(name)),
+    )
+
+
+def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
+    """`config` is whatever the app defined, valid or not."""
+    app_dir = value_at(config, "appDir")
+    folder = app.root / (app_dir if isinstance(app_dir, str) else "src/app")
+    return AppDescription(
+        routes=(),
+        config=_opaque(config) if isinstance(config, Mapping) else {},
+        env_file=env_file,
+        stores={name: methods_of(name, store) for name, store in stores_in(config).items()},
+        sources=(*_imported_files(), *_route_folders(app, folder)),
+    )
+
+
+def written_config(loaded: LoadedApp) -> Any:
+    """The keys that the app set, with its live objects."""
+    return _written(loaded.config)
+
+
+def stores_in(config: Any) -> dict[str, object]:
+    found = {name: value_at(config, *keys) for name, keys in STORE_KEYS.items()}
+    if found["embedder"] is not None:
+        found["embedder"] = Embedder(found["embedder"])
+    return {name: store for name, store in found.items() if store is not None}
+
+
+def _written(value: Any) -> Any:
+    if not isinstance(value, Section):
+        return value
+    return {
+        field.alias or name: _written(getattr(value, name))
+        for name, field in type(value).model_fields.items()
+        if name in value.model_fields_set
+    }
+
+
+def _opaque(value: Any, path: tuple[str, ...] = ()) -> Any:
+    if value is not None and (path in STORE_KEYS.values() or len(path) > MAX_DEPTH):
+        return _instance(value)
+    match value:
+        case float() if not math.isfinite(value):
+            return str(value)
+        case None | str() | int() | float():
+            return value
+        case Mapping():
+            return {str(key): _opaque(item, (*path, str(key))) for key, item in value.items()}
+        case list() | tuple() | set() | frozenset():
+            return [_opaque(item, (*path, "")) for item in value]
+    return _instance(value)
+
+
+def _instance(value: object) -> dict[str, str]:
+    return {INSTANCE: str(getattr(value, "__name__", type(value).__name__))}
+
+
+def _named_models(routes: Iterable[LoadedRoute]) -> Iterator[str]:
+    for each in routes:
+        if isinstance(each.target, Agent) and isinstance(each.target.model, str):
+            yield each.target.model
+        yield from _named_models(each.subagents.values())
+
+
+def _imported_files() -> Iterator[str]:
+    """The app's own, and those of editable packages. Not Python's, nor b4tui's."""
+    foreign = (f"{sysconfig.get_path('stdlib')}/", f"{Path(b4tui.__file__).parent}/")
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if (
+            isinstance(file, str)
+            and file.startswith("/")
+            and "-packages/" not in file
+            and not file.startswith(foreign)
+        ):
+            yield file
+
+
+def _route_folders(app: App, app_dir: Path) -> Iterator[str]:
+    yield str(app_dir)
+    if app_dir.resolve().is_relative_to(app.root):
+        for folder, names, _ in os.walk(app_dir):
+            names[:] = [
+                name
+                for name in names
+                if not name.startswith(("_", ".")) and Path(folder, name) != app.workspace
+            ]
+            yield from (str(Path(folder, name)) for name in names)

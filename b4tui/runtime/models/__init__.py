@@ -1,0 +1,1 @@
+"""Calling a model: the client, the request and the reply."""

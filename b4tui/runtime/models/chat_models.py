@@ -1,0 +1,167 @@
+"""From a route's `model` to a LangChain chat model, or to an error that says what is missing."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+import openai
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+
+from b4tui.core.errors import B4Error
+from b4tui.core.models.providers import (
+    PROVIDER_KEYS,
+    PROVIDER_URLS,
+    is_loopback,
+    missing_key,
+    server_url,
+    split_model,
+)
+from b4tui.runtime.models.model_instances import adopted
+from b4tui.runtime.models.openai_chat import CompatibleChat, chosen_api
+from b4tui.runtime.models.traffic import traffic_hooks
+from b4tui.sdk import ScriptedModel
+
+MAX_RETRIES = 2
+REMOTE_SILENCE_S = 600
+# For an `anthropic:` model whose limit LangChain does not know. Its 4,096 would cut a long file.
+CLAUDE_MAX_TOKENS = 32_000
+COMPATIBLE_MAX_TOKENS = 8192
+
+
+def chat_model(
+    model: str | ScriptedModel | BaseChatModel, env_file: Path, max_retries: int = MAX_RETRIES
+) -> BaseChatModel:
+    """Blocks, since it may import a provider's package."""
+    if isinstance(model, ScriptedModel):
+        return model.chat_model()
+    if not isinstance(model, str):
+        return adopted(model)
+    provider, name = split_model(model)
+    if key := missing_key(model, os.environ):
+        raise B4Error(f"The model {model} needs {key}. Set it in {env_file}.")
+    try:
+        if build := _BUILDERS.get(provider):
+            return build(name, _Endpoint.of(provider), max_retries)
+        chat: BaseChatModel = init_chat_model(model, max_retries=max_retries)
+        return chat
+    except ImportError as error:
+        module = getattr(error.__cause__, "name", None) or error.name or f"langchain_{provider}"
+        package = module.partition(".")[0].replace("_", "-")
+        package = "socksio" if "socksio" in str(error) else package  # For a SOCKS proxy.
+        raise B4Error(
+            f"The model {model} needs the package {package} (B4_E4001). "
+            f"Install it with: {shlex.quote(sys.executable)} -m pip install {package}"
+        ) from error
+
+
+@dataclass(frozen=True)
+class _Endpoint:
+    """Where a provider's requests go. One on this machine gets no proxy and no deadline."""
+
+    provider: str
+    url: str
+
+    @classmethod
+    def of(cls, provider: str) -> _Endpoint:
+        names = PROVIDER_URLS[provider]
+        for name in names:
+            if not os.environ.get(name, "").strip():
+                os.environ.pop(name, None)  # A client would take a blank value for an address.
+        url = server_url(provider, os.environ)
+        if url and urlsplit(url).scheme not in ("http", "https"):
+            name = next(name for name in names if name in os.environ)
+            raise B4Error(f"{name} must be a URL that starts with http:// or https://.")
+        return cls(provider, url)
+
+    @property
+    def is_local(self) -> bool:
+        return is_loopback(self.url)
+
+    def options(self) -> dict[str, Any]:
+        """The model's address and, where it needs none, the key that its client insists on."""
+        options = {"base_url": self.url} if self.url else {}
+        if self.is_local and not any(map(os.environ.get, PROVIDER_KEYS[self.provider])):
+            options["api_key"] = "unused"
+        return options
+
+    def client_options(self) -> dict[str, Any]:
+        return {"trust_env": not self.is_local, "event_hooks": traffic_hooks(self.provider)}
+
+    def sdk_options(self, sdk: Any) -> dict[str, Any]:
+        """For the SDKs of OpenAI and Anthropic, which are made alike."""
+        proxy = None if self.is_local else os.environ.get(f"{self.provider.upper()}_PROXY") or None
+        return self.options() | {
+            f"{self.provider}_proxy": None,
+            "http_client": sdk.DefaultHttpxClient(trust_env=not self.is_local, proxy=proxy),
+            "http_async_client": sdk.DefaultAsyncHttpxClient(**self.client_options(), proxy=proxy),
+            "stream_chunk_timeout": None if self.is_local else REMOTE_SILENCE_S,
+            "require_finish_signal": False,  # `Reply` judges that, and can see `[DONE]`.
+        }
+
+
+def _openai(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
+    uses_responses = chosen_api()
+    return CompatibleChat(
+        model=name,
+        max_retries=max_retries,
+        stream_usage=True,
+        use_responses_api=uses_responses,
+        is_api_guessed=uses_responses is None,
+        **endpoint.sdk_options(openai),
+    )
+
+
+def _anthropic(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
+    from b4tui.runtime.models import anthropic_chat
+
+    options = endpoint.sdk_options(import_module("anthropic"))
+    chat = anthropic_chat.MessagesChat(model_name=name, max_retries=max_retries, **options)
+    if "max_output_tokens" not in (chat.profile or {}):
+        chat.max_tokens = CLAUDE_MAX_TOKENS if name.startswith("claude") else COMPATIBLE_MAX_TOKENS
+    return chat
+
+
+def _gemini(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
+    from langchain_google_genai import ChatGoogleGenerativeAI
+
+    chat = ChatGoogleGenerativeAI(
+        model=name,
+        max_retries=max_retries + 1,  # It counts the first try.
+        client_args=endpoint.client_options(),
+        **endpoint.options(),
+    )
+    if endpoint.is_local and chat.google_api_key:
+        # Where aiohttp is installed, a client that is not handed httpx uses that, and any proxy.
+        genai = import_module("google.genai")
+        direct = httpx.AsyncClient(**endpoint.client_options())
+        http = {"client_args": {"trust_env": False}, "httpx_async_client": direct}
+        chat.client = genai.Client(
+            api_key=chat.google_api_key.get_secret_value(),
+            http_options={"base_url": endpoint.url, "api_version": "v1beta", **http},
+        )
+    return chat
+
+
+def _ollama(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
+    from b4tui.runtime.models.ollama_chat import NativeOllamaChat
+
+    # Its client reads OLLAMA_HOST itself, and has no retries and no deadline.
+    return NativeOllamaChat(model=name, client_kwargs=endpoint.client_options())
+
+
+_BUILDERS: dict[str, Callable[[str, _Endpoint, int], BaseChatModel]] = {
+    "openai": _openai,
+    "anthropic": _anthropic,
+    "google_genai": _gemini,
+    "ollama": _ollama,
+}

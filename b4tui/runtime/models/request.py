@@ -1,0 +1,288 @@
+"""From a thread's stored history to a request that its model's provider accepts.
+
+Whatever happened earlier in the thread, the request is mended and the store is left as it is.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+)
+from langchain_core.runnables import Runnable
+
+from b4tui.core.system_prompt.assembly import system_prompt
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.runtime.models.adjustments import Adjustments
+from b4tui.runtime.models.shortening import as_text, shorten, size_of
+from b4tui.runtime.models.tool_schemas import with_tools
+from b4tui.runtime.runners.agent.results import Step
+
+ORIGIN_KEY = "b4_origin"
+"""In a reply's `response_metadata`: digests of the model that made it, and of its request."""
+
+_NO_REPLY = "(No reply.)"
+_NO_CONTENT = "(Empty.)"
+_SHORTENED = "Parts of this conversation were left out, since it is too long to send whole."
+_CACHE_MARK = {"type": "ephemeral"}
+_STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_CALL_ID_KEYS = {"tool_use": "id", "tool_call": "id", "function_call": "call_id"}
+_UNSENT_FIELDS = ("b4_notices", "function_call", "tool_calls", "refusal")
+_REASONING_FIELDS = ("reasoning_content", "reasoning_details")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A chat model, and what tells it apart from the others that a thread may have used."""
+
+    model: BaseChatModel
+    provider: str
+    name: str
+    id: str
+
+    @classmethod
+    def of(cls, model: BaseChatModel) -> Destination:
+        described = model._get_ls_params()
+        provider, name = described.get("ls_provider", ""), described.get("ls_model_name", "")
+        settings = ("openai_api_base", "anthropic_api_url", "base_url", "use_responses_api")
+        place = [str(getattr(model, setting, None)) for setting in settings]
+        return cls(model, provider, name, _digest([provider, name, *place]))
+
+    @property
+    def binds_thinking(self) -> bool:
+        """Claude refuses a thinking block once anything before it has changed."""
+        return self.provider == "anthropic" or "claude" in self.name
+
+    @property
+    def needs_cache_marks(self) -> bool:
+        """Anthropic caches only when asked to. An app that asks for itself is left to it."""
+        own = getattr(self.model, "model_kwargs", {})
+        return self.provider == "anthropic" and "cache_control" not in own
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What a model is told besides the history."""
+
+    stable_prompt: str
+    changing_prompt: str
+    """The end of the system prompt, which the agent's own work rewrites."""
+    tools: Sequence[JsonObject]
+
+    def followed_by(self, text: str) -> Briefing:
+        return replace(self, changing_prompt=system_prompt([self.changing_prompt, text]))
+
+    @property
+    def size(self) -> int:
+        return len(dump_json([self.stable_prompt, self.changing_prompt, self.tools]).encode())
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    model: Runnable[LanguageModelInput, AIMessage]
+    messages: list[AnyMessage]
+    history: list[AnyMessage]
+    """The part of the history that `messages` was made from."""
+    is_shortened: bool
+    origin: JsonObject
+    """What to store with the reply, under `ORIGIN_KEY`."""
+
+    @property
+    def history_size(self) -> int:
+        return sum(map(size_of, self.history))
+
+
+def build_request(
+    history: Sequence[AnyMessage],
+    briefing: Briefing,
+    destination: Destination,
+    adjustments: Adjustments,
+) -> ModelRequest:
+    """One system message, then turns that alternate, with a result after each call."""
+    kept = [_readable(message, destination, adjustments) for message in history]
+    shortened = shorten(kept, adjustments.room) if adjustments.room else None
+    if shortened:
+        kept, briefing = shortened, briefing.followed_by(_SHORTENED)
+    prompt = [text for text in (briefing.stable_prompt, briefing.changing_prompt) if text.strip()]
+
+    messages = list(_alternating(_with_results(kept, adjustments)))
+    origin = {"model": destination.id}
+    if destination.binds_thinking:
+        messages, origin["request"] = _without_stale_thinking(messages, [prompt, briefing.tools])
+    messages = [_with_required_fields(message, adjustments) for message in messages]
+
+    model = with_tools(destination.model, destination.provider, briefing.tools)
+    if prompt:
+        system = _system_message(prompt, destination.needs_cache_marks)
+        messages = with_system(system, messages, adjustments)
+    if destination.needs_cache_marks:
+        model = model.bind(cache_control=_CACHE_MARK)
+    return ModelRequest(model, messages, kept, shortened is not None, origin)
+
+
+def with_system(
+    system: SystemMessage, messages: Sequence[AnyMessage], adjustments: Adjustments
+) -> list[AnyMessage]:
+    """The system message first. Where there is no such role, it opens the user's first message."""
+    if adjustments.system_role:
+        return [system, *messages]
+    first, *rest = messages
+    if isinstance(first.content, str):
+        return [HumanMessage(system_prompt([system.text, first.content])), *rest]
+    return [HumanMessage([{"type": "text", "text": system.text}, *first.content]), *rest]
+
+
+def _readable(message: AnyMessage, destination: Destination, adjust: Adjustments) -> AnyMessage:
+    """A message with only what this model can read. Signatures and reasoning go to their maker."""
+    is_foreign = message.type == "ai" and _origin(message).get("model") != destination.id
+    if is_foreign or message.id in adjust.text_only:
+        message = as_text(message)
+    content = _without_blanks(message.content)
+    if not isinstance(message, AIMessage):
+        return message.model_copy(update={"content": content or _NO_CONTENT})
+    if not (message.text.strip() or message.tool_calls):
+        return AIMessage(_NO_REPLY)
+    if isinstance(content, list) and not _has_same_calls(content, message.tool_calls):
+        return _readable(as_text(message), destination, adjust)
+    unsent = _UNSENT_FIELDS + (_REASONING_FIELDS if adjust.reasoning == "never" else ())
+    fields = {key: value for key, value in message.additional_kwargs.items() if key not in unsent}
+    return message.model_copy(update={"content": content, "additional_kwargs": fields})
+
+
+def _without_blanks(content: str | list[Any]) -> str | list[Any]:
+    if isinstance(content, str):
+        return content if content.strip() else ""
+    blocks = ({"type": "text", "text": b} if isinstance(b, str) else b for b in content)
+    # A block with an id is an item of the Responses API, which the reasoning before it requires.
+    return [b for b in blocks if b.get("type") != "text" or "id" in b or b.get("text", "").strip()]
+
+
+def _has_same_calls(blocks: Sequence[JsonObject], calls: Sequence[ToolCall]) -> bool:
+    """Some providers' blocks repeat the calls. They go stale when a call gets a new id."""
+    ids = [b.get(_CALL_ID_KEYS[b["type"]]) for b in blocks if b.get("type") in _CALL_ID_KEYS]
+    return not ids or ids == [call["id"] for call in calls]
+
+
+def _with_results(history: Sequence[AnyMessage], adjustments: Adjustments) -> Iterator[AnyMessage]:
+    """Each call followed by one result, in the order of the calls, and no other results."""
+    used_ids: set[str] = set()
+    for index, message in enumerate(history):
+        if isinstance(message, ToolMessage):
+            continue
+        if not (isinstance(message, AIMessage) and message.tool_calls):
+            yield message
+            continue
+        stored = _results_after(history, index)
+        calls, results = [], []
+        for call in message.tool_calls:
+            result = stored.get(call["id"]) or Step(call).cancelled(may_have_run=True)
+            call_id = _wire_id(str(call["id"]), used_ids, is_own=bool(_origin(message)))
+            name = re.sub(r"[^a-zA-Z0-9_-]", "_", call["name"])[:64]  # A model may invent one.
+            calls.append(ToolCall(name=name, args=call["args"], id=call_id, type="tool_call"))
+            results.append(result.model_copy(update={"tool_call_id": call_id, "name": name}))
+        is_unchanged = calls == message.tool_calls
+        reply = message if is_unchanged else AIMessage(message.text, tool_calls=calls)
+        yield from _arranged(reply, results, adjustments)
+
+
+def _arranged(
+    reply: AIMessage, results: Sequence[ToolMessage], adjustments: Adjustments
+) -> Iterator[AnyMessage]:
+    if adjustments.calls == "as_text":
+        calls = (f"[Called {call['name']}: {dump_json(call['args'])}]" for call in reply.tool_calls)
+        yield AIMessage("\n".join([reply.text, *calls]).strip())
+        yield HumanMessage("\n".join(f"[{r.name} returned: {dump_json(r.text)}]" for r in results))
+    elif adjustments.calls == "singly" and len(results) > 1:
+        text, fields = str(reply.text), reply.additional_kwargs
+        for call, result in zip(reply.tool_calls, results, strict=True):
+            yield AIMessage(text, additional_kwargs=fields, tool_calls=[call])
+            yield result
+            text, fields = "", {}
+    else:
+        yield reply
+        yield from results
+
+
+def _results_after(history: Sequence[AnyMessage], index: int) -> dict[str | None, ToolMessage]:
+    results: dict[str | None, ToolMessage] = {}
+    while (index := index + 1) < len(history) and isinstance(m := history[index], ToolMessage):
+        results.setdefault(m.tool_call_id, m)
+    return results
+
+
+def _wire_id(call_id: str, used: set[str], *, is_own: bool) -> str:
+    """A model gets its own ids back. Others become nine characters, the form that all accept."""
+    if not is_own:
+        call_id = _digest(call_id)[:9]
+    while call_id in used:
+        call_id = _digest(call_id)[:9]
+    used.add(call_id)
+    return call_id
+
+
+def _alternating(messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:
+    """A reply before each of the user's later messages, as Gemma's and Mistral's templates ask."""
+    last = None
+    for message in messages:
+        if message.type == "human" and last in ("human", "tool"):
+            yield AIMessage(_NO_REPLY)
+        elif message.type == "ai" and last in (None, "ai"):
+            yield HumanMessage(_NO_CONTENT)
+        yield message
+        last = message.type
+
+
+def _without_stale_thinking(
+    messages: Iterable[AnyMessage], opening: Any
+) -> tuple[list[AnyMessage], str]:
+    """A reply keeps its thinking only after the very request that produced it.
+
+    Also returns the digest of this request, which the next reply is bound to.
+    """
+    digest, kept = _digest(opening), []
+    for message in messages:
+        if message.type == "ai" and _origin(message).get("request") != digest:
+            message = as_text(message)
+        kept.append(message)
+        calls = message.tool_calls if isinstance(message, AIMessage) else []
+        digest = _digest([digest, message.type, message.content, calls])
+    return kept, digest
+
+
+def _with_required_fields(message: AnyMessage, adjustments: Adjustments) -> AnyMessage:
+    """Stand-ins for what DeepSeek, Kimi and Gemini require of a reply, even of another model's."""
+    if not isinstance(message, AIMessage):
+        return message
+    fields = dict(message.additional_kwargs)
+    if adjustments.reasoning == "required" and not fields.get("reasoning_content"):
+        fields["reasoning_content"] = " "
+    if adjustments.signed_calls and message.tool_calls and not fields.get("extra_content"):
+        fields["extra_content"] = {message.tool_calls[0]["id"]: _STAND_IN_SIGNATURE}
+    return message.model_copy(update={"additional_kwargs": fields})
+
+
+def _system_message(prompt: Sequence[str], mark_for_cache: bool) -> SystemMessage:
+    if not mark_for_cache:
+        return SystemMessage(system_prompt(prompt))
+    first, *rest = ({"type": "text", "text": text} for text in prompt)
+    return SystemMessage([{**first, "cache_control": _CACHE_MARK}, *rest])
+
+
+def _origin(message: AnyMessage) -> JsonObject:
+    origin: JsonObject = message.response_metadata.get(ORIGIN_KEY, {})
+    return origin
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(dump_json(value).encode(errors="replace")).hexdigest()[:16]

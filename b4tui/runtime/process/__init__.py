@@ -1,0 +1,1 @@
+"""The runtime and the bridge as processes under a supervisor."""

@@ -1,0 +1,75 @@
+"""The agent loop: call the model, attempt its tool calls, and go round again.
+
+A call that needs approval does not use LangGraph's `interrupt()`, which replays its node and
+matches answers by position. It writes a prompt to the state and the run ends. A resume is a new
+run that clears the prompts and starts just the answered calls. So a finished call is never
+replayed, and an answer is spent on disk before its tool starts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Command, Send
+
+from b4tui.core.errors import B4Error
+from b4tui.runtime.runners.agent.context import RunContext
+from b4tui.runtime.runners.agent.model_call import call_model
+from b4tui.runtime.runners.agent.results import last_batch
+from b4tui.runtime.runners.agent.state import Job, ThreadState
+from b4tui.runtime.runners.agent.tool_calls import attempt_call
+from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
+
+MAX_MODEL_CALLS = 250
+
+
+def build_graph() -> StateGraph[ThreadState, RunContext]:
+    graph = StateGraph(ThreadState, RunContext)
+    graph.add_node("model", _call_model)
+    graph.add_node("tool", _call_tool, input_schema=Job)
+    graph.add_conditional_edges(START, _begin)
+    graph.add_edge("tool", "model")
+    return graph
+
+
+async def _begin(state: ThreadState) -> list[Send] | str:
+    if not state["resumed"]:
+        return "model"
+    places = {call["id"]: place for place, call in enumerate(last_batch(state["messages"])[1])}
+    return _dispatch(sorted(state["resumed"], key=lambda job: places.get(job["call"]["id"], 0)))
+
+
+def _dispatch(jobs: Iterable[Job]) -> list[Send]:
+    """All start at once, and each workspace call waits for the one before it."""
+    sends, previous = [], None
+    for job in jobs:
+        if job["call"]["name"] in WORKSPACE_TOOL_NAMES:
+            job, previous = {**job, "after": previous}, job["call"]["id"]
+        sends.append(Send("tool", job))
+    return sends
+
+
+async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Command[Any]:
+    if state["prompts"] or state["parked_tasks"]:
+        return Command(goto=END)
+    context = _context(runtime)
+    context.model_calls += 1
+    if context.model_calls > MAX_MODEL_CALLS:
+        raise B4Error(f"The run stopped at {MAX_MODEL_CALLS} model calls. Send a message to go on.")
+
+    update = await call_model(state, context)
+    jobs = _dispatch(Job(call=call, answers=[]) for call in last_batch(update["messages"])[1])
+    return Command(update=update, goto=END if update.get("turn") else jobs or "model")
+
+
+async def _call_tool(state: Job, runtime: Runtime[RunContext]) -> ThreadState:
+    return await attempt_call(state, _context(runtime))
+
+
+def _context(runtime: Runtime[RunContext]) -> RunContext:
+    context = runtime.context
+    context.write = context.write or runtime.stream_writer
+    return context

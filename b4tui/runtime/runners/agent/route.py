@@ -1,0 +1,98 @@
+"""What an agent brings to a run: its model, its system prompt, its tools and its subagents."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import takewhile
+
+from langchain_core.messages import ToolCall
+
+from b4tui.core.permissions.rules import Rule
+from b4tui.core.system_prompt.assembly import system_prompt
+from b4tui.core.text.characters import well_formed
+from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.approvals.gates import Refusal, check_gates, recorded_refusal
+from b4tui.runtime.approvals.rule_sources import Judge
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.models.adjustments import Adjustments
+from b4tui.runtime.models.chat_models import chat_model
+from b4tui.runtime.models.request import Briefing, Destination
+from b4tui.runtime.runners.agent.state import Job, Prompt
+from b4tui.runtime.runners.agent.summaries import Summarizer
+from b4tui.runtime.tools.tool import Action, Tool, ToolError
+from b4tui.runtime.tools.workspace import Workspace
+from b4tui.sdk import Agent
+
+_CHANGING_PARTS = ("agents_md", "memory_index", "planning")
+
+
+class AgentRoute:
+    def __init__(self, app: LoadedApp, loaded: LoadedRoute, workspace: Workspace) -> None:
+        assert loaded.route.recipe is not None
+        self.app = app
+        self.id = loaded.route.id
+        self.description = loaded.route.description
+        self.first_plan = loaded.route.recipe.plan
+        self.memory = loaded.memory
+        self.subagents = {
+            name: AgentRoute(app, child, workspace) for name, child in loaded.subagents.items()
+        }
+        self.adjustments: dict[str, Adjustments] = {}
+        """By thread, for those that need any. A reload forgets them, as the server may be new."""
+        self._loaded = loaded
+        self._agent: Agent = loaded.target
+        self._recipe = loaded.route.recipe
+        self._workspace = workspace
+        self._model = cache(partial(chat_model, self._agent.model, app.env_file))
+        settings = app.config.summarization
+        if settings.model:
+            own_model = cache(partial(chat_model, settings.model, app.env_file))
+            self.summarizer = Summarizer(settings, settings.model, own_model, app.env_file)
+        else:
+            self.summarizer = Summarizer(settings, loaded.route.model, self._model, app.env_file)
+
+    async def shorten(self, call: ToolCall, content: str) -> str:
+        """A result, or its stub. An agent that could not read an output back keeps it whole."""
+        offloader, tools = self._workspace.offloader, self._loaded.workspace_tools
+        if offloader.wants(call["name"], content) and "readFile" in self._workspace.tools(tools):
+            return await asyncio.to_thread(
+                offloader.offload, call["name"], str(call["id"]), content
+            )
+        return content
+
+    # The methods below block: each reads the disk afresh, so that an edit counts in mid-run.
+
+    def destination(self) -> Destination:
+        return Destination.of(self._model())
+
+    def briefing(self, todos: Sequence[JsonObject] | None) -> Briefing:
+        index = self.memory.index() if self.memory else ""
+        parts = self._recipe.parts(
+            self.app.app, todos=todos, memory_index=index, link_check=self.app.rules.link_refusal
+        )
+        stable = list(takewhile(lambda part: part.name not in _CHANGING_PARTS, parts))
+        start, end = (
+            well_formed(system_prompt(part.text for part in half))
+            for half in (stable, parts[len(stable) :])
+        )
+        return Briefing(start, end, [tool.schema for tool in self._tools().values()])
+
+    def admit(self, job: Job, policy: Judge) -> Action | Refusal | Prompt:
+        if refusal := recorded_refusal(job):
+            return refusal
+        name, tools = job["call"]["name"], self._tools()
+        if name not in tools:
+            raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
+        action, whole_tool = tools[name].prepare(job["call"]["args"]), Rule("tool", name)
+        if name in self._agent.approve:
+            action = replace(action, gates=[whole_tool, *action.gates])
+        else:
+            action = replace(action, vetoes=[whole_tool, *action.vetoes])
+        return check_gates(job, action, policy) or action
+
+    def _tools(self) -> dict[str, Tool]:
+        return {**self._workspace.tools(self._loaded.workspace_tools), **self._loaded.tools}

@@ -1,0 +1,1 @@
+"""Threads and their runs, whatever the kind of route."""

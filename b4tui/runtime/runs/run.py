@@ -1,0 +1,151 @@
+"""A run from start to `done`. It belongs to no request, so a dropped connection leaves it going."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+from b4tui.core.clock import now_iso
+from b4tui.core.errors import B4Error
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.lost_runs import HEARTBEAT_S, runner_mark
+from b4tui.core.threads.thread_store import Thread
+from b4tui.runtime.json_values import error_text
+from b4tui.runtime.runners.agent.results import Emit
+from b4tui.runtime.runners.agent.turn import History
+from b4tui.runtime.runs.live_events import LiveEvents
+from b4tui.sdk.stores import ThreadsStore
+
+SHUTTING_DOWN = "Runtime server shutting down"
+# How long app code gets to let go after a cancel.
+STOP_GRACE_S = 2
+
+logger = logging.getLogger(__name__)
+
+
+class Turn(Protocol):
+    async def run(self, emit: Emit) -> None:
+        """Do the work. This is the only part that a cancel interrupts."""
+
+    async def abandon(self, emit: Emit, error: str | None) -> None:
+        """Tidy up after a failure, or after a cancel if there is no error."""
+
+    async def conclude(self, emit: Emit) -> tuple[Any, bool]:
+        """The output, and whether the turn left prompts parked."""
+
+
+class Run:
+    def __init__(
+        self, thread: Thread, route_key: str, before: History, given: Any, *, is_resume: bool
+    ) -> None:
+        self.events = LiveEvents()
+        self.thread = thread
+        self.before = before
+        self.given = given
+        self.is_resume = is_resume
+        self.started_at = now_iso()
+        self.output: Any = None
+        self.error: str | None = None
+        self.cancelled = False
+        self.finished = asyncio.Event()
+        self.end_recorded = False
+        """Until this is set, the store may have the thread as `busy`."""
+        self._parked = False
+        self._concluded = False
+        self._route_key = route_key
+        self._stop = asyncio.Event()
+        self._stop_error: str | None = None
+
+    def start(self, turn: Turn, threads: ThreadsStore, release: Callable[[], object]) -> None:
+        self._task = asyncio.create_task(self._see_through(turn, threads, release))
+
+    def stop(self, error: str | None = None) -> None:
+        """End the run as cancelled, or as failed with `error`."""
+        if not self._stop.is_set():
+            self._stop_error = error
+            self._stop.set()
+
+    def record_end(self, threads: ThreadsStore) -> None:
+        """It blocks, and can be tried again."""
+        thread_id = self.thread.thread_id
+        if self._parked:
+            threads.update_metadata(thread_id, {"parked_route": self._route_key})
+        if not self._concluded:
+            threads.update_metadata(thread_id, {"cut_short": True})
+        still_parked = self.thread.parked and not self._is_agent
+        interrupted = self._parked or still_parked or self.cancelled or not self._concluded
+        threads.update_status(thread_id, "interrupted" if interrupted else "idle")
+        self.end_recorded = True
+
+    async def _see_through(
+        self, turn: Turn, threads: ThreadsStore, release: Callable[[], object]
+    ) -> None:
+        heartbeat = asyncio.create_task(self._beat(threads))
+        try:
+            await asyncio.to_thread(self._record_start, threads)
+            try:
+                await self._work(turn)
+                if self.cancelled or self.error:
+                    await turn.abandon(self.events.emit, self.error)
+                self.output, self._parked = await turn.conclude(self.events.emit)
+                self._concluded = True
+            finally:
+                await asyncio.to_thread(self.record_end, threads)
+        except Exception as error:
+            self._fail(error)
+        finally:
+            heartbeat.cancel()
+            # The slot is free before `done`, so that a client may resume as soon as it reads that.
+            release()
+            self.events.close(self._done())
+            self.finished.set()
+
+    async def _beat(self, threads: ThreadsStore) -> None:
+        """Show other processes that the run is alive. See `core.runners`."""
+        while True:
+            await asyncio.sleep(HEARTBEAT_S)
+            with suppress(Exception):  # The run reports a store that stays away.
+                await asyncio.to_thread(
+                    threads.update_metadata, self.thread.thread_id, runner_mark()
+                )
+
+    async def _work(self, turn: Turn) -> None:
+        work = asyncio.create_task(turn.run(self.events.emit))
+        stopped = asyncio.create_task(self._stop.wait())
+        await asyncio.wait((work, stopped), return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        if work.cancel():
+            await asyncio.wait((work,), timeout=STOP_GRACE_S)
+        if not work.done() or work.cancelled():
+            self.error = self._stop_error
+            self.cancelled = self.error is None
+        elif error := work.exception():
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self.error = self.error or error_text(error)
+        trace = None if isinstance(error, B4Error) else error
+        logger.error("A run of %s failed: %s", self._route_key, error_text(error), exc_info=trace)
+
+    def _record_start(self, threads: ThreadsStore) -> None:
+        patch: JsonObject = {"route": self._route_key, **runner_mark()}
+        if self.thread.cut_short:
+            patch["cut_short"] = None
+        if self._is_agent and self.thread.parked:
+            patch["parked_route"] = None
+        threads.update_metadata(self.thread.thread_id, patch)
+        threads.update_status(self.thread.thread_id, "busy")
+
+    @property
+    def _is_agent(self) -> bool:
+        return self._route_key.endswith("#agent")
+
+    def _done(self) -> JsonObject:
+        if self.error:
+            return {"output": {"error": self.error}}
+        if self.cancelled:
+            return {"output": {"cancelled": True}}
+        return {} if self.output is None else {"output": self.output}

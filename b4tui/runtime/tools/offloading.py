@@ -1,0 +1,67 @@
+"""Keeping large tool outputs out of the model's context."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from b4tui.core.app.folder import App
+from b4tui.core.config.model import ToolOutput
+from b4tui.core.offloads.output_folder import OutputError, OutputFolder
+from b4tui.core.offloads.stub import char_count, failure_text, stub_text
+from b4tui.core.text.characters import well_formed
+from b4tui.runtime.json_values import error_text
+
+# These are how the model reads an offloaded output.
+ALWAYS_EXEMPT = ("readFile", "listDir")
+
+logger = logging.getLogger(__name__)
+
+
+class Offloader:
+    """The files stay on this machine, whatever the filesystem backend, for the console to show."""
+
+    def __init__(self, app: App, settings: ToolOutput) -> None:
+        self._folder = OutputFolder(app)
+        self._settings = settings
+        self._collected_at = -math.inf
+
+    def wants(self, tool: str, content: str) -> bool:
+        exempt = tool in ALWAYS_EXEMPT or tool in self._settings.no_offload_tools
+        return not exempt and char_count(content) > self._settings.offload_threshold_chars
+
+    def offload(self, tool: str, call_id: str, content: str) -> str:
+        """Save an output and return the stub for it. Blocks."""
+        limits = {
+            "threshold": self._settings.offload_threshold_chars,
+            "preview_lines": self._settings.preview_lines,
+        }
+        try:
+            path = self._folder.save(tool, call_id, content)
+        except (OSError, OutputError) as error:
+            return well_formed(failure_text(content, error_text(error), **limits))
+        self._collect(keep=path)
+        return well_formed(stub_text(content, path, **limits))
+
+    def find(self, path: str) -> Path | None:
+        """The offloaded output that a tool's `path` names, if it names one. Blocks."""
+        wanted = Path(os.path.normpath(self._folder.path.parent / path))
+        if wanted.parent == self._folder.path:
+            with suppress(OutputError):
+                return self._folder.resolve(wanted.name)
+        return None
+
+    def _collect(self, keep: str) -> None:
+        settings, now = self._settings, time.monotonic()
+        if (now - self._collected_at) * 1000 >= settings.gc_throttle_ms:
+            self._collected_at = now
+            try:
+                self._folder.collect(
+                    ttl_ms=settings.ttl_ms, max_bytes=settings.max_bytes, keep=keep
+                )
+            except (OSError, OutputError) as error:
+                logger.warning("Could not collect old tool outputs: %s", error)

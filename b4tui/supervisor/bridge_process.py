@@ -1,0 +1,120 @@
+"""The bridge: a process that evaluates an app with no runtime, and calls its custom stores."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Sequence
+from functools import partial as bind
+from pathlib import Path
+from typing import Any
+
+from b4tui.core.app.description import AppDescription
+from b4tui.core.app.folder import App
+from b4tui.core.errors import AppError, B4Error, StoreError
+from b4tui.core.text.secrets import Secrets, secret_values
+from b4tui.supervisor.node.node_commands import (
+    bridge_command,
+    configured_env_file,
+    expected_env_file,
+)
+from b4tui.supervisor.process.child import Child, Command, ExitedError
+from b4tui.supervisor.python.child_command import load, python_command
+from b4tui.supervisor.reporting.env_secrets import learn_secrets, settle
+
+CALL_TIME_LIMIT_S = 30.0
+MODEL_TIME_LIMIT_S = 600.0
+
+
+async def describe_app(
+    app: App, env_file: Path | None = None, *, secrets: Secrets | None = None, partial: bool = False
+) -> AppDescription:
+    """Evaluate the app as its runtime would. Raises `AppError`, with secrets masked.
+
+    With `partial`, it is enough that the config evaluates; any other fault is in the description.
+    """
+    bridge = Bridge(app, env_file, secrets or Secrets())
+    try:
+        description = await bridge.open()
+    finally:
+        await bridge.close()
+    if description.fault and not partial:
+        raise description.fault.error()
+    return description
+
+
+class Bridge:
+    """One process, which holds the app as it was at `open`. It takes one call at a time."""
+
+    def __init__(self, app: App, env_file: Path | None, secrets: Secrets) -> None:
+        self._app = app
+        self._env_file = env_file
+        self._secrets = secrets
+        self._child: Child | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._child is not None and self._child.running
+
+    async def open(self) -> AppDescription:
+        """Raises `AppError` if the config cannot be evaluated."""
+        mask = self._secrets.mask
+        self._secrets.add(secret_values(os.environ))
+        try:
+            description = await (
+                self._open_node if self._app.kind == "node" else self._open_python
+            )()
+        except ExitedError as error:
+            lines = [f"The process that was loading the app {error.cause}.", *error.last_lines]
+            raise AppError(mask("\n".join(lines))) from None
+        except AppError as error:
+            raise AppError(mask(error.message), error.file, error.line) from None
+        except B4Error as error:
+            raise AppError(mask(str(error))) from None
+        return await settle(description, self._app, self._secrets)
+
+    async def call(self, store: str, method: str, arguments: Sequence[Any]) -> Any:
+        """Raises `StoreError`. A call that gets no answer ends the process."""
+        assert self._child
+        limit = MODEL_TIME_LIMIT_S if store == "distiller" else CALL_TIME_LIMIT_S
+        try:
+            async with asyncio.timeout(limit):
+                await self._child.send({"store": store, "method": method, "arguments": arguments})
+                answer = await self._child.receive()
+        except TimeoutError:
+            await self.close()
+            problem = f"no answer in {limit:g} s. Check that its server is up."
+        except ExitedError as error:
+            problem = "\n".join([f"its process {error.cause}.", *error.last_lines])
+        else:
+            if answer["event"] == "returned":
+                return answer.get("value")
+            problem = answer["message"]
+        owner = store if store in ("embedder", "distiller") else f"{store} store"
+        raise StoreError(self._secrets.mask(f"The app's {owner} failed in {method}: {problem}"))
+
+    async def close(self) -> None:
+        if self._child is not None:
+            await self._child.stop()
+
+    async def _open_python(self) -> AppDescription:
+        command = await asyncio.to_thread(python_command, self._app, "b4tui.runtime.process.bridge")
+        return await self._load(command, self._env_file)
+
+    async def _open_node(self) -> AppDescription:
+        """The config names its env file, and may read it. A wrong guess costs a second process."""
+        guess = await asyncio.to_thread(expected_env_file, self._app, self._env_file)
+        description = await self._load_node(guess)
+        actual = guess if self._env_file else configured_env_file(self._app, description)
+        return description if actual == guess else await self._load_node(actual)
+
+    async def _load_node(self, env_file: Path) -> AppDescription:
+        await learn_secrets(self._secrets, self._app, env_file)
+        command = await asyncio.to_thread(bridge_command, self._app, env_file)
+        return await self._load(command, env_file)
+
+    async def _load(self, command: Command, env_file: Path | None) -> AppDescription:
+        await self.close()
+        self._child = Child(command, on_output=lambda source, text: None)
+        on_env_file = bind(learn_secrets, self._secrets, self._app)
+        return await load(self._child, self._app, env_file, on_env_file)

@@ -1,0 +1,1 @@
+"""Starting a child process, and ending all of it."""

@@ -1,0 +1,200 @@
+"""A child process of any kind, run under a guardian and off the terminal."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from b4tui.core.errors import B4Error
+from b4tui.core.text.json_text import JsonObject
+from b4tui.supervisor.process.waiting import finish
+
+MAX_MESSAGE_BYTES = 32 * 2**20
+MAX_OUTPUT_LINE_BYTES = 2**16
+TAIL_LINES = 10
+_READ_BYTES = 2**12
+_LAST_OUTPUT_S = 0.5
+
+OnOutput = Callable[[str, str], None]
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: Sequence[str]
+    folder: Path
+    environment: Mapping[str, str]
+
+
+class ExitedError(B4Error):
+    """A child ended unasked."""
+
+    def __init__(self, code: int, last_lines: Sequence[str]) -> None:
+        self.cause = (
+            f"was ended by signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited with code {code}"
+        )
+        self.code = code
+        self.last_lines = last_lines
+        super().__init__("\n".join([f"The process {self.cause}.", *last_lines]))
+
+
+class Child:
+    """Starts at once, in the background. Its standard input is a socket for JSON lines, both ways.
+
+    `lock` is a descriptor that stays open until the child's whole tree has ended.
+    """
+
+    def __init__(self, command: Command, on_output: OnOutput, lock: int | None = None) -> None:
+        self.command = command
+        self._on_output = on_output
+        self._mark = f"B4TUI_CHILD_{os.urandom(8).hex()}"
+        self._tail: deque[str] = deque(maxlen=TAIL_LINES)
+        self._messages: asyncio.Queue[JsonObject | None] = asyncio.Queue()
+        self._lifeline, guardians_end = socket.socketpair()
+        self._control, childs_end = socket.socketpair()
+        self._lifeline.setblocking(False)
+        self._control.setblocking(False)
+        self._pipes: list[int] = []
+        self._life = asyncio.create_task(self._live(guardians_end, childs_end, lock))
+
+    @property
+    def running(self) -> bool:
+        return not self._life.done()
+
+    async def send(self, message: JsonObject) -> None:
+        with suppress(OSError):  # It has ended, which `receive` reports.
+            line = json.dumps(message).encode() + b"\n"
+            await asyncio.get_running_loop().sock_sendall(self._control, line)
+
+    async def receive(self) -> JsonObject:
+        """The next message. Raises `ExitedError` once there can be no more."""
+        if (message := await self._messages.get()) is None:
+            self._messages.put_nowait(None)
+            raise await self.wait()
+        return message
+
+    async def wait(self) -> ExitedError:
+        """How the child ended, once its whole tree has."""
+        return ExitedError(await asyncio.shield(self._life), list(self._tail))
+
+    async def stop(self) -> None:
+        """End the whole tree. A cancellation takes effect only after that."""
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+        await finish(asyncio.wait([self._life]))
+
+    @property
+    def descriptors(self) -> list[int]:
+        """A process that inherits these, and reads them, keeps the child alive after `let_go`."""
+        return [self._lifeline.fileno(), self._control.fileno(), *self._pipes]
+
+    async def let_go(self) -> None:
+        """Close our own descriptors, without asking the child to end."""
+        self._life.cancel()
+        await finish(asyncio.wait([self._life]))
+
+    async def _live(self, lifeline: socket.socket, control: socket.socket, lock: int | None) -> int:
+        with ExitStack() as cleanup:
+            cleanup.callback(self._messages.put_nowait, None)
+            cleanup.enter_context(self._lifeline)
+            cleanup.enter_context(self._control)
+            try:
+                guardian = await asyncio.to_thread(self._spawn, lifeline, control, lock)
+            except OSError as error:
+                self._tail.append(f"Cannot start a process: {error}")
+                return 1
+            assert guardian.stdout
+            assert guardian.stderr
+            self._pipes = [guardian.stdout.fileno(), guardian.stderr.fileno()]
+            readers = [
+                asyncio.create_task(self._read_messages()),
+                asyncio.create_task(self._read_output("stdout", guardian.stdout)),
+                asyncio.create_task(self._read_output("stderr", guardian.stderr)),
+            ]
+            try:
+                code = await self._exit_code(guardian)
+                await asyncio.wait(readers, timeout=_LAST_OUTPUT_S)
+            finally:
+                for reader in readers:
+                    reader.cancel()
+            return code
+
+    def _spawn(
+        self, lifeline: socket.socket, control: socket.socket, lock: int | None
+    ) -> subprocess.Popen[bytes]:
+        guardian = [sys.executable, "-P", "-m", "b4tui.supervisor.process.guardian"]
+        with lifeline, control:
+            return subprocess.Popen(
+                [*guardian, str(lifeline.fileno()), self._mark, *self.command.arguments],
+                cwd=self.command.folder,
+                env=self.command.environment,
+                stdin=control.fileno(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=[lifeline.fileno(), *([] if lock is None else [lock])],
+                start_new_session=True,
+            )
+
+    async def _exit_code(self, guardian: subprocess.Popen[bytes]) -> int:
+        report = b""
+        with suppress(OSError):
+            report = await asyncio.get_running_loop().sock_recv(self._lifeline, 16)
+        if not report:
+            await asyncio.to_thread(self._stand_in_for, guardian)
+        guardians_code = await asyncio.to_thread(guardian.wait)
+        return int(report) if report else guardians_code
+
+    def _stand_in_for(self, dead_guardian: subprocess.Popen[bytes]) -> None:
+        from b4tui.supervisor.process.strays import end_strays
+
+        end_strays(dead_guardian.pid, self._mark)
+
+    async def _read_messages(self) -> None:
+        reader, writer = await asyncio.open_connection(
+            sock=self._control.dup(), limit=MAX_MESSAGE_BYTES
+        )
+        try:
+            while (line := await reader.readline()).endswith(b"\n"):
+                self._messages.put_nowait(json.loads(line))
+        except ValueError:
+            self._tail.append(f"It sent a message that is not JSON or over {MAX_MESSAGE_BYTES} B.")
+            self._lifeline.shutdown(socket.SHUT_WR)
+        except ConnectionError:
+            pass
+        finally:
+            writer.close()
+
+    async def _read_output(self, source: str, pipe: IO[bytes]) -> None:
+        reader = asyncio.StreamReader()
+        transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), pipe
+        )
+        unfinished = b""
+        try:
+            while chunk := await reader.read(_READ_BYTES):
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                unfinished = unfinished[:MAX_OUTPUT_LINE_BYTES]
+                for line in lines:
+                    self._emit(source, line)
+                await asyncio.sleep(0)  # A flood must leave room for the screen.
+            if unfinished:
+                self._emit(source, unfinished)
+        finally:
+            transport.close()
+
+    def _emit(self, source: str, line: bytes) -> None:
+        text = line.decode(errors="replace")
+        self._tail.append(text)
+        self._on_output(source, text)

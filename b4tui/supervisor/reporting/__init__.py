@@ -1,0 +1,1 @@
+"""What a supervisor tells its console: the status and the log."""

@@ -1,0 +1,237 @@
+"""Owning an app's runtime: start it, reload it after a save, restart it after a crash."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from b4tui.core.app.folder import App
+from b4tui.core.errors import AppError, B4Error
+from b4tui.supervisor.process.child import Child, ExitedError
+from b4tui.supervisor.process.ports import choose_port, url_of
+from b4tui.supervisor.process.waiting import finish, unless
+from b4tui.supervisor.reporting.reporter import Reporter
+from b4tui.supervisor.reporting.status import Phase, RuntimeStatus
+from b4tui.supervisor.sharing.keeper import start_keeper
+from b4tui.supervisor.sharing.ownership_lock import Lease, Posting
+from b4tui.supervisor.watch.outside_packages import outside_sources
+from b4tui.supervisor.watch.watcher import Watcher
+
+FIRST_RETRY_S = 0.5
+LONGEST_RETRY_S = 30.0
+# A runtime that lasted this long did not crash because of its start.
+STABLE_S = 30.0
+_NAMED_CHANGES = 3
+
+
+@dataclass(frozen=True)
+class Settings:
+    app: App
+    env_file: Path | None
+    port: int | None
+    watch: bool
+    allow_other_users: bool = False
+
+    def unmet_by(self, pid: int, port: int | None, env_file: Path | None) -> str | None:
+        """Why a runtime is not the one that was asked for, which may hold other keys. Blocks."""
+        if self.port and port and self.port != port:
+            option, actual = "--port", f"on port {port}"
+        elif (
+            self.env_file
+            and env_file
+            and (self.app.root / self.env_file).resolve() != env_file.resolve()
+        ):
+            option, actual = "--env-file", f"with {env_file}"
+        else:
+            return None
+        return (
+            f"Process {pid} already runs this app {actual}. "
+            f"Quit it, or leave out {option} to share its runtime."
+        )
+
+
+class Owner(ABC):
+    """What does not depend on the app's language."""
+
+    def __init__(
+        self, settings: Settings, lease: Lease, reporter: Reporter, earlier_port: int | None
+    ) -> None:
+        assert lease.lock is not None
+        self._settings = settings
+        self._lease = lease
+        self._reporter = reporter
+        self._port = earlier_port
+        self._lock = lease.lock
+        self._watcher = Watcher(
+            settings.app.root, self._on_change, reporter.note, settings.app.kind
+        )
+        self._changed: set[Path] = set()
+        self._reload = asyncio.Event()
+        self._cut_runs = asyncio.Event()
+        self._unposted = asyncio.Event()
+        self._retry_s = FIRST_RETRY_S
+        self._loads = 0
+        self._read_at_ns = 0
+        self._started_at = ""
+        self._attached = False
+        """The runtime is not our child, and outlasts us."""
+
+    def reload_now(self) -> None:
+        self._reload.set()
+        self._cut_runs.set()
+
+    async def run(self) -> None:
+        settings = self._settings
+        posting = asyncio.create_task(self._keep_posting())
+        try:
+            self._report("starting")
+            await self._warm_up()
+            if settings.watch:
+                await self._watcher.start([self._lease.reload_file])
+            while True:
+                await self._one_life()
+        finally:
+            posting.cancel()
+            endings = (self._leave(posting), self._watcher.stop())
+            await finish(asyncio.gather(*endings, return_exceptions=True))
+
+    @property
+    @abstractmethod
+    def _serving(self) -> Child | None:
+        """The child that `_live` started."""
+
+    async def _warm_up(self) -> None:  # noqa: B027
+        """Do now whatever would make the next start quicker."""
+
+    @abstractmethod
+    async def _live(self) -> None:
+        """Start a process and serve until a reload is due. Raises `ExitedError` or `B4Error`."""
+
+    @abstractmethod
+    async def _stop(self) -> None:
+        """End the process that `_live` started."""
+
+    @abstractmethod
+    async def _close(self) -> None:
+        """End every process."""
+
+    async def _leave(self, posting: asyncio.Task[None]) -> None:
+        """End every process, but for a runtime that others are using."""
+        await asyncio.wait([posting])
+        child, ready = self._serving, self._reporter.status.phase == "ready"
+        if not self._lease.shut_out_users() and ready and child and child.running:
+            with suppress(OSError):
+                await asyncio.to_thread(self._hand_to_keeper, child.descriptors)
+                await child.let_go()
+        await self._close()
+
+    def _hand_to_keeper(self, descriptors: list[int]) -> None:
+        keeper = start_keeper(self._settings.app, descriptors)
+        self._lease.hand_on(replace(self._posting(), lasting=False, keeper=keeper))
+
+    async def _one_life(self) -> None:
+        """Run one process, and return when it is time for the next."""
+        began = time.monotonic()
+        try:
+            await self._live()
+        except ExitedError as error:
+            if time.monotonic() - began > STABLE_S:
+                self._retry_s = FIRST_RETRY_S
+            await self._back_off(error)
+        except B4Error as error:
+            await self._await_repair(error)
+        if self._reload.is_set():
+            self._retry_s = FIRST_RETRY_S
+            self._report("reloading", self._name_changes())
+        else:
+            self._report("starting")
+        await self._stop()
+
+    async def _begin(self) -> int:
+        """The app is about to be read as it is now. Returns the port to serve it on."""
+        self._forget_changes()
+        self._port = await asyncio.to_thread(choose_port, self._settings.port, self._port)
+        return self._port
+
+    def _forget_changes(self) -> None:
+        self._changed.clear()
+        self._reload.clear()
+        self._cut_runs.clear()
+        self._read_at_ns = time.time_ns()
+
+    async def _back_off(self, error: ExitedError) -> None:
+        delay, self._retry_s = self._retry_s, min(self._retry_s * 2, LONGEST_RETRY_S)
+        headline = f"The runtime {error.cause}. Restarting in {delay:g} s."
+        self._report("crashed", "\n".join([headline, *error.last_lines]))
+        await unless(self._reload, asyncio.sleep(delay))
+
+    async def _await_repair(self, error: B4Error) -> None:
+        if isinstance(error, AppError) and error.file:
+            self._watch(Path(error.file))
+        self._report("failed", str(error))
+        await self._stop()
+        if self._settings.watch:
+            await self._warm_up()
+        await self._reload.wait()
+
+    def _watch(self, file: Path) -> None:
+        path = os.path.normpath(self._settings.app.root / file)
+        self._watcher.include(Path(path), self._read_at_ns)
+
+    async def _watch_outside(self, sources: Iterable[str], read_at_ns: int) -> None:
+        """Watch the code that the app takes from beyond its root."""
+        if self._settings.watch:
+            files = await asyncio.to_thread(outside_sources, self._settings.app, sources)
+            self._watcher.include_all(files, read_at_ns)
+
+    def _on_change(self, files: set[Path]) -> None:
+        request = self._lease.reload_file
+        self._changed |= files - {request}
+        self._reload.set()
+        if request in files:
+            self._cut_runs.set()
+
+    def _name_changes(self) -> str:
+        root = self._settings.app.root
+        names = sorted(os.path.relpath(file, root) for file in self._changed)
+        others = len(names) - _NAMED_CHANGES
+        more = f" and {others} more" if others > 0 else ""
+        return ", ".join(names[:_NAMED_CHANGES]) + more or "on request"
+
+    def _report(self, phase: Phase, detail: str = "", *, waiting: bool = False) -> None:
+        url = url_of(self._port) if self._port and self._loads else None
+        self._unposted.set()
+        self._reporter.set_status(RuntimeStatus(phase, url, detail, waiting, self._attached))
+
+    async def _keep_posting(self) -> None:
+        while True:
+            await self._unposted.wait()
+            self._unposted.clear()
+            try:
+                await finish(asyncio.to_thread(self._lease.post, self._posting()))
+            except OSError as error:
+                self._reporter.note(f"Cannot tell other consoles about this runtime: {error}")
+
+    def _posting(self) -> Posting:
+        status, description = self._reporter.status, self._reporter.description
+        return Posting(
+            pid=os.getpid(),
+            phase=status.phase,
+            url=status.url,
+            detail=status.detail,
+            reload_waiting=status.reload_waiting,
+            port=self._port,
+            loads=self._loads,
+            started_at=self._started_at,
+            env_option=str(self._settings.env_file) if self._settings.env_file else None,
+            mode_source=description.mode_source if description else None,
+            env_file=str(description.env_file) if description else None,
+            permissions_mode=description.permissions_mode if description else None,
+            lasting=self._settings.watch or self._attached,
+        )

@@ -1,0 +1,1 @@
+"""One runtime for an app, however many consoles and commands use it."""

@@ -1,0 +1,1 @@
+"""Noticing edits to an app's code."""

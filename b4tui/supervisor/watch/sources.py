@@ -1,0 +1,99 @@
+"""Which files are an app's code, and a snapshot of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from b4tui.core.app.folder import AppKind
+
+# For each folder at the top of the app. A larger tree is data, and would use up the watches.
+MAX_FOLDERS = 2_000
+
+_ENDINGS = {
+    "python": (".py",),
+    "node": (".ts", ".tsx", ".mts", ".cts", ".js", ".mjs", ".cjs", ".json"),
+}
+_IGNORED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+# An environment or a cache holds one of these, whatever the folder is called.
+_IGNORED_IF_PRESENT = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+
+
+class Version(NamedTuple):
+    modified_ns: int
+    size: int
+    inode: int
+
+
+def is_source(name: str, kind: AppKind) -> bool:
+    """Editors' swap, lock and backup files either start with a dot or change the ending."""
+    return (
+        name.endswith(_ENDINGS[kind]) and not name.startswith(".") and name != "package-lock.json"
+    )
+
+
+def is_source_folder(root: Path, folder: Path) -> bool:
+    name = folder.name
+    ignored = name.startswith(".") or name in _IGNORED_FOLDERS or folder == root / "workspace"
+    # The watching library cannot take a name that is not text.
+    return not ignored and not any("\ud800" <= character <= "\udfff" for character in name)
+
+
+@dataclass
+class Snapshot:
+    kind: AppKind
+    files: dict[Path, Version] = field(default_factory=dict)
+    # Watching these, each without its subfolders, notices every change to `files`.
+    folders: set[Path] = field(default_factory=set)
+    # The files that count whatever they are called, and the targets of links.
+    named: set[Path] = field(default_factory=set)
+    too_large: set[Path] = field(default_factory=set)
+
+    @classmethod
+    def take(cls, root: Path, named: Iterable[Path], kind: AppKind) -> Snapshot:
+        snapshot = cls(kind)
+        for top in snapshot._read_folder(root, root):
+            queue = [top]
+            for count, folder in enumerate(queue):
+                if count == MAX_FOLDERS:
+                    snapshot.too_large.add(top)
+                    break
+                queue += snapshot._read_folder(root, folder)
+        for file in named:
+            snapshot._add_named(file)
+        return snapshot
+
+    def changed_since(self, earlier: Snapshot) -> set[Path]:
+        return {file for file, _ in self.files.items() ^ earlier.files.items()}
+
+    def _read_folder(self, root: Path, folder: Path) -> list[Path]:
+        """Add a folder and its code, and return the subfolders to read."""
+        try:
+            entries = list(os.scandir(folder))
+        except OSError:
+            return []
+        if folder != root and any(entry.name in _IGNORED_IF_PRESENT for entry in entries):
+            return []
+        self.folders.add(folder)
+        subfolders = []
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                subfolders.append(Path(entry))
+            elif is_source(entry.name, self.kind):
+                (self._add_named if entry.is_symlink() else self._add)(Path(entry))
+        return sorted(path for path in subfolders if is_source_folder(root, path))
+
+    def _add_named(self, file: Path) -> None:
+        self._add(file)
+        for path in (file, Path(os.path.realpath(file))):
+            self.named.add(path)
+            self.folders.add(next(folder for folder in path.parents if os.path.isdir(folder)))  # noqa: PTH112
+
+    def _add(self, file: Path) -> None:
+        with suppress(OSError):
+            status = file.stat()
+            self.files[file] = Version(status.st_mtime_ns, status.st_size, status.st_ino)

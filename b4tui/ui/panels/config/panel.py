@@ -1,0 +1,63 @@
+"""The Config panel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widget import Widget
+
+from b4tui.console.config.config_model import LiveConfig
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.text import safe
+from b4tui.ui.panels.config.views import EnvView, FindingsView, RoutesView, SettingsView
+from b4tui.ui.panels.tabbed import TabbedPanel
+from b4tui.ui.shell.external_editor import edit_file
+from b4tui.ui.widgets.bar import LiveText
+
+
+class ConfigPanel(TabbedPanel):
+    DEFAULT_CSS = (
+        "ConfigPanel > LiveText { dock: bottom; max-height: 3; padding: 0 1; background: $boost; }"
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("e", "edit", "edit", tooltip="Open the config in $EDITOR")
+    ]
+
+    def __init__(self, model: ConsoleModel) -> None:
+        self._config = LiveConfig(model.services, model.rules)
+        kinds = (SettingsView, FindingsView, RoutesView, EnvView)
+        super().__init__(model, [kind(model, self._config) for kind in kinds])
+        self._last_reload = LiveText()
+
+    def titles(self) -> list[str]:
+        return ["Settings", f"Findings {len(self._config.findings) or ''}".strip(), "Routes", "Env"]
+
+    def compose(self) -> ComposeResult:
+        yield from (*super().compose(), self._last_reload)
+
+    def key_groups(self) -> Sequence[tuple[str, Widget]]:
+        return [("Config", self), ("List", self.view)]
+
+    def sync(self) -> None:
+        self._config.keep_current()
+        cause = self.model.connection.reload_cause
+        changed = "; ".join(self._config.changes) or "no setting or route changed"
+        self._last_reload.display = bool(cause)
+        self._last_reload.show(
+            Content.assemble(
+                (f"Last reload ({safe.line(cause)}): ", "$foreground-muted"), safe.line(changed)
+            )
+        )
+        super().sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "edit" or self.model.services.target.app is not None
+
+    def action_edit(self) -> None:
+        self.model.services.spawn(
+            edit_file(self.app, self.model.services.target.local_app.config_file)
+        )

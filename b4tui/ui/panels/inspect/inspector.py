@@ -1,0 +1,118 @@
+"""One thread's latest turn as a timeline and as raw events, and the thread's state."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from rich.segment import Segment
+
+from b4tui.console.background.paged_rows import Listing
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.threads.conversation import Conversation
+from b4tui.console.threads.export import usage_text
+from b4tui.console.threads.turn_trace import RawEvent, Span
+from b4tui.console.transcript.blocks import UsageBlock
+from b4tui.core.text import safe
+from b4tui.core.text.characters import has_words
+from b4tui.core.text.quantities import duration
+from b4tui.core.text.safe import SECRETS
+from b4tui.ui.panels.inspect.state_tree import StateView
+from b4tui.ui.panels.tabbed import TabbedPanel
+from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
+from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.widgets.item_list import column
+from b4tui.ui.widgets.list_with_detail import Browser
+
+UNWATCHED = "No events yet. A turn shows here if it runs while this console watches."
+ROW_CHARS = 300
+_LOOKS = {
+    "model": ("█", "primary"),
+    "tool": ("▓", "success"),
+    "subagent": ("▒", "accent"),
+    "approval": ("░", "warning"),
+}
+
+
+class Inspector(TabbedPanel):
+    def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
+        kinds = (TimelineView, EventsView, StateView)
+        super().__init__(model, [kind(model, conversation) for kind in kinds])
+
+    def titles(self) -> list[str]:
+        return ["Timeline", "Events", "State"]
+
+
+class TimelineView(Browser[Span]):
+    DEFAULT_CSS = "TimelineView > PageView { height: 2; }"
+
+    def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
+        super().__init__(Listing(model.services, self._matching))
+        self._services = model.services
+        self._follower = conversation.follower
+
+    def name_of(self, item: Span) -> Hashable:
+        return item
+
+    def draw(self, item: Span, width: int, styles: ThemeStyles) -> Line:
+        (fill, role), room = _LOOKS[item.kind], max(width - 54, 8)
+        whole = max(map(self._end, self._follower.trace.spans[-100:]), default=0) or 1
+        start = min(int(item.start / whole * room), room - 1)
+        bar = " " * start + fill * max(round(self._end(item) / whole * room) - start, 1)
+        name = "  " * item.depth + safe.line(item.name)
+        took = f"{duration(self._end(item) - item.start):>8}"
+        tokens = usage_text(UsageBlock(item.input_tokens, item.output_tokens))
+        return Line(
+            [
+                column(name, 18, styles.text),
+                column(took, 8, styles.muted),
+                Segment(bar, getattr(styles, role)),
+            ],
+            [Segment(tokens, styles.muted)],
+        )
+
+    def describe(self, item: Span, styles: ThemeStyles) -> Sequence[Section]:
+        text = f"{item.kind}, from {duration(item.start)} into the turn, as timed by the console."
+        return [paragraph(text.capitalize(), styles.muted)]
+
+    def when_empty(self) -> str:
+        return UNWATCHED
+
+    def _end(self, span: Span) -> float:
+        return self._follower.trace.now if span.end is None else span.end
+
+    def _matching(self, query: str, limit: int) -> list[Span]:
+        return [
+            s for s in list(self._follower.trace.spans) if has_words(f"{s.kind} {s.name}", query)
+        ]
+
+
+class EventsView(Browser[RawEvent]):
+    def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
+        super().__init__(Listing(model.services, self._matching))
+        self._services = model.services
+        self._follower = conversation.follower
+
+    def name_of(self, item: RawEvent) -> Hashable:
+        return item
+
+    def draw(self, item: RawEvent, width: int, styles: ThemeStyles) -> Line:
+        name = safe.line(item.name) + f" ×{len(item.pieces):,}" * (len(item.pieces) > 1)
+        data = Segment(safe.line(self._data(item), ROW_CHARS), styles.text)
+        return Line(
+            [column(f"{item.at:7.3f}", 7, styles.muted), column(name, 22, styles.accent), data]
+        )
+
+    def describe(self, item: RawEvent, styles: ThemeStyles) -> Sequence[Section]:
+        data = self._data(item)
+        return [Section(TextDocument(data, styles.text, "json" if data.startswith("{") else ""))]
+
+    def when_empty(self) -> str:
+        return UNWATCHED
+
+    def _data(self, item: RawEvent) -> str:
+        """Long data is cut, perhaps inside a secret."""
+        return safe.prose(SECRETS.split_unfinished("".join(item.pieces))[0])
+
+    def _matching(self, query: str, limit: int) -> list[RawEvent]:
+        events = list(self._follower.trace.events)
+        return [e for e in events if not query or has_words(f"{e.name} {self._data(e)}", query)]

@@ -1,0 +1,203 @@
+"""The Memory panel: four views of one store, and what they share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.style import Style
+from textual.widget import Widget
+from textual.widgets import Input
+
+from b4tui.console.memory import change_wording
+from b4tui.console.memory.views.memory_model import MemoryModel
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.text import safe
+from b4tui.core.text.quantities import age, count
+from b4tui.ui.panels.base_panel import Panel
+from b4tui.ui.panels.memory.browse_pane import BrowsePane, TimelinePane
+from b4tui.ui.panels.memory.messages import CandidateChosen, RecordChosen
+from b4tui.ui.panels.memory.pane import Pane
+from b4tui.ui.panels.memory.recall_pane import RecallPane
+from b4tui.ui.panels.memory.review_pane import ReviewPane
+from b4tui.ui.shell.base_app import key_guard
+from b4tui.ui.shell.key_guard import PRESS_AGAIN
+from b4tui.ui.widgets.bar import Bar, LiveText, Span, clickable, joined
+from b4tui.ui.widgets.dialogs import Confirm
+from b4tui.ui.widgets.picker import Choice, Picker
+
+_NEED_THE_APP = ("show_view", "answer", "undo", "history", "prune", "pause")
+
+
+class MemoryPanel(Panel):
+    DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("1", "show_view(0)", tooltip="Review the candidates", show=False),
+        Binding("2", "show_view(1)", tooltip="Browse all memory", show=False),
+        Binding("3", "show_view(2)", tooltip="Show the timeline of episodes", show=False),
+        Binding("4", "show_view(3)", tooltip="See what a query would recall, and why", show=False),
+        Binding("right", "turn(1)", show=False),
+        Binding("left", "turn(-1)", show=False),
+        Binding("u", "answer", "undo", tooltip="Undo the last change"),
+        Binding("ctrl+underscore", "undo", tooltip="Undo the last change to memory", show=False),
+        Binding("h", "history", tooltip="List the changes that can be undone", show=False),
+        Binding("P", "prune", tooltip="Prune what is expired or past the cap", show=False),
+        Binding("M", "move", tooltip="Move the records from before a rename", show=False),
+        Binding("L", "pause", tooltip="Pause or resume live updates", show=False),
+    ]
+
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__(model)
+        self.memory = memory = MemoryModel(model.services)
+        self._panes: list[Pane] = [ReviewPane(memory, self._guarded)]
+        if memory.local:
+            self._panes += [BrowsePane(memory), TimelinePane(memory), RecallPane(memory)]
+        self._pane = self._panes[0]
+        self._tabs = Bar(id="views")
+        self._notice = LiveText(id="notice")
+        self._outcome = Bar(id="outcome")
+        self._ignored = False
+
+    def compose(self) -> ComposeResult:
+        yield from (self._tabs, self._notice, self._pane, self._outcome)
+
+    def on_mount(self) -> None:
+        self._refreshing = self.model.services.spawn(self.memory.run())
+
+    def on_unmount(self) -> None:
+        self._refreshing.cancel()
+
+    def on_hide(self) -> None:
+        self.memory.visible = False
+
+    def key_groups(self) -> Sequence[tuple[str, Widget]]:
+        return [(self._pane.title, self._pane), ("Memory", self)]
+
+    def enter(self) -> None:
+        self.memory.show(self._pane.view)
+        self._pane.enter()
+
+    def sync(self) -> None:
+        memory, library = self.memory, self.memory.library
+        counts = ((text, "$foreground-muted") for text in change_wording.by_status(memory.counts))
+        paused = "" if memory.live else "paused"
+        self._tabs.show(self._tab_spans(), joined((paused, "$text-warning"), *counts), "left")
+        problem = memory.problem or self._pane.view.loading.problem
+        notice = problem or (library.notice if library else "")
+        if not notice and memory.former_workspace:
+            notice = f"{change_wording.stranded(memory.former_workspace)} Press M to move them."
+        notice = safe.prose(notice)
+        self._notice.display = bool(notice)
+        self._notice.show(Content.styled(notice, "$text-error" if problem else "$text-warning"))
+        outcome = memory.done or (library.origin.limits if library else "")
+        self._outcome.show(
+            [(self._pane.line(outcome), "$foreground-muted")],
+            [(PRESS_AGAIN if self._ignored else "", "$text-warning")],
+        )
+        self._pane.sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "undo" and isinstance(self.screen.focused, Input):
+            return False  # There it is meant for the text.
+        if action == "move":
+            return self.memory.former_workspace is not None
+        return self.memory.local or action not in _NEED_THE_APP
+
+    async def action_show_view(self, index: int) -> None:
+        pane = self._panes[index]
+        if not pane.is_attached:
+            await self.mount(pane, before=self._outcome)
+        self._pane, self._ignored = pane, False
+        for other in self._panes:
+            other.display = other is pane
+        self.sync()
+        self.enter()
+        if isinstance(pane, RecallPane) and not pane.view.text:
+            pane.action_search()  # Or the letters of a query would be taken for keys.
+
+    async def action_turn(self, step: int) -> None:
+        await self.action_show_view((self._panes.index(self._pane) + step) % len(self._panes))
+
+    def action_answer(self) -> None:
+        self._guarded("u", 0, self.action_undo)
+
+    def action_undo(self) -> None:
+        self._pane.spawn(self._undo())
+
+    def action_history(self) -> None:
+        self._pane.spawn(self._show_history())
+
+    def action_prune(self) -> None:
+        self._pane.spawn(self._prune())
+
+    def action_move(self) -> None:
+        if former := self.memory.former_workspace:
+            title = self._pane.line(f'Move the records of "{former}" to this app?')
+            question = Confirm(title, "The agent can then recall them. Undo reverses this.", "move")
+            self._pane.ask(question, lambda: self.memory.move_from(former))
+
+    def action_pause(self) -> None:
+        self.memory.live = not self.memory.live
+        self.enter()
+
+    async def on_record_chosen(self, message: RecordChosen) -> None:
+        self.memory.browser.follow(message.record_id)
+        await self.action_show_view(1)
+
+    async def on_candidate_chosen(self, message: CandidateChosen) -> None:
+        self.memory.review.search("")
+        self.memory.review.point_at([message.record_id])
+        self.memory.review.reload()
+        await self.action_show_view(0)
+
+    def _tab_spans(self) -> list[Span]:
+        spans: list[Span] = []
+        for index, pane in enumerate(self._panes):
+            look = Style(bold=True, underline=True) if pane is self._pane else Style(dim=True)
+            spans += [
+                (f"{index + 1} " if self.memory.local else "", "$foreground-muted"),
+                (pane.title, clickable(f"show_view({index})") + look),
+                ("   ", ""),
+            ]
+        return spans[:-1]
+
+    def _guarded(self, key: str, shown_at: float, action: Callable[[], None]) -> None:
+        def judged(meant: bool) -> None:
+            self._ignored = not meant
+            self.sync()
+            if meant:
+                action()
+
+        key_guard(self).decide(self, key, shown_at, judged)
+
+    async def _undo(self) -> None:
+        undo = await self.memory.on_library(lambda library: library.plan_undo())
+        if not undo.warnings:
+            await self.memory.undo(undo)
+            return
+        line = self._pane.line
+        message = f"{line(undo.entry.summary)}\n\n{change_wording.some_of(undo.warnings, line)}"
+        question = Confirm("Undo over a later change?", message, "undo anyway")
+        self._pane.ask(question, lambda: self.memory.undo(undo))
+
+    async def _show_history(self) -> None:
+        entries = await self.memory.on_library(lambda library: library.history.entries())
+        choices = [Choice(e.id, "", self._pane.line(e.summary), age(e.made_at)) for e in entries]
+        if choices:
+            self._pane.pick(Picker("Changes, in the order of undoing", choices), lambda _: None)
+        else:
+            self.notify("There is nothing to undo.", timeout=3)
+
+    async def _prune(self) -> None:
+        due = await self.memory.on_library(lambda library: library.due())
+        if records := [*due.expired, *due.over_cap]:
+            listed = change_wording.some_of(records, self._pane.brief)
+            message = f"{change_wording.pruned(due)}.\n\n{listed}\n\nUndo reverses this."
+            question = Confirm(f"Prune {count(len(records), 'record')}?", message, "prune")
+            self._pane.ask(question, lambda: self.memory.prune(due))
+        else:
+            self.notify("Nothing is expired or past the cap.", timeout=3)

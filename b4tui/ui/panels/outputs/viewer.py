@@ -1,0 +1,234 @@
+"""The screen that shows one output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widget import Widget
+
+from b4tui.console.outputs.forms import INDENTED, RAW
+from b4tui.console.outputs.page import Place
+from b4tui.console.outputs.reader import Reader
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.session.services import Services
+from b4tui.core.text import safe
+from b4tui.core.text.quantities import size
+from b4tui.ui.panels.outputs.text_view import TextView
+from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.shell.actions import KeyGroup, palette_commands
+from b4tui.ui.shell.key_bar import KeyBar
+from b4tui.ui.widgets.bar import Bar, Span, joined, key_hints
+from b4tui.ui.widgets.dialogs import Ask
+from b4tui.ui.widgets.filter_box import FilterBox
+
+_MUTED = "$foreground-muted"
+_MATCH_KEYS = key_hints(("n", "next", "next"), ("N", "previous", "previous"), gap=2)
+
+
+def open_output(app: App[None], model: ConsoleModel, stub_path: str) -> None:
+    """Show the output that an untrusted path names, or a notice of why that cannot be."""
+
+    async def show(asked_on: object) -> None:
+        reader = await Reader.open(model.services, stub_path)
+        # A key that repeats asks twice.
+        if app.screen is asked_on:
+            app.push_screen(Viewer(model.services, reader))
+        else:
+            await reader.close()
+
+    model.services.spawn(show(app.screen))
+
+
+class SearchBox(FilterBox):
+    def __init__(self, over: Widget, text: str, on_change: Callable[[str], None]) -> None:
+        super().__init__(over, text, on_change)
+        self.placeholder = "Type to search"
+
+
+class Viewer(ModalScreen[None]):
+    AUTO_FOCUS = "TextView"
+    # Not a default style, which the app's own for a dialog would beat.
+    CSS = """
+    Viewer { background: $background; }
+    Viewer > #heading { background: $surface; }
+    Viewer > TextView { height: 1fr; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "search", "search", tooltip="Search the output"),
+        Binding("n", "next", tooltip="Go to the next match", show=False),
+        Binding("N,p", "previous", tooltip="Go to the match before", show=False),
+        Binding("g", "ask_line", "line", tooltip="Go to a line"),
+        Binding("w", "wrap", "wrap", tooltip="Wrap long lines, or stop wrapping them"),
+        Binding("r", "switch_form", "raw", tooltip="Show the raw file, or its JSON made readable"),
+        Binding("c", "copy", "copy", tooltip="Copy the selection, or else the whole output"),
+        Binding("s", "ask_name", "save", tooltip="Save the output as a new file"),
+        Binding("escape", "back", "back", tooltip="Stop or clear the search, or else close"),
+        Binding("q", "close", tooltip="Close the output", show=False),
+        # The app's own keys are off under a modal screen.
+        Binding("f1", "help", "help"),
+        Binding("ctrl+p", "palette", show=False),
+        *(
+            Binding(f"{entry.function_key},alt+{index + 1}", f"leave({index})", show=False)
+            for index, entry in enumerate(PANELS)
+        ),
+    ]
+
+    def __init__(self, services: Services, reader: Reader) -> None:
+        super().__init__()
+        self._services = services
+        self._reader = reader
+        self._view = TextView(reader)
+        self._heading, self._status, self._keys = Bar(id="heading"), Bar(), KeyBar()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._view, self._status, self._keys)
+
+    def on_mount(self) -> None:
+        self._reader.changed.connect(self._redraw)
+        self._reader.arrived.connect(self._view.show)
+        self.call_after_refresh(self._reader.count_lines)
+        self.sync()
+
+    def on_unmount(self) -> None:
+        self._services.spawn(self._reader.close())
+
+    def sync(self) -> None:
+        reader, source = self._reader, self._reader.document.source
+        name = safe.line(source.name)
+        form = reader.document.form.name if source.form is not RAW else ""
+        unwrapped = "" if self._view.left is None else "not wrapped"
+        facts = [(fact, _MUTED) for fact in (size(source.size), form, unwrapped)]
+        self._heading.show([(name, "bold")], joined(*facts))
+        self._status.show(self._news(), [(self._whereabouts(), _MUTED)])
+        self._keys.sync()
+
+    def on_text_view_scrolled(self) -> None:
+        self.sync()
+
+    def on_descendant_focus(self) -> None:
+        self.sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("next", "previous"):
+            return bool(self._reader.query)
+        return action != "switch_form" or self._reader.document.source.form is not RAW
+
+    def action_search(self) -> None:
+        start = self._view.place
+        SearchBox.open(self._view, "", lambda query: self._reader.search(query, start))
+
+    def action_next(self) -> None:
+        match = self._match_in_view()
+        start = Place(match.page, match.offset + 1) if match else self._view.place
+        self._reader.search(self._reader.query, start)
+
+    def action_previous(self) -> None:
+        start = self._match_in_view() or self._view.place
+        self._reader.search(self._reader.query, start, back=True)
+
+    def action_ask_line(self) -> None:
+        def go(answer: dict[str, str] | None) -> None:
+            digits = answer["Line"].replace(",", "") if answer else ""
+            if digits.isdecimal() and len(digits) < 20:
+                self._reader.go_to_line(max(int(digits), 1))
+            elif digits:
+                self.notify("A line is a whole number, such as 120.", severity="warning")
+
+        self.app.push_screen(Ask("Go to a line", {"Line": ""}), go)
+
+    def action_wrap(self) -> None:
+        self._view.toggle_wrap()
+
+    def action_switch_form(self) -> None:
+        self.clear_selection()
+        self._reader.switch_form()
+
+    def action_copy(self) -> None:
+        async def copy(app: App[None], selected: str | None) -> None:
+            app.copy_to_clipboard(selected or await self._reader.whole_text())
+
+        self._services.spawn(copy(self.app, self.get_selected_text()))
+
+    def action_ask_name(self) -> None:
+        async def save(app: App[None], name: str) -> None:
+            app.notify(f"Saved {await self._reader.save(name)}.")
+
+        def answered(answer: dict[str, str] | None) -> None:
+            if answer and answer["File"]:
+                self._services.spawn(save(self.app, answer["File"]))
+
+        document = self._reader.document
+        name = Path(safe.line(document.source.name))
+        name = name.with_suffix(".json") if document.form is INDENTED else name
+        note = "It is saved in the form shown, with secrets masked. No file is overwritten."
+        # Not the working folder: that is often the app's, and `b4 dev` restarts on a write there.
+        self.app.push_screen(Ask("Save as", {"File": f"~/{name}"}, note), answered)
+
+    def action_back(self) -> None:
+        if self._reader.is_seeking:
+            self._reader.stop()
+        elif self._reader.query:
+            self._reader.search("", Place(0))
+        else:
+            self.action_close()
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss()
+
+    def action_leave(self, panel: int) -> None:
+        self.action_close()
+        self.app.call_later(self.app.run_action, f"show_panel({panel})")
+
+    def action_help(self) -> None:
+        from b4tui.ui.shell.help import HelpScreen
+
+        self.app.push_screen(HelpScreen(self._key_groups()))
+
+    def action_palette(self) -> None:
+        commands = palette_commands(self.app, self._key_groups())
+        self.app.search_commands([(c.title, c.callback, c.help) for c in commands])
+
+    def _key_groups(self) -> list[KeyGroup]:
+        return [KeyGroup("Output", self), KeyGroup("Text", self._view)]
+
+    def _redraw(self) -> None:
+        if self.is_attached:
+            self._view.redraw()
+
+    def _match_in_view(self) -> Place | None:
+        match = self._reader.match
+        return match if match and self._view.shows(match) else None
+
+    def _news(self) -> list[Span]:
+        reader = self._reader
+        if reader.problem:
+            return [(f"✗ {safe.line(reader.problem)}", "$text-error")]
+        news = joined(
+            (reader.query and f"/{safe.line(reader.query)}", "$text-accent"),
+            (reader.news, ""),
+            ("Esc stops" if reader.is_seeking and reader.news else "", _MUTED),
+            (reader.saving, ""),
+            ("" if reader.document.source.size else "The file is empty.", _MUTED),
+        )
+        stepping = reader.match and self._view.has_focus and not (reader.news or reader.saving)
+        return [*news, ("   ", ""), *_MATCH_KEYS] if stepping else news
+
+    def _whereabouts(self) -> str:
+        document, lines = self._reader.document, self._view.lines_in_view
+        if not lines:
+            return ""
+        first, last = lines[0], lines[-1]
+        total = f"{document.line_count:,}{'' if document.is_complete else '+'}"
+        if first != last:
+            return f"lines {first:,}–{last:,} of {total}"
+        # One line may be all that there is, so its number tells nothing.
+        place = self._view.place
+        start, end = document.progress(place.page), document.progress(place.page + 1)
+        done = start + (end - start) * place.offset / len(self._reader.pages[place.page].text)
+        return f"line {first:,} of {total} · {done:.0%}"

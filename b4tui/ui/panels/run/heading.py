@@ -1,0 +1,57 @@
+"""The words around a conversation: its heading, and the hint in an empty composer."""
+
+from __future__ import annotations
+
+from textual.content import Content
+
+from b4tui.console.threads.conversation import Conversation
+from b4tui.console.threads.export import usage_text
+from b4tui.console.transcript.blocks import UsageBlock
+from b4tui.core.text import safe
+from b4tui.core.text.quantities import countdown
+from b4tui.ui.widgets.bar import Span, joined
+
+
+def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], list[Span]]:
+    transcript = conversation.transcript
+    values = " ".join(f"{name}={value}" for name, value in conversation.parameters.items())
+    activity = _activity(conversation)
+    left = joined(
+        (conversation.route.key if conversation.route else "", "bold"),
+        (values, ""),
+        (conversation.thread_id or "new thread", "$foreground-muted"),
+    )
+    right = joined(
+        ("↓ Ctrl+L latest" if scrolled else "", "$text-accent"),
+        ("" if activity == "idle" else f"● {activity}", "$text-primary"),
+        (
+            usage_text(UsageBlock(transcript.input_tokens, transcript.output_tokens)),
+            "$foreground-muted",
+        ),
+    )
+    return left, right
+
+
+def _activity(conversation: Conversation) -> str:
+    if conversation.follower.reconnecting:
+        return "reconnecting"
+    if not (silence := conversation.follower.silence):
+        return conversation.activity
+    if conversation.activity == "stopping":
+        return f"stopping · {countdown(int(silence))}"
+    return f"waiting for {conversation.awaited} · {countdown(int(silence))} · Esc stops"
+
+
+def queued(conversation: Conversation) -> Content:
+    lead = f"◌ {len(conversation.queue):,} queued: "
+    return Content.assemble(
+        (lead, "$foreground-muted"), safe.line("".join(conversation.queue[:1]), 200)
+    )
+
+
+def placeholder(conversation: Conversation) -> str:
+    if conversation.activity == "running":
+        return "Message; it is sent when this turn ends"
+    if conversation.route is not None and conversation.route.kind != "agent":
+        return "JSON input; empty sends {}"
+    return "Message"

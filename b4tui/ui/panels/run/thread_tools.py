@@ -1,0 +1,181 @@
+"""What can be done with the thread on screen, besides writing to it.
+
+Each action imports its screen when it is first used, so that start-up waits for none of them.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.threads.conversation import Conversation
+from b4tui.console.transcript.blocks import tool_calls
+from b4tui.core.errors import B4Error
+from b4tui.core.storage.files import write_new
+from b4tui.core.text import safe
+from b4tui.core.text.quantities import age
+from b4tui.ui.panels.run.transcript_view import TranscriptView
+from b4tui.ui.widgets.reading_screen import Cover
+
+if TYPE_CHECKING:
+    from b4tui.ui.panels.run.finder import Finder
+
+
+class ThreadTools(Vertical):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        # Priority, because a text area has its own use for these two.
+        Binding(
+            "ctrl+y", "retry", "retry", tooltip="Send its messages to a new thread", priority=True
+        ),
+        Binding("ctrl+f", "find", "find", tooltip="Search it, or all threads", priority=True),
+        Binding("ctrl+s", "open_output", tooltip="Show all of an offloaded output", show=False),
+        Binding("alt+i", "inspect", tooltip="Inspect its timeline, events and state", show=False),
+        Binding("alt+c", "compare", tooltip="Compare it with another thread", show=False),
+        Binding("alt+e", "export", tooltip="Export it as Markdown or JSON", show=False),
+        Binding("alt+u", "copy_curl", tooltip="Copy its last request as curl", show=False),
+    ]
+
+    def __init__(
+        self, model: ConsoleModel, transcript: TranscriptView, settle: Callable[[], None]
+    ) -> None:
+        """`settle` shows the current thread, and returns to the composer."""
+        super().__init__()
+        self._model = model
+        self._threads = model.threads
+        self._transcript = transcript
+        self._settle = settle
+        self._finder: Finder | None = None
+
+    def on_mount(self) -> None:
+        self._threads.retried.connect(self._on_retried)
+
+    def on_unmount(self) -> None:
+        self._threads.retried.disconnect(self._on_retried)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        conversation = self._threads.current
+        if action in ("retry", "copy_curl"):
+            return bool(conversation.transcript.turns)
+        return action not in ("inspect", "compare", "export") or conversation.thread_id is not None
+
+    def action_retry(self) -> None:
+        from b4tui.ui.panels.run.retry import Retry
+
+        def send(messages: list[str] | None) -> None:
+            if messages:
+                try:
+                    self._threads.retry(messages)
+                except B4Error as error:
+                    self._model.services.failed.emit(error)
+                self._settle()
+
+        self.app.push_screen(Retry([t.text for t in self._threads.current.transcript.turns]), send)
+
+    def action_find(self) -> None:
+        from b4tui.ui.panels.run.finder import Finder
+
+        if self._finder is None:
+            self._finder = Finder(self._model, self._transcript)
+            self.mount(self._finder, before=1)
+        self.screen.set_focus(self._finder.field)
+
+    def follow_thread(self) -> None:
+        """Another thread is on screen."""
+        if self._finder is not None:
+            self._finder.search()
+
+    def on_finder_closed(self) -> None:
+        self._settle()
+        self.query("Finder").remove()
+        self._finder = None
+
+    def action_open_output(self) -> None:
+        """That of the chosen block, or else the latest."""
+        from b4tui.ui.panels.outputs.viewer import open_output
+
+        chosen = self._transcript.chosen if self._transcript.has_focus else None
+        inside = [c.offload.path for c in tool_calls([chosen] if chosen else []) if c.offload]
+        if paths := inside or self._threads.current.transcript.offloads:
+            open_output(self.app, self._model, paths[-1])
+        else:
+            self.notify("No output of this thread was offloaded.", timeout=3)
+
+    def action_inspect(self) -> None:
+        from b4tui.ui.panels.inspect.inspector import Inspector
+
+        conversation = self._threads.current
+        title = f"Inspect · {conversation.title}"
+        self.app.push_screen(Cover(title, Inspector(self._model, conversation)))
+
+    def action_compare(self) -> None:
+        from b4tui.ui.widgets.picker import Choice, Picker
+
+        current = self._threads.current
+        if current.retry_of:
+            self._compare_with(current.retry_of)
+            return
+        choices = [
+            Choice(
+                e.thread.thread_id,
+                "",
+                e.title or e.thread.thread_id,
+                age(e.thread.updated_at),
+            )
+            for e in self._threads.entries
+            if e.thread.thread_id != current.thread_id
+        ]
+        if choices:
+            self.app.push_screen(Picker("Compare with", choices), self._compare_with)
+        else:
+            self.notify("There is no other thread. Ctrl+Y retries this one.", timeout=3)
+
+    def action_export(self) -> None:
+        from b4tui.console.threads.whole_thread import read_thread
+        from b4tui.ui.widgets.dialogs import Ask
+
+        services, thread_id = self._model.services, self._threads.current.thread_id or ""
+
+        async def export(file: Path) -> None:
+            reading = await read_thread(services, thread_id)
+            text = await asyncio.to_thread(reading.text, as_json=file.suffix.lower() == ".json")
+            await asyncio.to_thread(write_new, file, f"{text}\n")
+            self.notify(f"Wrote {file}.")
+
+        def named(fields: dict[str, str] | None) -> None:
+            if fields and fields["File"]:
+                services.spawn(export(Path(os.path.expanduser(fields["File"]))))  # noqa: PTH111
+
+        # Not in the app, where a new file would restart `b4 dev`.
+        fields = {"File": f"~/{Path(safe.line(thread_id)).name}.md"}
+        self.app.push_screen(
+            Ask("Export the thread", fields, "A name that ends in .json gives JSON."), named
+        )
+
+    def action_copy_curl(self) -> None:
+        from b4tui.console.threads.curl import as_curl
+
+        self.app.copy_to_clipboard(as_curl(self._model.services, self._threads.current))
+
+    def _compare_with(self, thread_id: str | None) -> None:
+        from b4tui.ui.panels.inspect.compare import CompareView
+
+        if thread_id is not None:
+            view = CompareView(
+                self._model, self._threads.conversation(thread_id), self._threads.current
+            )
+            self.app.push_screen(Cover("Compare", view))
+
+    def _on_retried(self, again: Conversation) -> None:
+        """Show the difference unasked, unless the user has gone on."""
+        in_sight = (
+            again is self._threads.current and self.screen.is_active and self.has_focus_within
+        )
+        if in_sight and not again.draft:
+            self.action_compare()

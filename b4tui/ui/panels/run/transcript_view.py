@@ -1,0 +1,144 @@
+"""A thread's blocks on screen. One can be chosen, to unfold or copy it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+
+from b4tui.console.threads.export import plain_text
+from b4tui.console.transcript.blocks import Block, UsageBlock
+from b4tui.ui.panels.run.block_layout import can_unfold, needs_gap
+from b4tui.ui.panels.run.block_pages import BlockPages, Look
+from b4tui.ui.rendering.documents import Page
+from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.widgets.line_view import LineView, Position, Row
+
+if TYPE_CHECKING:
+    from b4tui.console.threads.text_search import Hit
+
+SEARCHED_PARTS = 30
+
+
+class TranscriptView(LineView):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "choose(-1)", tooltip="Choose the block above", show=False),
+        Binding("down", "choose(1)", tooltip="Choose the block below", show=False),
+        Binding("enter", "unfold", "unfold", tooltip="Unfold or fold a tool call or a thought"),
+        Binding("e", "unfold_all", "all", tooltip="Unfold or fold every tool call and thought"),
+        Binding("c", "copy", "copy", tooltip="Copy the selected text, or the chosen block"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: Sequence[Block] = ()
+        self._pages = BlockPages()
+        self._in_frame: dict[int, Page] = {}
+        self._chosen: int | None = None
+        self._all_unfolded = False
+        self._toggled: set[int] = set()
+
+    @property
+    def chosen(self) -> Block | None:
+        known = self._chosen is not None and self._chosen < len(self._blocks)
+        return self._blocks[self._chosen or 0] if known else None
+
+    def show(self, blocks: Sequence[Block], *, same_thread: bool) -> None:
+        if blocks is not self._blocks:
+            self._blocks, self._pages = blocks, BlockPages()
+        if not same_thread:
+            self.top, self._chosen, self._toggled = None, None, set()
+        self.redraw()
+
+    def redraw(self, *, at_once: bool = False) -> None:
+        self._in_frame = {}
+        super().redraw(at_once=at_once)
+
+    def entry_count(self) -> int:
+        return len(self._blocks)
+
+    def part_count(self, entry: int) -> int:
+        return len(self._page(entry))
+
+    def part_rows(self, entry: int, part: int) -> Sequence[Row]:
+        return self._page(entry).rows(part)
+
+    def choose(self, entry: int) -> None:
+        self._chosen = entry
+        in_view = self.positions_in_view
+        if in_view and not in_view[0] <= Position(entry, 1) < in_view[-1]:
+            self.top = Position(entry)
+        self.redraw()
+
+    def reveal(self, hit: Hit) -> None:
+        """Unfold its block, and put the row with the marked text near the top."""
+        if hit.index >= len(self._blocks):
+            return
+        if can_unfold(self._blocks[hit.index]) and not self._all_unfolded:
+            self._toggled.add(hit.index)
+        self._chosen, self._in_frame = hit.index, {}
+        page, wanted = self._page(hit.index), self._marked.lower()
+        likely = sorted(range(len(page)), key=lambda part: abs(part - hit.depth * len(page)))
+        rows = (
+            Position(hit.index, part, index)
+            for part in likely[:SEARCHED_PARTS]
+            for index, row in enumerate(page.rows(part))
+            if wanted in row.text.text.lower()
+        )
+        self.jump_to(next(rows, Position(hit.index)))
+        self.scroll_rows(-2 if self.has_more else 0)
+
+    def action_choose(self, step: int) -> None:
+        start = len(self._blocks) if self._chosen is None else self._chosen
+        entries = range(start + step, len(self._blocks) if step > 0 else -1, step)
+        entry = next((e for e in entries if not isinstance(self._blocks[e], UsageBlock)), None)
+        if entry is not None:
+            self.choose(entry)
+
+    def action_unfold(self) -> None:
+        if self._chosen is not None and self.chosen and can_unfold(self.chosen):
+            self._toggled ^= {self._chosen}
+            self._hold_still()
+            self.choose(self._chosen)
+
+    def action_unfold_all(self) -> None:
+        self._all_unfolded, self._toggled = not self._all_unfolded, set()
+        self.redraw()
+
+    def action_copy(self) -> None:
+        text = self.screen.get_selected_text() or (self.chosen and plain_text(self.chosen))
+        if text:
+            self.app.copy_to_clipboard(text)
+
+    def on_click(self, event: events.Click) -> None:
+        position = self.position_at(event.y)
+        if position is not None and not self.screen.get_selected_text():
+            self._chosen = position.entry
+            self.action_unfold()
+            self.redraw()
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        in_view = {position.entry for position in self.positions_in_view}
+        if has_focus and in_view and self._chosen not in in_view:
+            useful = (e for e in in_view if not isinstance(self._blocks[e], UsageBlock))
+            self._chosen = max(useful, default=None)
+        self.redraw()
+
+    def _hold_still(self) -> None:
+        self.top = next(iter(self.positions_in_view), None)
+
+    def _page(self, entry: int) -> Page:
+        if entry not in self._in_frame:
+            block = self._blocks[entry]
+            look = Look(
+                self.size.width - 1,
+                ThemeStyles.of(self.app),
+                gap=needs_gap(self._blocks[entry - 1] if entry else None, block),
+                unfolded=self._all_unfolded != (entry in self._toggled),
+                chosen=entry == self._chosen and self.has_focus,
+            )
+            self._in_frame[entry] = self._pages.page(block, look)
+        return self._in_frame[entry]

@@ -1,1 +1,0 @@
-"""A prompt on screen, for any panel that lets the user answer one."""

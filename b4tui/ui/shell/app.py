@@ -1,0 +1,264 @@
+"""The shell around the panels."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import os
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.screen import Screen
+from textual.widget import Widget
+
+from b4tui.console.approvals.inbox_search import Waiting
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.storage.files import write_new
+from b4tui.core.text.quantities import count
+from b4tui.ui.panels.base_panel import BrokenPanel, OpenThread, Panel
+from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.shell.actions import KeyGroup, palette_commands
+from b4tui.ui.shell.base_app import ModelApp
+from b4tui.ui.shell.key_bar import KeyBar
+from b4tui.ui.shell.status import RuntimeBanner, StatusLine, TabBar
+
+NARROW_BELOW = 100
+CONFIRM_S = 2
+
+
+class ConsoleApp(ModelApp):
+    TITLE = "b4tui"
+    CSS_PATH = "app.tcss"
+    AUTO_FOCUS = None
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (NARROW_BELOW, "-wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f1", "help", "help", tooltip="Show all keys", priority=True),
+        Binding(
+            "ctrl+p", "command_palette", "commands", tooltip="List every action", priority=True
+        ),
+        *(
+            # Priority, because a text area has its own use for some function keys.
+            Binding(
+                f"{entry.function_key},alt+{index + 1}",
+                f"show_panel({index})",
+                tooltip=f"Open the {entry.title} panel",
+                show=False,
+                priority=True,
+            )
+            for index, entry in enumerate(PANELS)
+        ),
+        Binding("ctrl+r", "reload", tooltip="Reload the app now, even mid-run", show=False),
+        Binding(
+            "ctrl+z", "suspend_process", tooltip="Suspend; fg returns", show=False, priority=True
+        ),
+        Binding(
+            "alt+s", "save_copy", tooltip="Save the last copy to a file", show=False, priority=True
+        ),
+        Binding("alt+h", "set_header", tooltip="Set a request header", show=False, priority=True),
+        Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit", show=False),
+        Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True),
+    ]
+
+    def __init__(self, model: ConsoleModel, note: str = "") -> None:
+        super().__init__(model)
+        self.animation_level = "none"
+        if (theme := model.preferences.get("theme", self.theme)) in self.available_themes:
+            self.theme = theme
+        self._status = StatusLine(model)
+        self._tabs = TabBar(model, note)
+        self._banner = RuntimeBanner(model)
+        self._key_bar = KeyBar()
+        self._note = note
+        self._quits_until = 0.0
+        self._quit_question: Screen[bool | None] | None = None
+        self._panels: dict[int, Panel] = {0: PANELS[0].create(model)}
+        self._stage = Container(self._panels[0], id="stage")
+
+    @property
+    def panel(self) -> Panel:
+        return self._panels[self._tabs.selected]
+
+    def get_default_screen(self) -> Screen[object]:
+        """With its width's class from the start, or every widget would be styled twice."""
+        narrow = shutil.get_terminal_size().columns < NARROW_BELOW
+        return Screen(id="_default", classes="-narrow" if narrow else "-wide")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._status, self._tabs, self._banner, self._stage, self._key_bar)
+
+    def on_mount(self) -> None:
+        self.panel.enter()
+        self.sync()
+        self.theme_changed_signal.subscribe(self, self._on_theme)
+        self.model.inbox.arrived.connect(self._announce)
+        self.model.connection.unauthorized.connect(self._on_unauthorized)
+        self.call_after_refresh(self._start)
+
+    def sync(self) -> None:
+        for part in (
+            self._status,
+            self._tabs,
+            self._banner,
+            self.panel,
+            self._key_bar,
+            self.screen,
+        ):
+            if sync := getattr(part, "sync", None):  # A dialog may follow the model too.
+                self._guarded(part, sync)
+
+    def show_streamed(self) -> None:
+        self._guarded(self.panel, self.panel.show_streamed)
+
+    def contain(self, widget: Widget, error: Exception) -> bool:
+        """A panel is made anew at its next visit, and a dialog is closed."""
+        within = widget.ancestors_with_self
+        if broken := [index for index, panel in self._panels.items() if panel in within]:
+            panel, stand_in = self._panels[broken[0]], BrokenPanel(self.model)
+            self._panels[broken[0]], stand_in.display = stand_in, panel.display
+            self._stage.mount(stand_in)
+            panel.display = False
+            panel.remove()
+        elif self.screen.is_modal and self.screen in within:
+            self.pop_screen()
+        else:
+            return False
+        self.report(error)
+        return True
+
+    def key_groups(self) -> list[KeyGroup]:
+        groups = [KeyGroup(title, widget) for title, widget in self.panel.key_groups()]
+        return [*groups, KeyGroup("Everywhere", self)]
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        yield from palette_commands(self, self.key_groups())
+        yield SystemCommand("Change the theme", "", self.action_change_theme)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "save_copy":
+            return bool(self.clipboard)
+        opens_screen = action in ("help", "show_panel", "command_palette", "set_header")
+        return not (self.screen.is_modal and opens_screen)
+
+    def action_help(self) -> None:
+        from b4tui.ui.shell.help import HelpScreen
+
+        self.push_screen(HelpScreen(self.key_groups()))
+
+    async def action_show_panel(self, index: int) -> None:
+        if (old := self._panels.get(index)) is None or isinstance(old, BrokenPanel):
+            self._panels[index] = PANELS[index].create(self.model)
+            await self._stage.remove_children([old] if old else [])
+            await self._stage.mount(self._panels[index])
+        self._tabs.selected = index
+        self.clear_notifications()
+        for panel in self._panels.values():
+            panel.display = panel is self.panel
+        self.sync()
+        self.panel.enter()
+
+    async def on_open_thread(self, message: OpenThread) -> None:
+        self.model.threads.open(message.thread_id)
+        await self.action_show_panel(0)
+
+    async def action_quit(self) -> None:
+        from b4tui.ui.widgets.dialogs import Confirm
+
+        if self._quit_question in self.screen_stack:
+            return
+        if not (runs := await self.model.runs_ended_by_quitting()):
+            self.exit()
+            return
+        message = f"Quitting cuts short {count(runs, 'run')} in progress, when the runtime ends."
+        self._quit_question = Confirm("Quit?", message, "quit")
+        self.push_screen(self._quit_question, lambda yes: self.exit() if yes else None)
+
+    def action_set_header(self, refused: bool = False) -> None:
+        from b4tui.ui.shell.header_dialog import HeaderDialog
+
+        self.push_screen(HeaderDialog(self.model, refused=refused))
+
+    async def action_interrupt(self) -> None:
+        if time.monotonic() < self._quits_until:
+            self.clear_notifications()
+            await self.action_quit()
+            return
+        self._quits_until = time.monotonic() + CONFIRM_S
+        self.notify("Ctrl+C again quits. Esc stops a run.", timeout=CONFIRM_S)
+
+    def action_save_copy(self) -> None:
+        from b4tui.ui.widgets.dialogs import Ask
+
+        async def save(file: Path) -> None:
+            await asyncio.to_thread(write_new, file, self.clipboard)
+            self.notify(f"Wrote {file}.")
+
+        def named(fields: dict[str, str] | None) -> None:
+            if fields and fields["File"]:
+                self.model.services.spawn(save(Path(os.path.expanduser(fields["File"]))))  # noqa: PTH111
+
+        self.clear_notifications()
+        name = time.strftime("~/b4tui-copy-%H%M%S.txt")
+        self.push_screen(Ask("Save what was copied", {"File": name}), named)
+
+    def on_resize(self) -> None:
+        self.request_frame()
+
+    def action_reload(self) -> None:
+        self.model.connection.reload_now()
+
+    def _guarded(self, part: Widget, draw: Callable[[], None]) -> None:
+        try:
+            draw()
+        except Exception as error:
+            if not self.contain(part, error):
+                raise
+
+    def _on_unauthorized(self) -> None:
+        def ask() -> None:
+            if not self.screen.is_modal:
+                self.action_set_header(refused=True)
+
+        self.call_later(ask)
+
+    def _on_theme(self, _: object) -> None:
+        self.model.preferences.change("theme", self.theme)
+        self.request_frame()
+
+    def _announce(self, item: Waiting) -> None:
+        in_sight = self.panel.shows_prompts_of(item.thread_id) and not self.screen.is_modal
+        if not (in_sight and self.app_focus):
+            self.bell()
+        if not in_sight:
+            title = item.title or item.thread_id
+            self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning")
+
+    def _start(self) -> None:
+        if self._note and self.screen.has_class("-narrow"):  # The tabs leave it no room.
+            self.notify(f"This app is in {self._note}")
+        # What exists by now lasts for good, so the collector need never look at it again.
+        gc.freeze()
+        gc.enable()
+        # At the default 5 ms, a busy event loop keeps the GIL from the thread that reads keys.
+        sys.setswitchinterval(0.001)
+        self.model.start()
+
+
+async def run_console(model: ConsoleModel, note: str = "") -> None:
+    """Show the console until it is quit or told to end. A crash is raised after that."""
+    app = ConsoleApp(model, note)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(ending, app.exit)
+    try:
+        await app.run_async()
+    finally:
+        await model.close()
+    if app.crash is not None:
+        raise app.crash

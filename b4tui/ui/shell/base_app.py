@@ -1,0 +1,169 @@
+"""The Textual app, less what it shows: safe input, paced frames, and failures."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+import traceback
+from collections import deque
+from typing import Any, cast
+
+from rich.console import RenderableType
+from textual import events
+from textual.app import ScreenStackError
+from textual.errors import NoWidget
+from textual.widget import Widget
+
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.errors import B4Error
+from b4tui.core.text import safe
+from b4tui.core.text.characters import printable
+from b4tui.ui.shell.key_guard import KeyGuard, KeyLine, PasteCatcher
+from b4tui.ui.shell.textual_internals import ContainingApp
+
+FRAME_S = 1 / 25
+UNSURE_COPY = "Sent to the terminal, but it may not have arrived. Alt+S saves it to a file."
+
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
+
+
+class ModelApp(ContainingApp):
+    """Shows a `ConsoleModel`. However often that changes, `sync` runs at most once a frame."""
+
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__()
+        self.model = model
+        self.key_guard = KeyGuard()
+        self.crash: BaseException | None = None
+        self.faults: deque[BaseException] = deque(maxlen=10)
+        """The latest of our own that the console has survived."""
+        self.running_actions = 0
+        """Above zero while a key, a click or the palette has an action running."""
+        self._paste_catcher = PasteCatcher(lambda: self.call_later(self._release_keys))
+        self._key_line = KeyLine(self)
+        self._frame_requested = False
+        self._whole_frame = False
+        self._next_frame_at = 0.0
+        model.services.changed.connect(self.request_frame)
+        model.services.streamed.connect(lambda: self.request_frame(whole=False))
+        model.services.failed.connect(self.report)
+        model.broken.connect(self._end)
+
+    @property
+    def holding_keys(self) -> bool:
+        """Whether a key that has arrived is yet to be delivered."""
+        return bool(self._paste_catcher.held or self._key_line.waiting)
+
+    def sync(self) -> None:
+        """Bring the screen up to date with the model."""
+
+    def show_streamed(self) -> None:
+        """The part of `sync` that is enough when only a transcript's text has grown."""
+
+    def request_frame(self, *, whole: bool = True) -> None:
+        self._whole_frame |= whole
+        if not self._frame_requested:
+            self._frame_requested = True
+            loop = asyncio.get_running_loop()
+            self._next_frame_at = max(self._next_frame_at, loop.time())
+            loop.call_at(self._next_frame_at, self.call_later, self._draw_frame)
+
+    def report(self, error: BaseException) -> None:
+        """An error meant for the user becomes a notice. Any other is a fault of ours."""
+        if isinstance(error, B4Error):
+            message: str = safe.prose(str(error))
+        else:
+            self.faults.append(error)
+            # Unlike Textual's own report, this has no local variables, which can hold secrets.
+            self.model.connection.note("".join(traceback.format_exception(error)).rstrip())
+            message = "That failed on a fault of b4tui's own. Please report what F9 shows."
+        if not self.shows_notice(message):
+            self.notify(message, severity="error", timeout=8)
+
+    def notify(self, message: str, **options: Any) -> None:
+        """Every toast comes through here. None is markup."""
+        options["markup"] = False
+        super().notify(safe.prose(message), **options)
+
+    def contain(self, widget: Widget, error: Exception) -> bool:
+        """Go on without the part of the screen that has this widget, if that can be done."""
+        return False
+
+    def handle_fault(self, widget: Widget | None, error: Exception) -> None:
+        if widget is None or not self.contain(widget, error):
+            self._end(error)
+
+    def panic(self, *renderables: RenderableType) -> None:
+        """Textual calls this itself when its input thread dies, and would then exit with 0."""
+        self.crash = self.crash or RuntimeError("The console lost its keyboard.")
+        super().panic(*renderables)
+
+    async def run_action(self, *args: Any, **kwargs: Any) -> bool:
+        self.running_actions += 1
+        try:
+            return await super().run_action(*args, **kwargs)
+        except Exception as error:
+            self.report(error)
+            return True
+        finally:
+            self.running_actions -= 1
+
+    def copy_to_clipboard(self, text: str) -> None:
+        """To the terminal, which never says whether it took the text, and to the system."""
+        super().copy_to_clipboard(text)
+        self.model.services.spawn(self._copy_to_system(text))
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            if isinstance(event, events.Key) and event.key.startswith("alt+"):
+                event.character = None  # Or a text box would type the letter.
+            self.key_guard.note(event.key if isinstance(event, events.Key) else "", event.time)
+            await self._release_keys(before=event)
+            if not (isinstance(event, events.Key) and self._paste_catcher.take(event)):
+                await self._deliver(event)
+        elif not (isinstance(event, events.MouseEvent) and self._is_over_removed_widget(event)):
+            await super().on_event(event)
+
+    def _is_over_removed_widget(self, event: events.MouseEvent) -> bool:
+        """Until the next layout Textual still finds such a widget, and crashes on a click there."""
+        try:
+            return not self.get_widget_at(event.screen_x, event.screen_y)[0].is_attached
+        except (NoWidget, ScreenStackError):
+            return False
+
+    async def _release_keys(self, before: events.Event | None = None) -> None:
+        for event in self._paste_catcher.release(before):
+            await self._deliver(event)
+
+    async def _deliver(self, event: events.Key | events.Paste) -> None:
+        if isinstance(event, events.Paste):
+            text = _COLOUR_CODE.sub("", event.text)
+            event.text = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+        self._key_line.waiting.append(event)
+        await self._key_line.advance()
+
+    async def on_key_line_passed(self, passed: KeyLine.Passed) -> None:
+        await self._key_line.advance(passed)
+
+    def _draw_frame(self) -> None:
+        whole, self._whole_frame, self._frame_requested = self._whole_frame, False, False
+        self._next_frame_at = max(self._next_frame_at + FRAME_S, time.monotonic())
+        if self.is_running:  # A frame can fall due while the widgets are being taken down.
+            (self.sync if whole else self.show_streamed)()
+
+    async def _copy_to_system(self, text: str) -> None:
+        from b4tui.ui.shell.clipboard import copy_to_system
+
+        if not self.is_headless and await asyncio.to_thread(copy_to_system, text):
+            self.notify("Copied.", timeout=2)
+        else:
+            self.notify(UNSURE_COPY, severity="warning", timeout=6)
+
+    def _end(self, error: BaseException) -> None:
+        self.crash = self.crash or error
+        self.panic()
+
+
+def key_guard(widget: Widget) -> KeyGuard:
+    return cast(ModelApp, widget.app).key_guard

@@ -1,0 +1,279 @@
+"""One prompt of a thread, and the keys that answer it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.geometry import Size
+from textual.message import Message
+from textual.widget import Widget
+
+from b4tui.console.approvals.request_wording import (
+    SERVER_SAVES,
+    UNANSWERABLE,
+    ProposalText,
+    word_overruling,
+    word_proposal,
+)
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.threads.conversation import Conversation
+from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.permissions.rule_widening import propose
+from b4tui.core.permissions.rules import Entry
+from b4tui.ui.shell.base_app import key_guard
+from b4tui.ui.shell.key_guard import PRESS_AGAIN, REPEAT_S
+from b4tui.ui.widgets.approval_card_layout import request_sections, rule_sections
+from b4tui.ui.widgets.bar import Bar, Hint, Span, key_hints
+from b4tui.ui.widgets.page_view import PageView
+
+RULE_HINT_CHARS = 36
+ROWS_LEFT_TO_THE_REST = 13
+
+
+class _Request(PageView, can_focus=False):
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return max(1, self.rows_needed(width, max(viewport.height - ROWS_LEFT_TO_THE_REST, 3)))
+
+
+class PromptCard(Widget, can_focus=True):
+    """It never takes the focus, and is hidden while nothing waits."""
+
+    DEFAULT_CSS = """
+    PromptCard {
+        display: none;
+        height: auto;
+        padding: 0 1;
+        border: round $warning 60%;
+        border-title-color: $text-warning;
+        border-title-style: bold;
+        border-subtitle-color: $text-warning;
+        &:focus { border: heavy $warning; }
+        & > _Request { height: auto; }
+        & > Bar { margin-top: 1; padding: 0; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "answer('y')", tooltip="Allow this once", show=False),
+        Binding("a", "answer('a')", tooltip="Show the rule that would always allow it", show=False),
+        Binding("enter", "answer('enter')", tooltip="Save the rule shown, and allow", show=False),
+        Binding("right", "widen(1)", tooltip="Widen the rule shown", show=False),
+        Binding("left", "widen(-1)", tooltip="Narrow the rule shown", show=False),
+        Binding("e", "edit_rules", tooltip="Edit the rule shown", show=False),
+        Binding("n", "answer('n')", tooltip="Deny", show=False),
+        Binding("backspace", "take_back", tooltip="Take back the last staged answer", show=False),
+        Binding("escape", "back", show=False),
+        Binding("up", "scroll_request(-1)", show=False),
+        Binding("down", "scroll_request(1)", show=False),
+        Binding("pageup", "scroll_request(-10)", show=False),
+        Binding("pagedown", "scroll_request(10)", show=False),
+    ]
+
+    class Left(Message):
+        """It had the focus, and has no more use for it."""
+
+    def __init__(self, model: ConsoleModel, on_answer: Callable[[], None]) -> None:
+        """`on_answer` shows the next prompt, before a frame or another key can come between."""
+        super().__init__()
+        self._on_answer = on_answer
+        self._model = model
+        self._request = _Request()
+        self._keys = Bar()
+        self._conversation: Conversation | None = None
+        self._prompt: Prompt | None = None
+        self._expected: Prompt | None = None
+        self._proposal: ProposalText | None = None
+        """What Enter would save, while that is shown in place of the request."""
+        self._step = 0
+        """Its place among the prompt's proposals, or that of the one that it was edited from."""
+        self._ignored_key = False
+        self._shown_at = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield from (self._request, self._keys)
+
+    def expect(self, prompt: Prompt) -> None:
+        """Let the focus pass to this prompt. It passes to none that the user has not led to."""
+        self._expected = prompt
+
+    def show(self, conversation: Conversation | None, prompt: Prompt | None) -> None:
+        if conversation is None or conversation.busy or prompt not in conversation.ballot.prompts:
+            prompt = None
+        if (conversation, prompt) == (self._conversation, self._prompt):
+            return
+        awaited = conversation is not None and conversation.activity == "loading"
+        if self.has_focus and not (self._expected and (awaited or prompt == self._expected)):
+            self.post_message(self.Left())
+        self._expected = self._expected if awaited else None
+        self._conversation, self._prompt = conversation, prompt
+        self.display = prompt is not None or self._expected is not None
+        self._turn_to(None)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        """With no rule shown, the arrows are left to the panel."""
+        return action != "widen" or self._proposal is not None
+
+    def action_answer(self, key: str) -> None:
+        judged = partial(self._judged, key, self._shown_at)
+        key_guard(self).decide(self, key, self._shown_at, judged)
+
+    def action_click_answer(self, key: str) -> None:
+        """The second click of a pair must not land on whatever came up after the first."""
+        self.focus()
+        self._judged(key, self._shown_at, time.monotonic() - self._shown_at > REPEAT_S)
+
+    def action_widen(self, steps: int) -> None:
+        if 0 <= self._step + steps < len(self._proposals):
+            self._step += steps
+            self._turn_to(self._proposals[self._step])
+
+    def action_edit_rules(self) -> None:
+        from b4tui.ui.panels.rules.rule_editor import RuleEditor
+
+        def take(entries: list[Entry] | None) -> None:
+            if entries is not None and self._prompt and shown_at == self._shown_at:
+                rules = tuple(entry.rule for entry in entries)
+                edited = propose(self._prompt, rules, self._model.rules.dialect)
+                self._turn_to(word_proposal(edited))
+
+        shown_at = self._shown_at
+        if self._proposal and self._model.rules.console_saves:
+            entries = [Entry("allow", rule.key, rule.pattern) for rule in self._proposal.rules]
+            editor = RuleEditor(self._model, "Edit the rule", entries, for_prompt=True)
+            self.app.push_screen(editor, take)
+
+    def action_take_back(self) -> None:
+        if self._conversation is not None and self._conversation.ballot.staged:
+            self._conversation.ballot.take_back()
+            self._move_on()
+
+    def action_back(self) -> None:
+        if self._proposal is None:
+            self.post_message(self.Left())
+        else:
+            self._turn_to(None)
+
+    def action_scroll_request(self, rows: int) -> None:
+        self._request.scroll_rows(rows)
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self._ignored_key = False
+        self._show_keys()
+
+    def on_line_view_moved(self) -> None:
+        self.border_subtitle = "↓ more below" if self._request.has_more else ""
+
+    def _judged(self, key: str, shown_at: float, meant: bool) -> None:
+        if self._prompt is None or not self._prompt.answerable or shown_at != self._shown_at:
+            return
+        if not meant:
+            self._ignored_key = True
+            self._show_keys()
+        elif self._proposal is not None:
+            if key == "enter":
+                self._save(self._proposal, shown_at)
+        elif key in ("y", "n"):
+            self._answer("once" if key == "y" else "deny", shown_at)
+        elif key == "a" and self._proposals:
+            self._step = 0
+            self._turn_to(self._proposals[0])
+
+    def _save(self, proposal: ProposalText, shown_at: float) -> None:
+        from b4tui.ui.widgets.dialogs import Confirm
+
+        def save(confirmed: bool | None) -> None:
+            if confirmed:
+                self._answer("always", shown_at)
+
+        if proposal.warning:
+            message = f"{proposal.line}\n\n{proposal.warning}"
+            self.app.push_screen(Confirm("Allow that much?", message, "save it anyway"), save)
+        else:
+            save(confirmed=True)
+
+    def _answer(self, answer: Answer, shown_at: float) -> None:
+        if self._conversation and self._prompt and shown_at == self._shown_at:
+            rules = self._proposal.rules if self._proposal else None
+            self._conversation.answer(self._prompt, answer, rules)
+            self._move_on()
+
+    def _move_on(self) -> None:
+        # A refused answer brings the same prompt back, which is then shown anew.
+        self._conversation = None
+        self._on_answer()
+
+    def _turn_to(self, proposal: ProposalText | None) -> None:
+        self._proposal, self._ignored_key, self._shown_at = proposal, False, time.monotonic()
+        if self._prompt is None or self._conversation is None:
+            self.border_title = ""
+            self._request.show(lambda _: ())
+        else:
+            prompts, text = (
+                self._conversation.ballot.prompts,
+                self._conversation.texts[self._prompt.id],
+            )
+            place = f" · {prompts.index(self._prompt) + 1} of {len(prompts)}"
+            title = text.title if proposal is None else "Save this rule?"
+            self.border_title = Content(title + (place if len(prompts) > 1 else ""))
+            if proposal is None:
+                self._request.show(partial(request_sections, text, self._overruling()))
+            else:
+                on_b4 = self._model.rules.book is None and self._prompt.confined is None
+                self._request.show(partial(rule_sections, proposal, SERVER_SAVES if on_b4 else ""))
+        self._request.refresh(layout=True)
+        self._show_keys()
+
+    def _overruling(self) -> str:
+        if self._conversation is None or self._prompt is None:
+            return ""
+        entries = self._conversation.ballot.overruled.get(self._prompt.id, ())
+        return word_overruling(entries)
+
+    @property
+    def _proposals(self) -> Sequence[ProposalText]:
+        if self._conversation is None or self._prompt is None:
+            return ()
+        text = self._conversation.texts.get(self._prompt.id)
+        return text.proposals if text else ()
+
+    def _show_keys(self) -> None:
+        lead: list[Span] = [("Tab", "bold"), (", then:  ", "$foreground-muted")]
+        if self._prompt is not None and not self._prompt.answerable:
+            self._keys.show([(UNANSWERABLE, "$foreground-muted")])
+            return
+        self._keys.show(
+            [*([] if self.has_focus else lead), *key_hints(*self._hints())],
+            [(PRESS_AGAIN, "bold $text-warning")] if self._ignored_key else [],
+        )
+
+    def _hints(self) -> list[Hint]:
+        def hint(key: str, label: str) -> Hint:
+            return key, label, f"click_answer('{key.lower()}')"
+
+        if self._prompt is None:
+            return []
+        if self._proposal is not None:
+            offered: list[tuple[bool, Hint]] = [
+                (self._step > 0, ("←", "narrower", "widen(-1)")),
+                (self._step < len(self._proposals) - 1, ("→", "wider", "widen(1)")),
+                (self._model.rules.console_saves, ("e", "edit", "edit_rules")),
+            ]
+            changes = (change for is_offered, change in offered if is_offered)
+            return [hint("Enter", "save and allow"), *changes, ("Esc", "back", "back")]
+        hints = [
+            hint("y", "once"),
+            hint("n", "remove the rule and deny" if self._overruling() else "deny"),
+        ]
+        if self._proposals:
+            rules = ", ".join(f'"{rule.pattern}"' for rule in self._proposals[0].shown)
+            label = f"always {rules}" if len(rules) <= RULE_HINT_CHARS else "always…"
+            hints.insert(1, hint("a", label))
+        if self.has_focus and self._conversation and self._conversation.ballot.staged:
+            hints.append(("⌫", "back", "take_back"))
+        return hints

@@ -1,0 +1,140 @@
+"""A list from a store, with the chosen row in full below it. It is kept current while in view."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import ClassVar, Generic, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from b4tui.console.background.paged_rows import Listing
+from b4tui.core.text import safe
+from b4tui.ui.panels.base_panel import View
+from b4tui.ui.rendering.documents import Line, Section
+from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.widgets.bar import LiveText
+from b4tui.ui.widgets.divider import Divider
+from b4tui.ui.widgets.filter_box import FilterBox
+from b4tui.ui.widgets.item_list import ItemList
+from b4tui.ui.widgets.page_view import PageView
+
+POLL_S = 1
+
+T = TypeVar("T")
+
+
+class Browser(View, Generic[T]):
+    DEFAULT_CSS = """
+    Browser {
+        & > LiveText { padding: 0 1; }
+        & > ItemList { height: 2fr; }
+        & > PageView { height: 1fr; margin: 0 1; }
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "search", tooltip="Search the list"),
+        Binding("shift+down,J", "read(1)", tooltip="Scroll the text below down", show=False),
+        Binding("shift+up,K", "read(-1)", tooltip="Scroll the text below up", show=False),
+        Binding("escape", "clear_filter", show=False),
+    ]
+
+    def __init__(self, listing: Listing[T]) -> None:
+        super().__init__()
+        self.listing = listing
+        self.list = ItemList(self.draw, self.name_of)
+        self._note = LiveText()
+        self._divider = Divider()
+        self._detail = PageView()
+        self._detailed: T | None = None
+
+    def draw(self, item: T, width: int, styles: ThemeStyles) -> Line:
+        raise NotImplementedError
+
+    def name_of(self, item: T) -> Hashable:
+        raise NotImplementedError
+
+    def describe(self, item: T, styles: ThemeStyles) -> Sequence[Section]:
+        raise NotImplementedError
+
+    def when_empty(self) -> str:
+        """What would fill the list, and how."""
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        yield from (self._note, self.list, self._divider, self._detail)
+
+    def on_mount(self) -> None:
+        self._poll = self.set_interval(POLL_S, self._tick, pause=True)
+
+    def on_show(self) -> None:
+        self._poll.resume()
+        self.listing.refresh()
+
+    def on_hide(self) -> None:
+        self._poll.pause()
+
+    def enter(self) -> None:
+        self.screen.set_focus(self.list)
+
+    def sync(self) -> None:
+        listing = self.listing
+        self.list.show(listing.items)
+        if len(listing.items) - 1 in self.list.rows_in_view:
+            listing.extend()
+        note = self._words()
+        self._note.display = bool(note)
+        self._note.show(note)
+        chosen = self.list.chosen
+        self._divider.visible = self._detail.visible = chosen is not None
+        if chosen is not None and chosen != self._detailed:
+            self._detail.show(partial(self.describe, chosen))
+        self._detailed = chosen
+
+    def redraw(self) -> None:
+        """The same items look different now."""
+        self._detailed = None
+        self.list.refresh()
+
+    def on_item_list_moved(self) -> None:
+        self.sync()
+
+    def on_descendant_focus(self) -> None:
+        self.sync()
+
+    def on_line_view_moved(self) -> None:
+        self._divider.border_title = "Shift+↓ more" if self._detail.has_more else ""
+
+    def action_read(self, direction: int) -> None:
+        self._detail.scroll_rows(direction * max(self._detail.size.height // 2, 1))
+
+    def action_filter(self) -> None:
+        FilterBox.open(self.list, self.listing.query, self._filter)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "clear_filter" or bool(self.listing.query)
+
+    def action_clear_filter(self) -> None:
+        self._filter("")
+
+    def _filter(self, query: str) -> None:
+        self.list.show(())
+        self.listing.filter(query)
+        self.sync()
+
+    def _tick(self) -> None:
+        self.listing.refresh()
+        self.list.refresh()
+        self.sync()
+
+    def _words(self) -> Content:
+        listing = self.listing
+        if listing.problem:
+            return Content.styled(safe.prose(listing.problem), "$text-error")
+        if listing.query and not isinstance(self.screen.focused, FilterBox):
+            found = "" if listing.items else "  Nothing matches. Esc clears the search."
+            return Content.assemble((f"/{listing.query}", "$text-accent"), found)
+        empty = listing.loaded and not (listing.items or listing.query)
+        return Content.styled(f"\n{self.when_empty()}" if empty else "", "$foreground-muted")

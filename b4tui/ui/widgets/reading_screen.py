@@ -1,0 +1,59 @@
+"""A screen that covers the console, for reading."""
+
+from __future__ import annotations
+
+import time
+from typing import ClassVar, cast
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import TextArea
+
+from b4tui.ui.panels.base_panel import View
+from b4tui.ui.shell.base_app import ModelApp
+from b4tui.ui.shell.key_bar import KeyBar
+from b4tui.ui.widgets.bar import Bar
+
+NOTICE_S = 1.5
+"""How long someone who looks at the keyboard may take to notice a new screen."""
+
+
+class Cover(ModalScreen[None]):
+    """One that comes up unasked, just as the user starts to write, gives way to the writing."""
+
+    DEFAULT_CSS = """
+    Cover #title { background: $panel; }
+    Cover > Vertical { background: $background; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", "close")]
+
+    def __init__(self, title: str, view: View) -> None:
+        super().__init__()
+        app = cast(ModelApp, self.app)
+        self._box = app.focused if not app.running_actions else None
+        self._shown_at = time.monotonic()
+        self._view = view
+        self._heading = Bar(id="title")
+        self._heading.show([(title, "bold")])
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(self._heading, self._view, KeyBar())
+
+    def on_mount(self) -> None:
+        self.sync()
+        self._view.enter()
+
+    def intercept(self, event: events.Key | events.Paste) -> bool:
+        text = event.text if isinstance(event, events.Paste) else event.character or ""
+        typed = isinstance(event, events.Paste) or event.is_printable
+        if typed and isinstance(self._box, TextArea) and event.time - self._shown_at < NOTICE_S:
+            self.dismiss()
+            self._box.insert(text)
+            return True
+        return False
+
+    def sync(self) -> None:
+        self._view.sync()
