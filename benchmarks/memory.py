@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from statistics import median
 
 from b4tui.console.memory.views.memory_model import MemoryModel
-from b4tui.console.memory.views.memory_view import View
+from b4tui.console.memory.views.memory_view import MemoryView
 from b4tui.console.session.services import Services
 from b4tui.console.session.target import Target
 from b4tui.core.app.folder import App
@@ -108,7 +108,7 @@ async def _drive(app: App) -> Figures:
             await changed.wait()
         times[name].append(1000 * (time.perf_counter() - began))
 
-    async def load(name: str, view: View, text: str = "") -> float:
+    async def load(name: str, view: MemoryView, text: str = "") -> float:
         began, view.loaded, view.text = time.perf_counter(), False, text
         view.reload()
         await until(name, began, lambda: view.loaded)
@@ -116,14 +116,16 @@ async def _drive(app: App) -> Figures:
 
     async def one_round(memory: MemoryModel) -> None:
         review, browser = memory.review, memory.browser
-        await memory.on_library(lambda _: None)
+        await memory.on_service(lambda _: None)
         began = await load("review queue", review)
         await until("effect of the first candidate", began, lambda: review.effects)
         await until("effects of all", began, lambda: not review.loading.busy)
         began, record = time.perf_counter(), review.record_at(0)
         await memory.approve({record.id: (record, review.effects[record.id])})
         await until("approve and move on", began, lambda: True)
-        await memory.undo(await memory.on_library(lambda library: library.plan_undo()))
+        await memory.undo(
+            await memory.on_service(lambda memory_service: memory_service.plan_undo())
+        )
         await until("settle", began, lambda: not review.loading.busy)
         for name, text in QUERIES.items():
             began = await load(name, browser, text)

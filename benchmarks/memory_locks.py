@@ -40,14 +40,16 @@ def review_beside_writer(app: App, seconds: float, writes_a_second: float) -> di
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
         mock.patch.object(sqlite_store, "apply_staged", timed),
     ):
-        library = Opener(stores, JournalFile.of_app(app, Secrets())).library()
-        candidates = library.candidates()
+        memory_service = Opener(stores, JournalFile.of_app(app, Secrets())).memory_service()
+        candidates = memory_service.candidates()
         writer = pool.submit(_write, MemoryDatabase.of_app(app).path, seconds, writes_a_second)
         while not writer.done():
-            library.approve([random.choice(candidates).id])
-            library.undo(library.plan_undo())
+            memory_service.approve([random.choice(candidates).id])
+            memory_service.undo(memory_service.plan_undo())
         writes, refused = writer.result()
-        library.forget([r.id for r in library.candidates() if r.namespace == NAMESPACE])
+        memory_service.forget(
+            [r.id for r in memory_service.candidates() if r.namespace == NAMESPACE]
+        )
     return {
         "our changes": len(held),
         "lock held, median ms": median(held),

@@ -25,7 +25,7 @@ from b4tui.client.events import Done, Event, Snapshot
 from b4tui.client.frames import decode_frame, decode_pending, decode_state
 from b4tui.client.messages import as_list, as_object, as_text, json_or_text
 from b4tui.client.turns import task_steps
-from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread
 
@@ -100,7 +100,7 @@ class AgentClient:
                 return None
             raise
 
-    async def pending_prompts(self, thread_id: str) -> list[Prompt]:
+    async def pending_prompts(self, thread_id: str) -> list[ApprovalRequest]:
         try:
             body = await self._request("GET", thread_path(thread_id, "pending_interrupts"))
         except RefusedError as error:
@@ -129,7 +129,7 @@ class AgentClient:
         return self._stream("POST", thread_path(thread_id, "runs/stream"), body)
 
     def resume(
-        self, thread_id: str, route: str, answers: Sequence[tuple[Prompt, Answer]]
+        self, thread_id: str, route: str, answers: Sequence[tuple[ApprovalRequest, Answer]]
     ) -> Events:
         entries = [
             {"interruptId": prompt.id, "status": "resolved", "payload": answer}

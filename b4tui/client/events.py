@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 
 StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
 Level = Literal["info", "warning", "error"]
@@ -56,7 +56,7 @@ class Notice(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class Citation:
     id: str
     title: str
     href: str
@@ -66,7 +66,7 @@ class Source:
 class Citations(Event):
     """What an answer draws on: sources of its own, and the ids of those that calls found."""
 
-    sources: Sequence[Source]
+    sources: Sequence[Citation]
     cited_ids: Sequence[str]
 
 
@@ -81,7 +81,7 @@ Delta = TextDelta | ReasoningDelta | ArgumentsDelta
 
 
 @dataclass(slots=True)
-class ToolCall(Event):
+class ToolCalled(Event):
     id: str
     name: str
     arguments: Any
@@ -94,7 +94,7 @@ class ToolStep(Event):
     status: StepStatus
     seconds: float | None = None
     error: str = ""
-    sources: Sequence[Source] = ()
+    sources: Sequence[Citation] = ()
     confined: bool | None = None
     """Whether a command ran inside the boundary. B4 does not say."""
 
@@ -134,7 +134,7 @@ class SubagentEnd(Event):
 
 @dataclass(slots=True)
 class Interrupt(Event):
-    prompt: Prompt
+    prompt: ApprovalRequest
 
 
 @dataclass(slots=True)

@@ -18,11 +18,11 @@ from b4tui.client.events import (
     SubagentEnd,
     SubagentStart,
     TextDelta,
-    ToolCall,
+    ToolCalled,
     UserMessage,
 )
 from b4tui.client.messages import as_list, as_object, as_text
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
 
 UNNAMED = "unnamed"
@@ -41,7 +41,9 @@ def decode_frame(name: str, data: Any) -> Event | None:
         case "reasoning":
             return ReasoningDelta(as_text(data))
         case "interrupt":
-            prompt = Prompt.from_envelope(data) or Prompt.from_envelope(data, UNNAMED)
+            prompt = ApprovalRequest.from_envelope(data) or ApprovalRequest.from_envelope(
+                data, UNNAMED
+            )
             return Interrupt(prompt) if prompt else None
         case "done":
             return decode_done(as_object(data).get("output"))
@@ -64,9 +66,11 @@ def decode_state(state: JsonObject) -> Snapshot:
     )
 
 
-def decode_pending(interrupts: Any) -> list[Prompt]:
+def decode_pending(interrupts: Any) -> list[ApprovalRequest]:
     prompts = (
-        Prompt.from_envelope(entry.get("value"), entry.get("interruptId"), entry.get("grant"))
+        ApprovalRequest.from_envelope(
+            entry.get("value"), entry.get("interruptId"), entry.get("grant")
+        )
         for entry in map(as_object, as_list(interrupts))
     )
     return [prompt for prompt in prompts if prompt is not None]
@@ -79,7 +83,7 @@ def _agent_event(name: str, data: JsonObject) -> Event | None:
         case "tool_call_args":
             return ArgumentsDelta(call_id, tool, as_text(data.get("delta")))
         case "tool_call":
-            return ToolCall(call_id, tool, _arguments(data), data.get("replayed") is True)
+            return ToolCalled(call_id, tool, _arguments(data), data.get("replayed") is True)
         case "step":
             return messages.tool_step(data)
         case "tool_result":

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, get_args
 
 from b4tui.client.events import (
+    Citation,
     Citations,
     Event,
     Level,
@@ -17,12 +18,11 @@ from b4tui.client.events import (
     Notice,
     PlanUpdate,
     ReasoningDelta,
-    Source,
     StepStatus,
     Summary,
     TextDelta,
     Todo,
-    ToolCall,
+    ToolCalled,
     ToolResult,
     ToolStep,
     Usage,
@@ -192,9 +192,9 @@ def _unwrap(message: Any) -> tuple[str, JsonObject]:
     return as_text(path[-1]) if path else "", as_object(envelope.get("kwargs"))
 
 
-def _sources(holder: JsonObject) -> list[Source]:
+def _sources(holder: JsonObject) -> list[Citation]:
     return [
-        Source(*(as_text(source.get(key)) for key in ("id", "title", "href")))
+        Citation(*(as_text(source.get(key)) for key in ("id", "title", "href")))
         for source in map(as_object, as_list(holder.get("sources")))
     ]
 
@@ -219,7 +219,7 @@ def _provider_calls(steps: JsonObject) -> Iterator[Event]:
     for call_id, step in steps.items():
         if settled := tool_step(as_object(step) | {"toolCallId": call_id}):
             arguments = {"queries": step["queries"]} if step.get("queries") else {}
-            yield from (ToolCall(call_id, as_text(step.get("builtin")), arguments), settled)
+            yield from (ToolCalled(call_id, as_text(step.get("builtin")), arguments), settled)
 
 
 def _assistant_message(fields: JsonObject, *, ends_turn: bool) -> Iterator[Event]:
@@ -239,7 +239,7 @@ def _assistant_message(fields: JsonObject, *, ends_turn: bool) -> Iterator[Event
     yield MessageEnd()
     yield from (each for each in notices if each.code != HISTORY_SHORTENED)
     for call in map(as_object, reply.tool_calls):
-        yield ToolCall(as_text(call.get("id")), as_text(call.get("name")), call.get("args"))
+        yield ToolCalled(as_text(call.get("id")), as_text(call.get("name")), call.get("args"))
         if call.get("name") == "writeTodos":
             yield plan_update(as_object(call.get("args")))
 

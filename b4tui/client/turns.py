@@ -17,7 +17,7 @@ from b4tui.client.events import (
     SubagentEnd,
     SubagentStart,
     TextDelta,
-    ToolCall,
+    ToolCalled,
     ToolResult,
 )
 from b4tui.client.messages import as_list, as_object, as_text, json_or_text
@@ -77,7 +77,7 @@ def _call_events(step: JsonObject, depth: int) -> Iterator[Event]:
     arguments = json_or_text(as_text(step.get("args")) or "{}")
     if step["kind"] == "subagent":
         name, arguments = "task", arguments or {"subagent": name}
-    yield ToolCall(call_id, name, arguments)
+    yield ToolCalled(call_id, name, arguments)
     yield from subagent_events(step, call_id, depth + 1)
     status = "completed" if step.get("status") == "done" else step.get("status")
     if has_ended(step) and (settled := messages.tool_step(step | {"status": status})):

@@ -18,7 +18,7 @@ from b4tui.supervisor.node.node_commands import (
     configured_env_file,
     expected_env_file,
 )
-from b4tui.supervisor.process.child import Child, Command, ExitedError
+from b4tui.supervisor.process.child import Child, ChildCommand, ExitedError
 from b4tui.supervisor.python.child_command import load, python_command
 from b4tui.supervisor.reporting.env_secrets import learn_secrets, settle
 
@@ -113,7 +113,7 @@ class Bridge:
         command = await asyncio.to_thread(bridge_command, self._app, env_file)
         return await self._load(command, env_file)
 
-    async def _load(self, command: Command, env_file: Path | None) -> AppDescription:
+    async def _load(self, command: ChildCommand, env_file: Path | None) -> AppDescription:
         await self.close()
         self._child = Child(command, on_output=lambda source, text: None)
         on_env_file = bind(learn_secrets, self._secrets, self._app)

@@ -19,7 +19,7 @@ from b4tui.supervisor.process.waiting import finish, unless
 from b4tui.supervisor.reporting.reporter import Reporter
 from b4tui.supervisor.reporting.status import Phase, RuntimeStatus
 from b4tui.supervisor.sharing.keeper import start_keeper
-from b4tui.supervisor.sharing.ownership_lock import Lease, Posting
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock, Posting
 from b4tui.supervisor.watch.outside_packages import outside_sources
 from b4tui.supervisor.watch.watcher import Watcher
 
@@ -31,7 +31,7 @@ _NAMED_CHANGES = 3
 
 
 @dataclass(frozen=True)
-class Settings:
+class LaunchOptions:
     app: App
     env_file: Path | None
     port: int | None
@@ -60,14 +60,18 @@ class Owner(ABC):
     """What does not depend on the app's language."""
 
     def __init__(
-        self, settings: Settings, lease: Lease, reporter: Reporter, earlier_port: int | None
+        self,
+        settings: LaunchOptions,
+        ownership: OwnershipLock,
+        reporter: Reporter,
+        earlier_port: int | None,
     ) -> None:
-        assert lease.lock is not None
+        assert ownership.lock is not None
         self._settings = settings
-        self._lease = lease
+        self._ownership = ownership
         self._reporter = reporter
         self._port = earlier_port
-        self._lock = lease.lock
+        self._lock = ownership.lock
         self._watcher = Watcher(
             settings.app.root, self._on_change, reporter.note, settings.app.kind
         )
@@ -93,7 +97,7 @@ class Owner(ABC):
             self._report("starting")
             await self._warm_up()
             if settings.watch:
-                await self._watcher.start([self._lease.reload_file])
+                await self._watcher.start([self._ownership.reload_file])
             while True:
                 await self._one_life()
         finally:
@@ -125,7 +129,7 @@ class Owner(ABC):
         """End every process, but for a runtime that others are using."""
         await asyncio.wait([posting])
         child, ready = self._serving, self._reporter.status.phase == "ready"
-        if not self._lease.shut_out_users() and ready and child and child.running:
+        if not self._ownership.shut_out_users() and ready and child and child.running:
             with suppress(OSError):
                 await asyncio.to_thread(self._hand_to_keeper, child.descriptors)
                 await child.let_go()
@@ -133,7 +137,7 @@ class Owner(ABC):
 
     def _hand_to_keeper(self, descriptors: list[int]) -> None:
         keeper = start_keeper(self._settings.app, descriptors)
-        self._lease.hand_on(replace(self._posting(), lasting=False, keeper=keeper))
+        self._ownership.hand_on(replace(self._posting(), lasting=False, keeper=keeper))
 
     async def _one_life(self) -> None:
         """Run one process, and return when it is time for the next."""
@@ -191,7 +195,7 @@ class Owner(ABC):
             self._watcher.include_all(files, read_at_ns)
 
     def _on_change(self, files: set[Path]) -> None:
-        request = self._lease.reload_file
+        request = self._ownership.reload_file
         self._changed |= files - {request}
         self._reload.set()
         if request in files:
@@ -214,7 +218,7 @@ class Owner(ABC):
             await self._unposted.wait()
             self._unposted.clear()
             try:
-                await finish(asyncio.to_thread(self._lease.post, self._posting()))
+                await finish(asyncio.to_thread(self._ownership.post, self._posting()))
             except OSError as error:
                 self._reporter.note(f"Cannot tell other consoles about this runtime: {error}")
 

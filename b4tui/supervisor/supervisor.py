@@ -18,9 +18,9 @@ from b4tui.supervisor.python.python_owner import PythonOwner
 from b4tui.supervisor.reporting.log import LogLine, RuntimeLog
 from b4tui.supervisor.reporting.reporter import Reporter
 from b4tui.supervisor.reporting.status import RuntimeStatus
-from b4tui.supervisor.restart_loop import Settings
-from b4tui.supervisor.sharing.ownership_lock import Lease
-from b4tui.supervisor.sharing.shared_runtime import Guest
+from b4tui.supervisor.restart_loop import LaunchOptions
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
+from b4tui.supervisor.sharing.shared_runtime import SharedRuntime
 
 
 class Supervisor:
@@ -47,11 +47,13 @@ class Supervisor:
         secrets = secrets or SECRETS
         secrets.add(secret_values(os.environ))
         self.log = RuntimeLog() if log is None else log
-        self._settings = Settings(app, env_file, port, watch, allow_other_users)
+        self._settings = LaunchOptions(app, env_file, port, watch, allow_other_users)
         self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
         self._reload: Callable[[], None] = lambda: None
-        self._lease = Lease(app)
-        self._guest: Guest | None = Guest(self._settings, self._lease, self._reporter)
+        self._ownership = OwnershipLock(app)
+        self._guest: SharedRuntime | None = SharedRuntime(
+            self._settings, self._ownership, self._reporter
+        )
 
     @property
     def status(self) -> RuntimeStatus:
@@ -78,20 +80,20 @@ class Supervisor:
         if self.status.shared or self.status.phase != "ready":
             return 0
         # Another b4tui keeps the runtime for its own run, and for no longer.
-        return ours + (0 if others == 1 and self._lease.has_users() else others)
+        return ours + (0 if others == 1 and self._ownership.has_users() else others)
 
     async def run(self) -> None:
         """Supervise until cancelled. By then, all that is left is a runtime that others use."""
-        lease = self._lease
+        ownership = self._ownership
         try:
             earlier_port = await self._share_until_free()
             self._guest = None
             kind = AttachingOwner if self._settings.app.kind == "node" else PythonOwner
-            owner = kind(self._settings, lease, self._reporter, earlier_port)
+            owner = kind(self._settings, ownership, self._reporter, earlier_port)
             self._reload = owner.reload_now
             await owner.run()
         finally:
-            await finish(asyncio.to_thread(lease.release))
+            await finish(asyncio.to_thread(ownership.release))
 
     async def _share_until_free(self) -> int | None:
         """Return holding the lock, with the port of the runtime that was shared until then."""

@@ -1,18 +1,18 @@
 import pytest
 
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_widening import ladder
 from b4tui.core.permissions.rule_wording import hazard
 from b4tui.core.permissions.rules import Policy, Rule, RuleSet
 
 
 def command(line, **detail):
-    return Prompt("1", "command", {"command": line, "suggestedPattern": line, **detail})
+    return ApprovalRequest("1", "command", {"command": line, "suggestedPattern": line, **detail})
 
 
 def path(operation, name, **detail):
     detail |= {"operation": operation, "path": name, "suggestedPattern": name}
-    return Prompt("1", "path", detail)
+    return ApprovalRequest("1", "path", detail)
 
 
 def patterns(proposals):
@@ -58,7 +58,9 @@ def test_b4_gets_the_whole_command_or_else_the_rule_that_it_will_save():
 
 
 def test_an_unconfined_command_has_no_ladder():
-    prompt = Prompt("1", "command", {"command": "ls", "confined": False}, allow_always=False)
+    prompt = ApprovalRequest(
+        "1", "command", {"command": "ls", "confined": False}, allow_always=False
+    )
     assert (prompt.gate, ladder(prompt, "words")) == (Rule("hostBash", "ls"), [])
 
 

@@ -17,7 +17,7 @@ from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.supervisor.process.ports import is_healthy
-from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 from b4tui.ui.shell.key_guard import QUIET_S
 from tests.support.apps import write_files
 from tests.support.console import answer, attached, blocks, open_model, turn
@@ -130,7 +130,9 @@ class Story:
             wait_until(lambda: not processes_in(self.app.root))
             self.open_console()
         self.console.until(
-            lambda: (p := Lease(self.app).read()) and p.phase == "ready" and is_healthy(p.port)
+            lambda: (
+                (p := OwnershipLock(self.app).read()) and p.phase == "ready" and is_healthy(p.port)
+            )
         )
         self.console.read_for(2 * QUIET_S)  # The last key may yet start a resume.
         self.console.until(lambda: "● running" not in self.console.text)
@@ -145,7 +147,9 @@ class Story:
 
     async def check_thread(self, thread_id, name):
         """Returns whether it has the message."""
-        async with open_model(attached(Lease(self.app).read().url), thread=thread_id) as model:
+        async with open_model(
+            attached(OwnershipLock(self.app).read().url), thread=thread_id
+        ) as model:
             conversation = model.threads.current
             await conversation.wait()
             done = any(
@@ -153,8 +157,13 @@ class Story:
             )
             sent = bool(blocks(conversation, "user"))
             assert done or name not in self.finished
-            assert done or not sent or conversation.ballot.prompts or blocks(conversation, "notice")
-            if conversation.ballot.prompts:
+            assert (
+                done
+                or not sent
+                or conversation.staged_answers.prompts
+                or blocks(conversation, "notice")
+            )
+            if conversation.staged_answers.prompts:
                 await answer(conversation, "deny")
             await turn(model, "again")
             assert not conversation.follower.outcome.error

@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from b4tui.supervisor.process.child import MAX_OUTPUT_LINE_BYTES, Child, Command
+from b4tui.supervisor.process.child import MAX_OUTPUT_LINE_BYTES, Child, ChildCommand
 from tests.support.supervisor import processes_in
 from tests.support.waiting import eventually
 
@@ -24,7 +24,7 @@ def escape(environment=None):
 
 def shell(folder, script):
     lines = []
-    command = Command(["/bin/sh", "-c", script], folder, os.environ)
+    command = ChildCommand(["/bin/sh", "-c", script], folder, os.environ)
     return Child(command, lambda source, text: lines.append((source, text))), lines
 
 
@@ -42,7 +42,7 @@ async def test_an_endless_line_is_cut(tmp_path):
 
 
 async def test_a_missing_program_is_named(tmp_path):
-    child = Child(Command(["/no/such/program"], tmp_path, os.environ), lambda *_: None)
+    child = Child(ChildCommand(["/no/such/program"], tmp_path, os.environ), lambda *_: None)
     assert "Cannot run /no/such/program" in str(await child.wait())
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from b4tui.supervisor.watch import sources
-from b4tui.supervisor.watch.sources import Snapshot
+from b4tui.supervisor.watch.sources import SourceSnapshot
 from b4tui.supervisor.watch.watcher import Watcher
 from tests.support.apps import write_app
 from tests.support.waiting import eventually
@@ -140,7 +140,7 @@ def test_ignored_and_huge_trees_get_no_watches(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "MAX_FOLDERS", 3)
     files = dict.fromkeys([*IGNORED[:6], "env/pyvenv.cfg", "src/app/index.py"], "")
     root = write_app(tmp_path, files | {f"data/{n}/x": "" for n in range(9)}).root
-    snapshot = Snapshot.take(root, [], "python")
+    snapshot = SourceSnapshot.take(root, [], "python")
     watched = {os.path.relpath(folder, root) for folder in snapshot.folders}
     assert watched == {".", "src", "src/app", "data", "data/0", "data/1"}
     assert snapshot.too_large == {root / "data"}

@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
-from b4tui.console.memory.memory_change_log import History
-from b4tui.console.memory.memory_service import Library
+from b4tui.console.memory.memory_change_log import MemoryChangeLog
+from b4tui.console.memory.memory_service import MemoryService
 from b4tui.console.memory.record_sources import FileOrigin
 from b4tui.core.app.description import AppDescription
 from b4tui.core.app.routes import Route, RouteMemory
@@ -83,9 +83,11 @@ def put(store, *records):
     return records
 
 
-def library_of(app, origin=None):
-    history = History(JournalFile.of_app(app, Secrets()))
-    return Library(origin or FileOrigin(app, DEFAULTS), history, DEFAULTS, Definitions(ROUTES))
+def service_of(app, origin=None):
+    history = MemoryChangeLog(JournalFile.of_app(app, Secrets()))
+    return MemoryService(
+        origin or FileOrigin(app, DEFAULTS), history, DEFAULTS, Definitions(ROUTES)
+    )
 
 
 def description_of(app):

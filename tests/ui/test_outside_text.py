@@ -29,7 +29,7 @@ from b4tui.ui.widgets.dialogs import Ask, Confirm
 from b4tui.ui.widgets.item_list import column
 from b4tui.ui.widgets.picker import Choice, Picker
 from tests.support.console import open_screen, turn
-from tests.support.memory import fact, library_of, put
+from tests.support.memory import fact, put, service_of
 from tests.support.model_server import Reply
 from tests.support.runtime import calls
 
@@ -114,7 +114,7 @@ async def test_no_panel_or_command_shows_what_was_planted(chat_app, serve_app, l
     chat_app.state_dir.mkdir(exist_ok=True)
     rules = {"version": 1, "allow": {"bash": [PLANTED]}, "deny": {}}
     (chat_app.state_dir / "permissions.json").write_text(json.dumps(rules))
-    put(library_of(chat_app).origin.store, fact(PLANTED, PLANTED, tags=(PLANTED,)))
+    put(service_of(chat_app).origin.store, fact(PLANTED, PLANTED, tags=(PLANTED,)))
     llm.queue(calls(("readFile", {"path": "notes.txt"})), Reply(PLANTED))
     llm.queue(calls(("deploy", {"env": PLANTED})))
 

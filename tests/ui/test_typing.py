@@ -16,7 +16,7 @@ from b4tui.ui.shell import textual_internals
 from b4tui.ui.shell.key_guard import REPEAT_S, WORD_GAP_S
 from b4tui.ui.shell.textual_internals import PASTE_END, PASTE_START, WholePasteParser
 from b4tui.ui.widgets.dialogs import TAB_FIRST, Ask, Confirm
-from b4tui.ui.widgets.reading_screen import Cover
+from b4tui.ui.widgets.reading_screen import ReadingScreen
 from tests.support import terminal
 from tests.support.apps import write_files
 from tests.support.console import open_screen, turn
@@ -105,7 +105,7 @@ async def test_a_question_that_comes_up_unasked_leaves_the_typing_where_it_was(s
 
 async def test_a_view_that_comes_up_unasked_gives_way_to_typing(served):
     async with open_screen(served) as screen:
-        await screen.app.push_screen(Cover("Compare", View()))
+        await screen.app.push_screen(ReadingScreen("Compare", View()))
         for letter in "quit":
             screen.app.post_message(events.Key(letter, letter))
         await screen.see("❯ quit")

@@ -78,9 +78,9 @@ def answer(
     A thread's id can stand for its only prompt, or with deny for all of them.
     """
     from b4tui.cli.support.command_runtime import with_runtime
-    from b4tui.cli.support.scripted_answers import Reply, send_reply
+    from b4tui.cli.support.scripted_answers import ScriptedAnswers, send_reply
 
-    reply = Reply.parse(pairs, rule, yes=yes)
+    reply = ScriptedAnswers.parse(pairs, rule, yes=yes)
     target = find_target(cwd, url, headers, env_file)
     if not with_runtime(target, lambda services: send_reply(services, reply)):
         raise typer.Exit(1)
@@ -89,11 +89,11 @@ def answer(
 @approvals.command()
 def grants(limit: Limit = None, cwd: Cwd = None, as_json: AsJson = False) -> None:
     """List the grants that the runtime has issued, newest first. No token is shown."""
-    from b4tui.console.approvals.grant_service import Ledger
+    from b4tui.console.approvals.grant_service import GrantService
 
     target = find_target(cwd)
     with open_stores(target) as stores:
-        lines = Ledger(stores, target.journal(SECRETS)).lines(limit)
+        lines = GrantService(stores, target.journal(SECRETS)).lines(limit)
     if as_json:
         say_json([line.to_json() for line in lines])
         return
@@ -148,11 +148,11 @@ def prune(
     cwd: Cwd = None,
 ) -> None:
     """Delete the grants that ended longer ago than the retention."""
-    from b4tui.console.approvals.grant_service import Ledger
+    from b4tui.console.approvals.grant_service import GrantService
 
     target = find_target(cwd)
     with open_stores(target) as stores:
-        ledger = Ledger(stores, target.journal(SECRETS))
+        ledger = GrantService(stores, target.journal(SECRETS))
         before = ledger.cutoff(retention)
         if dry_run:
             number = ledger.count_prunable(before)

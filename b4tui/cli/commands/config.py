@@ -104,11 +104,11 @@ def _examine(
 
     from b4tui.console.config.app_check import examine
     from b4tui.console.config.b4_check import b4_findings, b4_report, combined
-    from b4tui.console.rules.rule_service import RuleBook
+    from b4tui.console.rules.rule_service import RuleService
 
     async def side_by_side() -> tuple[Examination, list[Finding], JsonObject | None]:
         ours, theirs, report = await asyncio.gather(
-            asyncio.to_thread(examine, stores, RuleBook(stores, target.journal(SECRETS).file)),
+            asyncio.to_thread(examine, stores, RuleService(stores, target.journal(SECRETS).file)),
             b4_findings(stores.app),
             b4_report(stores.app, target.env_file) if preflight else asyncio.sleep(0),
         )

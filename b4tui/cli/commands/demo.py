@@ -50,12 +50,12 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 def _remove(folder: Path) -> None:
     from b4tui.core.app.folder import App
-    from b4tui.supervisor.sharing.ownership_lock import Lease
+    from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
-    lease = Lease(App(folder))
-    if not lease.acquire():
+    ownership = OwnershipLock(App(folder))
+    if not ownership.acquire():
         raise B4Error("The demo is open in another console. Quit that one first.")
     try:
         shutil.rmtree(folder)
     finally:
-        lease.release()
+        ownership.release()

@@ -22,23 +22,25 @@ commands.add_typer(outputs, name="outputs")
 @outputs.command("list")
 def list_outputs(cwd: Cwd = None, as_json: AsJson = False) -> None:
     """List workspace/tool-outputs/, newest first. No runtime is started."""
-    from b4tui.console.outputs.listing import read_shelf
+    from b4tui.console.outputs.listing import read_listing
     from b4tui.core.text.quantities import size
 
     target = find_target(cwd)
     with open_stores(target) as stores:
-        shelf = read_shelf(stores, target.journal(SECRETS))
+        output_listing = read_listing(stores, target.journal(SECRETS))
     if as_json:
-        say_json([output.to_json() for output in shelf.outputs])
+        say_json([output.to_json() for output in output_listing.outputs])
         return
     now = time.time()
     rows = (
         [o.file.name, o.file.tool, size(o.file.size), o.age, o.time_left(now), o.thread_id]
-        for o in shelf.outputs
+        for o in output_listing.outputs
     )
-    say_table(["NAME", "TOOL", "SIZE", "AGE", "KEPT FOR", "THREAD"], rows, shelf.when_empty)
-    if shelf.outputs:
-        warn(shelf.usage)
+    say_table(
+        ["NAME", "TOOL", "SIZE", "AGE", "KEPT FOR", "THREAD"], rows, output_listing.when_empty
+    )
+    if output_listing.outputs:
+        warn(output_listing.usage)
 
 
 @outputs.command()
@@ -48,16 +50,16 @@ def show(
     cwd: Cwd = None,
 ) -> None:
     """Print an output, with JSON indented and a JSON string decoded."""
-    from b4tui.console.outputs.document import Document
+    from b4tui.console.outputs.document import OutputDocument
     from b4tui.console.outputs.forms import RAW
-    from b4tui.console.outputs.source import Source
+    from b4tui.console.outputs.source import OutputBytes
 
     target, last = find_target(cwd), "\n"
-    with closing(Source(target.local_app, name)) as source:
+    with closing(OutputBytes(target.local_app, name)) as source:
         # Only evaluating the app makes its secrets known: the reading that is kept holds none.
         with open_stores(target) as stores, suppress(AppError):
             stores.describe()
-        for text in Document(source, RAW if raw else source.form).texts():
+        for text in OutputDocument(source, RAW if raw else source.form).texts():
             say(text, newline=False)
             last = text[-1:] or last
     if last != "\n" and (not raw or sys.stdout.isatty()):

@@ -19,7 +19,7 @@ from b4tui.core.text import safe
 from b4tui.core.text.safe import SECRETS
 
 if TYPE_CHECKING:
-    from b4tui.console.rules.rule_service import RuleBook
+    from b4tui.console.rules.rule_service import RuleService
     from b4tui.console.rules.rule_state import RuleState
 
 
@@ -42,8 +42,8 @@ def list_rules(cwd: Cwd = None, as_json: AsJson = False) -> None:
     """List the mode and every rule, with where each is from."""
     from b4tui.console.rules.rule_state import CUSTOM_LIMITS
 
-    with _book(cwd) as book:
-        state = _sound_state(book)
+    with _rule_service(cwd) as rule_service:
+        state = _sound_state(rule_service)
     if as_json:
         rules = [asdict(entry) | {"remark": state.remark(entry) or None} for entry in state.entries]
         listed = None if state.custom else rules
@@ -82,21 +82,27 @@ def remove(
     """Remove a saved rule."""
     from b4tui.console.rules.rule_state import CUSTOM_LIMITS
 
-    with _book(cwd) as book:
-        state = _sound_state(book)
+    with _rule_service(cwd) as rule_service:
+        state = _sound_state(rule_service)
         found = [e for e in state.entries if (e.key.lower(), e.pattern) == (key.lower(), pattern)]
         found = [entry for entry in found if entry.effect == "deny" or not denial]
         if not found:
             unknown = f'There is no such rule: {key} "{pattern}". See `b4tui permissions list`.'
             raise B4Error(CUSTOM_LIMITS if state.custom else unknown)
-        say(str(book.change(remove=[min(found, key=lambda e: (e.source != "saved", e.effect))])))
+        say(
+            str(
+                rule_service.change(
+                    remove=[min(found, key=lambda e: (e.source != "saved", e.effect))]
+                )
+            )
+        )
 
 
 @permissions.command()
 def undo(cwd: Cwd = None) -> None:
     """Take back the last change of rules that b4tui made."""
-    with _book(cwd) as book:
-        say(str(book.undo()))
+    with _rule_service(cwd) as rule_service:
+        say(str(rule_service.undo()))
 
 
 @permissions.command("test")
@@ -104,9 +110,9 @@ def try_out(key: Key, pattern: str, cwd: Cwd = None, as_json: AsJson = False) ->
     """Print allow, deny or unknown for a command, path or tool, then the rule that decides."""
     from b4tui.console.rules.rule_state import explain
 
-    with _book(cwd) as book:
-        state = _sound_state(book)
-        verdict = book.test(state, key, pattern)
+    with _rule_service(cwd) as rule_service:
+        state = _sound_state(rule_service)
+        verdict = rule_service.test(state, key, pattern)
     if as_json:
         rules = [asdict(entry) for entry in verdict.deciding]
         result = {"decision": verdict.decision, "rules": rules, "reason": verdict.reason or None}
@@ -128,12 +134,12 @@ def confirm_if_sweeping(effect: Effect, rule: Rule, dialect: Dialect, *, yes: bo
 def _add(entry: Entry, cwd: Path | None, *, yes: bool = False) -> None:
     from b4tui.core.permissions.rule_wording import coverage
 
-    with _book(cwd) as book:
-        confirm_if_sweeping(entry.effect, entry.rule, book.dialect, yes=yes)
-        before = book.state()
-        say(str(book.change([entry])))
-        say(coverage(entry.effect, entry.rule, book.dialect))
-        state = _sound_state(book)
+    with _rule_service(cwd) as rule_service:
+        confirm_if_sweeping(entry.effect, entry.rule, rule_service.dialect, yes=yes)
+        before = rule_service.state()
+        say(str(rule_service.change([entry])))
+        say(coverage(entry.effect, entry.rule, rule_service.dialect))
+        state = _sound_state(rule_service)
         if remark := state.remark(entry):
             warn(f"warning: this rule is {remark}.")
         if state.suspension and state.suspension != before.suspension:
@@ -141,17 +147,17 @@ def _add(entry: Entry, cwd: Path | None, *, yes: bool = False) -> None:
 
 
 @contextmanager
-def _book(cwd: Path | None) -> Iterator[RuleBook]:
-    from b4tui.console.rules.rule_service import RuleBook
+def _rule_service(cwd: Path | None) -> Iterator[RuleService]:
+    from b4tui.console.rules.rule_service import RuleService
 
     target = find_target(cwd)
     with open_stores(target) as stores:
-        yield RuleBook(stores, target.journal(SECRETS).file)
+        yield RuleService(stores, target.journal(SECRETS).file)
 
 
-def _sound_state(book: RuleBook) -> RuleState:
+def _sound_state(rule_service: RuleService) -> RuleState:
     """A verdict that left out a broken file's rules could be wrong."""
-    state = book.state()
+    state = rule_service.state()
     if state.problem and state.unread and state.policy.mode == "interactive":
         raise B4Error(state.problem)
     if state.problem:

@@ -15,26 +15,26 @@ from b4tui.cli.support.printing import warn
 from b4tui.cli.support.run_turn import open_conversation, see_through
 from b4tui.cli.support.terminal_questions import describe_always
 from b4tui.cli.support.turn_printer import TurnPrinter
-from b4tui.console.approvals.inbox_search import ParkedSearch, Waiting
+from b4tui.console.approvals.inbox_search import ParkedSearch, WaitingRequest
 from b4tui.console.approvals.request_wording import saves_rules, word_proposal
 from b4tui.console.rules.rule_service import dialect_of
 from b4tui.console.session.services import Services
 from b4tui.console.threads.conversation import Conversation
-from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rule_widening import propose
 from b4tui.core.permissions.rules import Rule
 
 
 @dataclass(frozen=True)
-class Reply:
+class ScriptedAnswers:
     answers: Mapping[str, Answer]
     """By the id of a prompt or a thread."""
     pattern: str | None
     yes: bool
 
     @classmethod
-    def parse(cls, words: Sequence[str], pattern: str | None, *, yes: bool) -> Reply:
+    def parse(cls, words: Sequence[str], pattern: str | None, *, yes: bool) -> ScriptedAnswers:
         ids, answers = words[::2], [word.lower() for word in words[1::2]]
         if len(set(ids)) != len(answers) or not set(answers) <= set(get_args(Answer)):
             raise typer.BadParameter("give each id once, followed by once, always or deny")
@@ -42,7 +42,7 @@ class Reply:
             raise typer.BadParameter("it needs exactly one always", param_hint="--rule")
         return cls(dict(zip(ids, cast(list[Answer], answers), strict=True)), pattern, yes)
 
-    def answer_to(self, prompt: Prompt, thread_id: str, *, alone: bool) -> Answer:
+    def answer_to(self, prompt: ApprovalRequest, thread_id: str, *, alone: bool) -> Answer:
         by_thread = self.answers.get(thread_id)
         answer = self.answers.get(prompt.id) or (
             by_thread if alone or by_thread == "deny" else None
@@ -57,18 +57,18 @@ class Reply:
         return answer
 
 
-async def find_waiting(services: Services) -> list[Waiting]:
+async def find_waiting(services: Services) -> list[WaitingRequest]:
     search = ParkedSearch(services)
     await search.refresh()
     items = (item for parked in search.found.values() for item in parked.items)
     return sorted(items, key=lambda item: item.since)
 
 
-async def send_reply(services: Services, reply: Reply) -> bool:
+async def send_reply(services: Services, reply: ScriptedAnswers) -> bool:
     """Returns whether the turn finished well."""
     thread_id = await _thread_of(services, reply)
     conversation = await open_conversation(services, thread_id)
-    prompts = conversation.ballot.prompts
+    prompts = conversation.staged_answers.prompts
     for name in reply.answers.keys() - {
         *(p.id for p in prompts),
         *([thread_id] if prompts else ()),
@@ -85,7 +85,7 @@ async def send_reply(services: Services, reply: Reply) -> bool:
     return await see_through(services, conversation, printer)
 
 
-async def _thread_of(services: Services, reply: Reply) -> str:
+async def _thread_of(services: Services, reply: ScriptedAnswers) -> str:
     first = next(iter(reply.answers))
     # LangGraph gives an app's own `interrupt()` an id that could also be a thread's.
     if re.fullmatch(r"perm-.*|[0-9a-f]{32}", first):
@@ -98,7 +98,7 @@ async def _thread_of(services: Services, reply: Reply) -> str:
 
 
 async def _rules_for(
-    services: Services, conversation: Conversation, prompt: Prompt, reply: Reply
+    services: Services, conversation: Conversation, prompt: ApprovalRequest, reply: ScriptedAnswers
 ) -> Sequence[Rule]:
     proposal = conversation.texts[prompt.id].proposals[0]
     if reply.pattern is not None:

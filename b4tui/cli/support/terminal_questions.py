@@ -11,7 +11,7 @@ from textwrap import indent
 from b4tui.cli.support.printing import warn
 from b4tui.console.approvals.request_wording import PromptText, ProposalText
 from b4tui.console.threads.conversation import Conversation
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 
 LINE_BYTES = 4096
 
@@ -27,7 +27,7 @@ def describe_always(proposal: ProposalText) -> str:
     return f"Always saves {proposal.line}. {proposal.admits}"
 
 
-async def ask(conversation: Conversation, prompt: Prompt) -> None:
+async def ask(conversation: Conversation, prompt: ApprovalRequest) -> None:
     """Ask until there is an answer, and give it to the conversation."""
     text, step = conversation.texts[prompt.id], 0
     proposals = text.proposals

@@ -67,7 +67,7 @@ class GrantLine:
         return fields | {"state": self.state, "asked": self.asked or None}
 
 
-class Ledger:
+class GrantService:
     """Every call blocks."""
 
     def __init__(self, stores: Stores, journal: Journal) -> None:

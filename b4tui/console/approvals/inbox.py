@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from b4tui.console.approvals.inbox_search import ParkedSearch, Waiting
+from b4tui.console.approvals.inbox_search import ParkedSearch, WaitingRequest
 from b4tui.console.background.pause import pause
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
@@ -15,10 +15,10 @@ from b4tui.core.errors import B4Error
 
 class Inbox:
     def __init__(self, services: Services, threads: Threads) -> None:
-        self.items: list[Waiting] = []
+        self.items: list[WaitingRequest] = []
         """Oldest first."""
         self.problem = ""
-        self.arrived: Signal[[Waiting]] = Signal()
+        self.arrived: Signal[[WaitingRequest]] = Signal()
         """A prompt has come since the console opened."""
         self._services = services
         self._threads = threads
@@ -78,14 +78,14 @@ class Inbox:
             self._services.changed.emit()
 
 
-def _waiting_in(conversation: Conversation) -> list[Waiting]:
+def _waiting_in(conversation: Conversation) -> list[WaitingRequest]:
     return [
-        Waiting(
+        WaitingRequest(
             conversation.thread_id or "",
             conversation.title,
             conversation.route.key if conversation.route else "",
             prompt.raised_at or conversation.follower.seen_update,
             prompt,
         )
-        for prompt in (() if conversation.busy else conversation.ballot.prompts)
+        for prompt in (() if conversation.busy else conversation.staged_answers.prompts)
     ]

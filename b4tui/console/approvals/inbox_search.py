@@ -10,7 +10,7 @@ from b4tui.client.errors import RefusedError
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.session.services import Services
 from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text.json_text import JsonObject
 
 FIRST_PAGE = 16
@@ -19,12 +19,12 @@ REMEMBERED_THREADS = 50
 
 
 @dataclass(frozen=True)
-class Waiting:
+class WaitingRequest:
     thread_id: str
     title: str
     route: str
     since: str
-    prompt: Prompt
+    prompt: ApprovalRequest
 
     def to_json(self) -> JsonObject:
         """Without the grant."""
@@ -43,13 +43,13 @@ class Waiting:
 @dataclass(frozen=True)
 class Parked:
     entry: ThreadEntry
-    prompts: Sequence[Prompt]
+    prompts: Sequence[ApprovalRequest]
 
     @property
-    def items(self) -> list[Waiting]:
+    def items(self) -> list[WaitingRequest]:
         thread = self.entry.thread
         return [
-            Waiting(
+            WaitingRequest(
                 thread.thread_id,
                 self.entry.title,
                 thread.route or "",
@@ -88,7 +88,7 @@ class ParkedSearch:
             latest = (e.thread for e in entries if e.thread.updated_at == self._seen_to)
             self._asked = {(t.thread_id, t.updated_at) for t in latest if t.status != "busy"}
 
-    async def _ask(self, thread_id: str) -> list[Prompt] | None:
+    async def _ask(self, thread_id: str) -> list[ApprovalRequest] | None:
         client = await self._services.connection.client()
         try:
             return await pending_prompts(self._services, client, thread_id)

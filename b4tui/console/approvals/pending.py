@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from b4tui.client.errors import UnsupportedError
 from b4tui.console.session.services import Services
 from b4tui.console.stores.thread_rows import parked_in
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 async def pending_prompts(
     services: Services, client: AgentClient, thread_id: str
-) -> list[Prompt] | None:
+) -> list[ApprovalRequest] | None:
     """None if none are known of: an older runtime has them only in its checkpoints."""
     try:
         return await client.pending_prompts(thread_id)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from b4tui.client.messages import as_object, json_or_text
 from b4tui.console.approvals.file_diffs import app_on_this_disk, file_diff
-from b4tui.console.rules.rule_service import RuleBook, dialect_of
+from b4tui.console.rules.rule_service import RuleService, dialect_of
 from b4tui.console.session.services import Services
 from b4tui.console.transcript.call_cards import PREVIEW_ELLIPSIS, TurnCalls
 from b4tui.core.app.folder import App
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_widening import Proposal, ladder
 from b4tui.core.permissions.rule_wording import coverage
 from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
@@ -73,7 +73,7 @@ class PromptText:
     """From the narrowest, which is the default. With none, "always" is not offered."""
 
 
-class _Request(NamedTuple):
+class _Wording(NamedTuple):
     title: str
     body: str
     language: str = ""
@@ -101,12 +101,12 @@ def word_proposal(proposal: Proposal) -> ProposalText:
 
 def saves_rules(services: Services) -> bool:
     """Whether the console saves the rule of an "always", and so can choose it. It blocks."""
-    book = RuleBook.of(services)
-    return book is not None and book.state().console_saves
+    rule_service = RuleService.of(services)
+    return rule_service is not None and rule_service.state().console_saves
 
 
 def word_prompts(
-    services: Services, prompts: Sequence[Prompt], calls: TurnCalls
+    services: Services, prompts: Sequence[ApprovalRequest], calls: TurnCalls
 ) -> dict[str, PromptText]:
     """By id. It blocks, since it reads the rules and the file that a call would change."""
     dialect, console_saves = dialect_of(services.target.app), saves_rules(services)
@@ -118,7 +118,7 @@ def word_prompts(
 
 
 def _word_prompt(
-    prompt: Prompt,
+    prompt: ApprovalRequest,
     calls: TurnCalls,
     app: App | None,
     proposals: Sequence[Proposal],
@@ -141,42 +141,42 @@ def _word_prompt(
     )
 
 
-def _request(prompt: Prompt, calls: TurnCalls, app: App | None) -> _Request:
+def _request(prompt: ApprovalRequest, calls: TurnCalls, app: App | None) -> _Wording:
     match prompt.kind, prompt.detail:
         case "command", {"command": str(command)}:
             how = {True: ", confined", False: ", NOT confined", None: ""}[prompt.confined]
-            return _Request(f"runBash wants to run{how}", command, "bash")
+            return _Wording(f"runBash wants to run{how}", command, "bash")
         case "path", {"operation": str(operation), "path": str(path)}:
             tool, arguments = calls.file_call(prompt) or (operation, None)
             where = prompt.protected or "outside the workspace"
             title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} {where}"
             if tool not in ("writeFile", "editFile") or arguments is None:
-                return _Request(title, path)
+                return _Wording(title, path)
             return _with_arguments(title, app, tool, arguments)._replace(subject=path)
         case "tool", {"toolName": str(name), "argsPreview": str(preview)}:
             arguments = calls.full_arguments(prompt) if _is_cut(prompt) else json_or_text(preview)
             title = f"{name} wants to run with"
             if isinstance(arguments, dict):
                 return _with_arguments(title, app, name, arguments)
-            return _Request(title, preview, "json")
+            return _Wording(title, preview, "json")
         case "subagent", {"subagentName": str(name), "inputPreview": str(preview)}:
             whole = calls.full_arguments(prompt) if _is_cut(prompt) else None
-            return _Request(f"The agent wants to ask its subagent {name}", str(whole or preview))
+            return _Wording(f"The agent wants to ask its subagent {name}", str(whole or preview))
         case "memory", {"identity": identity, "oldContent": old, "newContent": new}:
             change = text_diff(str(old), str(new)).partition("\n")[2] or str(new)
-            return _Request(f"remember wants to replace {identity}", change, "diff")
+            return _Wording(f"remember wants to replace {identity}", change, "diff")
         case "other", {"value": str(question)} if len(prompt.detail) == 1:
-            return _Request("The app asks", question)
-    return _Request("The app is waiting for approval", dump_json(prompt.detail, indent=2), "json")
+            return _Wording("The app asks", question)
+    return _Wording("The app is waiting for approval", dump_json(prompt.detail, indent=2), "json")
 
 
-def _with_arguments(title: str, app: App | None, tool: str, arguments: Any) -> _Request:
+def _with_arguments(title: str, app: App | None, tool: str, arguments: Any) -> _Wording:
     if (diff := file_diff(app, tool, arguments)) is not None:
-        return _Request(title, diff, "diff", as_object(arguments)["path"])
-    return _Request(title, dump_json(arguments, indent=2), "json")
+        return _Wording(title, diff, "diff", as_object(arguments)["path"])
+    return _Wording(title, dump_json(arguments, indent=2), "json")
 
 
-def _parts(prompt: Prompt) -> Iterator[str]:
+def _parts(prompt: ApprovalRequest) -> Iterator[str]:
     if prompt.kind != "command" or prompt.gate is None:
         return
     from b4tui.core.permissions.bash_parser import parse_line  # slow to import
@@ -188,6 +188,6 @@ def _parts(prompt: Prompt) -> Iterator[str]:
         yield f"and {len(commands) - MAX_LISTED_PARTS:,} more"
 
 
-def _is_cut(prompt: Prompt) -> bool:
+def _is_cut(prompt: ApprovalRequest) -> bool:
     preview = prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview")
     return isinstance(preview, str) and preview.endswith(PREVIEW_ELLIPSIS)

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING
 from b4tui.client.errors import ClientError, RefusedError, UnreachableError
 from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.approvals.pending import pending_prompts
-from b4tui.console.approvals.staged_answers import Ballot, Choice
-from b4tui.console.rules.rule_change_log import Change
-from b4tui.console.rules.rule_service import RuleBook
+from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
+from b4tui.console.rules.rule_change_log import RuleChange
+from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.rules.rule_state import RuleState, explain
 from b4tui.console.session.services import Services
 from b4tui.console.threads.run_follower import Follower
 from b4tui.core.approvals.grants import SqliteGrantStore
-from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.permissions.rules import Entry, Policy, RuleSet
@@ -60,55 +60,63 @@ class UnanswerableError(B4Error):
 
 
 async def resume(
-    services: Services, follower: Follower, thread_id: str, route: str, ballot: Ballot
+    services: Services,
+    follower: Follower,
+    thread_id: str,
+    route: str,
+    staged_answers: StagedAnswers,
 ) -> None:
     """Log the answers, save their rules and send them. A refusal leaves neither behind."""
     client = await services.connection.client()
-    book, log = RuleBook.of(services), DecisionLog(services.journal.file)
-    choices, rules = await asyncio.to_thread(_prepare, book, ballot)
+    rule_service, log = RuleService.of(services), DecisionLog(services.journal.file)
+    choices, rules = await asyncio.to_thread(_prepare, rule_service, staged_answers)
     # A rule that is in place before the answer arrives also covers the rest of this run.
     save_first = (
         bool(rules)
         and all(choice.answer != "deny" for choice in choices)
-        and await _can_be_answered(services, client, thread_id, ballot.prompts)
+        and await _can_be_answered(services, client, thread_id, staged_answers.prompts)
     )
-    decisions = [Decision.of(thread_id, route, c.prompt, c.answer, c.rules) for c in ballot.choices]
+    decisions = [
+        Decision.of(thread_id, route, c.prompt, c.answer, c.rules) for c in staged_answers.choices
+    ]
     rows = await _write_ahead(services, log, decisions)
-    saved = Change()
+    saved = RuleChange()
     try:
-        if book and save_first:
-            saved = await asyncio.to_thread(book.change, rules)
+        if rule_service and save_first:
+            saved = await asyncio.to_thread(rule_service.change, rules)
     except B4Error:
         services.record(log.withdraw, rows)
         raise
-    answers: list[tuple[Prompt, Answer]] = [(choice.prompt, choice.answer) for choice in choices]
+    answers: list[tuple[ApprovalRequest, Answer]] = [
+        (choice.prompt, choice.answer) for choice in choices
+    ]
     try:
         await follower.follow(client, thread_id, client.resume(thread_id, route, answers))
     except (RefusedError, UnreachableError) as error:
         unsaved = ""
         if not follower.accepted:
             services.record(log.withdraw, rows)
-            await _retract(book, saved)
+            await _retract(rule_service, saved)
             unsaved = " No rule was saved." if any(c.rules for c in choices) else ""
         if not isinstance(error, RefusedError):
             raise
         await follower.catch_up(thread_id)
         kind = UnanswerableError if error.code in _UNANSWERABLE else B4Error
         raise kind(_GRANT_ADVICE.get(error.code or "", str(error)) + unsaved) from error
-    if failure := await _why_still_waiting(follower, client, thread_id, ballot.prompts):
+    if failure := await _why_still_waiting(follower, client, thread_id, staged_answers.prompts):
         # Only the Python runtime stores an answer before the call starts.
         never_ran = services.target.app is not None and services.target.app.kind == "python"
         if never_ran:
             services.record(log.erase, decisions)
-            await _retract(book, saved)
+            await _retract(rule_service, saved)
         await follower.catch_up(thread_id)
         raise B4Error(f"{_NO_EFFECT if never_ran else _MAY_HAVE_RUN}: {failure}")
-    if book and rules and not save_first:
-        await asyncio.to_thread(book.change, rules)
+    if rule_service and rules and not save_first:
+        await asyncio.to_thread(rule_service.change, rules)
 
 
 async def _can_be_answered(
-    services: Services, client: AgentClient, thread_id: str, prompts: Sequence[Prompt]
+    services: Services, client: AgentClient, thread_id: str, prompts: Sequence[ApprovalRequest]
 ) -> bool:
     """As far as can be told. A rule saved for a moment could overrule another client's denial."""
     pending = await pending_prompts(services, client, thread_id)
@@ -130,13 +138,13 @@ async def _write_ahead(
         return []
 
 
-async def _retract(book: RuleBook | None, saved: Change) -> None:
-    if book and saved:
-        await asyncio.to_thread(book.retract, saved)
+async def _retract(rule_service: RuleService | None, saved: RuleChange) -> None:
+    if rule_service and saved:
+        await asyncio.to_thread(rule_service.retract, saved)
 
 
 async def _why_still_waiting(
-    follower: Follower, client: AgentClient, thread_id: str, prompts: Sequence[Prompt]
+    follower: Follower, client: AgentClient, thread_id: str, prompts: Sequence[ApprovalRequest]
 ) -> str:
     """Empty unless the runtime failed or died before it had stored the answers."""
     # An app's own `interrupt()` can ask a second question under the same id.
@@ -150,24 +158,28 @@ async def _why_still_waiting(
         return ""
 
 
-def _prepare(book: RuleBook | None, ballot: Ballot) -> tuple[list[Choice], list[Entry]]:
+def _prepare(
+    rule_service: RuleService | None, staged_answers: StagedAnswers
+) -> tuple[list[StagedAnswer], list[Entry]]:
     """Clear the way for the denials. Returns what to send, and the rules that are ours to save."""
-    choices = ballot.choices
+    choices = staged_answers.choices
     denials = [choice for choice in choices if choice.answer == "deny"]
-    if book is None:
+    if rule_service is None:
         return _left_to_the_runtime(choices, denials), []
     if revoked := [entry for choice in denials for entry in choice.revoke]:
-        book.change(remove=revoked)
-    state = book.state()
-    if book.dialect == "prefix":
-        _refuse_if_overruled(book, state, ballot, denials)
+        rule_service.change(remove=revoked)
+    state = rule_service.state()
+    if rule_service.dialect == "prefix":
+        _refuse_if_overruled(rule_service, state, staged_answers, denials)
     if not state.console_saves:
         return _left_to_the_runtime(choices, denials), []
     sent = [replace(c, answer="once") if c.answer == "always" else c for c in choices]
     return sent, [Entry("allow", r.key, r.pattern) for choice in choices for r in choice.rules]
 
 
-def _left_to_the_runtime(choices: Sequence[Choice], denials: Sequence[Choice]) -> list[Choice]:
+def _left_to_the_runtime(
+    choices: Sequence[StagedAnswer], denials: Sequence[StagedAnswer]
+) -> list[StagedAnswer]:
     """The runtime saves "always" in mid-resume, where it could admit a denied call beside it."""
     gates = [gate for denial in denials if (gate := denial.prompt.gate)]
     for rule in (rule for choice in choices for rule in choice.rules):
@@ -181,18 +193,21 @@ def _left_to_the_runtime(choices: Sequence[Choice], denials: Sequence[Choice]) -
 
 
 def _refuse_if_overruled(
-    book: RuleBook, state: RuleState, ballot: Ballot, denials: Sequence[Choice]
+    rule_service: RuleService,
+    state: RuleState,
+    staged_answers: StagedAnswers,
+    denials: Sequence[StagedAnswer],
 ) -> None:
     for prompt in (denial.prompt for denial in denials):
         if (gate := prompt.gate) is None or not prompt.allow_always:
             continue
-        verdict = book.test(state, gate.key, gate.pattern)
+        verdict = rule_service.test(state, gate.key, gate.pattern)
         if verdict.decision != "allow":
             continue
-        del ballot.staged[prompt.id]
+        del staged_answers.staged[prompt.id]
         admitting = list(state.policy.matching("allow", gate.key, gate.pattern))
         if verdict.deciding and all(entry.source == "saved" for entry in admitting):
-            ballot.overruled[prompt.id] = admitting
+            staged_answers.overruled[prompt.id] = admitting
         raise B4Error(
             "The denial was not sent: B4 would run the call anyway, since it is now allowed "
             f"({'; '.join(explain(verdict, gate.key, state))}). Remove that first."

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.permissions.rules import Entry, Rule
 
 
 @dataclass(frozen=True)
-class Choice:
-    prompt: Prompt
+class StagedAnswer:
+    prompt: ApprovalRequest
     answer: Answer
     rules: Sequence[Rule] = ()
     """What "always" saves."""
@@ -19,22 +19,22 @@ class Choice:
     """The rules that the user agreed to remove, since they would overrule this denial."""
 
 
-class Ballot:
-    def __init__(self, prompts: Sequence[Prompt] = ()) -> None:
+class StagedAnswers:
+    def __init__(self, prompts: Sequence[ApprovalRequest] = ()) -> None:
         self.prompts = tuple(prompts)
-        self.staged: dict[str, Choice] = {}
+        self.staged: dict[str, StagedAnswer] = {}
         self.overruled: dict[str, Sequence[Entry]] = {}
         """By prompt: the saved rules under which B4 would run the call despite a denial."""
 
     @property
-    def next_prompt(self) -> Prompt | None:
+    def next_prompt(self) -> ApprovalRequest | None:
         return next((prompt for prompt in self.prompts if prompt.id not in self.staged), None)
 
     @property
-    def choices(self) -> list[Choice]:
+    def choices(self) -> list[StagedAnswer]:
         return [self.staged[prompt.id] for prompt in self.prompts]
 
-    def stage(self, choice: Choice) -> bool:
+    def stage(self, choice: StagedAnswer) -> bool:
         """Returns whether that completed the ballot. A prompt that has gone takes no answer."""
         if choice.prompt not in self.prompts:
             return False
@@ -46,6 +46,8 @@ class Ballot:
         if self.staged:
             self.staged.popitem()
 
-    def renewed(self, prompts: Sequence[Prompt]) -> Ballot:
+    def renewed(self, prompts: Sequence[ApprovalRequest]) -> StagedAnswers:
         """The ballot for what is pending now. Staged answers last while that stays the same."""
-        return self if tuple(prompts) == self.prompts and self.next_prompt else Ballot(prompts)
+        return (
+            self if tuple(prompts) == self.prompts and self.next_prompt else StagedAnswers(prompts)
+        )

@@ -15,7 +15,7 @@ REST_S = 20
 Files = Callable[[], Iterable[Path]]
 
 
-class Pulse:
+class FilePoller:
     """A `stat` from one thread costs less than the system's watches, which SQLite keeps busy."""
 
     def __init__(self) -> None:

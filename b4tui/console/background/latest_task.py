@@ -9,7 +9,7 @@ from b4tui.console.session.services import Services
 from b4tui.core.errors import B4Error
 
 
-class Job:
+class LatestTask:
     def __init__(self, services: Services) -> None:
         self.problem = ""
         self._services = services

@@ -14,7 +14,7 @@ PAGE = 200
 T = TypeVar("T")
 
 
-class Listing(Generic[T]):
+class PagedRows(Generic[T]):
     """`fetch` takes a query and the most rows that are wanted, and may block."""
 
     def __init__(self, services: Services, fetch: Callable[[str, int], Sequence[T]]) -> None:

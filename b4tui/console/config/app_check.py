@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from b4tui.console.context.files_model import skill_findings
-from b4tui.console.rules.rule_service import RuleBook, link_refusal
+from b4tui.console.rules.rule_service import RuleService, link_refusal
 from b4tui.console.stores import Stores
 from b4tui.core.app.description import AppDescription, value_at
 from b4tui.core.app.findings import Finding
@@ -33,19 +33,19 @@ class Examination:
     missing_keys: list[str] = field(default_factory=list)
 
 
-def examine(stores: Stores, book: RuleBook) -> Examination:
+def examine(stores: Stores, rule_service: RuleService) -> Examination:
     """Our own findings. Blocks."""
     app = stores.app
     try:
         description = stores.describe()
     except AppError as error:
-        return Examination(None, [_fault(error), *book.findings()])
+        return Examination(None, [_fault(error), *rule_service.findings()])
     findings = check_config(description.config, app.kind)
     if fault := description.fault:
         # The runtime stops at the first of the faults that are listed already.
         known = any(fault.message.startswith(f"{f.path}: ") for f in findings if f.level == "error")
         findings += [] if known else [_fault(fault.error())]
-    findings += book.findings()
+    findings += rule_service.findings()
     findings += _boundary(app, description)
     findings += prompt_file_findings(app, description.routes, partial(link_refusal, stores))
     lines, variables = [], dict(os.environ)

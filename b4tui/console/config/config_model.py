@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 
-from b4tui.console.background.latest_task import Job
+from b4tui.console.background.latest_task import LatestTask
 from b4tui.console.config.app_check import Examination, examine
 from b4tui.console.config.b4_check import b4_findings, combined
 from b4tui.console.config.setting_rows import Setting, changes, settings
@@ -20,7 +20,7 @@ class LiveConfig:
         self.findings: list[Finding] = []
         self.changes: list[str] = []
         """What the last reload changed."""
-        self.job = Job(services)
+        self.job = LatestTask(services)
         self._services = services
         self._rules = rules
         self._seen: object = None
@@ -34,14 +34,14 @@ class LiveConfig:
             self.job.start(self._examine)
 
     async def _examine(self) -> None:
-        stores, book, connection = (
+        stores, rule_service, connection = (
             self._services.stores,
-            self._rules.book,
+            self._rules.rule_service,
             self._services.connection,
         )
-        if stores is None or book is None:
+        if stores is None or rule_service is None:
             return
-        examined = self.examined = await asyncio.to_thread(examine, stores, book)
+        examined = self.examined = await asyncio.to_thread(examine, stores, rule_service)
         self.findings = examined.findings
         if description := examined.description or connection.description:
             self.settings = settings(stores.app, description)

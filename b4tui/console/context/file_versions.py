@@ -14,7 +14,7 @@ SET_ASIDE = "your edit, not saved"
 
 
 @dataclass(frozen=True)
-class Version:
+class FileVersion:
     id: int
     path: str
     """From the app's root."""
@@ -64,7 +64,7 @@ class FileHistory:
             self._journal.read("SELECT 1 FROM file_versions WHERE path = ? LIMIT 1", (path,))
         )
 
-    def versions(self, limit: int) -> list[Version]:
+    def versions(self, limit: int) -> list[FileVersion]:
         """Newest first."""
         rows = self._journal.read(
             """SELECT *, (
@@ -73,4 +73,4 @@ class FileHistory:
             ) FROM file_versions AS this ORDER BY id DESC LIMIT ?""",
             (SET_ASIDE, limit),
         )
-        return [Version(*row) for row in rows]
+        return [FileVersion(*row) for row in rows]

@@ -77,7 +77,9 @@ class PromptFiles:
         with suppress(B4Error):  # By then the secrets are known, which the history must not keep.
             await self._services.connection.described()
         if self._services.target.app:
-            self._services.pulse.watch(lambda: [s.file.path for s in self.states], self._stale)
+            self._services.file_poller.watch(
+                lambda: [s.file.path for s in self.states], self._stale
+            )
         while stores := self._services.stores:
             self._stale.clear()
             ran, self._ran = self._ran, self._running()

@@ -55,7 +55,7 @@ _CONTENT_AFTER = {"agents_md": "\n\n---\n\n", "memory_md": "\n\n---\n\n", "memor
 
 
 @dataclass(frozen=True)
-class Part:
+class PreviewPart:
     name: PartName | Literal["tools"]
     text: str
     certainty: str
@@ -66,7 +66,7 @@ class Part:
         return sum(map(tool_tokens, self.tools)) if self.tools else estimate_tokens(self.text)
 
 
-def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> list[Part]:
+def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> list[PreviewPart]:
     """In order, empty ones too. Blocks."""
     if route.kind != "agent":
         raise B4Error(f"{route.id} is a {route.kind}. Only an agent has a system prompt.")
@@ -77,23 +77,23 @@ def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> l
     if route.recipe is None:
         parts.sort(key=lambda part: list(TITLES).index(part.name))
 
-    def described(name: PartName, text: str) -> Part:
+    def described(name: PartName, text: str) -> PreviewPart:
         if name == "memory_index" and index is None:
-            return Part(name, text, "unknown")
+            return PreviewPart(name, text, "unknown")
         if name in route.b4_sections:
-            return Part(name, _as_b4_words_it(name, text, route.b4_sections[name]), "exact")
+            return PreviewPart(name, _as_b4_words_it(name, text, route.b4_sections[name]), "exact")
         exact = route.recipe or name == "route" or not text
-        return Part(name, text, "exact" if exact else "reconstructed")
+        return PreviewPart(name, text, "exact" if exact else "reconstructed")
 
     return [described(part.name, part.text) for part in parts]
 
 
-def tools_part(app: App, route: Route) -> Part:
+def tools_part(app: App, route: Route) -> PreviewPart:
     """The tools are no part of the system prompt, but they take tokens of each request too."""
     definitions = _tool_definitions(app, route)
     known = all(definition["parameters"] is not None for definition in definitions)
     text = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in definitions)
-    return Part("tools", text, "exact" if known else "incomplete", tuple(definitions))
+    return PreviewPart("tools", text, "exact" if known else "incomplete", tuple(definitions))
 
 
 def tool_tokens(definition: JsonObject) -> int:

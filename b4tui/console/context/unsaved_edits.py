@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 
 from b4tui.console.context.file_text import Content, edited, text_of
-from b4tui.console.context.file_versions import SET_ASIDE, Version
+from b4tui.console.context.file_versions import SET_ASIDE, FileVersion
 from b4tui.console.context.files_model import FileState, PromptFiles
 from b4tui.console.session.services import Services
 from b4tui.core.errors import B4Error
@@ -73,7 +73,7 @@ class Edits:
             self._services.record(self._files.history.note, edit.state.name, content, SET_ASIDE)
         self._close(edit)
 
-    async def put_back(self, version: Version, content: Content) -> None:
+    async def put_back(self, version: FileVersion, content: Content) -> None:
         state = next((s for s in self._files.states if s.name == version.path), None)
         if state is None:
             raise B4Error(f"The app no longer has the route of {version.path}.")

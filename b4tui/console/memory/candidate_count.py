@@ -33,7 +33,9 @@ class CandidateCount:
             await self._services.connection.described()
         counter = await asyncio.to_thread(_counter, stores)
         written = asyncio.Event()
-        self._services.pulse.watch(database_files(stores.app.state_dir / "memory.sqlite"), written)
+        self._services.file_poller.watch(
+            database_files(stores.app.state_dir / "memory.sqlite"), written
+        )
         self._services.connection.changed.connect(written.set)
         while True:
             written.clear()

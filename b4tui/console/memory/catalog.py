@@ -21,7 +21,7 @@ MAX_FACET_VALUES = 1_000
 PERIODS = ("-24h", "-7d", "-30d")
 
 
-class Link(NamedTuple):
+class RecordLink(NamedTuple):
     relation: str
     id: str
     record: Record | None
@@ -92,7 +92,7 @@ class Catalog:
             found += [Facet(field, str(value), count) for value, count in counts.items()]
         return found
 
-    def links(self, record: Record) -> list[Link]:
+    def links(self, record: Record) -> list[RecordLink]:
         """Both ways. A record's history and its sources are in its own namespace."""
         named = [
             *(("replaces", id) for id in record.supersedes),
@@ -100,14 +100,14 @@ class Catalog:
         ]
         wanted = where(f"id {IN_LIST}", dump_json([id for _, id in named]))
         known = {other.id: other for other in self.matching(wanted)}
-        links = [Link(relation, id, known.get(id)) for relation, id in named]
+        links = [RecordLink(relation, id, known.get(id)) for relation, id in named]
         quoted = dump_json(record.id)
         naming = "namespace = ? AND (instr(supersedes, ?) OR kind != 'semantic' AND instr(data, ?))"
         for other in self.matching(where(naming, record.namespace, quoted, quoted))[:MAX_LINKS]:
             if record.id in other.supersedes:
-                links.insert(0, Link("replaced by", other.id, other))
+                links.insert(0, RecordLink("replaced by", other.id, other))
             elif record.id in other.derived_from:
-                links.append(Link("source of", other.id, other))
+                links.append(RecordLink("source of", other.id, other))
         return links
 
     def _count_each(self, field: str, values: Sequence[str], query: Query) -> dict[str, int]:

@@ -21,7 +21,7 @@ MAX_IMPORT_BYTES = 512 * 2**20
 MAX_FAULTS = 1_000
 
 
-class Line(NamedTuple):
+class ImportLine(NamedTuple):
     number: int
     row: Row
 
@@ -39,9 +39,9 @@ def export_line(row: Row) -> str:
     return dump_json(fields)
 
 
-def read_lines(file: BinaryIO) -> list[Line]:
+def read_lines(file: BinaryIO) -> list[ImportLine]:
     """All of them, or an error that names the lines at fault."""
-    read: dict[str, Line] = {}
+    read: dict[str, ImportLine] = {}
     faults: list[str] = []
     for number, encoded in enumerate(_bounded_lines(file), 1):
         try:
@@ -50,7 +50,7 @@ def read_lines(file: BinaryIO) -> list[Line]:
                     faults.append(f"line {number}: this is not JSON Lines, with one record a line")
                     break
                 row = _row(parse_json(text))
-                if (first := read.setdefault(row.id, Line(number, row))).row != row:
+                if (first := read.setdefault(row.id, ImportLine(number, row))).row != row:
                     raise B4Error(f"{row.id} is also on line {first.number}, with other fields")
         except UnicodeDecodeError:
             _refuse([f"line {number}: not UTF-8. Save the file in that encoding"])
@@ -62,7 +62,7 @@ def read_lines(file: BinaryIO) -> list[Line]:
     return list(read.values())
 
 
-def import_lines(draft: Draft, lines: Sequence[Line], *, overwrite: bool) -> Imported:
+def import_lines(draft: Draft, lines: Sequence[ImportLine], *, overwrite: bool) -> Imported:
     draft.load(line.row.id for line in lines)
     added, differing, masked = 0, [], []
     for number, row in lines:

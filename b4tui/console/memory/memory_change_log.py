@@ -16,29 +16,29 @@ from b4tui.core.text.json_text import dump_json
 MAX_ENTRIES = 10_000
 
 
-class Entry(NamedTuple):
+class LoggedChange(NamedTuple):
     id: int
     made_at: str
     summary: str
 
 
-class History:
+class MemoryChangeLog:
     def __init__(self, journal: JournalFile) -> None:
         self._journal = journal
 
-    def entries(self, limit: int = MAX_ENTRIES) -> list[Entry]:
+    def entries(self, limit: int = MAX_ENTRIES) -> list[LoggedChange]:
         """Newest first."""
         select = "SELECT id, made_at, summary FROM memory_changes ORDER BY id DESC LIMIT ?"
-        return [Entry(*row) for row in self._journal.read(select, (limit,))]
+        return [LoggedChange(*row) for row in self._journal.read(select, (limit,))]
 
-    def last(self) -> tuple[Entry, Change]:
+    def last(self) -> tuple[LoggedChange, Change]:
         rows = self._journal.read(
             "SELECT id, made_at, summary, change FROM memory_changes ORDER BY id DESC LIMIT 1"
         )
         if not rows:
             raise B4Error("There is nothing to undo.")
         *entry, change = rows[0]
-        return Entry(*entry), Change.from_json(json.loads(change))
+        return LoggedChange(*entry), Change.from_json(json.loads(change))
 
     @contextmanager
     def recording(self, summary: str, change: Change) -> Iterator[None]:

@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 
 from b4tui.console.memory import change_wording, editing, export_import
 from b4tui.console.memory.catalog import Catalog
-from b4tui.console.memory.memory_change_log import History
+from b4tui.console.memory.memory_change_log import MemoryChangeLog
 from b4tui.console.memory.query import Query
 from b4tui.console.memory.record_sources import Origin
 from b4tui.console.memory.undo import Undo, plan_undo
@@ -18,8 +18,8 @@ from b4tui.console.memory.views.queue import oldest_first
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.memory import review
-from b4tui.core.memory.changes import Change, Draft, Ledger, commit
-from b4tui.core.memory.custom_stores.plain_store import ledger_of
+from b4tui.core.memory.changes import Change, Draft, TransactionalStore, commit
+from b4tui.core.memory.custom_stores.plain_store import transactional
 from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.identity import Facts
 from b4tui.core.memory.lifecycle import retention
@@ -47,9 +47,9 @@ class OutdatedError(B4Error):
 
 
 @dataclass(frozen=True, eq=False)
-class Library:
+class MemoryService:
     origin: Origin
-    history: History
+    history: MemoryChangeLog
     settings: Settings
     definitions: Definitions
     embed: Callable[..., Embedding] | None = None
@@ -61,8 +61,8 @@ class Library:
     _writing: threading.Lock = field(default_factory=threading.Lock)
 
     @property
-    def ledger(self) -> Ledger:
-        return ledger_of(self.origin.store)
+    def ledger(self) -> TransactionalStore:
+        return transactional(self.origin.store)
 
     @contextmanager
     def catalog(self) -> Iterator[Catalog]:
@@ -199,7 +199,7 @@ class Library:
         )
 
     def import_lines(
-        self, lines: Sequence[export_import.Line], *, overwrite: bool
+        self, lines: Sequence[export_import.ImportLine], *, overwrite: bool
     ) -> export_import.Imported:
         return self._change(
             lambda draft: export_import.import_lines(draft, lines, overwrite=overwrite),

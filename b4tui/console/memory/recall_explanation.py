@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from b4tui.console.memory.memory_service import Library
+from b4tui.console.memory.memory_service import MemoryService
 from b4tui.console.memory.query import Query, one_of
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
@@ -37,21 +37,23 @@ class Explanation:
         return place <= RECALL_LIMIT and self.search.status == "active"
 
 
-def explain(library: Library, namespace: str, text: str, limit: int = SHOWN) -> Explanation:
+def explain(
+    memory_service: MemoryService, namespace: str, text: str, limit: int = SHOWN
+) -> Explanation:
     """`kind:`, `tag:` and `time:FROM..TO` in the text stand for the tool's other arguments."""
-    now, store, note = now_iso(), library.origin.store, ""
+    now, store, note = now_iso(), memory_service.origin.store, ""
     search = _search(namespace, Query.parse(text), limit, now)
     terms = [*tokenize(search.query), *fragments(search.query)]
-    if terms and library.embed:
+    if terms and memory_service.embed:
         try:
-            search = replace(search, embedding=library.embed(search.query, query=True))
+            search = replace(search, embedding=memory_service.embed(search.query, query=True))
         except B4Error as error:
             note = f"The query could not be embedded, so this is by keywords alone. {error}"
     if isinstance(store, SqliteMemoryStore):
         results = store.explain(search)
     else:
         results = [Scored(record) for record in store.search(search)]
-    index = index_records(store, namespace, library.settings.index_max_entries, now)
+    index = index_records(store, namespace, memory_service.settings.index_max_entries, now)
     return Explanation(search, results, index, terms, note)
 
 

@@ -10,8 +10,8 @@ from typing import Protocol
 
 from b4tui.console.stores import Stores
 from b4tui.core.app.folder import App
-from b4tui.core.memory.changes import Ledger
-from b4tui.core.memory.custom_stores.json_store import JsonLedger, JsonStore
+from b4tui.core.memory.changes import TransactionalStore
+from b4tui.core.memory.custom_stores.json_store import JsonStore, JsonTransactionalStore
 from b4tui.core.memory.settings import Settings
 from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.sqlite.tables import data_version, scratch_database
@@ -74,7 +74,7 @@ class CustomOrigin:
     def __init__(self, store: MemoryStore) -> None:
         self.store = store
         self.limits = "This app has a custom store, which gives no scores."
-        if not isinstance(store, Ledger):
+        if not isinstance(store, TransactionalStore):
             self.limits += " It has no transactions, and an undo cannot bring back an embedding."
         self._version: object = None
         self._copy: sqlite3.Connection | None = None
@@ -102,5 +102,5 @@ class CustomOrigin:
 def origin_of(stores: Stores, settings: Settings) -> Origin:
     if (custom := stores.custom("memory")) is None:
         return FileOrigin(stores.app, settings)
-    transacts = stores.app.kind == "python" and all(map(custom.has, JsonLedger.METHODS))
-    return CustomOrigin((JsonLedger if transacts else JsonStore)(custom.call))
+    transacts = stores.app.kind == "python" and all(map(custom.has, JsonTransactionalStore.METHODS))
+    return CustomOrigin((JsonTransactionalStore if transacts else JsonStore)(custom.call))

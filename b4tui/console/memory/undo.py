@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from b4tui.console.memory.change_wording import some_of
-from b4tui.console.memory.memory_change_log import Entry, History
-from b4tui.core.memory.changes import Change, Ledger
+from b4tui.console.memory.memory_change_log import LoggedChange, MemoryChangeLog
+from b4tui.core.memory.changes import Change, TransactionalStore
 from b4tui.core.memory.identity import Facts, KeysOf
 from b4tui.core.memory.rows import Row
 
 
 @dataclass(frozen=True)
 class Undo:
-    entry: Entry
+    entry: LoggedChange
     change: Change
     warnings: tuple[str, ...]
     """What has happened since, that this would overwrite or contradict."""
@@ -23,7 +23,7 @@ class Undo:
         return some_of(self.warnings)
 
 
-def plan_undo(history: History, ledger: Ledger, keys_of: KeysOf) -> Undo:
+def plan_undo(history: MemoryChangeLog, ledger: TransactionalStore, keys_of: KeysOf) -> Undo:
     entry, made = history.last()
     current: dict[str, Row | None] = dict.fromkeys(made.after) | ledger.rows(made.after)
     restore = {id: row for id, row in made.before.items() if row != current[id]}

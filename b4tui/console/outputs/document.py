@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import count, takewhile
 
 from b4tui.console.outputs.forms import INDENTED, Form, Mark
-from b4tui.console.outputs.page import Page
-from b4tui.console.outputs.source import Source
+from b4tui.console.outputs.page import OutputPage
+from b4tui.console.outputs.source import OutputBytes
 from b4tui.core.text import safe
 from b4tui.core.text.safe import SECRETS
 
@@ -18,13 +18,13 @@ SECRET_BYTES = 4 * 1024
 _RETREAT_BYTES = 256
 
 
-class Document:
+class OutputDocument:
     """Methods block, properties do not, and any thread may use either.
 
     All that is kept is a mark for each page, found in one pass that goes only as far as asked.
     """
 
-    def __init__(self, source: Source, form: Form) -> None:
+    def __init__(self, source: OutputBytes, form: Form) -> None:
         self.source = source
         self.form = form
         self.marks = [Mark()]
@@ -78,8 +78,8 @@ class Document:
         """For the viewer, whose places are offsets in this."""
         return self.text(page).expandtabs(4)
 
-    def page(self, page: int) -> Page:
-        return Page(self.shown(page), self.marks[page], is_json=self.form is INDENTED)
+    def page(self, page: int) -> OutputPage:
+        return OutputPage(self.shown(page), self.marks[page], is_json=self.form is INDENTED)
 
     def _data(self, page: int) -> bytes:
         start, end = self.marks[page].offset, self.marks[page + 1].offset

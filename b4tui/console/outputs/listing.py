@@ -65,7 +65,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class OutputListing:
     outputs: list[Output]
     """Newest first."""
     total: int
@@ -89,7 +89,7 @@ class Shelf:
         )
 
 
-def read_shelf(stores: Stores, journal: Journal) -> Shelf:
+def read_listing(stores: Stores, journal: Journal) -> OutputListing:
     """Blocks."""
     reading, files = stores.reading(), OutputFolder(stores.app).files()
     threshold, max_bytes, ttl_ms = (_setting(reading.tool_output, key) for key in DEFAULTS)
@@ -102,7 +102,7 @@ def read_shelf(stores: Stores, journal: Journal) -> Shelf:
         expires = file.collectable_at(min(ttl_ms, _MAX_TTL_MS))
         surplus = file.collectable and total > max_bytes
         outputs.append(Output(file, expires, surplus, thread_id, titles.get(thread_id, "")))
-    return Shelf(outputs, total, threshold, max_bytes, ttl_ms, reading.sandboxed)
+    return OutputListing(outputs, total, threshold, max_bytes, ttl_ms, reading.sandboxed)
 
 
 def _setting(written: JsonObject, key: str) -> int:

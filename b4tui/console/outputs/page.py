@@ -26,7 +26,7 @@ class Place(NamedTuple):
     """In the page's text."""
 
 
-class Page:
+class OutputPage:
     """Safe text in parts. A part is a line, or a stretch of one that is too long to lay out."""
 
     def __init__(self, text: str, mark: Mark, *, is_json: bool) -> None:

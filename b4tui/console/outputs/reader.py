@@ -10,10 +10,10 @@ from typing import Any
 
 from b4tui.console.background.signals import Signal
 from b4tui.console.outputs import whole_file_tasks
-from b4tui.console.outputs.document import Document
+from b4tui.console.outputs.document import OutputDocument
 from b4tui.console.outputs.forms import RAW
-from b4tui.console.outputs.page import Page, Place
-from b4tui.console.outputs.source import Source
+from b4tui.console.outputs.page import OutputPage, Place
+from b4tui.console.outputs.source import OutputBytes
 from b4tui.console.session.services import Services
 from b4tui.core.offloads.output_folder import OutputError
 from b4tui.core.text.quantities import size
@@ -27,7 +27,9 @@ NO_APP = "Outputs are files of the app behind this server. Name its folder with 
 
 
 class Reader:
-    def __init__(self, services: Services, document: Document, pages: Mapping[int, Page]) -> None:
+    def __init__(
+        self, services: Services, document: OutputDocument, pages: Mapping[int, OutputPage]
+    ) -> None:
         self.document = document
         self.pages = pages
         """A run of pages around the one in view."""
@@ -42,7 +44,7 @@ class Reader:
         """The view is to show this place, whose pages are ready."""
 
         self._services = services
-        self._other = Document(document.source, RAW)
+        self._other = OutputDocument(document.source, RAW)
         self._centre = 0
         self._tasks: dict[str, asyncio.Task[Any]] = {}
         self._saves: list[asyncio.Task[Path]] = []
@@ -51,11 +53,11 @@ class Reader:
     async def open(cls, services: Services, stub_path: str) -> Reader:
         """With the first pages ready. The path is untrusted. Raises `OutputError`."""
 
-        def first_pages() -> tuple[Document, dict[int, Page]]:
+        def first_pages() -> tuple[OutputDocument, dict[int, OutputPage]]:
             if services.target.app is None:
                 raise OutputError(NO_APP)
-            source = Source(services.target.app, stub_path)
-            document = Document(source, source.form)
+            source = OutputBytes(services.target.app, stub_path)
+            document = OutputDocument(source, source.form)
             return document, _pages_around(document, 0, {})
 
         return cls(services, *await asyncio.to_thread(first_pages))
@@ -136,11 +138,11 @@ class Reader:
         task = self._tasks[role] = asyncio.ensure_future(work)
         self._services.spawn(report())
 
-    async def _load(self, document: Document, centre: int) -> None:
+    async def _load(self, document: OutputDocument, centre: int) -> None:
         known = self.pages if document is self.document else {}
         self.pages = await asyncio.to_thread(_pages_around, document, centre, known)
 
-    async def _arrive(self, document: Document, place: Place) -> None:
+    async def _arrive(self, document: OutputDocument, place: Place) -> None:
         await self._load(document, place.page)
         # Pages for where the view was must not replace these.
         if following := self._tasks.pop("follow", None):
@@ -170,7 +172,7 @@ class Reader:
         self._other = shown
         self.count_lines()
 
-    async def _save(self, document: Document, name: str) -> Path:
+    async def _save(self, document: OutputDocument, name: str) -> Path:
         def tell(done: float) -> None:
             self.saving = f"Saving… {done:.0%}"
             self.changed.emit()
@@ -186,8 +188,10 @@ class Reader:
         self.changed.emit()
 
 
-def _pages_around(document: Document, centre: int, known: Mapping[int, Page]) -> dict[int, Page]:
-    pages: dict[int, Page] = {}
+def _pages_around(
+    document: OutputDocument, centre: int, known: Mapping[int, OutputPage]
+) -> dict[int, OutputPage]:
+    pages: dict[int, OutputPage] = {}
     for step in (1, -1):
         parts = 0
         for number in islice(takewhile(document.has, count(centre, step)), NEARBY_PAGES):

@@ -12,7 +12,7 @@ from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 HEAD_BYTES = 64 * 1024
 
 
-class Source:
+class OutputBytes:
     """Every call blocks, and any thread may make it.
 
     The file stays open, so it can be read to the end even if the runtime collects it. It is not

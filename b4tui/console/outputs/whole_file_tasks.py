@@ -14,7 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar, cast
 
-from b4tui.console.outputs.document import Document
+from b4tui.console.outputs.document import OutputDocument
 from b4tui.console.outputs.page import Place
 from b4tui.core.offloads.output_folder import OutputError
 
@@ -52,14 +52,14 @@ async def run(job: Job[T], on_progress: Callable[[float], object]) -> T:
     return cast(T, outcome.value)
 
 
-def find_end(document: Document) -> Job[Place]:
+def find_end(document: OutputDocument) -> Job[Place]:
     for page in document.numbers(len(document.marks) - 1):
         yield document.progress(page)
     last = max(len(document.marks) - 2, 0)
     return Place(last, len(document.shown(last)) if document.has(last) else 0)
 
 
-def find_line(document: Document, line: int) -> Job[Place]:
+def find_line(document: OutputDocument, line: int) -> Job[Place]:
     """Its start, or the last line's if there are fewer."""
     while document.marks[-1].line <= line and document.has(len(document.marks) - 1):
         yield document.progress(-1)
@@ -73,7 +73,9 @@ def pattern_of(query: str) -> re.Pattern[str]:
     return re.compile(re.escape(query), re.IGNORECASE)
 
 
-def find_text(document: Document, query: str, start: Place, *, back: bool) -> Job[Place | None]:
+def find_text(
+    document: OutputDocument, query: str, start: Place, *, back: bool
+) -> Job[Place | None]:
     """The first match from `start` on, or the last before it. It goes round at the file's end."""
     search = _Search(document, query)
     here = search.matches(start.page) if document.has(start.page) else []
@@ -88,7 +90,7 @@ def find_text(document: Document, query: str, start: Place, *, back: bool) -> Jo
     return found or (here[-1 if back else 0] if here else None)
 
 
-def save(document: Document, name: str) -> Job[Path]:
+def save(document: OutputDocument, name: str) -> Job[Path]:
     """To a new file, which is removed again if it cannot be finished."""
     # Unlike Path's method, this leaves `~nobody` alone instead of raising.
     path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
@@ -110,7 +112,7 @@ def save(document: Document, name: str) -> Job[Path]:
 class _Search:
     """Over the text as it is shown, so a match is never a secret, and `"id": 7` finds `"id":7`."""
 
-    def __init__(self, document: Document, query: str) -> None:
+    def __init__(self, document: OutputDocument, query: str) -> None:
         self._document = document
         self._pattern = pattern_of(query)
         self._overlap = len(query) - 1

@@ -14,7 +14,7 @@ KEPT_CHANGES = 1_000
 
 
 @dataclass(frozen=True)
-class Change:
+class RuleChange:
     added: Sequence[Entry] = ()
     removed: Sequence[Entry] = ()
     recorded: bool = True
@@ -35,7 +35,7 @@ class RuleHistory:
     def __init__(self, file: JournalFile) -> None:
         self._file = file
 
-    def add(self, change: Change) -> None:
+    def add(self, change: RuleChange) -> None:
         sides = [self._encode(change.added), self._encode(change.removed)]
         with self._file.transaction() as connection:
             connection.execute("INSERT INTO rule_changes (added, removed) VALUES (?, ?)", sides)
@@ -43,9 +43,9 @@ class RuleHistory:
                 "DELETE FROM rule_changes WHERE id <= last_insert_rowid() - ?", (KEPT_CHANGES,)
             )
 
-    def latest(self) -> tuple[int, Change] | None:
+    def latest(self) -> tuple[int, RuleChange] | None:
         for row in self._file.read("SELECT * FROM rule_changes ORDER BY id DESC LIMIT 1"):
-            return row["id"], Change(_decode(row["added"]), _decode(row["removed"]))
+            return row["id"], RuleChange(_decode(row["added"]), _decode(row["removed"]))
         return None
 
     def drop(self, change_id: int) -> None:

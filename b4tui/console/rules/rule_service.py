@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from b4tui.console.rules.rule_change_log import Change, RuleHistory
+from b4tui.console.rules.rule_change_log import RuleChange, RuleHistory
 from b4tui.console.rules.rule_state import CUSTOM_LIMITS, SOURCES, RuleState
 from b4tui.console.stores import Stores
 from b4tui.core.app.findings import Finding
@@ -70,7 +70,7 @@ def _access(stores: Stores, policy: Policy | StorePolicy) -> Access:
     return Access(policy, protected, reading.confinement)
 
 
-class RuleBook:
+class RuleService:
     """Every call blocks."""
 
     def __init__(self, stores: Stores, journal: JournalFile) -> None:
@@ -80,7 +80,7 @@ class RuleBook:
         self._history = RuleHistory(journal)
 
     @classmethod
-    def of(cls, services: Services) -> RuleBook | None:
+    def of(cls, services: Services) -> RuleService | None:
         return cls(services.stores, services.journal.file) if services.stores else None
 
     def state(self) -> RuleState:
@@ -135,7 +135,7 @@ class RuleBook:
                     found.append(Finding("warning", "permissions.deny", suspension))
         return found
 
-    def change(self, add: Sequence[Entry] = (), remove: Sequence[Entry] = ()) -> Change:
+    def change(self, add: Sequence[Entry] = (), remove: Sequence[Entry] = ()) -> RuleChange:
         """Make one change that `undo` can take back."""
         for entry in remove:
             if entry.source == "config":
@@ -147,8 +147,8 @@ class RuleBook:
             store.call("load")
             for entry in add:
                 store.call("addAllow", entry.key, entry.pattern)
-            return Change(add)
-        change = Change(*self.file.change(add, remove))
+            return RuleChange(add)
+        change = RuleChange(*self.file.change(add, remove))
         try:
             self._note_revoked(change, add)
             if change:
@@ -157,14 +157,14 @@ class RuleBook:
             return replace(change, recorded=False)
         return change
 
-    def retract(self, change: Change) -> None:
+    def retract(self, change: RuleChange) -> None:
         """Take back rules that `change` added, as if they had never been saved."""
         self.file.change(remove=change.added)
         with suppress(StoreError):
             if (latest := self._history.latest()) and latest[1] == change:
                 self._history.drop(latest[0])
 
-    def undo(self) -> Change:
+    def undo(self) -> RuleChange:
         if self._stores.custom("permissions"):
             raise B4Error(CUSTOM_LIMITS)
         if (latest := self._history.latest()) is None:
@@ -173,7 +173,7 @@ class RuleBook:
         if any(MASK in entry.pattern for entry in (*change.added, *change.removed)):
             self._history.drop(change_id)
             raise B4Error("That rule held a secret, so it was not recorded. Change it by hand.")
-        undone = Change(*self.file.change(add=change.removed, remove=change.added))
+        undone = RuleChange(*self.file.change(add=change.removed, remove=change.added))
         self._note_revoked(undone, change.removed)
         self._history.drop(change_id)
         return undone
@@ -188,7 +188,7 @@ class RuleBook:
         store.call("load")
         return Verdict(store.call("match", key, candidate), reason=_FROM_STORE)
 
-    def _note_revoked(self, change: Change, wanted: Sequence[Entry]) -> None:
+    def _note_revoked(self, change: RuleChange, wanted: Sequence[Entry]) -> None:
         if self.dialect == "prefix":
             self._history.note_revoked(change.removed, wanted)
 

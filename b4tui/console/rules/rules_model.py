@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from b4tui.console.background.file_poller import REST_S
 from b4tui.console.background.pause import pause
-from b4tui.console.rules.rule_change_log import Change
-from b4tui.console.rules.rule_service import RuleBook, dialect_of
+from b4tui.console.rules.rule_change_log import RuleChange
+from b4tui.console.rules.rule_service import RuleService, dialect_of
 from b4tui.console.rules.rule_state import RuleState
 from b4tui.console.session.services import Services
 from b4tui.core.errors import StoreError
@@ -18,7 +18,7 @@ from b4tui.core.storage.files import file_version
 
 class LiveRules:
     def __init__(self, services: Services) -> None:
-        self.book = RuleBook.of(services)
+        self.rule_service = RuleService.of(services)
         self.dialect = dialect_of(services.target.app)
         self.state: RuleState | None = None
         self._services = services
@@ -32,21 +32,21 @@ class LiveRules:
     async def run(self) -> None:
         """Until cancelled."""
         seen = None
-        if book := self.book:
-            self._services.pulse.watch(lambda: [book.file.path], self._stale)
-        while self.book is not None:
+        if rule_service := self.rule_service:
+            self._services.file_poller.watch(lambda: [rule_service.file.path], self._stale)
+        while self.rule_service is not None:
             self._stale.clear()
             status = self._services.connection.status
             # A reading taken during a load would evaluate the config a second time.
             if status.phase not in ("starting", "reloading"):
-                version = await asyncio.to_thread(file_version, self.book.file.path)
+                version = await asyncio.to_thread(file_version, self.rule_service.file.path)
                 if seen != (now := (version, self._services.connection.description, status)):
                     with suppress(StoreError):  # the journal's, which the thread list reports
                         await self._refresh()
                         seen = now
             await pause(REST_S, unless=self._stale)
 
-    async def apply(self, work: Callable[[], Change]) -> Change:
+    async def apply(self, work: Callable[[], RuleChange]) -> RuleChange:
         change = await asyncio.to_thread(work)
         await self._refresh()
         return change
@@ -56,7 +56,7 @@ class LiveRules:
         self._services.changed.emit()
 
     def _read(self) -> RuleState:
-        assert self.book is not None
-        state = self.book.state()
+        assert self.rule_service is not None
+        state = self.rule_service.state()
         _ = state.entries  # Sorted here, and not on the screen's thread.
         return state

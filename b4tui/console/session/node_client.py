@@ -9,7 +9,7 @@ from b4tui.client.client import AgentClient
 from b4tui.client.errors import UnsupportedError
 from b4tui.console.stores import Stores
 from b4tui.console.stores.thread_rows import parked_in, without_dead_runs
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.threads.thread_store import Thread
 
 
@@ -24,7 +24,7 @@ class NodeAppClient(AgentClient):
             return thread
         return (await asyncio.to_thread(without_dead_runs, self._stores, [thread]))[0]
 
-    async def pending_prompts(self, thread_id: str) -> list[Prompt]:
+    async def pending_prompts(self, thread_id: str) -> list[ApprovalRequest]:
         try:
             return await super().pending_prompts(thread_id)
         except UnsupportedError:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
-from b4tui.console.background.file_poller import REST_S, Pulse, database_files
+from b4tui.console.background.file_poller import REST_S, FilePoller, database_files
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.connection import Connection
 from b4tui.console.session.target import Target
@@ -30,7 +30,7 @@ class Services:
         self.connection = Connection(target, SECRETS, self.stores, watch=watch)
         self.journal = target.journal(SECRETS)
 
-        self.pulse = Pulse()
+        self.file_poller = FilePoller()
         self.changed: Signal[[]] = Signal()
         """Something that a screen may show is different now."""
         self.streamed: Signal[[]] = Signal()
@@ -63,7 +63,7 @@ class Services:
         """Set the event when any process writes a thread or its title."""
         if app := self.target.app:
             files = app.state_dir / "threads.sqlite", app.console_dir / "journal.sqlite"
-            self.pulse.watch(database_files(*files), changed)
+            self.file_poller.watch(database_files(*files), changed)
         self.connection.changed.connect(changed.set)
 
     def rest_s(self, store: StoreName) -> float:
@@ -76,7 +76,7 @@ class Services:
 
     async def close(self) -> None:
         """Stop the runtime if it is ours, and finish writing."""
-        self.pulse.stop()
+        self.file_poller.stop()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

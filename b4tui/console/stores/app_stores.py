@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, Self
 from b4tui.console.stores.summary_cache import Kept, Stamp, environment_digest
 from b4tui.core.app.description import AppDescription, StoreName
 from b4tui.core.app.folder import App
-from b4tui.core.app.summary import AppReading
+from b4tui.core.app.summary import AppSummary
 from b4tui.core.env.env_file import secrets_in
 from b4tui.core.errors import AppError, StoreError
 from b4tui.core.text.secrets import Secrets
-from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
 if TYPE_CHECKING:
-    from b4tui.console.stores.bridge_client import Link
+    from b4tui.console.stores.bridge_client import BridgeClient
 
 # A config that fails may be waiting for a package or a database, which no stamp shows.
 RETRY_S = 30.0
@@ -66,9 +66,9 @@ class Stores:
         self._kept: Kept | None = None
         self._description: AppDescription | None = None
         self._failure: _Failure | None = None
-        self._link: Link | None = None
+        self._link: BridgeClient | None = None
         self._linked: Kept | None = None
-        self._opening: Link | None = None
+        self._opening: BridgeClient | None = None
         self._trusted = False
         self._closed = False
         self._offered: list[AppDescription] = []
@@ -79,7 +79,7 @@ class Stores:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def reading(self) -> AppReading:
+    def reading(self) -> AppSummary:
         """Of the app as it is now, or else with a `notice`."""
         with self._lock:
             try:
@@ -87,7 +87,7 @@ class Stores:
             except AppError as error:
                 used = "its last good reading is" if self._kept else "the files in .b4/ are"
                 notice = f"The config cannot be evaluated, so {used} in use. {error}"
-                return replace(self._kept.reading if self._kept else AppReading(), notice=notice)
+                return replace(self._kept.reading if self._kept else AppSummary(), notice=notice)
 
     def describe(self) -> AppDescription:
         """All that is known of the app as it is now, with any `fault`. Raises `AppError`."""
@@ -112,7 +112,7 @@ class Stores:
         """Take the description of the runtime that serves, which saves evaluating the app."""
         self._offered.append(description)
 
-    def link(self) -> Link:
+    def link(self) -> BridgeClient:
         """A bridge to the app as it is now or, if that cannot be evaluated, as it last was."""
         with self._lock:
             try:
@@ -162,7 +162,7 @@ class Stores:
 
     def _holds(self, saved: Kept) -> bool:
         """The running console's reading holds for all who share its runtime, whatever their env."""
-        posting = Lease(self.app).read()
+        posting = OwnershipLock(self.app).read()
         if posting and posting.pid == saved.pid and self._env_option in (None, saved.env_option):
             return saved.stamp.files_unchanged()
         same = (saved.env_option, saved.stamp.environment) == (
@@ -176,13 +176,15 @@ class Stores:
             self._keep(self._offered.pop(0), self._env_option)
 
     def _evaluate(self) -> AppDescription:
-        from b4tui.console.stores.bridge_client import ClosedError, Link
+        from b4tui.console.stores.bridge_client import BridgeClient, ClosedError
 
-        posting = Lease(self.app).read()
+        posting = OwnershipLock(self.app).read()
         option = self._env_option or (posting and posting.env_option) or None
         began_ns = time.time_ns()
-        link = self._opening = Link(self.app, Path(option) if option else None, self._secrets)
-        spent: Link | None = link
+        link = self._opening = BridgeClient(
+            self.app, Path(option) if option else None, self._secrets
+        )
+        spent: BridgeClient | None = link
         try:
             if self._closed:
                 raise ClosedError
@@ -202,7 +204,7 @@ class Stores:
                 spent.close(patient=True)
 
     def _keep(self, description: AppDescription, env_option: str | None) -> Kept:
-        reading = AppReading.of(description)
+        reading = AppSummary.of(description)
         sources = [*description.sources, str(description.env_file)]
         if description.fault:
             error = description.fault.error()
@@ -214,7 +216,7 @@ class Stores:
         self._kept.save(self.app)
         return self._kept
 
-    def _despite(self, error: AppError, reading: AppReading) -> AppReading:
+    def _despite(self, error: AppError, reading: AppSummary) -> AppSummary:
         """The stores are known even so, and to take them for the files could lose data."""
         last = self._kept or Kept.load(self.app)
         notice = f"The app does not load. {error}"

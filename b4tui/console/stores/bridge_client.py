@@ -18,7 +18,7 @@ from b4tui.supervisor.bridge_process import Bridge
 T = TypeVar("T")
 
 
-class Link:
+class BridgeClient:
     """A bridge on a loop and a thread of its own. Its process ends with ours, closed or not."""
 
     def __init__(self, app: App, env_file: Path | None, secrets: Secrets) -> None:

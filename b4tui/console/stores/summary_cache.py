@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from b4tui.core.app.folder import App
-from b4tui.core.app.summary import AppReading
+from b4tui.core.app.summary import AppSummary
 from b4tui.core.errors import StoreError
 from b4tui.core.storage.files import file_version, replace_file
 
@@ -53,7 +53,7 @@ class Stamp:
 
 @dataclass(frozen=True)
 class Kept:
-    reading: AppReading
+    reading: AppSummary
     stamp: Stamp
     env_option: str | None
     """The `--env-file` that it was read with."""
@@ -67,7 +67,7 @@ class Kept:
             data = json.loads(_file(app).read_bytes())
             if data["format"] != FORMAT:
                 return None
-            reading, stamp = AppReading.from_json(data["reading"]), Stamp(**data["stamp"])
+            reading, stamp = AppSummary.from_json(data["reading"]), Stamp(**data["stamp"])
             # A copy of the app has the same file, which speaks of the original.
             ours = str(app.config_file) in stamp.files
             return (

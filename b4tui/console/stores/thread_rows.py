@@ -10,11 +10,11 @@ from typing import Any
 
 from b4tui.console.stores.app_stores import Stores
 from b4tui.core.approvals.node_checkpoints import parked_prompts
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
 from b4tui.core.threads.lost_runs import as_reported, has_lost_its_runner
 from b4tui.core.threads.thread_store import SqliteThreadStore, Thread
-from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
 
 def list_threads(stores: Stores, limit: int | None = None) -> list[Thread]:
@@ -30,7 +30,7 @@ def list_threads(stores: Stores, limit: int | None = None) -> list[Thread]:
     return _with_parked_routes(stores, without_dead_runs(stores, threads))
 
 
-def parked_in(stores: Stores, thread_ids: Sequence[str]) -> dict[str, list[Prompt]]:
+def parked_in(stores: Stores, thread_ids: Sequence[str]) -> dict[str, list[ApprovalRequest]]:
     """The prompts that a Node app's file of checkpoints holds, unless that file is stale."""
     if stores.app.kind != "node" or not thread_ids or stores.custom("checkpoints"):
         return {}
@@ -44,7 +44,7 @@ def without_dead_runs(stores: Stores, threads: list[Thread]) -> list[Thread]:
     # B4 does not say which server has a run, and others may share a custom store.
     if all(thread.status != "busy" for thread in threads) or stores.custom("threads"):
         return threads
-    posting = Lease(stores.app).read()
+    posting = OwnershipLock(stores.app).read()
     started_at = posting.started_at if posting else ""
     return [
         as_reported(t, cut_short=t.status == "busy" and t.updated_at < started_at) for t in threads
@@ -56,7 +56,7 @@ def _with_parked_routes(stores: Stores, threads: list[Thread]) -> list[Thread]:
     unknown = [
         t.thread_id for t in threads if t.status != "busy" and "parked_route" not in t.metadata
     ]
-    parked: dict[str, list[Prompt]] = {}
+    parked: dict[str, list[ApprovalRequest]] = {}
     with suppress(StoreError):  # The list is still right, and opening a thread reports it.
         parked = parked_in(stores, unknown)
     return [

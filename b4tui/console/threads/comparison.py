@@ -28,18 +28,18 @@ Marked = list[tuple[str, bool]]
 
 
 @dataclass
-class Turn:
+class ComparedTurn:
     message: str = ""
     answer: list[str] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
     usage: UsageBlock = field(default_factory=UsageBlock)
 
 
-def turns_of(blocks: Iterable[Block]) -> list[Turn]:
-    turns: list[Turn] = []
+def turns_of(blocks: Iterable[Block]) -> list[ComparedTurn]:
+    turns: list[ComparedTurn] = []
     for block in blocks:
         if isinstance(block, UserBlock) or not turns:
-            turns.append(Turn())
+            turns.append(ComparedTurn())
         match block:
             case UserBlock():
                 turns[-1].message = block.text

@@ -11,7 +11,7 @@ from b4tui.client.errors import ClientError
 from b4tui.client.events import Done, UserMessage
 from b4tui.console.approvals.request_wording import PromptText, word_prompts
 from b4tui.console.approvals.send_answers import UnanswerableError, resume
-from b4tui.console.approvals.staged_answers import Ballot, Choice
+from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
 from b4tui.console.threads.run_follower import Follower
@@ -20,7 +20,7 @@ from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.blocks import tool_calls
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.app.routes import Route
-from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.text.secrets import refuse_masks
@@ -47,7 +47,7 @@ class Conversation:
         self.queue: list[str] = []
         """Messages that go out in turn, each once the turn before it has finished well."""
         self.retry_of: str | None = None
-        self.ballot = Ballot()
+        self.staged_answers = StagedAnswers()
         """Of use only while the conversation is idle."""
         self.texts: dict[str, PromptText] = {}
         """The ballot's prompts in words, by id."""
@@ -104,7 +104,9 @@ class Conversation:
         if queue:
             self.returned.emit("\n".join(queue))
 
-    def answer(self, prompt: Prompt, answer: Answer, rules: Sequence[Rule] | None = None) -> None:
+    def answer(
+        self, prompt: ApprovalRequest, answer: Answer, rules: Sequence[Rule] | None = None
+    ) -> None:
         """Stage an answer, with `rules` in place of the narrowest. The last one sends all.
 
         To deny a prompt that is `overruled` is to agree that those rules go.
@@ -112,8 +114,10 @@ class Conversation:
         if rules is None and (text := self.texts.get(prompt.id)) and text.proposals:
             rules = text.proposals[0].rules
         saved = (rules or ()) if answer == "always" else ()
-        revoked = self.ballot.overruled.get(prompt.id, ()) if answer == "deny" else ()
-        if not self.busy and self.ballot.stage(Choice(prompt, answer, saved, revoked)):
+        revoked = self.staged_answers.overruled.get(prompt.id, ()) if answer == "deny" else ()
+        if not self.busy and self.staged_answers.stage(
+            StagedAnswer(prompt, answer, saved, revoked)
+        ):
             self._start("running", self._resume())
         self._services.changed.emit()
 
@@ -146,15 +150,17 @@ class Conversation:
                 )
         finally:
             worded = all(prompt.id in self.texts for prompt in self.transcript.prompts)
-            self.ballot = self.ballot.renewed(self.transcript.prompts if worded else ())
+            self.staged_answers = self.staged_answers.renewed(
+                self.transcript.prompts if worded else ()
+            )
             activity, outcome = self.activity, self.follower.outcome
             self._set_activity("idle")
             ended_badly = activity == "running" and (outcome.error or outcome.cancelled)
             if activity == "stopping" or ended_badly:
                 self.take_back_queue()
-        if self.queue and not self.ballot.prompts:
+        if self.queue and not self.staged_answers.prompts:
             self._send_next()
-        elif activity == "running" and not (ended_badly or self.ballot.prompts):
+        elif activity == "running" and not (ended_badly or self.staged_answers.prompts):
             self.finished.emit()
 
     def _kind_advice(self, error: str) -> str:
@@ -209,7 +215,7 @@ class Conversation:
     async def _send(self, route: Route, text: str, run_input: Any) -> None:
         delivered = False
         try:
-            if self.ballot.prompts:
+            if self.staged_answers.prompts:
                 await self._deny_all()
             if self.activity == "stopping":
                 return
@@ -239,10 +245,10 @@ class Conversation:
 
     async def _deny_all(self) -> None:
         """B4 would drop the prompts, and leave calls without results that providers reject."""
-        if not all(prompt.answerable for prompt in self.ballot.prompts):
+        if not all(prompt.answerable for prompt in self.staged_answers.prompts):
             return
-        for prompt in self.ballot.prompts:
-            self.ballot.stage(Choice(prompt, "deny"))
+        for prompt in self.staged_answers.prompts:
+            self.staged_answers.stage(StagedAnswer(prompt, "deny"))
         try:
             await self._resume()
         except UnanswerableError:
@@ -255,7 +261,9 @@ class Conversation:
     async def _resume(self) -> None:
         assert self.thread_id is not None, "only a thread can have prompts"
         assert self.route is not None, "only a route can have parked them"
-        await resume(self._services, self.follower, self.thread_id, self.route.key, self.ballot)
+        await resume(
+            self._services, self.follower, self.thread_id, self.route.key, self.staged_answers
+        )
 
     async def _stop(self, task: asyncio.Task[None]) -> None:
         """Ask the runtime to cancel. If it has nothing to cancel, stop waiting for it."""

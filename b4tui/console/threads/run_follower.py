@@ -27,7 +27,7 @@ from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.console.transcript.subagent_records import keep_subagents, with_subagents
 from b4tui.core.approvals.node_checkpoints import subagent_messages
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
 
 if TYPE_CHECKING:
@@ -161,7 +161,9 @@ class Follower:
         if len(kept.turns) > len(self.transcript.turns):
             self.transcript = kept
 
-    async def _pending(self, client: AgentClient, thread_id: str, state: Snapshot) -> list[Prompt]:
+    async def _pending(
+        self, client: AgentClient, thread_id: str, state: Snapshot
+    ) -> list[ApprovalRequest]:
         prompts = await pending_prompts(self._services, client, thread_id)
         if prompts is None:
             return self.transcript.prompts if state.parked else []

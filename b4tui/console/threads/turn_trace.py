@@ -17,7 +17,7 @@ from b4tui.client.events import (
     ReasoningDelta,
     SubagentStart,
     TextDelta,
-    ToolCall,
+    ToolCalled,
     ToolResult,
     Usage,
 )
@@ -79,7 +79,7 @@ class Trace:
                 model = self._model(scope)
                 model.end = now
                 model.input_tokens, model.output_tokens = event.input_tokens, event.output_tokens
-            case ToolCall():
+            case ToolCalled():
                 self._begin_call(event, now)
             case ToolResult():
                 self._end_call(event, now)
@@ -92,7 +92,7 @@ class Trace:
             case Done():
                 self._end_run(now)
 
-    def _begin_call(self, event: ToolCall, now: float) -> None:
+    def _begin_call(self, event: ToolCalled, now: float) -> None:
         # A resume begins with the calls that were parked, which no model has just made.
         resumed = self.spans and self.spans[-1].kind == "approval"
         if not (event.replayed or resumed or event.scope in self._models):

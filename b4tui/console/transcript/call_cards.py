@@ -15,14 +15,14 @@ from typing import Any
 from b4tui.client.events import (
     ArgumentsDelta,
     Event,
-    ToolCall,
+    ToolCalled,
     ToolResult,
     ToolStep,
     Usage,
 )
 from b4tui.client.messages import as_object
 from b4tui.console.transcript.blocks import ToolBlock, ToolStatus
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
@@ -70,13 +70,13 @@ class TurnCalls:
         self._calls: dict[ToolBlock, CallRecord] = {}
         self._by_id: dict[str, CallRecord] = {}
 
-    def apply(self, event: ArgumentsDelta | ToolCall | ToolStep | ToolResult, live: bool) -> None:
+    def apply(self, event: ArgumentsDelta | ToolCalled | ToolStep | ToolResult, live: bool) -> None:
         match event:
             case ArgumentsDelta():
                 call = self._unanswered(event.id) or self._add(event.id, event.name, event.scope)
                 call.streamed_chars += len(event.text)
                 call.block.summary = f"{call.streamed_chars:,} characters so far"
-            case ToolCall():
+            case ToolCalled():
                 call = self._begin(event, live)
             case ToolStep():
                 call = self._by_id.get(event.id) or self._add(event.id, "", event.scope)
@@ -126,10 +126,10 @@ class TurnCalls:
 
     def settle_from(self, last_turn: Iterable[Event]) -> None:
         """Give the calls that are still open the results that the final state has for them."""
-        asked: dict[str, ToolCall] = {}
+        asked: dict[str, ToolCalled] = {}
         results: dict[CallRecord | None, ToolResult] = {}
         for event in last_turn:
-            if isinstance(event, ToolCall):
+            if isinstance(event, ToolCalled):
                 asked[event.id] = event
                 # An id that the model uses again: the result before belongs to an earlier call.
                 results.pop(self._by_id.get(event.id), None)
@@ -141,7 +141,7 @@ class TurnCalls:
                 self._finish(call, result)
                 call.block.version += 1
 
-    def leave_open_calls(self, prompts: Sequence[Prompt] = ()) -> None:
+    def leave_open_calls(self, prompts: Sequence[ApprovalRequest] = ()) -> None:
         """The run has ended: they wait for these prompts, or else never got a result."""
         asking = {self._by_id.get(prompt.tool_call_id or "") for prompt in prompts}
         for call in self._open():
@@ -162,7 +162,7 @@ class TurnCalls:
                     call.block.caution = "Several commands ran unasked. B4 checks only the first."
                     call.block.version += 1
 
-    def full_arguments(self, prompt: Prompt) -> Any | None:
+    def full_arguments(self, prompt: ApprovalRequest) -> Any | None:
         """The arguments that a prompt's preview was cut from, unless there is any doubt."""
         name = "task" if prompt.kind == "subagent" else prompt.detail.get("toolName")
         preview = str(prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview"))
@@ -175,7 +175,7 @@ class TurnCalls:
                 found.append(arguments)
         return found[0] if found and all(other == found[0] for other in found) else None
 
-    def file_call(self, prompt: Prompt) -> tuple[str, Any] | None:
+    def file_call(self, prompt: ApprovalRequest) -> tuple[str, Any] | None:
         """The tool and arguments behind a path prompt, unless there is any doubt."""
         operation = str(prompt.detail.get("operation"))
         names = (operation,) if operation == "listDir" else (operation, "editFile")
@@ -184,7 +184,7 @@ class TurnCalls:
             found = [known] if known in found else []
         return (found[0].name, found[0].arguments) if len(found) == 1 else None
 
-    def asking_subagent(self, prompt: Prompt) -> str:
+    def asking_subagent(self, prompt: ApprovalRequest) -> str:
         """Its name, or nothing if the root agent asks or there is no telling."""
         known = self._by_id.get(prompt.tool_call_id or "")
         hosts = list(self._open("task"))
@@ -199,7 +199,7 @@ class TurnCalls:
         names = {h.block.subagent or as_object(h.arguments).get("subagent") for h in hosts}
         return str(names.pop() or "") if len(names) == 1 else ""
 
-    def _begin(self, event: ToolCall, live: bool) -> CallRecord:
+    def _begin(self, event: ToolCalled, live: bool) -> CallRecord:
         parked = (call for call in self._twins(event) if call.block.status in ("waiting", "held"))
         call = (
             (self._by_id.get(event.id) if event.replayed else self._unanswered(event.id))
@@ -264,7 +264,7 @@ class TurnCalls:
     def _open(self, name: str | None = None) -> Iterator[CallRecord]:
         return (call for call in self if call.block.open and name in (None, call.name))
 
-    def _twins(self, event: ToolCall) -> Iterator[CallRecord]:
+    def _twins(self, event: ToolCalled) -> Iterator[CallRecord]:
         alike = (call for call in self if call.name == event.name and not call.answered)
         return (call for call in alike if call.arguments == event.arguments)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from b4tui.client.events import (
     ArgumentsDelta,
+    Citation,
     Citations,
     Done,
     Event,
@@ -19,13 +20,12 @@ from b4tui.client.events import (
     Notice,
     PlanUpdate,
     ReasoningDelta,
-    Source,
     SubagentEnd,
     SubagentStart,
     Summary,
     TextDelta,
     Todo,
-    ToolCall,
+    ToolCalled,
     ToolResult,
     ToolStep,
     Usage,
@@ -46,7 +46,7 @@ from b4tui.console.transcript.blocks import (
     tool_calls,
 )
 from b4tui.console.transcript.call_cards import TurnCalls
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.safe import SECRETS
@@ -87,7 +87,7 @@ class Transcript:
 
     def __init__(self, history: Iterable[Event] = ()) -> None:
         self.blocks: list[Block] = []
-        self.prompts: list[Prompt] = []
+        self.prompts: list[ApprovalRequest] = []
         """The interrupts of the latest run."""
         self.turn_start = 0
         """The index of the first block after the user's last message."""
@@ -104,7 +104,7 @@ class Transcript:
         self._answered = False
         self._notices: list[Notice] = []
         """Those that this turn shows."""
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, Citation] = {}
         self._speaker: str | None = None
         """The subagent that is running. After a resume, B4 0.8 sends its text as the root's."""
         for event in history:
@@ -115,7 +115,7 @@ class Transcript:
         self.prompts = []
         self._run_started = time.monotonic()
 
-    def abandon_run(self, prompts: list[Prompt]) -> None:
+    def abandon_run(self, prompts: list[ApprovalRequest]) -> None:
         """The run that was begun never started, so the prompts from before it still wait."""
         self.prompts = prompts
         self._run_started = None
@@ -128,7 +128,7 @@ class Transcript:
                 self._write(ReasoningBlock, event.scope, event.text)
             case MessageEnd():
                 self._close_prose(event.scope)
-            case ArgumentsDelta() | ToolCall() | ToolStep() | ToolResult():
+            case ArgumentsDelta() | ToolCalled() | ToolStep() | ToolResult():
                 self.calls.apply(event, live=self.running)
                 step = event.step if isinstance(event, ToolResult) else event
                 if isinstance(step, ToolStep):

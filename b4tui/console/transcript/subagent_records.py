@@ -14,7 +14,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, TypeGuard
 
 from b4tui.client.errors import ClientError
-from b4tui.client.events import Event, ToolCall
+from b4tui.client.events import Event, ToolCalled
 from b4tui.client.messages import as_text
 from b4tui.client.turns import has_ended, subagent_events
 from b4tui.console.session.services import Services
@@ -76,8 +76,8 @@ def _interleaved(history: Iterable[Event], records: Iterator[JsonObject]) -> Ite
             yield from subagent_events(next(records), event.id)
 
 
-def _is_task(event: Event) -> TypeGuard[ToolCall]:
-    return isinstance(event, ToolCall) and event.name == "task"
+def _is_task(event: Event) -> TypeGuard[ToolCalled]:
+    return isinstance(event, ToolCalled) and event.name == "task"
 
 
 def _keys(call_ids: Iterable[str], earlier: Mapping[str, int] | None = None) -> Iterator[str]:

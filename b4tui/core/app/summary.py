@@ -16,7 +16,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 @dataclass(frozen=True)
-class AppReading:
+class AppSummary:
     """With no arguments, an app that sets nothing.
 
     The four blocks of settings are as the app wrote them, under B4's keys: without defaults or
@@ -48,7 +48,7 @@ class AppReading:
     """Why this is not a reading of the app as it is now."""
 
     @classmethod
-    def of(cls, description: AppDescription) -> AppReading:
+    def of(cls, description: AppDescription) -> AppSummary:
         config = description.config
         app_dir = config.get("appDir")
         allow, deny = (_patterns(value_at(config, "permissions", key)) for key in ("allow", "deny"))
@@ -76,7 +76,7 @@ class AppReading:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, data: JsonObject) -> AppReading:
+    def from_json(cls, data: JsonObject) -> AppSummary:
         nested: JsonObject = {
             "rules": RuleSet(**data["rules"]),
             "confinement": Confinement.from_json(data["confinement"]),

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from sqlite3 import Connection
 
-from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.clock import now_iso
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.storage.journal_file import JournalFile
@@ -35,7 +35,12 @@ class Decision:
 
     @classmethod
     def of(
-        cls, thread_id: str, route: str, prompt: Prompt, answer: Answer, rules: Sequence[Rule] = ()
+        cls,
+        thread_id: str,
+        route: str,
+        prompt: ApprovalRequest,
+        answer: Answer,
+        rules: Sequence[Rule] = (),
     ) -> Decision:
         gate = prompt.gate or Rule("", "")
         return cls(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from b4tui.core.app.folder import App
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.storage.sqlite import Database
 from b4tui.core.text.json_text import dump_json
 
@@ -32,9 +32,9 @@ _LATEST_SUBAGENTS = """
 _MIGRATIONS = ((),)
 
 
-def parked_prompts(app: App, thread_ids: Sequence[str]) -> dict[str, list[Prompt]]:
+def parked_prompts(app: App, thread_ids: Sequence[str]) -> dict[str, list[ApprovalRequest]]:
     """By thread, for those of the threads that have any. Blocks."""
-    parked: dict[str, list[Prompt]] = {}
+    parked: dict[str, list[ApprovalRequest]] = {}
     for thread_id, written in _database(app).read(_PARKED, (dump_json(list(thread_ids)),)):
         if prompt := _prompt(written):
             parked.setdefault(thread_id, []).append(prompt)
@@ -54,11 +54,13 @@ def _database(app: App) -> Database:
     return Database(app.state_dir / "checkpoints.sqlite", _MIGRATIONS)
 
 
-def _prompt(written: bytes | str | None) -> Prompt | None:
+def _prompt(written: bytes | str | None) -> ApprovalRequest | None:
     """An app's own interrupt has no id but LangGraph's."""
     try:
         interrupt = json.loads(written or "")
         envelope = interrupt["value"]
     except (ValueError, TypeError, KeyError):
         return None
-    return Prompt.from_envelope(envelope) or Prompt.from_envelope(envelope, interrupt.get("id"))
+    return ApprovalRequest.from_envelope(envelope) or ApprovalRequest.from_envelope(
+        envelope, interrupt.get("id")
+    )

@@ -20,7 +20,7 @@ _SUMMARY_FIELDS = (
 
 
 @dataclass(frozen=True)
-class Prompt:
+class ApprovalRequest:
     """One interrupt. An app's own `interrupt()` has kind `other` and its value as `value`."""
 
     id: str
@@ -37,7 +37,7 @@ class Prompt:
     @classmethod
     def from_envelope(
         cls, envelope: Any, interrupt_id: str | None = None, grant: str | None = None
-    ) -> Prompt | None:
+    ) -> ApprovalRequest | None:
         """The prompt in an interrupt's value, or None if it is not one that a human can answer."""
         fields = envelope if isinstance(envelope, dict) else {"value": envelope}
         interrupt_id = interrupt_id or fields.get("interruptId")

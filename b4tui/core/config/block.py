@@ -45,7 +45,7 @@ def reject_unknown_keys(given: Any, known: Collection[str]) -> Any:
     return given
 
 
-class Section(BaseModel):
+class ConfigBlock(BaseModel):
     """Keys are in camel case, as in B4. Values are never coerced."""
 
     model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True)

@@ -10,10 +10,10 @@ from pydantic_core import PydanticCustomError
 
 from b4tui.core.config.block import (
     DAY_MS,
+    ConfigBlock,
     Count,
     Instance,
     Positive,
-    Section,
     Strings,
     UpToAYearMs,
     Weight,
@@ -29,19 +29,19 @@ HttpNames = Annotated[list[Annotated[str, Field(pattern=r"^[A-Za-z0-9*_.-]+$")]]
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)?")
 
 
-class VercelStatic(Section):
+class VercelStatic(ConfigBlock):
     dir: str
     spa_fallback: str | None = None
 
 
-class VercelFunction(Section):
+class VercelFunction(ConfigBlock):
     entry: str
     runtime: str | None = None
     max_duration: Positive | None = None
     supports_response_streaming: bool | None = None
 
 
-class Vercel(Section):
+class Vercel(ConfigBlock):
     function_name: str = "b4"
     max_duration: Positive | None = None
     static: VercelStatic | None = None
@@ -51,37 +51,37 @@ class Vercel(Section):
     reconcile_vercel_json: bool = True
 
 
-class Build(Section):
+class Build(ConfigBlock):
     targets: list[BuildTarget] = Field(default=["node", "langsmith"])
     vercel: Vercel = Vercel()
 
 
-class StagedWorkspaces(Section):
+class StagedWorkspaces(ConfigBlock):
     max_upload_bytes: int = Field(default=96 * MIB, gt=0, le=96 * MIB)
     retention_ms: int = Field(default=DAY_MS, ge=60_000, le=30 * DAY_MS)
     max_staged_bytes: int = Field(default=1024 * MIB, gt=0, le=16 * 1024 * MIB)
     upload_timeout_ms: TimeoutMs = 120_000
 
 
-class Network(Section):
+class Network(ConfigBlock):
     mode: Literal["allow", "deny"]
     denylist: Strings | None = None
     allowlist: Strings | None = None
 
 
-class Resources(Section):
+class Resources(ConfigBlock):
     memory_mb: Weight | None = None
     cpus: Weight | None = None
     timeout_ms: Positive | None = None
     disk_gb: Weight | None = None
 
 
-class User(Section):
+class User(ConfigBlock):
     uid: Count
     gid: Count
 
 
-class Security(Section):
+class Security(ConfigBlock):
     drop_all_capabilities: bool | None = None
     no_new_privileges: bool | None = None
     read_only_root_filesystem: bool | None = None
@@ -89,7 +89,7 @@ class Security(Section):
     pids_limit: Positive | None = None
 
 
-class Sandbox(Section):
+class Sandbox(ConfigBlock):
     provider: Instance
     workspace: Instance = None
     thread: Instance = None
@@ -103,7 +103,7 @@ class Sandbox(Section):
     idle_timeout_ms: Positive = 600_000
 
 
-class Cors(Section):
+class Cors(ConfigBlock):
     origins: Strings | Literal["*"]
     credentials: bool = False
     methods: HttpNames = Field(default=["GET", "POST", "DELETE", "OPTIONS"])
@@ -140,7 +140,7 @@ def _normal(origin: str) -> str:
     return origin.strip().lower().removesuffix("/")
 
 
-class Agui(Section):
+class Agui(ConfigBlock):
     client_tools: Strings = Field(default=[])
     client_forwarded_props: Strings | dict[str, Literal[True] | Strings] = Field(default=[])
     client_tool_ttl_ms: UpToAYearMs = 600_000
@@ -148,6 +148,6 @@ class Agui(Section):
     client_tool_store: Instance = None
 
 
-class Server(Section):
+class Server(ConfigBlock):
     cors: Cors | None = None
     agui: Agui = Agui()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from b4tui.core.config.block import Section
+from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.key_descriptions import MEANINGS
 from b4tui.core.config.model import Config
 
@@ -28,17 +28,19 @@ class Key:
         return MEANINGS[self.name]
 
 
-def _keys(section: type[Section], above: tuple[str, ...], within: tuple[str, ...]) -> Iterator[Key]:
+def _keys(
+    section: type[ConfigBlock], above: tuple[str, ...], within: tuple[str, ...]
+) -> Iterator[Key]:
     for name, field in section.model_fields.items():
         path = (*above, field.alias or name)
         kinds = (field.annotation, *get_args(field.annotation))
-        block = next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
+        block = next((k for k in kinds if isinstance(k, type) and issubclass(k, ConfigBlock)), None)
         default = None if field.is_required() else field.default
         # A key may take a boolean in place of its block, or map names of the user's own to blocks.
         if block is None or bool in kinds or isinstance(default, dict):
             yield Key(path, default, field.annotation is Any, within)
         if block is not None and not isinstance(default, dict):
-            for key in _keys(block, path, within if isinstance(default, Section) else path):
+            for key in _keys(block, path, within if isinstance(default, ConfigBlock) else path):
                 inner = getattr(default, key.path[-1], None) if key.default is None else None
                 yield Key(key.path, inner or key.default, key.takes_instance, key.within)
 

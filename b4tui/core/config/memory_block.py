@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from typing import Literal
 
-from b4tui.core.config.block import DAY_MS, Count, Instance, Positive, Section, Weight
+from b4tui.core.config.block import DAY_MS, ConfigBlock, Count, Instance, Positive, Weight
 
 
-class RecallWeights(Section):
+class RecallWeights(ConfigBlock):
     relevance: Weight = 0.6
     recency: Weight = 0.3
     confidence: Weight = 0.1
 
 
-class Recall(Section):
+class Recall(ConfigBlock):
     weights: RecallWeights = RecallWeights()
     recency_half_life_ms: Positive = 14 * DAY_MS
     candidate_pool: Positive = 256
 
 
-class VectorWeights(Section):
+class VectorWeights(ConfigBlock):
     keyword: Weight = 1
     vector: Weight = 1
 
 
-class Vector(Section):
+class Vector(ConfigBlock):
     embedder: Instance
     weights: VectorWeights = VectorWeights()
     rrf_k: Positive = 60
@@ -33,7 +33,7 @@ class Vector(Section):
     confidence_weight: Weight = 0.1
 
 
-class Episodes(Section):
+class Episodes(ConfigBlock):
     enabled: bool = False
     ttl_ms: Positive = 30 * DAY_MS
     cap: Count = 500
@@ -41,11 +41,11 @@ class Episodes(Section):
     embed: bool = False
 
 
-class Retry(Section):
+class Retry(ConfigBlock):
     max_attempts: Positive = 3
 
 
-class Consolidate(Section):
+class Consolidate(ConfigBlock):
     older_than_ms: Count = 7 * DAY_MS
     min_batch_size: Positive = 5
     max_batch_size: Positive = 50
@@ -53,13 +53,13 @@ class Consolidate(Section):
     source_ttl_ms: Positive = 7 * DAY_MS
 
 
-class Reflect(Section):
+class Reflect(ConfigBlock):
     min_new_records: Count = 10
     max_records: Positive = 100
     writes: Literal["candidate", "auto"] = "candidate"
 
 
-class Distill(Section):
+class Distill(ConfigBlock):
     model: str = "gpt-5-mini"
     provider: str | None = None
     max_batches: Positive = 5
@@ -68,7 +68,7 @@ class Distill(Section):
     reflect: Reflect = Reflect()
 
 
-class Memory(Section):
+class MemoryBlock(ConfigBlock):
     enabled: bool | None = None
     store: Instance = None
     writes: Literal["off", "candidate", "auto", "ask"] = "candidate"

@@ -9,16 +9,16 @@ from pydantic_core import PydanticCustomError
 
 from b4tui.core.config.block import (
     DAY_MS,
+    ConfigBlock,
     Count,
     Instance,
     Positive,
-    Section,
     Strings,
     UpToAYearMs,
     reject_unknown_keys,
 )
 from b4tui.core.config.deployment import MIB, Build, Sandbox, Server
-from b4tui.core.config.memory_block import Memory
+from b4tui.core.config.memory_block import MemoryBlock
 from b4tui.core.permissions.rules import KEYS, Mode, RuleSet
 from b4tui.core.text.json_text import JsonObject
 
@@ -47,16 +47,16 @@ def _check_variables(given: Any) -> Any:
 Paths = Annotated[Strings, AfterValidator(_check_paths)]
 
 
-class AgentsMd(Section):
+class AgentsMd(ConfigBlock):
     writable: bool = True
 
 
-class Backends(Section):
+class Backends(ConfigBlock):
     filesystem: Instance = None
     exec: Instance = None
 
 
-class Permissions(Section):
+class Permissions(ConfigBlock):
     mode: Mode = "interactive"
     allow: Patterns = Field(default={})
     deny: Patterns = Field(default={})
@@ -67,7 +67,7 @@ class Permissions(Section):
         return RuleSet(self.allow, self.deny)
 
 
-class Shell(Section):
+class Shell(ConfigBlock):
     """A key of Python apps only."""
 
     confine: bool = True
@@ -77,14 +77,14 @@ class Shell(Section):
     env: Annotated[Strings | dict[str, str], BeforeValidator(_check_variables)] = Field(default=[])
 
 
-class Approvals(Section):
+class Approvals(ConfigBlock):
     grants: Literal["off", "optional", "required"] = "off"
     grant_ttl_ms: UpToAYearMs | None = None
     grant_retention_ms: UpToAYearMs = 7 * DAY_MS
     grant_store: Instance = None
 
 
-class ToolOutput(Section):
+class ToolOutput(ConfigBlock):
     offload_threshold_chars: Count = 40_000
     preview_lines: Count = 10
     max_bytes: Count = 256 * MIB
@@ -93,7 +93,7 @@ class ToolOutput(Section):
     no_offload_tools: Strings = Field(default=[])
 
 
-class Summarization(Section):
+class Summarization(ConfigBlock):
     enabled: bool = False
     max_tokens: Positive = 12_000
     keep_recent_turns: Count = 6
@@ -102,7 +102,7 @@ class Summarization(Section):
     summarize: Instance = None
 
 
-class Config(Section):
+class Config(ConfigBlock):
     app_dir: str = "src/app"
     agents_md: AgentsMd = AgentsMd()
     backends: Backends = Backends()
@@ -116,7 +116,7 @@ class Config(Section):
     summarization: Summarization = Summarization()
     build: Build = Build()
     sandbox: Sandbox | None = None
-    memory: Memory = Memory()
+    memory: MemoryBlock = MemoryBlock()
     server: Server = Server()
 
     def to_json(self) -> JsonObject:

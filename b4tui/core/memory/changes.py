@@ -62,7 +62,7 @@ class Lookup:
 
 
 @runtime_checkable
-class Ledger(Protocol):
+class TransactionalStore(Protocol):
     """A store as changes need it."""
 
     def rows(self, ids: Collection[str]) -> dict[str, Row]: ...
@@ -76,7 +76,7 @@ class Ledger(Protocol):
 class Draft:
     """A ledger as it would be after some writes."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: TransactionalStore) -> None:
         self.ledger = ledger
         self._read: dict[str, Row | None] = {}
         self._written: dict[str, Row | None] = {}
@@ -134,7 +134,9 @@ class Draft:
 
 
 def commit(
-    ledger: Ledger, action: Callable[[Draft], T], apply: Callable[[Change, T], None] | None = None
+    ledger: TransactionalStore,
+    action: Callable[[Draft], T],
+    apply: Callable[[Change, T], None] | None = None,
 ) -> T:
     """Do `action`, afresh if another writer gets in between. `apply` stands in for the ledger's."""
     for _ in range(ATTEMPTS):

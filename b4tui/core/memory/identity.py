@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from b4tui.core.memory.b4_formats.javascript import stringify
-from b4tui.core.memory.changes import Ledger, Lookup
+from b4tui.core.memory.changes import Lookup, TransactionalStore
 from b4tui.core.memory.records import Record, last_updated_first
 
 DEFAULT_KEYS = ("subject", "predicate")
@@ -40,7 +40,9 @@ def identity_label(record: Record, keys: Sequence[str]) -> str:
 class Facts:
     """The active facts that share an identity with any of `proposed`, however old they are."""
 
-    def __init__(self, ledger: Ledger, keys_of: KeysOf, proposed: Iterable[Record]) -> None:
+    def __init__(
+        self, ledger: TransactionalStore, keys_of: KeysOf, proposed: Iterable[Record]
+    ) -> None:
         self._keys_of = keys_of
         self._active: dict[Identity, list[Record]] = defaultdict(list)
         by_namespace: dict[str, list[Record]] = defaultdict(list)

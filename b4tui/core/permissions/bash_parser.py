@@ -42,7 +42,7 @@ _OBSTACLES = {
 
 
 @dataclass(frozen=True)
-class Command:
+class SimpleCommand:
     """One simple command. Its words keep their quotes."""
 
     words: tuple[str, ...]
@@ -64,7 +64,7 @@ class Command:
 
 @dataclass(frozen=True)
 class ShellLine:
-    commands: tuple[Command, ...]
+    commands: tuple[SimpleCommand, ...]
     """Every command found, nested ones included."""
     obstacle: str | None
     """What the line holds that no allow rule can admit."""
@@ -99,9 +99,9 @@ def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _command(node: Node) -> Command:
+def _command(node: Node) -> SimpleCommand:
     words = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
-    return Command(tuple(map(_text, words)))
+    return SimpleCommand(tuple(map(_text, words)))
 
 
 def _obstacle(root: Node, source: bytes) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_wording import coverage, hazard
 from b4tui.core.permissions.rules import PATH_KEYS, Dialect, Rule
 
@@ -31,7 +31,9 @@ class Proposal:
     """Why saving it asks twice. Empty if it does not."""
 
 
-def ladder(prompt: Prompt, dialect: Dialect, *, console_saves: bool = True) -> list[Proposal]:
+def ladder(
+    prompt: ApprovalRequest, dialect: Dialect, *, console_saves: bool = True
+) -> list[Proposal]:
     """The first is the default, and with none "always" is not offered.
 
     Where the runtime does the saving, the only choice is the rule that it will save.
@@ -42,7 +44,7 @@ def ladder(prompt: Prompt, dialect: Dialect, *, console_saves: bool = True) -> l
     return [propose(prompt, rules, dialect) for rules in dict.fromkeys(steps or [prompt.rules])]
 
 
-def propose(prompt: Prompt, rules: tuple[Rule, ...], dialect: Dialect) -> Proposal:
+def propose(prompt: ApprovalRequest, rules: tuple[Rule, ...], dialect: Dialect) -> Proposal:
     """The wording for any rules that answer this prompt, such as ones that the user edited."""
     sentences = [coverage("allow", rule, dialect) for rule in rules]
     if len(rules) > 1 and dialect == "words" and all(rule.key == "bash" for rule in rules):
@@ -58,7 +60,7 @@ def propose(prompt: Prompt, rules: tuple[Rule, ...], dialect: Dialect) -> Propos
     return Proposal(rules, " ".join(sentences), next(filter(None, warnings), ""))
 
 
-def _steps(prompt: Prompt, gate: Rule, dialect: Dialect) -> Iterator[tuple[Rule, ...]]:
+def _steps(prompt: ApprovalRequest, gate: Rule, dialect: Dialect) -> Iterator[tuple[Rule, ...]]:
     if gate.key in PATH_KEYS:
         yield (gate,)
         # No folder rule admits a protected path.

@@ -12,12 +12,12 @@ from b4tui.core.errors import StoreError
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import environment_secrets
-from b4tui.runtime.runners.agent.state import Prompt
+from b4tui.runtime.runners.agent.state import ParkedCall
 
 logger = logging.getLogger(__name__)
 
 
-def rules_to_save(prompt: Prompt, answers: Mapping[str, requests.Answer]) -> list[Rule]:
+def rules_to_save(prompt: ParkedCall, answers: Mapping[str, requests.Answer]) -> list[Rule]:
     if answers[prompt["envelope"]["interruptId"]] != "always":
         return []
     return [Rule(prompt["key"], pattern) for pattern in prompt["suggestions"]]
@@ -27,13 +27,13 @@ def log_answers(
     app: App,
     thread_id: str,
     route: str,
-    waiting: Sequence[Prompt],
+    waiting: Sequence[ParkedCall],
     answers: Mapping[str, requests.Answer],
 ) -> None:
     """It blocks. As in the console, a journal that is out of order holds up no answer."""
     decisions = []
     for prompt in waiting:
-        if asked := requests.Prompt.from_envelope(prompt["envelope"]):
+        if asked := requests.ApprovalRequest.from_envelope(prompt["envelope"]):
             rules, answer = rules_to_save(prompt, answers), answers[asked.id]
             answer = "once" if answer == "always" and not rules else answer
             decisions.append(Decision.of(thread_id, route, asked, answer, rules))

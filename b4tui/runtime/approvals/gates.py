@@ -13,7 +13,7 @@ from b4tui.core.permissions.rules import BASH_KEYS, Rule, Verdict
 from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.approvals.rule_sources import Judge
-from b4tui.runtime.runners.agent.state import AnsweredGate, Job, Prompt, ThreadState
+from b4tui.runtime.runners.agent.state import AnsweredGate, ParkedCall, PendingCall, ThreadState
 from b4tui.runtime.tools.tool import Action, preview
 
 _REFUSAL_CODES = {"tool": "B4_E3001", "subagent": "B4_E3002"}
@@ -40,7 +40,7 @@ class Refusal:
         return well_formed(f"Permission denied {self.cause}: {self.candidate}")
 
 
-def recorded_refusal(job: Job) -> Refusal | None:
+def recorded_refusal(job: PendingCall) -> Refusal | None:
     """A person's "deny" stands even if the rules, the mode or the tool have changed since."""
     for gate in job["answers"]:
         if gate["answer"] == "deny":
@@ -48,7 +48,7 @@ def recorded_refusal(job: Job) -> Refusal | None:
     return None
 
 
-def check_gates(job: Job, action: Action, policy: Judge) -> Refusal | Prompt | None:
+def check_gates(job: PendingCall, action: Action, policy: Judge) -> Refusal | ParkedCall | None:
     """None means run. An answer counts only for the gate that asked, and beats any rule there."""
     verdicts = {gate: policy.check(gate.key, gate.pattern) for gate in action.gates}
     answered = {Rule(answer["key"], answer["candidate"]) for answer in job["answers"]}
@@ -72,7 +72,7 @@ def check_gates(job: Job, action: Action, policy: Judge) -> Refusal | Prompt | N
     return None
 
 
-def resumed_jobs(state: ThreadState, answers: Mapping[str, Answer]) -> list[Job]:
+def resumed_jobs(state: ThreadState, answers: Mapping[str, Answer]) -> list[PendingCall]:
     """The parked calls with their answers, and under each `task` call its subagent's."""
     jobs = [
         _answered_job(p, answers[p["envelope"]["interruptId"]]) for p in state.get("prompts", ())
@@ -101,7 +101,7 @@ def _settles(answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action)
     return answer["key"] == gate.key and answer["detail"] == action.details.get(gate)
 
 
-def _answered_job(prompt: Prompt, answer: Answer) -> Job:
+def _answered_job(prompt: ParkedCall, answer: Answer) -> PendingCall:
     if answer == "always" and not prompt["suggestions"]:
         answer = "once"
     job = prompt["job"]
@@ -111,7 +111,9 @@ def _answered_job(prompt: Prompt, answer: Answer) -> Job:
     return {**job, "answers": [*job["answers"], gate]}
 
 
-def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | None) -> Prompt:
+def _prompt(
+    job: PendingCall, gate: Rule, verdict: Verdict, own_detail: JsonObject | None
+) -> ParkedCall:
     suggestions = [verdict.suggestion.pattern] if verdict.suggestion else []
     detail: JsonObject
     if own_detail is not None:
@@ -139,7 +141,7 @@ def _prompt(job: Job, gate: Rule, verdict: Verdict, own_detail: JsonObject | Non
         envelope["allowAlways"] = False
     if not suggestions or verdict.protected or verdict.confined is False:
         detail["reason"] = verdict.reason
-    return Prompt(
+    return ParkedCall(
         job=job,
         key=(verdict.suggestion or gate).key,
         candidate=gate.pattern,

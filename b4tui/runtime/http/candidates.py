@@ -13,7 +13,7 @@ from starlette.routing import Route
 from b4tui.core.clock import now_iso
 from b4tui.core.memory import review
 from b4tui.core.memory.changes import Draft, commit
-from b4tui.core.memory.custom_stores.plain_store import ledger_of
+from b4tui.core.memory.custom_stores.plain_store import transactional
 from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.store import NotFoundError
 from b4tui.runtime.errors import RequestError
@@ -51,7 +51,7 @@ class Candidates:
 
     async def _commit(self, action: Callable[[Draft], T]) -> T:
         try:
-            return await asyncio.to_thread(commit, ledger_of(self._store), action)
+            return await asyncio.to_thread(commit, transactional(self._store), action)
         except NotFoundError as error:
             raise RequestError(404, str(error)) from error
         except review.NotCandidateError as error:

@@ -15,7 +15,7 @@ from typing import Any
 import b4tui
 from b4tui.core.app.description import INSTANCE, STORE_KEYS, AppDescription, value_at
 from b4tui.core.app.folder import App
-from b4tui.core.config.block import Section
+from b4tui.core.config.block import ConfigBlock
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.loaded_route import LoadedRoute
@@ -70,7 +70,7 @@ def stores_in(config: Any) -> dict[str, object]:
 
 
 def _written(value: Any) -> Any:
-    if not isinstance(value, Section):
+    if not isinstance(value, ConfigBlock):
         return value
     return {
         field.alias or name: _written(getattr(value, name))

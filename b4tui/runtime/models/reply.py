@@ -40,7 +40,7 @@ _TOOLS_WITH_OWN_EVENTS = (PLAN_TOOL_NAME, TASK_TOOL_NAME)
 _RUNNING_TOTALS = ("openai", "anthropic")
 
 
-class Reply:
+class StreamedReply:
     def __init__(self, emit: Emit, used_call_ids: set[str | None]) -> None:
         self.id = str(uuid.uuid4())
         self.faults: dict[str | None, str] = {}
@@ -202,7 +202,7 @@ async def whole_text(
     model: Runnable[LanguageModelInput, AIMessage], request: LanguageModelInput, env_file: Path
 ) -> str:
     """The answer of a call that nobody watches. One that is cut off or empty raises."""
-    return str((await Reply(lambda *_: None, set()).read(model, request, env_file)).text)
+    return str((await StreamedReply(lambda *_: None, set()).read(model, request, env_file)).text)
 
 
 def _is_reported(failure: Exception | None, traffic: ModelTraffic) -> bool:

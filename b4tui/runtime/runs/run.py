@@ -15,7 +15,7 @@ from b4tui.core.threads.lost_runs import HEARTBEAT_S, runner_mark
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.results import Emit
-from b4tui.runtime.runners.agent.turn import History
+from b4tui.runtime.runners.agent.turn import StoredThread
 from b4tui.runtime.runs.live_events import LiveEvents
 from b4tui.sdk.stores import ThreadsStore
 
@@ -39,7 +39,7 @@ class Turn(Protocol):
 
 class Run:
     def __init__(
-        self, thread: Thread, route_key: str, before: History, given: Any, *, is_resume: bool
+        self, thread: Thread, route_key: str, before: StoredThread, given: Any, *, is_resume: bool
     ) -> None:
         self.events = LiveEvents()
         self.thread = thread

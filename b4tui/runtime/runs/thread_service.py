@@ -20,8 +20,8 @@ from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.loaded_route import LoadedRoute
 from b4tui.runtime.runners.agent.route import AgentRoute
-from b4tui.runtime.runners.agent.state import Prompt
-from b4tui.runtime.runners.agent.turn import AgentTurn, Engine, History
+from b4tui.runtime.runners.agent.state import ParkedCall
+from b4tui.runtime.runners.agent.turn import AgentTurn, Engine, StoredThread
 from b4tui.runtime.runners.plain_turn import PlainTurn
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run, Turn
 from b4tui.runtime.tools.workspace import Workspace
@@ -136,7 +136,7 @@ class Service:
         await self.wait_idle()
 
     def _accept(
-        self, thread_id: str, entries: Sequence[ResumeEntry], prompts: Sequence[Prompt]
+        self, thread_id: str, entries: Sequence[ResumeEntry], prompts: Sequence[ParkedCall]
     ) -> dict[str, Answer]:
         """Rules are saved last, so that an answer which loses its grant to another saves none."""
         answers = {entry.interrupt_id: entry.answer for entry in entries}
@@ -157,7 +157,7 @@ class Service:
         return answers
 
     async def _log(
-        self, thread: Thread, prompts: Sequence[Prompt], answers: Mapping[str, Answer]
+        self, thread: Thread, prompts: Sequence[ParkedCall], answers: Mapping[str, Answer]
     ) -> None:
         route = thread.route or ""
         await asyncio.to_thread(
@@ -203,7 +203,7 @@ class Service:
             raise RequestError(409, "A run is already in flight on this thread", "run_in_flight")
 
 
-def _require_one_answer_each(history: History, answered: Sequence[str]) -> None:
+def _require_one_answer_each(history: StoredThread, answered: Sequence[str]) -> None:
     pending = history.interrupt_ids
     if not answered:
         raise RequestError(

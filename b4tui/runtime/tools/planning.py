@@ -12,7 +12,7 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, Text, Tool
 
 
-class Todo(BaseModel):
+class PlanItem(BaseModel):
     content: Text
     status: Literal["pending", "in_progress", "completed"]
 
@@ -24,7 +24,7 @@ class NewPlan:
     todos: list[JsonObject]
 
 
-def writeTodos(todos: list[Todo]) -> NewPlan:
+def writeTodos(todos: list[PlanItem]) -> NewPlan:
     """Replace your whole plan with these items."""
     return NewPlan([todo.model_dump() for todo in todos])
 

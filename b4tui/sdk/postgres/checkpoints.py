@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres import BasePostgresSaver, PostgresSaver
 from psycopg.errors import DeadlockDetected, SerializationFailure
 
-from b4tui.sdk.postgres.database import Database
+from b4tui.sdk.postgres.database import PostgresDatabase
 from b4tui.sdk.postgres.pool import Connection, Pool
 from b4tui.sdk.postgres.schema import Schema
 
@@ -33,7 +33,7 @@ class PostgresCheckpointer(BasePostgresSaver):
 
     def __init__(self, pool: Pool) -> None:
         super().__init__()
-        self._database = Database(pool, _SCHEMA)
+        self._database = PostgresDatabase(pool, _SCHEMA)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._saver() as saver:

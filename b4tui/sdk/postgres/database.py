@@ -34,7 +34,7 @@ _ADVICE = {
 }
 
 
-class Database:
+class PostgresDatabase:
     """A store's tables behind a pool. The first operation creates or migrates them."""
 
     def __init__(self, pool: Pool, schema: Schema) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import astuple, fields
 
 from b4tui.core.approvals.grants import ConsumeOutcome, Grant
-from b4tui.sdk.postgres.database import Database
+from b4tui.sdk.postgres.database import PostgresDatabase
 from b4tui.sdk.postgres.pool import Pool
 from b4tui.sdk.postgres.schema import Schema
 
@@ -37,7 +37,7 @@ class PostgresGrantStore:
     """`approvals.grantStore`."""
 
     def __init__(self, pool: Pool) -> None:
-        self._database = Database(pool, _SCHEMA)
+        self._database = PostgresDatabase(pool, _SCHEMA)
 
     def issue(self, grant: Grant) -> None:
         values = astuple(grant)

@@ -18,7 +18,7 @@ from b4tui.core.memory.search.ranking import Scored
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
 from b4tui.core.text.json_text import JsonObject, dump_json
-from b4tui.sdk.postgres.database import Database
+from b4tui.sdk.postgres.database import PostgresDatabase
 from b4tui.sdk.postgres.memory_search import PostgresCorpus
 from b4tui.sdk.postgres.memory_table import (
     SCHEMA,
@@ -48,7 +48,7 @@ class PostgresMemoryStore(LedgerStore):
     """`memory.store`, and a `Ledger`. It ranks by the `recall` and `vector` of `settings`."""
 
     def __init__(self, pool: Pool, settings: Settings = DEFAULTS) -> None:
-        self._database = Database(pool, SCHEMA)
+        self._database = PostgresDatabase(pool, SCHEMA)
         self._settings = settings
         self._asked_for_pgvector = False
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from b4tui.core.config import parse_config
 from b4tui.core.permissions.rules import Decision, Mode, Policy, RuleSet
-from b4tui.sdk.postgres.database import Database
+from b4tui.sdk.postgres.database import PostgresDatabase
 from b4tui.sdk.postgres.pool import Pool
 from b4tui.sdk.postgres.schema import Schema
 
@@ -39,7 +39,7 @@ class PostgresPermissionStore:
         deny: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         given = {"mode": mode, "allow": allow or {}, "deny": deny or {}}
-        self._database = Database(pool, _SCHEMA)
+        self._database = PostgresDatabase(pool, _SCHEMA)
         self._fixed = Policy(mode, parse_config({"permissions": given}).permissions.rules)
         self._policy: Policy | None = None
         self._loading = threading.Lock()

@@ -7,7 +7,7 @@ import json
 from b4tui.core.clock import now_iso
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread, ThreadStatus
-from b4tui.sdk.postgres.database import Database
+from b4tui.sdk.postgres.database import PostgresDatabase
 from b4tui.sdk.postgres.pool import Pool
 from b4tui.sdk.postgres.schema import Schema
 
@@ -31,7 +31,7 @@ class PostgresThreadStore:
     """`threadsStore`."""
 
     def __init__(self, pool: Pool) -> None:
-        self._database = Database(pool, _SCHEMA)
+        self._database = PostgresDatabase(pool, _SCHEMA)
 
     def create_thread(
         self, thread_id: str | None = None, metadata: JsonObject | None = None

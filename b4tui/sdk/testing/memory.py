@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from b4tui.core.memory.changes import commit
-from b4tui.core.memory.custom_stores.plain_store import ledger_of
+from b4tui.core.memory.custom_stores.plain_store import transactional
 from b4tui.core.memory.records import Embedding, Record, Source
 from b4tui.core.memory.review import approve
 from b4tui.core.memory.store import Browse, MemoryStore, Search
@@ -175,7 +175,9 @@ class MemoryStoreContract:
         put(store, record("old", data={"subject": subject, "terms": 30}))
         put(store, record("other", data={"subject": "zenith", "terms": 30}))
         put(store, record("new", data={"subject": subject, "terms": 60}, status="candidate"))
-        commit(ledger_of(store), lambda draft: approve(draft, ["new"], lambda _: ["subject"], NOW))
+        commit(
+            transactional(store), lambda draft: approve(draft, ["new"], lambda _: ["subject"], NOW)
+        )
         assert _found(store, "") == ["new", "other"]
         assert _found(store, "", status="superseded") == ["old"]
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import pytest
 
-from b4tui.core.memory.changes import Change, ConflictError, Draft, Ledger, Lookup
+from b4tui.core.memory.changes import Change, ConflictError, Draft, Lookup, TransactionalStore
 from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.rows import Row
 from b4tui.core.memory.store import MemoryStore
@@ -14,7 +14,7 @@ from b4tui.sdk.testing.memory import NAMESPACE, MemoryStoreContract, put, record
 from b4tui.sdk.testing.shared import AWKWARD, all_at_once
 
 
-class _Store(MemoryStore, Ledger, Protocol): ...
+class _Store(MemoryStore, TransactionalStore, Protocol): ...
 
 
 class LedgerContract(MemoryStoreContract):

@@ -123,7 +123,7 @@ class AttachingOwner(NodeOwner):
     def _on_change(self, files: set[Path]) -> None:
         root = self._settings.app.root
         seen_by_b4 = all(file.is_relative_to(root) for file in files)
-        if self._attached and seen_by_b4 and self._lease.reload_file not in files:
+        if self._attached and seen_by_b4 and self._ownership.reload_file not in files:
             self._changed |= files
         else:
             super()._on_change(files)

@@ -11,11 +11,13 @@ from b4tui.core.errors import AppError
 from b4tui.supervisor.bridge_process import describe_app
 from b4tui.supervisor.process.waiting import finish
 from b4tui.supervisor.reporting.reporter import Reporter
-from b4tui.supervisor.restart_loop import Settings
+from b4tui.supervisor.restart_loop import LaunchOptions
 
 
 class Describer:
-    def __init__(self, settings: Settings, reporter: Reporter, on_done: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: LaunchOptions, reporter: Reporter, on_done: Callable[[], None]
+    ) -> None:
         self.current: AppDescription | None = None
         """None while the app is being read, and if its config cannot be evaluated."""
         self.fault: AppError | None = None

@@ -11,25 +11,25 @@ from b4tui.core.app.folder import App
 from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path
 from b4tui.core.env.node_parser import env_text, read_node_env
 from b4tui.supervisor.node.toolchain import find_node
-from b4tui.supervisor.process.child import Command
+from b4tui.supervisor.process.child import ChildCommand
 
 _BRIDGE = Path(__file__).with_name("bridge.mjs")
 _FINISH_REASON = Path(__file__).with_name("finish_reason.mjs")
 _ENV_KEY = re.compile(r"""^[^/\n]*\benv["']?\s*:\s*["']([^"'\n\0]+)["']""", re.MULTILINE)
 
 
-def dev_command(app: App, b4: Path, port: int, env_file: Path | None) -> Command:
+def dev_command(app: App, b4: Path, port: int, env_file: Path | None) -> ChildCommand:
     """B4 loads the env file itself. Exported values would beat the file from then on."""
     options = ["--env-file", str(env_path(app, env_file))] if env_file else []
     node_options = f"{os.environ.get('NODE_OPTIONS', '')} --import={_FINISH_REASON.as_uri()}"
     environment = os.environ | {"NODE_OPTIONS": node_options.lstrip()}
-    return Command([str(b4), "dev", "--port", str(port), *options], app.root, environment)
+    return ChildCommand([str(b4), "dev", "--port", str(port), *options], app.root, environment)
 
 
-def bridge_command(app: App, env_file: Path) -> Command:
+def bridge_command(app: App, env_file: Path) -> ChildCommand:
     """With the environment that B4 gives the process that serves. Reads the disk."""
     environment = read_node_env(env_file) | os.environ
-    return Command([str(find_node()), str(_BRIDGE)], app.root, environment)
+    return ChildCommand([str(find_node()), str(_BRIDGE)], app.root, environment)
 
 
 def expected_env_file(app: App, option: Path | None) -> Path:

@@ -23,8 +23,8 @@ from b4tui.supervisor.process.ports import is_healthy, url_of
 from b4tui.supervisor.process.waiting import finish, unless
 from b4tui.supervisor.reporting.env_secrets import learn_secrets
 from b4tui.supervisor.reporting.reporter import Reporter
-from b4tui.supervisor.restart_loop import Owner, Settings
-from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.supervisor.restart_loop import LaunchOptions, Owner
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
 # B4 prints its line within milliseconds of a save that it has noticed.
 MISSED_SAVE_S = 1.0
@@ -46,9 +46,13 @@ class _Launch:
 
 class NodeOwner(Owner):
     def __init__(
-        self, settings: Settings, lease: Lease, reporter: Reporter, earlier_port: int | None
+        self,
+        settings: LaunchOptions,
+        ownership: OwnershipLock,
+        reporter: Reporter,
+        earlier_port: int | None,
     ) -> None:
-        super().__init__(settings, lease, reporter, earlier_port)
+        super().__init__(settings, ownership, reporter, earlier_port)
         self._news = asyncio.Event()
         self._describer = Describer(settings, reporter, self._news.set)
         self._launch: _Launch | None = None
@@ -188,7 +192,7 @@ class NodeOwner(Owner):
         return await asyncio.to_thread(read_node_env, file)
 
     def _on_change(self, files: set[Path]) -> None:
-        if self._launch and self._launch.child.running and self._lease.reload_file not in files:
+        if self._launch and self._launch.child.running and self._ownership.reload_file not in files:
             self._changed |= files
             self._unreviewed |= files
             self._news.set()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from b4tui.core.app.folder import App
 from b4tui.supervisor.node.toolchain import ToolchainError, find_b4
-from b4tui.supervisor.process.child import Child, Command
+from b4tui.supervisor.process.child import Child, ChildCommand
 
 TIME_LIMIT_S = 120
 
@@ -26,7 +26,7 @@ async def ask_b4(app: App, *arguments: str) -> Said:
     # The user did not ask for this command, so it must not report their usage.
     environment = {**os.environ, "B4_TELEMETRY_DISABLED": "1"}
     lines: dict[str, list[str]] = {"stdout": [], "stderr": []}
-    command = Command([str(b4), *arguments], app.root, environment)
+    command = ChildCommand([str(b4), *arguments], app.root, environment)
     child = Child(command, lambda source, text: lines[source].append(text))
     try:
         async with asyncio.timeout(TIME_LIMIT_S):

@@ -30,7 +30,7 @@ OnOutput = Callable[[str, str], None]
 
 
 @dataclass(frozen=True)
-class Command:
+class ChildCommand:
     arguments: Sequence[str]
     folder: Path
     environment: Mapping[str, str]
@@ -56,7 +56,7 @@ class Child:
     `lock` is a descriptor that stays open until the child's whole tree has ended.
     """
 
-    def __init__(self, command: Command, on_output: OnOutput, lock: int | None = None) -> None:
+    def __init__(self, command: ChildCommand, on_output: OnOutput, lock: int | None = None) -> None:
         self.command = command
         self._on_output = on_output
         self._mark = f"B4TUI_CHILD_{os.urandom(8).hex()}"

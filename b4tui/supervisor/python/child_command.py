@@ -14,7 +14,7 @@ from b4tui.core.app.description import AppDescription
 from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError
 from b4tui.core.text.json_text import JsonObject
-from b4tui.supervisor.process.child import Child, Command
+from b4tui.supervisor.process.child import Child, ChildCommand
 from b4tui.supervisor.python.app_venv import AppVenv, import_advice
 
 LOAD_TIME_LIMIT_S = 60.0
@@ -25,7 +25,7 @@ _VENV_ENTRY = Path(__file__).with_name("venv_entry.py")
 OnEnvFile = Callable[[Path], Awaitable[None]]
 
 
-def python_command(app: App, module: str) -> Command:
+def python_command(app: App, module: str) -> ChildCommand:
     """Run one of our modules with the packages of the app's `.venv`. Reads the disk."""
     venv = AppVenv.of(app)
     python = str(venv.python) if venv and venv.has_runtime else sys.executable
@@ -40,7 +40,7 @@ def python_command(app: App, module: str) -> Command:
         "PYTHONIOENCODING": "utf-8:backslashreplace",
     }
     options = ["-P", "-u", "-X", "faulthandler", "-X", "utf8"]
-    return Command([python, *options, *program], app.root, environment)
+    return ChildCommand([python, *options, *program], app.root, environment)
 
 
 async def load(

@@ -11,15 +11,19 @@ from b4tui.supervisor.python.app_venv import AppVenv
 from b4tui.supervisor.python.launcher import PythonLauncher
 from b4tui.supervisor.reporting.env_secrets import learn_secrets, settle
 from b4tui.supervisor.reporting.reporter import Reporter
-from b4tui.supervisor.restart_loop import Owner, Settings
-from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.supervisor.restart_loop import LaunchOptions, Owner
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
 
 class PythonOwner(Owner):
     def __init__(
-        self, settings: Settings, lease: Lease, reporter: Reporter, earlier_port: int | None
+        self,
+        settings: LaunchOptions,
+        ownership: OwnershipLock,
+        reporter: Reporter,
+        earlier_port: int | None,
     ) -> None:
-        super().__init__(settings, lease, reporter, earlier_port)
+        super().__init__(settings, ownership, reporter, earlier_port)
         self._launcher = PythonLauncher(
             settings.app, settings.env_file, reporter.output, self._lock
         )

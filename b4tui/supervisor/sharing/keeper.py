@@ -18,7 +18,7 @@ from pathlib import Path
 
 from b4tui.core.app.folder import App
 from b4tui.core.storage.files import file_version
-from b4tui.supervisor.sharing.ownership_lock import Lease
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
 POLL_S = 0.1
 
@@ -37,16 +37,16 @@ def start_keeper(app: App, descriptors: Sequence[int]) -> int:
 
 def keep(app: App, descriptors: Sequence[int]) -> None:
     """Return once the runtime has no user, has ended, or is to be reloaded."""
-    lease = Lease(app)
-    lease.open_users_lock()
-    request = file_version(lease.reload_file)
-    while not lease.shut_out_users() and file_version(lease.reload_file) == request:
+    ownership = OwnershipLock(app)
+    ownership.open_users_lock()
+    request = file_version(ownership.reload_file)
+    while not ownership.shut_out_users() and file_version(ownership.reload_file) == request:
         # The runtime would block on a full pipe.
         for descriptor in select.select(descriptors, [], [], POLL_S)[0]:
             with suppress(BlockingIOError):
                 if not os.read(descriptor, 2**16):
                     return
-    lease.withdraw()
+    ownership.withdraw()
 
 
 if __name__ == "__main__":

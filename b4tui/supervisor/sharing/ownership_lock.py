@@ -46,7 +46,7 @@ class Posting:
     keeper: int | None = None
 
 
-class Lease:
+class OwnershipLock:
     def __init__(self, app: App) -> None:
         self._app = app
         self._posting_file = app.console_dir / "runtime.json"

@@ -15,20 +15,22 @@ from b4tui.supervisor.process.waiting import finish
 from b4tui.supervisor.reporting.env_secrets import learn_secrets
 from b4tui.supervisor.reporting.reporter import Reporter
 from b4tui.supervisor.reporting.status import RuntimeStatus
-from b4tui.supervisor.restart_loop import Settings
-from b4tui.supervisor.sharing.ownership_lock import Lease, Posting
+from b4tui.supervisor.restart_loop import LaunchOptions
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock, Posting
 
 POLL_S = 0.25
 # An owner on its way out frees the lock well within this time.
 PATIENCE_S = 5.0
 
 
-class Guest:
-    def __init__(self, settings: Settings, lease: Lease, reporter: Reporter) -> None:
+class SharedRuntime:
+    def __init__(
+        self, settings: LaunchOptions, ownership: OwnershipLock, reporter: Reporter
+    ) -> None:
         self.port: int | None = None
         self._in_use = not settings.watch  # A one-shot command uses it throughout.
         self._settings = settings
-        self._lease = lease
+        self._ownership = ownership
         self._reporter = reporter
         self._reload_wanted = False
         self._shown: Posting | None = None
@@ -45,27 +47,27 @@ class Guest:
 
     def set_in_use(self, in_use: bool) -> None:
         self._in_use = in_use
-        self._lease.set_in_use(in_use)
+        self._ownership.set_in_use(in_use)
 
     async def run(self) -> None:
         """Mirror the owner's status, and return holding the lock."""
-        while not await finish(asyncio.to_thread(self._lease.acquire)):
+        while not await finish(asyncio.to_thread(self._ownership.acquire)):
             if self._reload_wanted:
                 self._reload_wanted = False
                 await self._pass_on_reload()
             # First this, so that the runtime of the posting cannot end under us.
-            admitted = self._lease.set_in_use(self._in_use)
-            posting = await asyncio.to_thread(self._lease.read) if admitted else None
+            admitted = self._ownership.set_in_use(self._in_use)
+            posting = await asyncio.to_thread(self._ownership.read) if admitted else None
             if posting and (posting == self._shown or await self._show(posting)):
                 self._last_sign_of_life = time.monotonic()
             else:
                 self._show_silence(posting)
             await asyncio.sleep(POLL_S)
-        self._lease.set_in_use(False)
+        self._ownership.set_in_use(False)
 
     async def _pass_on_reload(self) -> None:
         try:
-            await asyncio.to_thread(self._lease.request_reload)
+            await asyncio.to_thread(self._ownership.request_reload)
         except OSError as error:
             self._reporter.note(f"Cannot ask the runtime's owner to reload: {error}")
 

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from b4tui.core.app.folder import App, package_manifest
-from b4tui.supervisor.watch.sources import Snapshot
+from b4tui.supervisor.watch.sources import SourceSnapshot
 
 # Of linked packages. Each is looked at again after every save.
 MAX_LINKED_FILES = 5_000
@@ -17,7 +17,9 @@ def outside_sources(app: App, imported: Iterable[str]) -> set[Path]:
     """Reads the disk. Imports do not tell all, since reading an app runs only a part of it."""
     files = {Path(name) for name in imported}
     if app.kind == "node":
-        snapshots = (Snapshot.take(folder, (), "node") for folder in _linked_packages(app.root))
+        snapshots = (
+            SourceSnapshot.take(folder, (), "node") for folder in _linked_packages(app.root)
+        )
         files.update(islice((file for each in snapshots for file in each.files), MAX_LINKED_FILES))
     return {file for file in files if not file.is_relative_to(app.root) and not file.is_dir()}
 

@@ -23,7 +23,7 @@ _IGNORED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 _IGNORED_IF_PRESENT = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 
 
-class Version(NamedTuple):
+class FileStamp(NamedTuple):
     modified_ns: int
     size: int
     inode: int
@@ -44,9 +44,9 @@ def is_source_folder(root: Path, folder: Path) -> bool:
 
 
 @dataclass
-class Snapshot:
+class SourceSnapshot:
     kind: AppKind
-    files: dict[Path, Version] = field(default_factory=dict)
+    files: dict[Path, FileStamp] = field(default_factory=dict)
     # Watching these, each without its subfolders, notices every change to `files`.
     folders: set[Path] = field(default_factory=set)
     # The files that count whatever they are called, and the targets of links.
@@ -54,7 +54,7 @@ class Snapshot:
     too_large: set[Path] = field(default_factory=set)
 
     @classmethod
-    def take(cls, root: Path, named: Iterable[Path], kind: AppKind) -> Snapshot:
+    def take(cls, root: Path, named: Iterable[Path], kind: AppKind) -> SourceSnapshot:
         snapshot = cls(kind)
         for top in snapshot._read_folder(root, root):
             queue = [top]
@@ -67,7 +67,7 @@ class Snapshot:
             snapshot._add_named(file)
         return snapshot
 
-    def changed_since(self, earlier: Snapshot) -> set[Path]:
+    def changed_since(self, earlier: SourceSnapshot) -> set[Path]:
         return {file for file, _ in self.files.items() ^ earlier.files.items()}
 
     def _read_folder(self, root: Path, folder: Path) -> list[Path]:
@@ -96,4 +96,4 @@ class Snapshot:
     def _add(self, file: Path) -> None:
         with suppress(OSError):
             status = file.stat()
-            self.files[file] = Version(status.st_mtime_ns, status.st_size, status.st_ino)
+            self.files[file] = FileStamp(status.st_mtime_ns, status.st_size, status.st_ino)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from b4tui.core.app.folder import AppKind
 from b4tui.supervisor.process.waiting import finish
-from b4tui.supervisor.watch.sources import Snapshot, is_source, is_source_folder
+from b4tui.supervisor.watch.sources import SourceSnapshot, is_source, is_source_folder
 
 # A save is over after this long without an event.
 QUIET_MS = 40
@@ -44,7 +44,7 @@ class Watcher:
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
-        self._snapshot = Snapshot(kind)
+        self._snapshot = SourceSnapshot(kind)
         # Each maps a named file to when it was read. The loop replaces the first as a whole.
         self._wanted: dict[Path, int] = {}
         self._included: dict[Path, int] = {}
@@ -53,7 +53,9 @@ class Watcher:
     async def start(self, named: Iterable[Path]) -> None:
         """Every save after this returns is reported."""
         self._wanted = self._included = dict.fromkeys(named, 0)
-        self._adopt(await asyncio.to_thread(Snapshot.take, self._root, self._wanted, self._kind))
+        self._adopt(
+            await asyncio.to_thread(SourceSnapshot.take, self._root, self._wanted, self._kind)
+        )
         self._thread.start()
 
     async def stop(self) -> None:
@@ -114,7 +116,7 @@ class Watcher:
         wanted = self._wanted
         deadline = time.monotonic() + HALF_SAVED_S
         while True:
-            snapshot = Snapshot.take(self._root, wanted, self._kind)
+            snapshot = SourceSnapshot.take(self._root, wanted, self._kind)
             changed = snapshot.changed_since(self._snapshot)
             whole = all(file in snapshot.files and snapshot.files[file].size for file in changed)
             if whole or time.monotonic() > deadline or self._stopping.wait(QUIET_MS / 1000):
@@ -127,7 +129,7 @@ class Watcher:
         if changed:
             self._loop.call_soon_threadsafe(self._on_change, changed)
 
-    def _adopt(self, snapshot: Snapshot) -> None:
+    def _adopt(self, snapshot: SourceSnapshot) -> None:
         for folder in snapshot.too_large - self._snapshot.too_large:
             self._notice(f"{folder} has too many folders to watch: saves deep in it do not reload.")
         self._snapshot = snapshot

@@ -18,7 +18,7 @@ from b4tui.ui.rendering.markdown.document import MarkdownDocument
 from b4tui.ui.rendering.markdown.highlight import highlight
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
-from b4tui.ui.widgets.line_view import Row
+from b4tui.ui.widgets.line_view import ScreenRow
 
 PART_CHARS = 2_000
 # Whole lines if any fit, else whole words, else as much as fits.
@@ -99,7 +99,7 @@ def paragraph(text: str, style: Style) -> Section:
     return Section(TextDocument(text, style, prose=True))
 
 
-class Page:
+class SectionPage:
     """Sections one below the other, as the parts of a single entry."""
 
     def __init__(self, sections: Sequence[Section], width: int, styles: ThemeStyles) -> None:
@@ -107,20 +107,20 @@ class Page:
         self._width = width
         self._styles = styles
         self._starts = [0, *accumulate(len(section.document) for section in sections)]
-        self._rows: dict[int, list[Row]] = {}
+        self._rows: dict[int, list[ScreenRow]] = {}
 
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def rows(self, part: int) -> Sequence[Row]:
+    def rows(self, part: int) -> Sequence[ScreenRow]:
         if part not in self._rows:
             index = bisect_right(self._starts, part) - 1
             section, inner = self._sections[index], part - self._starts[index]
             width = max(self._width - sum(s.cell_length for s in section.gutter), 1)
             strips = section.document.lines(inner, width, self._styles)
-            rows = self._rows[part] = [Row(section.gutter, strip) for strip in strips]
+            rows = self._rows[part] = [ScreenRow(section.gutter, strip) for strip in strips]
             if inner == 0 and rows and section.first_gutter is not None:
-                rows[0] = Row(section.first_gutter, rows[0].text)
+                rows[0] = ScreenRow(section.first_gutter, rows[0].text)
         return self._rows[part]
 
 

@@ -19,7 +19,7 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
-from b4tui.console.approvals.inbox_search import Waiting
+from b4tui.console.approvals.inbox_search import WaitingRequest
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.storage.files import write_new
 from b4tui.core.text.quantities import count
@@ -232,7 +232,7 @@ class ConsoleApp(ModelApp):
         self.model.preferences.change("theme", self.theme)
         self.request_frame()
 
-    def _announce(self, item: Waiting) -> None:
+    def _announce(self, item: WaitingRequest) -> None:
         in_sight = self.panel.shows_prompts_of(item.thread_id) and not self.screen.is_modal
         if not (in_sight and self.app_focus):
             self.bell()

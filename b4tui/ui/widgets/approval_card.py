@@ -23,7 +23,7 @@ from b4tui.console.approvals.request_wording import (
 )
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
-from b4tui.core.approvals.requests import Answer, Prompt
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.permissions.rule_widening import propose
 from b4tui.core.permissions.rules import Entry
 from b4tui.ui.shell.base_app import key_guard
@@ -85,8 +85,8 @@ class PromptCard(Widget, can_focus=True):
         self._request = _Request()
         self._keys = Bar()
         self._conversation: Conversation | None = None
-        self._prompt: Prompt | None = None
-        self._expected: Prompt | None = None
+        self._prompt: ApprovalRequest | None = None
+        self._expected: ApprovalRequest | None = None
         self._proposal: ProposalText | None = None
         """What Enter would save, while that is shown in place of the request."""
         self._step = 0
@@ -97,12 +97,16 @@ class PromptCard(Widget, can_focus=True):
     def compose(self) -> ComposeResult:
         yield from (self._request, self._keys)
 
-    def expect(self, prompt: Prompt) -> None:
+    def expect(self, prompt: ApprovalRequest) -> None:
         """Let the focus pass to this prompt. It passes to none that the user has not led to."""
         self._expected = prompt
 
-    def show(self, conversation: Conversation | None, prompt: Prompt | None) -> None:
-        if conversation is None or conversation.busy or prompt not in conversation.ballot.prompts:
+    def show(self, conversation: Conversation | None, prompt: ApprovalRequest | None) -> None:
+        if (
+            conversation is None
+            or conversation.busy
+            or prompt not in conversation.staged_answers.prompts
+        ):
             prompt = None
         if (conversation, prompt) == (self._conversation, self._prompt):
             return
@@ -148,8 +152,8 @@ class PromptCard(Widget, can_focus=True):
             self.app.push_screen(editor, take)
 
     def action_take_back(self) -> None:
-        if self._conversation is not None and self._conversation.ballot.staged:
-            self._conversation.ballot.take_back()
+        if self._conversation is not None and self._conversation.staged_answers.staged:
+            self._conversation.staged_answers.take_back()
             self._move_on()
 
     def action_back(self) -> None:
@@ -215,7 +219,7 @@ class PromptCard(Widget, can_focus=True):
             self._request.show(lambda _: ())
         else:
             prompts, text = (
-                self._conversation.ballot.prompts,
+                self._conversation.staged_answers.prompts,
                 self._conversation.texts[self._prompt.id],
             )
             place = f" · {prompts.index(self._prompt) + 1} of {len(prompts)}"
@@ -224,7 +228,7 @@ class PromptCard(Widget, can_focus=True):
             if proposal is None:
                 self._request.show(partial(request_sections, text, self._overruling()))
             else:
-                on_b4 = self._model.rules.book is None and self._prompt.confined is None
+                on_b4 = self._model.rules.rule_service is None and self._prompt.confined is None
                 self._request.show(partial(rule_sections, proposal, SERVER_SAVES if on_b4 else ""))
         self._request.refresh(layout=True)
         self._show_keys()
@@ -232,7 +236,7 @@ class PromptCard(Widget, can_focus=True):
     def _overruling(self) -> str:
         if self._conversation is None or self._prompt is None:
             return ""
-        entries = self._conversation.ballot.overruled.get(self._prompt.id, ())
+        entries = self._conversation.staged_answers.overruled.get(self._prompt.id, ())
         return word_overruling(entries)
 
     @property
@@ -274,6 +278,6 @@ class PromptCard(Widget, can_focus=True):
             rules = ", ".join(f'"{rule.pattern}"' for rule in self._proposals[0].shown)
             label = f"always {rules}" if len(rules) <= RULE_HINT_CHARS else "always…"
             hints.insert(1, hint("a", label))
-        if self.has_focus and self._conversation and self._conversation.ballot.staged:
+        if self.has_focus and self._conversation and self._conversation.staged_answers.staged:
             hints.append(("⌫", "back", "take_back"))
         return hints

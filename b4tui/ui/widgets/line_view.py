@@ -45,7 +45,7 @@ class Position(NamedTuple):
         return cls(*divmod(rest, _INDEX_LIMIT), row)
 
 
-class Row(NamedTuple):
+class ScreenRow(NamedTuple):
     gutter: tuple[Segment, ...]
     """Drawn before the text, and left out of a copy."""
     text: Strip
@@ -53,7 +53,7 @@ class Row(NamedTuple):
 
 class _Shown(NamedTuple):
     position: Position
-    row: Row
+    row: ScreenRow
     painted: Strip
 
 
@@ -94,7 +94,7 @@ class LineView(Widget, can_focus=True):
     def part_count(self, entry: int) -> int:
         raise NotImplementedError
 
-    def part_rows(self, entry: int, part: int) -> Sequence[Row]:
+    def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
         raise NotImplementedError
 
     def redraw(self, *, at_once: bool = False) -> None:
@@ -204,7 +204,7 @@ class LineView(Widget, can_focus=True):
             lines.append(row.text.text[start : None if end == -1 else end].rstrip())
         return "\n".join(lines), "\n"
 
-    def _rows_in_view(self, height: int) -> list[tuple[Position, Row]]:
+    def _rows_in_view(self, height: int) -> list[tuple[Position, ScreenRow]]:
         rows = [] if self.top is None else list(islice(self._rows_from(self.top), height + 1))
         if self.has_more != (len(rows) > height):
             self.has_more = not self.has_more
@@ -214,14 +214,14 @@ class LineView(Widget, can_focus=True):
             self.top = None if self.FOLLOWS else rows[0][0] if rows else Position(0)
         return rows[:height]
 
-    def _rows_from(self, start: Position) -> Iterator[tuple[Position, Row]]:
+    def _rows_from(self, start: Position) -> Iterator[tuple[Position, ScreenRow]]:
         for entry in range(start.entry, self.entry_count()):
             for part in range(start.part if entry == start.entry else 0, self.part_count(entry)):
                 rows = self.part_rows(entry, part)
                 for row in range(start.row if (entry, part) == start[:2] else 0, len(rows)):
                     yield Position(entry, part, row), rows[row]
 
-    def _rows_before(self, end: Position) -> Iterator[tuple[Position, Row]]:
+    def _rows_before(self, end: Position) -> Iterator[tuple[Position, ScreenRow]]:
         """Nearest first."""
         for entry in reversed(range(min(end.entry + 1, self.entry_count()))):
             parts = self.part_count(entry)
@@ -231,7 +231,7 @@ class LineView(Widget, can_focus=True):
                 for row in reversed(range(stop)):
                     yield Position(entry, part, row), rows[row]
 
-    def _paint(self, position: Position, row: Row) -> Strip:
+    def _paint(self, position: Position, row: ScreenRow) -> Strip:
         text = row.text
         for found in re.finditer(re.escape(self._marked), text.text, re.I) if self._marked else ():
             text = self._highlighted(text, *found.span())

@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.core.text import safe
 from b4tui.ui.panels.base_panel import View
 from b4tui.ui.rendering.documents import Line, Section
@@ -26,9 +26,9 @@ POLL_S = 1
 T = TypeVar("T")
 
 
-class Browser(View, Generic[T]):
+class ListWithDetail(View, Generic[T]):
     DEFAULT_CSS = """
-    Browser {
+    ListWithDetail {
         & > LiveText { padding: 0 1; }
         & > ItemList { height: 2fr; }
         & > PageView { height: 1fr; margin: 0 1; }
@@ -41,7 +41,7 @@ class Browser(View, Generic[T]):
         Binding("escape", "clear_filter", show=False),
     ]
 
-    def __init__(self, listing: Listing[T]) -> None:
+    def __init__(self, listing: PagedRows[T]) -> None:
         super().__init__()
         self.listing = listing
         self.list = ItemList(self.draw, self.name_of)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
 
-from b4tui.ui.rendering.documents import Page, Section
+from b4tui.ui.rendering.documents import Section, SectionPage
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.line_view import LineView, Position, Row
+from b4tui.ui.widgets.line_view import LineView, Position, ScreenRow
 
 Layout = Callable[[ThemeStyles], Sequence[Section]]
 
@@ -18,7 +18,7 @@ class PageView(LineView):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._sections: Layout = lambda _: ()
-        self._page: tuple[int, ThemeStyles, Page] | None = None
+        self._page: tuple[int, ThemeStyles, SectionPage] | None = None
 
     def show(self, sections: Layout, *, keep_place: bool = False) -> None:
         self._sections, self._page = sections, None
@@ -34,11 +34,11 @@ class PageView(LineView):
     def part_count(self, entry: int) -> int:
         return len(self._laid_out(self.size.width))
 
-    def part_rows(self, entry: int, part: int) -> Sequence[Row]:
+    def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
         return self._laid_out(self.size.width).rows(part)
 
-    def _laid_out(self, width: int) -> Page:
+    def _laid_out(self, width: int) -> SectionPage:
         styles = ThemeStyles.of(self.app)
         if self._page is None or self._page[:2] != (width, styles):
-            self._page = width, styles, Page(self._sections(styles), width, styles)
+            self._page = width, styles, SectionPage(self._sections(styles), width, styles)
         return self._page[2]

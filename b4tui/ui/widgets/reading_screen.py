@@ -21,12 +21,12 @@ NOTICE_S = 1.5
 """How long someone who looks at the keyboard may take to notice a new screen."""
 
 
-class Cover(ModalScreen[None]):
+class ReadingScreen(ModalScreen[None]):
     """One that comes up unasked, just as the user starts to write, gives way to the writing."""
 
     DEFAULT_CSS = """
-    Cover #title { background: $panel; }
-    Cover > Vertical { background: $background; }
+    ReadingScreen #title { background: $panel; }
+    ReadingScreen > Vertical { background: $background; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", "close")]
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from b4tui.cli.support import terminal_questions
-from b4tui.cli.support.scripted_answers import Reply, send_reply
+from b4tui.cli.support.scripted_answers import ScriptedAnswers, send_reply
 from b4tui.core.errors import B4Error
 from tests.console.approvals.test_sending import logged, saved
 from tests.support.console import open_model, turn
@@ -39,7 +39,7 @@ async def test_the_terminal_widens_asks_twice_and_ignores_what_was_typed_ahead(
         conversation = await turn(model, "go")
         keyboard.write(b"y\n")
         asked = asyncio.create_task(
-            terminal_questions.ask(conversation, conversation.ballot.next_prompt)
+            terminal_questions.ask(conversation, conversation.staged_answers.next_prompt)
         )
         for number, line in enumerate(["", "s", "w", "w", "w", "s", "a", "y", "a", "yes"]):
             await eventually(lambda number=number: len(questions()) > number or asked.done())
@@ -57,10 +57,10 @@ async def test_a_script_names_each_prompt_and_confirms_a_destructive_rule(served
     async with open_model(served) as model:
 
         async def reply(*words, rule=None, yes=False):
-            return await send_reply(model.services, Reply.parse(words, rule, yes=yes))
+            return await send_reply(model.services, ScriptedAnswers.parse(words, rule, yes=yes))
 
         conversation = await turn(model, "go")
-        first, second = (prompt.id for prompt in conversation.ballot.prompts)
+        first, second = (prompt.id for prompt in conversation.staged_answers.prompts)
         for words, rule, problem in [
             ((conversation.thread_id, "once"), None, "Give an answer for each prompt"),
             ((first, "once"), None, "Give an answer for each prompt"),

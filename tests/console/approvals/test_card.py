@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from textual import events
 
 from b4tui.console.approvals.request_wording import word_prompts
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.ui.shell.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S, KeyGuard
 from b4tui.ui.widgets.approval_card import PromptCard
 from tests.console.approvals.test_sending import logged, saved
@@ -29,8 +29,8 @@ async def asking(target):
 
 def move_on(card, conversation):
     """The card shows the next prompt, by no key of the user's."""
-    conversation.answer(conversation.ballot.next_prompt, "deny")
-    card.show(conversation, conversation.ballot.next_prompt)
+    conversation.answer(conversation.staged_answers.next_prompt, "deny")
+    card.show(conversation, conversation.staged_answers.next_prompt)
 
 
 class Timers:
@@ -72,8 +72,8 @@ async def test_a_paste_that_begins_with_y_approves_nothing(served, llm):
         await asyncio.sleep(1.2 * QUIET_S)
         for key in "yes":
             screen.app.post_message(events.Key(key, key))
-        await screen.until(lambda: PRESS_AGAIN in screen.text or conversation.ballot.staged)
-        assert not conversation.ballot.staged
+        await screen.until(lambda: PRESS_AGAIN in screen.text or conversation.staged_answers.staged)
+        assert not conversation.staged_answers.staged
 
 
 async def test_the_second_click_of_a_pair_does_not_answer_the_next_prompt(served, llm, monkeypatch):
@@ -86,7 +86,7 @@ async def test_the_second_click_of_a_pair_does_not_answer_the_next_prompt(served
         monkeypatch.setattr("b4tui.ui.widgets.approval_card.REPEAT_S", 60)
         await screen.click("y once")
         await screen.until(lambda: PRESS_AGAIN in screen.text or "3 of 3" in screen.text)
-        assert len(conversation.ballot.staged) == 1
+        assert len(conversation.staged_answers.staged) == 1
 
 
 async def test_an_answer_counts_only_for_what_was_shown_when_it_was_given(served, llm):
@@ -154,7 +154,7 @@ async def test_a_path_widens_folder_by_folder(served, llm, tmp_path):
 async def test_a_command_says_whether_it_is_confined_and_why_not(served):
     def command(id, **detail):
         detail |= {"command": "ls -l src", "suggestedPattern": "ls -l"}
-        return Prompt(id, "command", detail, allow_always="reason" not in detail)
+        return ApprovalRequest(id, "command", detail, allow_always="reason" not in detail)
 
     why = "This kernel has no Landlock. Upgrade it."
     prompts = [

@@ -6,7 +6,7 @@ import shutil
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from b4tui.console.rules.rule_service import RuleBook
+from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.stores import Stores
 from b4tui.core.app.folder import App
 from b4tui.core.permissions.rules import Entry
@@ -49,18 +49,18 @@ def examples(strategy, count):
 
 
 def book_of(stores):
-    return RuleBook(stores, JournalFile.of_app(stores.app, Secrets()))
+    return RuleService(stores, JournalFile.of_app(stores.app, Secrets()))
 
 
 async def test_the_tester_and_the_runtime_always_agree(chat_app, llm):
     (chat_app.workspace / "link").symlink_to("../src")
     seen = set()
     with Stores(chat_app) as stores:
-        book = book_of(stores)
+        rule_service = book_of(stores)
         async with Runtime.serving(chat_app) as runtime:
             for thread, (rules, (key, candidate)) in enumerate(examples(CASES, 80)):
-                book.file.path.unlink(missing_ok=True)
-                book.file.change(
+                rule_service.file.path.unlink(missing_ok=True)
+                rule_service.file.change(
                     Entry(e, k, p.replace("ROOT", str(chat_app.root))) for e, k, p in rules
                 )
                 llm.queue(bash(candidate) if key == "bash" else calls((key, {"path": candidate})))
@@ -72,7 +72,7 @@ async def test_the_tester_and_the_runtime_always_agree(chat_app, llm):
                     if events.outcomes == ["denied"]
                     else "allow"
                 )
-                assert book.test(book.state(), key, candidate).decision == actual, (
+                assert rule_service.test(rule_service.state(), key, candidate).decision == actual, (
                     rules,
                     candidate,
                 )
@@ -84,15 +84,15 @@ def test_a_revoked_rule_that_b4_writes_back_is_noticed(tmp_path):
     app = App(write_files(tmp_path, {"b4.config.ts": "", "package.json": "{}"}), "node")
     rule = Entry("allow", "bash", "curl")
     with Stores(app) as stores:
-        book = book_of(stores)
-        book.change([rule])
-        shutil.copy(book.file.path, tmp_path / "in b4s memory")
-        book.change(remove=[rule])
-        assert book.state().returned == []
-        shutil.copy(tmp_path / "in b4s memory", book.file.path)
-        assert book.state().returned == [rule]
-        book.change([rule])
-        assert book.state().returned == []
+        rule_service = book_of(stores)
+        rule_service.change([rule])
+        shutil.copy(rule_service.file.path, tmp_path / "in b4s memory")
+        rule_service.change(remove=[rule])
+        assert rule_service.state().returned == []
+        shutil.copy(tmp_path / "in b4s memory", rule_service.file.path)
+        assert rule_service.state().returned == [rule]
+        rule_service.change([rule])
+        assert rule_service.state().returned == []
 
 
 def test_rules_are_changed_and_tested_from_a_script(chat_app):
@@ -144,10 +144,10 @@ def test_check_names_dead_rules_and_the_rule_that_makes_commands_ask(chat_app):
         ("allow", "bash", "ls"),
     ]
     with Stores(chat_app) as stores:
-        book = book_of(stores)
-        book.change([Entry(*rule) for rule in rules])
-        dead, asking = map(str, book.findings())
-        remark = book.state().remark(Entry(*rules[2]))
+        rule_service = book_of(stores)
+        rule_service.change([Entry(*rule) for rule in rules])
+        dead, asking = map(str, rule_service.findings())
+        remark = rule_service.state().remark(Entry(*rules[2]))
 
     assert '"*.pem" is dead' in dead
     assert ('"private/"' in asking, "every command asks" in asking) == (True, True)

@@ -11,9 +11,9 @@ from b4tui.client.client import AgentClient
 from b4tui.client.errors import ConnectionLostError
 from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.rules.rule_change_log import RuleHistory
-from b4tui.console.rules.rule_service import RuleBook
+from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.threads.conversation import Conversation
-from b4tui.core.approvals.requests import Prompt
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.storage.journal_file import JournalFile
@@ -50,7 +50,7 @@ async def other_client(target):
 
 
 async def deny_elsewhere(target, conversation):
-    prompts = [{"interruptId": prompt.id} for prompt in conversation.ballot.prompts]
+    prompts = [{"interruptId": prompt.id} for prompt in conversation.staged_answers.prompts]
     async with other_client(target) as other:
         await other.stream("resume", answers(prompts, ["deny"]), thread=conversation.thread_id)
 
@@ -79,7 +79,7 @@ async def test_every_clients_answer_is_logged_once(chat_app, serve_app, llm, mon
             await other.send("a new message")
         async with open_model(target) as model:
             conversation = await turn(model, "go")
-            [prompt] = conversation.ballot.prompts
+            [prompt] = conversation.staged_answers.prompts
             conversation.answer(prompt, "always", [replace(prompt.gate, pattern="echo e")])
             await conversation.wait()
             await answer(conversation, "deny")
@@ -100,7 +100,10 @@ async def test_every_clients_answer_is_logged_once(chat_app, serve_app, llm, mon
 
 
 def test_a_console_that_loses_a_race_cannot_withdraw_the_winners_entry(chat_app):
-    log, prompt = DecisionLog(journal(chat_app)), Prompt("perm-1", "command", {"command": "ls"})
+    log, prompt = (
+        DecisionLog(journal(chat_app)),
+        ApprovalRequest("perm-1", "command", {"command": "ls"}),
+    )
     decision = Decision.of("t", "/chat#agent", prompt, "once")
     rows = log.add([decision])
     log.add_taken([decision])
@@ -212,7 +215,7 @@ async def test_a_denial_that_b4_would_overrule_is_held_back(served, llm, monkeyp
     llm.queue(calls(("deploy", {"env": "a"})))
     async with open_model(served) as model:
         conversation = await turn(model, "go")
-        RuleBook.of(model.services).change([Entry("allow", "tool", "deploy")])
+        RuleService.of(model.services).change([Entry("allow", "tool", "deploy")])
         await answer(conversation, "deny")
         assert "The denial was not sent" in conversation.follower.outcome.error
         assert (len(llm.requests), saved(served.app)) == (1, ['allow tool "deploy"'])
@@ -224,12 +227,12 @@ async def test_only_a_waiting_prompt_takes_an_answer_and_only_one(served, llm):
     llm.queue(bash("echo a"), bash("echo b"), Reply("Done."))
     async with open_model(served) as model:
         conversation = await turn(model, "go")
-        [first] = conversation.ballot.prompts
+        [first] = conversation.staged_answers.prompts
         conversation.answer(first, "deny")
         conversation.answer(first, "once")
         await conversation.wait()
         conversation.answer(first, "once")
-        assert not conversation.ballot.staged
+        assert not conversation.staged_answers.staged
     assert logged(served.app) == [("echo a", "deny", [])]
 
 
@@ -237,7 +240,7 @@ async def test_answers_that_were_refused_are_not_sent_again_with_the_next(served
     llm.queue(TWINS)
     async with open_model(attached(served.address.url)) as model:
         await answer(conversation := await turn(model, "go"), "always", "deny")
-        assert not conversation.ballot.staged
+        assert not conversation.staged_answers.staged
 
 
 @pytest.mark.parametrize("grants", ["off", "required"])

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.apps import write_app
-from tests.support.memory import library_of
+from tests.support.memory import service_of
 
 
 @pytest.fixture
@@ -10,10 +10,10 @@ def app(tmp_path):
 
 
 @pytest.fixture
-def library(app):
-    return library_of(app)
+def memory_service(app):
+    return service_of(app)
 
 
 @pytest.fixture
-def store(library):
-    return library.origin.store
+def store(memory_service):
+    return memory_service.origin.store

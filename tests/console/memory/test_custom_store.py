@@ -38,17 +38,17 @@ def test_review_goes_to_the_custom_store_and_never_to_the_stale_file(app, store,
     before = dump(app), dump(elsewhere)
     app.config_file.write_text(CONFIG.format(root=str(tmp_path), store=kind))
     with Stores(app) as stores:
-        library = Opener(stores, JournalFile.of_app(app, Secrets())).library()
-        assert library.candidates() == [new]
-        library.approve([new.id])
+        memory_service = Opener(stores, JournalFile.of_app(app, Secrets())).memory_service()
+        assert memory_service.candidates() == [new]
+        memory_service.approve([new.id])
         assert active(custom) == [new.content]
-        assert library.read(lambda catalog: catalog.counts("status", Query())) == {
+        assert memory_service.read(lambda catalog: catalog.counts("status", Query())) == {
             "active": 1,
             "superseded": 1,
         }
-        assert [s.record.id for s in explain(library, SUPPORT, "terms").results] == [new.id]
-        library.undo(library.plan_undo())
+        assert [s.record.id for s in explain(memory_service, SUPPORT, "terms").results] == [new.id]
+        memory_service.undo(memory_service.plan_undo())
         if kind == "store":  # Only its own transactions can bring back the embedding.
-            library.reject([new.id])
-            library.undo(library.plan_undo())
+            memory_service.reject([new.id])
+            memory_service.undo(memory_service.plan_undo())
     assert (dump(app), dump(elsewhere)) == before

@@ -4,8 +4,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from b4tui.console.outputs.document import Document
-from b4tui.console.outputs.source import Source
+from b4tui.console.outputs.document import OutputDocument
+from b4tui.console.outputs.source import OutputBytes
 from b4tui.core.text.safe import SECRETS
 from tests.support.apps import write_app
 
@@ -36,9 +36,9 @@ def read(app, put):
     """A document of this content, in its best form unless one is given."""
 
     def document(content, form=None, secrets=()):
-        source = stack.enter_context(closing(Source(app, put(content).name)))
+        source = stack.enter_context(closing(OutputBytes(app, put(content).name)))
         SECRETS.add(secrets)
-        return Document(source, form or source.form)
+        return OutputDocument(source, form or source.form)
 
     with ExitStack() as stack:
         yield document

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from b4tui.console.outputs import document as documents
 from b4tui.console.outputs import whole_file_tasks
 from b4tui.console.outputs.forms import DECODED, INDENTED, RAW, Mark
-from b4tui.console.outputs.page import PART_CHARS, Page, Place
-from b4tui.console.outputs.source import HEAD_BYTES, Source
+from b4tui.console.outputs.page import PART_CHARS, OutputPage, Place
+from b4tui.console.outputs.source import HEAD_BYTES, OutputBytes
 from b4tui.core.offloads.output_folder import OutputError
 from b4tui.core.text.secrets import MASK
 
@@ -155,7 +155,7 @@ def test_a_search_sees_json_as_it_is_shown(read):
 @pytest.mark.parametrize("is_json", [False, True])
 @pytest.mark.parametrize("text", ["x" * 9000, "ab " * 5000 + "\n\nend", '"a\\\\n\\n' * 2000])
 def test_parts_are_short_and_leave_nothing_out(text, is_json):
-    page = Page(text, Mark(), is_json=is_json)
+    page = OutputPage(text, Mark(), is_json=is_json)
     parts = [text[slice(*page.span(part))] for part in range(len(page))]
     assert "".join(parts) == text.replace("\n", "")
     assert max(map(len, parts)) <= PART_CHARS + 2
@@ -194,4 +194,4 @@ def test_nothing_outside_the_folder_is_opened(app, put):
     os.mkfifo(folder / "pipe.txt")
     for path in ("tool-outputs/../../b4.config.py", "link.txt", "pipe.txt", "..", "", "a\0b"):
         with pytest.raises(OutputError, match="is not a"):
-            Source(app, path)
+            OutputBytes(app, path)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from b4tui.console.outputs import whole_file_tasks
-from b4tui.console.outputs.source import Source
+from b4tui.console.outputs.source import OutputBytes
 from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.secrets import MASK
@@ -123,14 +123,14 @@ async def test_search(viewing):
 
 
 async def test_keys_work_while_a_search_waits_for_the_disk(viewing, monkeypatch):
-    release, read = threading.Event(), Source.read
+    release, read = threading.Event(), OutputBytes.read
 
     def slow_read(source, offset, length):
         assert threading.current_thread() is not threading.main_thread()
         assert offset < 200_000 or release.wait(30)
         return read(source, offset, length)
 
-    monkeypatch.setattr(Source, "read", slow_read)
+    monkeypatch.setattr(OutputBytes, "read", slow_read)
     monkeypatch.setattr(whole_file_tasks, "SLICE_S", 0)
     async with viewing(NUMBERED) as screen:
         try:

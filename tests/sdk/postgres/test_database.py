@@ -15,7 +15,7 @@ from psycopg_pool import ConnectionPool
 from b4tui.core.config import ConfigError
 from b4tui.core.errors import StoreError
 from b4tui.sdk import postgres
-from b4tui.sdk.postgres.database import Database
+from b4tui.sdk.postgres.database import PostgresDatabase
 from b4tui.sdk.postgres.schema import Schema
 from b4tui.sdk.testing.shared import CALLERS, all_at_once
 from tests.support.postgres import PASSWORD, sql
@@ -54,7 +54,7 @@ def test_many_can_boot_at_once_and_a_newer_schema_is_refused(new_pool, url, tabl
 
 def test_migrations_go_on_from_the_last_and_are_all_or_nothing(pool, url):
     def rows(*migrations):
-        return Database(pool, Schema("versions", migrations)).read("SELECT * FROM t")
+        return PostgresDatabase(pool, Schema("versions", migrations)).read("SELECT * FROM t")
 
     first, second = "CREATE TABLE t AS SELECT 1 AS a", "ALTER TABLE t ADD b int DEFAULT 2"
     assert rows(first) == [(1,)]
@@ -125,7 +125,7 @@ def test_a_call_waits_for_the_server_and_then_says_why_it_failed(new_pool, serve
 
 
 def test_a_call_that_is_cut_off_fails_and_the_next_one_works(pool):
-    database = Database(pool, Schema("versions", []))
+    database = PostgresDatabase(pool, Schema("versions", []))
     cut_off = "SELECT pg_terminate_backend(pg_backend_pid())"
     assert "try again" in failure(lambda: database.write(cut_off))
     assert database.read("SELECT 1") == [(1,)]

@@ -15,7 +15,7 @@ from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
 from tests.support import garden_app, recordings
 from tests.support.apps import write_files
-from tests.support.memory import library_of, sql
+from tests.support.memory import service_of, sql
 from tests.support.model_server import ModelServer
 from tests.support.supervisor import processes_in, save
 from tests.support.terminal import Terminal, run
@@ -153,9 +153,9 @@ def test_a_denial_is_not_sent_while_a_new_rule_would_overrule_it(app):
 def test_b4_recalls_what_was_edited_in_a_store_of_its_own_making(app):
     app.make_state_dirs()
     shutil.copyfile(recordings.ROOT / "state/memory.sqlite", app.state_dir / "memory.sqlite")
-    library, versions = library_of(app), sql(app, "SELECT * FROM schema_version")
-    old = library.read(lambda catalog: catalog.records(Query.parse("status:active")))[0]
-    library.edit(old, replace(old, content="Zucchini sulks in shade"))
+    memory_service, versions = service_of(app), sql(app, "SELECT * FROM schema_version")
+    old = memory_service.read(lambda catalog: catalog.records(Query.parse("status:active")))[0]
+    memory_service.edit(old, replace(old, content="Zucchini sulks in shade"))
     assert "Zucchini sulks" in run("run", "/garden", "recall zucchini", cwd=app.root).stdout
     assert sql(app, "SELECT * FROM schema_version") == versions
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from b4tui.cli.commands.memory.shared import DryRun, Ids, Namespace, confirm, open_library
+from b4tui.cli.commands.memory.shared import DryRun, Ids, Namespace, confirm, open_service
 from b4tui.cli.support.options import AsJson, Cwd, Headers, Url, Yes, find_target
 from b4tui.cli.support.printing import say, say_json, say_table
 from b4tui.core.text import safe
@@ -30,8 +30,8 @@ def approve(
 
         approvals = bare_server.approve(target, bare_server.candidates_named(target, ids))
     else:
-        with open_library(target) as library:
-            approvals = library.preview(ids) if dry_run else library.approve(ids)
+        with open_service(target) as memory_service:
+            approvals = memory_service.preview(ids) if dry_run else memory_service.approve(ids)
     if as_json:
         say_json([approval.to_json() for approval in approvals])
         return
@@ -56,8 +56,8 @@ def reject(
             confirm("A reject through a server cannot be undone.", "Reject for good?", "--yes")
         bare_server.reject(target, records)
     else:
-        with open_library(target) as library:
-            library.reject(ids)
+        with open_service(target) as memory_service:
+            memory_service.reject(ids)
     for id in dict.fromkeys(ids):
         say(safe.line(f"Rejected and deleted: {id}"))
 
@@ -65,8 +65,8 @@ def reject(
 @commands.command()
 def forget(ids: Ids, cwd: Cwd = None) -> None:
     """Delete records of any status."""
-    with open_library(find_target(cwd)) as library:
-        library.forget(ids)
+    with open_service(find_target(cwd)) as memory_service:
+        memory_service.forget(ids)
     for id in dict.fromkeys(ids):
         say(safe.line(f"Forgotten: {id}"))
 
@@ -77,8 +77,8 @@ def move(
     cwd: Cwd = None,
 ) -> None:
     """Bring along the records from before the app's folder was renamed."""
-    with open_library(find_target(cwd), notes=False) as library:
-        say(safe.line(library.move_from(name)))
+    with open_service(find_target(cwd), notes=False) as memory_service:
+        say(safe.line(memory_service.move_from(name)))
 
 
 @commands.command()
@@ -95,15 +95,15 @@ def undo(
     """Take back the last change that the console or a command made."""
     from b4tui.console.memory.change_wording import undone
 
-    with open_library(find_target(cwd)) as library:
+    with open_service(find_target(cwd)) as memory_service:
         if list_only:
-            entries = library.history.entries()
+            entries = memory_service.history.entries()
         else:
-            plan = library.plan_undo()
+            plan = memory_service.plan_undo()
             if plan.warnings and not force:
                 warning = f"To undo: {safe.line(plan.entry.summary)}\n{plan.warning}"
                 confirm(warning, "Undo anyway?", "--force")
-            library.undo(plan)
+            memory_service.undo(plan)
             entries = [plan.entry]
     if as_json:
         say_json([{"madeAt": entry.made_at, "summary": entry.summary} for entry in entries])
@@ -127,10 +127,10 @@ def prune(
     """Delete expired records, and the oldest episodes past the cap."""
     from b4tui.console.memory.change_wording import pruned
 
-    with open_library(find_target(cwd)) as library:
-        due = library.due(namespace, cap)
+    with open_service(find_target(cwd)) as memory_service:
+        due = memory_service.due(namespace, cap)
         if not dry_run:
-            library.prune(due)
+            memory_service.prune(due)
     if as_json:
         say_json({"deletedExpired": len(due.expired), "deletedOverCap": len(due.over_cap)})
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from b4tui.cli.commands.memory.shared import DryRun, Namespace, open_library
+from b4tui.cli.commands.memory.shared import DryRun, Namespace, open_service
 from b4tui.cli.support.options import Cwd, EnvFile, find_target
 from b4tui.cli.support.printing import say, warn
 from b4tui.core.errors import B4Error
@@ -17,7 +17,7 @@ from b4tui.core.text.quantities import count
 from b4tui.core.text.safe import SECRETS
 
 if TYPE_CHECKING:
-    from b4tui.console.memory.memory_service import Library
+    from b4tui.console.memory.memory_service import MemoryService
     from b4tui.console.session.target import Target
     from b4tui.core.memory.lifecycle.distill import Batch
 
@@ -42,14 +42,16 @@ def distill(
         "reflect" if context.info_name == "reflect" else "consolidate"
     )
     target = find_target(cwd, env_file=env_file)
-    with open_library(target) as library:
-        if library.notice:
+    with open_service(target) as memory_service:
+        if memory_service.notice:
             raise B4Error("Nothing was sent to a model. Fix the app first.")
-        due = library.batches(job, namespace)
-        batches = due[: max_batches or library.settings.distill.max_batches]
+        due = memory_service.batches(job, namespace)
+        batches = due[: max_batches or memory_service.settings.distill.max_batches]
         for batch in batches if dry_run else ():
             say(f"would {job} {_name(batch)}")
-        failed = 0 if dry_run or not batches else _run(target, library, batches, model, provider)
+        failed = (
+            0 if dry_run or not batches else _run(target, memory_service, batches, model, provider)
+        )
     done = f"{len(batches) - failed:,} {'due' if dry_run else 'done'}"
     say(f"{job}: {done}, {failed:,} failed, {len(due) - len(batches):,} left for later")
     if failed:
@@ -57,16 +59,20 @@ def distill(
 
 
 def _run(
-    target: Target, library: Library, batches: list[Batch], model: str | None, provider: str | None
+    target: Target,
+    memory_service: MemoryService,
+    batches: list[Batch],
+    model: str | None,
+    provider: str | None,
 ) -> int:
     """Returns how many failed. One that does leaves its records alone, and stops no other."""
     from rich.console import Console
     from rich.progress import track
 
-    from b4tui.console.stores.bridge_client import Link
+    from b4tui.console.stores.bridge_client import BridgeClient
 
     failed, shown = 0, sys.stderr.isatty()
-    with closing(Link(target.local_app, target.env_file, SECRETS)) as link:
+    with closing(BridgeClient(target.local_app, target.env_file, SECRETS)) as link:
         link.open()
         bar = Console(stderr=True)
         for batch in track(
@@ -74,7 +80,7 @@ def _run(
         ):
             request = [model, provider, batch.INSTRUCTIONS, batch.material]
             try:
-                made = library.distill(batch, link.call("distiller", "complete", request))
+                made = memory_service.distill(batch, link.call("distiller", "complete", request))
             except B4Error as error:
                 failed += 1
                 warn(f"error: {_name(batch)}: {error}")

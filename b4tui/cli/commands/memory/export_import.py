@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from b4tui.cli.commands.memory.shared import Kind, Namespace, Status, open_library, query_of
+from b4tui.cli.commands.memory.shared import Kind, Namespace, Status, open_service, query_of
 from b4tui.cli.support.options import AsJson, Cwd, find_target
 from b4tui.cli.support.printing import say, say_json, warn
 from b4tui.core.errors import B4Error
@@ -43,7 +43,7 @@ def export(
     from b4tui.console.memory.export_import import export_line
 
     file = output or file
-    with open_library(find_target(cwd)) as library, library.catalog() as catalog:
+    with open_service(find_target(cwd)) as memory_service, memory_service.catalog() as catalog:
         rows = catalog.rows(query_of([query], status, kind, namespace))
         lines = map(export_line, rows)
         if file is None or str(file) == "-":
@@ -70,8 +70,8 @@ def import_records(
             lines = read_lines(source)
     except OSError as error:
         raise B4Error(f"Cannot read {file}: {error.strerror}.") from error
-    with open_library(target) as library:
-        done = library.import_lines(lines, overwrite=overwrite)
+    with open_service(target) as memory_service:
+        done = memory_service.import_lines(lines, overwrite=overwrite)
     if as_json:
         say_json(done._asdict())
     else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from b4tui.cli.commands.memory.shared import Kind, Namespace, Status, Words, open_library, query_of
+from b4tui.cli.commands.memory.shared import Kind, Namespace, Status, Words, open_service, query_of
 from b4tui.cli.support.options import AsJson, Cwd, Headers, Url, find_target
 from b4tui.cli.support.printing import say_json, say_table, warn
 from b4tui.core.errors import B4Error
@@ -74,8 +74,8 @@ def inspect(
 
         say_json(candidates_named(target, [record_id])[0].to_json())
         return
-    with open_library(target) as library:
-        say_json(library.get(record_id).to_json())
+    with open_service(target) as memory_service:
+        say_json(memory_service.get(record_id).to_json())
 
 
 @commands.command()
@@ -92,11 +92,11 @@ def recall(
     from b4tui.console.memory.change_wording import some_of
     from b4tui.console.memory.recall_explanation import explain
 
-    with open_library(find_target(cwd)) as library:
-        known = [*library.namespaces()]
+    with open_service(find_target(cwd)) as memory_service:
+        known = [*memory_service.namespaces()]
         if known and namespace not in known and (namespace or len(known) > 1):
             raise B4Error(f"Give --namespace, in full, as one of:\n{some_of(known)}")
-        found = explain(library, namespace or "".join(known), " ".join(words or ()), limit)
+        found = explain(memory_service, namespace or "".join(known), " ".join(words or ()), limit)
     if found.note:
         warn(f"note: {found.note}")
     if as_json:
@@ -123,8 +123,8 @@ def _find(target: Target, query: Query, limit: int | None) -> list[Record]:
         from b4tui.cli.commands.memory.bare_server import find
 
         return find(target, query, limit or -1)
-    with open_library(target) as library:
-        return library.read(lambda catalog: catalog.records(query, limit or -1))
+    with open_service(target) as memory_service:
+        return memory_service.read(lambda catalog: catalog.records(query, limit or -1))
 
 
 def _print(records: Sequence[Record], empty: str, *, as_json: bool) -> None:

@@ -15,7 +15,7 @@ from b4tui.core.errors import B4Error
 from b4tui.core.text.safe import SECRETS
 
 if TYPE_CHECKING:
-    from b4tui.console.memory.memory_service import Library
+    from b4tui.console.memory.memory_service import MemoryService
     from b4tui.console.memory.query import Query
     from b4tui.console.session.target import Target
 
@@ -37,19 +37,19 @@ Words = Annotated[
 
 
 @contextmanager
-def open_library(target: Target, *, notes: bool = True) -> Iterator[Library]:
+def open_service(target: Target, *, notes: bool = True) -> Iterator[MemoryService]:
     """No runtime is started."""
     from b4tui.console.memory.change_wording import stranded
     from b4tui.console.memory.opener import Opener
     from b4tui.console.stores import Stores
 
     with Stores(target.local_app, SECRETS, target.env_file) as stores:
-        library = Opener(stores, target.journal(SECRETS).file).library()
-        if library.notice:
-            warn(f"note: {library.notice}")
-        if notes and (former := library.former_workspace()):
+        memory_service = Opener(stores, target.journal(SECRETS).file).memory_service()
+        if memory_service.notice:
+            warn(f"note: {memory_service.notice}")
+        if notes and (former := memory_service.former_workspace()):
             warn(f"note: {stranded(former)} To move them: b4tui memory move {shlex.quote(former)}")
-        yield library
+        yield memory_service
 
 
 def query_of(words: list[str] | None, status: str, kind: str | None, namespace: str) -> Query:

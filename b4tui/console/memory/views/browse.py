@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from b4tui.console.background.latest_task import Job
-from b4tui.console.memory.catalog import Catalog, Facet, Link
-from b4tui.console.memory.memory_service import Library
+from b4tui.console.background.latest_task import LatestTask
+from b4tui.console.memory.catalog import Catalog, Facet, RecordLink
+from b4tui.console.memory.memory_service import MemoryService
 from b4tui.console.memory.query import Query, Term
-from b4tui.console.memory.views.memory_view import View
+from b4tui.console.memory.views.memory_view import MemoryView
 from b4tui.console.session.services import Services
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.records import Record
@@ -26,23 +26,26 @@ RETRY_S = 1
 TIMELINE = (Term("kind", "episodic"), Term("sort", "-time"))
 
 
-class Browser(View):
+class RecordBrowser(MemoryView):
     def __init__(
-        self, services: Services, library: Callable[[], Library], fixed: Sequence[Term] = ()
+        self,
+        services: Services,
+        memory_service: Callable[[], MemoryService],
+        fixed: Sequence[Term] = (),
     ) -> None:
         super().__init__(services)
         self.complete = False
         """Whether the length is final, or only the first rows have been found."""
-        self.links: tuple[Record, list[Link]] | None = None
-        self._library = library
+        self.links: tuple[Record, list[RecordLink]] | None = None
+        self._library = memory_service
         self._fixed = fixed
         self._order: Sequence[int] = ()
         self._records: dict[int, Record] = {}
         self._listed: str | None = None
         self._trail: list[tuple[str, int]] = []
         self._return_to = 0
-        self._reading = Job(services)
-        self._linking = Job(services)
+        self._reading = LatestTask(services)
+        self._linking = LatestTask(services)
         self._linked: Record | None = None
 
     def __len__(self) -> int:

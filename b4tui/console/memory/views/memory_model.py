@@ -9,12 +9,12 @@ from typing import TypeVar
 
 from b4tui.console.background.pause import pause
 from b4tui.console.memory import change_wording
-from b4tui.console.memory.memory_service import Library, Shown
+from b4tui.console.memory.memory_service import MemoryService, Shown
 from b4tui.console.memory.opener import Opener
 from b4tui.console.memory.query import Query
 from b4tui.console.memory.undo import Undo
-from b4tui.console.memory.views.browse import TIMELINE, Browser
-from b4tui.console.memory.views.memory_view import View
+from b4tui.console.memory.views.browse import TIMELINE, RecordBrowser
+from b4tui.console.memory.views.memory_view import MemoryView
 from b4tui.console.memory.views.recall_list import Recalling
 from b4tui.console.memory.views.review_queue import Review
 from b4tui.console.memory.views.reviewers import NEEDS_APP, ServerReviewer, StoreReviewer
@@ -32,7 +32,7 @@ class MemoryModel:
     def __init__(self, services: Services) -> None:
         self.services = services
         self._opener = Opener(services.stores, services.journal.file) if services.stores else None
-        self.library: Library | None = None
+        self.memory_service: MemoryService | None = None
         """As last opened. A bare server has none."""
         self.counts: dict[str, int] = {}
         """By status."""
@@ -42,10 +42,10 @@ class MemoryModel:
         self.problem = ""
         reviewer = StoreReviewer(self._open) if self.local else ServerReviewer(services.connection)
         self.review = Review(services, reviewer)
-        self.browser = Browser(services, self._open)
-        self.timeline = Browser(services, self._open, TIMELINE)
+        self.browser = RecordBrowser(services, self._open)
+        self.timeline = RecordBrowser(services, self._open, TIMELINE)
         self.recall = Recalling(services, self._open)
-        self.view: View = self.review
+        self.view: MemoryView = self.review
         self.visible = True
         self.live = True
         """Whether the writes of others are shown as they come."""
@@ -62,15 +62,15 @@ class MemoryModel:
             self._wake.clear()
             if self.visible:
                 await self._look()
-            poll_s = self.library.origin.poll_s if self.library else SERVER_POLL_S
+            poll_s = self.memory_service.origin.poll_s if self.memory_service else SERVER_POLL_S
             await pause(poll_s, unless=self._wake)
 
-    def show(self, view: View) -> None:
+    def show(self, view: MemoryView) -> None:
         self.view, self.visible = view, True
         self._wake.set()
         self.services.changed.emit()
 
-    async def on_library(self, work: Callable[[Library], T]) -> T:
+    async def on_service(self, work: Callable[[MemoryService], T]) -> T:
         return await asyncio.to_thread(lambda: work(self._open()))
 
     async def approve(self, shown: Shown) -> None:
@@ -88,38 +88,42 @@ class MemoryModel:
         shown = {record.id: (record, None) for record in records}
         with self._writing():
             self.view.ticked = {}
-            self.done = await self.on_library(lambda library: library.forget([*shown], shown))
+            self.done = await self.on_service(
+                lambda memory_service: memory_service.forget([*shown], shown)
+            )
 
     async def edit(self, old: Record, new: Record) -> None:
         with self._writing():
-            record = await self.on_library(lambda library: library.edit(old, new))
+            record = await self.on_service(lambda memory_service: memory_service.edit(old, new))
             self.done = change_wording.edited(record)
             self.view.point_at([record.id])
 
     async def add(self, record: Record) -> None:
         with self._writing():
-            approval = await self.on_library(lambda library: library.add(record))
+            approval = await self.on_service(lambda memory_service: memory_service.add(record))
             self.done = change_wording.added(approval)
             self.view.point_at([approval.record.id])
 
     async def prune(self, due: Due) -> None:
         with self._writing():
-            self.done = await self.on_library(lambda library: library.prune(due))
+            self.done = await self.on_service(lambda memory_service: memory_service.prune(due))
 
     async def move_from(self, workspace: str) -> None:
         with self._writing():
-            self.done = await self.on_library(lambda library: library.move_from(workspace))
+            self.done = await self.on_service(
+                lambda memory_service: memory_service.move_from(workspace)
+            )
 
     async def undo(self, undo: Undo) -> None:
         with self._writing():
-            await self.on_library(lambda library: library.undo(undo))
+            await self.on_service(lambda memory_service: memory_service.undo(undo))
             self.done = change_wording.undone(undo.entry.summary)
             self.view.point_at([*undo.change.after])
 
-    def _open(self) -> Library:
+    def _open(self) -> MemoryService:
         if self._opener is None:
             raise B4Error(NEEDS_APP)
-        return self._opener.library()
+        return self._opener.memory_service()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -137,28 +141,34 @@ class MemoryModel:
             view.stale = True
 
     async def _look(self) -> None:
-        shown = self.problem, self.counts, self.library, self.former_workspace
+        shown = self.problem, self.counts, self.memory_service, self.former_workspace
         try:
             await self._notice_changes()
             self.problem = ""
         except B4Error as error:
             self.problem = self.services.describe(error)
-        if shown != (self.problem, self.counts, self.library, self.former_workspace):
+        if shown != (self.problem, self.counts, self.memory_service, self.former_workspace):
             self.services.changed.emit()
 
     async def _notice_changes(self) -> None:
         version = object()
         if self.local:
-            self.library, version = await self.on_library(lambda it: (it, it.origin.version()))
-        changed = (self.library, version) != self._version and (self.live or not self._version)
+            self.memory_service, version = await self.on_service(
+                lambda it: (it, it.origin.version())
+            )
+        changed = (self.memory_service, version) != self._version and (
+            self.live or not self._version
+        )
         if changed:
             self._mark_stale()
         if self.view.stale and not self.view.loading.busy:
             self.view.reload()
         if changed and self.local:
-            self.counts = await self.on_library(
-                lambda library: library.read(lambda catalog: catalog.counts("status", Query()))
+            self.counts = await self.on_service(
+                lambda memory_service: memory_service.read(
+                    lambda catalog: catalog.counts("status", Query())
+                )
             )
-            self.former_workspace = await self.on_library(Library.former_workspace)
+            self.former_workspace = await self.on_service(MemoryService.former_workspace)
         if changed:
-            self._version = self.library, version
+            self._version = self.memory_service, version

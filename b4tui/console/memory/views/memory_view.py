@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from b4tui.console.background.latest_task import Job
+from b4tui.console.background.latest_task import LatestTask
 from b4tui.console.session.services import Services
 from b4tui.core.memory.records import Record
 
 
-class View:
+class MemoryView:
     """Rows with a cursor. Subclasses load them in threads."""
 
     def __init__(self, services: Services) -> None:
@@ -19,7 +19,7 @@ class View:
         self.ticked: dict[str, Record] = {}
         self.loaded = False
         self.stale = True
-        self.loading = Job(services)
+        self.loading = LatestTask(services)
         self._wanted: Sequence[str] = ()
         self._services = services
 

@@ -9,7 +9,7 @@ from b4tui.core.memory.identity import KeysOf, identity_of
 from b4tui.core.memory.records import Record
 
 
-class Waiting(NamedTuple):
+class QueuedCandidate(NamedTuple):
     record: Record
     group: tuple[Record, ...]
     """It and its rivals: the candidates about the same thing."""
@@ -24,11 +24,13 @@ def oldest_first(records: Iterable[Record]) -> list[Record]:
     return sorted(records, key=lambda record: (record.created_at, record.id))
 
 
-def in_review_order(candidates: Iterable[Record], keys_of: KeysOf) -> list[Waiting]:
+def in_review_order(candidates: Iterable[Record], keys_of: KeysOf) -> list[QueuedCandidate]:
     """Oldest first, with rivals side by side."""
     groups: dict[object, list[Record]] = {}
     for record in oldest_first(candidates):
         is_fact = record.kind == "semantic"
         key = identity_of(record, keys_of(record.namespace)) if is_fact else record.id
         groups.setdefault(key, []).append(record)
-    return [Waiting(record, group) for group in map(tuple, groups.values()) for record in group]
+    return [
+        QueuedCandidate(record, group) for group in map(tuple, groups.values()) for record in group
+    ]

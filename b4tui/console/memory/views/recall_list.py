@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-from b4tui.console.memory.memory_service import Library
+from b4tui.console.memory.memory_service import MemoryService
 from b4tui.console.memory.recall_explanation import Explanation, explain
-from b4tui.console.memory.views.memory_view import View
+from b4tui.console.memory.views.memory_view import MemoryView
 from b4tui.console.session.services import Services
 from b4tui.core.memory.records import Record
 
@@ -15,12 +15,12 @@ from b4tui.core.memory.records import Record
 EMBED_AFTER_S = 0.4
 
 
-class Recalling(View):
-    def __init__(self, services: Services, library: Callable[[], Library]) -> None:
+class Recalling(MemoryView):
+    def __init__(self, services: Services, memory_service: Callable[[], MemoryService]) -> None:
         super().__init__(services)
         self.namespace = ""
         self.explanation: Explanation | None = None
-        self._library = library
+        self._library = memory_service
         self._asked = ("", "")
 
     def __len__(self) -> int:
@@ -34,12 +34,12 @@ class Recalling(View):
         self.reload()
 
     async def load(self) -> None:
-        library = await asyncio.to_thread(self._library)
+        memory_service = await asyncio.to_thread(self._library)
         if not self.namespace:
-            self.namespace = next(iter(await asyncio.to_thread(library.namespaces)), "")
+            self.namespace = next(iter(await asyncio.to_thread(memory_service.namespaces)), "")
         asked = self.namespace, self.text
-        if library.embed and self.text:
+        if memory_service.embed and self.text:
             await asyncio.sleep(EMBED_AFTER_S)
-        self.explanation = await asyncio.to_thread(explain, library, *asked)
+        self.explanation = await asyncio.to_thread(explain, memory_service, *asked)
         self._publish(self.cursor if asked == self._asked else 0)
         self._asked = asked

@@ -6,19 +6,19 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from b4tui.console.memory.query import Query
-from b4tui.console.memory.views.memory_view import View
-from b4tui.console.memory.views.queue import Waiting
+from b4tui.console.memory.views.memory_view import MemoryView
+from b4tui.console.memory.views.queue import QueuedCandidate
 from b4tui.console.memory.views.reviewers import Reviewer
 from b4tui.console.session.services import Services
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.review import Effect
 
 
-class Review(View):
+class Review(MemoryView):
     def __init__(self, services: Services, reviewer: Reviewer) -> None:
         super().__init__(services)
         self.reviewer = reviewer
-        self.queue: list[Waiting] = []
+        self.queue: list[QueuedCandidate] = []
         self.effects: dict[str, Effect] = {}
         self._places: dict[str, tuple[str, str]] = {}
 
@@ -59,7 +59,7 @@ class Review(View):
             self.effects.update(effects)
             self._services.changed.emit()
 
-    def _show(self, queue: list[Waiting]) -> None:
+    def _show(self, queue: list[QueuedCandidate]) -> None:
         """The cursor stays on its candidate, or goes to the next that is left."""
         places = {waiting.record.id: index for index, waiting in enumerate(queue)}
         onward = (w.record.id for w in (*self.queue[self.cursor :], *self.queue[: self.cursor]))

@@ -9,9 +9,9 @@ from typing import Protocol
 from b4tui.client.errors import ProtocolError
 from b4tui.console.memory import change_wording
 from b4tui.console.memory.catalog import Catalog
-from b4tui.console.memory.memory_service import Library, OutdatedError, Shown
+from b4tui.console.memory.memory_service import MemoryService, OutdatedError, Shown
 from b4tui.console.memory.query import Query, Term
-from b4tui.console.memory.views.queue import Waiting, in_review_order, oldest_first
+from b4tui.console.memory.views.queue import QueuedCandidate, in_review_order, oldest_first
 from b4tui.console.session.connection import Connection
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
@@ -25,7 +25,7 @@ NEEDS_APP = "A server shows only its candidates. For the rest, name the app's fo
 
 
 class Reviewer(Protocol):
-    async def queue(self, query: Query) -> list[Waiting]: ...
+    async def queue(self, query: Query) -> list[QueuedCandidate]: ...
 
     async def effects(self, candidates: Sequence[Record]) -> dict[str, Effect]: ...
 
@@ -35,14 +35,14 @@ class Reviewer(Protocol):
 
 
 class StoreReviewer:
-    def __init__(self, library: Callable[[], Library]) -> None:
-        self._library = library
+    def __init__(self, memory_service: Callable[[], MemoryService]) -> None:
+        self._library = memory_service
 
-    async def queue(self, query: Query) -> list[Waiting]:
-        def read() -> list[Waiting]:
-            library = self._library()
-            queue = in_review_order(library.candidates(), library.definitions.keys)
-            return library.read(lambda catalog: _matching(queue, catalog, query))
+    async def queue(self, query: Query) -> list[QueuedCandidate]:
+        def read() -> list[QueuedCandidate]:
+            memory_service = self._library()
+            queue = in_review_order(memory_service.candidates(), memory_service.definitions.keys)
+            return memory_service.read(lambda catalog: _matching(queue, catalog, query))
 
         return await asyncio.to_thread(read)
 
@@ -66,8 +66,8 @@ class ServerReviewer:
         client = await self._connection.client()
         return [_record(fields) for fields in await client.memory_candidates()]
 
-    async def queue(self, query: Query) -> list[Waiting]:
-        def arrange(candidates: list[Record]) -> list[Waiting]:
+    async def queue(self, query: Query) -> list[QueuedCandidate]:
+        def arrange(candidates: list[Record]) -> list[QueuedCandidate]:
             queue = in_review_order(candidates, Definitions().keys)
             return _matching(queue, Catalog(scratch_database(candidates), now_iso()), query)
 
@@ -102,7 +102,9 @@ class ServerReviewer:
         return oldest_first(waiting[id] for id in shown)
 
 
-def _matching(queue: list[Waiting], catalog: Catalog, query: Query) -> list[Waiting]:
+def _matching(
+    queue: list[QueuedCandidate], catalog: Catalog, query: Query
+) -> list[QueuedCandidate]:
     if not query.terms:
         return queue
     candidates = query.without("status") + [Term("status", "candidate")]  # noqa: RUF005

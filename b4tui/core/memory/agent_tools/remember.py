@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from b4tui.core.memory.b4_formats import ids
 from b4tui.core.memory.b4_formats.javascript import stringify
 from b4tui.core.memory.changes import Draft, commit
-from b4tui.core.memory.custom_stores.plain_store import ledger_of
+from b4tui.core.memory.custom_stores.plain_store import transactional
 from b4tui.core.memory.identity import Facts, identity_label
 from b4tui.core.memory.namespaces import suggested_pattern
 from b4tui.core.memory.records import Embedding, Record, Source
@@ -80,7 +80,7 @@ def proposal(
 
 def question_for(store: MemoryStore, proposed: Record, keys: Sequence[str]) -> Question | None:
     """What `ask` mode would ask now."""
-    facts = _facts(Draft(ledger_of(store)), proposed, keys)
+    facts = _facts(Draft(transactional(store)), proposed, keys)
     effect, old = effect_of(proposed, facts, proposed.created_at)
     return Question(old, proposed, keys) if old and effect == "superseded" else None
 
@@ -116,7 +116,7 @@ def remember(
         return f"Superseded {old.id} with {record.id}."
 
     with _ONE_AT_A_TIME:
-        return commit(ledger_of(store), action)
+        return commit(transactional(store), action)
 
 
 def _facts(draft: Draft, proposed: Record, keys: Sequence[str]) -> Facts:

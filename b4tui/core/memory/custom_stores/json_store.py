@@ -61,7 +61,7 @@ class JsonStore:
         return Pruned(counts["deletedExpired"], counts["deletedOverCap"])
 
 
-class JsonLedger(JsonStore):
+class JsonTransactionalStore(JsonStore):
     """One that also has the methods of `Ledger`, as the Postgres store does."""
 
     METHODS = ("rows", "find", "apply")

@@ -6,17 +6,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any
 
-from b4tui.core.memory.changes import Change, ConflictError, Ledger, Lookup, commit
+from b4tui.core.memory.changes import Change, ConflictError, Lookup, TransactionalStore, commit
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import RECORD_COLUMNS, Row
 from b4tui.core.memory.store import Browse, MemoryStore, browse_all
 
 
-def ledger_of(store: MemoryStore) -> Ledger:
-    return store if isinstance(store, Ledger) else PlainLedger(store)
+def transactional(store: MemoryStore) -> TransactionalStore:
+    return store if isinstance(store, TransactionalStore) else PlainLedger(store)
 
 
-class LedgerStore(Ledger):
+class LedgerStore(TransactionalStore):
     """B4's writing methods, for a store that is a ledger."""
 
     def put(self, record: Record, embedding: Embedding | None = None) -> None:

@@ -9,7 +9,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from b4tui.core.memory.b4_formats import ids, times
 from b4tui.core.memory.b4_formats.javascript import clip
 from b4tui.core.memory.changes import Lookup, commit
-from b4tui.core.memory.custom_stores.plain_store import ledger_of
+from b4tui.core.memory.custom_stores.plain_store import transactional
 from b4tui.core.memory.lifecycle.retention import due, prune
 from b4tui.core.memory.records import Record, Source
 from b4tui.core.memory.store import MemoryStore
@@ -61,6 +61,6 @@ def episode(
 def record_episode(store: MemoryStore, record: Record, cap: int) -> None:
     """Store it, then prune the episodes of that very namespace and of no other."""
     store.put(record)
-    ledger, now = ledger_of(store), record.created_at
+    ledger, now = transactional(store), record.created_at
     lookup = Lookup(record.namespace, "episodic")
     commit(ledger, lambda draft: prune(draft, due(ledger.find(lookup), now, cap), now))

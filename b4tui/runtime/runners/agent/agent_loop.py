@@ -19,7 +19,7 @@ from b4tui.core.errors import B4Error
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.model_call import call_model
 from b4tui.runtime.runners.agent.results import last_batch
-from b4tui.runtime.runners.agent.state import Job, ThreadState
+from b4tui.runtime.runners.agent.state import PendingCall, ThreadState
 from b4tui.runtime.runners.agent.tool_calls import attempt_call
 from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
 
@@ -29,7 +29,7 @@ MAX_MODEL_CALLS = 250
 def build_graph() -> StateGraph[ThreadState, RunContext]:
     graph = StateGraph(ThreadState, RunContext)
     graph.add_node("model", _call_model)
-    graph.add_node("tool", _call_tool, input_schema=Job)
+    graph.add_node("tool", _call_tool, input_schema=PendingCall)
     graph.add_conditional_edges(START, _begin)
     graph.add_edge("tool", "model")
     return graph
@@ -42,7 +42,7 @@ async def _begin(state: ThreadState) -> list[Send] | str:
     return _dispatch(sorted(state["resumed"], key=lambda job: places.get(job["call"]["id"], 0)))
 
 
-def _dispatch(jobs: Iterable[Job]) -> list[Send]:
+def _dispatch(jobs: Iterable[PendingCall]) -> list[Send]:
     """All start at once, and each workspace call waits for the one before it."""
     sends, previous = [], None
     for job in jobs:
@@ -61,11 +61,13 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
         raise B4Error(f"The run stopped at {MAX_MODEL_CALLS} model calls. Send a message to go on.")
 
     update = await call_model(state, context)
-    jobs = _dispatch(Job(call=call, answers=[]) for call in last_batch(update["messages"])[1])
+    jobs = _dispatch(
+        PendingCall(call=call, answers=[]) for call in last_batch(update["messages"])[1]
+    )
     return Command(update=update, goto=END if update.get("turn") else jobs or "model")
 
 
-async def _call_tool(state: Job, runtime: Runtime[RunContext]) -> ThreadState:
+async def _call_tool(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:
     return await attempt_call(state, _context(runtime))
 
 

@@ -11,7 +11,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import StreamWriter
 
 from b4tui.core.text.json_text import JsonObject
-from b4tui.runtime.models.reply import Reply
+from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.runners.agent.results import Step
 from b4tui.runtime.runners.agent.route import AgentRoute
 
@@ -34,7 +34,7 @@ class RunContext:
     model_calls: int = 0
     unreadable_replies: int = 0
     """How many replies in a row have held nothing but calls whose arguments are not JSON."""
-    reply: Reply | None = None
+    reply: StreamedReply | None = None
     started: dict[str | None, Step] = field(default_factory=dict)
     attempted: defaultdict[str | None, asyncio.Event] = field(
         default_factory=lambda: defaultdict(asyncio.Event)

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from b4tui.core.errors import B4Error
 from b4tui.core.models.reply_endings import BadEnding, IncompleteReplyError
 from b4tui.runtime.models.adjustments import Adjustments, is_overflow, room_after
-from b4tui.runtime.models.reply import Reply
+from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.models.request import ORIGIN_KEY, Briefing, ModelRequest, build_request
 from b4tui.runtime.models.shortening import MIN_ROOM
 from b4tui.runtime.runners.agent.context import RunContext
@@ -35,7 +35,7 @@ async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
     condensed = await route.summarizer.condense(history, state.get("summary"))
     briefing = await asyncio.to_thread(route.briefing, state.get("todos"))
     context.call_ids.update(c["id"] for m in history if m.type == "ai" for c in m.tool_calls)
-    reply = context.reply = Reply(context.emit, context.call_ids)
+    reply = context.reply = StreamedReply(context.emit, context.call_ids)
     message = await _ask(context, reply, briefing.followed_by(condensed.lead), condensed.messages)
     if not message.tool_calls:
         return {"messages": [message], "summary": condensed.summary, "turn": turn_end("done")}
@@ -56,7 +56,7 @@ async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
 
 
 async def _ask(
-    context: RunContext, reply: Reply, briefing: Briefing, history: Sequence[AnyMessage]
+    context: RunContext, reply: StreamedReply, briefing: Briefing, history: Sequence[AnyMessage]
 ) -> AIMessage:
     """Send the request, and again with an adjustment for as long as a rejection suggests one."""
     route = context.route

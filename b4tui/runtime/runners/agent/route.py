@@ -21,7 +21,7 @@ from b4tui.runtime.loading.loaded_route import LoadedRoute
 from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.chat_models import chat_model
 from b4tui.runtime.models.request import Briefing, Destination
-from b4tui.runtime.runners.agent.state import Job, Prompt
+from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall
 from b4tui.runtime.runners.agent.summaries import Summarizer
 from b4tui.runtime.tools.tool import Action, Tool, ToolError
 from b4tui.runtime.tools.workspace import Workspace
@@ -81,7 +81,7 @@ class AgentRoute:
         )
         return Briefing(start, end, [tool.schema for tool in self._tools().values()])
 
-    def admit(self, job: Job, policy: Judge) -> Action | Refusal | Prompt:
+    def admit(self, job: PendingCall, policy: Judge) -> Action | Refusal | ParkedCall:
         if refusal := recorded_refusal(job):
             return refusal
         name, tools = job["call"]["name"], self._tools()

@@ -20,7 +20,7 @@ class AnsweredGate(TypedDict):
     answer: Answer
 
 
-class Job(TypedDict):
+class PendingCall(TypedDict):
     """A tool call to attempt, with the answers that its gates have had so far."""
 
     call: ToolCall
@@ -31,10 +31,10 @@ class Job(TypedDict):
     """For a workspace call: the id of the one before it in the same reply."""
 
 
-class Prompt(TypedDict):
+class ParkedCall(TypedDict):
     """A job that stopped at a gate. Nothing of its tool has run."""
 
-    job: Job
+    job: PendingCall
     key: str
     candidate: str
     detail: JsonObject | None
@@ -45,7 +45,7 @@ class Prompt(TypedDict):
 class ParkedTask(TypedDict):
     """A `task` call whose subagent has prompts waiting."""
 
-    job: Job
+    job: PendingCall
     child: ThreadState
 
 
@@ -65,21 +65,21 @@ def _last(_: Any, new: Any) -> Any:
 
 class ThreadState(TypedDict, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
-    prompts: Annotated[list[Prompt], _collect]
+    prompts: Annotated[list[ParkedCall], _collect]
     parked_tasks: Annotated[list[ParkedTask], _collect]
-    held_jobs: Annotated[list[Job], _collect]
+    held_jobs: Annotated[list[PendingCall], _collect]
     """Workspace calls that need no answer, but follow one that does. None clears these three."""
     todos: Annotated[list[JsonObject] | None, _last]
     """Parallel calls may each write a plan."""
     summary: RunningSummary | None
-    resumed: list[Job]
+    resumed: list[PendingCall]
     """The jobs that the current run starts with, if it is a resume."""
     params: dict[str, Any]
     turn: JsonObject | None
     """How the last turn ended. None while one is running or parked."""
 
 
-def waiting_prompts(state: ThreadState) -> list[Prompt]:
+def waiting_prompts(state: ThreadState) -> list[ParkedCall]:
     """An agent's own, then those of its subagents at any depth."""
     children = (task["child"] for task in state.get("parked_tasks", ()))
     return [*state.get("prompts", ()), *(p for child in children for p in waiting_prompts(child))]

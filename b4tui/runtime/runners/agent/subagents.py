@@ -17,11 +17,11 @@ from b4tui.core.models.reply_endings import IncompleteReplyError
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import announce_call
-from b4tui.runtime.runners.agent.state import Job, ParkedTask, ThreadState, waiting_prompts
+from b4tui.runtime.runners.agent.state import ParkedTask, PendingCall, ThreadState, waiting_prompts
 from b4tui.runtime.tools.task import Delegation
 
 
-async def run_subagent(parent: RunContext, job: Job, task: Delegation) -> str | ParkedTask:
+async def run_subagent(parent: RunContext, job: PendingCall, task: Delegation) -> str | ParkedTask:
     """The subagent's final answer, or its state if it waits for a person."""
     child = parent.for_subagent(task.subagent, job["call"]["id"])
     start = {"description": child.route.description} if child.route.description else {}
@@ -49,7 +49,7 @@ async def run_subagent(parent: RunContext, job: Job, task: Delegation) -> str | 
             raise B4Error(f"The subagent did not finish. {error.what}{rest}") from error
         raise
     if waiting_prompts(state):
-        return ParkedTask(job=Job(call=job["call"], answers=job["answers"]), child=state)
+        return ParkedTask(job=PendingCall(call=job["call"], answers=job["answers"]), child=state)
     answer = str(state["messages"][-1].text)
     child.emit("end", {**start, "final_message": answer})
     return answer

@@ -15,7 +15,7 @@ from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import Step, announce_result, result_text
-from b4tui.runtime.runners.agent.state import Job, Prompt, ThreadState
+from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall, ThreadState
 from b4tui.runtime.runners.agent.subagents import run_subagent
 from b4tui.runtime.tools.planning import NewPlan
 from b4tui.runtime.tools.task import Delegation
@@ -24,7 +24,7 @@ from b4tui.runtime.tools.tool import Action, call_app
 logger = logging.getLogger(__name__)
 
 
-async def attempt_call(job: Job, context: RunContext) -> ThreadState:
+async def attempt_call(job: PendingCall, context: RunContext) -> ThreadState:
     """The call's change to the state. A store's failure ends the run: no model could mend it."""
     call_id, earlier = job["call"]["id"], job.get("after")
     if earlier:
@@ -44,7 +44,9 @@ async def attempt_call(job: Job, context: RunContext) -> ThreadState:
     return update
 
 
-async def _attempt(job: Job, policy: Judge, context: RunContext, *, held: bool) -> ThreadState:
+async def _attempt(
+    job: PendingCall, policy: Judge, context: RunContext, *, held: bool
+) -> ThreadState:
     call = job["call"]
     step = Step(call, job["answers"][-1]["answer"] if job["answers"] else None)
     try:
@@ -67,7 +69,7 @@ async def _attempt(job: Job, policy: Judge, context: RunContext, *, held: bool) 
         return {"messages": [step.failed(error_text(error))]}
 
 
-async def _finish(job: Job, step: Step, result: Any, context: RunContext) -> ThreadState:
+async def _finish(job: PendingCall, step: Step, result: Any, context: RunContext) -> ThreadState:
     call = job["call"]
     if isinstance(result, NewPlan):
         plan = {"todos": result.todos}
@@ -83,7 +85,7 @@ async def _finish(job: Job, step: Step, result: Any, context: RunContext) -> Thr
     return {"messages": [step.completed(await context.route.shorten(call, result_text(result)))]}
 
 
-async def _address(prompt: Prompt, context: RunContext) -> None:
+async def _address(prompt: ParkedCall, context: RunContext) -> None:
     """Add what a client needs to show and answer a prompt, beyond what its gate knows."""
     envelope = prompt["envelope"]
     if context.identity:

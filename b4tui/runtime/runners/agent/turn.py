@@ -32,14 +32,14 @@ from b4tui.runtime.runners.agent.results import (
     last_batch,
 )
 from b4tui.runtime.runners.agent.route import AgentRoute
-from b4tui.runtime.runners.agent.state import Prompt, ThreadState, turn_end, waiting_prompts
+from b4tui.runtime.runners.agent.state import ParkedCall, ThreadState, turn_end, waiting_prompts
 from b4tui.sdk.params import current_params
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class History:
+class StoredThread:
     """A thread at its latest checkpoint, with the results of calls that finished after it."""
 
     snapshot: StateSnapshot
@@ -57,7 +57,7 @@ class History:
         return list(self.snapshot.values.get("messages", []))
 
     @property
-    def prompts(self) -> list[Prompt]:
+    def prompts(self) -> list[ParkedCall]:
         return waiting_prompts(self.state)
 
     @property
@@ -99,12 +99,14 @@ class Engine:
         self.graph = graph.compile(checkpoints)
         self.subagent_graph = graph.compile(checkpointer=False)
 
-    async def history(self, thread_id: str) -> History:
-        return History(await self.graph.aget_state(thread_config(thread_id)))
+    async def history(self, thread_id: str) -> StoredThread:
+        return StoredThread(await self.graph.aget_state(thread_config(thread_id)))
 
 
 class AgentTurn:
-    def __init__(self, engine: Engine, route: AgentRoute, thread_id: str, before: History) -> None:
+    def __init__(
+        self, engine: Engine, route: AgentRoute, thread_id: str, before: StoredThread
+    ) -> None:
         self._engine = engine
         self._context = RunContext(route, thread_id, engine.subagent_graph)
         self._thread_id = thread_id
@@ -201,7 +203,7 @@ class AgentTurn:
             emit("interrupt", prompt["envelope"])
         return after.values(), bool(after.prompts)
 
-    async def _record_episode(self, after: History) -> None:
+    async def _record_episode(self, after: StoredThread) -> None:
         memory, status = self._context.route.memory, (after.state.get("turn") or {}).get("status")
         if memory is None or status not in ("done", "failed"):
             return
@@ -232,7 +234,7 @@ def _pending_entry(envelope: JsonObject) -> JsonObject:
     return {"interruptId": envelope["interruptId"], "resumeKey": None, "value": envelope, **grant}
 
 
-def _close(call: ToolCall, prompt: Prompt | None, *, may_have_run: bool = True) -> ToolMessage:
+def _close(call: ToolCall, prompt: ParkedCall | None, *, may_have_run: bool = True) -> ToolMessage:
     if prompt is None:
         return Step(call).cancelled(may_have_run=may_have_run)
     return Step(call, "deny").denied(Refusal(prompt["key"], prompt["candidate"], prompt["detail"]))

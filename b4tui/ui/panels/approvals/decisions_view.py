@@ -9,7 +9,7 @@ from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
 from b4tui.console.approvals.decision_log import Decision, DecisionLog
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import local_time
@@ -17,16 +17,16 @@ from b4tui.ui.panels.base_panel import OpenThread
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 
-class DecisionsView(Browser[Decision]):
+class DecisionsView(ListWithDetail[Decision]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("o", "open_thread", "open thread", tooltip="Open the decision's thread")
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(Listing(model.services, DecisionLog(model.services.journal.file).search))
+        super().__init__(PagedRows(model.services, DecisionLog(model.services.journal.file).search))
 
     def name_of(self, item: Decision) -> Hashable:
         return item.interrupt_id, item.decided_at

@@ -9,8 +9,8 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
-from b4tui.console.approvals.grant_service import MEANINGS, GrantLine, Ledger
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.approvals.grant_service import MEANINGS, GrantLine, GrantService
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age, count, local_time
@@ -18,7 +18,7 @@ from b4tui.ui.rendering.documents import Line, Section, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.dialogs import Confirm
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 _LOOKS = {
     "outstanding": ("!", "warning"),
@@ -29,16 +29,16 @@ _LOOKS = {
 }
 
 
-class GrantsView(Browser[GrantLine]):
+class GrantsView(ListWithDetail[GrantLine]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "prune", "prune", tooltip="Delete the grants that ended long ago")
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(Listing(model.services, self._fetch))
+        super().__init__(PagedRows(model.services, self._fetch))
         services = model.services
         self._model = model
-        self._ledger = Ledger(services.stores, services.journal) if services.stores else None
+        self._ledger = GrantService(services.stores, services.journal) if services.stores else None
         self._mode = ""
 
     def name_of(self, item: GrantLine) -> Hashable:
@@ -80,7 +80,7 @@ class GrantsView(Browser[GrantLine]):
         if self._ledger is not None:
             self._model.services.spawn(self._ask_to_prune(self._ledger))
 
-    async def _ask_to_prune(self, ledger: Ledger) -> None:
+    async def _ask_to_prune(self, ledger: GrantService) -> None:
         async def prune() -> None:
             self.notify(f"Pruned {count(await asyncio.to_thread(ledger.prune, before), 'grant')}.")
             self.listing.refresh()

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from b4tui.console.approvals.inbox_search import Waiting
+from b4tui.console.approvals.inbox_search import WaitingRequest
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.text import safe
@@ -125,7 +125,7 @@ class WaitingView(View):
                 [("❯ ", "$text-accent"), (message, "bold")], [(thread, "$foreground-muted")]
             )
 
-    def _draw(self, item: Waiting, width: int, styles: ThemeStyles) -> Line:
+    def _draw(self, item: WaitingRequest, width: int, styles: ThemeStyles) -> Line:
         staged = self._staged(item)
         title = item.title or safe.line(item.thread_id)
         return Line(
@@ -144,8 +144,10 @@ class WaitingView(View):
             ],
         )
 
-    def _staged(self, item: Waiting) -> str:
-        ballots = (c.ballot for c in self._model.threads.opened if c.thread_id == item.thread_id)
+    def _staged(self, item: WaitingRequest) -> str:
+        ballots = (
+            c.staged_answers for c in self._model.threads.opened if c.thread_id == item.thread_id
+        )
         return next(
             (b.staged[item.prompt.id].answer for b in ballots if item.prompt.id in b.staged), ""
         )

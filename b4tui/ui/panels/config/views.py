@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 
 from rich.segment import Segment
 
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.config.config_model import LiveConfig
 from b4tui.console.config.setting_rows import DEFAULT, Setting, spell
 from b4tui.console.session.console_model import ConsoleModel
@@ -23,18 +23,18 @@ from b4tui.core.text.secrets import MASK
 from b4tui.ui.rendering.documents import Line, Section, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 T = TypeVar("T")
 
 NO_APP = "The server does not tell its config. Name its app's folder with --cwd to see it."
 
 
-class _ConfigView(Browser[T]):
+class _ConfigView(ListWithDetail[T]):
     EMPTY: ClassVar[str]
 
     def __init__(self, model: ConsoleModel, config: LiveConfig) -> None:
-        super().__init__(Listing(model.services, self._matching))
+        super().__init__(PagedRows(model.services, self._matching))
         self._model = model
         self._config = config
         self._listed: Sequence[T] = ()

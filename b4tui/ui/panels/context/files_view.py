@@ -11,7 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import TextArea
 
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.context.file_text import ChangedMeanwhileError, Content, text_of
 from b4tui.console.context.files_model import FileState
 from b4tui.console.context.unsaved_edits import Edit, Edits
@@ -24,12 +24,12 @@ from b4tui.ui.panels.context.conflict import Conflict
 from b4tui.ui.rendering.documents import Line, Section, markdown, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.shell.external_editor import edit_text
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 NO_APP = "The server does not share its files. Name its app's folder with --cwd to see them."
 
 
-class FilesView(Browser[FileState]):
+class FilesView(ListWithDetail[FileState]):
     DEFAULT_CSS = """
     FilesView {
         & > ItemList { max-height: 30%; }
@@ -47,7 +47,7 @@ class FilesView(Browser[FileState]):
     ]
 
     def __init__(self, model: ConsoleModel, edits: Edits) -> None:
-        super().__init__(Listing(model.services, self._matching))
+        super().__init__(PagedRows(model.services, self._matching))
         self._services = model.services
         self._files = model.prompt_files
         self._edits = edits

@@ -9,11 +9,11 @@ from rich.segment import Segment
 from textual.app import ComposeResult
 
 from b4tui.client.events import Summary
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.context.prompt_preview import (
     CERTAINTIES,
     TITLES,
-    Part,
+    PreviewPart,
     prompt_parts,
     tool_tokens,
     tools_part,
@@ -28,7 +28,7 @@ from b4tui.ui.rendering.documents import Line, Section, TextDocument, markdown, 
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 from b4tui.ui.widgets.page_view import PageView
 
 NO_SUMMARY = (
@@ -37,11 +37,11 @@ NO_SUMMARY = (
 )
 
 
-class PromptView(Browser[Part]):
+class PromptView(ListWithDetail[PreviewPart]):
     DEFAULT_CSS = f"PromptView > ItemList {{ height: {len(TITLES)}; }}"
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(Listing(model.services, self._fetch))
+        super().__init__(PagedRows(model.services, self._fetch))
         self._model = model
         self._heading = Bar()
 
@@ -59,10 +59,10 @@ class PromptView(Browser[Part]):
         )
         super().sync()
 
-    def name_of(self, item: Part) -> Hashable:
+    def name_of(self, item: PreviewPart) -> Hashable:
         return item.name
 
-    def draw(self, item: Part, width: int, styles: ThemeStyles) -> Line:
+    def draw(self, item: PreviewPart, width: int, styles: ThemeStyles) -> Line:
         counted = f" ({len(item.tools)})" if item.tools else ""
         title = column(TITLES[item.name] + counted, 24, styles.text if item.text else styles.muted)
         doubt = Segment("" if item.certainty == "exact" else f"? {item.certainty}", styles.warning)
@@ -70,7 +70,7 @@ class PromptView(Browser[Part]):
             [title, doubt], [Segment(f"{item.tokens:,}" if item.text else "–", styles.muted)]
         )
 
-    def describe(self, item: Part, styles: ThemeStyles) -> Sequence[Section]:
+    def describe(self, item: PreviewPart, styles: ThemeStyles) -> Sequence[Section]:
         sure = item.certainty == "exact"
         return [
             paragraph("" if sure else f"{CERTAINTIES[item.certainty]}\n\n", styles.warning),
@@ -89,7 +89,7 @@ class PromptView(Browser[Part]):
             "The prompt shows once the app has loaded." if self._model.services.stores else NO_APP
         )
 
-    def _tools(self, part: Part, styles: ThemeStyles) -> Iterator[Section]:
+    def _tools(self, part: PreviewPart, styles: ThemeStyles) -> Iterator[Section]:
         for tool in part.tools:
             name = Segment(tool["name"], styles.accent)
             yield Section(Line([name], [Segment(f"{tool_tokens(tool):,}", styles.muted)]))
@@ -98,7 +98,7 @@ class PromptView(Browser[Part]):
                 yield paragraph(dump_json(tool["parameters"]), styles.muted)
             yield Section(Line())
 
-    def _fetch(self, query: str, limit: int) -> list[Part]:
+    def _fetch(self, query: str, limit: int) -> list[PreviewPart]:
         stores, description = self._model.services.stores, self._model.connection.description
         current = self._model.threads.current.route
         route = next(

@@ -8,9 +8,9 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.context.file_text import text_of
-from b4tui.console.context.file_versions import FIRST_SEEN, SET_ASIDE, Version
+from b4tui.console.context.file_versions import FIRST_SEEN, SET_ASIDE, FileVersion
 from b4tui.console.context.unsaved_edits import Edits
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text.characters import has_words, text_diff
@@ -20,10 +20,10 @@ from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.dialogs import Confirm
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 
-class HistoryView(Browser[Version]):
+class HistoryView(ListWithDetail[FileVersion]):
     DEFAULT_CSS = "HistoryView > PageView { height: 4fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("u", "put_back(True)", "revert", tooltip="Return to the text before this change"),
@@ -32,22 +32,22 @@ class HistoryView(Browser[Version]):
     ]
 
     def __init__(self, model: ConsoleModel, edits: Edits) -> None:
-        super().__init__(Listing(model.services, self._fetch))
+        super().__init__(PagedRows(model.services, self._fetch))
         self._services = model.services
         self._history = model.prompt_files.history
         self._edits = edits
 
-    def name_of(self, item: Version) -> Hashable:
+    def name_of(self, item: FileVersion) -> Hashable:
         return item.id
 
-    def draw(self, item: Version, width: int, styles: ThemeStyles) -> Line:
+    def draw(self, item: FileVersion, width: int, styles: ThemeStyles) -> Line:
         left = [
             column(local_time(item.seen_at), 16, styles.muted),
             Segment(item.path, styles.text),
         ]
         return Line(left, [Segment(f"{item.origin} {item.thread_id or ''}", styles.muted)])
 
-    def describe(self, item: Version, styles: ThemeStyles) -> Sequence[Section]:
+    def describe(self, item: FileVersion, styles: ThemeStyles) -> Sequence[Section]:
         diff = text_diff(text_of(item.before), text_of(item.content))
         note = (
             "The file was deleted." if item.content is None else "" if diff else "No text changed."
@@ -84,7 +84,7 @@ class HistoryView(Browser[Version]):
         if (version := self.list.chosen) and version.thread_id:
             self.post_message(OpenThread(version.thread_id))
 
-    def _fetch(self, query: str, limit: int) -> list[Version]:
+    def _fetch(self, query: str, limit: int) -> list[FileVersion]:
         versions = self._history.versions(-1 if query else limit)
         return [
             v for v in versions if not query or has_words(f"{v.path} {text_of(v.content)}", query)

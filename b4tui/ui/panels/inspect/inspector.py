@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from rich.segment import Segment
 
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
@@ -21,7 +21,7 @@ from b4tui.ui.panels.tabbed import TabbedPanel
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 UNWATCHED = "No events yet. A turn shows here if it runs while this console watches."
 ROW_CHARS = 300
@@ -42,11 +42,11 @@ class Inspector(TabbedPanel):
         return ["Timeline", "Events", "State"]
 
 
-class TimelineView(Browser[Span]):
+class TimelineView(ListWithDetail[Span]):
     DEFAULT_CSS = "TimelineView > PageView { height: 2; }"
 
     def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
-        super().__init__(Listing(model.services, self._matching))
+        super().__init__(PagedRows(model.services, self._matching))
         self._services = model.services
         self._follower = conversation.follower
 
@@ -86,9 +86,9 @@ class TimelineView(Browser[Span]):
         ]
 
 
-class EventsView(Browser[RawEvent]):
+class EventsView(ListWithDetail[RawEvent]):
     def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
-        super().__init__(Listing(model.services, self._matching))
+        super().__init__(PagedRows(model.services, self._matching))
         self._services = model.services
         self._follower = conversation.follower
 

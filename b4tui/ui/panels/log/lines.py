@@ -11,7 +11,7 @@ from rich.segment import Segment
 from b4tui.supervisor.reporting.log import LogLine
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
-from b4tui.ui.widgets.line_view import LineView, Position, Row
+from b4tui.ui.widgets.line_view import LineView, Position, ScreenRow
 
 _ROLES = {"stdout": "muted", "stderr": "warning", "supervisor": "primary", "console": "accent"}
 
@@ -38,9 +38,9 @@ class LogLines(LineView):
     def part_count(self, entry: int) -> int:
         return 1
 
-    def part_rows(self, entry: int, part: int) -> Sequence[Row]:
+    def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
         line, styles = self.lines[entry], ThemeStyles.of(self.app)
         gutter = Segment(f" {label(line)} ", getattr(styles, _ROLES[line.source]))
         blank = Segment(" " * len(gutter.text), styles.text)
         rows = wrap([Segment(line.text, styles.text)], self.size.width - len(gutter.text) - 1)
-        return [Row((blank if index else gutter,), row) for index, row in enumerate(rows)]
+        return [ScreenRow((blank if index else gutter,), row) for index, row in enumerate(rows)]

@@ -10,16 +10,16 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from b4tui.console.memory import change_wording
-from b4tui.console.memory.catalog import Link
+from b4tui.console.memory.catalog import RecordLink
 from b4tui.console.memory.query import SORTS
-from b4tui.console.memory.views.browse import Browser
+from b4tui.console.memory.views.browse import RecordBrowser
 from b4tui.console.memory.views.memory_model import MemoryModel
 from b4tui.core.clock import now_iso
 from b4tui.core.memory.namespaces import parse_namespace
 from b4tui.core.memory.records import Record
 from b4tui.core.text.quantities import age, count
 from b4tui.ui.panels.base_panel import OpenThread
-from b4tui.ui.panels.memory.detail_page import Sheet
+from b4tui.ui.panels.memory.detail_page import DetailPage
 from b4tui.ui.panels.memory.messages import CandidateChosen, RecordChosen
 from b4tui.ui.panels.memory.pane import RECORD_KEYS, Pane, Sides
 from b4tui.ui.rendering.styles import ThemeStyles
@@ -47,7 +47,7 @@ class RecordsPane(Pane):
         *RECORD_KEYS,
     ]
 
-    def __init__(self, memory: MemoryModel, browser: Browser, title: str) -> None:
+    def __init__(self, memory: MemoryModel, browser: RecordBrowser, title: str) -> None:
         super().__init__(memory, browser, title)
         self.browser = browser
 
@@ -63,7 +63,7 @@ class RecordsPane(Pane):
     def context(self, record: Record) -> object:
         return self._links(record)
 
-    def describe(self, sheet: Sheet, record: Record) -> None:
+    def describe(self, sheet: DetailPage, record: Record) -> None:
         styles = sheet.styles
         if record.status == "active" and record.expired(now_iso()):
             sheet.heading("Expired: not recalled, and gone at the next prune", styles.warning)
@@ -99,12 +99,12 @@ class RecordsPane(Pane):
         else:
             super().action_back()
 
-    def _links(self, record: Record) -> list[Link]:
+    def _links(self, record: Record) -> list[RecordLink]:
         linked, links = self.browser.links or (None, [])
         return links if linked and linked.id == record.id else []
 
     async def _follow(self, record: Record) -> None:
-        links = await self.memory.on_library(lambda it: it.read(lambda c: c.links(record)))
+        links = await self.memory.on_service(lambda it: it.read(lambda c: c.links(record)))
         choices: list[Choice[Message]] = [
             Choice(RecordChosen(link.id), link.relation, self.line(_target(link)))
             for link in links
@@ -173,8 +173,8 @@ class BrowsePane(RecordsPane):
         from b4tui.console.memory.record_form import blank_record
         from b4tui.ui.panels.memory.record_editor import Editor
 
-        library = self.memory.library
-        definition = library.definitions.of(namespace) if library else None
+        memory_service = self.memory.memory_service
+        definition = memory_service.definitions.of(namespace) if memory_service else None
         blank = blank_record(namespace, definition, now_iso())
         self.app.push_screen(Editor("Add a record", blank, lambda _, new: self.memory.add(new)))
 
@@ -221,5 +221,5 @@ def _ink(record: Record, styles: ThemeStyles) -> Style:
     return styles.muted if record.expired(now_iso()) else styles.text
 
 
-def _target(link: Link) -> str:
+def _target(link: RecordLink) -> str:
     return link.record.content if link.record else f"{link.id} (deleted)"

@@ -17,7 +17,7 @@ LABEL_CELLS = 12
 BOLD = Style(bold=True)
 
 
-class Sheet:
+class DetailPage:
     def __init__(self, styles: ThemeStyles) -> None:
         self.styles = styles
         self.sections: list[Section] = []

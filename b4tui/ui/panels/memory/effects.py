@@ -8,13 +8,13 @@ from rich.style import Style
 
 from b4tui.console.memory import change_wording
 from b4tui.console.memory.views.memory_model import MemoryModel
-from b4tui.console.memory.views.queue import Waiting
+from b4tui.console.memory.views.queue import QueuedCandidate
 from b4tui.core.clock import now_iso
 from b4tui.core.memory.identity import identity_label, missing_keys
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.review import Approval, Effect
 from b4tui.core.text.quantities import count
-from b4tui.ui.panels.memory.detail_page import Sheet
+from b4tui.ui.panels.memory.detail_page import DetailPage
 from b4tui.ui.rendering.styles import ThemeStyles
 
 
@@ -28,7 +28,7 @@ def verdict(record: Record, effect: Effect | None, styles: ThemeStyles) -> tuple
 
 
 def describe_candidate(
-    sheet: Sheet, waiting: Waiting, effect: Effect | None, memory: MemoryModel
+    sheet: DetailPage, waiting: QueuedCandidate, effect: Effect | None, memory: MemoryModel
 ) -> None:
     record, styles = waiting.record, sheet.styles
     title, consequence = _in_words(record, effect, local=memory.local)
@@ -48,8 +48,8 @@ def describe_candidate(
             sheet.field(order, rival.content)
         sheet.text("Of these, the last that you approve stays active.", styles.muted)
     sheet.about(record)
-    if memory.library and record.kind == "semantic":
-        definitions = memory.library.definitions
+    if memory.memory_service and record.kind == "semantic":
+        definitions = memory.memory_service.definitions
         keys = definitions.keys(record.namespace)
         whose = "" if definitions.of(record.namespace) else "; the default, as no route defines it"
         if missing := missing_keys(record, keys):

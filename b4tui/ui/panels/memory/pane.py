@@ -15,12 +15,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from b4tui.console.memory.views.memory_model import MemoryModel
-from b4tui.console.memory.views.memory_view import View
+from b4tui.console.memory.views.memory_view import MemoryView
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.records import Record
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
-from b4tui.ui.panels.memory.detail_page import Sheet
+from b4tui.ui.panels.memory.detail_page import DetailPage
 from b4tui.ui.rendering.documents import Section, spread
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Span
@@ -52,7 +52,7 @@ Sides = tuple[Sequence[Segment], Sequence[Segment]]
 class RecordList(RowList):
     """The cursor is the view's, so that it can stay on its record as the rows change."""
 
-    def __init__(self, view: View, draw: Callable[[int, Record, ThemeStyles], Sides]) -> None:
+    def __init__(self, view: MemoryView, draw: Callable[[int, Record, ThemeStyles], Sides]) -> None:
         super().__init__()
         self._view = view
         self._draw = draw
@@ -98,7 +98,7 @@ class RecordList(RowList):
 
 
 class Pane(Widget):
-    def __init__(self, memory: MemoryModel, view: View, title: str) -> None:
+    def __init__(self, memory: MemoryModel, view: MemoryView, title: str) -> None:
         super().__init__()
         self.memory = memory
         self.view = view
@@ -112,7 +112,7 @@ class Pane(Widget):
     def draw_row(self, index: int, record: Record, styles: ThemeStyles) -> Sides:
         raise NotImplementedError
 
-    def describe(self, sheet: Sheet, record: Record) -> None:
+    def describe(self, sheet: DetailPage, record: Record) -> None:
         raise NotImplementedError
 
     def context(self, record: Record) -> object:
@@ -172,7 +172,7 @@ class Pane(Widget):
             self.app.push_screen(dialog, closed)
 
     async def choose_namespace(self, title: str, then: Callable[[str], None]) -> None:
-        counts = await self.memory.on_library(lambda library: library.namespaces())
+        counts = await self.memory.on_service(lambda memory_service: memory_service.namespaces())
         choices = [Choice(name, "", self.line(name), f"{n:,}") for name, n in counts.items()]
         if len(choices) == 1:
             then(choices[0].value)
@@ -221,7 +221,7 @@ class Pane(Widget):
         self.query_one("#page").border_subtitle = "Shift+↓ more" if self._page.has_more else ""
 
     def _sections(self, styles: ThemeStyles, record: Record | None) -> list[Section]:
-        sheet = Sheet(styles)
+        sheet = DetailPage(styles)
         if record:
             self.describe(sheet, record)
         elif self.view.loaded:

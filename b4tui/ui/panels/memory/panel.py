@@ -82,18 +82,18 @@ class MemoryPanel(Panel):
         self._pane.enter()
 
     def sync(self) -> None:
-        memory, library = self.memory, self.memory.library
+        memory, memory_service = self.memory, self.memory.memory_service
         counts = ((text, "$foreground-muted") for text in change_wording.by_status(memory.counts))
         paused = "" if memory.live else "paused"
         self._tabs.show(self._tab_spans(), joined((paused, "$text-warning"), *counts), "left")
         problem = memory.problem or self._pane.view.loading.problem
-        notice = problem or (library.notice if library else "")
+        notice = problem or (memory_service.notice if memory_service else "")
         if not notice and memory.former_workspace:
             notice = f"{change_wording.stranded(memory.former_workspace)} Press M to move them."
         notice = safe.prose(notice)
         self._notice.display = bool(notice)
         self._notice.show(Content.styled(notice, "$text-error" if problem else "$text-warning"))
-        outcome = memory.done or (library.origin.limits if library else "")
+        outcome = memory.done or (memory_service.origin.limits if memory_service else "")
         self._outcome.show(
             [(self._pane.line(outcome), "$foreground-muted")],
             [(PRESS_AGAIN if self._ignored else "", "$text-warning")],
@@ -175,7 +175,7 @@ class MemoryPanel(Panel):
         key_guard(self).decide(self, key, shown_at, judged)
 
     async def _undo(self) -> None:
-        undo = await self.memory.on_library(lambda library: library.plan_undo())
+        undo = await self.memory.on_service(lambda memory_service: memory_service.plan_undo())
         if not undo.warnings:
             await self.memory.undo(undo)
             return
@@ -185,7 +185,9 @@ class MemoryPanel(Panel):
         self._pane.ask(question, lambda: self.memory.undo(undo))
 
     async def _show_history(self) -> None:
-        entries = await self.memory.on_library(lambda library: library.history.entries())
+        entries = await self.memory.on_service(
+            lambda memory_service: memory_service.history.entries()
+        )
         choices = [Choice(e.id, "", self._pane.line(e.summary), age(e.made_at)) for e in entries]
         if choices:
             self._pane.pick(Picker("Changes, in the order of undoing", choices), lambda _: None)
@@ -193,7 +195,7 @@ class MemoryPanel(Panel):
             self.notify("There is nothing to undo.", timeout=3)
 
     async def _prune(self) -> None:
-        due = await self.memory.on_library(lambda library: library.due())
+        due = await self.memory.on_service(lambda memory_service: memory_service.due())
         if records := [*due.expired, *due.over_cap]:
             listed = change_wording.some_of(records, self._pane.brief)
             message = f"{change_wording.pruned(due)}.\n\n{listed}\n\nUndo reverses this."

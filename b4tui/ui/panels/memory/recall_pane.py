@@ -15,7 +15,7 @@ from b4tui.core.memory.search.ranking import Scored
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import RECALL_LIMIT
 from b4tui.core.text.quantities import count
-from b4tui.ui.panels.memory.detail_page import Sheet
+from b4tui.ui.panels.memory.detail_page import DetailPage
 from b4tui.ui.panels.memory.messages import RecordChosen
 from b4tui.ui.panels.memory.pane import RECORD_KEYS, Pane, Sides
 from b4tui.ui.rendering.styles import ThemeStyles
@@ -56,8 +56,12 @@ class RecallPane(Pane):
     def context(self, record: Record) -> object:
         return self._recall.explanation
 
-    def describe(self, sheet: Sheet, record: Record) -> None:
-        found, styles, library = self._recall.explanation, sheet.styles, self.memory.library
+    def describe(self, sheet: DetailPage, record: Record) -> None:
+        found, styles, memory_service = (
+            self._recall.explanation,
+            sheet.styles,
+            self.memory.memory_service,
+        )
         results = enumerate(found.results if found else (), 1)
         place, scored = next(((n, s) for n, s in results if s.record.id == record.id), (0, None))
         if found is None or scored is None:
@@ -74,7 +78,7 @@ class RecallPane(Pane):
         sheet.text(record.content)
         sheet.gap()
         if scored.score is not None:
-            _score(sheet, scored, found, library.settings if library else DEFAULTS)
+            _score(sheet, scored, found, memory_service.settings if memory_service else DEFAULTS)
         elif found.terms:
             sheet.text("A custom store gives its order, but not its scores.", styles.muted)
         else:
@@ -100,7 +104,7 @@ class RecallPane(Pane):
             self.post_message(RecordChosen(record.id))
 
 
-def _score(sheet: Sheet, scored: Scored, found: Explanation, settings: Settings) -> None:
+def _score(sheet: DetailPage, scored: Scored, found: Explanation, settings: Settings) -> None:
     parts = {
         "relevance": scored.relevance,
         "recency": scored.recency,

@@ -14,7 +14,7 @@ from b4tui.console.memory.memory_service import Shown
 from b4tui.console.memory.views.memory_model import MemoryModel
 from b4tui.core.memory.records import Record
 from b4tui.core.text.quantities import age, count
-from b4tui.ui.panels.memory.detail_page import Sheet
+from b4tui.ui.panels.memory.detail_page import DetailPage
 from b4tui.ui.panels.memory.effects import combined_effect, describe_candidate, verdict
 from b4tui.ui.panels.memory.pane import RECORD_KEYS, Pane, Sides
 from b4tui.ui.rendering.styles import ThemeStyles
@@ -58,10 +58,10 @@ class ReviewPane(Pane):
     def when_empty(self) -> str:
         if self.view.text:
             return "No candidate matches. Esc clears the search."
-        library = self.memory.library
-        if library and library.settings.writes != "candidate":
+        memory_service = self.memory.memory_service
+        if memory_service and memory_service.settings.writes != "candidate":
             return (
-                f'Nothing to review. With memory.writes set to "{library.settings.writes}", only '
+                f'Nothing to review. With memory.writes set to "{memory_service.settings.writes}", only '
                 "the insights of `b4tui memory reflect` wait here."
             )
         return (
@@ -87,9 +87,9 @@ class ReviewPane(Pane):
 
     def context(self, record: Record) -> object:
         group = self._review.queue[self._review.cursor].group
-        return self._review.effects.get(record.id), group, self.memory.library
+        return self._review.effects.get(record.id), group, self.memory.memory_service
 
-    def describe(self, sheet: Sheet, record: Record) -> None:
+    def describe(self, sheet: DetailPage, record: Record) -> None:
         waiting = next((w for w in self._review.queue if w.record.id == record.id), None)
         if waiting:
             describe_candidate(sheet, waiting, self._review.effects.get(record.id), self.memory)
@@ -127,7 +127,9 @@ class ReviewPane(Pane):
         shown: Shown = {record.id: (record, None) for record in records}
         message = "The server may replace active facts with these. It cannot be undone."
         if self.memory.local:
-            approvals = await self.memory.on_library(lambda library: library.preview([*shown]))
+            approvals = await self.memory.on_service(
+                lambda memory_service: memory_service.preview([*shown])
+            )
             shown = {a.candidate.id: (shown[a.candidate.id][0], a.effect) for a in approvals}
             message = combined_effect(approvals, self.brief)
         question = Confirm(f"Approve {count(len(records), 'candidate')}?", message, "approve")

@@ -10,7 +10,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from b4tui.console.outputs.forms import STRING
-from b4tui.console.outputs.page import Page
+from b4tui.console.outputs.page import OutputPage
 from b4tui.ui.rendering.styles import ThemeStyles
 
 # Pygments cannot start inside a string, and a part of a long line often does.
@@ -19,7 +19,7 @@ _TOKEN = re.compile(rf"(?P<primary>{STRING}(?=:))|(?P<success>{STRING})|(?P<warn
 Tint = tuple[int, int, Style]
 
 
-def json_tints(page: Page, part: int, styles: ThemeStyles) -> Iterator[Tint]:
+def json_tints(page: OutputPage, part: int, styles: ThemeStyles) -> Iterator[Tint]:
     start, end = page.span(part)
     line = page.text.rfind("\n", 0, start) + 1
     quote = '"' if line == 0 and page.mark.in_string else ""
@@ -28,7 +28,7 @@ def json_tints(page: Page, part: int, styles: ThemeStyles) -> Iterator[Tint]:
         yield token.start() + shift, token.end() + shift, getattr(styles, str(token.lastgroup))
 
 
-def tinted(page: Page, part: int, plain: Style, tints: list[Tint]) -> list[Segment]:
+def tinted(page: OutputPage, part: int, plain: Style, tints: list[Tint]) -> list[Segment]:
     """Each tint is a stretch of the page's text, and covers those before it."""
     start, end = page.span(part)
     looks = [plain] * (end - start)

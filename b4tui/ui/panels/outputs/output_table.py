@@ -7,23 +7,23 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 
-from b4tui.console.background.paged_rows import Listing
-from b4tui.console.outputs.listing import Output, Shelf, read_shelf
+from b4tui.console.background.paged_rows import PagedRows
+from b4tui.console.outputs.listing import Output, OutputListing, read_listing
 from b4tui.console.outputs.reader import NO_APP
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text.quantities import local_time, size
 from b4tui.ui.rendering.documents import Line, Section, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 
-class OutputTable(Browser[Output]):
+class OutputTable(ListWithDetail[Output]):
     DEFAULT_CSS = "OutputTable > PageView { height: 4; }"
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(Listing(model.services, self._fetch))
-        self.shelf: Shelf | None = None
+        super().__init__(PagedRows(model.services, self._fetch))
+        self.output_listing: OutputListing | None = None
         self._services = model.services
 
     def name_of(self, item: Output) -> str:
@@ -63,15 +63,15 @@ class OutputTable(Browser[Output]):
         ]
 
     def when_empty(self) -> str:
-        return self.shelf.when_empty if self.shelf else NO_APP
+        return self.output_listing.when_empty if self.output_listing else NO_APP
 
     def _fetch(self, query: str, limit: int) -> Sequence[Output]:
         """All of them, since the total needs them all anyway."""
         if self._services.stores is None:
             return []
-        shelf = read_shelf(self._services.stores, self._services.journal)
+        output_listing = read_listing(self._services.stores, self._services.journal)
         # Compared here, so that the screen's thread sees the same list and need not.
-        if self.shelf is None or shelf != self.shelf:
-            self.shelf = shelf
-        outputs = self.shelf.outputs
+        if self.output_listing is None or output_listing != self.output_listing:
+            self.output_listing = output_listing
+        outputs = self.output_listing.outputs
         return [output for output in outputs if output.matches(query)] if query else outputs

@@ -64,11 +64,11 @@ class OutputsPanel(Panel):
             self.post_message(OpenThread(output.thread_id))
 
     def _summarise(self) -> list[Span]:
-        if (shelf := self._table.shelf) is None:
+        if (output_listing := self._table.output_listing) is None:
             return [("" if self._table.listing.loaded else "Reading…", "$foreground-muted")]
-        over = shelf.total > shelf.max_bytes
+        over = output_listing.total > output_listing.max_bytes
         return joined(
-            (shelf.usage, "bold"),
+            (output_listing.usage, "bold"),
             ("! over maxBytes" if over else "", "$text-warning"),
-            (f"each is kept for {countdown(shelf.ttl_ms / 1000)}", "$foreground-muted"),
+            (f"each is kept for {countdown(output_listing.ttl_ms / 1000)}", "$foreground-muted"),
         )

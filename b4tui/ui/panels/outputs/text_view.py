@@ -16,13 +16,13 @@ from textual.message import Message
 from textual.strip import Strip
 
 from b4tui.console.outputs.forms import INDENTED
-from b4tui.console.outputs.page import Page, Place
+from b4tui.console.outputs.page import OutputPage, Place
 from b4tui.console.outputs.reader import Reader
 from b4tui.console.outputs.whole_file_tasks import pattern_of
 from b4tui.ui.panels.outputs.colours import Tint, json_tints, tinted
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
-from b4tui.ui.widgets.line_view import LineView, Position, Row
+from b4tui.ui.widgets.line_view import LineView, Position, ScreenRow
 
 CACHED_PARTS = 300
 ROWS_ABOVE_MATCH = 3
@@ -104,7 +104,7 @@ class TextView(LineView):
     def part_count(self, entry: int) -> int:
         return len(self._reader.pages.get(entry, ()))
 
-    def part_rows(self, entry: int, part: int) -> Sequence[Row]:
+    def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
         page, match = self._reader.pages[entry], self._reader.match
         current = match.offset if match and match.page == entry else None
         return self._laid_out(page, part, current, self._settings or self._current_look())
@@ -145,7 +145,9 @@ class TextView(LineView):
         column = cell_len(page.text[page.span(page.part_at(match.offset))[0] : match.offset])
         return 0 if column + cell_len(self._reader.query) <= room else max(column - room // 3, 0)
 
-    def _lay_out(self, page: Page, part: int, current: int | None, look: _Look) -> list[Row]:
+    def _lay_out(
+        self, page: OutputPage, part: int, current: int | None, look: _Look
+    ) -> list[ScreenRow]:
         styles, room = look.styles, self._room(look)
         tints = [*json_tints(page, part, styles)] if self._reader.document.form is INDENTED else []
         tints += self._match_tints(page, part, current, look)
@@ -159,10 +161,10 @@ class TextView(LineView):
         runs_on = (Segment(f" {'┆':>{look.digits}}  ", styles.faint),)
         number = (Segment(f" {page.line(part):>{look.digits}}  ", styles.muted),)
         gutters = [number if page.starts_line(part) else runs_on, *[runs_on] * (len(strips) - 1)]
-        return [Row(*row) for row in zip(gutters, strips, strict=True)]
+        return [ScreenRow(*row) for row in zip(gutters, strips, strict=True)]
 
     def _match_tints(
-        self, page: Page, part: int, current: int | None, look: _Look
+        self, page: OutputPage, part: int, current: int | None, look: _Look
     ) -> Iterator[Tint]:
         if length := len(look.query):
             start, end = page.span(part)

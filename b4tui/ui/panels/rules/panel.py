@@ -11,8 +11,8 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widget import Widget
 
-from b4tui.console.rules.rule_change_log import Change
-from b4tui.console.rules.rule_service import RuleBook
+from b4tui.console.rules.rule_change_log import RuleChange
+from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.rules.rule_state import RuleState
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.permissions.rules import Entry
@@ -51,7 +51,7 @@ class RulesPanel(Panel):
         self._summary = LiveText()
         self._table = RuleTable(model)
         self._tester = Tester(model)
-        self._tester.display = model.rules.book is not None
+        self._tester.display = model.rules.rule_service is not None
 
     def compose(self) -> ComposeResult:
         yield from (self._summary, self._table, self._tester)
@@ -95,7 +95,7 @@ class RulesPanel(Panel):
     def action_remove(self) -> None:
         def remove(confirmed: bool | None = True) -> None:
             if confirmed:
-                self._apply(lambda book: book.change(remove=chosen))
+                self._apply(lambda rule_service: rule_service.change(remove=chosen))
 
         if (entry := self._table.list.chosen) is None:
             return
@@ -109,10 +109,10 @@ class RulesPanel(Panel):
 
     def action_keep(self) -> None:
         if entry := self._table.list.chosen:
-            self._apply(lambda book: book.change(add=[entry]))
+            self._apply(lambda rule_service: rule_service.change(add=[entry]))
 
     def action_undo(self) -> None:
-        self._apply(RuleBook.undo)
+        self._apply(RuleService.undo)
 
     def action_test(self) -> None:
         self.screen.set_focus(self._tester.field)
@@ -121,21 +121,21 @@ class RulesPanel(Panel):
         self.enter()
 
     def action_open_file(self) -> None:
-        if book := self.model.rules.book:
-            self.model.services.spawn(edit_file(self.app, book.file.path))
+        if rule_service := self.model.rules.rule_service:
+            self.model.services.spawn(edit_file(self.app, rule_service.file.path))
 
     def _save(self, old: Sequence[Entry], new: list[Entry] | None) -> None:
         if new is not None and new != old:
-            save = partial(self._apply, lambda book: book.change(new, old))
+            save = partial(self._apply, lambda rule_service: rule_service.change(new, old))
             confirm_if_sweeping(self.app, self.model, new, save)
 
-    def _apply(self, work: Callable[[RuleBook], Change]) -> None:
-        async def apply(book: RuleBook) -> None:
-            change = await self.model.rules.apply(partial(work, book))
+    def _apply(self, work: Callable[[RuleService], RuleChange]) -> None:
+        async def apply(rule_service: RuleService) -> None:
+            change = await self.model.rules.apply(partial(work, rule_service))
             self.notify(safe.revealed_line(str(change)), timeout=4)
 
-        if book := self.model.rules.book:
-            self.model.services.spawn(apply(book))
+        if rule_service := self.model.rules.rule_service:
+            self.model.services.spawn(apply(rule_service))
 
     def _summarise(self, state: RuleState) -> list[Span]:
         mode = state.policy.mode

@@ -13,7 +13,7 @@ from textual.widgets import Input
 
 from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.approvals.request_wording import word_rule
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.permissions.rule_wording import pattern_fault, sweep
 from b4tui.core.permissions.rules import EFFECTS, KEYS, Dialect, Entry
@@ -76,7 +76,7 @@ class RuleEditor(Dialog[list[Entry]]):
         patterns = (safe.revealed_line(entry.pattern) for entry in entries)
         self._inputs = [Input(text, compact=True, select_on_focus=False) for text in patterns]
         self._preview = LiveText()
-        self._past = Listing(model.services, self._admitted)
+        self._past = PagedRows(model.services, self._admitted)
         self._written = list(entries)
 
     def compose(self) -> ComposeResult:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rich.segment import Segment
 
 from b4tui.console.approvals.request_wording import word_rule
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.rules.rule_state import CUSTOM_LIMITS, SOURCES, RuleState
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.permissions.rules import Entry
@@ -16,16 +16,16 @@ from b4tui.core.text.characters import has_words
 from b4tui.ui.rendering.documents import Line, Section, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column
-from b4tui.ui.widgets.list_with_detail import Browser
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 NO_APP = "The server does not tell its rules. Name its app's folder with --cwd to see them."
 
 
-class RuleTable(Browser[Entry]):
+class RuleTable(ListWithDetail[Entry]):
     DEFAULT_CSS = "RuleTable > PageView { height: 4; }"
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(Listing(model.services, self._matching))
+        super().__init__(PagedRows(model.services, self._matching))
         self._model = model
         self._state: RuleState | None = None
 
@@ -70,7 +70,7 @@ class RuleTable(Browser[Entry]):
         ]
 
     def when_empty(self) -> str:
-        if self._model.rules.book is None:
+        if self._model.rules.rule_service is None:
             return NO_APP
         if self._state is None:
             return "Reading the config…"

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Input
 
-from b4tui.console.background.paged_rows import Listing
+from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.rules.rule_state import RuleState, explain
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.permissions.rules import KEYS, LINE_KEYS
@@ -61,7 +61,7 @@ class Tester(Widget):
         self._key = self._keys[0]
         self._label = Bar()
         self._answer = LiveText()
-        self._outcome = Listing(model.services, self._test)
+        self._outcome = PagedRows(model.services, self._test)
         self._tested: RuleState | None = None
 
     def compose(self) -> ComposeResult:
@@ -89,8 +89,12 @@ class Tester(Widget):
         self._outcome.filter(event.value)
 
     def _test(self, text: str, limit: int) -> list[_Outcome]:
-        book, state, key = self._model.rules.book, self._model.rules.state, self._key
-        if not (text and book and state):
+        rule_service, state, key = (
+            self._model.rules.rule_service,
+            self._model.rules.state,
+            self._key,
+        )
+        if not (text and rule_service and state):
             return []
-        verdict = book.test(state, key, text)
+        verdict = rule_service.test(state, key, text)
         return [_Outcome(verdict.decision, explain(verdict, key, state))]

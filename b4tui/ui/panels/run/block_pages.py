@@ -11,7 +11,7 @@ from textual.cache import LRUCache
 
 from b4tui.console.transcript.blocks import AnswerBlock, Block, ToolBlock
 from b4tui.ui.panels.run.block_layout import BlockLayout
-from b4tui.ui.rendering.documents import Line, Page, Section
+from b4tui.ui.rendering.documents import Line, Section, SectionPage
 from b4tui.ui.rendering.markdown.document import MarkdownDocument
 from b4tui.ui.rendering.styles import ThemeStyles
 
@@ -34,7 +34,7 @@ class Look:
 @dataclass
 class _Kept:
     made_from: Hashable = None
-    page: Page | None = None
+    page: SectionPage | None = None
     answers: dict[AnswerBlock, tuple[MarkdownDocument, int]] = field(default_factory=dict)
 
     def markdown(self, block: AnswerBlock) -> MarkdownDocument:
@@ -48,7 +48,7 @@ class BlockPages:
     def __init__(self) -> None:
         self._kept: LRUCache[Block, _Kept] = LRUCache(KEPT_BLOCKS)
 
-    def page(self, block: Block, look: Look) -> Page:
+    def page(self, block: Block, look: Look) -> SectionPage:
         kept = self._kept.get(block)
         if kept is None:
             kept = self._kept[block] = _Kept()
@@ -58,7 +58,7 @@ class BlockPages:
             layout = BlockLayout(look.styles, look.unfolded, kept.markdown)
             sections = [Section(Line())] if look.gap else []
             sections += [section.inside(margin) for section in layout.sections(block)]
-            kept.made_from, kept.page = made_from, Page(sections, look.width, look.styles)
+            kept.made_from, kept.page = made_from, SectionPage(sections, look.width, look.styles)
         return kept.page
 
 

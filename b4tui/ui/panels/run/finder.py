@@ -11,14 +11,14 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input
 
-from b4tui.console.background.latest_task import Job
+from b4tui.console.background.latest_task import LatestTask
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.text_search import Hit, find_in
 from b4tui.ui.panels.base_panel import Panel
 from b4tui.ui.panels.run.search_everywhere import FoundThreads
 from b4tui.ui.panels.run.transcript_view import TranscriptView
 from b4tui.ui.widgets.bar import Bar
-from b4tui.ui.widgets.reading_screen import Cover
+from b4tui.ui.widgets.reading_screen import ReadingScreen
 
 
 class Finder(Widget):
@@ -47,7 +47,7 @@ class Finder(Widget):
         self._model = model
         self._transcript = transcript
         self._tally = Bar()
-        self._job = Job(model.services)
+        self._job = LatestTask(model.services)
         self._hits: list[Hit] = []
         self._place = 0
 
@@ -73,7 +73,7 @@ class Finder(Widget):
     def action_everywhere(self) -> None:
         if (text := self.field.value).strip():
             found = FoundThreads(self._model.services, text, self._model.threads.open)
-            self.app.push_screen(Cover(f"Threads with “{text}”", found))
+            self.app.push_screen(ReadingScreen(f"Threads with “{text}”", found))
 
     def action_close(self) -> None:
         self._job.cancel()

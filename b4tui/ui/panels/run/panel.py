@@ -107,7 +107,7 @@ class RunPanel(Panel):
             self._tools.follow_thread()
         self._queue.display = bool(conversation.queue)
         self._queue.show(queued(conversation))
-        self._card.show(conversation, conversation.ballot.next_prompt)
+        self._card.show(conversation, conversation.staged_answers.next_prompt)
         self._sidebar.sync()
 
     def show_streamed(self) -> None:
@@ -172,7 +172,7 @@ class RunPanel(Panel):
         self.model.services.changed.emit()
 
     def _to_next_prompt(self) -> None:
-        if prompt := self._threads.current.ballot.next_prompt:
+        if prompt := self._threads.current.staged_answers.next_prompt:
             self._card.expect(prompt)
         self.sync()
 
@@ -189,7 +189,7 @@ class RunPanel(Panel):
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         conversation, send = self._threads.current, partial(self._send, message.text)
-        route, prompts = conversation.route, conversation.ballot.prompts
+        route, prompts = conversation.route, conversation.staged_answers.prompts
         if not message.text.strip() and (route is None or route.kind == "agent"):
             return
         if route is not None and missing_segments(route, conversation.parameters):

@@ -18,10 +18,10 @@ from b4tui.ui.widgets.dialogs import Dialog
 SEPARATOR = "--- next message ---"
 
 
-class Retry(Dialog[list[str]]):
+class RetryDialog(Dialog[list[str]]):
     AUTO_FOCUS = "Composer"
     DEFAULT_CSS = """
-    Retry Composer, Retry Composer:focus {
+    RetryDialog Composer, RetryDialog Composer:focus {
         height: auto; min-height: 3; max-height: 50vh; margin-bottom: 1; background: $surface;
     }
     """

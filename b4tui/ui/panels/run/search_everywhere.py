@@ -9,7 +9,7 @@ from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from b4tui.console.background.latest_task import Job
+from b4tui.console.background.latest_task import LatestTask
 from b4tui.console.session.services import Services
 from b4tui.console.threads.text_search import Hit, find_everywhere
 from b4tui.console.threads.thread_list import ThreadEntry
@@ -32,7 +32,7 @@ class FoundThreads(View):
         self._services = services
         self._text = text
         self._on_open = on_open
-        self._job = Job(services)
+        self._job = LatestTask(services)
         self._progress = Bar()
         self._list: ItemList[Found] = ItemList(_draw, lambda found: found[0].thread.thread_id)
         self._searched = 0

@@ -22,7 +22,7 @@ from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age
 from b4tui.ui.panels.run.transcript_view import TranscriptView
-from b4tui.ui.widgets.reading_screen import Cover
+from b4tui.ui.widgets.reading_screen import ReadingScreen
 
 if TYPE_CHECKING:
     from b4tui.ui.panels.run.finder import Finder
@@ -66,7 +66,7 @@ class ThreadTools(Vertical):
         return action not in ("inspect", "compare", "export") or conversation.thread_id is not None
 
     def action_retry(self) -> None:
-        from b4tui.ui.panels.run.retry import Retry
+        from b4tui.ui.panels.run.retry import RetryDialog
 
         def send(messages: list[str] | None) -> None:
             if messages:
@@ -76,7 +76,9 @@ class ThreadTools(Vertical):
                     self._model.services.failed.emit(error)
                 self._settle()
 
-        self.app.push_screen(Retry([t.text for t in self._threads.current.transcript.turns]), send)
+        self.app.push_screen(
+            RetryDialog([t.text for t in self._threads.current.transcript.turns]), send
+        )
 
     def action_find(self) -> None:
         from b4tui.ui.panels.run.finder import Finder
@@ -112,7 +114,7 @@ class ThreadTools(Vertical):
 
         conversation = self._threads.current
         title = f"Inspect · {conversation.title}"
-        self.app.push_screen(Cover(title, Inspector(self._model, conversation)))
+        self.app.push_screen(ReadingScreen(title, Inspector(self._model, conversation)))
 
     def action_compare(self) -> None:
         from b4tui.ui.widgets.picker import Choice, Picker
@@ -170,7 +172,7 @@ class ThreadTools(Vertical):
             view = CompareView(
                 self._model, self._threads.conversation(thread_id), self._threads.current
             )
-            self.app.push_screen(Cover("Compare", view))
+            self.app.push_screen(ReadingScreen("Compare", view))
 
     def _on_retried(self, again: Conversation) -> None:
         """Show the difference unasked, unless the user has gone on."""

@@ -12,9 +12,9 @@ from b4tui.console.threads.export import plain_text
 from b4tui.console.transcript.blocks import Block, UsageBlock
 from b4tui.ui.panels.run.block_layout import can_unfold, needs_gap
 from b4tui.ui.panels.run.block_pages import BlockPages, Look
-from b4tui.ui.rendering.documents import Page
+from b4tui.ui.rendering.documents import SectionPage
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.line_view import LineView, Position, Row
+from b4tui.ui.widgets.line_view import LineView, Position, ScreenRow
 
 if TYPE_CHECKING:
     from b4tui.console.threads.text_search import Hit
@@ -35,7 +35,7 @@ class TranscriptView(LineView):
         super().__init__()
         self._blocks: Sequence[Block] = ()
         self._pages = BlockPages()
-        self._in_frame: dict[int, Page] = {}
+        self._in_frame: dict[int, SectionPage] = {}
         self._chosen: int | None = None
         self._all_unfolded = False
         self._toggled: set[int] = set()
@@ -62,7 +62,7 @@ class TranscriptView(LineView):
     def part_count(self, entry: int) -> int:
         return len(self._page(entry))
 
-    def part_rows(self, entry: int, part: int) -> Sequence[Row]:
+    def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
         return self._page(entry).rows(part)
 
     def choose(self, entry: int) -> None:
@@ -130,7 +130,7 @@ class TranscriptView(LineView):
     def _hold_still(self) -> None:
         self.top = next(iter(self.positions_in_view), None)
 
-    def _page(self, entry: int) -> Page:
+    def _page(self, entry: int) -> SectionPage:
         if entry not in self._in_frame:
             block = self._blocks[entry]
             look = Look(
