@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from b4tui.client import messages
-from b4tui.client.events import (
+from b4tui.client.messages import as_list, as_object, as_text
+from b4tui.core.approvals.requests import ApprovalRequest
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.protocol.events import (
     ArgumentsDelta,
     Done,
     Event,
@@ -21,9 +24,6 @@ from b4tui.client.events import (
     ToolCalled,
     UserMessage,
 )
-from b4tui.client.messages import as_list, as_object, as_text
-from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.text.json_text import JsonObject, dump_json
 
 UNNAMED = "unnamed"
 """The id of an app's own interrupt in a live event, which does not carry the real one."""

@@ -9,7 +9,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
-from b4tui.client.events import (
+from b4tui.core.models.reply_endings import (
+    BadEnding,
+    IncompleteReplyError,
+    missing_answer,
+    stated_ending,
+)
+from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.events import (
     Citation,
     Citations,
     Event,
@@ -28,13 +35,6 @@ from b4tui.client.events import (
     Usage,
     UserMessage,
 )
-from b4tui.core.models.reply_endings import (
-    BadEnding,
-    IncompleteReplyError,
-    missing_answer,
-    stated_ending,
-)
-from b4tui.core.text.json_text import JsonObject
 
 HISTORY_SHORTENED = "history_shortened"
 

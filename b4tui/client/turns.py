@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from b4tui.client import messages
-from b4tui.client.events import (
+from b4tui.client.messages import as_list, as_object, as_text, json_or_text
+from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.events import (
     Event,
     MessageEnd,
     ReasoningDelta,
@@ -20,8 +22,6 @@ from b4tui.client.events import (
     ToolCalled,
     ToolResult,
 )
-from b4tui.client.messages import as_list, as_object, as_text, json_or_text
-from b4tui.core.text.json_text import JsonObject
 
 MAX_DEPTH = 10
 """Of subagents within subagents. B4 stops at three."""

@@ -68,7 +68,8 @@ def test_bytecode_is_neither_read_nor_written(load, tmp_path, monkeypatch):
 
 def test_loading_does_not_import_langchain(tmp_path):
     code = (
-        "import sys, pathlib, b4tui.core.app.folder as a, b4tui.runtime.loading.app_loader as loader;"
+        "import sys, pathlib, b4tui.core.app.folder as a;"
+        "import b4tui.runtime.loading.app_loader as loader;"
         "assert loader.load_app(a.App(pathlib.Path(sys.argv[1])), None).routes;"
         "assert not [name for name in sys.modules if name.startswith('lang')]"
     )

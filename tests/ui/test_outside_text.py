@@ -15,12 +15,12 @@ from rich.segment import Segment
 from textual.content import Content
 
 import b4tui
-from b4tui.client.events import MessageEnd, TextDelta
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.safe import SECRETS
 from b4tui.core.text.secrets import MASK
+from b4tui.protocol.events import MessageEnd, TextDelta
 from b4tui.ui.panels.panel_list import PANELS
 from b4tui.ui.rendering.documents import Line, markdown, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles

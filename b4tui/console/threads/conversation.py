@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from b4tui.client.errors import ClientError
-from b4tui.client.events import Done, UserMessage
 from b4tui.console.approvals.request_wording import PromptText, word_prompts
 from b4tui.console.approvals.send_answers import UnanswerableError, resume
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
@@ -24,6 +23,7 @@ from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.text.secrets import refuse_masks
+from b4tui.protocol.events import Done, UserMessage
 from b4tui.supervisor.python.app_venv import import_advice
 
 Activity = Literal["idle", "loading", "running", "stopping"]

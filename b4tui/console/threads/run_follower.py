@@ -18,7 +18,6 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.client.events import Delta, Done, Event, Snapshot, UserMessage
 from b4tui.client.frames import UNNAMED, decode_done
 from b4tui.client.messages import history, json_or_text
 from b4tui.console.approvals.pending import pending_prompts
@@ -29,6 +28,7 @@ from b4tui.console.transcript.subagent_records import keep_subagents, with_subag
 from b4tui.core.approvals.node_checkpoints import subagent_messages
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
+from b4tui.protocol.events import Delta, Done, Event, Snapshot, UserMessage
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient, Events

@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from b4tui.client.errors import RefusedError
-from b4tui.client.events import Snapshot
 from b4tui.console.session.services import Services
 from b4tui.console.threads.export import plain_text
 from b4tui.console.threads.run_follower import Follower
 from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
 from b4tui.console.transcript.blocks import Block, ToolBlock, UsageBlock
 from b4tui.core.text import safe
+from b4tui.protocol.events import Snapshot
 
 CONTEXT_CHARS = 30
 EXCERPT_CHARS = 160

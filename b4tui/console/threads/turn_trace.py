@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal
 
-from b4tui.client.events import (
+from b4tui.protocol.events import (
     ArgumentsDelta,
     Delta,
     Done,

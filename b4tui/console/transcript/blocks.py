@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from b4tui.client.events import Level, StepStatus, Todo
 from b4tui.core.offloads.stub import Stub
+from b4tui.protocol.events import Level, StepStatus, Todo
 
 ToolStatus = Literal["preparing", "waiting", "held"] | StepStatus
 """A call that is `held` has no prompt of its own, and runs once another's is answered."""

@@ -12,7 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from b4tui.client.events import (
+from b4tui.client.messages import as_object
+from b4tui.console.transcript.blocks import ToolBlock, ToolStatus
+from b4tui.core.approvals.requests import ApprovalRequest
+from b4tui.core.offloads.stub import parse_stub
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import dump_json
+from b4tui.protocol.events import (
     ArgumentsDelta,
     Event,
     ToolCalled,
@@ -20,12 +26,6 @@ from b4tui.client.events import (
     ToolStep,
     Usage,
 )
-from b4tui.client.messages import as_object
-from b4tui.console.transcript.blocks import ToolBlock, ToolStatus
-from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.offloads.stub import parse_stub
-from b4tui.core.text import safe
-from b4tui.core.text.json_text import dump_json
 
 SUMMARY_CHARS = 300
 PREVIEW_ELLIPSIS = "…"

@@ -8,7 +8,26 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from b4tui.client.events import (
+from b4tui.client.messages import HISTORY_SHORTENED
+from b4tui.console.transcript.blocks import (
+    AnswerBlock,
+    Block,
+    NoticeBlock,
+    OutputBlock,
+    PlanBlock,
+    ProseBlock,
+    ReasoningBlock,
+    ToolBlock,
+    UsageBlock,
+    UserBlock,
+    tool_calls,
+)
+from b4tui.console.transcript.call_cards import TurnCalls
+from b4tui.core.approvals.requests import ApprovalRequest
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.safe import SECRETS
+from b4tui.protocol.events import (
     ArgumentsDelta,
     Citation,
     Citations,
@@ -31,25 +50,6 @@ from b4tui.client.events import (
     Usage,
     UserMessage,
 )
-from b4tui.client.messages import HISTORY_SHORTENED
-from b4tui.console.transcript.blocks import (
-    AnswerBlock,
-    Block,
-    NoticeBlock,
-    OutputBlock,
-    PlanBlock,
-    ProseBlock,
-    ReasoningBlock,
-    ToolBlock,
-    UsageBlock,
-    UserBlock,
-    tool_calls,
-)
-from b4tui.console.transcript.call_cards import TurnCalls
-from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.text import safe
-from b4tui.core.text.json_text import dump_json
-from b4tui.core.text.safe import SECRETS
 
 DANGLING = (
     "The provider refuses this thread, because an earlier tool call has no result. "

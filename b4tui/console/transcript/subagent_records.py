@@ -14,7 +14,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, TypeGuard
 
 from b4tui.client.errors import ClientError
-from b4tui.client.events import Event, ToolCalled
 from b4tui.client.messages import as_text
 from b4tui.client.turns import has_ended, subagent_events
 from b4tui.console.session.services import Services
@@ -29,6 +28,7 @@ from b4tui.console.transcript.blocks import (
 from b4tui.console.transcript.call_cards import CallRecord, TurnCalls
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.protocol.events import Event, ToolCalled
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient

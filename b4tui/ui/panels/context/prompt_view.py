@@ -8,7 +8,6 @@ from functools import partial
 from rich.segment import Segment
 from textual.app import ComposeResult
 
-from b4tui.client.events import Summary
 from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.context.prompt_preview import (
     CERTAINTIES,
@@ -22,6 +21,7 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text.characters import has_words
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.quantities import count
+from b4tui.protocol.events import Summary
 from b4tui.ui.panels.base_panel import View
 from b4tui.ui.panels.context.files_view import NO_APP
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, markdown, paragraph

@@ -61,7 +61,8 @@ class ReviewPane(Pane):
         memory_service = self.memory.memory_service
         if memory_service and memory_service.settings.writes != "candidate":
             return (
-                f'Nothing to review. With memory.writes set to "{memory_service.settings.writes}", only '
+                f'Nothing to review. With memory.writes set to "{memory_service.settings.writes}", '
+                "only "
                 "the insights of `b4tui memory reflect` wait here."
             )
         return (
