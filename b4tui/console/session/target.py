@@ -10,6 +10,7 @@ from b4tui.client.address import Address, parse_headers
 from b4tui.console.journal.thread_notes import Journal
 from b4tui.console.stores import Stores
 from b4tui.core.app.folder import App, find_app
+from b4tui.core.app.traits import TRAITS, Traits
 from b4tui.core.errors import B4Error
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import Secrets
@@ -59,6 +60,11 @@ class Target:
     @property
     def given_headers(self) -> Mapping[str, str]:
         return self.address.headers if self.address else self.headers
+
+    @property
+    def traits(self) -> Traits:
+        """The app's traits. A bare server is taken for B4, whose rules admit more."""
+        return self.app.traits if self.app else TRAITS["node"]
 
     @property
     def local_app(self) -> App:

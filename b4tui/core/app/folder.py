@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from b4tui.core.app.traits import TRAITS, Traits
+from b4tui.core.app.traits import AppKind as AppKind
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.text.quantities import count
 
-PYTHON_CONFIG = "b4.config.py"
-NODE_CONFIG = "b4.config.ts"
-
-AppKind = Literal["python", "node"]
+PYTHON_CONFIG = TRAITS["python"].config_name
+NODE_CONFIG = TRAITS["node"].config_name
 
 # Limits of the search below a folder, which may be a home folder.
 SEARCH_DEPTH = 4
@@ -41,17 +41,21 @@ class App:
     kind: AppKind = "python"
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS[self.kind]
+
+    @property
     def name(self) -> str:
         return self.root.name or "app"
 
     def read_title(self) -> str:
         """Its package's name, since a monorepo's folders are often named alike. Reads the disk."""
-        name = package_manifest(self.root).get("name") if self.kind == "node" else None
+        name = package_manifest(self.root).get("name") if self.traits.run_by_b4 else None
         return name if name and isinstance(name, str) else self.name
 
     @property
     def config_file(self) -> Path:
-        return self.root / (NODE_CONFIG if self.kind == "node" else PYTHON_CONFIG)
+        return self.root / self.traits.config_name
 
     @property
     def workspace(self) -> Path:
