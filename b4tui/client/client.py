@@ -21,9 +21,9 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.client.frames import decode_frame, decode_pending, decode_state
-from b4tui.client.messages import as_list, as_object, as_text, json_or_text
-from b4tui.client.turns import task_steps
+from b4tui.protocol.decoder import decode_frame, decode_pending, decode_state
+from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
+from b4tui.protocol.turns import task_steps
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread

@@ -18,8 +18,8 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.client.frames import UNNAMED, decode_done
-from b4tui.client.messages import history, json_or_text
+from b4tui.protocol.decoder import UNNAMED, decode_done
+from b4tui.protocol.messages import history, json_or_text
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.session.services import Services
 from b4tui.console.threads.turn_trace import Trace

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from b4tui.client import messages
-from b4tui.client.messages import as_list, as_object, as_text
+from b4tui.protocol import messages
+from b4tui.protocol.messages import as_list, as_object, as_text
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.events import (
