@@ -13,7 +13,7 @@ import httpx
 from httpx_sse import EventSource, ServerSentEvent, SSEError
 
 from b4tui.client.address import Address, segment, thread_path
-from b4tui.client.body import govern
+from b4tui.client.body import LimitedBody, Pace
 from b4tui.client.errors import (
     ConnectionLostError,
     ProtocolError,
@@ -21,13 +21,13 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.protocol.decoder import decode_frame, decode_pending, decode_state
-from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
-from b4tui.protocol.turns import task_steps
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread
+from b4tui.protocol.decoder import decode_frame, decode_pending, decode_state
 from b4tui.protocol.events import Done, Event, Snapshot
+from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
+from b4tui.protocol.turns import task_steps
 
 TIMEOUT = httpx.Timeout(30, connect=5)
 # Three missed pings. A runtime that sends none may be silent for as long as its model is.
@@ -41,11 +41,12 @@ Events = AsyncGenerator[Event, None]
 
 
 class AgentClient:
-    """Creating one may read certificates from disk."""
+    """A client of one runtime. Creating it may read certificates from disk."""
 
     def __init__(self, address: Address) -> None:
         self.on_unauthorized: Callable[[str], object] = lambda method: None
         """Told the method of each request that gets a 401."""
+        self.pace: Pace = lambda chunks: chunks
         self._address = address
         self._sends_pings = False
         self._http = httpx.AsyncClient(
@@ -55,7 +56,7 @@ class AgentClient:
                 "accept-encoding": "identity",
                 **address.headers,
             },
-            event_hooks={"response": [self._note_unauthorized, govern]},
+            event_hooks={"response": [self._on_response]},
             timeout=TIMEOUT,
             trust_env=not address.is_loopback,
             # A kept connection would be stale after every reload, and a POST cannot be retried.
@@ -84,7 +85,7 @@ class AgentClient:
         await self._request("DELETE", thread_path(thread_id))
 
     async def cancel(self, thread_id: str) -> None:
-        """Only an acknowledgement: the run has ended when its stream says so."""
+        """Ask the run to stop. It has ended only when its stream says so."""
         await self._request("POST", thread_path(thread_id, "cancel"))
 
     async def state(self, thread_id: str) -> Snapshot | None:
@@ -118,7 +119,7 @@ class AgentClient:
         return [as_object(record) for record in as_list(body.get("candidates"))]
 
     async def approve_memory(self, record_id: str) -> JsonObject:
-        """B4's `{record, action, superseded}`."""
+        """Approve a candidate. Returns B4's `{record, action, superseded}`."""
         return await self._request("POST", f"/memory/candidates/{segment(record_id)}/approve")
 
     async def reject_memory(self, record_id: str) -> None:
@@ -132,9 +133,9 @@ class AgentClient:
         self, thread_id: str, route: str, answers: Sequence[tuple[ApprovalRequest, Answer]]
     ) -> Events:
         entries = [
-            {"interruptId": prompt.id, "status": "resolved", "payload": answer}
-            | ({"grant": prompt.grant} if prompt.grant else {})
-            for prompt, answer in answers
+            {"interruptId": request.id, "status": "resolved", "payload": answer}
+            | ({"grant": request.grant} if request.grant else {})
+            for request, answer in answers
         ]
         return self._stream(
             "POST", thread_path(thread_id, "resume"), {"route": route, "resume": entries}
@@ -184,9 +185,10 @@ class AgentClient:
             raise ConnectionLostError(f"The stream from {self._address} ended early.")
         yield done
 
-    async def _note_unauthorized(self, response: httpx.Response) -> None:
+    async def _on_response(self, response: httpx.Response) -> None:
         if response.status_code == HTTPStatus.UNAUTHORIZED:
             self.on_unauthorized(response.request.method)
+        response.stream = LimitedBody(response, self.pace)
 
     @contextmanager
     def _wire_errors(self) -> Iterator[None]:
@@ -221,7 +223,7 @@ def _encode(body: JsonObject | None) -> bytes | None:
 
 
 def _decode(frame: ServerSentEvent) -> Event | None:
-    """What is not understood is a bare `Event`, which only the list of raw events shows."""
+    """The frame's event. An unknown one is a bare `Event`, for the list of raw events."""
     if not frame.data:
         return None
     try:
@@ -235,7 +237,7 @@ def _decode(frame: ServerSentEvent) -> Event | None:
 
 
 def _refusal(response: httpx.Response) -> RefusedError:
-    """Auth and middleware may answer with any body, or none."""
+    """The error for a failed response. Auth and middleware may send any body, or none."""
     status = response.status_code
     error = as_object(as_object(json_or_text(response.text)).get("error"))
     code = as_text(as_object(error.get("details")).get("code")) or None

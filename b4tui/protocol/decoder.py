@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from b4tui.protocol import messages
-from b4tui.protocol.messages import as_list, as_object, as_text
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.protocol import messages
 from b4tui.protocol.events import (
     ArgumentsDelta,
     Done,
@@ -24,6 +23,7 @@ from b4tui.protocol.events import (
     ToolCalled,
     UserMessage,
 )
+from b4tui.protocol.messages import as_list, as_object, as_text
 
 UNNAMED = "unnamed"
 """The id of an app's own interrupt in a live event, which does not carry the real one."""

@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from b4tui.protocol import messages
-from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
 from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol import messages
 from b4tui.protocol.events import (
     Event,
     MessageEnd,
@@ -22,6 +21,7 @@ from b4tui.protocol.events import (
     ToolCalled,
     ToolResult,
 )
+from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
 
 MAX_DEPTH = 10
 """Of subagents within subagents. B4 stops at three."""

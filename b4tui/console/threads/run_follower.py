@@ -18,8 +18,6 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.protocol.decoder import UNNAMED, decode_done
-from b4tui.protocol.messages import history, json_or_text
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.session.services import Services
 from b4tui.console.threads.turn_trace import Trace
@@ -28,7 +26,9 @@ from b4tui.console.transcript.subagent_records import keep_subagents, with_subag
 from b4tui.core.approvals.node_checkpoints import subagent_messages
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
+from b4tui.protocol.decoder import UNNAMED, decode_done
 from b4tui.protocol.events import Delta, Done, Event, Snapshot, UserMessage
+from b4tui.protocol.messages import history, json_or_text
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient, Events
