@@ -1,67 +1,33 @@
+"""How the suite is run. The fixtures that folders share are in `support/fixtures.py`."""
+
+import gc
 import os
-from contextlib import asynccontextmanager
-from unittest import mock
 
 import pytest
 from hypothesis import settings
 
-from b4tui.core.text.safe import SECRETS
+pytest_plugins = ["tests.support.fixtures"]
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 
-SETTINGS = ("B4_", "OPENAI_", "ANTHROPIC_", "OLLAMA_", "GOOGLE_", "LANGSMITH_")
+# By default the collector walks the libraries' objects again and again while they are imported.
+gc.set_threshold(50_000)
+
+MAX_WORKERS = 16
 
 
-@pytest.fixture(autouse=True)
-def isolated_environment(monkeypatch, tmp_path_factory):
-    """Keep the developer's own keys, settings and folders out of every test."""
-    for name in list(os.environ):
-        if name.endswith("_API_KEY") or name.startswith(SETTINGS):
-            monkeypatch.delenv(name)
-    SECRETS.__init__()
-    monkeypatch.delenv("NO_COLOR", raising=False)
-    home = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("HOME", str(home))
-    for kind in ("CONFIG", "DATA", "STATE", "CACHE"):
-        monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """A test spends half its time waiting for a process or a timer, so workers share a core."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(2 * cores + 1, MAX_WORKERS)
 
 
-@pytest.fixture
-def llm(monkeypatch):
-    """The scripted model that every `openai:` route talks to."""
-    from tests.support.model_server import ModelServer
-
-    with ModelServer() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        yield server
+def pytest_collection_modifyitems(items):
+    """The fault tests are the longest. Started last, they would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.parent.name != "faults")
 
 
-@pytest.fixture
-def chat_app(tmp_path, llm):
-    """An app with a /chat agent. Add files to it before `serve_app`."""
-    from tests.support.apps import write_app
-    from tests.support.runtime import CHAT
-
-    return write_app(tmp_path / "app", CHAT)
-
-
-@pytest.fixture
-def serve_app(chat_app):
-    """Starts the chat app's real runtime in this process, as a target that a console can open."""
-    from tests.support.console import attached
-    from tests.support.runtime import Runtime
-
-    @asynccontextmanager
-    async def serve():
-        with mock.patch.dict(os.environ):
-            async with Runtime.serving(chat_app) as runtime:
-                yield attached(runtime.http.base_url, chat_app)
-
-    return serve
-
-
-@pytest.fixture
-async def served(serve_app):
-    async with serve_app() as target:
-        yield target
+def pytest_collection_finish():
+    gc.freeze()

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.conftest import restored_environment  # noqa: F401
-from tests.sdk.postgres.conftest import no_settings_for_another_server, server, url  # noqa: F401
 from tests.sdk.postgres.test_app import FILES
 from tests.support.apps import write_app
 from tests.support.console import attached, open_screen
@@ -25,7 +23,7 @@ APP = json.loads((STORED / "app.json").read_text())
 def app(request, tmp_path):
     own = {"b4.config.py": 'config = {"approvals": {"grants": "required"}}'}
     if request.param == "postgres":
-        database = request.getfixturevalue("url")
+        database = request.getfixturevalue("postgres_url")
         sql(database, (STORED / "postgres.sql").read_text())
         own = {"b4.config.py": FILES["b4.config.py"], ".env": f"DATABASE_URL={database}\n"}
     app = write_app(tmp_path / "app", {**APP, **own})

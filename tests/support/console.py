@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from unittest import mock
 
 from b4tui.client.address import Address
 from b4tui.console.session.console_model import ConsoleModel
@@ -84,7 +85,7 @@ class Screen:
         assert (self.app.crash, list(self.app.faults)) == (None, [])
 
     async def see(self, *texts):
-        await self.until(lambda: all(text in self.text for text in texts))
+        await self.until(lambda: all(map(self.text.__contains__, texts)))
 
     async def see_no(self, text):
         await self.until(lambda: text not in self.text)
@@ -97,6 +98,12 @@ class Screen:
             await self.pilot.pause(0)
 
     async def type(self, text):
+        """Into a text field, the keys go without the pilot's pause and redraw after each."""
+        field = self.app.focused
+        if field and text.isprintable() and all(field.check_consume_key(c, c) for c in text):
+            with mock.patch("textual.app.wait_for_idle", asyncio.sleep):
+                await self.pilot.press(*text[:-1])
+            text = text[-1:]
         await self.pilot.press(*text)
 
     async def submit(self, message):

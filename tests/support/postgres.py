@@ -10,10 +10,16 @@ from itertools import count
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from tests.support.waiting import wait_until
 
 PASSWORD = "correct-horse"
+
+
+def missing(what):
+    reason = f"{what}. Run `scripts/install-postgres DIR`, and put DIR/bin on PATH."
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 class Server:
@@ -64,6 +70,11 @@ class Server:
         name = f"test{next(self._serials)}"
         sql(self.url(), f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+    def drop_databases(self):
+        """Removing their files takes far longer once those have reached the disk."""
+        for (name,) in sql(self.url(), "SELECT datname FROM pg_database WHERE datname ~ '^test'"):
+            sql(self.url(), f"DROP DATABASE {name} WITH (FORCE)")
 
     def _answers(self):
         assert self._process.poll() is None, (self.folder / "log").read_text()

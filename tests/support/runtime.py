@@ -86,6 +86,33 @@ class Events(list):
         return done["output"]
 
 
+class QuickServer(uvicorn.Server):
+    """uvicorn without the pauses that would add 0.2 s to the end of every test."""
+
+    capture_signals = nullcontext
+
+    def __init__(self, asgi):
+        super().__init__(uvicorn.Config(asgi, log_config=None, ws="none"))
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self):
+        await self.on_tick(0)  # Sets the default headers.
+        await self.stopping.wait()
+
+    async def shutdown(self, sockets=None):
+        for listener in self.servers:
+            listener.close()
+        state = self.server_state
+
+        def is_drained():
+            for connection in list(state.connections):
+                connection.shutdown()
+            return not (state.connections or state.tasks)
+
+        await eventually(is_drained)
+        await self.lifespan.shutdown()
+
+
 class Runtime:
     def __init__(self, app, http, server=None):
         self.app, self.http, self.server = app, http, server
@@ -94,8 +121,7 @@ class Runtime:
     @asynccontextmanager
     async def serving(cls, app):
         server = RuntimeServer(load_app(app, None))
-        host = uvicorn.Server(uvicorn.Config(server.asgi, log_config=None, ws="none"))
-        host.capture_signals = nullcontext
+        host = QuickServer(server.asgi)
         listener = socket.create_server(("127.0.0.1", 0))
         task = asyncio.create_task(host.serve([listener]))
         await eventually(lambda: host.started)
@@ -104,7 +130,7 @@ class Runtime:
                 yield cls(app, http, server)
         finally:
             await server.shutdown()
-            host.should_exit = True
+            host.stopping.set()
             await task
 
     async def stream(self, path, body=None, into=None, thread="t"):

@@ -34,6 +34,7 @@ class Terminal:
     def __init__(self, *arguments, cwd=None, size=(120, 40)):
         self.output = b""
         self.screen = pyte.Screen(*size)
+        self._text = ""
         self._stream = pyte.ByteStream(self.screen)
         self._master, self.device = pty.openpty()
         fcntl.ioctl(self.device, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
@@ -59,7 +60,10 @@ class Terminal:
 
     @property
     def text(self):
-        return "\n".join(self.screen.display)
+        if self.screen.dirty:  # pyte takes milliseconds to put its cells together.
+            self.screen.dirty.clear()
+            self._text = "\n".join(self.screen.display)
+        return self._text
 
     def send(self, text):
         os.write(self._master, text if isinstance(text, bytes) else KEYS.get(text, text).encode())

@@ -6,7 +6,6 @@ from b4tui.core.app.folder import App
 from b4tui.core.config import parse_config
 from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.runtime.tools.shell_commands import CommandRunner
-from tests.runtime.conftest import model, restored_environment, serve  # noqa: F401
 
 
 @pytest.fixture

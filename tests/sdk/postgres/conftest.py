@@ -1,36 +1,14 @@
-import os
-import shutil
 from contextlib import ExitStack, closing
 
 import pytest
 
 from b4tui.sdk.postgres import create_pool
-from tests.support.postgres import Server, sql
+from tests.support.postgres import missing, sql
 
 
-def missing(what):
-    reason = f"{what}. Run `scripts/install-postgres DIR`, and put DIR/bin on PATH."
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
-@pytest.fixture(autouse=True)
-def no_settings_for_another_server(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith("PG") or name == "DATABASE_URL":
-            monkeypatch.delenv(name)
-
-
-@pytest.fixture(scope="session")
-def server():
-    if not (shutil.which("postgres") and shutil.which("initdb")):
-        missing("postgres and initdb are not on PATH")
-    server = Server()
-    try:
-        server.create()
-        server.start()
-        yield server
-    finally:
-        server.remove()
+@pytest.fixture
+def server(postgres_server):
+    return postgres_server
 
 
 @pytest.fixture
@@ -40,9 +18,8 @@ def pgvector(server):
 
 
 @pytest.fixture
-def url(server):
-    """Of an empty database."""
-    return server.new_database()
+def url(postgres_url):
+    return postgres_url
 
 
 @pytest.fixture
