@@ -13,7 +13,6 @@ from dataclasses import replace
 
 from b4tui.console.session.target import Target
 from b4tui.console.stores import Stores
-from b4tui.console.stores.thread_rows import list_threads
 from b4tui.console.threads.thread_list import ThreadDirectory
 from b4tui.core.app.folder import App
 from b4tui.core.text.secrets import Secrets
@@ -116,6 +115,6 @@ def test_a_node_apps_run_is_cut_short_once_no_process_has_its_threads_open(tmp_p
     ]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         server.stdout.readline()
-        assert [thread.status for thread in list_threads(stores)] == ["busy"]
+        assert [thread.status for thread in stores.threads().newest()] == ["busy"]
         server.kill()
-    assert [thread.cut_short for thread in list_threads(stores)] == [True]
+    assert [thread.cut_short for thread in stores.threads().newest()] == [True]

@@ -152,10 +152,10 @@ def prune(
 
     target = find_target(cwd)
     with open_stores(target) as stores:
-        ledger = GrantService(stores, target.journal(SECRETS))
-        before = ledger.cutoff(retention)
+        grant_service = GrantService(stores, target.journal(SECRETS))
+        before = grant_service.cutoff(retention)
         if dry_run:
-            number = ledger.count_prunable(before)
+            number = grant_service.count_prunable(before)
             say("The app's own store cannot count." if number is None else f"prunable: {number}")
         else:
-            say(f"pruned: {ledger.prune(before)}")
+            say(f"pruned: {grant_service.prune(before)}")

@@ -20,7 +20,7 @@ from b4tui.core.text.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.rules.rule_service import RuleService
-    from b4tui.console.rules.rule_state import RuleState
+    from b4tui.core.permissions.rule_state import RuleState
 
 
 def _known_key(key: str) -> str:
@@ -40,13 +40,11 @@ commands.add_typer(permissions, name="permissions")
 @permissions.command("list")
 def list_rules(cwd: Cwd = None, as_json: AsJson = False) -> None:
     """List the mode and every rule, with where each is from."""
-    from b4tui.console.rules.rule_state import CUSTOM_LIMITS
-
     with _rule_service(cwd) as rule_service:
         state = _sound_state(rule_service)
     if as_json:
         rules = [asdict(entry) | {"remark": state.remark(entry) or None} for entry in state.entries]
-        listed = None if state.custom else rules
+        listed = None if state.limits else rules
         say_json({"mode": state.policy.mode, "modeSource": state.mode_source, "rules": listed})
         return
     warn(f"Mode: {state.policy.mode} ({state.mode_source})")
@@ -57,7 +55,7 @@ def list_rules(cwd: Cwd = None, as_json: AsJson = False) -> None:
         for e in state.entries
     )
     headings = ["EFFECT", "KEY", "PATTERN", "SOURCE", "REMARK"]
-    say_table(headings, rows, CUSTOM_LIMITS if state.custom else "No rules.")
+    say_table(headings, rows, state.limits or "No rules.")
 
 
 @permissions.command()
@@ -80,15 +78,13 @@ def remove(
     cwd: Cwd = None,
 ) -> None:
     """Remove a saved rule."""
-    from b4tui.console.rules.rule_state import CUSTOM_LIMITS
-
     with _rule_service(cwd) as rule_service:
         state = _sound_state(rule_service)
         found = [e for e in state.entries if (e.key.lower(), e.pattern) == (key.lower(), pattern)]
         found = [entry for entry in found if entry.effect == "deny" or not denial]
         if not found:
             unknown = f'There is no such rule: {key} "{pattern}". See `b4tui permissions list`.'
-            raise B4Error(CUSTOM_LIMITS if state.custom else unknown)
+            raise B4Error(state.limits or unknown)
         say(
             str(
                 rule_service.change(
@@ -108,7 +104,7 @@ def undo(cwd: Cwd = None) -> None:
 @permissions.command("test")
 def try_out(key: Key, pattern: str, cwd: Cwd = None, as_json: AsJson = False) -> None:
     """Print allow, deny or unknown for a command, path or tool, then the rule that decides."""
-    from b4tui.console.rules.rule_state import explain
+    from b4tui.core.permissions.rule_state import explain
 
     with _rule_service(cwd) as rule_service:
         state = _sound_state(rule_service)

@@ -36,7 +36,7 @@ def hand_over(arguments: list[str], ours: Collection[str]) -> None:
     app = app_at_or_above(Path(folder))
     if app is None and command in _THEIR_COMMANDS:
         find_app(Path(folder))  # Its error says more than "No such command".
-    if app is None or app.kind != "node":
+    if app is None or not app.traits.run_by_b4:
         return
     if command in _NEED_THE_ROOT:
         arguments = [command, "--cwd", str(app.root), *others[1:]]

@@ -47,7 +47,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @contextmanager
 def open_stores(target: Target) -> Iterator[Stores]:
     with target.stores(SECRETS) as stores:
-        if notice := stores.reading().notice:
+        if notice := stores.summary().notice:
             warn(f"warning: {notice}")
         yield stores
 
@@ -67,7 +67,7 @@ def find_target(
     if port and url is not None:
         raise typer.BadParameter("with --url no runtime is started", param_hint="--port")
     target = Target.find(cwd, url, headers or (), env_file, port, allow_other_users)
-    if allow_other_users and (url is not None or target.local_app.kind == "node"):
+    if allow_other_users and (url is not None or not target.traits.guards_port):
         why = "with --url no runtime is started" if url else "B4's port is open to every user"
         raise typer.BadParameter(why, param_hint="--allow-other-users")
     SECRETS.add(target.address.secrets if target.address else header_secrets(target.headers))

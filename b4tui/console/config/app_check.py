@@ -111,6 +111,6 @@ def _environment(
     for package in description.missing_packages:
         yield Finding("error", package, "a model needs this package. Install it.", "B4_E4001")
     mode = variables.get(MODE_VARIABLE)
-    if app.kind == "node" and mode and mode not in MODES:
+    if app.traits.run_by_b4 and mode and mode not in MODES:
         problem = f"is no mode, so B4 ignores it. Use one of: {', '.join(MODES)}."
         yield Finding("error", MODE_VARIABLE, problem)

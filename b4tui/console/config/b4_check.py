@@ -18,7 +18,7 @@ _CODE = re.compile(r"\s*\[(B4_E\d+)\]")
 
 
 async def b4_findings(app: App) -> list[Finding]:
-    if app.kind != "node":
+    if not app.traits.run_by_b4:
         return []
     try:
         said = await ask_b4(app, "check")
@@ -54,7 +54,7 @@ def combined(ours: Sequence[Finding], theirs: Sequence[Finding]) -> list[Finding
 
 async def b4_report(app: App, env_file: Path | None) -> JsonObject | None:
     """That of `b4 verify --json`, if there is one to be had."""
-    if app.kind != "node":
+    if not app.traits.run_by_b4:
         return None
     try:
         said = await ask_b4(

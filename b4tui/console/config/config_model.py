@@ -20,7 +20,7 @@ class LiveConfig:
         self.findings: list[Finding] = []
         self.changes: list[str] = []
         """What the last reload changed."""
-        self.job = LatestTask(services)
+        self.task = self.job = LatestTask(services)
         self._services = services
         self._rules = rules
         self._seen: object = None
@@ -31,7 +31,7 @@ class LiveConfig:
         now = connection.status, connection.description, state and state.problem
         if now != self._seen and connection.status.phase not in ("starting", "reloading"):
             self._seen = now
-            self.job.start(self._examine)
+            self.task.start(self._examine)
 
     async def _examine(self) -> None:
         stores, rule_service, connection = (

@@ -102,7 +102,7 @@ def tool_tokens(definition: JsonObject) -> int:
 
 def _tool_definitions(app: App, route: Route) -> list[JsonObject]:
     """Each tool's name, description and, if it is known, schema. Blocks."""
-    generated = _generated_tools(app, route) if app.kind == "node" else {}
+    generated = _generated_tools(app, route) if app.traits.run_by_b4 else {}
 
     def derived(name: str) -> JsonObject | None:
         schema = value_at(generated, name, "parameters")
@@ -157,6 +157,6 @@ def _index(stores: Stores, description: AppDescription, route: Route) -> str | N
         namespace = namespace_for(route.memory.scope, values)
     except UnscopedError:
         return ""
-    settings = Settings.from_json(stores.reading().memory)
+    settings = Settings.from_json(stores.summary().memory)
     store = origin_of(stores, settings).store
     return index_text(index_records(store, namespace, settings.index_max_entries, now_iso()))

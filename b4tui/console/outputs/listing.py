@@ -91,8 +91,8 @@ class OutputListing:
 
 def read_listing(stores: Stores, journal: Journal) -> OutputListing:
     """Blocks."""
-    reading, files = stores.reading(), OutputFolder(stores.app).files()
-    threshold, max_bytes, ttl_ms = (_setting(reading.tool_output, key) for key in DEFAULTS)
+    summary, files = stores.summary(), OutputFolder(stores.app).files()
+    threshold, max_bytes, ttl_ms = (_setting(summary.tool_output, key) for key in DEFAULTS)
     threads = journal.output_threads([file.path for file in files])
     titles = {key: note.title for key, note in journal.notes([*{*threads.values()}]).items()}
     outputs, total = [], 0
@@ -102,7 +102,7 @@ def read_listing(stores: Stores, journal: Journal) -> OutputListing:
         expires = file.collectable_at(min(ttl_ms, _MAX_TTL_MS))
         surplus = file.collectable and total > max_bytes
         outputs.append(Output(file, expires, surplus, thread_id, titles.get(thread_id, "")))
-    return OutputListing(outputs, total, threshold, max_bytes, ttl_ms, reading.sandboxed)
+    return OutputListing(outputs, total, threshold, max_bytes, ttl_ms, summary.sandboxed)
 
 
 def _setting(written: JsonObject, key: str) -> int:

@@ -9,17 +9,17 @@ from contextlib import suppress
 from b4tui.console.background.file_poller import REST_S
 from b4tui.console.background.pause import pause
 from b4tui.console.rules.rule_change_log import RuleChange
-from b4tui.console.rules.rule_service import RuleService, dialect_of
-from b4tui.console.rules.rule_state import RuleState
+from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.session.services import Services
 from b4tui.core.errors import StoreError
+from b4tui.core.permissions.rule_state import RuleState
 from b4tui.core.storage.files import file_version
 
 
 class LiveRules:
     def __init__(self, services: Services) -> None:
         self.rule_service = RuleService.of(services)
-        self.dialect = dialect_of(services.target.app)
+        self.dialect = services.target.traits.dialect
         self.state: RuleState | None = None
         self._services = services
         self._stale = asyncio.Event()
@@ -30,14 +30,14 @@ class LiveRules:
         return self.state is not None and self.state.console_saves
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Keep `state` current until cancelled."""
         seen = None
         if rule_service := self.rule_service:
             self._services.file_poller.watch(lambda: [rule_service.file.path], self._stale)
         while self.rule_service is not None:
             self._stale.clear()
             status = self._services.connection.status
-            # A reading taken during a load would evaluate the config a second time.
+            # A summary taken during a load would evaluate the config a second time.
             if status.phase not in ("starting", "reloading"):
                 version = await asyncio.to_thread(file_version, self.rule_service.file.path)
                 if seen != (now := (version, self._services.connection.description, status)):

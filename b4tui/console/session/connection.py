@@ -153,7 +153,7 @@ class Connection:
         try:
             self._set_description(await asyncio.to_thread(stores.describe))
         except B4Error as error:
-            # The server runs without our reading of its app; the route can still be typed.
+            # The server runs without our summary of its app; the route can still be typed.
             self.note(f"Cannot read the app: {error}")
 
     async def _client_for(self, url: str) -> AgentClient:
@@ -202,7 +202,7 @@ def _make_client(address: Address, stores: Stores | None) -> AgentClient:
     from b4tui.console.session.node_client import NodeAppClient
 
     try:
-        if stores is not None and stores.app.kind == "node":
+        if stores is not None and not stores.app.traits.tracks_threads:
             return NodeAppClient(address, stores)
         return AgentClient(address)
     except (ValueError, InvalidURL):

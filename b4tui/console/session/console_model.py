@@ -14,7 +14,6 @@ from b4tui.console.rules.rules_model import LiveRules
 from b4tui.console.session.preferences import Preferences
 from b4tui.console.session.services import Services
 from b4tui.console.session.target import Target
-from b4tui.console.stores.thread_rows import list_threads
 from b4tui.console.threads.open_threads import Threads
 from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path, secrets_in
 from b4tui.core.errors import B4Error
@@ -22,7 +21,7 @@ from b4tui.core.text.safe import SECRETS
 
 QUIT_CHECK_S = 1.0
 # A thread is updated as its run starts, so those that run are among the newest.
-QUIT_CHECK_THREADS = 500
+QUIT_THREADS = 500
 
 
 class ConsoleModel:
@@ -73,7 +72,7 @@ class ConsoleModel:
         with suppress(B4Error, TimeoutError):
             if stores is not None and self.services.target.address is None:
                 async with asyncio.timeout(QUIT_CHECK_S):
-                    threads = await asyncio.to_thread(list_threads, stores, QUIT_CHECK_THREADS)
+                    threads = await asyncio.to_thread(lambda: stores.threads().newest(QUIT_THREADS))
         others = {t.thread_id for t in threads if t.status == "busy"} - ours
         return self.connection.runs_ended_by_leaving(self._own_runs, len(others))
 

@@ -8,7 +8,6 @@ from b4tui.client.address import Address
 from b4tui.client.client import AgentClient
 from b4tui.client.errors import UnsupportedError
 from b4tui.console.stores import Stores
-from b4tui.console.stores.thread_rows import parked_in, without_dead_runs
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.threads.thread_store import Thread
 
@@ -16,19 +15,19 @@ from b4tui.core.threads.thread_store import Thread
 class NodeAppClient(AgentClient):
     def __init__(self, address: Address, stores: Stores) -> None:
         super().__init__(address)
-        self._stores = stores
+        self._threads = stores.threads
 
     async def get_thread(self, thread_id: str) -> Thread:
         thread = await super().get_thread(thread_id)
         if thread.status != "busy":
             return thread
-        return (await asyncio.to_thread(without_dead_runs, self._stores, [thread]))[0]
+        return (await asyncio.to_thread(lambda: self._threads().without_dead_runs([thread])))[0]
 
     async def pending_prompts(self, thread_id: str) -> list[ApprovalRequest]:
         try:
             return await super().pending_prompts(thread_id)
         except UnsupportedError:
-            parked = await asyncio.to_thread(parked_in, self._stores, [thread_id])
+            parked = await asyncio.to_thread(lambda: self._threads().parked([thread_id]))
             if thread_id not in parked:
                 raise
             return parked[thread_id]

@@ -1,5 +1,6 @@
-"""What the wire lacks: a reading of the app's config, and a way to its custom stores."""
+"""What the wire lacks: a summary of the app's config, and its stores, in files or custom."""
 
-from b4tui.console.stores.app_stores import CustomStore, Stores
+from b4tui.console.stores.app_stores import Stores
+from b4tui.console.stores.custom_store import CustomStore
 
 __all__ = ["CustomStore", "Stores"]

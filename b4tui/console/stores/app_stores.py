@@ -1,4 +1,4 @@
-"""Keeping the reading of an app current, and a bridge open to its custom stores."""
+"""An app's current summary, and the one place that chooses between its files and its stores."""
 
 from __future__ import annotations
 
@@ -6,13 +6,18 @@ import os
 import threading
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from b4tui.console.stores.summary_cache import Kept, Stamp, environment_digest
+from b4tui.console.stores.custom_store import CustomStore
+from b4tui.console.stores.stored_grants import CustomGrants, StoredGrants
+from b4tui.console.stores.stored_threads import CustomThreads, FileThreads, StoredThreads
+from b4tui.console.stores.summary_cache import CachedSummary, Stamp, environment_digest
 from b4tui.core.app.description import AppDescription, StoreName
 from b4tui.core.app.folder import App
 from b4tui.core.app.summary import AppSummary
+from b4tui.core.approvals.grants import SqliteGrantStore
 from b4tui.core.env.env_file import secrets_in
 from b4tui.core.errors import AppError, StoreError
 from b4tui.core.text.secrets import Secrets
@@ -20,30 +25,10 @@ from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
 if TYPE_CHECKING:
     from b4tui.console.stores.bridge_client import BridgeClient
+    from b4tui.console.stores.stored_rules import StoredRules
 
 # A config that fails may be waiting for a package or a database, which no stamp shows.
 RETRY_S = 30.0
-
-
-@dataclass(frozen=True)
-class CustomStore:
-    """A store that the config names, under B4's method names and JSON shapes in either language."""
-
-    name: StoreName
-    _stores: Stores
-
-    def has(self, method: str) -> bool:
-        return method in self._stores.reading().stores.get(self.name, ())
-
-    def call(self, method: str, *arguments: Any) -> Any:
-        """Raises `StoreError`. A call that fails is not repeated, since it may have written."""
-        if not self.has(method):
-            raise StoreError(f"The app's {self.name} store has no method {method}. Add one.")
-        return self._stores.link().call(self.name, method, arguments)
-
-    def close(self) -> None:
-        """End the process, which all the custom stores share. The next call starts another."""
-        self._stores.release()
 
 
 @dataclass(frozen=True)
@@ -54,7 +39,10 @@ class _Failure:
 
 
 class Stores:
-    """Every call but `adopt` may block, and any thread may make it."""
+    """An app's stores. Every call but `adopt` may block, and any thread may make it.
+
+    A reload can change which store the config names, so ask again for each piece of work.
+    """
 
     def __init__(
         self, app: App, secrets: Secrets | None = None, env_file: Path | None = None
@@ -63,11 +51,11 @@ class Stores:
         self._secrets = secrets or Secrets()
         self._env_option = str(env_file) if env_file else None
         self._lock = threading.RLock()
-        self._kept: Kept | None = None
+        self._cached: CachedSummary | None = None
         self._description: AppDescription | None = None
         self._failure: _Failure | None = None
-        self._link: BridgeClient | None = None
-        self._linked: Kept | None = None
+        self._bridge: BridgeClient | None = None
+        self._bridged: CachedSummary | None = None
         self._opening: BridgeClient | None = None
         self._trusted = False
         self._closed = False
@@ -79,15 +67,17 @@ class Stores:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def reading(self) -> AppSummary:
-        """Of the app as it is now, or else with a `notice`."""
+    def summary(self) -> AppSummary:
+        """The app's summary. If the config fails, it is the last good one, with a `notice`."""
         with self._lock:
             try:
-                return self._current().reading
+                return self._current().summary
             except AppError as error:
-                used = "its last good reading is" if self._kept else "the files in .b4/ are"
+                used = "its last good reading is" if self._cached else "the files in .b4/ are"
                 notice = f"The config cannot be evaluated, so {used} in use. {error}"
-                return replace(self._kept.reading if self._kept else AppSummary(), notice=notice)
+                return replace(
+                    self._cached.summary if self._cached else AppSummary(), notice=notice
+                )
 
     def describe(self) -> AppDescription:
         """All that is known of the app as it is now, with any `fault`. Raises `AppError`."""
@@ -95,9 +85,29 @@ class Stores:
             self._current()
             return self._description or self._evaluate()
 
+    reading = summary
+
+    def threads(self) -> StoredThreads:
+        in_file = self.custom("checkpoints") is None
+        if store := self.custom("threads"):
+            return CustomThreads(self.app, in_file, store)
+        return FileThreads(self.app, in_file)
+
+    def grants(self) -> StoredGrants:
+        store = self.custom("grants")
+        return CustomGrants(store, self.threads()) if store else SqliteGrantStore(self.app)
+
+    def rules(self) -> StoredRules:
+        from b4tui.console.stores.stored_rules import CustomRules, FileRules
+
+        summary, store = self.summary(), self.custom("permissions")
+        return CustomRules(self.app, summary, store) if store else FileRules(self.app, summary)
+
     def custom(self, name: StoreName) -> CustomStore | None:
-        """With one, the file in `.b4/` is stale and must not be shown."""
-        return CustomStore(name, self) if name in self.reading().stores else None
+        """The config's own store, if any. Its file in `.b4/` is then stale, and is not shown."""
+        if name not in self.summary().stores:
+            return None
+        return CustomStore(name, partial(self._has, name), self._open_bridge, self._release)
 
     def embed(self, text: str, *, query: bool = False) -> tuple[list[float], str] | None:
         """A vector for the text and the id of its embedder, if the config has one."""
@@ -112,56 +122,61 @@ class Stores:
         """Take the description of the runtime that serves, which saves evaluating the app."""
         self._offered.append(description)
 
-    def link(self) -> BridgeClient:
-        """A bridge to the app as it is now or, if that cannot be evaluated, as it last was."""
-        with self._lock:
-            try:
-                if self._current() is not self._linked or not (self._link and self._link.running):
-                    self._evaluate()
-            except AppError as error:
-                if not (self._link and self._link.running):
-                    raise StoreError(
-                        f"The app's stores are out of reach until its config is fixed. {error}"
-                    ) from error
-            if self._link is None:
-                raise StoreError("The config no longer names this store. Try again.")
-            return self._link
-
-    def release(self) -> None:
-        with self._lock:
-            link, self._link = self._link, None
-        if link is not None:
-            link.close(patient=True)
-
     def close(self) -> None:
         """End the bridge for good, and with it any call in progress."""
         self._closed = True
-        for link in (self._opening, self._link):
-            if link is not None:
-                link.close()
+        for bridge in (self._opening, self._bridge):
+            if bridge is not None:
+                bridge.close()
         with self._lock:
             self._take_offers()
 
-    def _current(self) -> Kept:
+    def _has(self, name: StoreName, method: str) -> bool:
+        return method in self.summary().stores.get(name, ())
+
+    def _open_bridge(self) -> BridgeClient:
+        """A bridge to the app as it is now or, if that cannot be evaluated, as it last was."""
+        with self._lock:
+            try:
+                if self._current() is not self._bridged or not (
+                    self._bridge and self._bridge.running
+                ):
+                    self._evaluate()
+            except AppError as error:
+                if not (self._bridge and self._bridge.running):
+                    raise StoreError(
+                        f"The app's stores are out of reach until its config is fixed. {error}"
+                    ) from error
+            if self._bridge is None:
+                raise StoreError("The config no longer names this store. Try again.")
+            return self._bridge
+
+    def _release(self) -> None:
+        with self._lock:
+            bridge, self._bridge = self._bridge, None
+        if bridge is not None:
+            bridge.close(patient=True)
+
+    def _current(self) -> CachedSummary:
         self._take_offers()
-        if self._kept and self._kept.stamp.files_unchanged() and self._trusted:
-            return self._kept
-        if saved := Kept.load(self.app):
+        if self._cached and self._cached.stamp.files_unchanged() and self._trusted:
+            return self._cached
+        if saved := CachedSummary.load(self.app):
             self._secrets.add(secrets_in(self.app, Path(saved.env_file)))
         if saved and self._holds(saved):
-            self._kept, self._description, self._trusted = saved, None, True
+            self._cached, self._description, self._trusted = saved, None, True
             return saved
-        if self._kept is None and saved:
-            self._kept, self._trusted = saved, False
+        if self._cached is None and saved:
+            self._cached, self._trusted = saved, False
         failure = self._failure
         if failure and time.monotonic() < failure.retry_at and failure.stamp.files_unchanged():
             raise failure.error.with_traceback(None)
         self._evaluate()
-        assert self._kept
-        return self._kept
+        assert self._cached
+        return self._cached
 
-    def _holds(self, saved: Kept) -> bool:
-        """The running console's reading holds for all who share its runtime, whatever their env."""
+    def _holds(self, saved: CachedSummary) -> bool:
+        """Whether the cache is current. A console's holds for all who share its runtime."""
         posting = OwnershipLock(self.app).read()
         if posting and posting.pid == saved.pid and self._env_option in (None, saved.env_option):
             return saved.stamp.files_unchanged()
@@ -173,7 +188,7 @@ class Stores:
 
     def _take_offers(self) -> None:
         while self._offered:
-            self._keep(self._offered.pop(0), self._env_option)
+            self._cache(self._offered.pop(0), self._env_option)
 
     def _evaluate(self) -> AppDescription:
         from b4tui.console.stores.bridge_client import BridgeClient, ClosedError
@@ -181,50 +196,55 @@ class Stores:
         posting = OwnershipLock(self.app).read()
         option = self._env_option or (posting and posting.env_option) or None
         began_ns = time.time_ns()
-        link = self._opening = BridgeClient(
+        bridge = self._opening = BridgeClient(
             self.app, Path(option) if option else None, self._secrets
         )
-        spent: BridgeClient | None = link
+        spent: BridgeClient | None = bridge
         try:
             if self._closed:
                 raise ClosedError
-            description = link.open()
+            description = bridge.open()
         except AppError as error:
-            sources = [*(self._kept.stamp.files if self._kept else ()), *_suspects(self.app, error)]
+            sources = [
+                *(self._cached.stamp.files if self._cached else ()),
+                *_suspects(self.app, error),
+            ]
             stamp = Stamp.take(self.app, sources, began_ns)
             self._failure = _Failure(error, stamp, time.monotonic() + RETRY_S)
             raise
         else:
-            self._linked = self._keep(description, option)
+            self._bridged = self._cache(description, option)
             if description.stores.keys() - {"checkpoints"}:
-                spent, self._link = self._link, link
+                spent, self._bridge = self._bridge, bridge
             return description
         finally:
             if spent is not None:
                 spent.close(patient=True)
 
-    def _keep(self, description: AppDescription, env_option: str | None) -> Kept:
-        reading = AppSummary.of(description)
+    def _cache(self, description: AppDescription, env_option: str | None) -> CachedSummary:
+        summary = AppSummary.of(description)
         sources = [*description.sources, str(description.env_file)]
         if description.fault:
             error = description.fault.error()
             sources += _suspects(self.app, error)
-            reading = self._despite(error, reading)
+            summary = self._despite(error, summary)
         stamp = Stamp.take(self.app, sources, description.read_at_ns)
-        self._kept = Kept(reading, stamp, env_option, str(description.env_file), os.getpid())
+        self._cached = CachedSummary(
+            summary, stamp, env_option, str(description.env_file), os.getpid()
+        )
         self._description, self._failure, self._trusted = description, None, True
-        self._kept.save(self.app)
-        return self._kept
+        self._cached.save(self.app)
+        return self._cached
 
-    def _despite(self, error: AppError, reading: AppSummary) -> AppSummary:
-        """The stores are known even so, and to take them for the files could lose data."""
-        last = self._kept or Kept.load(self.app)
+    def _despite(self, error: AppError, summary: AppSummary) -> AppSummary:
+        """The summary of an app that fails to load. Using files for its stores could lose data."""
+        last = self._cached or CachedSummary.load(self.app)
         notice = f"The app does not load. {error}"
         if last is None:
-            return replace(reading, notice=notice)
-        if self.app.kind == "python" and error.file == self.app.config_file.name:
-            return replace(last.reading, stores=reading.stores, notice=notice)
-        return replace(reading, routes=last.reading.routes, notice=notice)
+            return replace(summary, notice=notice)
+        if not self.app.traits.run_by_b4 and error.file == self.app.config_file.name:
+            return replace(last.summary, stores=summary.stores, notice=notice)
+        return replace(summary, routes=last.summary.routes, notice=notice)
 
 
 def _suspects(app: App, error: AppError) -> list[str]:

@@ -29,7 +29,7 @@ class BridgeClient:
         self._closed = False
         self._work: set[asyncio.Task[Any]] = set()
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._live, name="bridge", daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, name="bridge", daemon=True)
         self._thread.start()
 
     @property
@@ -75,7 +75,7 @@ class BridgeClient:
         await self._bridge.close()
         self._closing.set()
 
-    def _live(self) -> None:
+    def _run_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._closing.wait())
 

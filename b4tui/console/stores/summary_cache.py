@@ -1,4 +1,4 @@
-"""The last good reading of an app, kept on disk with what tells whether it still holds."""
+"""The last good summary of an app, cached on disk with a stamp that shows if it is current."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Stamp:
 
     @classmethod
     def take(cls, app: App, sources: Iterable[str], read_at_ns: int) -> Stamp:
-        """A file saved after `read_at_ns` may have been read before, so it never matches."""
+        """Stamp the sources. One saved after `read_at_ns` may be newer, so it never matches."""
         paths = {str(app.config_file), *sources, *_beside_the_config(app)}
         files = {path: list(file_version(path)) for path in paths}
         for path, version in files.items():
@@ -52,8 +52,10 @@ class Stamp:
 
 
 @dataclass(frozen=True)
-class Kept:
-    reading: AppSummary
+class CachedSummary:
+    """A summary, with how and when it was read."""
+
+    summary: AppSummary
     stamp: Stamp
     env_option: str | None
     """The `--env-file` that it was read with."""
@@ -62,16 +64,16 @@ class Kept:
     """The process that read it."""
 
     @classmethod
-    def load(cls, app: App) -> Kept | None:
+    def load(cls, app: App) -> CachedSummary | None:
         try:
             data = json.loads(_file(app).read_bytes())
             if data["format"] != FORMAT:
                 return None
-            reading, stamp = AppSummary.from_json(data["reading"]), Stamp(**data["stamp"])
+            summary, stamp = AppSummary.from_json(data["reading"]), Stamp(**data["stamp"])
             # A copy of the app has the same file, which speaks of the original.
             ours = str(app.config_file) in stamp.files
             return (
-                cls(reading, stamp, data["env_option"], data["env_file"], data["pid"])
+                cls(summary, stamp, data["env_option"], data["env_file"], data["pid"])
                 if ours
                 else None
             )
@@ -79,15 +81,16 @@ class Kept:
             return None
 
     def save(self, app: App) -> None:
-        """In an app that cannot be written to, each command evaluates the config anew."""
-        data = vars(self) | {"reading": self.reading.to_json(), "stamp": vars(self.stamp)}
+        """Write the cache. In a read-only app this fails, and each command evaluates anew."""
+        data = {**vars(self), "stamp": vars(self.stamp)}
+        data["reading"] = data.pop("summary").to_json()
         with suppress(OSError, StoreError):
             app.make_state_dirs()
             replace_file(_file(app), json.dumps({"format": FORMAT, **data}).encode())
 
 
 def environment_digest() -> str:
-    """Any variable may matter to a config. One digest of them all gives away none."""
+    """One digest of all variables, since any may matter to a config and none may leak."""
     variables = sorted(
         item for item in os.environ.items() if not item[0].startswith(_TERMINAL_VARIABLES)
     )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from b4tui.console.journal.thread_notes import Journal, ThreadNote
 from b4tui.console.stores import Stores
-from b4tui.console.stores.thread_rows import list_threads
 from b4tui.core.app.folder import App
 from b4tui.core.text.characters import has_words
 from b4tui.core.threads.thread_store import Thread
@@ -34,20 +33,20 @@ class ThreadEntry:
 
 
 class ThreadDirectory:
-    """Every call blocks. The wire cannot list threads: without an app, these are the ones used."""
+    """The app's threads or, since the wire lists none, those used on a bare server. Calls block."""
 
     def __init__(self, app: App | None, journal: Journal, stores: Stores | None = None) -> None:
         self._stores = stores or (Stores(app) if app else None)
         self._journal = journal
 
     def entries(self, limit: int | None = None, query: str = "") -> list[ThreadEntry]:
-        """Newest first."""
+        """The threads that match, newest first."""
         if query.strip():
             return [entry for entry in self.entries() if entry.matches(query)][:limit]
         if self._stores is None:
             notes = self._journal.recent_notes(limit)
             return [ThreadEntry(_remembered(note), note.title) for note in notes]
-        threads = list_threads(self._stores, limit)
+        threads = self._stores.threads().newest(limit)
         titles = self._journal.notes([thread.thread_id for thread in threads])
         return [ThreadEntry(t, titles.get(t.thread_id, ThreadNote("")).title) for t in threads]
 

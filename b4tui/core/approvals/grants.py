@@ -1,4 +1,4 @@
-"""Approval grants: the single-use tokens that an answer must echo, and B4's ledger of them."""
+"""Approval grants: the single-use tokens that an answer must echo, and B4's file of them."""
 
 from __future__ import annotations
 
@@ -17,6 +17,18 @@ ConsumeOutcome = Literal["consumed", "already_consumed", "voided", "missing"]
 
 # B4 waits for no lock, so a long prune must not be one transaction.
 PRUNE_BATCH = 1000
+# B4's names for a grant's fields, less the token's hash.
+JSON_FIELDS = {
+    "threadId": "thread_id",
+    "interruptId": "interrupt_id",
+    "checkpointNs": "checkpoint_ns",
+    "issuedAt": "issued_at",
+    "expiresAt": "expires_at",
+    "consumedAt": "consumed_at",
+    "consumedDecision": "consumed_decision",
+    "voidedAt": "voided_at",
+    "consumedBy": "consumed_by",
+}
 
 _MIGRATIONS = (
     (
@@ -49,7 +61,7 @@ def hash_token(token: str) -> str:
 
 @dataclass(frozen=True)
 class Grant:
-    """A row of the ledger. It holds the token's hash, never the token."""
+    """One stored grant. It holds the token's hash, never the token."""
 
     thread_id: str
     interrupt_id: str
@@ -66,7 +78,7 @@ class Grant:
         return secrets.compare_digest(hash_token(token), self.token_hash)
 
     def state(self, now: str) -> GrantState:
-        """`answered` is the normal end. `consumed` means that its run is going on, or died."""
+        """Its state. `answered` is the normal end; `consumed`, a run that goes on or died."""
         if self.voided_at:
             return "answered" if self.consumed_at else "superseded"
         if self.consumed_at:
@@ -94,17 +106,17 @@ class SqliteGrantStore:
         return next(iter(self._select(f"WHERE {_BY_KEY}", thread_id, interrupt_id)), None)
 
     def list_for_thread(self, thread_id: str) -> list[Grant]:
-        """Oldest first."""
+        """The thread's grants, oldest first."""
         return self._select("WHERE thread_id = ? ORDER BY issued_at, rowid", thread_id)
 
     def list_recent(self, limit: int | None = None) -> list[Grant]:
-        """Newest first. Rows are added as they are issued, and `issued_at` has no index."""
+        """The grants, newest first: by row, since `issued_at` has no index."""
         return self._select("ORDER BY rowid DESC LIMIT ?", -1 if limit is None else limit)
 
     def consume(
         self, *, thread_id: str, interrupt_id: str, decision: str, at: str, by: str | None = None
     ) -> tuple[ConsumeOutcome, Grant | None]:
-        """Of any number of callers, in any processes, one gets `consumed`."""
+        """Use a grant up. Of any number of callers, in any processes, one gets `consumed`."""
         key = (thread_id, interrupt_id)
         with self._database.transaction() as connection:
             won = connection.execute(

@@ -31,10 +31,10 @@ class Proposal:
     """Why saving it asks twice. Empty if it does not."""
 
 
-def ladder(
+def proposals_for(
     prompt: ApprovalRequest, dialect: Dialect, *, console_saves: bool = True
 ) -> list[Proposal]:
-    """The first is the default, and with none "always" is not offered.
+    """The choices for "always". The first is the default; with none, it is not offered.
 
     Where the runtime does the saving, the only choice is the rule that it will save.
     """
@@ -89,3 +89,6 @@ def _command_starts(line: str) -> Iterator[tuple[Rule, ...]]:
     for words in (None, *range(MAX_PREFIX_WORDS, 0, -1)):
         starts = dict.fromkeys(" ".join(command.words[:words]) for command in parsed.commands)
         yield tuple(Rule("bash", start) for start in starts)
+
+
+ladder = proposals_for

@@ -13,11 +13,15 @@ from pydantic_core import to_jsonable_python
 from b4tui.core.approvals.grants import Grant
 from b4tui.core.memory.changes import Change, ConflictError, Lookup
 from b4tui.core.memory.records import Embedding, Record, Source
-from b4tui.core.memory.store import Browse, Search
+from b4tui.core.memory.store import Browse, MemoryStore, Search
 from b4tui.core.text.json_text import JsonObject
+from b4tui.sdk.stores import GrantStore, PermissionsStore, ThreadsStore
 
 Call = Callable[..., Any]
 """Takes the store's method and then the JSON arguments."""
+_PROTOCOL_MODULES = {
+    p.__module__ for p in (ThreadsStore, PermissionsStore, GrantStore, MemoryStore)
+}
 
 
 def methods_of(name: str, store: object) -> list[str]:
@@ -25,16 +29,16 @@ def methods_of(name: str, store: object) -> list[str]:
 
 
 async def forward(name: str, store: object, method: str, arguments: Sequence[Any]) -> Any:
-    """A name that is no method, such as `mode`, gives its value."""
+    """Call one of a store's methods. A name that is no method, such as `mode`, gives its value."""
     member = _member(store, method)
     result = _CALLS[name][method](member, *arguments) if callable(member) else member
     return _to_json(method, await result if inspect.isawaitable(result) else result)
 
 
 def _member(store: object, method: str) -> Any:
-    """The empty method that a store inherits from its protocol does not count."""
+    """The store's method, or None if it has only the empty one of its protocol."""
     member = getattr(store, to_snake(method), None)
-    inherited = getattr(member, "__module__", "") in ("b4tui.sdk.stores", Search.__module__)
+    inherited = getattr(member, "__module__", "") in _PROTOCOL_MODULES
     return None if inherited else member
 
 
@@ -90,7 +94,7 @@ def _find(method: Call, lookup: JsonObject) -> Any:
 
 
 def _apply(method: Call, pairs: JsonObject, written: list[str]) -> bool:
-    """False for a conflict."""
+    """Apply a change, or return False for a conflict."""
     change = Change.from_json(pairs)
     try:
         method(Change(change.before, {id: change.after[id] for id in written}))

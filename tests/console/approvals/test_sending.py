@@ -13,6 +13,7 @@ from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.rules.rule_change_log import RuleHistory
 from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.threads.conversation import Conversation
+from b4tui.core.app.traits import TRAITS
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
@@ -211,7 +212,8 @@ async def test_a_server_that_saves_is_not_sent_a_rule_that_admits_a_denied_call(
 
 
 async def test_a_denial_that_b4_would_overrule_is_held_back(served, llm, monkeypatch):
-    monkeypatch.setattr("b4tui.console.rules.rule_service.dialect_of", lambda _: "prefix")
+    as_in_b4 = replace(TRAITS["python"], dialect="prefix", guards_access=False, owns_rule_file=True)
+    monkeypatch.setitem(TRAITS, "python", as_in_b4)
     llm.queue(calls(("deploy", {"env": "a"})))
     async with open_model(served) as model:
         conversation = await turn(model, "go")

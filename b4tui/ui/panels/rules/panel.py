@@ -13,8 +13,8 @@ from textual.widget import Widget
 
 from b4tui.console.rules.rule_change_log import RuleChange
 from b4tui.console.rules.rule_service import RuleService
-from b4tui.console.rules.rule_state import RuleState
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.permissions.rule_state import RuleState
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count

@@ -8,8 +8,8 @@ from rich.segment import Segment
 
 from b4tui.console.approvals.request_wording import word_rule
 from b4tui.console.background.paged_rows import PagedRows
-from b4tui.console.rules.rule_state import CUSTOM_LIMITS, SOURCES, RuleState
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.permissions.rule_state import SOURCES, RuleState
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words
@@ -74,8 +74,8 @@ class RuleTable(ListWithDetail[Entry]):
             return NO_APP
         if self._state is None:
             return "Reading the config…"
-        if self._state.custom:
-            return CUSTOM_LIMITS
+        if self._state.limits:
+            return self._state.limits
         return 'No rules. Press a to add one, or answer a prompt with "always".'
 
     def _matching(self, query: str, limit: int) -> Sequence[Entry]:

@@ -12,8 +12,8 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from b4tui.console.background.paged_rows import PagedRows
-from b4tui.console.rules.rule_state import RuleState, explain
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.permissions.rule_state import RuleState, explain
 from b4tui.core.permissions.rules import KEYS, LINE_KEYS
 from b4tui.core.text import safe
 from b4tui.ui.widgets.bar import Bar, LiveText, clickable
@@ -56,7 +56,7 @@ class Tester(Widget):
         self.field.cursor_blink = False
         self._model = model
         # A command is tested as `bash`, whether a `bash` or an `exactBash` rule admits it.
-        untested = LINE_KEYS if model.rules.dialect == "prefix" else ("exactBash",)
+        untested = ("exactBash",) if model.services.target.traits.guards_access else LINE_KEYS
         self._keys = [key for key in KEYS if key not in untested]
         self._key = self._keys[0]
         self._label = Bar()
