@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.app.folder import App
+from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.clock import now_iso
 from b4tui.core.memory.b4_formats.times import shift
 from b4tui.core.permissions.rule_file import RuleFile

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import BaseMessage
+
+_TOKEN = re.compile(r"\s*\S+|\s+")
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class ScriptedModel:
-    """Stands where a model would. Tools, prompts and storage stay real.
+    """A model that follows a script. Tools, prompts and storage stay real.
 
     Attributes:
         script: Gets what a model would get, system message first, and returns the reply.
@@ -48,4 +53,20 @@ class ScriptedModel:
         """This script as a streaming LangChain model, which a `graph` route can use too."""
         from b4tui.sdk.scripted_chat import ScriptedChatModel
 
-        return ScriptedChatModel(script=self.script, tokens_per_second=self.tokens_per_second)
+        return ScriptedChatModel(pieces=self._run, tokens_per_second=self.tokens_per_second)
+
+    def _run(self, messages: list[BaseMessage]) -> Iterator[dict[str, Any]]:
+        if not isinstance(reply := self.script(messages), Reply):
+            raise TypeError(f"a script must return a Reply, not {type(reply).__name__}")
+        return _pieces(reply)
+
+
+def _pieces(reply: Reply) -> Iterator[dict[str, Any]]:
+    """The fields of each chunk of a reply: one for a word, and one for a tool call."""
+    for token in _TOKEN.findall(reply.reasoning):
+        yield {"content": "", "additional_kwargs": {"reasoning_content": token}}
+    for token in _TOKEN.findall(reply.text):
+        yield {"content": token}
+    for index, call in enumerate(reply.tool_calls):
+        piece = {"name": call.name, "args": json.dumps(dict(call.args)), "index": index}
+        yield {"content": "", "tool_call_chunks": [piece | {"id": f"call_{os.urandom(6).hex()}"}]}

@@ -38,7 +38,7 @@ class Request:
 
 
 class _KindSeekingPrinter(TurnPrinter):
-    """Silent about each kind that the route turns out not to be."""
+    """A printer that hides the refusals met while trying each kind of route."""
 
     def _print(self, place: int, block: Block) -> bool:
         wrong_kind = isinstance(block, NoticeBlock) and block.text.startswith(UNKNOWN_ROUTE)
@@ -50,7 +50,7 @@ class _NoSuchRouteError(B4Error):
 
 
 async def take_turn(services: Services, request: Request) -> bool:
-    """Returns whether the turn finished well."""
+    """Run one turn and print it. Returns whether it finished well."""
     report = RunReport(services.target.app, request.route)
     try:
         conversation, finished = await _converse(services, request, report)
@@ -92,7 +92,7 @@ async def _converse(
 
 
 async def _possible_routes(services: Services, request: Request) -> list[Route]:
-    """A bare server does not tell a route's kind, but refuses a wrong one before anything runs."""
+    """The routes to try. A bare server tells no kinds, but refuses a wrong one before it runs."""
     if description := await services.connection.described():
         try:
             return [find_route(description.routes, request.route)]
@@ -123,14 +123,14 @@ async def see_through(services: Services, conversation: Conversation, printer: T
     while True:
         await _until_at_rest(conversation)
         printer.flush()
-        outcome, prompt = conversation.follower.outcome, conversation.staged_answers.next_prompt
-        if outcome.error or prompt is None:
+        outcome, waiting = conversation.follower.outcome, conversation.staged_answers.next_prompt
+        if outcome.error or waiting is None:
             return not (outcome.error or outcome.cancelled)
         if not (sys.stdin.isatty() and sys.stderr.isatty() and _answerable(conversation)):
             break
-        await ask(conversation, prompt)
-    for prompt in conversation.staged_answers.prompts:
-        warn(describe(conversation.texts[prompt.id]))
+        await ask(conversation, waiting)
+    for waiting in conversation.staged_answers.prompts:
+        warn(describe(conversation.texts[waiting.id]))
     warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")
     return False
 
@@ -161,14 +161,14 @@ def _input(route: Route, parameters: Mapping[str, str], request: Request) -> tup
 
 
 def _answerable(conversation: Conversation) -> bool:
-    return all(prompt.answerable for prompt in conversation.staged_answers.prompts)
+    return all(waiting.answerable for waiting in conversation.staged_answers.prompts)
 
 
 def _how_to_answer(conversation: Conversation) -> str:
     if conversation.route and not _answerable(conversation):
         route = shlex.quote(conversation.route.id)
         return f"Move on with `b4tui run {route} MESSAGE --thread {conversation.thread_id}`."
-    pairs = " ".join(f"{prompt.id} once" for prompt in conversation.staged_answers.prompts)
+    pairs = " ".join(f"{waiting.id} once" for waiting in conversation.staged_answers.prompts)
     return (
         f"Answer with `b4tui approvals answer {pairs}` (or always, or deny), "
         f"or in `b4tui inspect --thread {conversation.thread_id}`."

@@ -1,4 +1,4 @@
-"""Answering parked prompts from a script."""
+"""Answering parked requests from a script."""
 
 from __future__ import annotations
 
@@ -15,10 +15,9 @@ from b4tui.cli.support.printing import warn
 from b4tui.cli.support.run_turn import open_conversation, see_through
 from b4tui.cli.support.terminal_questions import describe_always
 from b4tui.cli.support.turn_printer import TurnPrinter
-from b4tui.console.approvals.inbox_search import ParkedSearch, WaitingRequest
 from b4tui.console.approvals.request_wording import saves_rules, word_proposal
-from b4tui.console.rules.rule_service import dialect_of
 from b4tui.console.session.services import Services
+from b4tui.console.threads.approval_inbox import ParkedSearch, WaitingRequest
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.errors import B4Error
@@ -29,7 +28,7 @@ from b4tui.core.permissions.rules import Rule
 @dataclass(frozen=True)
 class ScriptedAnswers:
     answers: Mapping[str, Answer]
-    """By the id of a prompt or a thread."""
+    """The answers, by the id of a request or a thread."""
     pattern: str | None
     yes: bool
 
@@ -42,18 +41,18 @@ class ScriptedAnswers:
             raise typer.BadParameter("it needs exactly one always", param_hint="--rule")
         return cls(dict(zip(ids, cast(list[Answer], answers), strict=True)), pattern, yes)
 
-    def answer_to(self, prompt: ApprovalRequest, thread_id: str, *, alone: bool) -> Answer:
+    def answer_to(self, request: ApprovalRequest, thread_id: str, *, alone: bool) -> Answer:
         by_thread = self.answers.get(thread_id)
-        answer = self.answers.get(prompt.id) or (
+        answer = self.answers.get(request.id) or (
             by_thread if alone or by_thread == "deny" else None
         )
         if answer is None:
             raise B4Error(
-                f"Nothing was sent: {prompt.id} ({prompt.summary}) waits in the same thread. "
+                f"Nothing was sent: {request.id} ({request.summary}) waits in the same thread. "
                 "Give an answer for each prompt, by its id."
             )
-        if answer == "always" and not prompt.rules:
-            raise B4Error(f"No rule can admit {prompt.id}. Answer once or deny.")
+        if answer == "always" and not request.rules:
+            raise B4Error(f"No rule can admit {request.id}. Answer once or deny.")
         return answer
 
 
@@ -65,23 +64,25 @@ async def find_waiting(services: Services) -> list[WaitingRequest]:
 
 
 async def send_reply(services: Services, reply: ScriptedAnswers) -> bool:
-    """Returns whether the turn finished well."""
+    """Send the answers and follow the run. Returns whether the turn finished well."""
     thread_id = await _thread_of(services, reply)
     conversation = await open_conversation(services, thread_id)
-    prompts = conversation.staged_answers.prompts
+    requests = conversation.staged_answers.prompts
     for name in reply.answers.keys() - {
-        *(p.id for p in prompts),
-        *([thread_id] if prompts else ()),
+        *(p.id for p in requests),
+        *([thread_id] if requests else ()),
     }:
         raise B4Error(f"{name} is not waiting in {thread_id}. See `b4tui approvals list`.")
-    answers = [reply.answer_to(prompt, thread_id, alone=len(prompts) == 1) for prompt in prompts]
+    answers = [
+        reply.answer_to(request, thread_id, alone=len(requests) == 1) for request in requests
+    ]
     rules = [
-        await _rules_for(services, conversation, prompt, reply) if answer == "always" else None
-        for prompt, answer in zip(prompts, answers, strict=True)
+        await _rules_for(services, conversation, request, reply) if answer == "always" else None
+        for request, answer in zip(requests, answers, strict=True)
     ]
     printer = TurnPrinter(services, conversation, answers=True)
-    for choice in zip(prompts, answers, rules, strict=True):
-        conversation.answer(*choice)
+    for arguments in zip(requests, answers, rules, strict=True):
+        conversation.answer(*arguments)
     return await see_through(services, conversation, printer)
 
 
@@ -98,14 +99,14 @@ async def _thread_of(services: Services, reply: ScriptedAnswers) -> str:
 
 
 async def _rules_for(
-    services: Services, conversation: Conversation, prompt: ApprovalRequest, reply: ScriptedAnswers
+    services: Services, conversation: Conversation, request: ApprovalRequest, reply: ScriptedAnswers
 ) -> Sequence[Rule]:
-    proposal = conversation.texts[prompt.id].proposals[0]
+    proposal = conversation.texts[request.id].proposals[0]
     if reply.pattern is not None:
-        if prompt.gate is None or not await asyncio.to_thread(saves_rules, services):
+        if request.gate is None or not await asyncio.to_thread(saves_rules, services):
             raise B4Error("Here the runtime saves the rule, as it suggests it. Leave out --rule.")
-        rule, dialect = Rule(prompt.gate.key, reply.pattern), dialect_of(services.target.app)
-        proposal = word_proposal(propose(prompt, (rule,), dialect))
+        rule, dialect = Rule(request.gate.key, reply.pattern), services.target.traits.dialect
+        proposal = word_proposal(propose(request, (rule,), dialect))
     if proposal.warning and not reply.yes:
         if not sys.stdin.isatty():
             raise B4Error(f"{proposal.warning} Add --yes to save it anyway.")

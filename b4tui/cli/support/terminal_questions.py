@@ -27,9 +27,9 @@ def describe_always(proposal: ProposalText) -> str:
     return f"Always saves {proposal.line}. {proposal.admits}"
 
 
-async def ask(conversation: Conversation, prompt: ApprovalRequest) -> None:
+async def ask(conversation: Conversation, request: ApprovalRequest) -> None:
     """Ask until there is an answer, and give it to the conversation."""
-    text, step = conversation.texts[prompt.id], 0
+    text, step = conversation.texts[request.id], 0
     proposals = text.proposals
     warn("\n".join([describe(text), *map(describe_always, proposals[:1])]))
     while True:
@@ -42,11 +42,11 @@ async def ask(conversation: Conversation, prompt: ApprovalRequest) -> None:
         }
         match await _question(", ".join(label for label in offered if offered[label])):
             case "y" | "yes":
-                return conversation.answer(prompt, "once")
+                return conversation.answer(request, "once")
             case "n" | "no":
-                return conversation.answer(prompt, "deny")
+                return conversation.answer(request, "deny")
             case "a" | "always" if proposals and await _is_confirmed(proposals[step]):
-                return conversation.answer(prompt, "always", proposals[step].rules)
+                return conversation.answer(request, "always", proposals[step].rules)
             case "w" if offered["w wider rule"]:
                 step += 1
                 warn(describe_always(proposals[step]))
@@ -68,7 +68,7 @@ async def _question(text: str) -> str:
 
 
 async def _read_line() -> str:
-    """Without a thread, so that Ctrl+C ends it. So does the end of input."""
+    """Read a line without a thread, so that Ctrl+C cancels it, as the end of input does."""
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin, ready.set)
     try:

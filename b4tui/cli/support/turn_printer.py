@@ -22,7 +22,7 @@ FLUSH_S = 0.02
 
 
 class TurnPrinter:
-    """It counts what it has printed by place in the turn, which a rebuilt transcript keeps."""
+    """Prints a turn. It tracks blocks by their place, which a rebuilt transcript keeps."""
 
     def __init__(self, services: Services, conversation: Conversation, *, answers: bool) -> None:
         self._conversation = conversation
@@ -63,7 +63,7 @@ class TurnPrinter:
             self._timer = asyncio.get_running_loop().call_later(FLUSH_S, self.flush)
 
     def _print(self, place: int, block: Block) -> bool:
-        """Returns whether nothing more of the block is to come."""
+        """Print what is new of a block. Returns whether nothing more of the block is to come."""
         match block:
             case AnswerBlock() if self._answers:
                 text = block.text
@@ -92,7 +92,7 @@ class TurnPrinter:
 
 
 def _print_call(block: ToolBlock) -> None:
-    """With what its subagents, if it has any, were given notice of."""
+    """Print a finished call, with the notices of its subagents."""
     outcome = " · ".join(filter(None, (confinement(block), tool_outcome(block))))
     warn(f"· {block.name}  {block.summary}  ({outcome or 'done'})")
     if block.caution:

@@ -1,1 +1,1 @@
-"""Prompts: what waits, what each will do, sending the answers, and the record of them."""
+"""Approval requests: their wording, the answers staged for them, and their grants."""

@@ -8,6 +8,7 @@ from typing import Any
 from b4tui.console.session.services import Services
 from b4tui.core.app.folder import App
 from b4tui.core.text.characters import text_diff
+from b4tui.core.text.edits import apply_edit
 
 # Past these, the arguments are shown whole instead.
 MAX_FILE_BYTES = 256 * 1024
@@ -24,17 +25,18 @@ def app_on_this_disk(services: Services) -> App | None:
 
 
 def file_diff(app: App | None, tool: str, arguments: Any) -> str | None:
-    """Reads the disk. None unless the change is certain."""
+    """The diff of a file tool's call, or None unless the change is certain. It reads the disk."""
     match tool, arguments:
         case "writeFile", {"path": str(path), "content": str(new)}:
             old = _current_text(app, path)
         case "editFile", {"path": str(path), "oldText": str(before), "newText": str(after)}:
-            old = _current_text(app, path)
-            if not (old and before and before in old):
+            if not ((old := _current_text(app, path)) and before):
                 return None
-            if old.count(before) > 1 and arguments.get("replaceAll") is not True:
+            replace_all = arguments.get("replaceAll") is True
+            try:
+                new, _ = apply_edit(old, path, before, after, replace_all=replace_all)
+            except ValueError:
                 return None
-            new = old.replace(before, after)
         case _:
             return None
     if old is None or max(old.count("\n"), new.count("\n")) > MAX_LINES:

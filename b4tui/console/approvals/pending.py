@@ -1,4 +1,4 @@
-"""The prompts that wait on a thread, on any runtime."""
+"""The requests that wait on a thread, on any runtime."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 async def pending_prompts(
     services: Services, client: AgentClient, thread_id: str
 ) -> list[ApprovalRequest] | None:
-    """None if none are known of: an older runtime has them only in its checkpoints."""
+    """A thread's requests, or None if unknown. An older runtime has them only in checkpoints."""
     try:
         return await client.pending_prompts(thread_id)
     except UnsupportedError:

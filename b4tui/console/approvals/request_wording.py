@@ -1,4 +1,4 @@
-"""A prompt in words, the same for the screen and the command line."""
+"""An approval request in words, the same for the screen and the command line."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from b4tui.client.messages import as_object, json_or_text
 from b4tui.console.approvals.file_diffs import app_on_this_disk, file_diff
-from b4tui.console.rules.rule_service import RuleService, dialect_of
+from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.session.services import Services
 from b4tui.console.transcript.call_cards import PREVIEW_ELLIPSIS, TurnCalls
 from b4tui.core.app.folder import App
@@ -19,6 +18,7 @@ from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
 from b4tui.core.text import safe
 from b4tui.core.text.characters import text_diff
 from b4tui.core.text.json_text import dump_json
+from b4tui.protocol.messages import as_object, json_or_text
 
 MAX_LISTED_PARTS = 50
 
@@ -42,7 +42,7 @@ class RuleText:
 
 @dataclass(frozen=True)
 class ProposalText:
-    """One choice for "always". Every field but `rules` is safe to show."""
+    """The rules that "always" could save, in words. Every field but `rules` is safe to show."""
 
     rules: tuple[Rule, ...]
     shown: tuple[Rule, ...]
@@ -57,7 +57,7 @@ class ProposalText:
 
 @dataclass(frozen=True)
 class PromptText:
-    """Every field is safe to show, with hidden characters spelt out."""
+    """A request in words. Every field is safe to show, with hidden characters spelt out."""
 
     title: safe.Text
     body: safe.Text
@@ -68,9 +68,9 @@ class PromptText:
     """The commands of a line that has several."""
     notes: tuple[safe.Text, ...] = ()
     warning: str = ""
-    """Goes above the body, where a long one cannot push it out of sight."""
+    """A warning that goes above the body, so that a long body cannot push it out of sight."""
     proposals: tuple[ProposalText, ...] = ()
-    """From the narrowest, which is the default. With none, "always" is not offered."""
+    """What "always" could save, from the narrowest, the default. With none, it is not offered."""
 
 
 class _Wording(NamedTuple):
@@ -106,68 +106,68 @@ def saves_rules(services: Services) -> bool:
 
 
 def word_prompts(
-    services: Services, prompts: Sequence[ApprovalRequest], calls: TurnCalls
+    services: Services, requests: Sequence[ApprovalRequest], calls: TurnCalls
 ) -> dict[str, PromptText]:
-    """By id. It blocks, since it reads the rules and the file that a call would change."""
-    dialect, console_saves = dialect_of(services.target.app), saves_rules(services)
+    """Each request's words, by id. It blocks, since it reads the rules and the files to diff."""
+    dialect, console_saves = services.target.traits.dialect, saves_rules(services)
     app = app_on_this_disk(services)
     return {
-        p.id: _word_prompt(p, calls, app, ladder(p, dialect, console_saves=console_saves))
-        for p in prompts
+        r.id: _word_request(r, calls, app, ladder(r, dialect, console_saves=console_saves))
+        for r in requests
     }
 
 
-def _word_prompt(
-    prompt: ApprovalRequest,
+def _word_request(
+    request: ApprovalRequest,
     calls: TurnCalls,
     app: App | None,
     proposals: Sequence[Proposal],
 ) -> PromptText:
-    request = _request(prompt, calls, app)
-    asker = calls.asking_subagent(prompt)
-    unstated = prompt.kind == "command" and prompt.confined is None
-    notes = [MAYBE_SANDBOXED if unstated else "", prompt.reason]
-    if _is_cut(prompt) and calls.full_arguments(prompt) is None:
+    wording = _wording(request, calls, app)
+    asker = calls.asking_subagent(request)
+    unstated = request.kind == "command" and request.confined is None
+    notes = [MAYBE_SANDBOXED if unstated else "", request.reason]
+    if _is_cut(request) and calls.full_arguments(request) is None:
         notes.append("The runtime sent only the start of this.")
     return PromptText(
-        safe.revealed_line(f"{asker} › {request.title}" if asker else request.title),
-        safe.revealed(request.body),
-        request.language,
-        safe.revealed_line(request.subject),
-        tuple(safe.revealed_line(part) for part in _parts(prompt)),
+        safe.revealed_line(f"{asker} › {wording.title}" if asker else wording.title),
+        safe.revealed(wording.body),
+        wording.language,
+        safe.revealed_line(wording.subject),
+        tuple(safe.revealed_line(part) for part in _parts(request)),
         tuple(safe.revealed_line(note) for note in notes if note),
-        NOT_CONFINED if prompt.confined is False else "",
+        NOT_CONFINED if request.confined is False else "",
         tuple(word_proposal(proposal) for proposal in proposals),
     )
 
 
-def _request(prompt: ApprovalRequest, calls: TurnCalls, app: App | None) -> _Wording:
-    match prompt.kind, prompt.detail:
+def _wording(request: ApprovalRequest, calls: TurnCalls, app: App | None) -> _Wording:
+    match request.kind, request.detail:
         case "command", {"command": str(command)}:
-            how = {True: ", confined", False: ", NOT confined", None: ""}[prompt.confined]
+            how = {True: ", confined", False: ", NOT confined", None: ""}[request.confined]
             return _Wording(f"runBash wants to run{how}", command, "bash")
         case "path", {"operation": str(operation), "path": str(path)}:
-            tool, arguments = calls.file_call(prompt) or (operation, None)
-            where = prompt.protected or "outside the workspace"
+            tool, arguments = calls.file_call(request) or (operation, None)
+            where = request.protected or "outside the workspace"
             title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} {where}"
             if tool not in ("writeFile", "editFile") or arguments is None:
                 return _Wording(title, path)
             return _with_arguments(title, app, tool, arguments)._replace(subject=path)
         case "tool", {"toolName": str(name), "argsPreview": str(preview)}:
-            arguments = calls.full_arguments(prompt) if _is_cut(prompt) else json_or_text(preview)
+            arguments = calls.full_arguments(request) if _is_cut(request) else json_or_text(preview)
             title = f"{name} wants to run with"
             if isinstance(arguments, dict):
                 return _with_arguments(title, app, name, arguments)
             return _Wording(title, preview, "json")
         case "subagent", {"subagentName": str(name), "inputPreview": str(preview)}:
-            whole = calls.full_arguments(prompt) if _is_cut(prompt) else None
+            whole = calls.full_arguments(request) if _is_cut(request) else None
             return _Wording(f"The agent wants to ask its subagent {name}", str(whole or preview))
         case "memory", {"identity": identity, "oldContent": old, "newContent": new}:
             change = text_diff(str(old), str(new)).partition("\n")[2] or str(new)
             return _Wording(f"remember wants to replace {identity}", change, "diff")
-        case "other", {"value": str(question)} if len(prompt.detail) == 1:
+        case "other", {"value": str(question)} if len(request.detail) == 1:
             return _Wording("The app asks", question)
-    return _Wording("The app is waiting for approval", dump_json(prompt.detail, indent=2), "json")
+    return _Wording("The app is waiting for approval", dump_json(request.detail, indent=2), "json")
 
 
 def _with_arguments(title: str, app: App | None, tool: str, arguments: Any) -> _Wording:
@@ -176,18 +176,18 @@ def _with_arguments(title: str, app: App | None, tool: str, arguments: Any) -> _
     return _Wording(title, dump_json(arguments, indent=2), "json")
 
 
-def _parts(prompt: ApprovalRequest) -> Iterator[str]:
-    if prompt.kind != "command" or prompt.gate is None:
+def _parts(request: ApprovalRequest) -> Iterator[str]:
+    if request.kind != "command" or request.gate is None:
         return
     from b4tui.core.permissions.bash_parser import parse_line  # slow to import
 
-    commands = parse_line(prompt.gate.pattern).commands
+    commands = parse_line(request.gate.pattern).commands
     if len(commands) > 1:
         yield from (command.text for command in commands[:MAX_LISTED_PARTS])
     if len(commands) > MAX_LISTED_PARTS:
         yield f"and {len(commands) - MAX_LISTED_PARTS:,} more"
 
 
-def _is_cut(prompt: ApprovalRequest) -> bool:
-    preview = prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview")
+def _is_cut(request: ApprovalRequest) -> bool:
+    preview = request.detail.get("argsPreview") or request.detail.get("inputPreview")
     return isinstance(preview, str) and preview.endswith(PREVIEW_ELLIPSIS)

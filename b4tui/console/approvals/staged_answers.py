@@ -1,9 +1,9 @@
-"""The answers to a thread's prompts, staged until each has one."""
+"""The answers to a thread's requests, staged until each has one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.permissions.rules import Entry, Rule
@@ -11,43 +11,36 @@ from b4tui.core.permissions.rules import Entry, Rule
 
 @dataclass(frozen=True)
 class StagedAnswer:
-    prompt: ApprovalRequest
+    request: ApprovalRequest
     answer: Answer
     rules: Sequence[Rule] = ()
-    """What "always" saves."""
+    """The rules that "always" saves."""
     revoke: Sequence[Entry] = ()
     """The rules that the user agreed to remove, since they would overrule this denial."""
 
 
+@dataclass(frozen=True)
 class StagedAnswers:
-    def __init__(self, prompts: Sequence[ApprovalRequest] = ()) -> None:
-        self.prompts = tuple(prompts)
-        self.staged: dict[str, StagedAnswer] = {}
-        self.overruled: dict[str, Sequence[Entry]] = {}
-        """By prompt: the saved rules under which B4 would run the call despite a denial."""
+    """A thread's requests and their answers so far. Frozen, so only its holder can change it."""
+
+    prompts: tuple[ApprovalRequest, ...] = ()
+    staged: Mapping[str, StagedAnswer] = field(default_factory=dict)
+    """The answers by request id, in the order given."""
+    overruled: Mapping[str, Sequence[Entry]] = field(default_factory=dict)
+    """The saved rules under which B4 would run a call despite its denial, by request id."""
 
     @property
     def next_prompt(self) -> ApprovalRequest | None:
-        return next((prompt for prompt in self.prompts if prompt.id not in self.staged), None)
+        return next((request for request in self.prompts if request.id not in self.staged), None)
 
-    @property
-    def choices(self) -> list[StagedAnswer]:
-        return [self.staged[prompt.id] for prompt in self.prompts]
+    def adding(self, *answers: StagedAnswer) -> StagedAnswers:
+        return replace(self, staged={**self.staged, **{a.request.id: a for a in answers}})
 
-    def stage(self, choice: StagedAnswer) -> bool:
-        """Returns whether that completed the ballot. A prompt that has gone takes no answer."""
-        if choice.prompt not in self.prompts:
-            return False
-        self.staged[choice.prompt.id] = choice
-        return self.next_prompt is None
+    def without(self, request_id: str, overruled_by: Sequence[Entry] = ()) -> StagedAnswers:
+        staged = {key: answer for key, answer in self.staged.items() if key != request_id}
+        overruled = {request_id: overruled_by} if overruled_by else {}
+        return StagedAnswers(self.prompts, staged, {**self.overruled, **overruled})
 
-    def take_back(self) -> None:
-        """Drop the latest staged answer."""
-        if self.staged:
-            self.staged.popitem()
-
-    def renewed(self, prompts: Sequence[ApprovalRequest]) -> StagedAnswers:
-        """The ballot for what is pending now. Staged answers last while that stays the same."""
-        return (
-            self if tuple(prompts) == self.prompts and self.next_prompt else StagedAnswers(prompts)
-        )
+    def renewed(self, requests: tuple[ApprovalRequest, ...]) -> StagedAnswers:
+        """A fresh start for the requests pending now, unless these are still being answered."""
+        return self if requests == self.prompts and self.next_prompt else StagedAnswers(requests)

@@ -32,7 +32,7 @@ class ThreadNote:
 
 
 class Journal:
-    """Every call blocks. No secret is written."""
+    """The journal's tables about threads. Every call blocks, and no secret is written."""
 
     def __init__(self, file: JournalFile) -> None:
         self.file = file
@@ -73,7 +73,7 @@ class Journal:
                 connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
 
     def note_subagents(self, thread_id: str, records: Mapping[str, str]) -> None:
-        """Each record is JSON whose secrets are masked already."""
+        """Keep what a thread's subagents did. Each record is JSON with its secrets masked."""
         with self.file.transaction() as connection:
             rows = ((thread_id, self.file.storable(task), text) for task, text in records.items())
             connection.executemany("INSERT OR REPLACE INTO subagents VALUES (?, ?, ?)", rows)
@@ -84,7 +84,7 @@ class Journal:
         return {task: json.loads(record) for task, record in rows}
 
     def note_plain_run(self, thread_id: str, text: str, output: Any) -> None:
-        """A run of a route that is no agent, which leaves no checkpoint."""
+        """Keep a run of a route that is no agent, since it leaves no checkpoint."""
         if len(encoded := dump_json(output)) > KEPT_OUTPUT_CHARS:
             encoded = dump_json(f"This output of {len(encoded):,} characters was too long to keep.")
         with self.file.transaction() as connection:
@@ -94,7 +94,7 @@ class Journal:
             )
 
     def plain_runs(self, thread_id: str) -> list[tuple[str, str]]:
-        """Each one's input as typed, and its output as JSON, oldest first."""
+        """Each run's input as typed, and its output as JSON, oldest first."""
         select = "SELECT input, output FROM plain_runs WHERE thread_id = ? ORDER BY id"
         return [(text, output) for text, output in self.file.read(select, (thread_id,), since=2)]
 
@@ -138,5 +138,5 @@ class Journal:
         return [ThreadNote(**dict(row, parameters=json.loads(row["parameters"]))) for row in rows]
 
     def title_from(self, text: str) -> str:
-        """Safe to show and to keep. This one does not block."""
+        """A title that is safe to show and to keep. Unlike the other methods, it does not block."""
         return safe.line(self.file.storable(text), TITLE_CHARS)

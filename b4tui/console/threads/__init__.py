@@ -1,1 +1,1 @@
-"""Listing threads, talking in one, and reading one back."""
+"""Threads: listing them, talking in one, sending its answers, and reading one back."""

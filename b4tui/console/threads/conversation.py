@@ -1,4 +1,4 @@
-"""One thread as the user works with it: send a message, answer its prompts, stop it."""
+"""One thread as the user works with it: send a message, answer its requests, stop it."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from b4tui.client.errors import ClientError
 from b4tui.console.approvals.request_wording import PromptText, word_prompts
-from b4tui.console.approvals.send_answers import UnanswerableError, resume
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
 from b4tui.console.threads.run_follower import Follower
 from b4tui.console.threads.run_input import run_input
+from b4tui.console.threads.send_answers import OverruledError, UnanswerableError, resume
 from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.blocks import tool_calls
 from b4tui.console.transcript.reducer import Transcript
@@ -34,7 +34,7 @@ UNKNOWN_ROUTE = "Unknown route: "
 
 
 class Conversation:
-    """It does one thing at a time, in a task of its own, whether or not it is on screen."""
+    """An open thread. It does one thing at a time, in its own task, on screen or not."""
 
     def __init__(
         self, services: Services, route: Route | None = None, thread_id: str | None = None
@@ -48,13 +48,13 @@ class Conversation:
         """Messages that go out in turn, each once the turn before it has finished well."""
         self.retry_of: str | None = None
         self.staged_answers = StagedAnswers()
-        """Of use only while the conversation is idle."""
+        """The waiting requests and their answers. They are out of date while it is busy."""
         self.texts: dict[str, PromptText] = {}
-        """The ballot's prompts in words, by id."""
+        """The waiting requests in words, by id."""
         self.activity: Activity = "idle"
         self.follower = Follower(services, on_live=self._mark_running)
         self.thread_changed: Signal[[]] = Signal()
-        """The thread was created, or its activity is another now."""
+        """The thread was created, or its activity changed."""
         self.created: Signal[[]] = Signal()
         self.returned: Signal[[str]] = Signal()
         """A message was not sent, and goes back to the user."""
@@ -85,7 +85,7 @@ class Conversation:
             self._start("loading", self._load(self.thread_id))
 
     def send(self, text: str, run_input: Any) -> None:
-        """Start a turn. Prompts that still wait are denied first, so confirm that before."""
+        """Start a turn. Requests that still wait are denied first, so confirm that before."""
         assert self.route is not None
         assert not self.busy
         self._start("running", self._send(self.route, text, run_input))
@@ -105,21 +105,27 @@ class Conversation:
             self.returned.emit("\n".join(queue))
 
     def answer(
-        self, prompt: ApprovalRequest, answer: Answer, rules: Sequence[Rule] | None = None
+        self, request: ApprovalRequest, answer: Answer, rules: Sequence[Rule] | None = None
     ) -> None:
         """Stage an answer, with `rules` in place of the narrowest. The last one sends all.
 
-        To deny a prompt that is `overruled` is to agree that those rules go.
+        To deny a request that is `overruled` is to agree that those rules go.
         """
-        if rules is None and (text := self.texts.get(prompt.id)) and text.proposals:
+        if rules is None and (text := self.texts.get(request.id)) and text.proposals:
             rules = text.proposals[0].rules
-        saved = (rules or ()) if answer == "always" else ()
-        revoked = self.staged_answers.overruled.get(prompt.id, ()) if answer == "deny" else ()
-        if not self.busy and self.staged_answers.stage(
-            StagedAnswer(prompt, answer, saved, revoked)
-        ):
-            self._start("running", self._resume())
+        if not self.busy and request in self.staged_answers.prompts:
+            saved = (rules or ()) if answer == "always" else ()
+            revoked = self.staged_answers.overruled.get(request.id, ()) if answer == "deny" else ()
+            staged = StagedAnswer(request, answer, saved, revoked)
+            self.staged_answers = self.staged_answers.adding(staged)
+            if self.staged_answers.next_prompt is None:
+                self._start("running", self._resume())
         self._services.changed.emit()
+
+    def take_back_answer(self) -> None:
+        """Drop the latest staged answer, unless the answers are being sent."""
+        if not self.busy and (staged := self.staged_answers.staged):
+            self.staged_answers = self.staged_answers.without(list(staged)[-1])
 
     def stop(self) -> None:
         if self._task is not None and self.activity in ("running", "stopping"):
@@ -127,7 +133,7 @@ class Conversation:
             self._services.spawn(self._stop(self._task))
 
     async def wait(self) -> None:
-        """Until it is idle again."""
+        """Wait until the conversation is idle again."""
         while self._task is not None and not self._task.done():
             await asyncio.wait([self._task])
 
@@ -149,10 +155,9 @@ class Conversation:
                     word_prompts, self._services, self.transcript.prompts, self.transcript.calls
                 )
         finally:
-            worded = all(prompt.id in self.texts for prompt in self.transcript.prompts)
-            self.staged_answers = self.staged_answers.renewed(
-                self.transcript.prompts if worded else ()
-            )
+            worded = all(request.id in self.texts for request in self.transcript.prompts)
+            waiting = tuple(self.transcript.prompts) if worded else ()
+            self.staged_answers = self.staged_answers.renewed(waiting)
             activity, outcome = self.activity, self.follower.outcome
             self._set_activity("idle")
             ended_badly = activity == "running" and (outcome.error or outcome.cancelled)
@@ -164,7 +169,7 @@ class Conversation:
             self.finished.emit()
 
     def _kind_advice(self, error: str) -> str:
-        """A server does not list its routes, so one typed without a kind is taken for an agent."""
+        """Advice to give the route's kind, since a bare server's routes are taken for agents."""
         route = self.route
         if self._services.connection.description or route is None or route.kind != "agent":
             return ""
@@ -184,7 +189,7 @@ class Conversation:
 
     def _send_next(self) -> None:
         try:
-            # The route may be another than when it was queued.
+            # The route may have changed since the message was queued.
             payload = self._input(self.queue[0])
         except B4Error as error:
             self.take_back_queue()
@@ -194,7 +199,7 @@ class Conversation:
 
     def _input(self, text: str) -> Any:
         if self.route is None:
-            raise B4Error("There is no route to send this to yet. Ctrl+O chooses one.")
+            raise B4Error("There is no route to send this to yet. Choose one first.")
         refuse_masks(text, *self.parameters.values())
         return run_input(self.route, self.parameters, text)
 
@@ -244,11 +249,11 @@ class Conversation:
                 self.returned.emit(text)
 
     async def _deny_all(self) -> None:
-        """B4 would drop the prompts, and leave calls without results that providers reject."""
-        if not all(prompt.answerable for prompt in self.staged_answers.prompts):
+        """Deny what waits, or B4 would leave calls without results, which providers reject."""
+        if not all(request.answerable for request in self.staged_answers.prompts):
             return
-        for prompt in self.staged_answers.prompts:
-            self.staged_answers.stage(StagedAnswer(prompt, "deny"))
+        denials = (StagedAnswer(request, "deny") for request in self.staged_answers.prompts)
+        self.staged_answers = self.staged_answers.adding(*denials)
         try:
             await self._resume()
         except UnanswerableError:
@@ -261,9 +266,12 @@ class Conversation:
     async def _resume(self) -> None:
         assert self.thread_id is not None, "only a thread can have prompts"
         assert self.route is not None, "only a route can have parked them"
-        await resume(
-            self._services, self.follower, self.thread_id, self.route.key, self.staged_answers
-        )
+        answers = self.staged_answers
+        try:
+            await resume(self._services, self.follower, self.thread_id, self.route.key, answers)
+        except OverruledError as error:
+            self.staged_answers = answers.without(error.request_id, error.removable)
+            raise
 
     async def _stop(self, task: asyncio.Task[None]) -> None:
         """Ask the runtime to cancel. If it has nothing to cancel, stop waiting for it."""

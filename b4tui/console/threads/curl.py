@@ -15,7 +15,7 @@ from b4tui.core.text.safe import SECRETS
 
 
 def as_curl(services: Services, conversation: Conversation) -> str:
-    """A header's value is left to a shell variable, and a secret in the message stays masked."""
+    """The `curl` command. Headers' values are left to shell variables, and secrets are masked."""
     route, message = conversation.route, conversation.transcript.last_message
     url = services.connection.status.url
     if not (route and message and conversation.thread_id and url):

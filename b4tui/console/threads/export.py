@@ -22,6 +22,7 @@ from b4tui.console.transcript.blocks import (
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.quantities import duration
 
+_FOR_VIEWS = ("version", "next_step")
 _STATES = {"completed": "", "waiting": "waiting for you", "held": "runs after your answer"}
 
 
@@ -30,7 +31,7 @@ def to_markdown(blocks: Iterable[Block]) -> str:
 
 
 def to_json(block: Block) -> JsonObject:
-    fields = {key: value for key, value in vars(block).items() if key != "version"}
+    fields = {key: value for key, value in vars(block).items() if key not in _FOR_VIEWS}
     match block:
         case ProseBlock():
             fields = {"text": block.text}
@@ -117,7 +118,7 @@ def _quoted(text: str) -> str:
 
 
 def _fenced(text: str, language: str = "") -> str:
-    """In a fence that nothing inside can close."""
+    """The text in a code fence that nothing inside can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{text}\n{fence}" if text else ""
 

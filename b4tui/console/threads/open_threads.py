@@ -58,7 +58,7 @@ class Threads:
         return {conversation.thread_id for conversation in active if conversation.thread_id}
 
     def state_of(self, entry: ThreadEntry) -> str:
-        """As `ThreadEntry.state`. What we follow ourselves is fresher than the store."""
+        """A thread's state, taken from its conversation where that is fresher than the store."""
         opened = self._find(entry.thread.thread_id)
         if opened and opened.activity in ("running", "stopping"):
             return "running"
@@ -134,7 +134,7 @@ class Threads:
         self._show(self._adopt(again))
 
     def close(self) -> None:
-        """What has not been sent becomes a draft."""
+        """Save as drafts the messages that have not been sent."""
         for conversation in self.opened:
             conversation.take_back_queue()
         self.save_draft()
@@ -210,7 +210,7 @@ class Threads:
                 conversation.load()
 
     def _unseen_update(self, conversation: Conversation) -> str | None:
-        """Each is tried once, or a server that refuses would be asked without end."""
+        """The time of an update not yet loaded. Each is tried once, as a server may refuse it."""
         seen = conversation.follower.seen_update
         known = max(seen, self._tried.get(conversation, ""))
         threads = (e.thread for e in self.entries if e.thread.thread_id == conversation.thread_id)

@@ -19,14 +19,14 @@ def missing_segments(route: Route, parameters: Mapping[str, Any]) -> list[Segmen
 
 
 def run_input(route: Route, parameters: Mapping[str, str], text: str) -> Any:
-    """A message for an agent; for any other route, `text` is JSON."""
+    """A run's input. `text` is a message for an agent, and JSON for any other route."""
     if route.kind == "agent":
         return with_parameters(route, {"messages": [{"role": "user", "content": text}]}, parameters)
     return with_parameters(route, parse_json(route, text), parameters)
 
 
 def with_parameters(route: Route, value: Any, parameters: Mapping[str, str]) -> Any:
-    """A catch-all segment, typed as `a/b`, is sent as the list of its parts."""
+    """The input with the route's parameters. A catch-all's `a/b` becomes a list of its parts."""
     if not isinstance(value, dict):
         return value
     lists = {

@@ -30,7 +30,7 @@ class Hit:
 
 
 def find_in(blocks: Sequence[Block], text: str) -> list[Hit]:
-    """In any letter case."""
+    """The blocks that have the text, in any letter case."""
     hits, wanted = [], text.lower()
     for index, block in enumerate(blocks if wanted.strip() else ()):
         whole = _words(block)

@@ -33,7 +33,7 @@ class Span:
     name: str
     depth: int
     start: float
-    """In seconds since the turn began."""
+    """Its start, in seconds since the turn began."""
     end: float | None = None
     input_tokens: int = 0
     output_tokens: int = 0
@@ -48,7 +48,10 @@ class RawEvent:
 
 
 class Trace:
-    """No runtime reports when a model is called, so that is taken to be when the last tool ends."""
+    """A turn's spans and events.
+
+    No runtime reports when a model is called, so that is taken to be when the last tool ends.
+    """
 
     def __init__(self) -> None:
         self.spans: list[Span] = []

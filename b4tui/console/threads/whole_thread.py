@@ -34,7 +34,7 @@ class ThreadReading:
 
 
 async def read_thread(services: Services, thread_id: str) -> ThreadReading:
-    """As it was last saved: a run in progress is not waited for."""
+    """Read a thread as it was last saved. A run in progress is not waited for."""
     client = await services.connection.client()
     thread = await client.get_thread(thread_id)
     follower = Follower(services)

@@ -10,13 +10,16 @@ from b4tui.core.offloads.stub import Stub
 from b4tui.protocol.events import Level, StepStatus, Todo
 
 ToolStatus = Literal["preparing", "waiting", "held"] | StepStatus
-"""A call that is `held` has no prompt of its own, and runs once another's is answered."""
+"""A call that is `held` has no request of its own, and runs once another's is answered."""
+NextStep = Literal["retry_thread", "review_memory", "see_notes_change", "revert_notes"]
 
 
 @dataclass(eq=False)
 class Block:
     version: int = field(default=0, kw_only=True)
-    """Goes up with each change, so that a view knows what to draw again."""
+    """A count of its changes, so that a view knows what to draw again."""
+    next_step: NextStep | None = field(default=None, kw_only=True)
+    """What the user can do about it. The screen names the key, which a command line lacks."""
 
 
 @dataclass(eq=False)
@@ -60,10 +63,10 @@ class ToolBlock(Block):
     seconds: float | None = None
     caution: str = ""
     remark: str = ""
-    """What the call means beyond its result, and where to see that."""
+    """What the call means beyond its result."""
     offload: Stub | None = None
     writes_notes: bool = False
-    """It is a file tool's call on AGENTS.md."""
+    """Whether it is a file tool's call on AGENTS.md."""
     subagent: str = ""
     children: list[Block] = field(default_factory=list)
     """What the subagent did, if this call started one."""

@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from b4tui.client.messages import as_object
-from b4tui.console.transcript.blocks import ToolBlock, ToolStatus
+from b4tui.console.transcript.blocks import NextStep, ToolBlock, ToolStatus
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.text import safe
@@ -26,6 +25,7 @@ from b4tui.protocol.events import (
     ToolStep,
     Usage,
 )
+from b4tui.protocol.messages import as_object
 
 SUMMARY_CHARS = 300
 PREVIEW_ELLIPSIS = "…"
@@ -37,7 +37,7 @@ _GISTS = {
     "editFile": "path",
     "runBash": "command",
 }
-REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told. F6 shows the change."
+REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told."
 STOPPED_BY_BOUNDARY = (
     "The boundary probably stopped this command. "
     "shell.read, shell.write and shell.network in the config widen it."
@@ -116,7 +116,7 @@ class TurnCalls:
         return self._by_id[scope]
 
     def end_subagent(self, scope: str, *, failed: bool) -> None:
-        """A call that has no result when its subagent ends is one that threw."""
+        """Close a subagent's open calls. One that has no result by now has thrown."""
         host = self.host(scope)
         blocks = [block for block in host.block.children if isinstance(block, ToolBlock)]
         for block in [*blocks, host.block] if failed else blocks:
@@ -141,17 +141,17 @@ class TurnCalls:
                 self._finish(call, result)
                 call.block.version += 1
 
-    def leave_open_calls(self, prompts: Sequence[ApprovalRequest] = ()) -> None:
-        """The run has ended: they wait for these prompts, or else never got a result."""
-        asking = {self._by_id.get(prompt.tool_call_id or "") for prompt in prompts}
+    def leave_open_calls(self, requests: Sequence[ApprovalRequest] = ()) -> None:
+        """Mark the calls that a run left open: as waiting for `requests`, or else as cancelled."""
+        asking = {self._by_id.get(request.tool_call_id or "") for request in requests}
         for call in self._open():
             waits = call in asking or None in asking or call.name == "task"
-            status: ToolStatus = "cancelled" if not prompts else "waiting" if waits else "held"
+            status: ToolStatus = "cancelled" if not requests else "waiting" if waits else "held"
             call.block.status, call.started, call.parked = status, None, True
             call.block.version += 1
 
     def mark_unasked_compounds(self) -> None:
-        """For a runtime that matches only the start of a line, after a run that we watched."""
+        """Warn of lines of several commands that ran unasked, as B4 checks only a line's start."""
         for call in self:
             command = as_object(call.arguments).get("command")
             ran_unasked = call.started and not call.parked and call.block.status == "completed"
@@ -162,11 +162,11 @@ class TurnCalls:
                     call.block.caution = "Several commands ran unasked. B4 checks only the first."
                     call.block.version += 1
 
-    def full_arguments(self, prompt: ApprovalRequest) -> Any | None:
-        """The arguments that a prompt's preview was cut from, unless there is any doubt."""
-        name = "task" if prompt.kind == "subagent" else prompt.detail.get("toolName")
-        preview = str(prompt.detail.get("argsPreview") or prompt.detail.get("inputPreview"))
-        known = self._by_id.get(prompt.tool_call_id or "")
+    def full_arguments(self, request: ApprovalRequest) -> Any | None:
+        """The arguments that a request's preview was cut from, unless there is any doubt."""
+        name = "task" if request.kind == "subagent" else request.detail.get("toolName")
+        preview = str(request.detail.get("argsPreview") or request.detail.get("inputPreview"))
+        known = self._by_id.get(request.tool_call_id or "")
         found = []
         for call in self._open(str(name)):
             arguments = as_object(call.arguments).get("input") if name == "task" else call.arguments
@@ -175,24 +175,24 @@ class TurnCalls:
                 found.append(arguments)
         return found[0] if found and all(other == found[0] for other in found) else None
 
-    def file_call(self, prompt: ApprovalRequest) -> tuple[str, Any] | None:
-        """The tool and arguments behind a path prompt, unless there is any doubt."""
-        operation = str(prompt.detail.get("operation"))
+    def file_call(self, request: ApprovalRequest) -> tuple[str, Any] | None:
+        """The tool and arguments behind a path request, unless there is any doubt."""
+        operation = str(request.detail.get("operation"))
         names = (operation,) if operation == "listDir" else (operation, "editFile")
         found = [call for call in self._open() if call.name in names]
-        if known := self._by_id.get(prompt.tool_call_id or ""):
+        if known := self._by_id.get(request.tool_call_id or ""):
             found = [known] if known in found else []
         return (found[0].name, found[0].arguments) if len(found) == 1 else None
 
-    def asking_subagent(self, prompt: ApprovalRequest) -> str:
-        """Its name, or nothing if the root agent asks or there is no telling."""
-        known = self._by_id.get(prompt.tool_call_id or "")
+    def asking_subagent(self, request: ApprovalRequest) -> str:
+        """The name of the subagent that asks, or "" if it is the root agent or is unknown."""
+        known = self._by_id.get(request.tool_call_id or "")
         hosts = list(self._open("task"))
-        if host := self._by_id.get(prompt.task_call_id or ""):
+        if host := self._by_id.get(request.task_call_id or ""):
             hosts = [host]
         elif known:
             hosts = [host for host in hosts if known.block in host.block.children]
-        elif prompt.kind == "subagent" or any(
+        elif request.kind == "subagent" or any(
             c.name != "task" and not c.nested for c in self._open()
         ):
             return ""
@@ -226,7 +226,7 @@ class TurnCalls:
         if stub := parse_stub(text):
             call.block.offload = replace(stub, preview=safe.prose(stub.readable_preview))
         elif result.status == "completed":
-            call.block.remark = _remark(call, text)
+            call.block.remark, call.block.next_step = _remark(call, text)
         # A step that came first knows of a denial, which the result may not show.
         keeps_status = result.status == "completed" and not call.block.open
         self._move(call, call.block.status if keeps_status else result.status, result.step)
@@ -257,7 +257,7 @@ class TurnCalls:
         return call
 
     def _unanswered(self, call_id: str) -> CallRecord | None:
-        """Some providers use an id again, so an answered call does not claim it."""
+        """The call with this id, unless it is answered, since some providers use an id again."""
         call = self._by_id.get(call_id)
         return call if call and not call.answered else None
 
@@ -269,10 +269,10 @@ class TurnCalls:
         return (call for call in alike if call.arguments == event.arguments)
 
 
-def _remark(call: CallRecord, result: str) -> str:
+def _remark(call: CallRecord, result: str) -> tuple[str, NextStep | None]:
     if call.name == "remember" and result.startswith("Stored memory candidate"):
-        return "Proposed as a memory. F5 reviews it."
-    return REWROTE_NOTES if call.block.writes_notes else ""
+        return "Proposed as a memory.", "review_memory"
+    return (REWROTE_NOTES, "see_notes_change") if call.block.writes_notes else ("", None)
 
 
 def _summary(name: str, arguments: Any) -> str:

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from b4tui.client.messages import HISTORY_SHORTENED
 from b4tui.console.transcript.blocks import (
     AnswerBlock,
     Block,
+    NextStep,
     NoticeBlock,
     OutputBlock,
     PlanBlock,
@@ -50,10 +50,11 @@ from b4tui.protocol.events import (
     Usage,
     UserMessage,
 )
+from b4tui.protocol.messages import HISTORY_SHORTENED
 
 DANGLING = (
     "The provider refuses this thread, because an earlier tool call has no result. "
-    "Ctrl+Y sends its messages to a new one."
+    "Start a new thread."
 )
 UNANSWERABLE = (
     "The app is waiting, but B4 takes an answer only if interrupt() was given an object, such as "
@@ -83,7 +84,7 @@ class _OpenProse:
 
 
 class Transcript:
-    """Blocks are only ever added at the end, or changed in place."""
+    """A thread's blocks. They are only added at the end or changed in place, never moved."""
 
     def __init__(self, history: Iterable[Event] = ()) -> None:
         self.blocks: list[Block] = []
@@ -103,7 +104,7 @@ class Transcript:
         self._run_started: float | None = None
         self._answered = False
         self._notices: list[Notice] = []
-        """Those that this turn shows."""
+        """The notices that this turn shows."""
         self._sources: dict[str, Citation] = {}
         self._speaker: str | None = None
         """The subagent that is running. After a resume, B4 0.8 sends its text as the root's."""
@@ -111,13 +112,13 @@ class Transcript:
             self.apply(event)
 
     def begin_run(self) -> None:
-        """What follows is live, so it is timed."""
+        """Start a live run, which unlike a history is timed."""
         self.prompts = []
         self._run_started = time.monotonic()
 
-    def abandon_run(self, prompts: list[ApprovalRequest]) -> None:
-        """The run that was begun never started, so the prompts from before it still wait."""
-        self.prompts = prompts
+    def abandon_run(self, requests: list[ApprovalRequest]) -> None:
+        """Undo `begin_run` for a run that never started, so the earlier requests still wait."""
+        self.prompts = requests
         self._run_started = None
 
     def apply(self, event: Event) -> None:
@@ -144,8 +145,8 @@ class Transcript:
             case _:
                 self._annotate(event)
 
-    def note(self, text: str, level: Level = "info") -> None:
-        self._add(None, NoticeBlock(safe.prose(text).strip(), level))
+    def note(self, text: str, level: Level = "info", next_step: NextStep | None = None) -> None:
+        self._add(None, NoticeBlock(safe.prose(text).strip(), level, next_step=next_step))
 
     @property
     def ends_with_answer(self) -> bool:
@@ -217,7 +218,7 @@ class Transcript:
         self._add(notice.scope, NoticeBlock(text, notice.level, code))
 
     def _is_shown(self, notice: Notice) -> bool:
-        """A shortened history is told once in a turn, though its figures change with each call."""
+        """Whether this turn shows the notice. Those of a shortened history all count as one."""
         return any(
             shown.message == notice.message or shown.code == notice.code == HISTORY_SHORTENED
             for shown in self._notices
@@ -267,7 +268,7 @@ class Transcript:
         if done.error:
             self._show_error(None, done.error)
             if _ABOUT_TOOL_CALLS.search(done.error) and self._has_dangling_call():
-                self.note(DANGLING, "warning")
+                self.note(DANGLING, "warning", "retry_thread")
         elif done.cancelled:
             self.note("Stopped.", "warning")
         elif done.last_turn is not None:
@@ -279,11 +280,11 @@ class Transcript:
     def _park(self, last_turn: Iterable[Event]) -> None:
         self._take_notices(last_turn)
         self.calls.leave_open_calls(self.prompts)
-        if not all(prompt.answerable for prompt in self.prompts):
+        if not all(request.answerable for request in self.prompts):
             self.note(UNANSWERABLE, "warning")
 
     def _take_from_state(self, last_turn: Sequence[Event]) -> None:
-        """A runtime or model that streams no text or no usage still has them in the state."""
+        """Take the text and usage from the final state, if the runtime streamed none."""
         counted = self._usage.input_tokens or self._usage.output_tokens
         for event in last_turn:
             if isinstance(event, Usage) and not counted:
@@ -293,7 +294,7 @@ class Transcript:
         self._take_notices(last_turn)
 
     def _take_notices(self, last_turn: Iterable[Event]) -> None:
-        """How a reply ended is only in the state, where B4 is the runtime."""
+        """Take notices from the final state, the only place where B4 tells how a reply ended."""
         for event in last_turn:
             if isinstance(event, Notice) and not self._is_shown(event):
                 self._show_notice(event)

@@ -14,8 +14,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, TypeGuard
 
 from b4tui.client.errors import ClientError
-from b4tui.client.messages import as_text
-from b4tui.client.turns import has_ended, subagent_events
 from b4tui.console.session.services import Services
 from b4tui.console.transcript.blocks import (
     Block,
@@ -29,6 +27,8 @@ from b4tui.console.transcript.call_cards import CallRecord, TurnCalls
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.events import Event, ToolCalled
+from b4tui.protocol.messages import as_text
+from b4tui.protocol.turns import has_ended, subagent_events
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient
@@ -37,7 +37,7 @@ Mask = Callable[[str], str]
 
 
 def keep_subagents(services: Services, thread_id: str, transcript: Transcript) -> None:
-    """Write those of the latest turn to the journal."""
+    """Write the latest turn's subagents to the journal."""
     journal, tasks = services.journal, transcript.calls.tasks
     keys = _keys((task.id for task in tasks), transcript.earlier_tasks)
     records = {
@@ -81,7 +81,7 @@ def _is_task(event: Event) -> TypeGuard[ToolCalled]:
 
 
 def _keys(call_ids: Iterable[str], earlier: Mapping[str, int] | None = None) -> Iterator[str]:
-    """Some providers use a call's id again, so a key also says which use of it this is."""
+    """A key for each call: its id and which use of it this is, as some providers repeat ids."""
     uses: Counter[str] = Counter()
     for call_id in call_ids:
         uses[call_id] += 1

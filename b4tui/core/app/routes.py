@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
 from b4tui.core.system_prompt.assembly import PartName, PromptRecipe
+from b4tui.core.system_prompt.prompt_files import PromptFile, agents_md, memory_md
 from b4tui.core.text.json_text import JsonObject
 
 SegmentKind = Literal["static", "dynamic", "catchall", "optional-catchall"]
@@ -56,7 +58,7 @@ class RouteMemory:
     kind: str
     scope: tuple[str, ...]
     identity: tuple[str, ...] | None = None
-    """None where the definition leaves it to the default."""
+    """The fields that identify a memory, or None for the default."""
     schema: JsonObject | None = field(default=None, hash=False)
     """A JSON Schema, where the definition's schema can give one."""
 
@@ -84,7 +86,7 @@ class Route:
     recipe: PromptRecipe | None = field(default=None, hash=False)
     """How the Python runtime builds an agent's system prompt."""
     subagent_descriptions: dict[str, str] = field(default_factory=dict, hash=False)
-    """In a Node app, by name."""
+    """The descriptions of a Node route's subagents, by name."""
     b4_sections: dict[PartName, str] = field(default_factory=dict, hash=False)
     """The prompt's parts as a Node app's B4 words them. One whose content can change while the app
     runs stops where that content starts."""
@@ -130,3 +132,9 @@ def find_route(routes: Sequence[Route], text: str) -> Route:
             return route
     known = ", ".join(route.key for route in routes) or "none"
     raise B4Error(f"This app has no route {text}. Its routes: {known}.")
+
+
+def prompt_files(app: App, routes: Iterable[Route]) -> list[PromptFile]:
+    """AGENTS.md, then the memory.md of each agent route, whether or not they exist."""
+    folders = (Path(route.entry_file).parent for route in routes if route.kind == "agent")
+    return [agents_md(app, writable=True), *map(memory_md, folders)]

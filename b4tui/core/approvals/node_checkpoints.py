@@ -33,11 +33,11 @@ _MIGRATIONS = ((),)
 
 
 def parked_prompts(app: App, thread_ids: Sequence[str]) -> dict[str, list[ApprovalRequest]]:
-    """By thread, for those of the threads that have any. Blocks."""
+    """The waiting requests, by thread, of the threads that have any. Blocks."""
     parked: dict[str, list[ApprovalRequest]] = {}
     for thread_id, written in _database(app).read(_PARKED, (dump_json(list(thread_ids)),)):
-        if prompt := _prompt(written):
-            parked.setdefault(thread_id, []).append(prompt)
+        if request := _request_in(written):
+            parked.setdefault(thread_id, []).append(request)
     return parked
 
 
@@ -54,8 +54,8 @@ def _database(app: App) -> Database:
     return Database(app.state_dir / "checkpoints.sqlite", _MIGRATIONS)
 
 
-def _prompt(written: bytes | str | None) -> ApprovalRequest | None:
-    """An app's own interrupt has no id but LangGraph's."""
+def _request_in(written: bytes | str | None) -> ApprovalRequest | None:
+    """The request in a stored interrupt. An app's own has no id but LangGraph's."""
     try:
         interrupt = json.loads(written or "")
         envelope = interrupt["value"]

@@ -32,13 +32,13 @@ class ApprovalRequest:
     task_call_id: str | None = field(default=None, compare=False)
     """The `task` call whose subagent asks. Only a live event has it."""
     answerable: bool = True
-    """B4 refuses every answer on a thread where `interrupt()` was given anything but an object."""
+    """Whether B4 takes an answer, which it does only if `interrupt()` was given an object."""
 
     @classmethod
     def from_envelope(
         cls, envelope: Any, interrupt_id: str | None = None, grant: str | None = None
     ) -> ApprovalRequest | None:
-        """The prompt in an interrupt's value, or None if it is not one that a human can answer."""
+        """The request in an interrupt's value, or None if it is not one that a human can answer."""
         fields = envelope if isinstance(envelope, dict) else {"value": envelope}
         interrupt_id = interrupt_id or fields.get("interruptId")
         if not isinstance(interrupt_id, str) or fields.get("type") == "client-tool-call":
@@ -101,7 +101,7 @@ class ApprovalRequest:
 
     @property
     def raised_at(self) -> str | None:
-        """B4's ids begin with the time."""
+        """When it was asked, if its id begins with the time, as B4's do."""
         match = re.match(r"perm-(\d{13})-", self.id)
         return match and iso(datetime.fromtimestamp(int(match[1]) / 1000, UTC))
 

@@ -40,7 +40,7 @@ _SUBAGENTS = (
 class PromptPart:
     name: PartName
     text: str
-    """Empty if the part has nothing to say."""
+    """The text, which is empty if the part has nothing to say."""
     file: PromptFile | None = None
     """The file that is read again for each model call, if the part is one."""
 
@@ -55,9 +55,8 @@ class PromptRecipe:
     plan: list[JsonObject] | None = None
     """The items that a thread's plan starts with. None if the agent does not plan."""
     subagents: dict[str, str] = field(default_factory=dict)
-    """Descriptions by name."""
     skills: dict[str, str] = field(default_factory=dict)
-    """Descriptions by name."""
+    """The description of each skill, by name, as in `subagents`."""
 
     def parts(
         self,

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.path_comparison import real_path
 from b4tui.core.storage.files import open_without_links
 from b4tui.core.text.quantities import size
-
-if TYPE_CHECKING:
-    from b4tui.core.app.routes import Route
 
 KIB = 1024
 
@@ -41,7 +38,7 @@ class RefusedLinkError(B4Error):
 
 
 def markdown_only(target: Path) -> str:
-    """The check of a link where no rule decides."""
+    """The `LinkCheck` for when no rule decides: only Markdown files may be linked to."""
     is_markdown = target.suffix.lower() in (".md", ".markdown", ".mdc", ".mdx")
     return "" if is_markdown else "is not a Markdown file, and no readFile rule allows it"
 
@@ -127,7 +124,6 @@ def memory_md(route_dir: Path) -> PromptFile:
     return PromptFile(path, "route memory.md", "# Route Memory", _ROUTE, 32 * KIB)
 
 
-def prompt_files(app: App, routes: Iterable[Route]) -> list[PromptFile]:
-    """AGENTS.md, then the memory.md of each agent route, whether or not they exist."""
+def prompt_files(app: App, routes: Any) -> list[PromptFile]:
     folders = (Path(route.entry_file).parent for route in routes if route.kind == "agent")
     return [agents_md(app, writable=True), *map(memory_md, folders)]

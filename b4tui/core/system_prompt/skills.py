@@ -48,7 +48,7 @@ def skill_paths(route_folder: Path) -> list[Path]:
 
 
 def skill_descriptions(paths: Iterable[Path]) -> dict[str, str]:
-    """By name, in the order of the prompt."""
+    """The skills' descriptions by name, in the order of the prompt."""
     skills = sorted(map(Skill.read, paths), key=lambda skill: skill.name.casefold())
     return {skill.name: skill.description for skill in skills if not skill.problem}
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from b4tui.core.storage.files import open_without_links
+from b4tui.core.text.edits import apply_edit
 from b4tui.core.text.quantities import size
 from b4tui.core.text.secrets import environment_secrets
 from b4tui.runtime.tools.tool import ToolError
@@ -41,7 +41,7 @@ def read_file(
 def read_output(
     file: Path, shown: str, start: int | None, end: int | None, column: int | None = None
 ) -> str:
-    """Reading an offloaded output puts off its collection."""
+    """Read an offloaded output, and touch it, which puts off its deletion."""
     with open_without_links(file) as stream:
         os.utime(stream.fileno())
         return _read_text(lambda n: os.pread(stream.fileno(), n, 0), shown, start, end, column)
@@ -90,7 +90,7 @@ def _read_to_line(
 
 
 def _is_binary(sample: bytes) -> bool:
-    """A few bad bytes, as in a Latin-1 file, leave text readable."""
+    """Whether the sample is not text. A few bad bytes, as in a Latin-1 file, are allowed."""
     faults = sample.decode(errors="replace").count("\ufffd")
     return b"\0" in sample or faults > max(len(sample) // 5, 8)
 
@@ -122,21 +122,14 @@ def edit_file(
         raise ToolError(f"File too large: {shown} is over {size(MAX_EDIT_BYTES)}")
     try:
         text = data.decode()
+        edited, starts = apply_edit(text, shown, old, new, replace_all=replace_all)
     except UnicodeDecodeError:
         raise ToolError(f"{shown} is not valid UTF-8, so an edit would damage it") from None
-    if text.count("\r\n") == text.count("\n") > 0:
-        # Models write bare line feeds, whatever the file has.
-        old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
-    first = text.find(old)
-    if first < 0:
-        raise ToolError(f"oldText was not found in {shown}")
-    if not replace_all and text.find(old, first + 1) >= 0:
-        raise ToolError(f"oldText occurs more than once in {shown}: lengthen it, or set replaceAll")
-    if old == new:
+    except ValueError as error:
+        raise ToolError(str(error)) from None
+    if edited == text:
         return "no change: oldText and newText are the same"
-    write_file(backend, file, shown, text.replace(old, new))
-
-    starts = [match.start() for match in re.finditer(re.escape(old), text)]
+    write_file(backend, file, shown, edited)
     lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:MAX_LINES_LISTED])
     if len(starts) == 1:
         return f"replaced 1 occurrence in {shown} at line {lines}"

@@ -1,4 +1,4 @@
-"""One prompt of a thread, and the keys that answer it."""
+"""The card that shows one approval request, and the keys that answer it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
+from rich.segment import Segment
+from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -17,6 +19,7 @@ from textual.widget import Widget
 from b4tui.console.approvals.request_wording import (
     SERVER_SAVES,
     UNANSWERABLE,
+    PromptText,
     ProposalText,
     word_overruling,
     word_proposal,
@@ -26,9 +29,10 @@ from b4tui.console.threads.conversation import Conversation
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.permissions.rule_widening import propose
 from b4tui.core.permissions.rules import Entry
+from b4tui.ui.rendering.documents import Section, TextDocument, paragraph
+from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.shell.base_app import key_guard
 from b4tui.ui.shell.key_guard import PRESS_AGAIN, REPEAT_S
-from b4tui.ui.widgets.approval_card_layout import request_sections, rule_sections
 from b4tui.ui.widgets.bar import Bar, Hint, Span, key_hints
 from b4tui.ui.widgets.page_view import PageView
 
@@ -36,13 +40,13 @@ RULE_HINT_CHARS = 36
 ROWS_LEFT_TO_THE_REST = 13
 
 
-class _Request(PageView, can_focus=False):
+class _Page(PageView, can_focus=False):
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return max(1, self.rows_needed(width, max(viewport.height - ROWS_LEFT_TO_THE_REST, 3)))
 
 
 class PromptCard(Widget, can_focus=True):
-    """It never takes the focus, and is hidden while nothing waits."""
+    """The approval card. It never takes the focus itself, so that no stray key answers it."""
 
     DEFAULT_CSS = """
     PromptCard {
@@ -54,7 +58,7 @@ class PromptCard(Widget, can_focus=True):
         border-title-style: bold;
         border-subtitle-color: $text-warning;
         &:focus { border: heavy $warning; }
-        & > _Request { height: auto; }
+        & > _Page { height: auto; }
         & > Bar { margin-top: 1; padding: 0; }
     }
     """
@@ -75,47 +79,47 @@ class PromptCard(Widget, can_focus=True):
     ]
 
     class Left(Message):
-        """It had the focus, and has no more use for it."""
+        """The card gives up the focus."""
 
     def __init__(self, model: ConsoleModel, on_answer: Callable[[], None]) -> None:
-        """`on_answer` shows the next prompt, before a frame or another key can come between."""
+        """`on_answer` shows the next request, before a frame or another key can come between."""
         super().__init__()
         self._on_answer = on_answer
         self._model = model
-        self._request = _Request()
+        self._page = _Page()
         self._keys = Bar()
         self._conversation: Conversation | None = None
-        self._prompt: ApprovalRequest | None = None
+        self._request: ApprovalRequest | None = None
         self._expected: ApprovalRequest | None = None
         self._proposal: ProposalText | None = None
         """What Enter would save, while that is shown in place of the request."""
         self._step = 0
-        """Its place among the prompt's proposals, or that of the one that it was edited from."""
+        """The index of the proposal shown, or of the one that it was edited from."""
         self._ignored_key = False
         self._shown_at = 0.0
 
     def compose(self) -> ComposeResult:
-        yield from (self._request, self._keys)
+        yield from (self._page, self._keys)
 
-    def expect(self, prompt: ApprovalRequest) -> None:
-        """Let the focus pass to this prompt. It passes to none that the user has not led to."""
-        self._expected = prompt
+    def expect(self, request: ApprovalRequest) -> None:
+        """Keep the focus when this request is shown. Any other one makes the card give it up."""
+        self._expected = request
 
-    def show(self, conversation: Conversation | None, prompt: ApprovalRequest | None) -> None:
+    def show(self, conversation: Conversation | None, request: ApprovalRequest | None) -> None:
         if (
             conversation is None
             or conversation.busy
-            or prompt not in conversation.staged_answers.prompts
+            or request not in conversation.staged_answers.prompts
         ):
-            prompt = None
-        if (conversation, prompt) == (self._conversation, self._prompt):
+            request = None
+        if (conversation, request) == (self._conversation, self._request):
             return
         awaited = conversation is not None and conversation.activity == "loading"
-        if self.has_focus and not (self._expected and (awaited or prompt == self._expected)):
+        if self.has_focus and not (self._expected and (awaited or request == self._expected)):
             self.post_message(self.Left())
         self._expected = self._expected if awaited else None
-        self._conversation, self._prompt = conversation, prompt
-        self.display = prompt is not None or self._expected is not None
+        self._conversation, self._request = conversation, request
+        self.display = request is not None or self._expected is not None
         self._turn_to(None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -127,7 +131,7 @@ class PromptCard(Widget, can_focus=True):
         key_guard(self).decide(self, key, self._shown_at, judged)
 
     def action_click_answer(self, key: str) -> None:
-        """The second click of a pair must not land on whatever came up after the first."""
+        """Answer by mouse. A double click's second half must not answer the next request."""
         self.focus()
         self._judged(key, self._shown_at, time.monotonic() - self._shown_at > REPEAT_S)
 
@@ -140,9 +144,9 @@ class PromptCard(Widget, can_focus=True):
         from b4tui.ui.panels.rules.rule_editor import RuleEditor
 
         def take(entries: list[Entry] | None) -> None:
-            if entries is not None and self._prompt and shown_at == self._shown_at:
+            if entries is not None and self._request and shown_at == self._shown_at:
                 rules = tuple(entry.rule for entry in entries)
-                edited = propose(self._prompt, rules, self._model.rules.dialect)
+                edited = propose(self._request, rules, self._model.rules.dialect)
                 self._turn_to(word_proposal(edited))
 
         shown_at = self._shown_at
@@ -153,7 +157,7 @@ class PromptCard(Widget, can_focus=True):
 
     def action_take_back(self) -> None:
         if self._conversation is not None and self._conversation.staged_answers.staged:
-            self._conversation.staged_answers.take_back()
+            self._conversation.take_back_answer()
             self._move_on()
 
     def action_back(self) -> None:
@@ -163,7 +167,7 @@ class PromptCard(Widget, can_focus=True):
             self._turn_to(None)
 
     def action_scroll_request(self, rows: int) -> None:
-        self._request.scroll_rows(rows)
+        self._page.scroll_rows(rows)
 
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)
@@ -171,10 +175,10 @@ class PromptCard(Widget, can_focus=True):
         self._show_keys()
 
     def on_line_view_moved(self) -> None:
-        self.border_subtitle = "↓ more below" if self._request.has_more else ""
+        self.border_subtitle = "↓ more below" if self._page.has_more else ""
 
     def _judged(self, key: str, shown_at: float, meant: bool) -> None:
-        if self._prompt is None or not self._prompt.answerable or shown_at != self._shown_at:
+        if self._request is None or not self._request.answerable or shown_at != self._shown_at:
             return
         if not meant:
             self._ignored_key = True
@@ -202,53 +206,53 @@ class PromptCard(Widget, can_focus=True):
             save(confirmed=True)
 
     def _answer(self, answer: Answer, shown_at: float) -> None:
-        if self._conversation and self._prompt and shown_at == self._shown_at:
+        if self._conversation and self._request and shown_at == self._shown_at:
             rules = self._proposal.rules if self._proposal else None
-            self._conversation.answer(self._prompt, answer, rules)
+            self._conversation.answer(self._request, answer, rules)
             self._move_on()
 
     def _move_on(self) -> None:
-        # A refused answer brings the same prompt back, which is then shown anew.
+        # A refused answer brings the same request back, which is then shown anew.
         self._conversation = None
         self._on_answer()
 
     def _turn_to(self, proposal: ProposalText | None) -> None:
         self._proposal, self._ignored_key, self._shown_at = proposal, False, time.monotonic()
-        if self._prompt is None or self._conversation is None:
+        if self._request is None or self._conversation is None:
             self.border_title = ""
-            self._request.show(lambda _: ())
+            self._page.show(lambda _: ())
         else:
-            prompts, text = (
+            requests, text = (
                 self._conversation.staged_answers.prompts,
-                self._conversation.texts[self._prompt.id],
+                self._conversation.texts[self._request.id],
             )
-            place = f" · {prompts.index(self._prompt) + 1} of {len(prompts)}"
+            place = f" · {requests.index(self._request) + 1} of {len(requests)}"
             title = text.title if proposal is None else "Save this rule?"
-            self.border_title = Content(title + (place if len(prompts) > 1 else ""))
+            self.border_title = Content(title + (place if len(requests) > 1 else ""))
             if proposal is None:
-                self._request.show(partial(request_sections, text, self._overruling()))
+                self._page.show(partial(_request_sections, text, self._overruling()))
             else:
-                on_b4 = self._model.rules.rule_service is None and self._prompt.confined is None
-                self._request.show(partial(rule_sections, proposal, SERVER_SAVES if on_b4 else ""))
-        self._request.refresh(layout=True)
+                on_b4 = self._model.rules.rule_service is None and self._request.confined is None
+                self._page.show(partial(_rule_sections, proposal, SERVER_SAVES if on_b4 else ""))
+        self._page.refresh(layout=True)
         self._show_keys()
 
     def _overruling(self) -> str:
-        if self._conversation is None or self._prompt is None:
+        if self._conversation is None or self._request is None:
             return ""
-        entries = self._conversation.staged_answers.overruled.get(self._prompt.id, ())
+        entries = self._conversation.staged_answers.overruled.get(self._request.id, ())
         return word_overruling(entries)
 
     @property
     def _proposals(self) -> Sequence[ProposalText]:
-        if self._conversation is None or self._prompt is None:
+        if self._conversation is None or self._request is None:
             return ()
-        text = self._conversation.texts.get(self._prompt.id)
+        text = self._conversation.texts.get(self._request.id)
         return text.proposals if text else ()
 
     def _show_keys(self) -> None:
         lead: list[Span] = [("Tab", "bold"), (", then:  ", "$foreground-muted")]
-        if self._prompt is not None and not self._prompt.answerable:
+        if self._request is not None and not self._request.answerable:
             self._keys.show([(UNANSWERABLE, "$foreground-muted")])
             return
         self._keys.show(
@@ -260,7 +264,7 @@ class PromptCard(Widget, can_focus=True):
         def hint(key: str, label: str) -> Hint:
             return key, label, f"click_answer('{key.lower()}')"
 
-        if self._prompt is None:
+        if self._request is None:
             return []
         if self._proposal is not None:
             offered: list[tuple[bool, Hint]] = [
@@ -281,3 +285,37 @@ class PromptCard(Widget, can_focus=True):
         if self.has_focus and self._conversation and self._conversation.staged_answers.staged:
             hints.append(("⌫", "back", "take_back"))
         return hints
+
+
+def _request_sections(text: PromptText, warning: str, styles: ThemeStyles) -> list[Section]:
+    parts = (
+        _labelled(f"{number:>3}  ", TextDocument(part, styles.text, "bash"), styles)
+        for number, part in enumerate(text.parts, 1)
+    )
+    return [
+        paragraph(warning and f"! {warning}", styles.warning),
+        paragraph(text.warning and f"! {text.warning}", styles.warning),
+        Section(TextDocument(text.subject, styles.text + Style(bold=True))),
+        Section(TextDocument(text.body, styles.text, text.language)),
+        paragraph("That is several commands:" if text.parts else "", styles.muted),
+        *parts,
+        *(paragraph(note, styles.muted) for note in text.notes),
+    ]
+
+
+def _rule_sections(proposal: ProposalText, note: str, styles: ThemeStyles) -> list[Section]:
+    bold = styles.accent + Style(bold=True)
+    rules = (
+        _labelled(f"allow {rule.key} ", TextDocument(f'"{rule.pattern}"', bold), styles)
+        for rule in proposal.shown
+    )
+    return [
+        *rules,
+        paragraph(proposal.admits, styles.text),
+        paragraph(proposal.warning and f"! {proposal.warning}", styles.warning),
+        paragraph(note, styles.muted),
+    ]
+
+
+def _labelled(label: str, document: TextDocument, styles: ThemeStyles) -> Section:
+    return Section(document, (Segment(" " * len(label), Style()),), (Segment(label, styles.muted),))

@@ -1,4 +1,4 @@
-"""The prompts of every thread, oldest first, with the chosen one ready to answer."""
+"""The requests of every thread, oldest first, with the chosen one ready to answer."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from b4tui.console.approvals.inbox_search import WaitingRequest
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.threads.approval_inbox import WaitingRequest
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age
@@ -92,7 +92,7 @@ class WaitingView(View):
         self.sync()
 
     def _to_next_prompt(self) -> None:
-        """The next unanswered prompt takes its place, under the same focus."""
+        """Move to the next unanswered request, keeping the focus on the card."""
         self._list.show(self._model.inbox.items)
         items, cursor = self._list.items, self._list.cursor
         places = (*range(cursor, len(items)), *range(cursor))
@@ -145,9 +145,6 @@ class WaitingView(View):
         )
 
     def _staged(self, item: WaitingRequest) -> str:
-        ballots = (
-            c.staged_answers for c in self._model.threads.opened if c.thread_id == item.thread_id
-        )
-        return next(
-            (b.staged[item.prompt.id].answer for b in ballots if item.prompt.id in b.staged), ""
-        )
+        opened = (c for c in self._model.threads.opened if c.thread_id == item.thread_id)
+        answers = (c.staged_answers.staged.get(item.prompt.id) for c in opened)
+        return next((staged.answer for staged in answers if staged), "")

@@ -1,7 +1,7 @@
-"""Sending a full ballot, so that each call runs or does not exactly as it was answered.
+"""Sending a thread's answers, so that each call runs or does not exactly as it was answered.
 
 B4 runs each gate again on a resume, rules first. So any allow rule that is in place by then
-overrules a denial: one saved from the same ballot, or one that came while the prompt waited.
+overrules a denial: one saved from the same answers, or one that came while the request waited.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from b4tui.client.errors import ClientError, RefusedError, UnreachableError
-from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.rules.rule_change_log import RuleChange
@@ -20,6 +19,7 @@ from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.rules.rule_state import RuleState, explain
 from b4tui.console.session.services import Services
 from b4tui.console.threads.run_follower import Follower
+from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.approvals.grants import SqliteGrantStore
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.clock import now_iso
@@ -56,29 +56,32 @@ _MAY_HAVE_RUN = "The call may have run, though its prompt waits again"
 
 
 class UnanswerableError(B4Error):
-    """The prompts will never take an answer, so only a new message moves the thread on."""
+    """The requests will never take an answer, so only a new message moves the thread on."""
+
+
+class OverruledError(B4Error):
+    """A denial was not sent, because a rule would run the call anyway."""
+
+    def __init__(self, message: str, request_id: str, removable: Sequence[Entry]) -> None:
+        super().__init__(message)
+        self.request_id, self.removable = request_id, removable
 
 
 async def resume(
-    services: Services,
-    follower: Follower,
-    thread_id: str,
-    route: str,
-    staged_answers: StagedAnswers,
+    services: Services, follower: Follower, thread_id: str, route: str, answers: StagedAnswers
 ) -> None:
     """Log the answers, save their rules and send them. A refusal leaves neither behind."""
     client = await services.connection.client()
     rule_service, log = RuleService.of(services), DecisionLog(services.journal.file)
-    choices, rules = await asyncio.to_thread(_prepare, rule_service, staged_answers)
+    given = [answers.staged[request.id] for request in answers.prompts]
+    sent, rules = await asyncio.to_thread(_prepare, rule_service, given)
     # A rule that is in place before the answer arrives also covers the rest of this run.
     save_first = (
         bool(rules)
-        and all(choice.answer != "deny" for choice in choices)
-        and await _can_be_answered(services, client, thread_id, staged_answers.prompts)
+        and all(staged.answer != "deny" for staged in sent)
+        and await _can_be_answered(services, client, thread_id, answers.prompts)
     )
-    decisions = [
-        Decision.of(thread_id, route, c.prompt, c.answer, c.rules) for c in staged_answers.choices
-    ]
+    decisions = [Decision.of(thread_id, route, s.request, s.answer, s.rules) for s in given]
     rows = await _write_ahead(services, log, decisions)
     saved = RuleChange()
     try:
@@ -87,25 +90,22 @@ async def resume(
     except B4Error:
         services.record(log.withdraw, rows)
         raise
-    answers: list[tuple[ApprovalRequest, Answer]] = [
-        (choice.prompt, choice.answer) for choice in choices
-    ]
+    pairs: list[tuple[ApprovalRequest, Answer]] = [(s.request, s.answer) for s in sent]
     try:
-        await follower.follow(client, thread_id, client.resume(thread_id, route, answers))
+        await follower.follow(client, thread_id, client.resume(thread_id, route, pairs))
     except (RefusedError, UnreachableError) as error:
         unsaved = ""
         if not follower.accepted:
             services.record(log.withdraw, rows)
             await _retract(rule_service, saved)
-            unsaved = " No rule was saved." if any(c.rules for c in choices) else ""
+            unsaved = " No rule was saved." if any(s.rules for s in sent) else ""
         if not isinstance(error, RefusedError):
             raise
         await follower.catch_up(thread_id)
         kind = UnanswerableError if error.code in _UNANSWERABLE else B4Error
         raise kind(_GRANT_ADVICE.get(error.code or "", str(error)) + unsaved) from error
-    if failure := await _why_still_waiting(follower, client, thread_id, staged_answers.prompts):
-        # Only the Python runtime stores an answer before the call starts.
-        never_ran = services.target.app is not None and services.target.app.kind == "python"
+    if failure := await _why_still_waiting(follower, client, thread_id, answers.prompts):
+        never_ran = services.target.traits.stores_answers_first
         if never_ran:
             services.record(log.erase, decisions)
             await _retract(rule_service, saved)
@@ -116,21 +116,24 @@ async def resume(
 
 
 async def _can_be_answered(
-    services: Services, client: AgentClient, thread_id: str, prompts: Sequence[ApprovalRequest]
+    services: Services, client: AgentClient, thread_id: str, requests: Sequence[ApprovalRequest]
 ) -> bool:
-    """As far as can be told. A rule saved for a moment could overrule another client's denial."""
+    """Whether the requests still seem to take an answer, so that a rule may be saved first.
+
+    A rule that is saved for only a moment could overrule another client's denial.
+    """
     pending = await pending_prompts(services, client, thread_id)
-    if pending is not None and {p.id for p in pending} != {p.id for p in prompts}:
+    if pending is not None and {p.id for p in pending} != {p.id for p in requests}:
         return False
     store = SqliteGrantStore(services.target.local_app)
-    grants = [await asyncio.to_thread(store.get, thread_id, p.id) for p in prompts if p.grant]
+    grants = [await asyncio.to_thread(store.get, thread_id, p.id) for p in requests if p.grant]
     return all(grant is None or grant.state(now_iso()) == "outstanding" for grant in grants)
 
 
 async def _write_ahead(
     services: Services, log: DecisionLog, decisions: Sequence[Decision]
 ) -> list[int]:
-    """A journal that is out of order is reported, and holds up no answer."""
+    """Log the decisions before they are sent. A broken journal is reported, and stops nothing."""
     try:
         return await services.on_disk(log.add, decisions)
     except StoreError as error:
@@ -144,13 +147,13 @@ async def _retract(rule_service: RuleService | None, saved: RuleChange) -> None:
 
 
 async def _why_still_waiting(
-    follower: Follower, client: AgentClient, thread_id: str, prompts: Sequence[ApprovalRequest]
+    follower: Follower, client: AgentClient, thread_id: str, requests: Sequence[ApprovalRequest]
 ) -> str:
-    """Empty unless the runtime failed or died before it had stored the answers."""
+    """The failure that kept the runtime from storing the answers, or "" if there was none."""
     # An app's own `interrupt()` can ask a second question under the same id.
-    answered = {prompt.id for prompt in prompts if prompt.kind != "other"}
+    answered = {request.id for request in requests if request.kind != "other"}
     if not (failure := follower.outcome.error):
-        lost = any(prompt.id in answered for prompt in follower.transcript.prompts)
+        lost = any(request.id in answered for request in follower.transcript.prompts)
         return "the connection was lost." if lost else ""
     try:
         return failure if await client.pending_prompts(thread_id) else ""
@@ -159,56 +162,52 @@ async def _why_still_waiting(
 
 
 def _prepare(
-    rule_service: RuleService | None, staged_answers: StagedAnswers
+    rule_service: RuleService | None, given: Sequence[StagedAnswer]
 ) -> tuple[list[StagedAnswer], list[Entry]]:
     """Clear the way for the denials. Returns what to send, and the rules that are ours to save."""
-    choices = staged_answers.choices
-    denials = [choice for choice in choices if choice.answer == "deny"]
+    denials = [staged for staged in given if staged.answer == "deny"]
     if rule_service is None:
-        return _left_to_the_runtime(choices, denials), []
-    if revoked := [entry for choice in denials for entry in choice.revoke]:
+        return _left_to_the_runtime(given, denials), []
+    if revoked := [entry for staged in denials for entry in staged.revoke]:
         rule_service.change(remove=revoked)
     state = rule_service.state()
     if rule_service.dialect == "prefix":
-        _refuse_if_overruled(rule_service, state, staged_answers, denials)
+        _refuse_if_overruled(rule_service, state, denials)
     if not state.console_saves:
-        return _left_to_the_runtime(choices, denials), []
-    sent = [replace(c, answer="once") if c.answer == "always" else c for c in choices]
-    return sent, [Entry("allow", r.key, r.pattern) for choice in choices for r in choice.rules]
+        return _left_to_the_runtime(given, denials), []
+    sent = [replace(s, answer="once") if s.answer == "always" else s for s in given]
+    return sent, [Entry("allow", r.key, r.pattern) for staged in given for r in staged.rules]
 
 
 def _left_to_the_runtime(
-    choices: Sequence[StagedAnswer], denials: Sequence[StagedAnswer]
+    given: Sequence[StagedAnswer], denials: Sequence[StagedAnswer]
 ) -> list[StagedAnswer]:
-    """The runtime saves "always" in mid-resume, where it could admit a denied call beside it."""
-    gates = [gate for denial in denials if (gate := denial.prompt.gate)]
-    for rule in (rule for choice in choices for rule in choice.rules):
+    """The answers as given, unless a rule that the runtime saves would run a denied call."""
+    gates = [gate for denial in denials if (gate := denial.request.gate)]
+    for rule in (rule for staged in given for rule in staged.rules):
         policy = Policy("interactive", RuleSet({rule.key: [rule.pattern]}), dialect="prefix")
         if any(policy.check(gate.key, gate.pattern).decision == "allow" for gate in gates):
             raise B4Error(
                 f'Nothing was sent: the rule "{rule.pattern}" would also run a call that you '
                 "denied. Answer once instead of always."
             )
-    return list(choices)
+    return list(given)
 
 
 def _refuse_if_overruled(
-    rule_service: RuleService,
-    state: RuleState,
-    staged_answers: StagedAnswers,
-    denials: Sequence[StagedAnswer],
+    rule_service: RuleService, state: RuleState, denials: Sequence[StagedAnswer]
 ) -> None:
-    for prompt in (denial.prompt for denial in denials):
-        if (gate := prompt.gate) is None or not prompt.allow_always:
+    for request in (denial.request for denial in denials):
+        if (gate := request.gate) is None or not request.allow_always:
             continue
         verdict = rule_service.test(state, gate.key, gate.pattern)
         if verdict.decision != "allow":
             continue
-        del staged_answers.staged[prompt.id]
         admitting = list(state.policy.matching("allow", gate.key, gate.pattern))
-        if verdict.deciding and all(entry.source == "saved" for entry in admitting):
-            staged_answers.overruled[prompt.id] = admitting
-        raise B4Error(
+        removable = verdict.deciding and all(entry.source == "saved" for entry in admitting)
+        raise OverruledError(
             "The denial was not sent: B4 would run the call anyway, since it is now allowed "
-            f"({'; '.join(explain(verdict, gate.key, state))}). Remove that first."
+            f"({'; '.join(explain(verdict, gate.key, state))}). Remove that first.",
+            request.id,
+            admitting if removable else (),
         )
