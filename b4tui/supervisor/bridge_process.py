@@ -20,7 +20,7 @@ from b4tui.supervisor.node.node_commands import (
 )
 from b4tui.supervisor.process.child import Child, ChildCommand, ExitedError
 from b4tui.supervisor.python.child_command import load, python_command
-from b4tui.supervisor.reporting.env_secrets import learn_secrets, settle
+from b4tui.supervisor.reporting.env_secrets import fit_to_show, learn_secrets
 
 CALL_TIME_LIMIT_S = 30.0
 MODEL_TIME_LIMIT_S = 600.0
@@ -44,7 +44,7 @@ async def describe_app(
 
 
 class Bridge:
-    """One process, which holds the app as it was at `open`. It takes one call at a time."""
+    """A bridge process. It holds the app as it was at `open`, and takes one call at a time."""
 
     def __init__(self, app: App, env_file: Path | None, secrets: Secrets) -> None:
         self._app = app
@@ -57,7 +57,7 @@ class Bridge:
         return self._child is not None and self._child.running
 
     async def open(self) -> AppDescription:
-        """Raises `AppError` if the config cannot be evaluated."""
+        """Start the process and describe the app. Raises `AppError` if its config fails."""
         mask = self._secrets.mask
         self._secrets.add(secret_values(os.environ))
         try:
@@ -71,10 +71,10 @@ class Bridge:
             raise AppError(mask(error.message), error.file, error.line) from None
         except B4Error as error:
             raise AppError(mask(str(error))) from None
-        return await settle(description, self._app, self._secrets)
+        return await fit_to_show(description, self._app, self._secrets)
 
     async def call(self, store: str, method: str, arguments: Sequence[Any]) -> Any:
-        """Raises `StoreError`. A call that gets no answer ends the process."""
+        """Call a store's method. Raises `StoreError`, and ends the process if no answer comes."""
         assert self._child
         limit = MODEL_TIME_LIMIT_S if store == "distiller" else CALL_TIME_LIMIT_S
         try:
@@ -102,7 +102,7 @@ class Bridge:
         return await self._load(command, self._env_file)
 
     async def _open_node(self) -> AppDescription:
-        """The config names its env file, and may read it. A wrong guess costs a second process."""
+        """Load a Node app. Its config both names the env file and reads it, so that is guessed."""
         guess = await asyncio.to_thread(expected_env_file, self._app, self._env_file)
         description = await self._load_node(guess)
         actual = guess if self._env_file else configured_env_file(self._app, description)

@@ -19,8 +19,8 @@ from b4tui.supervisor.process.waiting import finish, unless
 from b4tui.supervisor.reporting.reporter import Reporter
 from b4tui.supervisor.reporting.status import Phase, RuntimeStatus
 from b4tui.supervisor.sharing.keeper import start_keeper
-from b4tui.supervisor.sharing.ownership_lock import OwnershipLock, Posting
-from b4tui.supervisor.watch.outside_packages import outside_sources
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock, PublishedState
+from b4tui.supervisor.watch.sources import outside_sources
 from b4tui.supervisor.watch.watcher import Watcher
 
 FIRST_RETRY_S = 0.5
@@ -32,6 +32,8 @@ _NAMED_CHANGES = 3
 
 @dataclass(frozen=True)
 class LaunchOptions:
+    """What the user asked of the runtime."""
+
     app: App
     env_file: Path | None
     port: int | None
@@ -39,7 +41,7 @@ class LaunchOptions:
     allow_other_users: bool = False
 
     def unmet_by(self, pid: int, port: int | None, env_file: Path | None) -> str | None:
-        """Why a runtime is not the one that was asked for, which may hold other keys. Blocks."""
+        """The refusal to share a runtime with another port or env file, if it has one. Blocks."""
         if self.port and port and self.port != port:
             option, actual = "--port", f"on port {port}"
         elif (
@@ -57,77 +59,75 @@ class LaunchOptions:
 
 
 class Owner(ABC):
-    """What does not depend on the app's language."""
+    """The holder of an app's lock, which restarts its runtime. Each language has a subclass."""
 
     def __init__(
         self,
-        settings: LaunchOptions,
+        options: LaunchOptions,
         ownership: OwnershipLock,
         reporter: Reporter,
         earlier_port: int | None,
     ) -> None:
         assert ownership.lock is not None
-        self._settings = settings
+        self._options = options
         self._ownership = ownership
         self._reporter = reporter
         self._port = earlier_port
         self._lock = ownership.lock
-        self._watcher = Watcher(
-            settings.app.root, self._on_change, reporter.note, settings.app.kind
-        )
+        self._watcher = Watcher(options.app.root, self._on_change, reporter.note, options.app.kind)
         self._changed: set[Path] = set()
         self._reload = asyncio.Event()
         self._cut_runs = asyncio.Event()
-        self._unposted = asyncio.Event()
+        self._unpublished = asyncio.Event()
         self._retry_s = FIRST_RETRY_S
         self._loads = 0
         self._read_at_ns = 0
         self._started_at = ""
         self._attached = False
-        """The runtime is not our child, and outlasts us."""
+        """Whether the runtime is the user's own `b4 dev`, which outlasts this process."""
 
     def reload_now(self) -> None:
         self._reload.set()
         self._cut_runs.set()
 
     async def run(self) -> None:
-        settings = self._settings
-        posting = asyncio.create_task(self._keep_posting())
+        options = self._options
+        publisher = asyncio.create_task(self._keep_publishing())
         try:
             self._report("starting")
             await self._warm_up()
-            if settings.watch:
+            if options.watch:
                 await self._watcher.start([self._ownership.reload_file])
             while True:
-                await self._one_life()
+                await self._run_once()
         finally:
-            posting.cancel()
-            endings = (self._leave(posting), self._watcher.stop())
+            publisher.cancel()
+            endings = (self._leave(publisher), self._watcher.stop())
             await finish(asyncio.gather(*endings, return_exceptions=True))
 
     @property
     @abstractmethod
     def _serving(self) -> Child | None:
-        """The child that `_live` started."""
+        """The child that `_run_process` started."""
 
     async def _warm_up(self) -> None:  # noqa: B027
         """Do now whatever would make the next start quicker."""
 
     @abstractmethod
-    async def _live(self) -> None:
+    async def _run_process(self) -> None:
         """Start a process and serve until a reload is due. Raises `ExitedError` or `B4Error`."""
 
     @abstractmethod
     async def _stop(self) -> None:
-        """End the process that `_live` started."""
+        """End the process that `_run_process` started."""
 
     @abstractmethod
     async def _close(self) -> None:
         """End every process."""
 
-    async def _leave(self, posting: asyncio.Task[None]) -> None:
+    async def _leave(self, publisher: asyncio.Task[None]) -> None:
         """End every process, but for a runtime that others are using."""
-        await asyncio.wait([posting])
+        await asyncio.wait([publisher])
         child, ready = self._serving, self._reporter.status.phase == "ready"
         if not self._ownership.shut_out_users() and ready and child and child.running:
             with suppress(OSError):
@@ -136,20 +136,20 @@ class Owner(ABC):
         await self._close()
 
     def _hand_to_keeper(self, descriptors: list[int]) -> None:
-        keeper = start_keeper(self._settings.app, descriptors)
-        self._ownership.hand_on(replace(self._posting(), lasting=False, keeper=keeper))
+        keeper = start_keeper(self._options.app, descriptors)
+        self._ownership.hand_on(replace(self._state(), lasting=False, keeper=keeper))
 
-    async def _one_life(self) -> None:
+    async def _run_once(self) -> None:
         """Run one process, and return when it is time for the next."""
         began = time.monotonic()
         try:
-            await self._live()
+            await self._run_process()
         except ExitedError as error:
             if time.monotonic() - began > STABLE_S:
                 self._retry_s = FIRST_RETRY_S
             await self._back_off(error)
         except B4Error as error:
-            await self._await_repair(error)
+            await self._wait_for_fix(error)
         if self._reload.is_set():
             self._retry_s = FIRST_RETRY_S
             self._report("reloading", self._name_changes())
@@ -158,9 +158,9 @@ class Owner(ABC):
         await self._stop()
 
     async def _begin(self) -> int:
-        """The app is about to be read as it is now. Returns the port to serve it on."""
+        """Forget the saves so far, since the app is about to be read, and choose its port."""
         self._forget_changes()
-        self._port = await asyncio.to_thread(choose_port, self._settings.port, self._port)
+        self._port = await asyncio.to_thread(choose_port, self._options.port, self._port)
         return self._port
 
     def _forget_changes(self) -> None:
@@ -175,23 +175,23 @@ class Owner(ABC):
         self._report("crashed", "\n".join([headline, *error.last_lines]))
         await unless(self._reload, asyncio.sleep(delay))
 
-    async def _await_repair(self, error: B4Error) -> None:
+    async def _wait_for_fix(self, error: B4Error) -> None:
         if isinstance(error, AppError) and error.file:
             self._watch(Path(error.file))
         self._report("failed", str(error))
         await self._stop()
-        if self._settings.watch:
+        if self._options.watch:
             await self._warm_up()
         await self._reload.wait()
 
     def _watch(self, file: Path) -> None:
-        path = os.path.normpath(self._settings.app.root / file)
+        path = os.path.normpath(self._options.app.root / file)
         self._watcher.include(Path(path), self._read_at_ns)
 
     async def _watch_outside(self, sources: Iterable[str], read_at_ns: int) -> None:
         """Watch the code that the app takes from beyond its root."""
-        if self._settings.watch:
-            files = await asyncio.to_thread(outside_sources, self._settings.app, sources)
+        if self._options.watch:
+            files = await asyncio.to_thread(outside_sources, self._options.app, sources)
             self._watcher.include_all(files, read_at_ns)
 
     def _on_change(self, files: set[Path]) -> None:
@@ -202,7 +202,7 @@ class Owner(ABC):
             self._cut_runs.set()
 
     def _name_changes(self) -> str:
-        root = self._settings.app.root
+        root = self._options.app.root
         names = sorted(os.path.relpath(file, root) for file in self._changed)
         others = len(names) - _NAMED_CHANGES
         more = f" and {others} more" if others > 0 else ""
@@ -210,21 +210,21 @@ class Owner(ABC):
 
     def _report(self, phase: Phase, detail: str = "", *, waiting: bool = False) -> None:
         url = url_of(self._port) if self._port and self._loads else None
-        self._unposted.set()
+        self._unpublished.set()
         self._reporter.set_status(RuntimeStatus(phase, url, detail, waiting, self._attached))
 
-    async def _keep_posting(self) -> None:
+    async def _keep_publishing(self) -> None:
         while True:
-            await self._unposted.wait()
-            self._unposted.clear()
+            await self._unpublished.wait()
+            self._unpublished.clear()
             try:
-                await finish(asyncio.to_thread(self._ownership.post, self._posting()))
+                await finish(asyncio.to_thread(self._ownership.publish, self._state()))
             except OSError as error:
                 self._reporter.note(f"Cannot tell other consoles about this runtime: {error}")
 
-    def _posting(self) -> Posting:
+    def _state(self) -> PublishedState:
         status, description = self._reporter.status, self._reporter.description
-        return Posting(
+        return PublishedState(
             pid=os.getpid(),
             phase=status.phase,
             url=status.url,
@@ -233,9 +233,9 @@ class Owner(ABC):
             port=self._port,
             loads=self._loads,
             started_at=self._started_at,
-            env_option=str(self._settings.env_file) if self._settings.env_file else None,
+            env_option=str(self._options.env_file) if self._options.env_file else None,
             mode_source=description.mode_source if description else None,
             env_file=str(description.env_file) if description else None,
             permissions_mode=description.permissions_mode if description else None,
-            lasting=self._settings.watch or self._attached,
+            lasting=self._options.watch or self._attached,
         )

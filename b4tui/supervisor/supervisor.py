@@ -24,7 +24,7 @@ from b4tui.supervisor.sharing.shared_runtime import SharedRuntime
 
 
 class Supervisor:
-    """Calls back on the event loop, and never blocks it.
+    """The source of an app's runtime. It calls back on the event loop, and never blocks it.
 
     `watch=False` is for one-shot commands: saves reload nothing, and no spare process is kept.
     The secret values of the environment and of the app's env file are added to `secrets`.
@@ -47,12 +47,12 @@ class Supervisor:
         secrets = secrets or SECRETS
         secrets.add(secret_values(os.environ))
         self.log = RuntimeLog() if log is None else log
-        self._settings = LaunchOptions(app, env_file, port, watch, allow_other_users)
+        self._options = LaunchOptions(app, env_file, port, watch, allow_other_users)
         self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
         self._reload: Callable[[], None] = lambda: None
         self._ownership = OwnershipLock(app)
-        self._guest: SharedRuntime | None = SharedRuntime(
-            self._settings, self._ownership, self._reporter
+        self._shared: SharedRuntime | None = SharedRuntime(
+            self._options, self._ownership, self._reporter
         )
 
     @property
@@ -61,7 +61,7 @@ class Supervisor:
 
     @property
     def description(self) -> AppDescription | None:
-        """The last good one."""
+        """The description from the last load that succeeded."""
         return self._reporter.description
 
     def reload_now(self) -> None:
@@ -70,13 +70,13 @@ class Supervisor:
 
     def set_in_use(self, in_use: bool) -> None:
         """While in use, a shared runtime outlasts its owner."""
-        if self._guest is not None:
-            self._guest.set_in_use(in_use)
+        if self._shared is not None:
+            self._shared.set_in_use(in_use)
 
     def runs_ended_by_leaving(self, ours: int, others: int) -> int:
         """How many of the runs in progress could be cut short if this process ended now."""
-        if self._guest is not None:
-            return ours if self._guest.keeps_runtime else 0
+        if self._shared is not None:
+            return ours if self._shared.keeps_runtime else 0
         if self.status.shared or self.status.phase != "ready":
             return 0
         # Another b4tui keeps the runtime for its own run, and for no longer.
@@ -87,9 +87,9 @@ class Supervisor:
         ownership = self._ownership
         try:
             earlier_port = await self._share_until_free()
-            self._guest = None
-            kind = AttachingOwner if self._settings.app.kind == "node" else PythonOwner
-            owner = kind(self._settings, ownership, self._reporter, earlier_port)
+            self._shared = None
+            kind = AttachingOwner if self._options.app.kind == "node" else PythonOwner
+            owner = kind(self._options, ownership, self._reporter, earlier_port)
             self._reload = owner.reload_now
             await owner.run()
         finally:
@@ -97,16 +97,16 @@ class Supervisor:
 
     async def _share_until_free(self) -> int | None:
         """Return holding the lock, with the port of the runtime that was shared until then."""
-        guest = self._guest
-        assert guest is not None
+        shared = self._shared
+        assert shared is not None
         while True:
-            self._reload = guest.reload_now
+            self._reload = shared.reload_now
             try:
-                await guest.run()
+                await shared.run()
             except StoreError as error:
                 retry = asyncio.Event()
                 self._reload = retry.set
                 self._reporter.set_status(RuntimeStatus("failed", detail=str(error)))
                 await retry.wait()
             else:
-                return guest.port
+                return shared.port

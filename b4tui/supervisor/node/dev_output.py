@@ -18,7 +18,7 @@ _USAGE_NOTICE_LINES = 3
 
 
 def is_noise(line: str) -> bool:
-    """Node's own warnings, and B4's note on a slow exit."""
+    """Whether a line is one of Node's own warnings, or B4's note on a slow exit."""
     return bool(_NOISE.match(line))
 
 
@@ -30,7 +30,7 @@ class DevOutput:
         self.has_served = False
         self.reload_began_ns = 0
         self.load_began_ns = time.time_ns()
-        """The app is loaded as it was at this time, or later."""
+        """When the latest load began. It has every save from before then."""
         self._ready_line = f"B4.run dev ready at {url}"
         self._errors: deque[str] = deque(maxlen=TAIL_LINES)
         self._lines_to_skip = 0

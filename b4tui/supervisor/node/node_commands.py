@@ -19,7 +19,7 @@ _ENV_KEY = re.compile(r"""^[^/\n]*\benv["']?\s*:\s*["']([^"'\n\0]+)["']""", re.M
 
 
 def dev_command(app: App, b4: Path, port: int, env_file: Path | None) -> ChildCommand:
-    """B4 loads the env file itself. Exported values would beat the file from then on."""
+    """`b4 dev`, without the env file's values: once exported, they would beat later edits."""
     options = ["--env-file", str(env_path(app, env_file))] if env_file else []
     node_options = f"{os.environ.get('NODE_OPTIONS', '')} --import={_FINISH_REASON.as_uri()}"
     environment = os.environ | {"NODE_OPTIONS": node_options.lstrip()}
@@ -27,7 +27,7 @@ def dev_command(app: App, b4: Path, port: int, env_file: Path | None) -> ChildCo
 
 
 def bridge_command(app: App, env_file: Path) -> ChildCommand:
-    """With the environment that B4 gives the process that serves. Reads the disk."""
+    """The bridge's command, in the environment that B4 gives its server. Reads the disk."""
     environment = read_node_env(env_file) | os.environ
     return ChildCommand([str(find_node()), str(_BRIDGE)], app.root, environment)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,7 +15,7 @@ from b4tui.core.app.description import AppDescription
 from b4tui.core.clock import iso
 from b4tui.core.env.node_parser import read_node_env
 from b4tui.core.errors import AppError
-from b4tui.supervisor.node.describer import Describer
+from b4tui.supervisor.bridge_process import describe_app
 from b4tui.supervisor.node.dev_output import DevOutput
 from b4tui.supervisor.node.node_commands import dev_command, expected_env_file
 from b4tui.supervisor.node.toolchain import B4_BIN, ToolchainError, find_b4
@@ -31,6 +32,60 @@ MISSED_SAVE_S = 1.0
 _TICK_S = 0.25
 
 
+class _Describer:
+    """The app's current description, read through the bridge, since `b4 dev` gives none."""
+
+    def __init__(
+        self, options: LaunchOptions, reporter: Reporter, on_done: Callable[[], None]
+    ) -> None:
+        self.current: AppDescription | None = None
+        """None while the app is being read, and if its config cannot be evaluated."""
+        self.fault: AppError | None = None
+        self._options = options
+        self._reporter = reporter
+        self._on_done = on_done
+        self._began_ns = -1
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    def refresh(self, changed_at_ns: int) -> None:
+        """Read the app in the background, unless that was begun after the change."""
+        if self._began_ns < changed_at_ns:
+            self._began_ns = time.time_ns()
+            self.current = self.fault = None
+            self._task = asyncio.create_task(self._describe(self._task))
+            self._task.add_done_callback(lambda _: self._on_done())
+
+    async def wait(self) -> None:
+        if self._task is not None:
+            await asyncio.wait([self._task])
+
+    async def stop(self) -> None:
+        await _cancel(self._task)
+
+    async def _describe(self, outdated: asyncio.Task[None] | None) -> None:
+        await _cancel(outdated)
+        app, env_file, secrets = self._options.app, self._options.env_file, self._reporter.secrets
+        try:
+            description = await describe_app(app, env_file, secrets=secrets, partial=True)
+        except AppError as error:
+            self.fault = error
+            self._reporter.note(f"Cannot read the config: {error}")
+        else:
+            self.current = description
+            self.fault = description.fault.error() if description.fault else None
+            self._reporter.set_description(description)
+
+
+async def _cancel(task: asyncio.Task[None] | None) -> None:
+    if task is not None:
+        task.cancel()
+        await finish(asyncio.wait([task]))
+
+
 @dataclass
 class _Launch:
     """One `b4 dev`, and what it read once and will never read again."""
@@ -45,16 +100,18 @@ class _Launch:
 
 
 class NodeOwner(Owner):
+    """The owner of a `b4 dev`, whose state it reads from the lines that B4 prints."""
+
     def __init__(
         self,
-        settings: LaunchOptions,
+        options: LaunchOptions,
         ownership: OwnershipLock,
         reporter: Reporter,
         earlier_port: int | None,
     ) -> None:
-        super().__init__(settings, ownership, reporter, earlier_port)
-        self._news = asyncio.Event()
-        self._describer = Describer(settings, reporter, self._news.set)
+        super().__init__(options, ownership, reporter, earlier_port)
+        self._wake = asyncio.Event()
+        self._describer = _Describer(options, reporter, self._wake.set)
         self._launch: _Launch | None = None
         self._unreviewed: set[Path] = set()
         self._watched: AppDescription | None = None
@@ -63,7 +120,7 @@ class NodeOwner(Owner):
     def _serving(self) -> Child | None:
         return self._launch.child if self._launch else None
 
-    async def _live(self) -> None:
+    async def _run_process(self) -> None:
         self._describer.refresh(time.time_ns())
         await unless(self._reload, self._follow(await self._start()))
 
@@ -76,7 +133,7 @@ class NodeOwner(Owner):
         await finish(asyncio.gather(self._stop(), self._describer.stop()))
 
     async def _start(self) -> _Launch:
-        app, option = self._settings.app, self._settings.env_file
+        app, option = self._options.app, self._options.env_file
         self._unreviewed.clear()
         port = await self._begin()
         env_file = await asyncio.to_thread(expected_env_file, app, option)
@@ -91,7 +148,7 @@ class NodeOwner(Owner):
         def on_output(source: str, line: str) -> None:
             self._reporter.output(source, line)
             if output.read(source, line):
-                self._news.set()
+                self._wake.set()
 
         child = Child(dev_command(app, b4, port, option), on_output, self._lock)
         self._launch = _Launch(child, port, output, env_file, variables)
@@ -100,7 +157,7 @@ class NodeOwner(Owner):
     async def _follow(self, launch: _Launch) -> None:
         """Mirror B4's state until it has to be relaunched. Raises if it ends."""
         while launch.child.running:
-            self._news.clear()
+            self._wake.clear()
             if cause := await self._cause_to_relaunch(launch):
                 self._reporter.note(f"Relaunching b4 dev: {cause}")
                 self._reload.set()
@@ -108,7 +165,7 @@ class NodeOwner(Owner):
             settled = await self._mirror(launch)
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if settled else _TICK_S):
-                    await unless(self._news, launch.child.wait())
+                    await unless(self._wake, launch.child.wait())
         exited = await launch.child.wait()
         if launch.output.has_served or not launch.output.error:
             raise exited
@@ -125,7 +182,7 @@ class NodeOwner(Owner):
         if launch.env_file in files and await self._read_env(launch.env_file) != launch.variables:
             return "it would keep the old values of the env file."
         if code := files - {launch.env_file}:
-            if not all(file.is_relative_to(self._settings.app.root) for file in code):
+            if not all(file.is_relative_to(self._options.app.root) for file in code):
                 return "it watches nothing outside the app's folder."
             launch.saved_at_ns = max(launch.saved_at_ns, await asyncio.to_thread(_saved_at, code))
         output = launch.output
@@ -150,11 +207,11 @@ class NodeOwner(Owner):
             launch.variables = await self._read_env(launch.env_file)
 
     async def _mirror(self, launch: _Launch) -> bool:
-        """Report B4's state. False if it needs another look soon, with or without news."""
+        """Report B4's state. False if it needs another look soon, even if nothing wakes it."""
         output, shown = launch.output, self._reporter.status
         fault = self._describer.fault
         if output.phase == "reloading" and fault and fault.line:
-            # B4's own word on it comes by another pipe, and can overtake its `Restarting`.
+            # B4's own error comes by another pipe, and can overtake its `Restarting` line.
             self._report("failed", str(fault))
         elif output.phase == "reloading":
             if shown.phase != "reloading":
@@ -174,7 +231,7 @@ class NodeOwner(Owner):
 
     def _explain(self, launch: _Launch) -> AppError:
         """B4's own words, with the place where the bridge found the same fault."""
-        app = self._settings.app
+        app = self._options.app
         said = launch.output.error
         if (fault := self._describer.fault) and fault.message in self._reporter.secrets.mask(said):
             return fault
@@ -188,14 +245,14 @@ class NodeOwner(Owner):
 
     async def _read_env(self, file: Path) -> dict[str, str]:
         self._watch(file)
-        await learn_secrets(self._reporter.secrets, self._settings.app, file)
+        await learn_secrets(self._reporter.secrets, self._options.app, file)
         return await asyncio.to_thread(read_node_env, file)
 
     def _on_change(self, files: set[Path]) -> None:
         if self._launch and self._launch.child.running and self._ownership.reload_file not in files:
             self._changed |= files
             self._unreviewed |= files
-            self._news.set()
+            self._wake.set()
         else:
             super()._on_change(files)
 
@@ -205,6 +262,7 @@ def _awaits_restart(launch: _Launch) -> bool:
 
 
 def _read_once(description: AppDescription | None) -> tuple[Path, object] | None:
+    """The settings that `b4 dev` reads only as it starts."""
     if description is None:
         return None
     return description.env_file, description.config.get("appDir") or "src/app"

@@ -14,14 +14,14 @@ TIME_LIMIT_S = 120
 
 
 @dataclass(frozen=True)
-class Said:
+class CliOutput:
     code: int
     stdout: list[str]
     stderr: list[str]
 
 
-async def ask_b4(app: App, *arguments: str) -> Said:
-    """Raises `ToolchainError` if it cannot run, or does not end."""
+async def ask_b4(app: App, *arguments: str) -> CliOutput:
+    """Run the app's `b4`. Raises `ToolchainError` if it cannot run, or does not end."""
     b4 = await asyncio.to_thread(find_b4, app)
     # The user did not ask for this command, so it must not report their usage.
     environment = {**os.environ, "B4_TELEMETRY_DISABLED": "1"}
@@ -30,7 +30,7 @@ async def ask_b4(app: App, *arguments: str) -> Said:
     child = Child(command, lambda source, text: lines[source].append(text))
     try:
         async with asyncio.timeout(TIME_LIMIT_S):
-            return Said((await child.wait()).code, **lines)
+            return CliOutput((await child.wait()).code, **lines)
     except TimeoutError:
         raise ToolchainError(f"`b4 {arguments[0]}` did not end in {TIME_LIMIT_S} s.") from None
     finally:

@@ -71,7 +71,7 @@ def node_version(node: Path) -> tuple[int, ...]:
 
 
 def install_advice(app: App) -> str:
-    """In a monorepo, the folder with the lock file is the one to install in."""
+    """How to install the app's packages. In a monorepo, that is done beside the lock file."""
     for folder in (app.root, *app.root.parents):
         for lock_file, installer in _INSTALLERS.items():
             if (folder / lock_file).is_file():

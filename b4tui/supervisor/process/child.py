@@ -51,7 +51,7 @@ class ExitedError(B4Error):
 
 
 class Child:
-    """Starts at once, in the background. Its standard input is a socket for JSON lines, both ways.
+    """A child process, started at once. Its standard input is a socket for JSON lines, both ways.
 
     `lock` is a descriptor that stays open until the child's whole tree has ended.
     """
@@ -67,11 +67,11 @@ class Child:
         self._lifeline.setblocking(False)
         self._control.setblocking(False)
         self._pipes: list[int] = []
-        self._life = asyncio.create_task(self._live(guardians_end, childs_end, lock))
+        self._task = asyncio.create_task(self._run(guardians_end, childs_end, lock))
 
     @property
     def running(self) -> bool:
-        return not self._life.done()
+        return not self._task.done()
 
     async def send(self, message: JsonObject) -> None:
         with suppress(OSError):  # It has ended, which `receive` reports.
@@ -87,25 +87,25 @@ class Child:
 
     async def wait(self) -> ExitedError:
         """How the child ended, once its whole tree has."""
-        return ExitedError(await asyncio.shield(self._life), list(self._tail))
+        return ExitedError(await asyncio.shield(self._task), list(self._tail))
 
     async def stop(self) -> None:
         """End the whole tree. A cancellation takes effect only after that."""
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
-        await finish(asyncio.wait([self._life]))
+        await finish(asyncio.wait([self._task]))
 
     @property
     def descriptors(self) -> list[int]:
-        """A process that inherits these, and reads them, keeps the child alive after `let_go`."""
+        """Our ends of its sockets and pipes. A keeper uses them to keep the child alive."""
         return [self._lifeline.fileno(), self._control.fileno(), *self._pipes]
 
     async def let_go(self) -> None:
         """Close our own descriptors, without asking the child to end."""
-        self._life.cancel()
-        await finish(asyncio.wait([self._life]))
+        self._task.cancel()
+        await finish(asyncio.wait([self._task]))
 
-    async def _live(self, lifeline: socket.socket, control: socket.socket, lock: int | None) -> int:
+    async def _run(self, lifeline: socket.socket, control: socket.socket, lock: int | None) -> int:
         with ExitStack() as cleanup:
             cleanup.callback(self._messages.put_nowait, None)
             cleanup.enter_context(self._lifeline)

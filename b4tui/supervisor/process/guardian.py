@@ -17,7 +17,6 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from importlib import import_module
 
 # Between SIGTERM and SIGKILL. Longer than the second that `b4 dev` gives its own child.
 GRACE_S = 1.5
@@ -39,7 +38,8 @@ def main(lifeline: socket.socket, mark: str, command: list[str]) -> None:
         exited = threading.Event()
         threading.Thread(target=_stop, args=(child.pid, lifeline, exited), daemon=True).start()
         if not adopts_orphans:
-            import_module("b4tui.supervisor.process.strays")  # Now, so that no reload waits for it.
+            # Imported now, so that no reload waits for it.
+            from b4tui.supervisor.process.strays import end_strays
         code = _reap_until(child.pid)
         exited.set()
         if not adopts_orphans or _has_children():

@@ -1,4 +1,4 @@
-"""The runtime's address. Both functions that touch the network block."""
+"""The runtime's port: choosing it, and checking that it answers. Both block."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ class AppVenv:
 
     @property
     def has_runtime(self) -> bool:
-        """With our version of b4tui it has the runtime's libraries. Else it lends its packages."""
+        """Whether it has our version of b4tui, and so can run the runtime itself."""
         theirs = _versions(self.packages).get("b4tui")
         return self.python.exists() and theirs is not None and theirs == _own_version()
 

@@ -3,80 +3,95 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 
+from b4tui.core.app.description import AppDescription
 from b4tui.supervisor.process.child import Child
-from b4tui.supervisor.process.waiting import unless
+from b4tui.supervisor.process.waiting import finish, unless
 from b4tui.supervisor.python.app_venv import AppVenv
-from b4tui.supervisor.python.launcher import PythonLauncher
-from b4tui.supervisor.reporting.env_secrets import learn_secrets, settle
-from b4tui.supervisor.reporting.reporter import Reporter
-from b4tui.supervisor.restart_loop import LaunchOptions, Owner
-from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
+from b4tui.supervisor.python.child_command import load, next_step, python_command
+from b4tui.supervisor.reporting.env_secrets import fit_to_show, learn_secrets
+from b4tui.supervisor.restart_loop import Owner
+
+# A runtime that does not answer within this time is busy with something that blocks its loop.
+_ANSWER_S = 0.5
 
 
 class PythonOwner(Owner):
-    def __init__(
-        self,
-        settings: LaunchOptions,
-        ownership: OwnershipLock,
-        reporter: Reporter,
-        earlier_port: int | None,
-    ) -> None:
-        super().__init__(settings, ownership, reporter, earlier_port)
-        self._launcher = PythonLauncher(
-            settings.app, settings.env_file, reporter.output, self._lock
-        )
+    """The owner of a Python runtime. A spare process imports the libraries ahead of a reload."""
+
+    _current: Child | None = None
+    _spare: Child | None = None
 
     @property
     def _serving(self) -> Child | None:
-        return self._launcher.current
+        return self._current
 
     async def _warm_up(self) -> None:
-        await self._launcher.keep_spare()
+        command = await asyncio.to_thread(python_command, self._options.app, "b4tui.runtime")
+        if self._spare and (not self._spare.running or self._spare.command != command):
+            await self._spare.stop()
+            self._spare = None
+        self._spare = self._spare or Child(command, self._reporter.output, self._lock)
 
-    async def _live(self) -> None:
-        await self._launcher.prepare()
-        if await self._start():
-            await self._serve()
-
-    async def _stop(self) -> None:
-        await self._launcher.stop()
-
-    async def _close(self) -> None:
-        await self._launcher.close()
-
-    async def _start(self) -> bool:
-        """Load the app as it is now. False if another save came first."""
-        starting = self._launcher.start(
-            await self._begin(),
-            self._on_env_file,
-            allow_other_users=self._settings.allow_other_users,
-        )
-        if (description := await unless(self._reload, starting)) is None:
-            return False
+    async def _run_process(self) -> None:
+        await self._warm_up()
+        child = self._current = self._spare
+        self._spare = None
+        assert child
+        await next_step(child)  # It has imported the libraries.
+        description = await unless(self._reload, self._load(child, await self._begin()))
+        if description is None:  # Another save came first.
+            return
         self._loads += 1
         if self._loads == 1 and (note := await asyncio.to_thread(self._note_on_venv)):
             self._reporter.note(note)
         await self._watch_outside(description.sources, self._read_at_ns)
         secrets = self._reporter.secrets
-        self._reporter.set_description(await settle(description, self._settings.app, secrets))
-        return True
+        self._reporter.set_description(await fit_to_show(description, self._options.app, secrets))
+        await self._serve(child)
 
-    def _note_on_venv(self) -> str:
-        venv = AppVenv.of(self._settings.app)
-        return venv.overridden() if venv else ""
+    async def _stop(self) -> None:
+        if self._current:
+            await self._current.stop()
 
-    async def _serve(self) -> None:
+    async def _close(self) -> None:
+        children = [child for child in (self._current, self._spare) if child]
+        await finish(asyncio.gather(*(child.stop() for child in children)))
+
+    async def _load(self, child: Child, port: int) -> AppDescription:
+        """Return once the app is served. Raises `AppError` or `ExitedError`."""
+        options = self._options
+        request = {"port": port, "allow_other_users": options.allow_other_users}
+        description = await load(child, options.app, options.env_file, self._on_env_file, **request)
+        await next_step(child)
+        return description
+
+    async def _serve(self, child: Child) -> None:
         self._report("ready")
-        if self._settings.watch:
+        if self._options.watch:
             await self._warm_up()
-        if exit_error := await unless(self._reload, self._launcher.wait()):
+        if exit_error := await unless(self._reload, child.wait()):
             raise exit_error
         if not self._cut_runs.is_set():
-            draining = self._launcher.drain(lambda: self._report("ready", waiting=True))
-            await unless(self._cut_runs, draining)
+            await unless(self._cut_runs, self._drain(child))
+
+    async def _drain(self, child: Child) -> None:
+        """Return once no run is left and no new one can start. Raises `ExitedError`."""
+        await child.send({"request": "drain"})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_S):
+                if (await child.receive())["event"] == "stopping":
+                    return
+        self._report("ready", waiting=True)
+        while (await child.receive())["event"] != "stopping":
+            pass
+
+    def _note_on_venv(self) -> str:
+        venv = AppVenv.of(self._options.app)
+        return venv.overridden() if venv else ""
 
     async def _on_env_file(self, file: Path) -> None:
         self._watch(file)
-        await learn_secrets(self._reporter.secrets, self._settings.app, file)
+        await learn_secrets(self._reporter.secrets, self._options.app, file)

@@ -20,13 +20,13 @@ async def learn_secrets(secrets: Secrets, app: App, env_file: Path) -> None:
     secrets.add(await asyncio.to_thread(secrets_in, app, env_file))
 
 
-async def settle(
+async def fit_to_show(
     description: AppDescription,
     app: App,
     secrets: Secrets,
     environment: Mapping[str, str] = os.environ,
 ) -> AppDescription:
-    """What a child reported, made fit to show: masked, and with the mode that is in force."""
+    """A child's description with secrets masked, and with the permission mode in force."""
     mode, source = await asyncio.to_thread(_mode_in_force, app, description, environment)
     return masked(replace(description, permissions_mode=mode, mode_source=source), secrets)
 

@@ -1,4 +1,4 @@
-"""What a supervisor has to tell: its status, the app's description and the log."""
+"""Passing the runtime's status, the app's description and the log to the console."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ POLL_S = 0.1
 
 
 def start_keeper(app: App, descriptors: Sequence[int]) -> int:
-    """Returns its process id. It has none of our streams, so no pipeline waits for it."""
+    """Start a keeper and return its pid. It gets none of our streams, so no pipeline waits."""
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(app.root), *map(str, descriptors)],
         stdin=subprocess.DEVNULL,

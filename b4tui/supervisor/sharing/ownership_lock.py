@@ -1,4 +1,4 @@
-"""One runtime for an app: the lock that makes a process its owner, and what the owner posts.
+"""One runtime for an app: the lock that makes a process its owner, and the state it publishes.
 
 A second lock is shared by those who use the runtime without owning it. Whoever is about to end
 the runtime takes that one alone, so that nobody can begin to use it meanwhile.
@@ -23,7 +23,7 @@ from b4tui.supervisor.reporting.status import Phase
 
 
 @dataclass(frozen=True)
-class Posting:
+class PublishedState:
     """The state of the owner's runtime. It holds no config, which may embed secrets."""
 
     pid: int
@@ -34,7 +34,7 @@ class Posting:
     port: int | None
     # When the process that serves began. A run from before then is over, whatever its row says.
     started_at: str
-    # How many times the app has loaded, and what depends on who loaded it.
+    # How many times the app has loaded, and what the owner's options and environment decided.
     loads: int
     env_option: str | None
     env_file: str | None
@@ -47,9 +47,11 @@ class Posting:
 
 
 class OwnershipLock:
+    """An app's two locks, and `runtime.json`."""
+
     def __init__(self, app: App) -> None:
         self._app = app
-        self._posting_file = app.console_dir / "runtime.json"
+        self._state_file = app.console_dir / "runtime.json"
         # The owner watches this file as it does the app's code.
         self.reload_file = app.console_dir / "reload" / "request"
         self.lock: int | None = None
@@ -64,7 +66,7 @@ class OwnershipLock:
             self.open_users_lock()
             lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._posting_file.unlink(missing_ok=True)
+            self._state_file.unlink(missing_ok=True)
             self.reload_file.parent.mkdir(exist_ok=True)
         except BlockingIOError:
             return False
@@ -89,11 +91,11 @@ class OwnershipLock:
 
     def withdraw(self) -> None:
         with suppress(OSError):
-            self._posting_file.unlink()
+            self._state_file.unlink()
 
-    def hand_on(self, posting: Posting) -> None:
-        """Leave a last posting, which outlasts `release`."""
-        self.post(posting)
+    def hand_on(self, state: PublishedState) -> None:
+        """Publish a last state for the keeper, which `release` leaves in place."""
+        self.publish(state)
         self._handed_on = True
 
     def open_users_lock(self) -> None:
@@ -106,11 +108,11 @@ class OwnershipLock:
         return self._lock_users(fcntl.LOCK_SH if in_use else fcntl.LOCK_UN)
 
     def shut_out_users(self) -> bool:
-        """False if someone uses the runtime. Else nobody can until `release`. Never blocks."""
+        """Keep new users out until `release`. False if there is one already. Never blocks."""
         return self._lock_users(fcntl.LOCK_EX)
 
     def has_users(self) -> bool:
-        """For the owner, which is no user itself. Never blocks."""
+        """Whether another process uses the runtime. Only the owner may ask. Never blocks."""
         free = self.shut_out_users()
         self.set_in_use(False)
         return not free
@@ -123,18 +125,18 @@ class OwnershipLock:
             return False
         return True
 
-    def post(self, posting: Posting) -> None:
-        replace_file(self._posting_file, json.dumps(asdict(posting)).encode())
+    def publish(self, state: PublishedState) -> None:
+        replace_file(self._state_file, json.dumps(asdict(state)).encode())
 
-    def read(self) -> Posting | None:
-        """What the owner last posted, unless it has died since."""
+    def read(self) -> PublishedState | None:
+        """The state that the owner last published, unless it has died since."""
         try:
-            posting = Posting(**json.loads(self._posting_file.read_bytes()))
+            state = PublishedState(**json.loads(self._state_file.read_bytes()))
             with suppress(PermissionError):
-                os.kill(posting.keeper or posting.pid, 0)
+                os.kill(state.keeper or state.pid, 0)
         except (OSError, ValueError, TypeError):
             return None
-        return posting
+        return state
 
     def request_reload(self) -> None:
         self.reload_file.write_text(str(time.time_ns()))

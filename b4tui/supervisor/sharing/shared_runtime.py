@@ -16,7 +16,7 @@ from b4tui.supervisor.reporting.env_secrets import learn_secrets
 from b4tui.supervisor.reporting.reporter import Reporter
 from b4tui.supervisor.reporting.status import RuntimeStatus
 from b4tui.supervisor.restart_loop import LaunchOptions
-from b4tui.supervisor.sharing.ownership_lock import OwnershipLock, Posting
+from b4tui.supervisor.sharing.ownership_lock import OwnershipLock, PublishedState
 
 POLL_S = 0.25
 # An owner on its way out frees the lock well within this time.
@@ -24,16 +24,18 @@ PATIENCE_S = 5.0
 
 
 class SharedRuntime:
+    """Another process's runtime, as its owner's published state tells of it."""
+
     def __init__(
-        self, settings: LaunchOptions, ownership: OwnershipLock, reporter: Reporter
+        self, options: LaunchOptions, ownership: OwnershipLock, reporter: Reporter
     ) -> None:
         self.port: int | None = None
-        self._in_use = not settings.watch  # A one-shot command uses it throughout.
-        self._settings = settings
+        self._in_use = not options.watch  # A one-shot command uses it throughout.
+        self._options = options
         self._ownership = ownership
         self._reporter = reporter
         self._reload_wanted = False
-        self._shown: Posting | None = None
+        self._shown: PublishedState | None = None
         self._described: tuple[int, int] | None = None
         self._last_sign_of_life = time.monotonic()
 
@@ -55,13 +57,13 @@ class SharedRuntime:
             if self._reload_wanted:
                 self._reload_wanted = False
                 await self._pass_on_reload()
-            # First this, so that the runtime of the posting cannot end under us.
+            # Count as a user first, so that the runtime cannot end after its state is read.
             admitted = self._ownership.set_in_use(self._in_use)
-            posting = await asyncio.to_thread(self._ownership.read) if admitted else None
-            if posting and (posting == self._shown or await self._show(posting)):
+            state = await asyncio.to_thread(self._ownership.read) if admitted else None
+            if state and (state == self._shown or await self._show(state)):
                 self._last_sign_of_life = time.monotonic()
             else:
-                self._show_silence(posting)
+                self._show_silence(state)
             await asyncio.sleep(POLL_S)
         self._ownership.set_in_use(False)
 
@@ -71,28 +73,28 @@ class SharedRuntime:
         except OSError as error:
             self._reporter.note(f"Cannot ask the runtime's owner to reload: {error}")
 
-    async def _show(self, posting: Posting) -> bool:
+    async def _show(self, state: PublishedState) -> bool:
         """Take on the owner's status. False if it says ready and nothing answers."""
-        if refusal := await asyncio.to_thread(self._unmet_option, posting):
-            self._shown = posting
+        if refusal := await asyncio.to_thread(self._unmet_option, state):
+            self._shown = state
             self._reporter.set_status(RuntimeStatus("failed", detail=refusal))
             return True
-        if posting.phase == "ready":
-            await self._describe(posting)
-            if not (posting.port and await asyncio.to_thread(is_healthy, posting.port)):
+        if state.phase == "ready":
+            await self._describe(state)
+            if not (state.port and await asyncio.to_thread(is_healthy, state.port)):
                 return False
-        self._shown = posting
-        self.port = posting.port or self.port
-        url = url_of(posting.port) if posting.url and posting.port else None
-        status = RuntimeStatus(posting.phase, url, posting.detail, posting.reload_waiting, True)
+        self._shown = state
+        self.port = state.port or self.port
+        url = url_of(state.port) if state.url and state.port else None
+        status = RuntimeStatus(state.phase, url, state.detail, state.reload_waiting, True)
         self._reporter.set_status(status)
         return True
 
-    def _show_silence(self, posting: Posting | None) -> None:
+    def _show_silence(self, state: PublishedState | None) -> None:
         self._shown = None
         status = RuntimeStatus("starting", self._reporter.status.url, shared=True)
         if time.monotonic() - self._last_sign_of_life > PATIENCE_S:
-            owner = f"Process {posting.pid}" if posting else "Another b4tui"
+            owner = f"Process {state.pid}" if state else "Another b4tui"
             detail = (
                 f"{owner} owns this app's runtime, which does not answer. "
                 "Reload it, or quit that b4tui and this one takes over."
@@ -100,24 +102,24 @@ class SharedRuntime:
             status = replace(status, phase="failed", detail=detail)
         self._reporter.set_status(status)
 
-    async def _describe(self, posting: Posting) -> None:
-        if self._described == (posting.pid, posting.loads) or not posting.env_file:
+    async def _describe(self, state: PublishedState) -> None:
+        if self._described == (state.pid, state.loads) or not state.env_file:
             return
-        self._described = (posting.pid, posting.loads)
-        app, secrets = self._settings.app, self._reporter.secrets
-        env_file = Path(posting.env_option) if posting.env_option else None
-        await learn_secrets(secrets, app, Path(posting.env_file))
+        self._described = (state.pid, state.loads)
+        app, secrets = self._options.app, self._reporter.secrets
+        env_file = Path(state.env_option) if state.env_option else None
+        await learn_secrets(secrets, app, Path(state.env_file))
         # If a save has broken the app since, the owner is about to say so.
         with suppress(AppError):
             description = await describe_app(app, env_file, secrets=secrets, partial=True)
             self._reporter.set_description(
                 replace(
                     description,
-                    permissions_mode=posting.permissions_mode or description.permissions_mode,
-                    mode_source=posting.mode_source or description.mode_source,
+                    permissions_mode=state.permissions_mode or description.permissions_mode,
+                    mode_source=state.mode_source or description.mode_source,
                 )
             )
 
-    def _unmet_option(self, posting: Posting) -> str | None:
-        env_file = Path(posting.env_file) if posting.env_file else None
-        return self._settings.unmet_by(posting.keeper or posting.pid, posting.port, env_file)
+    def _unmet_option(self, state: PublishedState) -> str | None:
+        env_file = Path(state.env_file) if state.env_file else None
+        return self._options.unmet_by(state.keeper or state.pid, state.port, env_file)

@@ -1,4 +1,4 @@
-"""Which files are an app's code, and a snapshot of them."""
+"""Which files are an app's code, inside its root and beyond, and a snapshot of them."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from b4tui.core.app.folder import AppKind
+from b4tui.core.app.folder import App, AppKind, package_manifest
 
 # For each folder at the top of the app. A larger tree is data, and would use up the watches.
 MAX_FOLDERS = 2_000
@@ -21,6 +22,8 @@ _ENDINGS = {
 _IGNORED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 # An environment or a cache holds one of these, whatever the folder is called.
 _IGNORED_IF_PRESENT = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+# The most files to watch in linked packages. Each is looked at again after every save.
+MAX_LINKED_FILES = 5_000
 
 
 class FileStamp(NamedTuple):
@@ -30,7 +33,7 @@ class FileStamp(NamedTuple):
 
 
 def is_source(name: str, kind: AppKind) -> bool:
-    """Editors' swap, lock and backup files either start with a dot or change the ending."""
+    """Whether a name is code. An editor's own files start with a dot or change the ending."""
     return (
         name.endswith(_ENDINGS[kind]) and not name.startswith(".") and name != "package-lock.json"
     )
@@ -97,3 +100,27 @@ class SourceSnapshot:
         with suppress(OSError):
             status = file.stat()
             self.files[file] = FileStamp(status.st_mtime_ns, status.st_size, status.st_ino)
+
+
+def outside_sources(app: App, imported: Iterable[str]) -> set[Path]:
+    """The code beyond the app's root: its imports, and linked packages, which may load later."""
+    files = {Path(name) for name in imported}
+    if app.kind == "node":
+        snapshots = (
+            SourceSnapshot.take(folder, (), "node") for folder in _linked_packages(app.root)
+        )
+        files.update(islice((file for each in snapshots for file in each.files), MAX_LINKED_FILES))
+    return {file for file in files if not file.is_relative_to(app.root) and not file.is_dir()}
+
+
+def _linked_packages(root: Path) -> list[Path]:
+    """The dependencies, and theirs, that `node_modules` links to in place of holding a copy."""
+    packages = [root]
+    for package in packages:
+        names = package_manifest(package).get("dependencies")
+        for name in names if isinstance(names, dict) else ():
+            places = (folder / "node_modules" / name for folder in (package, *package.parents))
+            found = next((place.resolve() for place in places if place.is_dir()), None)
+            if found and "node_modules" not in found.parts and found not in packages:
+                packages.append(found)
+    return packages[1:]

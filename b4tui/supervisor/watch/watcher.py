@@ -28,7 +28,7 @@ _TICK_MS = 250
 
 
 class Watcher:
-    """Watches from a thread of its own, and calls back on the event loop."""
+    """A thread that watches an app's code, and calls back on the event loop."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Watcher:
         self._polling: bool | None = None
 
     async def start(self, named: Iterable[Path]) -> None:
-        """Every save after this returns is reported."""
+        """Begin to watch. Every save after this returns is reported."""
         self._wanted = self._included = dict.fromkeys(named, 0)
         self._adopt(
             await asyncio.to_thread(SourceSnapshot.take, self._root, self._wanted, self._kind)
@@ -135,7 +135,7 @@ class Watcher:
         self._snapshot = snapshot
 
     def _recover(self, error: Exception) -> None:
-        # The other errors pass: a folder that just went, or a file name that is not text.
+        # The other errors are temporary: a folder that just went, or a file name that is not text.
         out_of_watches = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
         if out_of_watches and not self._polling:
             self._polling = True
