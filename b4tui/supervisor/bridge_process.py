@@ -60,10 +60,9 @@ class Bridge:
         """Start the process and describe the app. Raises `AppError` if its config fails."""
         mask = self._secrets.mask
         self._secrets.add(secret_values(os.environ))
+        start = self._open_node if self._app.traits.run_by_b4 else self._open_python
         try:
-            description = await (
-                self._open_node if self._app.kind == "node" else self._open_python
-            )()
+            description = await start()
         except ExitedError as error:
             lines = [f"The process that was loading the app {error.cause}.", *error.last_lines]
             raise AppError(mask("\n".join(lines))) from None

@@ -88,8 +88,8 @@ class Supervisor:
         try:
             earlier_port = await self._share_until_free()
             self._shared = None
-            kind = AttachingOwner if self._options.app.kind == "node" else PythonOwner
-            owner = kind(self._options, ownership, self._reporter, earlier_port)
+            owner_class = AttachingOwner if self._options.app.traits.run_by_b4 else PythonOwner
+            owner = owner_class(self._options, ownership, self._reporter, earlier_port)
             self._reload = owner.reload_now
             await owner.run()
         finally:

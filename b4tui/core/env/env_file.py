@@ -1,4 +1,7 @@
-"""An app's env file, read as its runtime reads it."""
+"""An app's env file, read as its runtime reads it.
+
+Only this module uses dotenv's private parser: its public functions only warn of a bad line.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ def env_path(app: App, name: str | Path = DEFAULT_ENV_FILE) -> Path:
 
 def read_env_file(app: App, path: Path) -> dict[str, str]:
     """The variables that a file sets; none if it is missing. `${NAME}` stays as it is, as in B4."""
-    if app.kind == "node":
+    if app.traits.env_syntax == "node":
         return read_node_env(path)
     name = os.path.relpath(path, app.root)
     try:
@@ -60,7 +63,7 @@ def readable_variables(app: App, path: Path) -> dict[str, str]:
 
 
 def secrets_in(app: App, path: Path) -> dict[str, str]:
-    """A line that the runtime misreads, refuses or passes over holds a secret all the same."""
+    """The file's secrets by either parser, since a line that is misread still holds one."""
     values = secret_values(readable_variables(replace(app, kind="python"), path))
     for _, name, value in assignments(env_text(path)):
         values |= secret_values({name.removeprefix("export "): value})

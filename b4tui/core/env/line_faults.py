@@ -26,7 +26,7 @@ _IN_A_VALUE = {
 @dataclass(frozen=True)
 class EnvLine:
     name: str
-    """Empty if the line has none that is safe to show."""
+    """The variable's name, or empty if the line has none that is safe to show."""
     line: int | None = None
     blank: bool = False
     surprise: str = ""
@@ -37,8 +37,8 @@ class EnvLine:
 
 
 def env_lines(app: App, file: Path) -> list[EnvLine]:
-    """Blocks. A Python app's file that cannot be read raises `AppError`."""
-    if app.kind == "python":
+    """The lines of an env file. Blocks, and raises `AppError` if dotenv cannot read it."""
+    if app.traits.env_syntax == "dotenv":
         return [EnvLine(name, blank=not value) for name, value in read_env_file(app, file).items()]
     text = env_text(file)
     if "\0" in text:

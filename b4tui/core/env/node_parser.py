@@ -29,7 +29,7 @@ def assignments(text: str) -> Iterator[Assignment]:
 
 
 def env_text(path: Path) -> str:
-    """As in B4, a file that cannot be read counts as empty."""
+    """A file's text. As in B4, one that cannot be read counts as empty."""
     try:
         return path.read_bytes().decode(errors="replace")
     except OSError:

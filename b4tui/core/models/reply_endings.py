@@ -79,7 +79,7 @@ class BadEnding:
 
 
 class IncompleteReplyError(B4Error):
-    """The model's reply is no answer. `what` is the message without its next step."""
+    """A reply that is not a whole answer. `what` is the message without its next step."""
 
     def __init__(self, ending: BadEnding, dropped_calls: list[str]) -> None:
         what, next_step = _SENTENCES[ending.code]
@@ -120,7 +120,7 @@ def stated_ending(message: ModelMessage) -> BadEnding | None:
 
 
 def broken_stream(words: str) -> BadEnding:
-    """A stream that ended early, with any error. Ollama reports a call that it cannot parse so."""
+    """The ending of a stream that broke off, which is also how Ollama reports a bad call."""
     return BadEnding("malformed_call" if "parsing tool call" in words else "stream_cut", words)
 
 

@@ -35,18 +35,18 @@ class OutputFile:
     name: str
     size: int
     modified: float
-    """In epoch seconds. The agent's `readFile` renews it; nothing else may."""
+    """When it was written, in epoch seconds. Only the agent's `readFile` may renew it."""
     collectable: bool = True
     """False for a file of the user's own, which the Python runtime never deletes."""
 
     @property
     def path(self) -> str:
-        """As a stub gives it."""
+        """Its path from the workspace, as a stub gives it."""
         return f"{FOLDER}/{self.name}"
 
     @property
     def tool(self) -> str:
-        """A guess if the call id has no known form, since both parts of a name may hold a `-`."""
+        """The tool that made it: a guess if the call id has no known form, as both may hold `-`."""
         known = _DIGEST_OR_CALL_ID.search(self.name)
         return self.name[: known.start()] if known else self.name.partition("-")[0]
 
@@ -59,17 +59,17 @@ def file_name(tool: str, call_id: str) -> str:
 
 
 def _receipt(name: str, size: int) -> str:
-    """With the size, so that a file which the user has rewritten becomes theirs."""
+    """A receipt's name. It holds the size, so that a file the user rewrote becomes theirs."""
     return f"{name}.{size}"
 
 
 class OutputFolder:
-    """Every call blocks. No link is followed, so no file elsewhere is ever read or deleted."""
+    """An app's outputs. Calls block, and follow no link, so no file elsewhere is touched."""
 
     def __init__(self, app: App) -> None:
         self.path = app.workspace / FOLDER
         # An empty file here vouches for each output that the Python runtime saved.
-        self._receipts = app.state_dir / "offloaded" if app.kind == "python" else None
+        self._receipts = app.state_dir / "offloaded" if app.traits.vouches_for_outputs else None
 
     def save(self, tool: str, call_id: str, content: str) -> str:
         """Write an output and return its path from the workspace."""
@@ -101,7 +101,7 @@ class OutputFolder:
         return self._resolved(name)
 
     def files(self) -> list[OutputFile]:
-        """Newest first. Hidden files, such as a `.gitkeep`, are the user's own."""
+        """The outputs, newest first. Hidden files, such as a `.gitkeep`, are left out."""
         self._require_no_link()
         found, receipts = [], self._read_receipts()
         try:
@@ -139,7 +139,7 @@ class OutputFolder:
         return {path.name for path in folder.iterdir()} if folder and folder.is_dir() else set()
 
     def _resolved(self, name: str) -> Path:
-        """The workspace itself may be a link. Nothing below it may."""
+        """An output's real path. The workspace itself may be a link, but nothing below it."""
         return self.path.parent.resolve() / FOLDER / name
 
     def _require_no_link(self) -> None:

@@ -25,12 +25,12 @@ _STUB = re.compile(
 class Stub:
     chars: int
     path: str
-    """From the workspace. Any tool can forge a stub, so open it only through `OutputFolder`."""
+    """The file, from the workspace. A stub can be forged, so open it through `OutputFolder`."""
     preview: str
 
     @property
     def readable_preview(self) -> str:
-        """B4 previews an offloaded string as the one line of JSON that it stores, whole or cut."""
+        """The preview as text. B4 previews a string as one line of JSON, whole or cut."""
         for ending in ("", '"') if self.preview.startswith('"') else ():
             with suppress(ValueError):
                 return str(json.loads(self.preview + ending))
@@ -79,7 +79,7 @@ def _preview(content: str, line_count: int) -> str:
 
 
 def _readable(content: str) -> str:
-    """A result is usually one line of JSON. Its preview is of the value."""
+    """A result laid out for its preview, since it is usually one line of JSON."""
     try:
         value = json.loads(content)
         return value if isinstance(value, str) else dump_json(value, indent=2)

@@ -87,7 +87,7 @@ def replace_file(path: Path, content: bytes) -> None:
 
 
 def _mode_of_regular(path: Path, folder: int) -> int:
-    """Opening a pipe or a device could block for ever."""
+    """A regular file's mode. Others are refused: opening a pipe could block for ever."""
     mode = os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False).st_mode
     if stat.S_ISDIR(mode):
         raise OSError(errno.EISDIR, "It is a folder, not a file")
@@ -97,7 +97,7 @@ def _mode_of_regular(path: Path, folder: int) -> int:
 
 
 def file_version(path: str | Path) -> tuple[int, ...]:
-    """The time of its last change, its size and its inode. Empty if there is no such file."""
+    """A file's time of change, size and inode. Empty if there is no such file."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:

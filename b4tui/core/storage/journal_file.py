@@ -92,7 +92,7 @@ _MIGRATIONS = (
 
 
 class JournalFile:
-    """Every call blocks. Nothing is created until something is written."""
+    """The journal's database, which is created at the first write. Every call blocks."""
 
     def __init__(self, path: Path, secrets: Secrets, app: App | None = None) -> None:
         self._database = Database(path, _MIGRATIONS)
@@ -114,11 +114,11 @@ class JournalFile:
         return self._database.read(sql, parameters, since=since)
 
     def storable(self, text: str) -> str:
-        """With secrets masked, and nothing that SQLite cannot encode."""
+        """The text with secrets masked, and with nothing that SQLite cannot encode."""
         return self._secrets.mask(text).encode(errors="replace").decode()
 
     def storable_bytes(self, content: bytes) -> bytes:
-        """With secrets masked, and otherwise exact."""
+        """The bytes with secrets masked, and otherwise exact."""
         text = content.decode(errors="surrogateescape")
         return self._secrets.mask(text).encode(errors="surrogateescape")
 

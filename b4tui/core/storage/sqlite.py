@@ -22,7 +22,7 @@ _ADVICE = {
 
 
 def use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """SQLite's busy timeout does not cover this switch, which two first writers can race for."""
+    """Switch to WAL, with retries: two writers can race, and the busy timeout does not apply."""
     connection.execute("PRAGMA synchronous=NORMAL")
     deadline = time.monotonic() + BUSY_TIMEOUT_S
     while True:
@@ -50,7 +50,7 @@ class Database:
     ) -> list[sqlite3.Row]:
         """The rows of a query. A file that does not exist has none, and is not created.
 
-        Nor is it migrated, so a query of a later table names the version that it has been `since`.
+        A read does not migrate, so `since` names the version that added the table.
         """
         if not self.path.exists():
             return []
@@ -73,7 +73,7 @@ class Database:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Closing the last connection syncs the log to disk, which an idle one puts off."""
+        """Hold an idle connection open, since closing the last one syncs the log to disk."""
         with self.transaction():
             pass
         with self._connect() as idle:

@@ -1,4 +1,4 @@
-"""Plain operations on text. None of them masks: what is shown goes through `core.safe`."""
+"""Plain operations on text. None of them masks: what is shown goes through `safe.py`."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def text_diff(old: str, new: str) -> str:
 
 
 def has_words(text: str, query: str) -> bool:
-    """How every filter matches: each word somewhere, in any case."""
+    """Whether the text has each word of the query, in any case. Every filter matches so."""
     text = text.casefold()
     return all(word in text for word in query.casefold().split())
 

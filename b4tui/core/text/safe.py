@@ -16,13 +16,13 @@ SECRETS = Secrets(secret_values(os.environ))
 
 
 class Text(str):
-    """Text that has had the step, and is spared a second. Whatever is made from it is a `str`."""
+    """Text that is safe already, and so is not masked again. A slice of it is a plain `str`."""
 
     __slots__ = ()
 
 
 def prose(text: str, limit: int | None = None) -> Text:
-    """Any number of lines. Past `limit` characters it ends with an ellipsis."""
+    """Safe text of any number of lines. Past `limit` characters it ends with an ellipsis."""
     if not isinstance(text, Text):
         text = Text(characters.printable(SECRETS.mask(text)))
     return text if limit is None or len(text) <= limit else Text(f"{text[:limit]}…")

@@ -95,7 +95,7 @@ def _secrets_of(name: str, value: str) -> Iterator[str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    """A name such as SORT_KEY only hints at one, so there the value must look like one too."""
+    """Whether a variable is a secret. With a name such as SORT_KEY, the value decides."""
     name = _WORD_START.sub("_", name).upper()
     if _ABOUT_A_SECRET.search(name) or _FILE_PATH.fullmatch(value):
         return False
@@ -105,7 +105,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def refuse_masks(*texts: str) -> None:
-    """What was kept with a secret masked must not be used as if it were whole."""
+    """Raise if a text holds a mask, so that it is not used as if it were whole."""
     if any(MASK in text for text in texts):
         raise B4Error(f"{MASK} stands for a secret that was not kept. Type it again, or remove it.")
 
@@ -124,7 +124,7 @@ class _Secret(NamedTuple):
 
     @classmethod
     def of(cls, value: str, name: str) -> _Secret:
-        """An end that is plain words is no sign of the secret, so all of it must then be there."""
+        """A secret with the two ends that reveal it. An end of plain words does not count."""
         ends = value[:MIN_PART_LENGTH], value[-MIN_PART_LENGTH:]
         head, tail = (value if _PLAIN_WORDS.fullmatch(end) else end for end in ends)
         return cls(value, re.sub(r"[^\w.-]", "", name), head, tail)
@@ -132,11 +132,11 @@ class _Secret(NamedTuple):
     def spans(self, text: str) -> Iterator[_Span]:
         value = self.value
         for start in _places(text, self.head):
-            yield self._span(start, start + _alike(value, text[start : start + len(value)]))
+            yield self._span(start, start + _shared_length(value, text[start : start + len(value)]))
         for start in _places(text, self.tail):
             end = start + len(self.tail)
             before = text[max(end - len(value), 0) : end]
-            yield self._span(end - _alike(value[::-1], before[::-1]), end)
+            yield self._span(end - _shared_length(value[::-1], before[::-1]), end)
         for end in _places(text, "…"):
             start = self.unfinished_from(text, end)
             if end - start >= MIN_ELIDED_LENGTH:
@@ -154,8 +154,8 @@ class _Secret(NamedTuple):
         return _Span(start, end, f"{MASK}‹{part}{self.name}›" if self.name else MASK)
 
 
-def _alike(one: str, other: str) -> int:
-    """How many characters they start with in common."""
+def _shared_length(one: str, other: str) -> int:
+    """The length of the prefix that two strings share."""
     return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
@@ -166,7 +166,7 @@ def _places(text: str, part: str) -> Iterator[int]:
         place = text.find(part, place + len(part))
 
 
-class _Bare:
+class _WithoutFiller:
     """A text without its filler, and the way back to places in the whole."""
 
     def __init__(self, whole: str) -> None:
@@ -199,7 +199,7 @@ class Secrets:
     def __init__(self, values: Mapping[str, str] | Iterable[str] = ()) -> None:
         self._by_value: dict[str, _Secret] = {}
         self._signs: tuple[str, ...] = ()
-        """A text with none of these has nothing to mask."""
+        """Strings to look for first. A text with none of them has nothing to mask."""
         self._longest = 0
         self._adding = threading.Lock()
         self.add(values)
@@ -234,7 +234,7 @@ class Secrets:
         """Cut text, before it is masked, where the next piece could complete a secret."""
         ending = text[-self._longest - MAX_COLOUR_CODE_LENGTH :]
         if _may_have_filler(ending):
-            bare = _Bare(ending := text[-MAX_HELD_LENGTH:])
+            bare = _WithoutFiller(ending := text[-MAX_HELD_LENGTH:])
             cut = min(self._unfinished_from(ending), bare.place(self._unfinished_from(bare.text)))
         else:
             cut = self._unfinished_from(ending)
@@ -252,9 +252,9 @@ class Secrets:
         return cut
 
     def _spans(self, text: str) -> list[_Span]:
-        """In order, the longest first. An earlier mask is one too, so it is never masked again."""
+        """What to mask, in order. An earlier mask is a span too, so that it stays whole."""
         spans = self._unbroken_spans(text)
-        if _may_have_filler(text) and (bare := _Bare(text)).text != text:
+        if _may_have_filler(text) and (bare := _WithoutFiller(text)).text != text:
             spans += [
                 _Span(bare.place(start), bare.place(end - 1) + 1, label)
                 for start, end, label in self._unbroken_spans(bare.text)

@@ -56,7 +56,7 @@ class Adjustments:
 
     @classmethod
     def expected(cls, provider: str, model_name: str) -> Adjustments:
-        """What a model's name foretells, which spares a rejected request."""
+        """The adjustments that a model's name implies, which spare a rejected request."""
         name = model_name.lower() if provider in ("openai", "deepseek") else ""
         return cls(
             reasoning="required" if "deepseek" in name or "kimi" in name else "own",

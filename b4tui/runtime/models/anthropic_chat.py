@@ -1,15 +1,18 @@
-"""`anthropic:` models, on Anthropic itself or on a compatible server."""
+"""`anthropic:` models, on any server. Only this file uses langchain-anthropic's private API."""
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessageChunk
 
+from b4tui.runtime.models.model_internals import copy_as, watched_client
+
 
 class MessagesChat(ChatAnthropic):
-    """Counts the input tokens of `message_start`, which llama.cpp reports nowhere else."""
+    """A `ChatAnthropic` that counts input tokens at `message_start`, where llama.cpp has them."""
 
     def _make_message_chunk_from_anthropic_event(
         self, event: Any, **kwargs: Any
@@ -26,3 +29,10 @@ class MessagesChat(ChatAnthropic):
                 "input_token_details": {"cache_read": read, "cache_creation": written},
             }
         return chunk, block_start
+
+
+def adopt(model: Any) -> MessagesChat:
+    chat = copy_as(MessagesChat, model)
+    if not (model.async_client or model.anthropic_proxy):
+        chat._async_client = watched_client(chat, chat._async_client, import_module("anthropic"))
+    return chat

@@ -26,8 +26,7 @@ from b4tui.core.models.providers import (
     server_url,
     split_model,
 )
-from b4tui.runtime.models.model_instances import adopted
-from b4tui.runtime.models.openai_chat import CompatibleChat, chosen_api
+from b4tui.runtime.models import openai_chat
 from b4tui.runtime.models.traffic import traffic_hooks
 from b4tui.sdk import ScriptedModel
 
@@ -41,11 +40,11 @@ COMPATIBLE_MAX_TOKENS = 8192
 def chat_model(
     model: str | ScriptedModel | BaseChatModel, env_file: Path, max_retries: int = MAX_RETRIES
 ) -> BaseChatModel:
-    """Blocks, since it may import a provider's package."""
+    """A route's chat model. Blocks, since it may import a provider's package."""
     if isinstance(model, ScriptedModel):
         return model.chat_model()
     if not isinstance(model, str):
-        return adopted(model)
+        return _adopted(model)
     provider, name = split_model(model)
     if key := missing_key(model, os.environ):
         raise B4Error(f"The model {model} needs {key}. Set it in {env_file}.")
@@ -62,6 +61,22 @@ def chat_model(
             f"The model {model} needs the package {package} (B4_E4001). "
             f"Install it with: {shlex.quote(sys.executable)} -m pip install {package}"
         ) from error
+
+
+def _adopted(model: BaseChatModel) -> BaseChatModel:
+    """A copy of the app's model that acts as a named one does. A subclass is returned as it is."""
+    match type(model).__module__.partition(".")[0], type(model).__name__:
+        case "langchain_openai", "ChatOpenAI":
+            return openai_chat.adopt(model)
+        case "langchain_anthropic", "ChatAnthropic":
+            from b4tui.runtime.models import anthropic_chat
+
+            return anthropic_chat.adopt(model)
+        case "langchain_ollama", "ChatOllama":
+            from b4tui.runtime.models import ollama_chat
+
+            return ollama_chat.adopt(model)
+    return model
 
 
 @dataclass(frozen=True)
@@ -98,7 +113,7 @@ class _Endpoint:
         return {"trust_env": not self.is_local, "event_hooks": traffic_hooks(self.provider)}
 
     def sdk_options(self, sdk: Any) -> dict[str, Any]:
-        """For the SDKs of OpenAI and Anthropic, which are made alike."""
+        """The options for the SDK of OpenAI or of Anthropic, which are made alike."""
         proxy = None if self.is_local else os.environ.get(f"{self.provider.upper()}_PROXY") or None
         return self.options() | {
             f"{self.provider}_proxy": None,
@@ -110,8 +125,8 @@ class _Endpoint:
 
 
 def _openai(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
-    uses_responses = chosen_api()
-    return CompatibleChat(
+    uses_responses = openai_chat.chosen_api()
+    return openai_chat.CompatibleChat(
         model=name,
         max_retries=max_retries,
         stream_usage=True,

@@ -30,7 +30,7 @@ _STATUSES = {
 
 
 def explain_failure(error: Exception | None, traffic: ModelTraffic, env_file: Path) -> B4Error:
-    """For a call that gave no reply at all. With no `error`, its client saw nothing wrong."""
+    """The error for a call that gave no reply. `error` is None if its client saw no fault."""
     url = traffic.url or str(getattr(vars(error).get("request"), "url", "") if error else "")
     server = f"model at {_without_credentials(url)}" if url else "model's server"
     address = PROVIDER_URLS.get(traffic.provider, ("the model's address",))[-1]

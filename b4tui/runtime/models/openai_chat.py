@@ -1,4 +1,4 @@
-"""`openai:` models, on OpenAI itself or on a compatible server."""
+"""`openai:` models, on any server. Only this file uses langchain-openai's private API."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from langchain_openai import ChatOpenAI
 from b4tui.core.app.description import value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.models.model_internals import copy_as, watched_client
 
 FRAGMENT_EXTRAS = "fragment_extras"
 """In a chunk's `additional_kwargs`: the `extra_content` of each of its call fragments."""
@@ -29,13 +30,13 @@ warnings.filterwarnings("ignore", "(?s)Pydantic serializer.*field_name='(content
 
 
 class CompatibleChat(ChatOpenAI):
-    """Reads what compatible servers stream, and sends back the fields that they want again."""
+    """A `ChatOpenAI` that reads what compatible servers stream, and returns their fields."""
 
     is_api_guessed: bool = False
     """Whether only the model's name chose between Chat Completions and Responses."""
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        """Changes to the other API for good, if the server says that the name misled."""
+        """Stream a reply. If the server rejects the guessed API, use the other from now on."""
         try:
             async for chunk in super()._astream(*args, **kwargs):
                 yield chunk
@@ -93,6 +94,15 @@ class CompatibleChat(ChatOpenAI):
         }
         generation.message.additional_kwargs |= {k: v for k, v in dropped.items() if v}
         return generation
+
+
+def adopt(model: Any) -> CompatibleChat:
+    chat = copy_as(CompatibleChat, model, is_api_guessed=model.use_responses_api is None)
+    client = model.root_async_client
+    if client is not None and model.async_client is client.chat.completions:  # Else the app's own.
+        client = chat.root_async_client = watched_client(chat, client, openai)
+        chat.async_client = client.chat.completions
+    return chat
 
 
 def chosen_api() -> bool | None:

@@ -25,6 +25,7 @@ from langchain_core.runnables import Runnable
 from b4tui.core.system_prompt.assembly import system_prompt
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.models.adjustments import Adjustments
+from b4tui.runtime.models.model_internals import provider_and_name
 from b4tui.runtime.models.shortening import as_text, shorten, size_of
 from b4tui.runtime.models.tool_schemas import with_tools
 from b4tui.runtime.runners.agent.results import Step
@@ -53,20 +54,19 @@ class Destination:
 
     @classmethod
     def of(cls, model: BaseChatModel) -> Destination:
-        described = model._get_ls_params()
-        provider, name = described.get("ls_provider", ""), described.get("ls_model_name", "")
+        provider, name = provider_and_name(model)
         settings = ("openai_api_base", "anthropic_api_url", "base_url", "use_responses_api")
         place = [str(getattr(model, setting, None)) for setting in settings]
         return cls(model, provider, name, _digest([provider, name, *place]))
 
     @property
     def binds_thinking(self) -> bool:
-        """Claude refuses a thinking block once anything before it has changed."""
+        """Whether the model refuses a thinking block once anything before it has changed."""
         return self.provider == "anthropic" or "claude" in self.name
 
     @property
     def needs_cache_marks(self) -> bool:
-        """Anthropic caches only when asked to. An app that asks for itself is left to it."""
+        """Whether to ask for caching: Anthropic needs that, unless the app asks itself."""
         own = getattr(self.model, "model_kwargs", {})
         return self.provider == "anthropic" and "cache_control" not in own
 
@@ -169,7 +169,7 @@ def _without_blanks(content: str | list[Any]) -> str | list[Any]:
 
 
 def _has_same_calls(blocks: Sequence[JsonObject], calls: Sequence[ToolCall]) -> bool:
-    """Some providers' blocks repeat the calls. They go stale when a call gets a new id."""
+    """Whether the blocks that repeat the calls still match them. A new id makes them stale."""
     ids = [b.get(_CALL_ID_KEYS[b["type"]]) for b in blocks if b.get("type") in _CALL_ID_KEYS]
     return not ids or ids == [call["id"] for call in calls]
 
@@ -222,7 +222,7 @@ def _results_after(history: Sequence[AnyMessage], index: int) -> dict[str | None
 
 
 def _wire_id(call_id: str, used: set[str], *, is_own: bool) -> str:
-    """A model gets its own ids back. Others become nine characters, the form that all accept."""
+    """A call's id to send: the model's own, or else nine characters, which all accept."""
     if not is_own:
         call_id = _digest(call_id)[:9]
     while call_id in used:
@@ -246,7 +246,7 @@ def _alternating(messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:
 def _without_stale_thinking(
     messages: Iterable[AnyMessage], opening: Any
 ) -> tuple[list[AnyMessage], str]:
-    """A reply keeps its thinking only after the very request that produced it.
+    """The messages, with thinking kept only after the very request that produced it.
 
     Also returns the digest of this request, which the next reply is bound to.
     """

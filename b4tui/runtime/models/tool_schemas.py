@@ -86,7 +86,7 @@ def _any_of(schemas: Sequence[JsonObject]) -> JsonObject:
 
 
 def _gemini_tool(functions: Sequence[JsonObject]) -> Any:
-    """Gemini takes JSON Schema as it is. LangChain's conversion loses limits and tuples."""
+    """The tools for Gemini, as JSON Schema. LangChain's conversion loses limits and tuples."""
     from google.genai import types
 
     declarations = [
@@ -106,7 +106,7 @@ def _for_ollama(parameters: JsonObject) -> JsonObject:
 
 
 def _ollama_property(schema: JsonObject) -> JsonObject:
-    """Ollama's client sends only four keywords of a parameter, so the rest go in its text."""
+    """A parameter for Ollama, whose client sends four keywords. The rest go in its text."""
     rest = {key: value for key, value in schema.items() if key != "title"}
     options = rest.get("anyOf") or rest.get("oneOf") or []
     given = [option for option in options if option.get("type") != "null"]

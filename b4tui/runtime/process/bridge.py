@@ -18,25 +18,25 @@ from b4tui.runtime.loading.describe import describe, describe_config, stores_in,
 from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.memory.distiller import Distiller
 from b4tui.runtime.process.store_calls import forward
-from b4tui.runtime.process.supervisor_channel import Control
+from b4tui.runtime.process.supervisor_channel import SupervisorChannel
 
 
 def main() -> NoReturn:
-    control = Control()
-    with control.loading(control.receive()) as (app, env_file):
+    channel = SupervisorChannel()
+    with channel.loading(channel.receive()) as (app, env_file):
         config, description = _read(app, env_file)
-    control.report(description)
+    channel.report(description)
     stores = stores_in(config) | {"distiller": Distiller(config, description.env_file)}
     # One loop for every call, since a store's connections belong to the loop that opened them.
     with asyncio.Runner() as runner:
         while True:
-            call = control.receive()
+            call = channel.receive()
             try:
                 store = stores[call["store"]]
                 value = runner.run(forward(call["store"], store, call["method"], call["arguments"]))
-                control.send("returned", value=value)
+                channel.send("returned", value=value)
             except Exception as error:
-                control.send("raised", message=f"{type(error).__name__}: {error}")
+                channel.send("raised", message=f"{type(error).__name__}: {error}")
 
 
 def _read(app: App, env_file: Path | None) -> tuple[Any, AppDescription]:

@@ -20,13 +20,11 @@ from b4tui.core.env.env_file import env_path
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import Secrets, secret_values
-from b4tui.runtime.loading.app_loader import LoadedApp, load_app
 from b4tui.runtime.loading.config_file import _env_file_in_source
-from b4tui.runtime.loading.describe import describe
 
 
-class Control:
-    """Takes over stdin, so that app code finds it empty and its subprocesses do not inherit it."""
+class SupervisorChannel:
+    """The socket, taken off stdin so that app code and its subprocesses cannot read it."""
 
     def __init__(self) -> None:
         self._socket = socket.socket(fileno=os.dup(0))
@@ -58,14 +56,6 @@ class Control:
             print(secrets.mask(trace), end="", file=sys.stderr)
         self.send("failed", message=secrets.mask(fault.message), file=fault.file, line=fault.line)
         os._exit(1)  # Half-loaded code may have left threads that would never end.
-
-    def load(self, request: JsonObject) -> LoadedApp:
-        """Load the app that a request names and describe it, or report why not and exit."""
-        with self.loading(request) as (app, env_file):
-            loaded = load_app(app, env_file)
-            description = describe(loaded)
-        self.report(description)
-        return loaded
 
     @contextmanager
     def loading(self, request: JsonObject) -> Iterator[tuple[App, Path | None]]:

@@ -29,7 +29,7 @@ _GIT_TIME_LIMIT_S = 2
 def command_variables(
     extra: Collection[str] | Mapping[str, str], private: Path | None
 ) -> dict[str, str]:
-    """`extra` is `shell.env`: names to pass on, or names with their values."""
+    """A command's environment. `extra` is `shell.env`: names to pass on, or with values."""
     variables = {
         name: value
         for name, value in os.environ.items()
@@ -43,7 +43,7 @@ def command_variables(
 
 
 def make_private_folder(write: Collection[Path]) -> TemporaryDirectory[str]:
-    """Never under `write`, where a command could swap it for a link and be granted the target."""
+    """A command's home. It is never under `write`, where it could be swapped for a link."""
     for parent in map(Path, (gettempdir(), "/tmp", "/var/tmp", str(Path.home()))):
         if not passes_through(parent / "private", write):
             with suppress(OSError):
@@ -52,7 +52,7 @@ def make_private_folder(write: Collection[Path]) -> TemporaryDirectory[str]:
 
 
 def find_program(name: str, write: Collection[Path]) -> str | None:
-    """On PATH, but never one that a confined command could have put there."""
+    """A program on PATH, but never one that a confined command could have put there."""
     return shutil.which(name, path=os.pathsep.join(map(str, program_folders(write))))
 
 

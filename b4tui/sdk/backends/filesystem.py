@@ -12,7 +12,7 @@ from b4tui.core.storage.files import list_without_links, open_without_links, rep
 
 
 class FilesystemBackend(Protocol):
-    """Plain functions, called from worker threads. The model is told of any exception."""
+    """The file tools' disk. Methods run in worker threads, and the model sees any exception."""
 
     def real_path(self, path: Path) -> Path:
         """Where an absolute path really leads, existing or not. The other methods get this."""

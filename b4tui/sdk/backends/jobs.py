@@ -27,11 +27,11 @@ class Job:
     """The name of a variable, which a process keeps when it leaves the group."""
     process: Popen[bytes] | None = None
     was_refused: bool = False
-    """The boundary is known to have stopped something. It does not report all that it stops."""
+    """Whether the broker refused a call. What the kernel itself refuses is not reported."""
 
     @property
     def group(self) -> int | None:
-        """None once the group's number has become another process's."""
+        """The job's process group, or None once another process has taken its number."""
         if self.process is None:
             return None
         reused = self.process.returncode is not None and psutil.pid_exists(self.process.pid)
@@ -46,7 +46,7 @@ class Job:
 
 
 class Jobs:
-    """Those of one run."""
+    """The jobs of one run."""
 
     def __init__(self) -> None:
         self.jobs: list[Job] = []

@@ -68,7 +68,7 @@ is_local_exec: ContextVar[bool] = ContextVar("is_local_exec", default=False)
 
 
 class LocalExec:
-    """Called by an app's own code and not for `runBash`, it confines a command to `cwd`."""
+    """Bash on this machine. Called outside `runBash`, it confines a command to `cwd`."""
 
     async def run_command(self, command: str, cwd: Path) -> CommandResult:
         if (scope := current_scope.get()) is not None:
@@ -82,7 +82,7 @@ class LocalExec:
 
 @asynccontextmanager
 async def ending_jobs() -> AsyncIterator[Jobs]:
-    """Whatever these jobs leave running is killed at the end of the block."""
+    """New jobs, whose leftover processes are killed at the end of the block."""
     jobs = Jobs()
     try:
         yield jobs

@@ -65,7 +65,7 @@ class AppVenv:
 
 def import_advice(app: App, fault: str) -> str:
     """The next step, if the fault is that of an import in a Python app."""
-    if app.kind != "python" or not _IMPORT_FAULT.search(fault):
+    if app.traits.run_by_b4 or not _IMPORT_FAULT.search(fault):
         return ""
     venv, missing = AppVenv.of(app), _MISSING.search(fault)
     if missing and not (venv and any(venv.packages.glob(f"{missing[1]}*"))):

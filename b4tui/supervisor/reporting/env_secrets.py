@@ -41,9 +41,9 @@ def _mode_in_force(
     else:
         override = readable_variables(app, description.env_file).get(MODE_VARIABLE, "")
         source = os.path.relpath(description.env_file, app.root)
-    if (override := override.strip() if app.kind == "python" else override) in MODES:
+    if (override := override.strip() if app.traits.reports_mode else override) in MODES:
         return override, source
-    if app.kind == "python" and not description.fault:
+    if app.traits.reports_mode and not description.fault:
         mode = description.permissions_mode  # The app's code may have set the variable.
     else:
         mode = value_at(description.config, "permissions", "mode") or "interactive"

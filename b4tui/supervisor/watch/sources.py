@@ -10,7 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from b4tui.core.app.folder import App, AppKind, package_manifest
+from b4tui.core.app.folder import App, package_manifest
+from b4tui.core.app.traits import AppKind
 
 # For each folder at the top of the app. A larger tree is data, and would use up the watches.
 MAX_FOLDERS = 2_000
@@ -105,7 +106,7 @@ class SourceSnapshot:
 def outside_sources(app: App, imported: Iterable[str]) -> set[Path]:
     """The code beyond the app's root: its imports, and linked packages, which may load later."""
     files = {Path(name) for name in imported}
-    if app.kind == "node":
+    if app.traits.run_by_b4:
         snapshots = (
             SourceSnapshot.take(folder, (), "node") for folder in _linked_packages(app.root)
         )

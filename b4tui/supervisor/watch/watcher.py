@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
-from b4tui.core.app.folder import AppKind
+from b4tui.core.app.traits import AppKind
 from b4tui.supervisor.process.waiting import finish
 from b4tui.supervisor.watch.sources import SourceSnapshot, is_source, is_source_folder
 

@@ -53,7 +53,7 @@ _Answer = int | None
 
 
 class Broker(threading.Thread):
-    """Serves one command, until its last process has gone. Without it, these calls fail."""
+    """The thread that answers one command's held calls, until its last process has gone."""
 
     def __init__(self, listener: Listener, boundary: Boundary, job: Job) -> None:
         super().__init__(name="broker", daemon=True)
@@ -96,7 +96,7 @@ class Broker(threading.Thread):
         return _PROCEED
 
     def _join_group(self, call: Notification) -> _Answer:
-        """From inside the runtime's group, `kill 0` would reach the runtime."""
+        """Allow only the run's own groups: in the runtime's, `kill 0` would reach it."""
         group = abs(_int(call.args[1]))  # A new group takes the number of its first process.
         if not self._job.may_signal(group if Path(f"/proc/{group}").exists() else -group):
             raise self._refusal(errno.EPERM)
@@ -186,7 +186,7 @@ def _int(argument: int) -> int:
 
 
 def _memory(call: Notification, address: int, size: int) -> bytes:
-    """Shorter than `size` where the caller's memory ends."""
+    """Bytes of the caller's memory, fewer than `size` where it ends."""
     with Path(f"/proc/{call.pid}/mem").open("rb", buffering=0) as memory:
         return os.pread(memory.fileno(), size, ctypes.c_int64(address).value)
 

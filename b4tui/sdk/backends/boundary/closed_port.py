@@ -27,7 +27,7 @@ def can_filter_sockets() -> bool:
 
 
 def drop_packets_from(port: int, stream: socket.socket) -> None:
-    """For good, so that no handshake with that port ends, however the socket is used."""
+    """Lock a filter on a socket, so that no handshake with that port can ever complete."""
     steps = (
         (0x28, 0, 0, 0),  # Load the TCP header's source port.
         (0x15, 0, 1, port),  # If it is this one,
@@ -42,7 +42,7 @@ def drop_packets_from(port: int, stream: socket.socket) -> None:
 
 @lru_cache(maxsize=1)
 def ruleset_without(closed: int, ports: range) -> Ruleset:
-    """Kept for the next command, since it takes a tenth of a second to make."""
+    """A ruleset that grants every port but one. Cached, since it takes 0.1 s to make."""
     # Any ruleset that does not grant REFER stops files from moving between folders.
     ruleset = Ruleset(handled_fs=AccessFS.REFER, handled_net=AccessNet.CONNECT_TCP)
     ruleset.allow_path("/", AccessFS.REFER)

@@ -18,7 +18,7 @@ def start_process(
     boundary: Boundary | None,
     job: Job,
 ) -> Popen[bytes]:
-    """The process has no input, and becomes `job`. If it cannot be confined, it does not start."""
+    """Start `job`'s process, with no input. If it cannot be confined, it does not start."""
 
     def spawn(arguments: list[str]) -> Popen[bytes]:
         # Its own group can be killed whole. In our session, the supervisor can find its strays.

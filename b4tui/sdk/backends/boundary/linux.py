@@ -119,7 +119,7 @@ def start(spawn: Callable[[], Popen[bytes]], boundary: Boundary, job: Job) -> Po
         assert listener is not None
         return spawn(), listener
 
-    process, listener = _in_passing_thread(confine_and_spawn)
+    process, listener = _in_short_lived_thread(confine_and_spawn)
     Broker(
         listener, boundary if ports is None else replace(boundary, closed_port=None), job
     ).start()
@@ -127,7 +127,7 @@ def start(spawn: Callable[[], Popen[bytes]], boundary: Boundary, job: Job) -> Po
 
 
 def _port_ruleset(boundary: Boundary, abi: int) -> Ruleset | None:
-    """None if there is no port to close, or the broker can close it."""
+    """The ruleset that closes the runtime's port. None if it is not needed."""
     if not boundary.network or boundary.closed_port is None or can_filter_sockets():
         return None
     if not net_for_abi(abi):
@@ -135,10 +135,10 @@ def _port_ruleset(boundary: Boundary, abi: int) -> Ruleset | None:
     return ruleset_without(boundary.closed_port, boundary.needed_ports)
 
 
-def _in_passing_thread(work: Callable[[], _T]) -> _T:
-    """The thread shares the command's boundary, and the runtime's memory and variables.
+def _in_short_lived_thread(work: Callable[[], _T]) -> _T:
+    """Do `work` in a thread of its own, with this process closed to /proc until that has gone.
 
-    So until the kernel has let go of it, this process is one that /proc does not open.
+    The thread is inside the command's boundary, yet has the runtime's memory and variables.
     """
     with _starting:
         was_open = _libc.prctl(_PR_GET_DUMPABLE) == 1
@@ -173,7 +173,7 @@ def _file_rules(boundary: Boundary) -> Iterator[tuple[Path, AccessFS]]:
 
 
 def _drop_capabilities() -> None:
-    """Of this thread. With no_new_privs, which Landlock sets, exec gives root none of them back."""
+    """Drop this thread's capabilities. Landlock sets no_new_privs, so exec restores none."""
     header, held = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
     if _libc.capget(header, held) == 0:
         kept = held[0] & _KEPT_CAPABILITIES
@@ -183,7 +183,7 @@ def _drop_capabilities() -> None:
 
 
 class _CompiledFilter(Filter):
-    """A `Filter` loads only once, and compiling one takes longer than starting a command."""
+    """A filter made from a cached program, since compiling takes longer than a start."""
 
     def __init__(self, program: bytes) -> None:
         # Where the kernel can, it keeps a signal from interrupting a call that the broker has.
@@ -200,7 +200,7 @@ class _CompiledFilter(Filter):
 
 @cache
 def _program(abi: int, network: bool, landlock_has_ports: bool) -> bytes:
-    """The rules of one call are tried in order, and a call that none matches is allowed."""
+    """The seccomp program. A call's rules are tried in order; with no match, it is allowed."""
     rules = Filter()
     for error, names in _REFUSED_CALLS.items():
         for name in filter(_exists, names):
@@ -225,7 +225,7 @@ def _program(abi: int, network: bool, landlock_has_ports: bool) -> bytes:
 
 
 def _limit_unix_sockets(rules: Filter, abi: int, network: bool) -> None:
-    """Only streams: a datagram names its target anew in each message."""
+    """Allow only stream sockets, since a datagram names its target anew in each message."""
     landlock_judges = bool(fs_for_abi(abi) & AccessFS.RESOLVE_UNIX)
     unix = _equal(0, socket.AF_UNIX)
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
@@ -238,7 +238,7 @@ def _limit_unix_sockets(rules: Filter, abi: int, network: bool) -> None:
 
 
 def _limit_truncation(rules: Filter) -> None:
-    """Before ABI 3, Landlock stops a truncation only as part of opening a file for writing."""
+    """Refuse the ways to truncate a file that Landlock does not see before ABI 3."""
     rules.errno("truncate", errno.EACCES)
     for name, index in (("open", 1), ("openat", 2)):
         for mode in (os.O_RDONLY, os.O_ACCMODE) if _exists(name) else ():
@@ -251,7 +251,7 @@ def _equal(index: int, value: int, mask: int = _INT) -> ArgCmp:
 
 
 def _exists(name: str) -> bool:
-    """ARM lacks the oldest calls, such as `open` and `chmod`."""
+    """Whether this machine has a system call. ARM lacks the oldest, such as `open`."""
     try:
         seccompy.syscall_nr(name)
     except ValueError:

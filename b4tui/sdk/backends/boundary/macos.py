@@ -35,7 +35,7 @@ _NETWORK = """
 
 
 def wrap(arguments: list[str], boundary: Boundary) -> list[str]:
-    """Paths are parameters, so that no folder's name is read as part of the profile."""
+    """The confined command. Paths are parameters, so that none is read as the profile."""
     rules, parameters = [_BASE], [f"-DPRIVATE={boundary.private}"]
     for kind, operations, paths in (
         ("READ", "file-read*", boundary.read),

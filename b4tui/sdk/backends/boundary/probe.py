@@ -32,7 +32,7 @@ def engine_fault(network: bool) -> str:
 
 
 def open_ways(network: bool) -> list[str]:
-    """Raises `OSError` if the test program cannot be confined, or then cannot do its work."""
+    """The ways out that worked. Raises `OSError` if the test program cannot run confined."""
     with ExitStack() as made:
         root = Path(made.enter_context(TemporaryDirectory(prefix="b4-"))).resolve()
         workspace, private, outside = (root / name for name in ("workspace", "private", "outside"))

@@ -44,17 +44,17 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "include")
 
 @dataclass(frozen=True)
 class Boundary:
-    """Paths are real, and each stands for all that lies below it."""
+    """What a command may reach. Paths are real, and each covers all that lies below it."""
 
     read: tuple[Path, ...]
     write: tuple[Path, ...]
-    """These can be read too."""
+    """What it can change, and also read."""
     private: Path
     """The command's HOME and TMPDIR, and the one place where it can reach a Unix socket."""
     network: bool = False
     closed_port: int | None = None
     needed_ports: range = range(65536)
-    """Others may be closed too. The probe needs few, which saves Landlock time."""
+    """The ports that must stay open. The probe needs few, which saves Landlock time."""
     hidden: tuple[Path, ...] = ()
     """What the engine must not open with a grant of its own, such as that of shared memory."""
 
@@ -103,7 +103,7 @@ def passes_through(path: Path, folders: Collection[Path]) -> bool:
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:
-    """In their order, less those that lie in another."""
+    """The paths in their order, less those that lie in another."""
     by_parts = {path.parts: path for path in paths}
     return [
         path
@@ -113,7 +113,7 @@ def outermost(paths: Iterable[Path]) -> list[Path]:
 
 
 def _without(folder: Path, holes: Collection[Path]) -> Iterator[Path]:
-    """Landlock only grants, so a folder with a hole is granted entry by entry."""
+    """A folder less its holes, entry by entry, since Landlock can only grant."""
     inside = [hole for hole in holes if hole.is_relative_to(folder)]
     if not inside:
         yield folder

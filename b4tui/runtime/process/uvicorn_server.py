@@ -1,0 +1,80 @@
+"""The HTTP server. Only this file uses uvicorn's private API."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import socket
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.types import ASGIApp
+
+from b4tui.runtime.http.owner_only import PeerRemembering
+
+# How long a slow client gets to take the end of its response.
+LAST_BYTES_S = 0.5
+
+
+class QuickServer(uvicorn.Server):
+    """uvicorn without its polling and fixed pauses, which would be most of a reload's time."""
+
+    def __init__(
+        self,
+        asgi: ASGIApp,
+        port: int,
+        on_ready: Callable[[], None],
+        end_runs: Callable[[], Awaitable[None]],
+    ) -> None:
+        super().__init__(_configure(asgi, port))
+        self.stopping = asyncio.Event()
+        self._on_ready = on_ready
+        self._end_runs = end_runs
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self.stopping.set)
+        yield
+        # A late SIGTERM must not keep the app's files from being flushed at exit.
+        loop.remove_signal_handler(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    async def main_loop(self) -> None:
+        self._on_ready()
+        await self.stopping.wait()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for listener in self.servers:
+            listener.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        await self._end_runs()
+        deadline = time.monotonic() + LAST_BYTES_S
+        while self.server_state.connections and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+        await self.lifespan.shutdown()
+
+
+def import_protocols() -> None:
+    """Import now what uvicorn would import as it starts."""
+    _configure(Starlette(), 0).load()
+
+
+def _configure(asgi: ASGIApp, port: int) -> uvicorn.Config:
+    return uvicorn.Config(
+        asgi,
+        host="127.0.0.1",
+        port=port,
+        interface="asgi3",
+        http=PeerRemembering,
+        lifespan="on",
+        ws="none",
+        workers=1,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+    )
