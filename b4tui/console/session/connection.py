@@ -200,14 +200,18 @@ def _make_client(address: Address, stores: Stores | None) -> AgentClient:
 
     from b4tui.client.client import AgentClient
     from b4tui.console.session.node_client import NodeAppClient
+    from b4tui.console.session.stream_pacing import paced
 
     try:
         if stores is not None and not stores.app.traits.tracks_threads:
-            return NodeAppClient(address, stores)
-        return AgentClient(address)
+            client: AgentClient = NodeAppClient(address, stores)
+        else:
+            client = AgentClient(address)
     except (ValueError, InvalidURL):
         # The library's own message holds the proxy's URL, and so perhaps its password.
         raise UnreachableError(
             f"Cannot use the proxy for {address}. ALL_PROXY, HTTP_PROXY and HTTPS_PROXY must each "
             "be an http://, https://, socks5:// or socks5h:// URL, or be unset."
         ) from None
+    client.pace = paced
+    return client
