@@ -1,4 +1,4 @@
-"""The program: which module holds which command, and how a failure ends it."""
+"""The program: its commands, and how a failure ends it."""
 
 from __future__ import annotations
 
@@ -13,31 +13,18 @@ from b4tui.cli.support.handover_to_b4 import hand_over, help_on_handover
 from b4tui.cli.support.printing import say, warn
 from b4tui.core.errors import B4Error
 
-# In the order of the help. Each module has a `commands`, and is imported only if it is needed.
-MODULES = {
-    "inspect": "inspect",
-    "demo": "demo",
-    "init": "demo",
-    "dev": "dev",
-    "run": "run",
-    "check": "config",
-    "verify": "config",
-    "config": "config",
-    "routes": "routes",
-    "threads": "threads",
-    "permissions": "permissions",
-    "approvals": "approvals",
-    "memory": "memory",
-    "context": "context",
-    "outputs": "outputs",
-}
+# In the order of the help. Each is a module with a `commands`, imported only if it is needed.
+COMMANDS = (
+    *("inspect", "demo", "init", "dev", "run", "check", "verify", "config", "routes", "threads"),
+    *("permissions", "approvals", "memory", "context", "outputs"),
+)
 _ROOT_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
 
 def main() -> None:
     arguments = _normalised(sys.argv[1:])
     try:
-        hand_over(arguments, MODULES)
+        hand_over(arguments, COMMANDS)
         _program(arguments[0])(arguments)
     except B4Error as error:
         warn(f"error: {error}")
@@ -55,7 +42,7 @@ def _normalised(arguments: list[str]) -> list[str]:
             return _normalised([group, *option.split("=", 1), *rest])
         case ["--cwd", folder, command, *rest] if command[:1] != "-":
             return _normalised([command, *rest, "--cwd", folder])
-        case [group, "--cwd", folder, command, *rest] if group in MODULES and command[:1] != "-":
+        case [group, "--cwd", folder, command, *rest] if group in COMMANDS and command[:1] != "-":
             # B4 takes a group's --cwd before the subcommand.
             return [group, command, "--cwd", folder, *rest]
         case [first, *_] if first[:1] != "-" or first in _ROOT_OPTIONS:
@@ -72,7 +59,7 @@ def _program(command: str) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     program.callback(epilog=help_on_handover())(_root)
-    for name in [MODULES[command]] if command in MODULES else dict.fromkeys(MODULES.values()):
+    for name in [command] if command in COMMANDS else COMMANDS:
         program.add_typer(import_module(f"b4tui.cli.commands.{name}").commands)
     return program
 

@@ -10,5 +10,5 @@ def now_iso() -> str:
 
 
 def iso(moment: datetime) -> str:
-    """As `2026-01-02T03:04:05.678Z`."""
+    """A time in the form `2026-01-02T03:04:05.678Z`."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,4 +1,4 @@
-"""`approvals`."""
+"""`approvals`: the requests that wait, their answers and the grants."""
 
 from __future__ import annotations
 

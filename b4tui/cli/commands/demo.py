@@ -1,8 +1,7 @@
-"""`demo` and `init`: copies of the sample app."""
+"""`demo`: the console on a copy of the sample app."""
 
 from __future__ import annotations
 
-import shlex
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,6 @@ import typer
 
 from b4tui.cli.commands.inspect import open_console
 from b4tui.cli.support.options import find_target
-from b4tui.cli.support.printing import say
 from b4tui.core.errors import B4Error
 
 commands = typer.Typer()
@@ -34,18 +32,6 @@ def demo(
     inside_home = folder.is_relative_to(Path.home())
     place = f"~/{folder.relative_to(Path.home())}" if inside_home else str(folder)
     open_console(find_target(folder), note=place)
-
-
-@commands.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Write the sample app into a folder, as the start of your own."""
-    from b4tui.demo.copying import SAMPLE, copy_sample
-
-    names = {entry.name for entry in SAMPLE.iterdir()} | {"b4.config.ts"}
-    if taken := sorted(name for name in names if (folder / name).exists()):
-        raise B4Error(f"{folder} already has {', '.join(taken)}. Choose another folder.")
-    copy_sample(folder)
-    say(f"Wrote the sample app. Open it with:\n\n  cd {shlex.quote(str(folder))}\n  b4tui inspect")
 
 
 def _remove(folder: Path) -> None:

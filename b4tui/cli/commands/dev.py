@@ -31,7 +31,7 @@ def dev(
 
 
 async def _relay_log(services: Services) -> None:
-    """Until a signal, which is how a server is meant to end, so the exit code is 0 as in B4."""
+    """Print the log until a signal. That is a server's normal end, so it exits 0 as in B4."""
     import asyncio
     import signal
 

@@ -1,4 +1,4 @@
-"""`outputs`."""
+"""`outputs`: the tool outputs that were saved to files."""
 
 from __future__ import annotations
 
@@ -50,13 +50,12 @@ def show(
     cwd: Cwd = None,
 ) -> None:
     """Print an output, with JSON indented and a JSON string decoded."""
-    from b4tui.console.outputs.document import OutputDocument
+    from b4tui.console.outputs.document import OutputBytes, OutputDocument
     from b4tui.console.outputs.forms import RAW
-    from b4tui.console.outputs.source import OutputBytes
 
     target, last = find_target(cwd), "\n"
     with closing(OutputBytes(target.local_app, name)) as source:
-        # Only evaluating the app makes its secrets known: the reading that is kept holds none.
+        # Only evaluating the app makes its secrets known: the cached summary holds none.
         with open_stores(target) as stores, suppress(AppError):
             stores.describe()
         for text in OutputDocument(source, RAW if raw else source.form).texts():

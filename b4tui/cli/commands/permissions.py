@@ -1,4 +1,4 @@
-"""`permissions`."""
+"""`permissions`: listing, testing and changing rules."""
 
 from __future__ import annotations
 
@@ -152,7 +152,7 @@ def _rule_service(cwd: Path | None) -> Iterator[RuleService]:
 
 
 def _sound_state(rule_service: RuleService) -> RuleState:
-    """A verdict that left out a broken file's rules could be wrong."""
+    """The rules, or an error if their file is broken, since a verdict could then be wrong."""
     state = rule_service.state()
     if state.problem and state.unread and state.policy.mode == "interactive":
         raise B4Error(state.problem)

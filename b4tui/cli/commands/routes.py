@@ -1,4 +1,4 @@
-"""`routes`."""
+"""`routes`: the app's routes."""
 
 from __future__ import annotations
 

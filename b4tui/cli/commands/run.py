@@ -61,7 +61,7 @@ def run(
 
 
 def _hand_to_b4(route: str, cwd: Path | None, url: str | None) -> None:
-    """In a Node app this is B4's own command, whose scripts must see no difference."""
+    """In a Node app, become B4's own `run`, whose scripts must see no difference."""
     app = app_at_or_above(cwd or Path())
     if app is None or not app.traits.run_by_b4:
         return

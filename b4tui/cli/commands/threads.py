@@ -1,4 +1,4 @@
-"""`threads`."""
+"""`threads`: listing, reading, searching and deleting threads."""
 
 from __future__ import annotations
 
@@ -143,5 +143,5 @@ def _text(target: Target, thread_id: str, *, as_json: bool) -> str:
     from b4tui.cli.support.command_runtime import with_runtime
     from b4tui.console.threads.whole_thread import read_thread
 
-    reading = with_runtime(target, lambda services: read_thread(services, thread_id))
-    return reading.text(as_json=as_json)
+    export = with_runtime(target, lambda services: read_thread(services, thread_id))
+    return export.text(as_json=as_json)

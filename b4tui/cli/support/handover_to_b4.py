@@ -28,7 +28,7 @@ _NEED_THE_ROOT = ("memory", "client-tools")
 
 
 def hand_over(arguments: list[str], ours: Collection[str]) -> None:
-    """Become that CLI, so that the streams, signals and exit code are its own. Else return."""
+    """Become B4's CLI if the command is its, so the streams, signals and exit code are too."""
     command = arguments[0]
     if command[:1] == "-" or (command in ours and " ".join(arguments[:2]) not in _THEIR_COMMANDS):
         return
@@ -51,7 +51,7 @@ def become_b4(app: App, arguments: list[str]) -> NoReturn:
 
 
 def help_on_handover() -> str:
-    """For `--help`, in which a `\\b` line keeps its paragraph from being wrapped."""
+    """The end of `--help`. A `\\b` line keeps its paragraph from being wrapped."""
     rows = _THEIR_COMMANDS | {"run ROUTE": "With no message: run it on the JSON from stdin."}
     lines = (f"  {name:20}{purpose}" for name, purpose in rows.items())
     return "\n".join(["\b", "In a Node app, these go to B4's own CLI:", *lines])

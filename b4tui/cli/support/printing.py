@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
+
+if TYPE_CHECKING:
+    from b4tui.core.app.findings import Finding
 
 
 def say(text: str, *, newline: bool = True) -> None:
@@ -16,7 +19,7 @@ def say(text: str, *, newline: bool = True) -> None:
 
 
 def warn(text: str, *, newline: bool = True) -> None:
-    """To stderr: anything that is not the command's result."""
+    """Print to stderr, which takes all that is not the command's result."""
     typer.echo(safe.prose(text), nl=newline, err=True)
 
 
@@ -28,8 +31,13 @@ def json_text(value: Any) -> safe.Text:
     return safe.json(dump_json(value, indent=2))
 
 
+def warn_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        warn(f"{finding.level}: {finding}")
+
+
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]], empty: str) -> None:
-    """Aligned columns, each row on one line. With no rows, `empty` goes to stderr."""
+    """Print aligned columns, each row on one line. With no rows, `empty` goes to stderr."""
     from rich.cells import cell_len
 
     table = [[safe.line(cell) for cell in row] for row in (headings, *rows)]

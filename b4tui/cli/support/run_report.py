@@ -18,7 +18,7 @@ ErrorKind = Literal[
 
 
 class RunReport:
-    """Filled in as the run gets further, so that a failure at any step has one too."""
+    """A run's report. It is filled in step by step, so that a failure at any step has one."""
 
     def __init__(self, app: App | None, asked_for: str) -> None:
         self.route: Route | None = None

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class PagedRows(Generic[T]):
-    """`fetch` takes a query and the most rows that are wanted, and may block."""
+    """The rows read so far. `fetch` takes a query and the most rows wanted, and may block."""
 
     def __init__(self, services: Services, fetch: Callable[[str, int], Sequence[T]]) -> None:
         self.items: Sequence[T] = ()

@@ -34,7 +34,7 @@ class Examination:
 
 
 def examine(stores: Stores, rule_service: RuleService) -> Examination:
-    """Our own findings. Blocks."""
+    """Examine the app without B4's own checks. Blocks."""
     app = stores.app
     try:
         description = stores.describe()
@@ -87,7 +87,7 @@ def _boundary(app: App, description: AppDescription) -> Iterator[Finding]:
 
 
 def _missing_keys(description: AppDescription, variables: dict[str, str]) -> dict[str, str]:
-    """Each with a model that needs it."""
+    """The API keys that are not set, each with a model that needs it."""
     summarizer = value_at(description.config, "summarization", "model")
     models = [*description.models, *([summarizer] if isinstance(summarizer, str) else [])]
     return {key: model for model in models if (key := missing_key(model, variables))}

@@ -37,12 +37,12 @@ async def b4_findings(app: App) -> list[Finding]:
 
 
 def _is_warning(line: str) -> bool:
-    """Those about the sandbox come on stderr, and the others on stdout."""
+    """Whether B4's line is a warning. Those about the sandbox are on stderr, the rest on stdout."""
     return line.startswith("⚠")
 
 
 def combined(ours: Sequence[Finding], theirs: Sequence[Finding]) -> list[Finding]:
-    """Errors first, and without what B4 only repeats."""
+    """Our findings and B4's, errors first, without those that B4 only repeats."""
     codes = {finding.code for finding in ours if finding.code}
     fresh = [
         finding
@@ -53,7 +53,7 @@ def combined(ours: Sequence[Finding], theirs: Sequence[Finding]) -> list[Finding
 
 
 async def b4_report(app: App, env_file: Path | None) -> JsonObject | None:
-    """That of `b4 verify --json`, if there is one to be had."""
+    """The report of `b4 verify --json`, if there is one to be had."""
     if not app.traits.run_by_b4:
         return None
     try:

@@ -26,7 +26,7 @@ class LiveConfig:
         self._seen: object = None
 
     def keep_current(self) -> None:
-        """Call it while the config is on screen. Out of sight, nothing is spent on it."""
+        """Examine the app if it changed. Only a screen that shows the config calls this."""
         connection, state = self._services.connection, self._rules.state
         now = connection.status, connection.description, state and state.problem
         if now != self._seen and connection.status.phase not in ("starting", "reloading"):

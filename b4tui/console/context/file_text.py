@@ -35,7 +35,7 @@ def read(path: Path) -> Content:
 
 
 def write(path: Path, content: Content, *, over: Content) -> None:
-    """Only if the file still holds `over`."""
+    """Save the file, but only if it still holds `over`."""
     if (theirs := read(path)) != over:
         raise ChangedMeanwhileError(theirs)
     try:
@@ -55,7 +55,7 @@ def text_of(content: Content, errors: str = "replace") -> str:
 
 
 def edited(base: Content, text: str) -> bytes:
-    """Each old line keeps its line end, and new ones get the file's usual one."""
+    """The edited text as bytes. Old lines keep their ends, and new ones get the usual one."""
     old = (base or b"").removeprefix(BOM_UTF8)
     ends = {line.removesuffix(b"\r"): line.endswith(b"\r") for line in old.split(b"\n")[:-1]}
     usual = 2 * old.count(b"\r\n") > old.count(b"\n")

@@ -27,13 +27,13 @@ class FileVersion:
 
 
 class FileHistory:
-    """Every call blocks. Secrets are masked, so such a version cannot be put back."""
+    """The journal's versions. One with a masked secret cannot be put back. Every call blocks."""
 
     def __init__(self, journal: JournalFile) -> None:
         self._journal = journal
 
     def note(self, path: str, content: Content, origin: str, thread_id: str | None = None) -> bool:
-        """Returns whether that was a change."""
+        """Record the file's content, and return whether it had changed."""
         stored = content and self._journal.storable_bytes(content)
         on_disk = (
             "SELECT content FROM file_versions WHERE path = ? AND origin != ? ORDER BY id DESC"
@@ -65,7 +65,7 @@ class FileHistory:
         )
 
     def versions(self, limit: int) -> list[FileVersion]:
-        """Newest first."""
+        """The versions of all the files, newest first."""
         rows = self._journal.read(
             """SELECT *, (
                 SELECT content FROM file_versions WHERE path = this.path AND id < this.id

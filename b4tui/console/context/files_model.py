@@ -73,7 +73,7 @@ class PromptFiles:
         services.connection.changed.connect(self._stale.set)
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Keep the files' states current until cancelled."""
         with suppress(B4Error):  # By then the secrets are known, which the history must not keep.
             await self._services.connection.described()
         if self._services.target.app:
@@ -97,7 +97,7 @@ class PromptFiles:
             await pause(REST_S, unless=self._stale)
 
     async def save(self, state: FileState, new: Content, *, over: Content, origin: str) -> None:
-        """Raises `ChangedMeanwhileError` unless the file still holds `over`."""
+        """Save a file. Raises `ChangedMeanwhileError` unless it still holds `over`."""
 
         def write() -> None:
             self.history.note(state.name, file_text.read(state.file.path), "elsewhere")
@@ -138,14 +138,14 @@ class PromptFiles:
         return states, changed
 
     def _tell(self, ran: Iterable[Conversation]) -> None:
-        """A call of a file tool says so itself, but a command can change the file too."""
+        """Note a change of AGENTS.md in each thread, unless a file tool's card says so."""
         for transcript in (conversation.transcript for conversation in ran):
             calls = tool_calls(transcript.blocks[transcript.turn_start :])
             if not notes_are_writable(self._services.connection.description):
                 text = "AGENTS.md is meant to be read-only, and changed during this run."
-                transcript.note(f"{text} F6 can revert it.", "warning")
+                transcript.note(text, "warning", "revert_notes")
             elif not any(call.writes_notes for call in calls):
-                transcript.note("AGENTS.md changed during this run. F6 shows how.")
+                transcript.note("AGENTS.md changed during this run.", "info", "see_notes_change")
             self._services.changed.emit()
 
 
@@ -156,7 +156,7 @@ def skill_findings(app: App, routes: Iterable[Route]) -> Iterator[Finding]:
 
 
 def _skill_files(routes: Iterable[Route]) -> list[PromptFile]:
-    """A skill has no limit, heading or introduction: the model reads it with a tool."""
+    """The skills' files. They have no limit or heading, as the model reads them with a tool."""
     folders = (Path(route.entry_file).parent for route in routes if route.kind == "agent")
     return [PromptFile(path, "", "", "", 0) for folder in folders for path in skill_paths(folder)]
 

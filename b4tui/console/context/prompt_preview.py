@@ -67,7 +67,7 @@ class PreviewPart:
 
 
 def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> list[PreviewPart]:
-    """In order, empty ones too. Blocks."""
+    """The parts of the system prompt in order, empty ones too. Blocks."""
     if route.kind != "agent":
         raise B4Error(f"{route.id} is a {route.kind}. Only an agent has a system prompt.")
     index = _index(stores, description, route)
@@ -89,7 +89,7 @@ def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> l
 
 
 def tools_part(app: App, route: Route) -> PreviewPart:
-    """The tools are no part of the system prompt, but they take tokens of each request too."""
+    """The tools as one more part, since they too take tokens of each request."""
     definitions = _tool_definitions(app, route)
     known = all(definition["parameters"] is not None for definition in definitions)
     text = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in definitions)
@@ -147,7 +147,7 @@ def _as_b4_would(description: AppDescription, route: Route) -> PromptRecipe:
 
 
 def _index(stores: Stores, description: AppDescription, route: Route) -> str | None:
-    """None if there is no telling."""
+    """The index of memories that the prompt would hold, or None if it cannot be known."""
     if route.memory is None:
         return ""
     if value_at(description.config, "memory", "resolveScope"):

@@ -60,14 +60,14 @@ class Edits:
         self._record(edit, json.dumps([base, text], ensure_ascii=False))
 
     async def save(self, edit: Edit, *, over: Content) -> None:
-        """Raises `ChangedMeanwhileError`, and then the edit is still there."""
+        """Save an edit. If that raises `ChangedMeanwhileError`, the edit is still there."""
         if MASK not in text_of(over):
             refuse_masks(edit.text)
         await self._files.save(edit.state, edited(edit.base, edit.text), over=over, origin="you")
         self._close(edit)
 
     def set_aside(self, edit: Edit) -> None:
-        """Give it up. It stays in the history, from where it can be put back."""
+        """Give an edit up. It stays in the history, from where it can be put back."""
         if edit.changed:
             content = edited(edit.base, edit.text)
             self._services.record(self._files.history.note, edit.state.name, content, SET_ASIDE)

@@ -1,25 +1,67 @@
-"""An output in one form, cut into pages that can each be read alone."""
+"""An output's bytes, and their text in one form, cut into pages that can each be read alone."""
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from itertools import count, takewhile
 
-from b4tui.console.outputs.forms import INDENTED, Form, Mark
+from b4tui.console.outputs.forms import INDENTED, Form, Mark, form_of
 from b4tui.console.outputs.page import OutputPage
-from b4tui.console.outputs.source import OutputBytes
+from b4tui.core.app.folder import App
+from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 from b4tui.core.text import safe
 from b4tui.core.text.safe import SECRETS
 
+HEAD_BYTES = 64 * 1024
 PAGE_BYTES = 16 * 1024
 SECRET_BYTES = 4 * 1024
 """The longest secret that is sure not to be cut by the end of a page."""
 _RETREAT_BYTES = 256
 
 
+class OutputBytes:
+    """An output's open file. Every call blocks, and any thread may make it.
+
+    The file stays open, so it can be read to the end even if the runtime collects it. It is not
+    mapped, since touching the map of a file that has shrunk kills the process.
+    """
+
+    def __init__(self, app: App, stub_path: str) -> None:
+        self._lock = threading.Lock()
+        try:
+            path = OutputFolder(app).resolve(stub_path)
+            # A link or a pipe may have taken the file's place since it was checked.
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            self._file = os.fdopen(descriptor, "rb", buffering=0)
+        except OSError as error:
+            raise OutputError(f"Cannot open {stub_path}: {error.strerror}.") from error
+        self.name = path.name
+        self.size = os.fstat(descriptor).st_size
+        self.form = form_of(self.read(0, HEAD_BYTES), whole=self.size <= HEAD_BYTES)
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Read a range of the bytes that the file had when it was opened."""
+        length = min(length, self.size - offset)
+        with self._lock:
+            if self._file.closed:
+                raise OutputError(f"{self.name} is closed.")
+            try:
+                data = os.pread(self._file.fileno(), length, offset)
+            except OSError as error:
+                raise OutputError(f"Cannot read {self.name}: {error.strerror}.") from error
+        if len(data) < length:
+            raise OutputError("The file has shrunk since it was opened. Open it again.")
+        return data
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+
 class OutputDocument:
-    """Methods block, properties do not, and any thread may use either.
+    """An output's pages. Methods block, properties do not, and any thread may use either.
 
     All that is kept is a mark for each page, found in one pass that goes only as far as asked.
     """
@@ -37,7 +79,7 @@ class OutputDocument:
 
     @property
     def line_count(self) -> int:
-        """As far as the pages have been found."""
+        """The number of lines in the pages found so far."""
         last = self.marks[-1]
         return last.line - (not last.mid_line)
 
@@ -55,16 +97,16 @@ class OutputDocument:
         return takewhile(self.has, count(first))
 
     def characters(self, page: int) -> str:
-        """Neither laid out nor masked, so only for ruling a page out of a search."""
+        """A page's raw text, unmasked, so only for ruling the page out of a search."""
         return self.form.characters(self._data(page), self.marks[page])
 
     def content(self, page: int) -> bytes:
-        """For a file: secrets are masked, and nothing else is touched."""
+        """A page's text for a file: secrets are masked, and nothing else is touched."""
         text = self.form.text(self._data(page), self.marks[page])
         return SECRETS.mask(text).encode(errors=self.form.errors)
 
     def text(self, page: int) -> safe.Text:
-        """For a terminal."""
+        """A page's text, safe for a terminal."""
         text = self.content(page).decode(errors="replace")
         if self.form is INDENTED:
             return safe.json(text)
@@ -75,7 +117,7 @@ class OutputDocument:
         return map(self.text, self.numbers())
 
     def shown(self, page: int) -> str:
-        """For the viewer, whose places are offsets in this."""
+        """A page's text for the viewer, whose places are offsets in it."""
         return self.text(page).expandtabs(4)
 
     def page(self, page: int) -> OutputPage:
@@ -92,7 +134,7 @@ class OutputDocument:
         return self.form.after(data, mark)
 
     def _cut(self, data: bytes, mark: Mark) -> int:
-        """Pages are masked one by one, so none may end inside a secret."""
+        """Where a page ends. Pages are masked one by one, so none may end inside a secret."""
         form, mask = self.form, SECRETS.mask
         cut, longest = form.cut(data[:PAGE_BYTES], mark), form.whole(data[:PAGE_BYTES])
         for _ in range(SECRET_BYTES // _RETREAT_BYTES):

@@ -126,7 +126,7 @@ class Indented(_Escaped):
         return text if self.after(data, mark).mid_line else text.rstrip(" ")
 
     def after(self, data: bytes, mark: Mark) -> Mark:
-        """Counts what `text` would write, many times faster."""
+        """The mark after a piece. It counts what `text` would write, many times faster."""
         parts = _plain_escapes(data).split(b'"')
         in_string = len(parts) % 2 == mark.in_string
         outside = b'"'.join(parts[mark.in_string :: 2]) + b'"' * in_string
@@ -161,7 +161,7 @@ def form_of(head: bytes, *, whole: bool) -> Form:
 
 
 def _plain_escapes(data: bytes) -> bytes:
-    """The same length, but each backslash starts an escape and each quote bounds a string."""
+    """Blank out escaped backslashes and quotes, so that each quote left bounds a string."""
     return data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
 
 

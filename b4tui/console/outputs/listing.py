@@ -90,7 +90,7 @@ class OutputListing:
 
 
 def read_listing(stores: Stores, journal: Journal) -> OutputListing:
-    """Blocks."""
+    """List the outputs, with the limits that the config sets. Blocks."""
     summary, files = stores.summary(), OutputFolder(stores.app).files()
     threshold, max_bytes, ttl_ms = (_setting(summary.tool_output, key) for key in DEFAULTS)
     threads = journal.output_threads([file.path for file in files])
@@ -106,7 +106,7 @@ def read_listing(stores: Stores, journal: Journal) -> OutputListing:
 
 
 def _setting(written: JsonObject, key: str) -> int:
-    """A Node app's are unchecked, so what is no count gives way to the default."""
+    """A limit from the config. A Node app's are unchecked, so a bad one gives the default."""
     value = written.get(key)
     return int(value) if isinstance(value, int | float) and 0 <= value < math.inf else DEFAULTS[key]
 

@@ -58,5 +58,5 @@ class OutputPage:
         return max(bisect_right(self._starts, offset) - 1, 0)
 
     def offset_of(self, line: int) -> int:
-        """Of the line's start, or of the last line's if the page ends before it."""
+        """The offset of a line's start, or of the last line's if the page ends before it."""
         return self._starts[bisect_left(self._lines, min(line, self._lines[-1]))] if self else 0

@@ -10,10 +10,9 @@ from typing import Any
 
 from b4tui.console.background.signals import Signal
 from b4tui.console.outputs import whole_file_tasks
-from b4tui.console.outputs.document import OutputDocument
+from b4tui.console.outputs.document import OutputBytes, OutputDocument
 from b4tui.console.outputs.forms import RAW
 from b4tui.console.outputs.page import OutputPage, Place
-from b4tui.console.outputs.source import OutputBytes
 from b4tui.console.session.services import Services
 from b4tui.core.offloads.output_folder import OutputError
 from b4tui.core.text.quantities import size
@@ -51,7 +50,7 @@ class Reader:
 
     @classmethod
     async def open(cls, services: Services, stub_path: str) -> Reader:
-        """With the first pages ready. The path is untrusted. Raises `OutputError`."""
+        """Open an output, with its first pages ready. An unsafe path raises `OutputError`."""
 
         def first_pages() -> tuple[OutputDocument, dict[int, OutputPage]]:
             if services.target.app is None:
@@ -75,7 +74,7 @@ class Reader:
         )
 
     def follow(self, page: int) -> None:
-        """The view has scrolled to this page."""
+        """Load the pages around the one that the view has scrolled to."""
         if page != self._centre:
             self._centre = page
             self._start("follow", self._load(self.document, page))
@@ -87,7 +86,7 @@ class Reader:
         self._start("seek", self._go(whole_file_tasks.find_end(self.document)))
 
     def search(self, query: str, start: Place, *, back: bool = False) -> None:
-        """An empty query ends the search."""
+        """Search for a text. An empty query ends the search."""
         if query != self.query:
             self.query, self.match = query, None
         self.stop()
@@ -100,7 +99,7 @@ class Reader:
         self._tell("")
 
     def switch_form(self) -> None:
-        """Between the file as it is and its best form."""
+        """Switch between the file as it is and its best form."""
         self.stop()
         self._start("seek", self._switch())
 
@@ -108,12 +107,12 @@ class Reader:
         if self.document.source.size > MAX_COPY_BYTES:
             raise OutputError(
                 f"A clipboard takes no more than {size(MAX_COPY_BYTES)}. "
-                "Select a part with the mouse, or press s to save it all."
+                "Select a part with the mouse, or save it all to a file."
             )
         return await asyncio.to_thread("".join, self.document.texts())
 
     def save(self, name: str) -> Awaitable[Path]:
-        """It goes on even if the reader is closed."""
+        """Save the output to a file. The work goes on even if the reader is closed."""
         self._saves.append(asyncio.create_task(self._save(self.document, name)))
         return self._saves[-1]
 
@@ -124,7 +123,7 @@ class Reader:
         await asyncio.to_thread(self.document.source.close)
 
     def _start(self, role: str, work: Awaitable[object]) -> None:
-        """In place of the last work in that role."""
+        """Start work in a role, and cancel the work that had that role."""
 
         async def report() -> None:
             try:
@@ -150,14 +149,14 @@ class Reader:
         self.document, self._centre, self.news = document, place.page, ""
         self.arrived.emit(place)
 
-    async def _go(self, job: whole_file_tasks.Job[Place]) -> None:
-        place = await whole_file_tasks.run(job, lambda done: self._tell(f"Reading… {done:.0%}"))
+    async def _go(self, scan: whole_file_tasks.Scan[Place]) -> None:
+        place = await whole_file_tasks.run(scan, lambda done: self._tell(f"Reading… {done:.0%}"))
         await self._arrive(self.document, place)
 
     async def _search(self, start: Place, *, back: bool) -> None:
-        job = whole_file_tasks.find_text(self.document, self.query, start, back=back)
+        scan = whole_file_tasks.find_text(self.document, self.query, start, back=back)
         self.match = await whole_file_tasks.run(
-            job, lambda done: self._tell(f"Searching… at {done:.0%}")
+            scan, lambda done: self._tell(f"Searching… at {done:.0%}")
         )
         if self.match is None:
             self.news = "No match."

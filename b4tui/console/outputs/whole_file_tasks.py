@@ -1,4 +1,4 @@
-"""Work that may pass over a whole output. Each job blocks, and yields its progress as it goes."""
+"""Work that may pass over a whole output. Each scan blocks, and yields its progress as it goes."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ from b4tui.core.offloads.output_folder import OutputError
 SLICE_S = 0.1
 
 T = TypeVar("T")
-Job = Generator[float, None, T]
+Scan = Generator[float, None, T]
 
 
-async def run(job: Job[T], on_progress: Callable[[float], object]) -> T:
-    """In a thread, a slice at a time, so that a cancel ends the job too."""
+async def run(scan: Scan[T], on_progress: Callable[[float], object]) -> T:
+    """Run a scan in a thread, a slice at a time, so that a cancel ends the scan too."""
     running = threading.Lock()
 
     def advance() -> float | StopIteration:
@@ -33,7 +33,7 @@ async def run(job: Job[T], on_progress: Callable[[float], object]) -> T:
         with running:
             try:
                 while True:
-                    progress = next(job)
+                    progress = next(scan)
                     if time.monotonic() > deadline:
                         return progress
             except StopIteration as end:
@@ -41,7 +41,7 @@ async def run(job: Job[T], on_progress: Callable[[float], object]) -> T:
 
     def close() -> None:
         with running:
-            job.close()
+            scan.close()
 
     try:
         while not isinstance(outcome := await asyncio.to_thread(advance), StopIteration):
@@ -52,15 +52,15 @@ async def run(job: Job[T], on_progress: Callable[[float], object]) -> T:
     return cast(T, outcome.value)
 
 
-def find_end(document: OutputDocument) -> Job[Place]:
+def find_end(document: OutputDocument) -> Scan[Place]:
     for page in document.numbers(len(document.marks) - 1):
         yield document.progress(page)
     last = max(len(document.marks) - 2, 0)
     return Place(last, len(document.shown(last)) if document.has(last) else 0)
 
 
-def find_line(document: OutputDocument, line: int) -> Job[Place]:
-    """Its start, or the last line's if there are fewer."""
+def find_line(document: OutputDocument, line: int) -> Scan[Place]:
+    """Find a line's start, or the last line's if there are fewer."""
     while document.marks[-1].line <= line and document.has(len(document.marks) - 1):
         yield document.progress(-1)
     line = min(line, document.line_count)
@@ -75,7 +75,7 @@ def pattern_of(query: str) -> re.Pattern[str]:
 
 def find_text(
     document: OutputDocument, query: str, start: Place, *, back: bool
-) -> Job[Place | None]:
+) -> Scan[Place | None]:
     """The first match from `start` on, or the last before it. It goes round at the file's end."""
     search = _Search(document, query)
     here = search.matches(start.page) if document.has(start.page) else []
@@ -90,8 +90,8 @@ def find_text(
     return found or (here[-1 if back else 0] if here else None)
 
 
-def save(document: OutputDocument, name: str) -> Job[Path]:
-    """To a new file, which is removed again if it cannot be finished."""
+def save(document: OutputDocument, name: str) -> Scan[Path]:
+    """Write the output to a new file, which is removed again if it cannot be finished."""
     # Unlike Path's method, this leaves `~nobody` alone instead of raising.
     path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
     try:
@@ -110,7 +110,7 @@ def save(document: OutputDocument, name: str) -> Job[Path]:
 
 
 class _Search:
-    """Over the text as it is shown, so a match is never a secret, and `"id": 7` finds `"id":7`."""
+    """A search of the text as shown, so no match is a secret, and `"id": 7` finds `"id":7`."""
 
     def __init__(self, document: OutputDocument, query: str) -> None:
         self._document = document
@@ -120,7 +120,7 @@ class _Search:
         self._words = re.findall(r"[^\s{}\[\],:¶•\ufffd\u2400-\u241f]+", query.casefold())
         self._folded = lru_cache(3)(lambda page: document.characters(page).casefold())
 
-    def first(self, pages: Iterable[int], *, back: bool) -> Job[Place | None]:
+    def first(self, pages: Iterable[int], *, back: bool) -> Scan[Place | None]:
         for page in pages:
             if found := self.matches(page):
                 return found[-1 if back else 0]
@@ -128,7 +128,7 @@ class _Search:
         return None
 
     def matches(self, page: int) -> list[Place]:
-        """Those that start on the page. The last may run on to the next."""
+        """The matches that start on a page. The last may run on to the next."""
         document = self._document
         pages = [page, page + 1] if document.has(page + 1) else [page]
         rough = "".join(map(self._folded, pages))

@@ -30,7 +30,7 @@ class RuleChange:
 
 
 class RuleHistory:
-    """Every call blocks."""
+    """The journal's tables of rule changes and revoked rules. Every call blocks."""
 
     def __init__(self, file: JournalFile) -> None:
         self._file = file

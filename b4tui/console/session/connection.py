@@ -30,7 +30,7 @@ RETRY_INTERVAL_S = 1
 
 
 class Connection:
-    """The heavy modules are imported in a thread, once `run` starts, so no first frame waits."""
+    """The runtime's status and clients. `run` imports heavy modules off the screen's thread."""
 
     def __init__(
         self, target: Target, secrets: Secrets, stores: Stores | None = None, *, watch: bool = True
@@ -79,7 +79,7 @@ class Connection:
             self._supervisor.reload_now()
 
     async def change_header(self, name: str, value: str, variable: str) -> None:
-        """See `RequestHeaders.change`. A run in progress keeps the headers that it began with."""
+        """Call `RequestHeaders.change`. A run in progress keeps the headers it began with."""
         await asyncio.to_thread(self.headers.change, name, value, variable)
         self._headers_stale, self._told_unauthorized = True, False
         self._retry.set()
@@ -98,7 +98,7 @@ class Connection:
             self.logged.emit(self.log.add("console", line))
 
     async def client(self, *, patient: bool = False) -> AgentClient:
-        """Wait out a start or a reload. Only a patient caller also waits out a failure."""
+        """The client, after any start or reload. A patient caller also waits out a failure."""
         while self.status.phase != "ready" or self.status.url is None:
             if self.status.phase in ("failed", "crashed") and not patient:
                 raise UnreachableError(self.status.detail)

@@ -66,7 +66,7 @@ class ConsoleModel:
             self.threads.open(self._first_thread)
 
     async def runs_ended_by_quitting(self) -> int:
-        """Whichever client started them. A store that does not answer must not hold up a quit."""
+        """How many runs a quit ends, of any client. A silent store must not hold up a quit."""
         stores, threads = self.services.stores, [entry.thread for entry in self.threads.entries]
         ours = self.threads.running
         with suppress(B4Error, TimeoutError):
@@ -87,7 +87,7 @@ class ConsoleModel:
         await self.services.close()
 
     def _learn_secrets(self) -> None:
-        """Ahead of the journal's first write, since the runtime takes seconds to tell them."""
+        """Read the env file's secrets before the journal is written: the runtime is slower."""
         target = self.services.target
         if target.app is not None:
             file = env_path(target.app, target.env_file or DEFAULT_ENV_FILE)

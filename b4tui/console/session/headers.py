@@ -22,9 +22,10 @@ _REFERENCE = re.compile(r"((?:Bearer|Basic|Token) )?\$?\{?([A-Z_]\w*)\}?", re.AS
 
 
 class RequestHeaders:
-    """What is remembered is a variable's name, for one app or one URL, in the user's own folder.
+    """The headers of one app or URL. Every method blocks.
 
-    An app's files could otherwise have any variable sent. Every method blocks.
+    Only a variable's name is remembered, and in the user's own folder, since an app's files could
+    otherwise have any variable sent.
     """
 
     def __init__(self, target: Target, secrets: Secrets) -> None:
@@ -37,7 +38,7 @@ class RequestHeaders:
         self._key = str(target.address or target.local_app.root)
 
     def read(self) -> dict[str, str]:
-        """A header that was given or typed beats a remembered one of the same name."""
+        """The headers to send. A given or typed one beats a remembered one of the same name."""
         remembered = {name: self._look_up(text) for name, text in self.remembered().items()}
         pairs = [*remembered.items(), *self._chosen.items()]
         headers = dict({name.lower(): (name, value) for name, value in pairs if value}.values())
@@ -61,7 +62,7 @@ class RequestHeaders:
         self._chosen = _without(self._chosen, name) | ({name: value} if value else {})
 
     def _reference(self, variable: str, value: str) -> str:
-        """No message repeats the text, which may be a secret in the wrong field."""
+        """Check and spell a variable's reference. No error repeats it, as it may be a secret."""
         if not (match := _REFERENCE.fullmatch(variable)):
             raise B4Error("The variable must be a name, such as API_TOKEN or Bearer $API_TOKEN.")
         reference = f"{match[1] or ''}${match[2]}"

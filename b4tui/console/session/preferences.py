@@ -16,7 +16,7 @@ T = TypeVar("T", str, bool)
 
 
 class Preferences:
-    """Creating it reads one small file, which the first frame needs."""
+    """The saved preferences. Creating it reads one small file, which the first frame needs."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -39,7 +39,7 @@ class Preferences:
             return {}
 
     def _write(self, name: str, value: T) -> None:
-        """Another console may have changed other values."""
+        """Save one change over the file as it is now, since another console may have written."""
         with suppress(OSError):
             self._file.parent.mkdir(parents=True, exist_ok=True)
             replace_file(self._file, json.dumps(self._read() | {name: value}, indent=2).encode())

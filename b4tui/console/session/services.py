@@ -67,7 +67,7 @@ class Services:
         self.connection.changed.connect(changed.set)
 
     def rest_s(self, store: StoreName) -> float:
-        """How long to wait before reading a store again unasked. A custom one has no pulse."""
+        """How long to wait before reading a store again. A custom one has no file to poll."""
         description = self.connection.description
         return CUSTOM_POLL_S if description and store in description.stores else REST_S
 

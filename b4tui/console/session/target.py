@@ -38,7 +38,7 @@ class Target:
         port: int | None = None,
         allow_other_users: bool = False,
     ) -> Target:
-        """A URL stands alone unless `cwd` names the app behind it."""
+        """The target that the options name. A URL stands alone unless `cwd` names its app."""
         if url is not None:
             behind = find_app(cwd) if cwd else None
             title = behind.read_title() if behind else ""
@@ -73,7 +73,7 @@ class Target:
         return self.app
 
     def stores(self, secrets: Secrets) -> Stores:
-        """For a command. A console has `Services.stores`."""
+        """The app's stores, for a command. A console has `Services.stores`."""
         return Stores(self.local_app, secrets, self.env_file)
 
     def journal(self, secrets: Secrets) -> Journal:

@@ -12,7 +12,7 @@ from b4tui.core.text.secrets import MASK, Secrets, secret_values
 
 
 def masked(description: AppDescription, secrets: Secrets) -> AppDescription:
-    """The secrets that the config itself holds are added to `secrets`."""
+    """The description with its secrets masked. Those in the config are added to `secrets`."""
     secrets.add(dict(_secrets_in(description.config)))
     config = _mask(description.config, secrets)
     if isinstance(variables := value_at(config, "sandbox", "env"), dict):
@@ -27,7 +27,7 @@ def masked(description: AppDescription, secrets: Secrets) -> AppDescription:
 
 
 def _mask_route(route: Route, secrets: Secrets) -> Route:
-    """Names stay as they are: a password such as `postgres` must not unname a route."""
+    """Mask a route but for its names: a password such as `postgres` must not unname it."""
     return replace(
         route,
         description=secrets.mask(route.description),

@@ -1,4 +1,4 @@
-"""The part of an app's description that commands need. It holds no secret, so it is kept."""
+"""The part of an app's description that commands need. It holds no secret, so it is cached."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 @dataclass(frozen=True)
 class AppSummary:
-    """With no arguments, an app that sets nothing.
+    """An app's settings, stores and routes. With no arguments, an app that sets nothing.
 
     The four blocks of settings are as the app wrote them, under B4's keys: without defaults or
     instances, and in a Node app unchecked.
@@ -45,7 +45,7 @@ class AppSummary:
     routes: tuple[Route, ...] = ()
     """Without their system prompts."""
     notice: str = ""
-    """Why this is not a reading of the app as it is now."""
+    """Why this is not a summary of the app as it is now."""
 
     @classmethod
     def of(cls, description: AppDescription) -> AppSummary:
@@ -94,7 +94,7 @@ def _settings(block: Any) -> JsonObject:
 
 
 def _patterns(given: Any) -> dict[str, list[str]]:
-    """As in B4, a string in place of a list stands for each of its characters."""
+    """Rules' patterns by key. As in B4, a string in place of a list stands for its characters."""
     return {
         key: [pattern for pattern in patterns if isinstance(pattern, str)]
         for key, patterns in _settings(given).items()

@@ -41,7 +41,7 @@ class Access:
         return self.policy.mode
 
     def check(self, key: str, candidate: str) -> Verdict:
-        """A path must be absolute. A command is `hostBash` if it asks to run unconfined."""
+        """Judge a call. A path must be absolute, and an unconfined command is `hostBash`."""
         if self.mode == "bypass":
             return BYPASSED
         if key in BASH_KEYS:

@@ -10,7 +10,7 @@ from b4tui.core.text.json_text import JsonObject
 
 @dataclass(frozen=True)
 class Confinement:
-    """With no arguments, that of a Node app."""
+    """How an app's commands are confined. With no arguments, as in a Node app."""
 
     state: Literal["on", "off", "unavailable"] = "off"
     """`off` is the app's choice, and `bash` rules then admit commands that can do anything.
@@ -27,7 +27,7 @@ class Confinement:
 
     @property
     def summary(self) -> str:
-        """In a sentence or two. Empty for a Node app."""
+        """The confinement in a sentence or two. Empty for a Node app."""
         if self.state == "on":
             return f"Commands are confined, with {'' if self.network else 'no '}network access."
         if self.state == "off" and self.reason:

@@ -63,7 +63,7 @@ def is_linked_into(file: Path, place: Path) -> bool:
 
 
 def walk(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """The first `MAX_SEARCHED_ENTRIES` under a folder, nearest first, following no link."""
+    """The first `MAX_SEARCHED_ENTRIES` entries under a folder, nearest first, following no link."""
 
     def entries() -> Iterator[os.DirEntry[str]]:
         waiting = deque([str(folder)])
@@ -89,7 +89,7 @@ def _status(path: Path) -> os.stat_result | None:
 
 
 def _ignores_case(folder: Path) -> bool:
-    """Tried on a name in the folder, or else on its own. With no name to try, it is assumed."""
+    """Whether a folder ignores letter case. With no name to try it on, that is assumed."""
     for path in (*map(Path, islice(walk(folder), 10)), folder, *folder.parents):
         if path.name != path.name.swapcase() and (status := _status(path)):
             other = _status(path.with_name(path.name.swapcase()))

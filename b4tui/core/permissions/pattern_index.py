@@ -7,7 +7,7 @@ from functools import cached_property
 
 
 class Patterns:
-    """Each search gives the broadest match first."""
+    """An index of one key's patterns. Each search gives the broadest match first."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = dict.fromkeys(patterns)
@@ -26,14 +26,14 @@ class Patterns:
                 yield from self.equal_to(text[:length])
 
     def paths_holding(self, path: str) -> Iterator[str]:
-        """Those that are the path or a folder above it, and so not just the start of a name."""
+        """The patterns that are the path or a folder above it, not just the start of a name."""
         whole = f"{path}/"
         for pattern in self.prefixes_of(whole):
             if pattern.endswith("/") or whole[len(pattern)] == "/":
                 yield pattern
 
     def first_words_of(self, words: Sequence[str]) -> Iterator[str]:
-        """Those that are the first words, whole, however the pattern spaces them."""
+        """The patterns that are a command's first whole words, however they are spaced."""
         longest, start = max(self._lengths, default=0), ""
         for word in words:
             start = f"{start} {word}" if start else word

@@ -30,7 +30,7 @@ class ProtectedPath:
 
 @dataclass(frozen=True)
 class ProtectedPaths:
-    """All are protected from writing, and the env file and `.b4/` from reading. Calls block."""
+    """The paths closed to writing; the env file and `.b4/` to reading too. Every call blocks."""
 
     app: App
     env_file: Path
@@ -61,7 +61,7 @@ class ProtectedPaths:
         return next(filter(None, map(self._find_by_name, suspects)), None)
 
     def places(self, *, writing: bool) -> list[ProtectedPath]:
-        """Those with a fixed place. `.git/` and loose code files are known by their names."""
+        """The protected paths with a fixed place. `.git/` and loose code are known by name."""
         root = self.app.root
         places = [
             ProtectedPath(self.app.state_dir, "the app's state, with its rules and threads"),

@@ -20,7 +20,7 @@ MAX_BYTES = 32 << 20
 
 
 class RuleFile:
-    """Every call blocks. A file that cannot be understood is reported and never overwritten."""
+    """The file of rules. One that makes no sense is reported, never overwritten. Calls block."""
 
     def __init__(self, app: App) -> None:
         self._app = app
@@ -42,7 +42,7 @@ class RuleFile:
     def change(
         self, add: Iterable[Entry] = (), remove: Iterable[Entry] = ()
     ) -> tuple[list[Entry], list[Entry]]:
-        """One write, keeping all else that the file holds by now. Returns what it really did."""
+        """Change the file in one write that keeps all else, and return what really changed."""
         added, removed = [], []
         with self._editing() as document:
             for entry in remove:
@@ -91,7 +91,7 @@ class RuleFile:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
-    """JSON keeps the last of two equal keys, which could silently drop a deny rule."""
+    """Refuse a repeated key, since JSON keeps the last and could silently drop a deny rule."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise ValueError(f'the key "{key}" appears {count} times')
@@ -115,7 +115,7 @@ def _check_shape(document: Any) -> None:
 
 
 def _check_spelling(keys: Iterable[str], known: Iterable[str]) -> None:
-    """Unknown keys are kept, but a known one in another case would be a rule that does nothing."""
+    """Refuse a known key in another case, whose rules would do nothing. Unknown keys stay."""
     spellings = {key.lower(): key for key in known}
     for key in keys:
         if (right := spellings.get(key.strip().lower(), key)) != key:

@@ -75,7 +75,7 @@ def _steps(prompt: ApprovalRequest, gate: Rule, dialect: Dialect) -> Iterator[tu
 
 
 def _line_starts(line: str) -> Iterator[str]:
-    """B4 compares the raw text, so these keep the line's own spacing."""
+    """The starts of a command line, in its own spacing, since B4 compares the raw text."""
     for words in range(min(len(line.split()) - 1, MAX_PREFIX_WORDS), 0, -1):
         yield line.removesuffix(line.split(maxsplit=words)[-1]).rstrip()
 

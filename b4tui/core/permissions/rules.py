@@ -98,7 +98,7 @@ class Policy:
     dialect: Dialect = "words"
 
     def check(self, key: str, candidate: str) -> Verdict:
-        """Deny beats allow. Saved rules count in interactive mode only.
+        """Judge a call. Deny beats allow, and saved rules count in interactive mode only.
 
         A command is checked as `bash`, which `exactBash` rules admit too, or as `hostBash` if it
         is to run unconfined.

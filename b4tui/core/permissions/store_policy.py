@@ -41,7 +41,7 @@ class StorePolicy:
         return _NO_RULES.check(key, candidate)  # for what "always" would save
 
     def allow_by_name(self, key: str, path: str) -> Verdict | None:
-        """A rule for a folder above the path would admit a shorter name as well."""
+        """The verdict of a rule for this very path. One for a folder admits a shorter name too."""
         decisions = (self._decide(key, path), self._decide(key, path[:-1]))
         return Verdict("allow") if decisions[0] == "allow" != decisions[1] else None
 
@@ -50,7 +50,7 @@ class StorePolicy:
         return [Entry("deny", key, pattern, "store") for key, pattern in pairs]
 
     def _is_too_wide(self, key: str, line: str) -> bool:
-        """A store that does not know these keys may match them by prefix, or allow them all."""
+        """Whether the store allows a longer line too, as one that does not know these keys may."""
         return key in LINE_KEYS and self._decide(key, line + _OTHER_ENDING) == "allow"
 
     def _decide(self, key: str, candidate: str) -> Decision:

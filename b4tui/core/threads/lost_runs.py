@@ -64,7 +64,7 @@ def _exists(pid: int) -> bool:
 
 @cache
 def _machine() -> str:
-    """The same for all processes that see the same pids, which two containers do not."""
+    """An id shared by all processes that see the same pids, which two containers do not."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         name = f"{boot} {Path('/proc/self/ns/pid').readlink()}"

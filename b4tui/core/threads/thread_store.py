@@ -83,7 +83,7 @@ class SqliteThreadStore:
         return _thread(rows[0]) if rows else None
 
     def list_threads(self, limit: int | None = None) -> list[Thread]:
-        """Newest update first."""
+        """The threads, newest update first."""
         rows = self.database.read(
             "SELECT * FROM threads ORDER BY updated_at DESC LIMIT ?",
             (-1 if limit is None else limit,),

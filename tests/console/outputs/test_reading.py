@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from b4tui.console.outputs import document as documents
 from b4tui.console.outputs import whole_file_tasks
+from b4tui.console.outputs.document import HEAD_BYTES, OutputBytes
 from b4tui.console.outputs.forms import DECODED, INDENTED, RAW, Mark
 from b4tui.console.outputs.page import PART_CHARS, OutputPage, Place
-from b4tui.console.outputs.source import HEAD_BYTES, OutputBytes
 from b4tui.core.offloads.output_folder import OutputError
 from b4tui.core.text.secrets import MASK
 

@@ -30,7 +30,7 @@ KEYS_IN_VIEW = 6
 
 
 class _KeyChooser(Chooser):
-    """The keys do not fit on one row, so it shows those around the chosen one."""
+    """The row of a rule's keys. They do not all fit, so it shows those around the chosen one."""
 
     def show(
         self,
@@ -46,7 +46,7 @@ class _KeyChooser(Chooser):
 
 
 class RuleEditor(Dialog[list[Entry]]):
-    """For a prompt only the patterns can change, since the prompt settles the rest."""
+    """The dialog for a rule. For a request only the patterns can change, as it sets the rest."""
 
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
