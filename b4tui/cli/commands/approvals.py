@@ -119,7 +119,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """List the answers that prompts were given, newest first."""
-    from b4tui.console.approvals.decision_log import DecisionLog
+    from b4tui.core.approvals.decision_log import DecisionLog
 
     decisions = DecisionLog(find_target(cwd, url).journal(SECRETS).file).search(query, limit)
     if as_json:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from b4tui.console.approvals.decision_log import DecisionLog
 from b4tui.console.journal.thread_notes import Journal
 from b4tui.console.stores import Stores
+from b4tui.core.approvals.decision_log import DecisionLog
 from b4tui.core.approvals.grants import JSON_FIELDS, Grant, GrantState
 from b4tui.core.clock import iso, now_iso
 from b4tui.core.errors import B4Error

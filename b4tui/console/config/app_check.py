@@ -14,14 +14,14 @@ from b4tui.console.stores import Stores
 from b4tui.core.app.description import AppDescription, value_at
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
-from b4tui.core.app.routes import Route
+from b4tui.core.app.routes import Route, prompt_files
 from b4tui.core.app.summary import MODES
 from b4tui.core.config.faults import check_config
 from b4tui.core.env.env_file import MODE_VARIABLE, read_env_file
 from b4tui.core.env.line_faults import EnvLine, env_lines
 from b4tui.core.errors import AppError
 from b4tui.core.models.providers import missing_key
-from b4tui.core.system_prompt.prompt_files import LinkCheck, markdown_only, prompt_files
+from b4tui.core.system_prompt.prompt_files import LinkCheck, markdown_only
 
 
 @dataclass(frozen=True)

@@ -24,10 +24,10 @@ from b4tui.console.transcript.blocks import tool_calls
 from b4tui.core.app.description import AppDescription, value_at
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
-from b4tui.core.app.routes import Route
+from b4tui.core.app.routes import Route, prompt_files
 from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import file_version
-from b4tui.core.system_prompt.prompt_files import PromptFile, prompt_files
+from b4tui.core.system_prompt.prompt_files import PromptFile
 from b4tui.core.system_prompt.skills import SKILL_FILE, Skill, skill_paths
 
 

@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from b4tui.console.approvals.inbox import Inbox
 from b4tui.console.background.signals import Signal
 from b4tui.console.context.files_model import PromptFiles
 from b4tui.console.memory.candidate_count import CandidateCount
@@ -14,6 +13,7 @@ from b4tui.console.rules.rules_model import LiveRules
 from b4tui.console.session.preferences import Preferences
 from b4tui.console.session.services import Services
 from b4tui.console.session.target import Target
+from b4tui.console.threads.approval_inbox import Inbox
 from b4tui.console.threads.open_threads import Threads
 from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path, secrets_in
 from b4tui.core.errors import B4Error

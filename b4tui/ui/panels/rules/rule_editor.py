@@ -11,10 +11,10 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input
 
-from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.approvals.request_wording import word_rule
 from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.permissions.rule_wording import pattern_fault, sweep
 from b4tui.core.permissions.rules import EFFECTS, KEYS, Dialect, Entry
 from b4tui.core.text import safe
