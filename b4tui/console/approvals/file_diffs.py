@@ -20,8 +20,8 @@ def app_on_this_disk(services: Services) -> App | None:
     stores, address = services.stores, services.target.address
     if stores is None or (address is not None and not address.is_loopback):
         return None
-    reading = stores.reading()
-    return None if reading.sandboxed or reading.custom_files or reading.notice else stores.app
+    summary = stores.summary()
+    return None if summary.sandboxed or summary.custom_files or summary.notice else stores.app
 
 
 def file_diff(app: App | None, tool: str, arguments: Any) -> str | None:

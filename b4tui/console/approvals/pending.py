@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from b4tui.client.errors import UnsupportedError
 from b4tui.console.session.services import Services
-from b4tui.console.stores.thread_rows import parked_in
 from b4tui.core.approvals.requests import ApprovalRequest
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ async def pending_prompts(
     try:
         return await client.pending_prompts(thread_id)
     except UnsupportedError:
-        if services.stores is None:
+        if (stores := services.stores) is None:
             return None
-        parked = await asyncio.to_thread(parked_in, services.stores, [thread_id])
+        parked = await asyncio.to_thread(lambda: stores.threads().parked([thread_id]))
         return parked.get(thread_id)

@@ -12,7 +12,7 @@ from b4tui.console.session.services import Services
 from b4tui.console.transcript.call_cards import PREVIEW_ELLIPSIS, TurnCalls
 from b4tui.core.app.folder import App
 from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.permissions.rule_widening import Proposal, ladder
+from b4tui.core.permissions.rule_widening import Proposal, proposals_for
 from b4tui.core.permissions.rule_wording import coverage
 from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
 from b4tui.core.text import safe
@@ -112,7 +112,7 @@ def word_prompts(
     dialect, console_saves = services.target.traits.dialect, saves_rules(services)
     app = app_on_this_disk(services)
     return {
-        r.id: _word_request(r, calls, app, ladder(r, dialect, console_saves=console_saves))
+        r.id: _word_request(r, calls, app, proposals_for(r, dialect, console_saves=console_saves))
         for r in requests
     }
 

@@ -16,7 +16,6 @@ from b4tui.console.approvals.pending import pending_prompts
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.rules.rule_change_log import RuleChange
 from b4tui.console.rules.rule_service import RuleService
-from b4tui.console.rules.rule_state import RuleState, explain
 from b4tui.console.session.services import Services
 from b4tui.console.threads.run_follower import Follower
 from b4tui.core.approvals.decision_log import Decision, DecisionLog
@@ -24,6 +23,7 @@ from b4tui.core.approvals.grants import SqliteGrantStore
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.permissions.rule_state import RuleState, explain
 from b4tui.core.permissions.rules import Entry, Policy, RuleSet
 
 if TYPE_CHECKING:
@@ -171,7 +171,7 @@ def _prepare(
     if revoked := [entry for staged in denials for entry in staged.revoke]:
         rule_service.change(remove=revoked)
     state = rule_service.state()
-    if rule_service.dialect == "prefix":
+    if rule_service.traits.owns_rule_file:
         _refuse_if_overruled(rule_service, state, denials)
     if not state.console_saves:
         return _left_to_the_runtime(given, denials), []

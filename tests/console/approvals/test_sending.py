@@ -9,11 +9,11 @@ import pytest
 
 from b4tui.client.client import AgentClient
 from b4tui.client.errors import ConnectionLostError
-from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.rules.rule_change_log import RuleHistory
 from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.app.traits import TRAITS
+from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
