@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import shlex
+import ssl
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
+import httpx2
 import openai
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
@@ -115,13 +118,21 @@ class _Endpoint:
     def sdk_options(self, sdk: Any) -> dict[str, Any]:
         """The options for the SDK of OpenAI or of Anthropic, which are made alike."""
         proxy = None if self.is_local else os.environ.get(f"{self.provider.upper()}_PROXY") or None
+        named = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+        shared = {"proxy": proxy, "verify": _certificates(not self.is_local, named)}
         return self.options() | {
             f"{self.provider}_proxy": None,
-            "http_client": sdk.DefaultHttpxClient(trust_env=not self.is_local, proxy=proxy),
-            "http_async_client": sdk.DefaultAsyncHttpxClient(**self.client_options(), proxy=proxy),
+            "http_client": sdk.DefaultHttpxClient(trust_env=not self.is_local, **shared),
+            "http_async_client": sdk.DefaultAsyncHttpxClient(**self.client_options(), **shared),
             "stream_chunk_timeout": None if self.is_local else REMOTE_SILENCE_S,
             "require_finish_signal": False,  # `Reply` judges that, and can see `[DONE]`.
         }
+
+
+@cache
+def _certificates(trust_env: bool, named: object) -> ssl.SSLContext:
+    """The CA certificates, read once, and again if the variables that name them change."""
+    return httpx2.create_ssl_context(trust_env=trust_env)
 
 
 def _openai(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:

@@ -91,6 +91,7 @@ def main() -> None:
     import_protocols()
     engine_fault(False)  # The boundary's probe is cached, so a reload does not wait for it.
     gc.freeze()  # Collections, the one at exit above all, now skip the libraries' objects.
+    gc.enable()  # `__main__` may have turned it off for the imports.
     channel.send("warm")
     request = channel.receive()
     importlib.invalidate_caches()  # A package may have been installed during the wait.
