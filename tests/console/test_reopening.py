@@ -11,13 +11,13 @@ from b4tui.console.threads.text_search import find_everywhere
 from b4tui.core.app.routes import Route
 from b4tui.core.storage import journal_file
 from b4tui.core.text.secrets import Secrets
-from tests.runtime.test_subagents import DEPLOY, OPS, agent, task, team
 from tests.support.apps import write_files
 from tests.support.b4_server import THREAD, Run, call_frame, result, result_frame, said, under
 from tests.support.console import answer, blocks, open_model, turn
 from tests.support.model_server import Reply
 from tests.support.reopening import reopened
 from tests.support.runtime import calls
+from tests.support.subagents import DEPLOY, OPS, agent, task, team
 from tests.support.waiting import eventually
 
 SECRET = "sk-seen-0123456789abcdef"

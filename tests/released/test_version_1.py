@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.sdk.postgres.test_app import FILES
 from tests.support.apps import write_app
 from tests.support.console import attached, open_screen
-from tests.support.postgres import sql
+from tests.support.postgres import GUIDE_FILES, sql
 from tests.support.runtime import Runtime, answers, bash, fault
 from tests.support.terminal import run
 
@@ -25,7 +24,7 @@ def app(request, tmp_path):
     if request.param == "postgres":
         database = request.getfixturevalue("postgres_url")
         sql(database, (STORED / "postgres.sql").read_text())
-        own = {"b4.config.py": FILES["b4.config.py"], ".env": f"DATABASE_URL={database}\n"}
+        own = {"b4.config.py": GUIDE_FILES["b4.config.py"], ".env": f"DATABASE_URL={database}\n"}
     app = write_app(tmp_path / "app", {**APP, **own})
     shutil.copytree(STORED / request.param, app.state_dir)
     return app

@@ -4,28 +4,11 @@ from b4tui.core.errors import AppError
 from b4tui.runtime.loading.app_loader import load_app
 from tests.support.apps import write_app
 from tests.support.model_server import Refusal, Reply
-from tests.support.runtime import CHAT, bash, calls, is_running
+from tests.support.runtime import bash, calls, is_running
+from tests.support.subagents import DEPLOY, OPS, agent, task, team
 from tests.support.waiting import eventually
 
-OPS = "src/app/chat/subagents/ops"
-DEPLOY = calls(("deploy", {"env": "prod"}))
 RULE = '["/chat","ops"]'
-
-
-def agent(prompt, options=""):
-    return f"from b4tui.sdk import Agent\nagent = Agent('openai:test', {prompt!r}, {options})"
-
-
-def team(parent="", child=""):
-    return {
-        "src/app/chat/index.py": agent("Lead.", parent),
-        f"{OPS}/index.py": agent("Ship.", f"description='Ships', approve=['deploy'], {child}"),
-        f"{OPS}/tools/deploy.py": CHAT["src/app/chat/tools/deploy.py"].replace("[4]", "[6]"),
-    }
-
-
-def task(*inputs, to="ops"):
-    return calls(*(("task", {"subagent": to, "input": text}) for text in inputs))
 
 
 def tool_names(request):

@@ -21,7 +21,7 @@ from uuid import uuid4
 
 from b4tui.sdk import Reply, ToolCall
 
-__all__ = ["USAGE", "ModelServer", "Raw", "Refusal", "Reply", "ToolCall"]
+__all__ = ["USAGE", "ModelServer", "Raw", "Refusal", "Reply", "ToolCall", "held"]
 
 USAGE = {"prompt_tokens": 120, "completion_tokens": 12, "total_tokens": 132}
 
@@ -109,6 +109,12 @@ def deltas_of(reply, serial):
         yield {"tool_calls": [{"index": index, **opening}]}
         for token in _tokens(json.dumps(call.args)):
             yield {"tool_calls": [{"index": index, "function": {"arguments": token}}]}
+
+
+def held(release):
+    """A reply that has begun, and ends when the event is set."""
+    yield {"content": "So far"}
+    release.wait(30)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,8 @@ import pytest
 from tests.support.waiting import wait_until
 
 PASSWORD = "correct-horse"
+GUIDE = (Path(__file__).parents[2] / "docs/postgres.md").read_text()
+GUIDE_FILES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
 
 
 def missing(what):

@@ -4,8 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from b4tui.console.outputs.document import OutputDocument
-from b4tui.console.outputs.source import OutputBytes
+from b4tui.console.outputs.document import OutputBytes, OutputDocument
 from b4tui.core.text.safe import SECRETS
 from tests.support.apps import write_app
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 
 import httpx
 import pytest
@@ -16,17 +15,14 @@ from b4tui.runtime.loading.app_loader import load_app
 from b4tui.sdk import postgres
 from tests.support.apps import write_app
 from tests.support.memory import MEMORY_FILE
-from tests.support.postgres import sql
+from tests.support.postgres import GUIDE, GUIDE_FILES, sql
 from tests.support.runtime import CHAT, Runtime, answers, calls, fault
 from tests.support.supervisor import supervised
 from tests.support.terminal import run
 
-GUIDE = (Path(__file__).parents[3] / "docs/postgres.md").read_text()
-FILES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
-
 
 def app_on(url, folder):
-    files = {"b4.config.py": FILES["b4.config.py"], "src/app/chat/memory.py": MEMORY_FILE}
+    files = {"b4.config.py": GUIDE_FILES["b4.config.py"], "src/app/chat/memory.py": MEMORY_FILE}
     return write_app(folder / "app", {**CHAT, **files, ".env": f"DATABASE_URL={url}\n"})
 
 
@@ -146,7 +142,7 @@ def test_the_guides_sql_changes_the_rules(pool, url):
 )
 def test_the_guides_contract_passes_a_sound_store_only(tmp_path, saver, summary):
     leaky = "\nclass Leaky(InMemorySaver):\n    def delete_thread(self, thread_id): pass\n"
-    source = FILES["test_my_store.py"].replace("InMemorySaver()", saver) + leaky
+    source = GUIDE_FILES["test_my_store.py"].replace("InMemorySaver()", saver) + leaky
     (tmp_path / "test_my_store.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
     assert summary in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout

@@ -6,16 +6,17 @@ import signal
 import threading
 from unittest import mock
 
-from tests.runtime.test_cut_short import held
-from tests.sdk.postgres.test_app import FILES
 from tests.support.apps import write_app
-from tests.support.postgres import sql
+from tests.support.model_server import held
+from tests.support.postgres import GUIDE_FILES, sql
 from tests.support.runtime import CHAT, Runtime, say
 from tests.support.waiting import eventually
 
 
 async def test_the_run_is_cut_short_once_postgres_is_back(server, url, llm, tmp_path):
-    config = FILES["b4.config.py"].replace('"DATABASE_URL"])', '"DATABASE_URL"], timeout=0.3)')
+    config = GUIDE_FILES["b4.config.py"].replace(
+        '"DATABASE_URL"])', '"DATABASE_URL"], timeout=0.3)'
+    )
     assert "timeout" in config
     apps = [write_app(tmp_path / name, {**CHAT, "b4.config.py": config}) for name in "12"]
     llm.queue(held(release := threading.Event()))
