@@ -3,7 +3,6 @@ import pytest
 from b4tui.core.app.folder import App
 from b4tui.core.config import parse_config
 from b4tui.core.config.faults import check_config
-from b4tui.core.config.key_descriptions import MEANINGS
 from b4tui.core.config.keys import KEYS
 from b4tui.core.env.line_faults import env_lines
 
@@ -29,7 +28,7 @@ def setting(name, value):
 
 
 def test_every_key_has_a_meaning_and_a_valid_value():
-    assert [key.name for key in KEYS] == list(MEANINGS)
+    assert [key.name for key in KEYS if not key.meaning] == []
     for key in KEYS:
         guesses = [LIVE] if key.takes_instance else [60_000, True, "http", ["a"], "*"]
         values = guesses if key.default is None else [key.default]

@@ -1,4 +1,4 @@
-"""What every block of the config has in common."""
+"""The base class and the value types of the config's blocks."""
 
 from __future__ import annotations
 
@@ -29,6 +29,11 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 UpToAYearMs = Annotated[int, Field(gt=0, le=365 * DAY_MS)]
 
 
+def key(default: Any, meaning: str, **limits: Any) -> Any:
+    """A field, with the line that explains it to users. A default of `...` makes it required."""
+    return Field(default, description=meaning, **limits)
+
+
 def suggest(word: object, known: Collection[str]) -> str:
     """The sentence that leads from a wrong key or value to a right one."""
     by_lower_case = {name.lower(): name for name in known}
@@ -38,15 +43,15 @@ def suggest(word: object, known: Collection[str]) -> str:
 
 
 def reject_unknown_keys(given: Any, known: Collection[str]) -> Any:
-    for key in given if isinstance(given, Mapping) else ():
-        if key not in known:
-            context = {"key": str(key), "advice": suggest(key, known)}
+    for name in given if isinstance(given, Mapping) else ():
+        if name not in known:
+            context = {"key": str(name), "advice": suggest(name, known)}
             raise PydanticCustomError("unknown_key", "unknown key. {advice}", context)
     return given
 
 
 class ConfigBlock(BaseModel):
-    """Keys are in camel case, as in B4. Values are never coerced."""
+    """A block of the config. Its keys are in camel case, as in B4, and no value is coerced."""
 
     model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True)
 

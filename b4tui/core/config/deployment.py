@@ -17,6 +17,7 @@ from b4tui.core.config.block import (
     Strings,
     UpToAYearMs,
     Weight,
+    key,
 )
 
 MIB = 1024 * 1024
@@ -30,8 +31,8 @@ _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]
 
 
 class VercelStatic(ConfigBlock):
-    dir: str
-    spa_fallback: str | None = None
+    dir: str = key(..., "A folder of static files to publish too.")
+    spa_fallback: str | None = key(None, "The document for paths that match no static file.")
 
 
 class VercelFunction(ConfigBlock):
@@ -42,74 +43,98 @@ class VercelFunction(ConfigBlock):
 
 
 class Vercel(ConfigBlock):
-    function_name: str = "b4"
-    max_duration: Positive | None = None
+    function_name: str = key("b4", "The name of the runtime's function on Vercel.")
+    max_duration: Positive | None = key(None, "The runtime function's time limit, in seconds.")
     static: VercelStatic | None = None
-    functions: dict[str, VercelFunction] = Field(default={})
-    routes: list[dict[str, Any]] = Field(default=[])
-    out_dir: str = ".vercel/output"
-    reconcile_vercel_json: bool = True
+    functions: dict[str, VercelFunction] = key(
+        {}, "More functions by name, each with an entry file."
+    )
+    routes: list[dict[str, Any]] = key([], "Vercel routes that are tried before the files.")
+    out_dir: str = key(
+        ".vercel/output", "Where the Vercel output is written. Each build replaces it."
+    )
+    reconcile_vercel_json: bool = key(True, "Whether a build keeps vercel.json in step.")
 
 
 class Build(ConfigBlock):
-    targets: list[BuildTarget] = Field(default=["node", "langsmith"])
+    targets: list[BuildTarget] = key(
+        ["node", "langsmith"], "What b4 build makes: node, langsmith, hono or vercel."
+    )
     vercel: Vercel = Vercel()
 
 
 class StagedWorkspaces(ConfigBlock):
-    max_upload_bytes: int = Field(default=96 * MIB, gt=0, le=96 * MIB)
-    retention_ms: int = Field(default=DAY_MS, ge=60_000, le=30 * DAY_MS)
-    max_staged_bytes: int = Field(default=1024 * MIB, gt=0, le=16 * 1024 * MIB)
-    upload_timeout_ms: TimeoutMs = 120_000
+    max_upload_bytes: int = key(96 * MIB, "The largest upload.", gt=0, le=96 * MIB)
+    retention_ms: int = key(DAY_MS, "How long an upload is kept.", ge=60_000, le=30 * DAY_MS)
+    max_staged_bytes: int = key(
+        1024 * MIB, "The most that all uploads may take up.", gt=0, le=16 * 1024 * MIB
+    )
+    upload_timeout_ms: TimeoutMs = key(120_000, "The time limit of an upload.")
 
 
 class Network(ConfigBlock):
-    mode: Literal["allow", "deny"]
-    denylist: Strings | None = None
-    allowlist: Strings | None = None
+    mode: Literal["allow", "deny"] = key(
+        ..., "Whether a sandbox may reach the network: allow or deny."
+    )
+    denylist: Strings | None = key(
+        None, "Exceptions to allow. B4's own providers do not enforce them."
+    )
+    allowlist: Strings | None = key(None, "Exceptions to deny, which only Kubernetes honours.")
 
 
 class Resources(ConfigBlock):
-    memory_mb: Weight | None = None
-    cpus: Weight | None = None
-    timeout_ms: Positive | None = None
-    disk_gb: Weight | None = None
+    memory_mb: Weight | None = key(None, "A sandbox's memory, in MB.")
+    cpus: Weight | None = key(None, "A sandbox's share of processors.")
+    timeout_ms: Positive | None = key(None, "The time limit of work in a sandbox.")
+    disk_gb: Weight | None = key(None, "A sandbox's disk, in GB. Docker ignores it.")
 
 
 class User(ConfigBlock):
-    uid: Count
-    gid: Count
+    uid: Count = key(..., "That user's id.")
+    gid: Count = key(..., "That user's group.")
 
 
 class Security(ConfigBlock):
-    drop_all_capabilities: bool | None = None
-    no_new_privileges: bool | None = None
-    read_only_root_filesystem: bool | None = None
-    run_as_non_root: bool | User | None = None
-    pids_limit: Positive | None = None
+    drop_all_capabilities: bool | None = key(
+        None, "Whether a sandbox loses all Linux capabilities."
+    )
+    no_new_privileges: bool | None = key(
+        None, "Whether its processes are barred from gaining privileges."
+    )
+    read_only_root_filesystem: bool | None = key(None, "Whether its root file system is read-only.")
+    run_as_non_root: bool | User | None = key(None, "Whether it runs as a user other than root.")
+    pids_limit: Positive | None = key(None, "The most processes in a sandbox.")
 
 
 class Sandbox(ConfigBlock):
-    provider: Instance
-    workspace: Instance = None
-    thread: Instance = None
-    workspace_read: Literal["http"] | None = None
-    workspace_read_timeout_ms: TimeoutMs = 120_000
-    staged_workspaces: bool | StagedWorkspaces = False
+    provider: Instance = key(..., "What makes each thread's sandbox. A sandbox block needs one.")
+    workspace: Instance = key(None, "What each sandbox's workspace starts with.")
+    thread: Instance = key(
+        None, "A function that chooses each thread's workspace, image and policy."
+    )
+    workspace_read: Literal["http"] | None = key(
+        None, 'With "http", a thread\'s workspace can be read over HTTP.'
+    )
+    workspace_read_timeout_ms: TimeoutMs = key(120_000, "The time limit of one such read.")
+    staged_workspaces: bool | StagedWorkspaces = key(
+        False, "Whether a thread can be given an uploaded workspace."
+    )
     network: Network = Network(mode="allow")
-    env: dict[str, str] = Field(default={})
+    env: dict[str, str] = key({}, "Variables inside a sandbox, which gets none of the host's.")
     resources: Resources = Resources()
     security: Security = Security()
-    idle_timeout_ms: Positive = 600_000
+    idle_timeout_ms: Positive = key(600_000, "How long an idle sandbox keeps its compute.")
 
 
 class Cors(ConfigBlock):
-    origins: Strings | Literal["*"]
-    credentials: bool = False
-    methods: HttpNames = Field(default=["GET", "POST", "DELETE", "OPTIONS"])
-    headers: HttpNames | None = None
-    expose_headers: HttpNames = Field(default=[])
-    max_age_seconds: Count = 600
+    origins: Strings | Literal["*"] = key(
+        ..., 'The origins whose pages may call the runtime, or "*".'
+    )
+    credentials: bool = key(False, 'Whether those pages may send cookies. Not with "*".')
+    methods: HttpNames = key(["GET", "POST", "DELETE", "OPTIONS"], "The methods that they may use.")
+    headers: HttpNames | None = key(None, "The headers that they may send. Without it, any.")
+    expose_headers: HttpNames = key([], "The response headers that they may read.")
+    max_age_seconds: Count = key(600, "How long a browser may keep a preflight's answer.")
 
     def lists(self, origin: str | None) -> bool:
         return origin is not None and (self.origins == "*" or _normal(origin) in self.origins)
@@ -141,11 +166,17 @@ def _normal(origin: str) -> str:
 
 
 class Agui(ConfigBlock):
-    client_tools: Strings = Field(default=[])
-    client_forwarded_props: Strings | dict[str, Literal[True] | Strings] = Field(default=[])
-    client_tool_ttl_ms: UpToAYearMs = 600_000
-    client_tool_retention_ms: UpToAYearMs = 7 * DAY_MS
-    client_tool_store: Instance = None
+    client_tools: Strings = key([], "The routes whose models may call an AG-UI client's tools.")
+    client_forwarded_props: Strings | dict[str, Literal[True] | Strings] = key(
+        [], "The routes, or keys by route, that take forwardedProps."
+    )
+    client_tool_ttl_ms: UpToAYearMs = key(600_000, "How long such a call waits for its result.")
+    client_tool_retention_ms: UpToAYearMs = key(
+        7 * DAY_MS, "How long its record is kept afterwards."
+    )
+    client_tool_store: Instance = key(
+        None, "A store that takes the place of client-tool-calls.sqlite."
+    )
 
 
 class Server(ConfigBlock):

@@ -42,12 +42,12 @@ _IN_JAVASCRIPT = {
 }
 
 
-class Instance:
-    """Stands for a live object, which must not pass for a block of settings."""
+class _LiveObject:
+    """A stand-in for a live object, which must not pass for a block of settings."""
 
 
 def check_config(config: JsonObject, kind: AppKind) -> list[Finding]:
-    """`config` is as the bridge reports it."""
+    """The findings for a config in the JSON form that the bridge reports."""
     faults = [*config_faults(_revived(config)), *_plain_values(config)]
     findings = [_finding(fault, kind) for fault in faults]
     if kind == "node" and "shell" in config:
@@ -63,7 +63,7 @@ def check_config(config: JsonObject, kind: AppKind) -> list[Finding]:
 
 def _revived(value: Any) -> Any:
     if isinstance(value, dict):
-        return Instance() if INSTANCE in value else {k: _revived(v) for k, v in value.items()}
+        return _LiveObject() if INSTANCE in value else {k: _revived(v) for k, v in value.items()}
     return [_revived(item) for item in value] if isinstance(value, list) else value
 
 

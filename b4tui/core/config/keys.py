@@ -1,19 +1,19 @@
-"""Every key of the config, as the model has them."""
+"""A flat list of the config's keys, read from its model, for the Config panel and the docs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from b4tui.core.config.block import ConfigBlock
-from b4tui.core.config.key_descriptions import MEANINGS
 from b4tui.core.config.model import Config
 
 
 @dataclass(frozen=True)
 class Key:
     path: tuple[str, ...]
+    meaning: str
     default: Any
     takes_instance: bool
     within: tuple[str, ...]
@@ -22,10 +22,6 @@ class Key:
     @property
     def name(self) -> str:
         return ".".join(self.path)
-
-    @property
-    def meaning(self) -> str:
-        return MEANINGS[self.name]
 
 
 def _keys(
@@ -38,11 +34,11 @@ def _keys(
         default = None if field.is_required() else field.default
         # A key may take a boolean in place of its block, or map names of the user's own to blocks.
         if block is None or bool in kinds or isinstance(default, dict):
-            yield Key(path, default, field.annotation is Any, within)
+            yield Key(path, field.description or "", default, field.annotation is Any, within)
         if block is not None and not isinstance(default, dict):
             for key in _keys(block, path, within if isinstance(default, ConfigBlock) else path):
                 inner = getattr(default, key.path[-1], None) if key.default is None else None
-                yield Key(key.path, inner or key.default, key.takes_instance, key.within)
+                yield replace(key, default=inner or key.default)
 
 
 KEYS = tuple(_keys(Config, (), ()))

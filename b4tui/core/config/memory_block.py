@@ -1,80 +1,51 @@
-"""The `memory` block."""
+"""The model of the `memory` block: memory's `Settings`, and the keys that take live objects."""
 
 from __future__ import annotations
 
-from typing import Literal
+from dataclasses import fields, is_dataclass
+from typing import Any, get_type_hints
 
-from b4tui.core.config.block import DAY_MS, ConfigBlock, Count, Instance, Positive, Weight
+from pydantic import create_model
 
-
-class RecallWeights(ConfigBlock):
-    relevance: Weight = 0.6
-    recency: Weight = 0.3
-    confidence: Weight = 0.1
+from b4tui.core.config.block import ConfigBlock, Count, Instance, Positive, Weight, key
+from b4tui.core.memory.settings import Settings, Vector
 
 
-class Recall(ConfigBlock):
-    weights: RecallWeights = RecallWeights()
-    recency_half_life_ms: Positive = 14 * DAY_MS
-    candidate_pool: Positive = 256
+def _keys_of(settings: Any, **replaced: Any) -> dict[str, Any]:
+    """A dataclass of settings as pydantic's (type, default) pairs, with a block for each group."""
+    kinds, keys = get_type_hints(settings), {}
+    for field in fields(settings):
+        kind = kinds[field.name]
+        if field.name in replaced:
+            keys[field.name] = replaced[field.name]
+        elif is_dataclass(field.default):
+            block = create_model(kind.__name__, __base__=ConfigBlock, **_keys_of(kind))
+            keys[field.name] = block, block()
+        else:
+            if field.metadata["positive"]:
+                kind = Positive | None if field.default is None else Positive
+            kind = {int: Count, float: Weight}.get(kind, kind)
+            keys[field.name] = kind, key(field.default, field.metadata["meaning"])
+    return keys
 
 
-class VectorWeights(ConfigBlock):
-    keyword: Weight = 1
-    vector: Weight = 1
-
-
-class Vector(ConfigBlock):
-    embedder: Instance
-    weights: VectorWeights = VectorWeights()
-    rrf_k: Positive = 60
-    vector_k: Positive = 64
-    recency_weight: Weight = 0.3
-    confidence_weight: Weight = 0.1
-
-
-class Episodes(ConfigBlock):
-    enabled: bool = False
-    ttl_ms: Positive = 30 * DAY_MS
-    cap: Count = 500
-    include_failed_runs: bool = True
-    embed: bool = False
-
-
-class Retry(ConfigBlock):
-    max_attempts: Positive = 3
-
-
-class Consolidate(ConfigBlock):
-    older_than_ms: Count = 7 * DAY_MS
-    min_batch_size: Positive = 5
-    max_batch_size: Positive = 50
-    ttl_ms: Positive | None = None
-    source_ttl_ms: Positive = 7 * DAY_MS
-
-
-class Reflect(ConfigBlock):
-    min_new_records: Count = 10
-    max_records: Positive = 100
-    writes: Literal["candidate", "auto"] = "candidate"
-
-
-class Distill(ConfigBlock):
-    model: str = "gpt-5-mini"
-    provider: str | None = None
-    max_batches: Positive = 5
-    retry: Retry = Retry()
-    consolidate: Consolidate = Consolidate()
-    reflect: Reflect = Reflect()
-
-
-class MemoryBlock(ConfigBlock):
-    enabled: bool | None = None
-    store: Instance = None
-    writes: Literal["off", "candidate", "auto", "ask"] = "candidate"
-    index_max_entries: Count = 20
-    recall: Recall = Recall()
-    vector: Vector | None = None
-    episodes: Episodes = Episodes()
-    distill: Distill = Distill()
-    resolve_scope: Instance = None
+_VectorBlock = create_model(
+    "VectorBlock",
+    __base__=ConfigBlock,
+    embedder=(Instance, key(..., "Turns text into vectors, so that recall also finds by meaning.")),
+    **_keys_of(Vector),
+)
+MemoryBlock: Any = create_model(
+    "MemoryBlock",
+    __base__=ConfigBlock,
+    enabled=(
+        bool | None,
+        key(None, "Has no effect. A memory file beside a route turns memory on."),
+    ),
+    store=(
+        Instance,
+        key(None, "A store that takes the place of memory.sqlite, and does its own ranking."),
+    ),
+    **_keys_of(Settings, vector=(_VectorBlock | None, None)),
+    resolve_scope=(Instance, key(None, "A function that gives a run's tenant, user or agent.")),
+)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator
 from pydantic_core import PydanticCustomError
 
 from b4tui.core.config.block import (
@@ -15,6 +15,7 @@ from b4tui.core.config.block import (
     Positive,
     Strings,
     UpToAYearMs,
+    key,
     reject_unknown_keys,
 )
 from b4tui.core.config.deployment import MIB, Build, Sandbox, Server
@@ -45,22 +46,31 @@ def _check_variables(given: Any) -> Any:
 
 
 Paths = Annotated[Strings, AfterValidator(_check_paths)]
+Variables = Annotated[Strings | dict[str, str], BeforeValidator(_check_variables)]
 
 
 class AgentsMd(ConfigBlock):
-    writable: bool = True
+    writable: bool = key(True, "Whether agents are invited to update workspace/AGENTS.md.")
 
 
 class Backends(ConfigBlock):
-    filesystem: Instance = None
-    exec: Instance = None
+    filesystem: Instance = key(
+        None, "Where the file tools read and write, in place of this machine's disk."
+    )
+    exec: Instance = key(None, "Where runBash runs, in place of this machine.")
 
 
 class Permissions(ConfigBlock):
-    mode: Mode = "interactive"
-    allow: Patterns = Field(default={})
-    deny: Patterns = Field(default={})
-    store: Instance = None
+    mode: Mode = key(
+        "interactive",
+        "What a call that no rule covers does: ask (interactive), fail (non-interactive) or "
+        "run (bypass).",
+    )
+    allow: Patterns = key({}, "Patterns that run unasked, by key, such as bash or tool.")
+    deny: Patterns = key({}, "Patterns that are refused. A deny rule beats an allow rule.")
+    store: Instance = key(
+        None, "A store that takes the place of permissions.json, the mode and both lists."
+    )
 
     @property
     def rules(self) -> RuleSet:
@@ -68,50 +78,68 @@ class Permissions(ConfigBlock):
 
 
 class Shell(ConfigBlock):
-    """A key of Python apps only."""
+    """The `shell` block, which only Python apps have."""
 
-    confine: bool = True
-    read: Paths = Field(default=[])
-    write: Paths = Field(default=[])
-    network: bool = False
-    env: Annotated[Strings | dict[str, str], BeforeValidator(_check_variables)] = Field(default=[])
+    confine: bool = key(True, "Whether the kernel confines runBash to the workspace.")
+    read: Paths = key([], "More folders and files that a confined command can read.")
+    write: Paths = key([], "More folders and files that it can change.")
+    network: bool = key(False, "Whether it can use the network, save for the runtime's own port.")
+    env: Variables = key(
+        [], "More variables for every command: names to pass on, or names with values."
+    )
 
 
 class Approvals(ConfigBlock):
-    grants: Literal["off", "optional", "required"] = "off"
-    grant_ttl_ms: UpToAYearMs | None = None
-    grant_retention_ms: UpToAYearMs = 7 * DAY_MS
-    grant_store: Instance = None
+    grants: Literal["off", "optional", "required"] = key(
+        "off", "Whether a prompt has a single-use token that its answer must echo."
+    )
+    grant_ttl_ms: UpToAYearMs | None = key(
+        None, "How long a grant can be used. Without it, grants do not expire."
+    )
+    grant_retention_ms: UpToAYearMs = key(
+        7 * DAY_MS, "How long the record of a finished grant is kept."
+    )
+    grant_store: Instance = key(None, "A store that takes the place of interrupt-grants.sqlite.")
 
 
 class ToolOutput(ConfigBlock):
-    offload_threshold_chars: Count = 40_000
-    preview_lines: Count = 10
-    max_bytes: Count = 256 * MIB
-    ttl_ms: Count = 10_800_000
-    gc_throttle_ms: Count = 10_000
-    no_offload_tools: Strings = Field(default=[])
+    offload_threshold_chars: Count = key(
+        40_000, "A longer tool result goes to a file, and the model gets a preview."
+    )
+    preview_lines: Count = key(10, "How many lines that preview has.")
+    max_bytes: Count = key(
+        256 * MIB, "The most that offloaded outputs may take up. The oldest go first."
+    )
+    ttl_ms: Count = key(
+        10_800_000, "How long an offloaded output is kept after the agent last read it."
+    )
+    gc_throttle_ms: Count = key(10_000, "The least time between two collections of old outputs.")
+    no_offload_tools: Strings = key(
+        [], "Tools whose results stay whole, besides readFile and listDir."
+    )
 
 
 class Summarization(ConfigBlock):
-    enabled: bool = False
-    max_tokens: Positive = 12_000
-    keep_recent_turns: Count = 6
-    model: str | None = None
-    token_counter: Instance = None
-    summarize: Instance = None
+    enabled: bool = key(
+        False, "Whether the older turns of a long thread reach the model as a summary."
+    )
+    max_tokens: Positive = key(12_000, "The length of history at which summarizing starts.")
+    keep_recent_turns: Count = key(6, "How many of the latest turns stay word for word.")
+    model: str | None = key(None, "The model that writes summaries, if not the route's own.")
+    token_counter: Instance = key(None, "A function that counts the tokens of a text.")
+    summarize: Instance = key(None, "A function that writes the summary.")
 
 
 class Config(ConfigBlock):
-    app_dir: str = "src/app"
+    app_dir: str = key("src/app", "The folder that holds the routes, inside the app.")
     agents_md: AgentsMd = AgentsMd()
     backends: Backends = Backends()
     permissions: Permissions = Permissions()
     shell: Shell = Shell()
     approvals: Approvals = Approvals()
-    checkpointer: Instance = None
-    threads_store: Instance = None
-    env: str = "./.env"
+    checkpointer: Instance = key(None, "A LangGraph saver that keeps the threads' histories.")
+    threads_store: Instance = key(None, "A store that takes the place of threads.sqlite.")
+    env: str = key("./.env", "The env file, from the app's root. --env-file beats it.")
     tool_output: ToolOutput = ToolOutput()
     summarization: Summarization = Summarization()
     build: Build = Build()

@@ -1,4 +1,4 @@
-"""From what an app wrote to a `Config`, or to an error that names the key."""
+"""Parsing what an app wrote into a `Config`, with errors that name the key."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class ConfigError(B4Error):
         self.path = path
         self.problem = problem
         self.unknown = unknown
-        """The key is at fault, and not its value."""
+        """Whether the key itself is at fault, and not its value."""
 
 
 def parse_config(given: object) -> Config:
@@ -76,7 +76,7 @@ def permissions_mode(config: Config, environment: Mapping[str, str]) -> Mode:
 
 
 def _explain_all(error: ValidationError, given: object) -> list[ConfigError]:
-    """A value that fits no member of a union fails for each. The deepest failure says most."""
+    """One error for each key. Where every member of a union fails, the deepest says most."""
     faults = {_path(fault, given): fault for fault in reversed(error.errors())}
     found = [_explain(fault, path) for path, fault in reversed(faults.items())]
     parents = {fault.path[:depth] for fault in found for depth in range(len(fault.path))}
@@ -84,7 +84,7 @@ def _explain_all(error: ValidationError, given: object) -> list[ConfigError]:
 
 
 def _path(fault: ErrorDetails, value: Any) -> tuple[str, ...]:
-    """Less the names of union members, which pydantic puts among the keys."""
+    """The path of a fault's key, without the names of union members that pydantic adds."""
     path = []
     for part in fault["loc"]:
         if (isinstance(value, Mapping) and part in value) or isinstance(part, int):
