@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
-from b4tui.console.memory.opener import Opener
+from b4tui.console.memory.memory_service import MemoryService
 from b4tui.console.stores import Stores
 from b4tui.core.app.folder import App
 from b4tui.core.clock import now_iso
@@ -40,7 +40,7 @@ def review_beside_writer(app: App, seconds: float, writes_a_second: float) -> di
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
         mock.patch.object(sqlite_store, "apply_staged", timed),
     ):
-        memory_service = Opener(stores, JournalFile.of_app(app, Secrets())).memory_service()
+        memory_service = MemoryService.open(stores, JournalFile.of_app(app, Secrets()))
         candidates = memory_service.candidates()
         writer = pool.submit(_write, MemoryDatabase.of_app(app).path, seconds, writes_a_second)
         while not writer.done():

@@ -6,9 +6,9 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
-from b4tui.console.memory.memory_change_log import MemoryChangeLog
 from b4tui.console.memory.memory_service import MemoryService
 from b4tui.console.memory.record_sources import FileOrigin
+from b4tui.console.memory.undo import MemoryChangeLog
 from b4tui.core.app.description import AppDescription
 from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.memory.agent_tools.remember import proposal
@@ -84,10 +84,8 @@ def put(store, *records):
 
 
 def service_of(app, origin=None):
-    history = MemoryChangeLog(JournalFile.of_app(app, Secrets()))
-    return MemoryService(
-        origin or FileOrigin(app, DEFAULTS), history, DEFAULTS, Definitions(ROUTES)
-    )
+    log = MemoryChangeLog(JournalFile.of_app(app, Secrets()))
+    return MemoryService(origin or FileOrigin(app, DEFAULTS), log, DEFAULTS, Definitions(ROUTES))
 
 
 def description_of(app):

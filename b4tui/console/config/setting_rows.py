@@ -36,7 +36,7 @@ class Setting:
 
 
 def spell(key: Key, value: Any) -> str:
-    """As it would be written, with what that comes to: `10_800_000 (3 h)`."""
+    """A value as it would be written, with what it comes to: `10_800_000 (3 h)`."""
     if value is None:
         return "not set"
     if name := value_at(value, INSTANCE):
@@ -48,7 +48,7 @@ def spell(key: Key, value: Any) -> str:
 
 
 def settings(app: App, description: AppDescription) -> list[Setting]:
-    keys = (key for key in KEYS if app.kind == "python" or key.path[0] != "shell")
+    keys = (key for key in KEYS if app.traits.guards_access or key.path[0] != "shell")
     return [_setting(key, app, description) for key in keys]
 
 

@@ -1,4 +1,4 @@
-"""How many candidates wait, for the tab and the status line. It is loaded at start-up."""
+"""The number of waiting candidates, for the tab and the status line. It is loaded at start-up."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ REMOTE_POLL_S = 3.0
 
 
 class CandidateCount:
-    """Where the store cannot be read the count stays as it was; the panel says why."""
+    """The count. It stays as it was while the store cannot be read, and the panel says why."""
 
     def __init__(self, services: Services) -> None:
         self.count = 0
@@ -28,7 +28,7 @@ class CandidateCount:
         await (self._follow_store(stores) if stores else self._follow_server())
 
     async def _follow_store(self, stores: Stores) -> None:
-        # The runtime is evaluating the config already, and its reading saves a second process.
+        # The runtime is evaluating the config already, and its description saves a second process.
         with suppress(B4Error):
             await self._services.connection.described()
         counter = await asyncio.to_thread(_counter, stores)
@@ -62,7 +62,7 @@ class CandidateCount:
 
 
 def _counter(stores: Stores) -> Callable[[], tuple[int, float]]:
-    """Gives the count, and how long to wait before asking again."""
+    """A function that gives the count, and how long to wait before asking again."""
     from b4tui.console.memory.record_sources import FileOrigin
     from b4tui.core.memory.search.conditions import Where
     from b4tui.core.memory.settings import DEFAULTS

@@ -35,7 +35,7 @@ class Facet(NamedTuple):
 
 
 class Catalog:
-    """One snapshot. A record is named by its rowid, which lasts until the store changes."""
+    """One snapshot of the store. It names a record by rowid, which lasts until a change."""
 
     def __init__(self, connection: Connection, now: str) -> None:
         self._connection = connection
@@ -60,7 +60,7 @@ class Catalog:
         return [found[rowid] for rowid in order]
 
     def rows(self, query: Query) -> Iterator[Row]:
-        """Oldest first, with their embeddings."""
+        """The rows that a query finds, oldest first, with their embeddings."""
         sql, parameters = query.condition(self._now)
         columns = ", ".join(stored_columns(self._connection))
         select = f"SELECT {columns} FROM memories WHERE {sql} ORDER BY created_at, id"
@@ -70,7 +70,7 @@ class Catalog:
         return [record for _, record in self._select(condition)]
 
     def counts(self, field: str, query: Query) -> dict[str, int]:
-        """Commonest first."""
+        """The number of records with each value of a field, commonest first."""
         sql, parameters = query.condition(self._now)
         table = f"(SELECT * FROM memories WHERE {sql})"
         column = SOURCE_TYPE if field == "source" else field
@@ -93,7 +93,7 @@ class Catalog:
         return found
 
     def links(self, record: Record) -> list[RecordLink]:
-        """Both ways. A record's history and its sources are in its own namespace."""
+        """The links to and from a record. Those that lead to it are all in its own namespace."""
         named = [
             *(("replaces", id) for id in record.supersedes),
             *(("made from", id) for id in record.derived_from[:MAX_LINKS]),
@@ -127,13 +127,13 @@ class Catalog:
 
 
 def _table(query: Query, limit: int) -> str:
-    """Reading the whole table in its own order is quicker than through an index."""
+    """The table to select from. A broad query is quicker as a scan than through an index."""
     narrow = query.values("id") or query.values("namespace") or not query.terms
     return "memories" if narrow or (limit > 0 and not query.words) else "memories NOT INDEXED"
 
 
 def _readable(row: Row) -> Record:
-    """One damaged row must not hide the rest, and must be there to be forgotten."""
+    """A row's record, or a stand-in if it is damaged, so that it can be seen and forgotten."""
     try:
         return row.record
     except StoreError:

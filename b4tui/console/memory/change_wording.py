@@ -20,7 +20,7 @@ EFFECTS = {"activated": "new", "deduped": "duplicate", "superseded": "replaces"}
 
 
 class Difference(NamedTuple):
-    """A side is None where the record lacks the field."""
+    """One field of two records. A side is None where that record lacks the field."""
 
     field: str
     old: str | None
@@ -39,7 +39,7 @@ def named(contents: Sequence[str], noun: str) -> str:
 
 
 def some_of(items: Sequence[T], spell: Callable[[T], str] = str) -> str:
-    """The first few, one a line."""
+    """The first few items, one a line."""
     rest = [f"… and {len(items) - LISTED:,} more"] if len(items) > LISTED else []
     return "\n".join([*(" ".join(spell(item).split()) for item in items[:LISTED]), *rest])
 
@@ -53,7 +53,7 @@ def by_status(counts: Mapping[str, int]) -> list[str]:
 
 
 def tally(approvals: Sequence[Approval]) -> str:
-    """`2 new, 1 duplicate, 1 replacement`."""
+    """Approvals counted by effect: `2 new, 1 duplicate, 1 replacement`."""
     found = Counter(approval.effect.action for approval in approvals)
     parts = (
         found["activated"] and f"{found['activated']:,} new",
@@ -116,7 +116,7 @@ def _quoted(content: str) -> str:
 
 
 def _spelt(old: Any, new: Any) -> list[str | None]:
-    """Quoted where that is all that tells them apart, as with 5 and "5"."""
+    """Values as text, quoted where only that tells them apart, as with 5 and "5"."""
     alike = (
         ... not in (old, new) and old != new and value_text(old).strip() == value_text(new).strip()
     )

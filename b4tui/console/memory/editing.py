@@ -15,15 +15,15 @@ from b4tui.core.memory.review import Approval, activate, fact_ids
 
 
 def add(draft: Draft, record: Record, embedding: Embedding | None, keys_of: KeysOf) -> Approval:
-    """A person's own record needs no review, but is reconciled like any other."""
+    """Add a person's own record. It needs no review, but is reconciled like any other."""
     candidate = _put_anew(draft, replace(record, status="candidate"), embedding)
-    return activate(draft, candidate, Facts(draft.ledger, keys_of, [candidate]), record.updated_at)
+    return activate(draft, candidate, Facts(draft.store, keys_of, [candidate]), record.updated_at)
 
 
 def edit(
     draft: Draft, old: Record, new: Record, embedding: Embedding | None, keys_of: KeysOf
 ) -> Record:
-    """Returns the record that now stands for `old`. `embedding` is of the new content.
+    """Edit a record, and return the one that now stands for it. `embedding` is of new content.
 
     B4 stores a fact under a hash of its data, over whatever has that id. So new data gets a new id,
     or the agent's repeating the old data would wipe out the edit.
@@ -41,7 +41,7 @@ def edit(
         return _put_anew(draft, new, embedding)
     successor = replace(new, status="candidate", supersedes=(), created_at=new.updated_at)
     successor = _put_anew(draft, successor, embedding)
-    facts = Facts(draft.ledger, keys_of, [successor])
+    facts = Facts(draft.store, keys_of, [successor])
     facts.remove(old)
     active = activate(draft, successor, facts, new.updated_at).record
     draft.supersede(old.id, active.id)
@@ -49,14 +49,14 @@ def edit(
 
 
 def move(draft: Draft, records: Sequence[Record], workspace: str, keys_of: KeysOf) -> None:
-    """A fact that was learnt under the new name is the later one, so it stays active."""
+    """Move records to a workspace. A fact that is there already is later, so it stays active."""
     draft.load(record.id for record in records)
     moved = [
         draft.update(record.id, {"namespace": with_workspace(record.namespace, workspace)})
         for record in records
     ]
     active = [record for record in moved if record.status == "active"]
-    facts = Facts(draft.ledger, keys_of, active)
+    facts = Facts(draft.store, keys_of, active)
     for record in active:
         if later := facts.match(record):
             draft.supersede(record.id, later.id)

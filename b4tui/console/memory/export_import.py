@@ -40,7 +40,7 @@ def export_line(row: Row) -> str:
 
 
 def read_lines(file: BinaryIO) -> list[ImportLine]:
-    """All of them, or an error that names the lines at fault."""
+    """Parse every line of an export, or raise an error that names the lines at fault."""
     read: dict[str, ImportLine] = {}
     faults: list[str] = []
     for number, encoded in enumerate(_bounded_lines(file), 1):

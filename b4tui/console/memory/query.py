@@ -48,11 +48,11 @@ _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 class Term(NamedTuple):
     field: str
-    """Empty for text to find."""
+    """The field to filter by. It is empty for text to find."""
     value: str
     negated: bool = False
     quoted: bool = False
-    """Commas and stars then stand for themselves."""
+    """Whether the value is in quotes, where commas and stars stand for themselves."""
 
     @classmethod
     def exactly(cls, field: str, value: str) -> Term:
@@ -65,7 +65,7 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    """Values of one field are alternatives. All else must hold together."""
+    """A parsed search line. Values of one field are alternatives, and all else must hold."""
 
     terms: tuple[Term, ...] = ()
 
@@ -96,7 +96,7 @@ class Query:
         return Query(tuple(term for term in self.terms if term.field != field))
 
     def toggled(self, field: str, value: str) -> Query:
-        """A range or a sort takes the place of the one before; other values add up."""
+        """The query with a value turned on or off. A range or a sort replaces the one before."""
         if value in self.values(field):
             return Query(tuple(t for t in self.terms if t[:3] != (field, value, False)))
         base = self.without(field) if field in (*_RANGES, "sort") else self
@@ -163,7 +163,7 @@ def _chosen(field: str, value: str, now: str) -> Where:
 
 
 def one_of(field: str, value: str, choices: Iterable[str]) -> str:
-    """The start of a choice will do, so that a filter works while it is being typed."""
+    """The choice that a value names. Its start will do, so a filter works as it is typed."""
     matches = [choice for choice in choices if choice.startswith(value.lower())]
     if len(matches) != 1:
         raise B4Error(f"{field}: takes {', '.join(choices)}; not {value}.")
@@ -171,7 +171,7 @@ def one_of(field: str, value: str, choices: Iterable[str]) -> str:
 
 
 def _in_range(column: str, text: str, span: Callable[[str], tuple[object, object]]) -> Where:
-    """`span` gives the first and the last value that a bound stands for."""
+    """A range's condition. `span` gives the first and last value that a bound stands for."""
     if ".." in text:
         low, _, high = text.partition("..")
         return where(f"{column} BETWEEN ? AND ?", span(low)[0], span(high)[1])

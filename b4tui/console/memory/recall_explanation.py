@@ -24,7 +24,7 @@ _ARGUMENTS = ("kind", "tag", "time", "status")
 class Explanation:
     search: Search
     results: list[Scored]
-    """Best first, and past the `RECALL_LIMIT` that the agent gets unless it asks for more."""
+    """The results, best first, going past the `RECALL_LIMIT` that the agent gets by default."""
     index: list[Record]
     """What the prompt lists, whatever the query."""
     terms: list[str]
@@ -40,7 +40,7 @@ class Explanation:
 def explain(
     memory_service: MemoryService, namespace: str, text: str, limit: int = SHOWN
 ) -> Explanation:
-    """`kind:`, `tag:` and `time:FROM..TO` in the text stand for the tool's other arguments."""
+    """Run a recall. `kind:`, `tag:` and `time:FROM..TO` stand for the tool's other arguments."""
     now, store, note = now_iso(), memory_service.origin.store, ""
     search = _search(namespace, Query.parse(text), limit, now)
     terms = [*tokenize(search.query), *fragments(search.query)]

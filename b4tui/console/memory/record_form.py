@@ -21,7 +21,7 @@ _BLANKS: dict[str, Any] = {"number": 0, "integer": 0, "boolean": False, "array":
 
 
 def blank_record(namespace: str, definition: RouteMemory | None, now: str) -> Record:
-    """With the fields that the route's schema requires."""
+    """A new record, with the fields that the route's schema requires."""
     data: JsonObject = dict.fromkeys((*DEFAULT_KEYS, "value"), "")
     if definition and (schema := definition.schema) and "properties" in schema:
         shapes = {name: schema["properties"].get(name) for name in schema.get("required", ())}
@@ -36,7 +36,7 @@ def fields_of(record: Record) -> dict[str, str]:
 
 
 def read_form(old: Record, fields: Mapping[str, str], now: str) -> Record:
-    """A field that is left as it was shown keeps its exact value."""
+    """The record that a form describes. A field left as it was shown keeps its exact value."""
     shown, true = fields_of(old), _texts(old)
     changes: JsonObject = {"updatedAt": now}
     for name, text in fields.items():

@@ -29,12 +29,12 @@ class Origin(Protocol):
         """What cannot be done here, in words."""
 
     def version(self) -> object:
-        """Cheap, and different whenever the records are."""
+        """A value that is cheap to get, and changes whenever the records do."""
 
     def snapshot(self) -> AbstractContextManager[sqlite3.Connection]: ...
 
     def invalidate(self) -> None:
-        """We have just written."""
+        """Drop any copy of the records, after a write of our own."""
 
 
 class FileOrigin:
@@ -42,7 +42,7 @@ class FileOrigin:
     limits = ""
 
     def __init__(self, app: App, settings: Settings) -> None:
-        self.store = SqliteMemoryStore(app, settings, guest=True)
+        self.store = SqliteMemoryStore(app, settings, write_last=True)
         self._watched: tuple[int, sqlite3.Connection] | None = None
         self._lock = threading.Lock()
 
@@ -67,7 +67,7 @@ class FileOrigin:
 
 
 class CustomOrigin:
-    """The copy is made again when the store's counts or its latest records differ."""
+    """A custom store, read through a copy that is renewed when its counts or last page change."""
 
     poll_s = 2.0
 
@@ -102,5 +102,7 @@ class CustomOrigin:
 def origin_of(stores: Stores, settings: Settings) -> Origin:
     if (custom := stores.custom("memory")) is None:
         return FileOrigin(stores.app, settings)
-    transacts = stores.app.kind == "python" and all(map(custom.has, JsonTransactionalStore.METHODS))
+    transacts = stores.app.traits.memory_transactions and all(
+        map(custom.has, JsonTransactionalStore.METHODS)
+    )
     return CustomOrigin((JsonTransactionalStore if transacts else JsonStore)(custom.call))

@@ -1,14 +1,67 @@
-"""Turning the last change round."""
+"""Undo: the log of every change that the console has made to memory, and how to reverse one."""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from b4tui.console.memory.change_wording import some_of
-from b4tui.console.memory.memory_change_log import LoggedChange, MemoryChangeLog
-from b4tui.core.memory.changes import Change, TransactionalStore
+from b4tui.core.clock import now_iso
+from b4tui.core.errors import B4Error
+from b4tui.core.memory.changes import Change, ConflictError, TransactionalStore
 from b4tui.core.memory.identity import Facts, KeysOf
 from b4tui.core.memory.rows import Row
+from b4tui.core.storage.journal_file import JournalFile
+from b4tui.core.text.json_text import dump_json
+
+MAX_ENTRIES = 10_000
+
+
+class LoggedChange(NamedTuple):
+    id: int
+    made_at: str
+    summary: str
+
+
+class MemoryChangeLog:
+    def __init__(self, journal: JournalFile) -> None:
+        self._journal = journal
+
+    def entries(self, limit: int = MAX_ENTRIES) -> list[LoggedChange]:
+        """The logged changes, newest first."""
+        select = "SELECT id, made_at, summary FROM memory_changes ORDER BY id DESC LIMIT ?"
+        return [LoggedChange(*row) for row in self._journal.read(select, (limit,))]
+
+    def last(self) -> tuple[LoggedChange, Change]:
+        rows = self._journal.read(
+            "SELECT id, made_at, summary, change FROM memory_changes ORDER BY id DESC LIMIT 1"
+        )
+        if not rows:
+            raise B4Error("There is nothing to undo.")
+        *entry, change = rows[0]
+        return LoggedChange(*entry), Change.from_json(json.loads(change))
+
+    @contextmanager
+    def recording(self, summary: str, change: Change) -> Iterator[None]:
+        """Log a change before it is made, so that no crash leaves a change without its entry."""
+        entry = now_iso(), self._journal.storable(summary), dump_json(change.to_json())
+        with self._journal.transaction() as journal:
+            insert = "INSERT INTO memory_changes (made_at, summary, change) VALUES (?, ?, ?)"
+            id = journal.execute(insert, entry).lastrowid or 0
+            journal.execute("DELETE FROM memory_changes WHERE id <= ?", (id - MAX_ENTRIES,))
+        try:
+            yield
+        except ConflictError:
+            # After any other failure a custom store may have made part of the change.
+            self.drop(id)
+            raise
+
+    def drop(self, entry_id: int) -> None:
+        with self._journal.transaction() as journal:
+            journal.execute("DELETE FROM memory_changes WHERE id = ?", (entry_id,))
 
 
 @dataclass(frozen=True)
@@ -16,16 +69,16 @@ class Undo:
     entry: LoggedChange
     change: Change
     warnings: tuple[str, ...]
-    """What has happened since, that this would overwrite or contradict."""
+    """The later changes that this undo would overwrite or contradict."""
 
     @property
     def warning(self) -> str:
         return some_of(self.warnings)
 
 
-def plan_undo(history: MemoryChangeLog, ledger: TransactionalStore, keys_of: KeysOf) -> Undo:
-    entry, made = history.last()
-    current: dict[str, Row | None] = dict.fromkeys(made.after) | ledger.rows(made.after)
+def plan_undo(log: MemoryChangeLog, store: TransactionalStore, keys_of: KeysOf) -> Undo:
+    entry, made = log.last()
+    current: dict[str, Row | None] = dict.fromkeys(made.after) | store.rows(made.after)
     restore = {id: row for id, row in made.before.items() if row != current[id]}
     warnings = [
         _overwritten(id, made.after[id], current[id])
@@ -37,7 +90,7 @@ def plan_undo(history: MemoryChangeLog, ledger: TransactionalStore, keys_of: Key
         for id, row in restore.items()
         if row and _is_fact(row) and not _is_fact(current[id]) and row.readable
     ]
-    facts = Facts(ledger, keys_of, revived)
+    facts = Facts(store, keys_of, revived)
     for record in revived:
         later = (f for f in facts.same_as(record) if f.updated_at > entry.made_at)
         warnings += [

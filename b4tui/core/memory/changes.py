@@ -1,6 +1,6 @@
-"""Changes are worked out on a draft with no lock held, and then made all at once.
+"""Changes to memory: each is worked out on a draft with no lock held, then made all at once.
 
-So a preview is the real action left unapplied, and an undo is the change turned round.
+So a preview is the real action left unapplied, and an undo is the change reversed.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ class ConflictError(B4Error):
 
 @dataclass(frozen=True)
 class Change:
-    """Rows by id, with None for no row. `before` also has the rows that were only relied on."""
+    """Rows by id, before and after, with None for no row. `before` also has those only read."""
 
     before: Mapping[str, Row | None]
     after: Mapping[str, Row | None]
@@ -51,7 +51,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Lookup:
-    """Records of one kind in one exact namespace."""
+    """A request for the records of one kind in one exact namespace."""
 
     namespace: str
     kind: str
@@ -63,21 +63,42 @@ class Lookup:
 
 @runtime_checkable
 class TransactionalStore(Protocol):
-    """A store as changes need it."""
+    """The further methods of a `MemoryStore` that makes each change in one transaction."""
 
-    def rows(self, ids: Collection[str]) -> dict[str, Row]: ...
+    def rows(self, ids: Collection[str]) -> dict[str, Row]:
+        """Return the rows with these ids, exactly as stored, by id. Leave out unknown ids."""
 
-    def find(self, lookup: Lookup) -> list[Record]: ...
+    def find(self, lookup: Lookup) -> list[Record]:
+        """Return every record that `lookup` selects, in any order."""
 
     def apply(self, change: Change) -> None:
-        """Write `after` if the store still has `before`; else raise `ConflictError`."""
+        """Write all the rows of `change.after` or none, deleting those that are None.
+
+        Raise `ConflictError`, and write nothing, unless the store still has `change.before`.
+        """
+
+
+class ChangeBasedStore(TransactionalStore):
+    """A base class that gives a transactional store B4's four writing methods."""
+
+    def put(self, record: Record, embedding: Embedding | None = None) -> None:
+        commit(self, lambda draft: draft.put(record, embedding))
+
+    def update(self, id: str, patch: Mapping[str, Any]) -> None:
+        commit(self, lambda draft: draft.update(id, patch))
+
+    def supersede(self, id: str, by_id: str) -> None:
+        commit(self, lambda draft: draft.supersede(id, by_id))
+
+    def delete(self, id: str) -> None:
+        commit(self, lambda draft: draft.delete(id))
 
 
 class Draft:
-    """A ledger as it would be after some writes."""
+    """A store as it would be after some writes, none of which has been made yet."""
 
-    def __init__(self, ledger: TransactionalStore) -> None:
-        self.ledger = ledger
+    def __init__(self, store: TransactionalStore) -> None:
+        self.store = store
         self._read: dict[str, Row | None] = {}
         self._written: dict[str, Row | None] = {}
 
@@ -89,7 +110,7 @@ class Draft:
     def load(self, ids: Iterable[str]) -> None:
         """Read many rows in one go, ahead of their use."""
         if unread := [id for id in ids if id not in self._read]:
-            self._read |= dict.fromkeys(unread) | self.ledger.rows(unread)
+            self._read |= dict.fromkeys(unread) | self.store.rows(unread)
 
     def row(self, id: str) -> Row | None:
         self.load([id])
@@ -105,7 +126,7 @@ class Draft:
         raise NotFoundError(id)
 
     def rely_on(self, record: Record) -> None:
-        """Insist that a record which was found earlier is still just so."""
+        """Make the change depend on a record that was found earlier being unchanged."""
         if self.get(record.id) != record:
             raise ConflictError
 
@@ -117,7 +138,7 @@ class Draft:
         self.write(record.id, Row.of(record, embedding))
 
     def update(self, id: str, patch: Mapping[str, Any]) -> Record:
-        """The columns that `patch` does not affect stay byte for byte."""
+        """Set fields of a record. The columns that `patch` does not affect stay byte for byte."""
         row = self.require(id)
         record = replace(old := row.record, **patch)
         columns = zip(row, Row.of(old), Row.of(record), strict=True)
@@ -134,20 +155,20 @@ class Draft:
 
 
 def commit(
-    ledger: TransactionalStore,
+    store: TransactionalStore,
     action: Callable[[Draft], T],
     apply: Callable[[Change, T], None] | None = None,
 ) -> T:
-    """Do `action`, afresh if another writer gets in between. `apply` stands in for the ledger's."""
+    """Run `action` on a draft and apply it, or pass it to `apply`. A conflict starts it again."""
     for _ in range(ATTEMPTS):
-        draft = Draft(ledger)
+        draft = Draft(store)
         try:
             result = action(draft)
             change = draft.change
             if change.after and apply:
                 apply(change, result)
             elif change.after:
-                ledger.apply(change)
+                store.apply(change)
         except ConflictError:
             continue
         return result

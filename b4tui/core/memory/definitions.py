@@ -1,4 +1,4 @@
-"""Each namespace's route, which has the identity keys and the schema that the store lacks."""
+"""Finding a namespace's memory definition, for the identity keys and schema that stores lack."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Definitions:
 
     @property
     def namespaces(self) -> list[str]:
-        """Those that need no request to be known."""
+        """The routes' namespaces that are known without a request."""
         return [
             namespace_for(memory.scope, {"workspace": self.workspace, "route": route})
             for route, memory in self._by_route.items()

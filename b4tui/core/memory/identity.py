@@ -1,4 +1,4 @@
-"""Which facts are about the same thing."""
+"""The identity of a fact, which tells whether two facts are about the same thing."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def missing_keys(record: Record, keys: Sequence[str]) -> list[str]:
 
 
 def identity_of(record: Record, keys: Sequence[str]) -> Identity:
-    """A fact that lacks a key is only ever the same as its own copy, so it replaces no other."""
+    """A fact's identity. One that lacks a key matches only its own copy, and replaces no other."""
     if not keys or missing_keys(record, keys):
         return Identity(record.namespace, stringify(record.data or record.content))
     return Identity(record.namespace, stringify([record.data[key] for key in keys]))
@@ -41,7 +41,7 @@ class Facts:
     """The active facts that share an identity with any of `proposed`, however old they are."""
 
     def __init__(
-        self, ledger: TransactionalStore, keys_of: KeysOf, proposed: Iterable[Record]
+        self, store: TransactionalStore, keys_of: KeysOf, proposed: Iterable[Record]
     ) -> None:
         self._keys_of = keys_of
         self._active: dict[Identity, list[Record]] = defaultdict(list)
@@ -50,11 +50,11 @@ class Facts:
             if record.kind == "semantic":
                 by_namespace[record.namespace].append(record)
         for namespace, records in by_namespace.items():
-            for fact in ledger.find(_lookup(namespace, keys_of(namespace), records)):
+            for fact in store.find(_lookup(namespace, keys_of(namespace), records)):
                 self.add(fact)
 
     def match(self, record: Record) -> Record | None:
-        """The one that `record` would repeat or replace."""
+        """The active fact that `record` would repeat or replace."""
         same = self.same_as(record) if record.kind == "semantic" else []
         return next(iter(last_updated_first(same)), None)
 

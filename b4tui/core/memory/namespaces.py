@@ -26,7 +26,7 @@ def workspace_name(app: App) -> str:
 
     A Python app keeps the name that it first had, so that its memories follow a rename.
     """
-    if app.kind == "python":
+    if app.traits.pins_workspace_name:
         file = app.state_dir / "workspace-name"
         with suppress(OSError, ValueError):
             if kept := file.read_text(encoding="utf-8-sig").strip("\r\n"):

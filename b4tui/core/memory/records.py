@@ -21,6 +21,8 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """One memory. Its times are text in the form `2026-01-02T03:04:05.678Z`."""
+
     id: str
     kind: str
     namespace: str
@@ -113,12 +115,17 @@ class Embedding:
 
 
 def by_id(records: Iterable[Record]) -> list[Record]:
-    """The order that settles every tie, and so the first step of every other sort."""
+    """Records by id. That order settles every tie, so the other sorts start from it."""
     return sorted(records, key=lambda record: record.id)
 
 
 def last_updated_first(records: Iterable[Record]) -> list[Record]:
     return sorted(by_id(records), key=lambda record: record.updated_at, reverse=True)
+
+
+def oldest_first(records: Iterable[Record]) -> list[Record]:
+    """Records in the order of approval, so that the latest fact on a subject stays active."""
+    return sorted(records, key=lambda record: (record.created_at, record.id))
 
 
 def in_event_order(records: Iterable[Record], *, newest_first: bool = False) -> list[Record]:

@@ -12,7 +12,7 @@ from b4tui.core.memory.b4_formats.javascript import stringify
 from b4tui.core.memory.changes import Draft
 from b4tui.core.memory.identity import Facts, KeysOf
 from b4tui.core.memory.lifecycle.reflection_progress import keep_watermarks
-from b4tui.core.memory.records import Record
+from b4tui.core.memory.records import Record, oldest_first
 from b4tui.core.memory.rows import Row
 from b4tui.core.text.json_text import JsonObject
 
@@ -58,9 +58,9 @@ def effect_of(candidate: Record, facts: Facts, now: str) -> Effect:
 
 
 def approve(draft: Draft, record_ids: Sequence[str], keys_of: KeysOf, now: str) -> list[Approval]:
-    """In the order given, so that of rivals the last one stays active."""
-    candidates = _candidates(draft, record_ids)
-    facts = Facts(draft.ledger, keys_of, candidates)
+    """Approve candidates, oldest first, so that the newest of any rivals stays active."""
+    candidates = _only_candidates(oldest_first(_records(draft, record_ids)))
+    facts = Facts(draft.store, keys_of, candidates)
     draft.load(match.id for match in map(facts.match, candidates) if match)
     return [activate(draft, candidate, facts, now) for candidate in candidates]
 
@@ -85,7 +85,7 @@ def activate(draft: Draft, candidate: Record, facts: Facts, now: str) -> Approva
 
 
 def reject(draft: Draft, record_ids: Sequence[str], now: str) -> list[Record]:
-    candidates = _candidates(draft, record_ids)
+    candidates = _only_candidates(_records(draft, record_ids))
     forget(draft, record_ids, now)
     return candidates
 
@@ -101,15 +101,18 @@ def forget(draft: Draft, record_ids: Sequence[str], now: str) -> list[Row]:
 
 
 def fact_ids(namespace: str, data: JsonObject) -> Iterator[str]:
-    """B4's id for a fact, then others for when that one belongs to a record of its history."""
+    """The ids to try for a fact: B4's first, then others in case an earlier record has it."""
     yield ids.remembered(namespace, data)
     for again in count(1):
         yield ids.remembered(namespace, data, str(again))
 
 
-def _candidates(draft: Draft, record_ids: Sequence[str]) -> list[Record]:
+def _records(draft: Draft, record_ids: Sequence[str]) -> list[Record]:
     draft.load(record_ids)
-    records = [draft.require(id).record for id in dict.fromkeys(record_ids)]
+    return [draft.require(id).record for id in dict.fromkeys(record_ids)]
+
+
+def _only_candidates(records: list[Record]) -> list[Record]:
     for record in records:
         if record.status != "candidate":
             raise NotCandidateError(

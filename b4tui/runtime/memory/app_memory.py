@@ -27,7 +27,7 @@ class AppMemory:
         self._embedder = Embedder(block.vector.embedder) if block.vector else None
 
     def embed(self, text: str, *, query: bool = False) -> Embedding | None:
-        """If the embedder fails, keywords still find the record. Blocks."""
+        """A text's embedding, or None if the embedder fails: keywords still find it. Blocks."""
         if (embedder := self._embedder) is None or not text.strip():
             return None
         try:

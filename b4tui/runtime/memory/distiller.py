@@ -14,7 +14,7 @@ from b4tui.core.models.providers import split_model
 @dataclass(frozen=True)
 class Distiller:
     config: Any
-    """As the app wrote it."""
+    """The config as the app wrote it."""
     env_file: Path
 
     async def complete(

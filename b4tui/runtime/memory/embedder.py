@@ -15,7 +15,7 @@ class Embedder:
 
     @property
     def id(self) -> str:
-        """Vectors are compared only with those that have the same id."""
+        """The embedder's name. Vectors are compared only with those of the same name."""
         names = (getattr(self.embeddings, key, None) for key in ("model", "model_name", "model_id"))
         return next((n for n in names if isinstance(n, str)), type(self.embeddings).__name__)
 

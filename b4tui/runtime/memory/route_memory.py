@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 
 class BoundMemory:
-    """Every call blocks. The namespace is worked out each time, since it may depend on the run."""
+    """A route's memory. Calls block, and each works out the namespace, which may vary by run."""
 
     def __init__(self, memory: AppMemory, definition: Memory, entry: Path) -> None:
         self._memory = memory
@@ -70,7 +70,7 @@ class BoundMemory:
     def record_run(
         self, thread_id: str, message: str, tools: Iterable[str], started_at: str, *, failed: bool
     ) -> None:
-        """A failure to record must not fail the run."""
+        """Store a finished run's episode. A failure to do so must not fail the run."""
         settings, episodes = self._memory.settings, self._memory.settings.episodes
         if not episodes.enabled or settings.writes == "off":
             return

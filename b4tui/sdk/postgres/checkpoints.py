@@ -29,7 +29,7 @@ _SCHEMA = _SaverSchema("checkpoint_migrations", PostgresSaver.MIGRATIONS)
 
 
 class PostgresCheckpointer(BasePostgresSaver):
-    """`checkpointer`. Each call goes to a `PostgresSaver` on a live connection, set up already."""
+    """A `checkpointer` that passes each call to a `PostgresSaver` on a live connection."""
 
     def __init__(self, pool: Pool) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""One way to use Postgres: a connection for each operation, and errors that say what to do."""
+"""The stores' access to Postgres: a connection for each operation, and errors with advice."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class PostgresDatabase:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        """Each statement commits by itself. One that fails is not repeated: it may have written."""
+        """A connection in autocommit. A failed statement is not repeated: it may have written."""
         try:
             with borrowed(self._pool) as connection, _adjusted(connection):
                 if not self._migrated:
@@ -79,7 +79,7 @@ class PostgresDatabase:
             return connection.execute(sql, parameters).fetchall()
 
     def write(self, sql: str, *parameters: object) -> int:
-        """Returns the number of rows affected."""
+        """Run a statement, and return the number of rows affected."""
         with self.transaction() as connection:
             return connection.execute(sql, parameters).rowcount
 

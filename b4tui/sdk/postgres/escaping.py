@@ -1,4 +1,4 @@
-"""Postgres cannot hold NUL or a lone surrogate, so those travel as U+0001 and four hex digits.
+"""Escapes for NUL and lone surrogates, which Postgres cannot hold: U+0001 and four hex digits.
 
 Nothing is lost, and a prefix stays a prefix, so SQL can compare escaped text as it would any other.
 """

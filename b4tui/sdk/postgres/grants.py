@@ -34,7 +34,7 @@ _BY_KEY = "thread_id = %s AND interrupt_id = %s"
 
 
 class PostgresGrantStore:
-    """`approvals.grantStore`."""
+    """An `approvals.grantStore` on Postgres."""
 
     def __init__(self, pool: Pool) -> None:
         self._database = PostgresDatabase(pool, _SCHEMA)

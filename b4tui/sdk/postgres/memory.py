@@ -1,27 +1,27 @@
-"""Long-term memory on Postgres."""
+"""Long-term memory on Postgres: the store, and what its searches read."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 import psycopg
+from psycopg.sql import Identifier
 
-from b4tui.core.memory.changes import Change, ConflictError, Lookup, commit
-from b4tui.core.memory.custom_stores.plain_store import LedgerStore
+from b4tui.core.memory.changes import Change, ChangeBasedStore, ConflictError, Lookup, commit
 from b4tui.core.memory.lifecycle import retention
-from b4tui.core.memory.records import Record
+from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import Row
-from b4tui.core.memory.search.algorithm import explain
-from b4tui.core.memory.search.conditions import Where, optional, where
+from b4tui.core.memory.search.algorithm import Vectors, explain
+from b4tui.core.memory.search.conditions import Where, folded, optional, where
 from b4tui.core.memory.search.ranking import Scored
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.sdk.postgres.database import PostgresDatabase
-from b4tui.sdk.postgres.memory_search import PostgresCorpus
 from b4tui.sdk.postgres.memory_table import (
     SCHEMA,
+    comparable,
     count_records,
     read_records,
     read_rows,
@@ -30,11 +30,13 @@ from b4tui.sdk.postgres.memory_table import (
     within,
     write_rows,
 )
-from b4tui.sdk.postgres.pool import Pool
+from b4tui.sdk.postgres.pool import Connection, Pool
 from b4tui.sdk.postgres.schema import take_lock
 
 # Each hint is tried on each record, so with more it is quicker to read them all.
 MAX_HINTS = 100
+# pgvector's cosines are less exact than ours, so it picks this many times more than are wanted.
+SHORTLIST_FACTOR = 2
 
 _STATS = {
     "byStatus": "status",
@@ -44,8 +46,8 @@ _STATS = {
 }
 
 
-class PostgresMemoryStore(LedgerStore):
-    """`memory.store`, and a `Ledger`. It ranks by the `recall` and `vector` of `settings`."""
+class PostgresMemoryStore(ChangeBasedStore):
+    """A transactional `memory.store`, which ranks by the `recall` and `vector` of `settings`."""
 
     def __init__(self, pool: Pool, settings: Settings = DEFAULTS) -> None:
         self._database = PostgresDatabase(pool, SCHEMA)
@@ -59,7 +61,7 @@ class PostgresMemoryStore(LedgerStore):
         return [scored.record for scored in self.explain(query)]
 
     def explain(self, query: Search) -> list[Scored]:
-        """`search`, with the reasons."""
+        """The results of `search`, each with the parts of its score."""
         if query.embedding and not self._asked_for_pgvector:
             # Where it is missing or not allowed, the same results just take longer.
             with self._database.connection() as connection, suppress(psycopg.DatabaseError):
@@ -131,3 +133,63 @@ class PostgresMemoryStore(LedgerStore):
     def _select(self, condition: Where, order: str = "") -> list[Record]:
         with self._database.connection() as connection:
             return read_records(connection, condition, order)
+
+
+class PostgresCorpus:
+    def __init__(self, connection: Connection, search: Search) -> None:
+        self._connection = connection
+        self._scope = (
+            where("namespace = %s AND status = %s", search.namespace, search.status)
+            & optional("kind = %s", search.kind)
+            & within(search.since, search.until, search.now)
+        )
+        self._tagged = optional("tag_list && %s", list(search.tags))
+
+    def size(self) -> int:
+        return count_records(self._connection, self._scope)
+
+    def holders(self, tokens: Sequence[str], texts: Sequence[str]) -> dict[str, set[str]]:
+        """The ids of the records that have each term, found in one pass over the corpus."""
+        tests = {token: where("%s = ANY(tokens)", token) for token in tokens}
+        tests |= {text: where("strpos(folded_text, %s) > 0", folded(text)) for text in texts}
+        lists = ", ".join(f"array_agg(id) FILTER (WHERE {test.sql})" for test in tests.values())
+        terms = (term for test in tests.values() for term in test.parameters)
+        scope = Where(self._scope.sql, (*terms, *self._scope.parameters))
+        [found] = select(self._connection, lists, scope)
+        return {term: set(ids or ()) for term, ids in zip(tests, found, strict=True)}
+
+    def latest(self, time: str, limit: int, among: Collection[str] | None = None) -> list[Record]:
+        condition = (self._scope if among is None else _one_of(among)) & self._tagged
+        return read_records(
+            self._connection, condition, f"ORDER BY {time} DESC, id LIMIT %s", limit
+        )
+
+    def vectors(self, query: Embedding, wanted: int) -> Vectors:
+        embedded = where("embedding IS NOT NULL AND embedding_model = %s", query.model)
+        condition, vector = self._scope & self._tagged & embedded, list(query.vector)
+        if not (comparable(vector) and (schema := _pgvector_schema(self._connection))):
+            return select(self._connection, "id, embedding", condition)
+        # What cannot be compared has a cosine of 0, which is a distance of 1.
+        shortlist = (
+            "ORDER BY CASE WHEN comparable AND cardinality(embedding) = %s "
+            f"THEN {schema}.cosine_distance(embedding::{schema}.vector, %s::{schema}.vector) "
+            "ELSE 1 END, id LIMIT %s"
+        )
+        given = (len(vector), vector, SHORTLIST_FACTOR * wanted)
+        return select(self._connection, "id, embedding", condition, shortlist, *given)
+
+    def records(self, ids: Collection[str]) -> Iterable[Record]:
+        return read_records(self._connection, _one_of(ids))
+
+
+def _one_of(ids: Collection[str]) -> Where:
+    return where("id = ANY(%s)", list(ids))
+
+
+def _pgvector_schema(connection: Connection) -> str | None:
+    """The quoted name of pgvector's schema, which hosted servers keep off the search path."""
+    row = connection.execute(
+        "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace "
+        "WHERE extname = 'vector' AND has_schema_privilege(n.oid, 'USAGE')"
+    ).fetchone()
+    return Identifier(row[0]).as_string(connection).replace("%", "%%") if row else None

@@ -68,7 +68,7 @@ def within(since: str | None, until: str | None, now: str | None) -> Where:
 def select(
     connection: Connection, columns: str, condition: Where, rest: str = "", *more: object
 ) -> list[Any]:
-    """`more` are the parameters of `rest`."""
+    """Select from the table. `more` are the parameters of `rest`."""
     sql = f"SELECT {columns} FROM b4tui_memories WHERE {condition.sql} {rest}"
     # A prepared statement's plan would not know the size of a namespace or of a list.
     parameters = (*condition.parameters, *more)

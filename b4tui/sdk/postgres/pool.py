@@ -74,7 +74,7 @@ def _open(pool: Pool) -> None:
 
 
 def _answers(connection: Connection) -> bool:
-    """The pool's own `check` pauses after each dead connection, and a restart kills them all."""
+    """Whether a connection is alive. The pool's own `check` pauses after each dead one."""
     try:
         ConnectionPool.check_connection(connection)
     except psycopg.OperationalError:
@@ -97,7 +97,7 @@ def _probe(pool: Pool) -> None:
 
 
 def first_line(error: Exception) -> str:
-    """Later lines quote the statement or its values."""
+    """An error's first line. Later ones quote the statement or its values."""
     return str(error).partition("\n")[0].removeprefix("connection failed: ").rstrip(". ")
 
 

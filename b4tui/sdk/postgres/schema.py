@@ -12,13 +12,13 @@ from b4tui.sdk.postgres.pool import Connection
 
 @dataclass(frozen=True)
 class Schema:
-    """Versioned in LangGraph's way: `table` has a row for each migration applied, from 0."""
+    """A store's migrations. As in LangGraph, `table` has a row for each one applied, from 0."""
 
     table: str
     migrations: Sequence[str]
 
     def migrate(self, connection: Connection) -> None:
-        """All or nothing. Tables that are up to date need no lock and no right to create any."""
+        """Apply all missing migrations or none. Current tables need no lock or right to create."""
         if self._applied(connection) < len(self.migrations):
             with connection.transaction():
                 take_lock(connection, self.table)

@@ -28,7 +28,7 @@ _COLUMNS = "thread_id, created_at, updated_at, metadata, status"
 
 
 class PostgresThreadStore:
-    """`threadsStore`."""
+    """A `threadsStore` on Postgres."""
 
     def __init__(self, pool: Pool) -> None:
         self._database = PostgresDatabase(pool, _SCHEMA)

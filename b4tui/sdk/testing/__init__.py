@@ -1,4 +1,4 @@
-"""What the runtime and the console need of each store, as pytest classes.
+"""The contract of each store, as pytest classes: what the runtime and the console need of it.
 
 Subclass one under a name that starts with `Test`, and give it a `store` fixture that is empty.
 """
@@ -6,14 +6,13 @@ Subclass one under a name that starts with `Test`, and give it a `store` fixture
 # ruff: noqa: E402
 import pytest
 
-_MODULES = ("checkpoints", "grants", "memory", "memory_ledger", "permissions", "threads")
+_MODULES = ("checkpoints", "grants", "memory", "permissions", "threads")
 # Before they are imported, so that a failed assertion shows its values.
 pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _MODULES))
 
 from b4tui.sdk.testing.checkpoints import CheckpointerContract
 from b4tui.sdk.testing.grants import GrantStoreContract
-from b4tui.sdk.testing.memory import MemoryStoreContract
-from b4tui.sdk.testing.memory_ledger import LedgerContract
+from b4tui.sdk.testing.memory import LedgerContract, MemoryStoreContract
 from b4tui.sdk.testing.permissions import PermissionsStoreContract
 from b4tui.sdk.testing.threads import ThreadsStoreContract
 

@@ -1,16 +1,24 @@
-"""The contract of `memory.store`."""
+"""The contracts of `memory.store`: of any store, and of a transactional one."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import pytest
 
-from b4tui.core.memory.changes import commit
+from b4tui.core.memory.changes import (
+    Change,
+    ConflictError,
+    Draft,
+    Lookup,
+    TransactionalStore,
+    commit,
+)
 from b4tui.core.memory.custom_stores.plain_store import transactional
 from b4tui.core.memory.records import Embedding, Record, Source
 from b4tui.core.memory.review import approve
+from b4tui.core.memory.rows import Row
 from b4tui.core.memory.store import Browse, MemoryStore, Search
 from b4tui.sdk.testing.shared import AWKWARD, CALLERS, LONE_SURROGATE, NOW, all_at_once, at
 
@@ -184,3 +192,56 @@ class MemoryStoreContract:
 
 def _found(store: MemoryStore, query: str, **options: Any) -> list[str]:
     return [found.id for found in store.search(Search(NAMESPACE, query, now=NOW, **options))]
+
+
+class _Store(MemoryStore, TransactionalStore, Protocol): ...
+
+
+class LedgerContract(MemoryStoreContract):
+    """The contract of a store that is also a `TransactionalStore`."""
+
+    def test_a_change_turned_round_restores_every_byte(self, store: _Store) -> None:
+        fact, embedding = record("old", AWKWARD), Embedding.of([0.1, -1e-40, 3e38], "model")
+        store.put(fact, embedding)
+        draft = Draft(store)
+        draft.delete("old")
+        draft.put(record("new"))
+        store.apply(draft.change)
+        assert list(store.rows(["old", "new"])) == ["new"]
+        store.apply(Change(draft.change.after, draft.change.before))
+        assert store.rows(["old", "new"]) == {"old": Row.of(fact, embedding)}
+
+    @pytest.mark.parametrize("meanwhile", ["old", "new", "relied on"])
+    def test_a_change_is_refused_whole_if_a_row_moved(self, store: _Store, meanwhile: str) -> None:
+        _, witness = put(store, record("old"), record("relied on"))
+        draft = Draft(store)
+        draft.rely_on(witness)
+        draft.put(record("new"))
+        draft.supersede("old", "new")
+        store.put(record(meanwhile, "another writer's"))
+        before = store.rows(draft.change.before)
+        with pytest.raises(ConflictError):
+            store.apply(draft.change)
+        assert store.rows(draft.change.before) == before
+
+    def test_of_parallel_changes_to_one_row_one_is_made(self, store: _Store) -> None:
+        def made(number: int) -> bool:
+            try:
+                store.apply(Change({"m": None}, {"m": Row.of(record("m", str(number)))}))
+            except ConflictError:
+                return False
+            return True
+
+        outcomes = all_at_once(made)
+        assert outcomes.count(True) == 1
+        assert store.get("m") == record("m", str(outcomes.index(True)))
+
+    def test_find_keeps_to_one_namespace_kind_and_status(self, store: _Store) -> None:
+        wanted, *_ = put(
+            store,
+            record("wanted"),
+            record("sibling", namespace=f"{NAMESPACE}c"),
+            record("episode", kind="episodic"),
+            record("waiting", status="candidate"),
+        )
+        assert store.find(Lookup(NAMESPACE, "semantic", "active")) == [wanted]

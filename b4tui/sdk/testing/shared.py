@@ -1,4 +1,4 @@
-"""What the contracts have in common."""
+"""The values and helpers that the contracts share."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from b4tui.console.memory.opener import Opener
+from b4tui.console.memory.memory_service import MemoryService
 from b4tui.console.memory.query import Query
 from b4tui.console.memory.recall_explanation import explain
 from b4tui.console.stores import Stores
@@ -38,7 +38,7 @@ def test_review_goes_to_the_custom_store_and_never_to_the_stale_file(app, store,
     before = dump(app), dump(elsewhere)
     app.config_file.write_text(CONFIG.format(root=str(tmp_path), store=kind))
     with Stores(app) as stores:
-        memory_service = Opener(stores, JournalFile.of_app(app, Secrets())).memory_service()
+        memory_service = MemoryService.open(stores, JournalFile.of_app(app, Secrets()))
         assert memory_service.candidates() == [new]
         memory_service.approve([new.id])
         assert active(custom) == [new.content]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from b4tui.console.memory.memory_service import OutdatedError
 from b4tui.console.memory.record_form import fields_of, outdated_values, read_form
 from b4tui.console.memory.record_sources import CustomOrigin
-from b4tui.console.memory.views.queue import in_review_order
+from b4tui.console.memory.views.review_queue import in_review_order
 from b4tui.core.app.folder import App
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
@@ -143,7 +143,7 @@ def test_effects_are_as_foretold_and_as_many_undos_restore_the_store(seeds, acti
         for state in reversed(states[:-1]):
             undo(service_of(app, memory_service.origin))
             assert dump(app) == state
-        assert memory_service.history.entries() == []
+        assert memory_service.change_log.entries() == []
 
 
 def test_new_duplicate_and_replacement_by_the_routes_own_keys(memory_service, store):
@@ -187,7 +187,7 @@ def test_nothing_is_done_to_what_has_changed_since_it_was_shown(app, memory_serv
         memory_service.reject([candidate.id], shown)
     with pytest.raises(B4Error, match="while you were editing"):
         memory_service.edit(candidate, edited(candidate, content="mine"))
-    assert (dump(app), memory_service.history.entries()) == (before, [])
+    assert (dump(app), memory_service.change_log.entries()) == (before, [])
 
 
 def test_an_undo_names_the_later_change_that_it_would_overwrite(memory_service, store):

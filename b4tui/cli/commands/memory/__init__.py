@@ -1,4 +1,4 @@
-"""`memory`."""
+"""The `memory` command and its subcommands."""
 
 import typer
 

@@ -8,7 +8,7 @@ from b4tui.cli.support.command_runtime import with_runtime
 from b4tui.console.memory.catalog import Catalog
 from b4tui.console.memory.memory_service import Shown
 from b4tui.console.memory.query import Query
-from b4tui.console.memory.views.reviewers import NEEDS_APP, ServerReviewer
+from b4tui.console.memory.views.review_queue import NEEDS_APP, ServerReviewer
 from b4tui.console.session.target import Target
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error

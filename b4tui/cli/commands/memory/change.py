@@ -97,7 +97,7 @@ def undo(
 
     with open_service(find_target(cwd)) as memory_service:
         if list_only:
-            entries = memory_service.history.entries()
+            entries = memory_service.change_log.entries()
         else:
             plan = memory_service.plan_undo()
             if plan.warnings and not force:

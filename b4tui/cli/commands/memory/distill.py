@@ -65,22 +65,22 @@ def _run(
     model: str | None,
     provider: str | None,
 ) -> int:
-    """Returns how many failed. One that does leaves its records alone, and stops no other."""
+    """Distill the batches, and count the failures. One changes nothing, and stops no other."""
     from rich.console import Console
     from rich.progress import track
 
     from b4tui.console.stores.bridge_client import BridgeClient
 
     failed, shown = 0, sys.stderr.isatty()
-    with closing(BridgeClient(target.local_app, target.env_file, SECRETS)) as link:
-        link.open()
+    with closing(BridgeClient(target.local_app, target.env_file, SECRETS)) as bridge:
+        bridge.open()
         bar = Console(stderr=True)
         for batch in track(
             batches, "Asking the model", console=bar, transient=True, disable=not shown
         ):
             request = [model, provider, batch.INSTRUCTIONS, batch.material]
             try:
-                made = memory_service.distill(batch, link.call("distiller", "complete", request))
+                made = memory_service.distill(batch, bridge.call("distiller", "complete", request))
             except B4Error as error:
                 failed += 1
                 warn(f"error: {_name(batch)}: {error}")

@@ -79,7 +79,7 @@ def import_records(
 
 
 def _write_to_stdout(lines: Iterable[str]) -> None:
-    """A terminal is a screen, so it gets masks. Anything else may be a backup, so it is exact."""
+    """Print an export: with secrets masked on a terminal, else exactly, as it may be a backup."""
     if sys.stdout.isatty():
         lines = map(safe.json, lines)
     with suppress(OSError):  # Where the shell has made a file, that becomes private too.
@@ -89,7 +89,7 @@ def _write_to_stdout(lines: Iterable[str]) -> None:
 
 
 def _write_new(file: Path, lines: Iterable[str]) -> int:
-    """Half an export must not pass for a backup."""
+    """Write an export to a new file. A failure removes it, so that half is never a backup."""
     try:
         with open(file, "xb", opener=partial(os.open, mode=PRIVATE)) as target:
             try:

@@ -1,4 +1,4 @@
-"""What the `memory` commands have in common."""
+"""The options and helpers that the `memory` commands share."""
 
 from __future__ import annotations
 
@@ -38,13 +38,13 @@ Words = Annotated[
 
 @contextmanager
 def open_service(target: Target, *, notes: bool = True) -> Iterator[MemoryService]:
-    """No runtime is started."""
+    """The app's memory service, opened without starting a runtime."""
     from b4tui.console.memory.change_wording import stranded
-    from b4tui.console.memory.opener import Opener
+    from b4tui.console.memory.memory_service import MemoryService
     from b4tui.console.stores import Stores
 
     with Stores(target.local_app, SECRETS, target.env_file) as stores:
-        memory_service = Opener(stores, target.journal(SECRETS).file).memory_service()
+        memory_service = MemoryService.open(stores, target.journal(SECRETS).file)
         if memory_service.notice:
             warn(f"note: {memory_service.notice}")
         if notes and (former := memory_service.former_workspace()):
@@ -53,7 +53,7 @@ def open_service(target: Target, *, notes: bool = True) -> Iterator[MemoryServic
 
 
 def query_of(words: list[str] | None, status: str, kind: str | None, namespace: str) -> Query:
-    """A `status:` among the words beats the option's default."""
+    """The query that the options make. A `status:` among the words beats the option's default."""
     from b4tui.console.memory.query import Query, Term
 
     query = Query.parse(" ".join(words or ()))
@@ -64,7 +64,7 @@ def query_of(words: list[str] | None, status: str, kind: str | None, namespace: 
 
 
 def confirm(warning: str, question: str, flag: str) -> None:
-    """Without a terminal there is nobody to ask, so the answer is no."""
+    """Ask before going ahead. Without a terminal there is nobody to ask, so the answer is no."""
     if not sys.stdin.isatty():
         raise B4Error(f"{warning}\nNothing was done. To go ahead anyway, add {flag}.")
     warn(warning)

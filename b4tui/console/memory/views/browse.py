@@ -1,4 +1,4 @@
-"""All the records that a query finds. Only their order and the rows near the view are held."""
+"""The list of the records that a query finds. It holds their order, and rows near the view."""
 
 from __future__ import annotations
 
@@ -30,21 +30,21 @@ class RecordBrowser(MemoryView):
     def __init__(
         self,
         services: Services,
-        memory_service: Callable[[], MemoryService],
+        open_service: Callable[[], MemoryService],
         fixed: Sequence[Term] = (),
     ) -> None:
         super().__init__(services)
         self.complete = False
         """Whether the length is final, or only the first rows have been found."""
         self.links: tuple[Record, list[RecordLink]] | None = None
-        self._library = memory_service
+        self._open_service = open_service
         self._fixed = fixed
         self._order: Sequence[int] = ()
         self._records: dict[int, Record] = {}
         self._listed: str | None = None
         self._trail: list[tuple[str, int]] = []
         self._return_to = 0
-        self._reading = LatestTask(services)
+        self._fetching = LatestTask(services)
         self._linking = LatestTask(services)
         self._linked: Record | None = None
 
@@ -68,8 +68,8 @@ class RecordBrowser(MemoryView):
     def keep_loaded(self, in_view: range) -> None:
         """Read what is about to be drawn: these rows, and the links of the current one."""
         rowids = self._order[in_view.start : in_view.stop]
-        if not self._reading.busy and any(rowid not in self._records for rowid in rowids):
-            self._reading.start(lambda: self._read_around(in_view))
+        if not self._fetching.busy and any(rowid not in self._records for rowid in rowids):
+            self._fetching.start(lambda: self._read_around(in_view))
         if (record := self.current) and record is not self._linked:
             self._linked = record
             self._linking.start(lambda: self._find_links(record))
@@ -118,7 +118,7 @@ class RecordBrowser(MemoryView):
         return self._order[self.cursor] if self._order else None
 
     def _show(self, order: Sequence[int], records: dict[int, Record], cursor: int) -> None:
-        self._reading.cancel()
+        self._fetching.cancel()
         self._order, self._records = order, records
         ids = {*self._wanted}
         wanted = (rowid for rowid, record in records.items() if record.id in ids)
@@ -142,8 +142,8 @@ class RecordBrowser(MemoryView):
         await asyncio.sleep(SETTLE_S)
         self.links = record, await self._read(lambda catalog: catalog.links(record))
 
-    async def _read(self, reading: Callable[[Catalog], T]) -> T:
-        return await asyncio.to_thread(lambda: self._library().read(reading))
+    async def _read(self, query: Callable[[Catalog], T]) -> T:
+        return await asyncio.to_thread(lambda: self._open_service().read(query))
 
 
 def _rows(

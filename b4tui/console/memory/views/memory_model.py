@@ -10,14 +10,12 @@ from typing import TypeVar
 from b4tui.console.background.pause import pause
 from b4tui.console.memory import change_wording
 from b4tui.console.memory.memory_service import MemoryService, Shown
-from b4tui.console.memory.opener import Opener
 from b4tui.console.memory.query import Query
 from b4tui.console.memory.undo import Undo
 from b4tui.console.memory.views.browse import TIMELINE, RecordBrowser
 from b4tui.console.memory.views.memory_view import MemoryView
-from b4tui.console.memory.views.recall_list import Recalling
-from b4tui.console.memory.views.review_queue import Review
-from b4tui.console.memory.views.reviewers import NEEDS_APP, ServerReviewer, StoreReviewer
+from b4tui.console.memory.views.recall_list import RecallList
+from b4tui.console.memory.views.review_queue import NEEDS_APP, ReviewQueue, ServerReviewer
 from b4tui.console.session.services import Services
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.lifecycle.retention import Due
@@ -31,20 +29,20 @@ SERVER_POLL_S = 2.0
 class MemoryModel:
     def __init__(self, services: Services) -> None:
         self.services = services
-        self._opener = Opener(services.stores, services.journal.file) if services.stores else None
+        self._server = None if services.stores else ServerReviewer(services.connection)
+        self._opened: MemoryService | None = None
         self.memory_service: MemoryService | None = None
-        """As last opened. A bare server has none."""
+        """The service whose records are on screen. A bare server has none."""
         self.counts: dict[str, int] = {}
-        """By status."""
+        """The number of records of each status."""
         self.former_workspace: str | None = None
         self.done = ""
         """The last thing that was done, in words."""
         self.problem = ""
-        reviewer = StoreReviewer(self._open) if self.local else ServerReviewer(services.connection)
-        self.review = Review(services, reviewer)
+        self.review = ReviewQueue(services, self._open, self._server)
         self.browser = RecordBrowser(services, self._open)
         self.timeline = RecordBrowser(services, self._open, TIMELINE)
-        self.recall = Recalling(services, self._open)
+        self.recall = RecallList(services, self._open)
         self.view: MemoryView = self.review
         self.visible = True
         self.live = True
@@ -54,7 +52,7 @@ class MemoryModel:
 
     @property
     def local(self) -> bool:
-        return self._opener is not None
+        return self._server is None
 
     async def run(self) -> None:
         """Keep the view that is on screen current."""
@@ -75,12 +73,19 @@ class MemoryModel:
 
     async def approve(self, shown: Shown) -> None:
         with self._writing():
-            self.done = change_wording.approved(await self.review.reviewer.approve(shown))
+            if self._server:
+                approvals = await self._server.approve(shown)
+            else:
+                approvals = await self.on_service(lambda it: it.approve([*shown], shown))
+            self.done = change_wording.approved(approvals)
             self.review.drop(shown)
 
     async def reject(self, shown: Shown) -> None:
         with self._writing():
-            records = await self.review.reviewer.reject(shown)
+            if self._server:
+                records = await self._server.reject(shown)
+            else:
+                records = await self.on_service(lambda it: it.reject([*shown], shown))
             self.done = change_wording.rejected([record.content for record in records])
             self.review.drop(shown)
 
@@ -88,46 +93,44 @@ class MemoryModel:
         shown = {record.id: (record, None) for record in records}
         with self._writing():
             self.view.ticked = {}
-            self.done = await self.on_service(
-                lambda memory_service: memory_service.forget([*shown], shown)
-            )
+            self.done = await self.on_service(lambda it: it.forget([*shown], shown))
 
     async def edit(self, old: Record, new: Record) -> None:
         with self._writing():
-            record = await self.on_service(lambda memory_service: memory_service.edit(old, new))
+            record = await self.on_service(lambda it: it.edit(old, new))
             self.done = change_wording.edited(record)
             self.view.point_at([record.id])
 
     async def add(self, record: Record) -> None:
         with self._writing():
-            approval = await self.on_service(lambda memory_service: memory_service.add(record))
+            approval = await self.on_service(lambda it: it.add(record))
             self.done = change_wording.added(approval)
             self.view.point_at([approval.record.id])
 
     async def prune(self, due: Due) -> None:
         with self._writing():
-            self.done = await self.on_service(lambda memory_service: memory_service.prune(due))
+            self.done = await self.on_service(lambda it: it.prune(due))
 
     async def move_from(self, workspace: str) -> None:
         with self._writing():
-            self.done = await self.on_service(
-                lambda memory_service: memory_service.move_from(workspace)
-            )
+            self.done = await self.on_service(lambda it: it.move_from(workspace))
 
     async def undo(self, undo: Undo) -> None:
         with self._writing():
-            await self.on_service(lambda memory_service: memory_service.undo(undo))
+            await self.on_service(lambda it: it.undo(undo))
             self.done = change_wording.undone(undo.entry.summary)
             self.view.point_at([*undo.change.after])
 
     def _open(self) -> MemoryService:
-        if self._opener is None:
+        if self.services.stores is None:
             raise B4Error(NEEDS_APP)
-        return self._opener.memory_service()
+        journal = self.services.journal.file
+        self._opened = MemoryService.open(self.services.stores, journal, self._opened)
+        return self._opened
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """A refusal too means that what is on screen may be out of date."""
+        """Reload after a write, even a refused one: that too means the screen is out of date."""
         try:
             yield
         finally:
@@ -165,9 +168,7 @@ class MemoryModel:
             self.view.reload()
         if changed and self.local:
             self.counts = await self.on_service(
-                lambda memory_service: memory_service.read(
-                    lambda catalog: catalog.counts("status", Query())
-                )
+                lambda it: it.read(lambda catalog: catalog.counts("status", Query()))
             )
             self.former_workspace = await self.on_service(MemoryService.former_workspace)
         if changed:

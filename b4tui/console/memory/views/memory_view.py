@@ -1,4 +1,4 @@
-"""What the panel's lists have in common."""
+"""The base class of the Memory panel's lists."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class MemoryView:
         raise NotImplementedError
 
     def record_at(self, index: int) -> Record | None:
-        """None until it has been read."""
+        """The record of a row, or None until it has been read."""
         raise NotImplementedError
 
     async def load(self) -> None:

@@ -15,12 +15,12 @@ from b4tui.core.memory.records import Record
 EMBED_AFTER_S = 0.4
 
 
-class Recalling(MemoryView):
-    def __init__(self, services: Services, memory_service: Callable[[], MemoryService]) -> None:
+class RecallList(MemoryView):
+    def __init__(self, services: Services, open_service: Callable[[], MemoryService]) -> None:
         super().__init__(services)
         self.namespace = ""
         self.explanation: Explanation | None = None
-        self._library = memory_service
+        self._open_service = open_service
         self._asked = ("", "")
 
     def __len__(self) -> int:
@@ -34,7 +34,7 @@ class Recalling(MemoryView):
         self.reload()
 
     async def load(self) -> None:
-        memory_service = await asyncio.to_thread(self._library)
+        memory_service = await asyncio.to_thread(self._open_service)
         if not self.namespace:
             self.namespace = next(iter(await asyncio.to_thread(memory_service.namespaces)), "")
         asked = self.namespace, self.text

@@ -23,7 +23,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Question:
-    """In `ask` mode, a fact would be replaced. Nothing has been written."""
+    """The question of `ask` mode, before a fact is replaced. Nothing has been written."""
 
     old: Record
     new: Record
@@ -31,7 +31,7 @@ class Question:
 
     @property
     def detail(self) -> JsonObject:
-        """Of a `memory` prompt."""
+        """The `detail` of the `memory` approval request that asks this."""
         return {
             "namespace": self.new.namespace,
             "identity": identity_label(self.new, self.keys),
@@ -79,7 +79,7 @@ def proposal(
 
 
 def question_for(store: MemoryStore, proposed: Record, keys: Sequence[str]) -> Question | None:
-    """What `ask` mode would ask now."""
+    """The question that `ask` mode would put now, if any."""
     facts = _facts(Draft(transactional(store)), proposed, keys)
     effect, old = effect_of(proposed, facts, proposed.created_at)
     return Question(old, proposed, keys) if old and effect == "superseded" else None
@@ -120,7 +120,7 @@ def remember(
 
 
 def _facts(draft: Draft, proposed: Record, keys: Sequence[str]) -> Facts:
-    return Facts(draft.ledger, lambda _: keys, [proposed])
+    return Facts(draft.store, lambda _: keys, [proposed])
 
 
 def _propose(draft: Draft, proposed: Record, embedding: Embedding | None) -> str:

@@ -62,7 +62,7 @@ class JsonStore:
 
 
 class JsonTransactionalStore(JsonStore):
-    """One that also has the methods of `Ledger`, as the Postgres store does."""
+    """A `JsonStore` that is also a `TransactionalStore`, as the Postgres store is."""
 
     METHODS = ("rows", "find", "apply")
 

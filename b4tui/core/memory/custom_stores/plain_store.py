@@ -2,38 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import fields
-from typing import Any
 
-from b4tui.core.memory.changes import Change, ConflictError, Lookup, TransactionalStore, commit
-from b4tui.core.memory.records import Embedding, Record
+from b4tui.core.memory.changes import Change, ConflictError, Lookup, TransactionalStore
+from b4tui.core.memory.records import Record
 from b4tui.core.memory.rows import RECORD_COLUMNS, Row
 from b4tui.core.memory.store import Browse, MemoryStore, browse_all
 
 
 def transactional(store: MemoryStore) -> TransactionalStore:
-    return store if isinstance(store, TransactionalStore) else PlainLedger(store)
+    return store if isinstance(store, TransactionalStore) else PlainStoreAdapter(store)
 
 
-class LedgerStore(TransactionalStore):
-    """B4's writing methods, for a store that is a ledger."""
-
-    def put(self, record: Record, embedding: Embedding | None = None) -> None:
-        commit(self, lambda draft: draft.put(record, embedding))
-
-    def update(self, id: str, patch: Mapping[str, Any]) -> None:
-        commit(self, lambda draft: draft.update(id, patch))
-
-    def supersede(self, id: str, by_id: str) -> None:
-        commit(self, lambda draft: draft.supersede(id, by_id))
-
-    def delete(self, id: str) -> None:
-        commit(self, lambda draft: draft.delete(id))
-
-
-class PlainLedger:
-    """Those have no transaction and cannot read an embedding, so a deleted one is gone for good."""
+class PlainStoreAdapter:
+    """A `TransactionalStore` over B4's methods. It is not atomic, and cannot read embeddings."""
 
     def __init__(self, store: MemoryStore) -> None:
         self._store = store

@@ -24,11 +24,11 @@ _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Batch(ABC):
-    """What one model call is about."""
+    """The records that one model call distills."""
 
     namespace: str
     records: Sequence[Record]
-    """Oldest first."""
+    """The records, oldest first."""
 
     INSTRUCTIONS: ClassVar[str]
 
@@ -158,7 +158,7 @@ def reflections(records: Iterable[Record], settings: Reflect) -> list[Batch]:
 
 
 def _parse(reply: str, key: str) -> Any:
-    """Models wrap JSON in a fence, or in prose."""
+    """The JSON in a reply, which a model may wrap in a fence or in prose."""
     braced = reply[reply.find("{") : reply.rfind("}") + 1]
     for text in (*_FENCED.findall(reply), reply, braced):
         with suppress(ValueError, TypeError, KeyError, RecursionError):

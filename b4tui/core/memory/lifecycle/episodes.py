@@ -29,7 +29,7 @@ def episode(
     finished_at: str,
     ttl_ms: int,
 ) -> Record:
-    """`message` is the last one from the user."""
+    """The record of one run. `message` is the last one from the user."""
     outcome, used = "error" if failed else "ok", list(dict.fromkeys(tools))
     duration = max(round(times.elapsed_ms(started_at, finished_at)), 0)
     seconds = Decimal(duration / 1000).quantize(Decimal("0.1"), ROUND_HALF_UP)
@@ -59,8 +59,8 @@ def episode(
 
 
 def record_episode(store: MemoryStore, record: Record, cap: int) -> None:
-    """Store it, then prune the episodes of that very namespace and of no other."""
+    """Store an episode, then prune the episodes of that exact namespace."""
     store.put(record)
-    ledger, now = transactional(store), record.created_at
+    target, now = transactional(store), record.created_at
     lookup = Lookup(record.namespace, "episodic")
-    commit(ledger, lambda draft: prune(draft, due(ledger.find(lookup), now, cap), now))
+    commit(target, lambda draft: prune(draft, due(target.find(lookup), now, cap), now))

@@ -13,7 +13,7 @@ MARKER_TAG = "reflection-watermark"
 
 
 def watermark(reflections: Iterable[Record]) -> str:
-    """Empty if nothing has been covered."""
+    """The time up to which records have been reflected on. Empty if none has."""
     marks = (record.data.get("coveredUntil") for record in reflections)
     return max((mark for mark in marks if isinstance(mark, str)), default="")
 
@@ -37,7 +37,7 @@ def marker(namespace: str, covered_until: str, derived_from: Sequence[str], now:
 
 
 def keep_watermarks(draft: Draft, deleted: Iterable[Row], now: str) -> None:
-    """Leave a marker wherever losing these insights would rewind one. A marker itself may go."""
+    """Leave a marker where deleting these insights would rewind a watermark. Markers may go."""
     insights: dict[str, list[Record]] = {}
     for row in deleted:
         if row.kind == "reflection" and row.readable and MARKER_TAG not in row.record.tags:
@@ -45,7 +45,7 @@ def keep_watermarks(draft: Draft, deleted: Iterable[Row], now: str) -> None:
     for namespace, gone in insights.items():
         last = max(gone, key=lambda insight: watermark([insight]))
         mark = watermark([last])
-        stored = draft.ledger.find(Lookup(namespace, "reflection"))
+        stored = draft.store.find(Lookup(namespace, "reflection"))
         holders = (record for record in stored if watermark([record]) >= mark)
         if mark and not any(draft.row(record.id) for record in holders):
             draft.put(marker(namespace, mark, last.derived_from, now))

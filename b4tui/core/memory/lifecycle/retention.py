@@ -1,4 +1,4 @@
-"""Which records have had their time."""
+"""Pruning: deleting expired records, and the episodes beyond a namespace's cap."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Due(NamedTuple):
 
 
 def due(records: Iterable[Record], now: str, cap: int | None) -> Due:
-    """`records` must include all that are expired or episodic, of the namespaces to prune.
+    """The records to prune. `records` must have all the expired and episodic ones in scope.
 
     The cap passes over candidates, which nobody has seen, and summaries, which are the only copy.
     """

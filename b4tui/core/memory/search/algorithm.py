@@ -1,4 +1,4 @@
-"""`search` on any store. The store finds the records, and the order of the steps is here."""
+"""The steps of a search, which every store shares. The store supplies the records."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ class Corpus(Protocol):
         """For each token and each text, the ids of the records that have it."""
 
     def latest(self, time: str, limit: int, among: Collection[str] | None = None) -> list[Record]:
-        """By `time`, which is SQL."""
+        """The newest records by `time`, which is an SQL expression."""
 
     def vectors(self, query: Embedding, wanted: int) -> Vectors | None:
-        """By id, with at least the `wanted` nearest. None if the store can hold none."""
+        """(id, vector) pairs that include the `wanted` nearest. None if it can hold no vector."""
 
     def records(self, ids: Collection[str]) -> Iterable[Record]: ...
 

@@ -1,4 +1,4 @@
-"""Conditions in SQL, and SQLite's on `memories`. Values travel only as parameters."""
+"""SQL conditions, and those on SQLite's `memories`. Values travel only as parameters."""
 
 from __future__ import annotations
 
@@ -34,12 +34,12 @@ def where(sql: str, *parameters: object) -> Where:
 
 
 def optional(sql: str, value: object) -> Where:
-    """No condition at all, unless a value is given."""
+    """A condition that applies only if a value is given."""
     return where(sql, value) if value else Where()
 
 
 def starts_with(column: str, prefix: str) -> Where:
-    """To the letter, which LIKE is not."""
+    """A test for a prefix. Unlike LIKE, it minds letter case and has no wildcards."""
     return optional(f"instr({column}, ?) = 1", prefix)
 
 
@@ -58,7 +58,7 @@ def has_tag(tag: str) -> Where:
 
 
 def mentions(text: str) -> Where:
-    """`text` is in the content, a tag or a value of the data, in any letter case and script."""
+    """A test for `text` in the content, a tag or a data value, in any letter case and script."""
     return holds("content", text) | _holds_value("tags", text) | _holds_value("data", text)
 
 
@@ -71,7 +71,7 @@ def holds(column: str, text: str) -> Where:
 
 
 def like(column: str, parts: Sequence[str]) -> Where:
-    """The column is these parts, with anything between them."""
+    """A test that the column is these parts, with anything between them."""
     pattern = "%".join(re.sub(r"[\\%_]", r"\\\g<0>", part) for part in parts)
     if not pattern.isascii():
         column, pattern = f"folded({column})", folded(pattern)
@@ -79,7 +79,7 @@ def like(column: str, parts: Sequence[str]) -> Where:
 
 
 def add_functions(connection: sqlite3.Connection) -> None:
-    """What these conditions need of a connection."""
+    """Give a connection the SQL functions that these conditions use."""
     connection.create_function("folded", 1, folded, deterministic=True)
 
 

@@ -1,4 +1,4 @@
-"""What a record is found by.
+"""The keywords that a record is found by.
 
 B4's tokens are runs of `a-z0-9`, and they alone are stored. The words of a query that they miss
 are looked for in the records' text instead, which also finds the records that B4 wrote.

@@ -15,7 +15,7 @@ from b4tui.core.text.json_text import JsonObject
 
 @dataclass(frozen=True)
 class Scored:
-    """A record that is listed by time alone, for want of a query, has no score."""
+    """A record with its score and the score's parts. With no query there is no score."""
 
     record: Record
     score: float | None = None
@@ -60,7 +60,7 @@ def rank_hybrid(
     recall: Recall,
     vector: Vector,
 ) -> list[Scored]:
-    """`nearest` is the top `vector_k` records, each with its cosine."""
+    """Merge the keyword ranking with `nearest`: the top `vector_k` records and their cosines."""
     records = {r.id: r for r in (*matches.pool, *(record for record, _ in nearest))}
     measured = _measured(matches, list(records.values()), now, recall)
     by_relevance = _best_first(replace(s, score=s.relevance) for s in measured[: len(matches.pool)])

@@ -1,20 +1,29 @@
-"""The default store: an app's `.b4/memory.sqlite`."""
+"""The default store: an app's `.b4/memory.sqlite`.
+
+B4 does not wait for a lock: a write of its own that meets ours fails. So a change is staged in
+temporary tables, and one statement checks and writes it all, with no Python run in between.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from array import array
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from operator import or_
+from sqlite3 import Connection, IntegrityError
 
 from b4tui.core.app.folder import App
-from b4tui.core.memory.changes import Change, Lookup, commit
-from b4tui.core.memory.custom_stores.plain_store import LedgerStore
+from b4tui.core.memory.changes import Change, ChangeBasedStore, ConflictError, Lookup, commit
 from b4tui.core.memory.lifecycle import retention
-from b4tui.core.memory.records import Record
+from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import Row
-from b4tui.core.memory.search.algorithm import explain
+from b4tui.core.memory.search.algorithm import Vectors, explain
 from b4tui.core.memory.search.conditions import (
     IN_LIST,
     SOURCE_TYPE,
     Where,
+    has_tag,
+    mentions,
     optional,
     starts_with,
     where,
@@ -22,13 +31,13 @@ from b4tui.core.memory.search.conditions import (
 )
 from b4tui.core.memory.search.ranking import Scored
 from b4tui.core.memory.settings import DEFAULTS, Settings
-from b4tui.core.memory.sqlite.sqlite_apply import apply_staged, stage
-from b4tui.core.memory.sqlite.sqlite_search import SqliteCorpus
 from b4tui.core.memory.sqlite.tables import (
     MemoryDatabase,
     count_records,
+    has_embeddings,
     read_records,
     read_rows,
+    stored_columns,
     wait_for_lull,
 )
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
@@ -42,14 +51,45 @@ _STATS = {
 }
 
 
-class SqliteMemoryStore(LedgerStore):
-    """A `MemoryStore` and a `Ledger`. A `guest` lets the app's runtime finish writing first."""
+_CONFLICT = "changed meanwhile"
 
-    def __init__(self, app: App, settings: Settings = DEFAULTS, *, guest: bool = False) -> None:
+_STAGE = """
+PRAGMA foreign_keys = ON;
+PRAGMA synchronous = NORMAL;
+PRAGMA temp_store = MEMORY;
+CREATE TEMP TABLE relied_on (id TEXT PRIMARY KEY);
+CREATE TEMP TABLE expected ({columns}, token_count);
+CREATE TEMP TABLE removed (id);
+CREATE TEMP TABLE written ({columns});
+CREATE TEMP TABLE retokenized (id);
+CREATE TEMP TABLE new_tokens (memory_id, token);
+CREATE TEMP VIEW found AS
+    SELECT {columns}, (SELECT count(*) FROM memory_tokens WHERE memory_id = memories.id)
+    FROM memories WHERE id IN relied_on;
+CREATE TEMP VIEW change AS SELECT 1;
+CREATE TEMP TRIGGER apply INSTEAD OF INSERT ON change BEGIN
+    SELECT RAISE(ABORT, '{conflict}')
+    WHERE EXISTS (SELECT * FROM found EXCEPT SELECT * FROM expected)
+       OR (SELECT count(*) FROM found) != (SELECT count(*) FROM expected);
+    DELETE FROM memories WHERE id IN removed;
+    INSERT INTO memories ({columns}) SELECT * FROM written WHERE true
+        ON CONFLICT (id) DO UPDATE SET {updates};
+    DELETE FROM memory_tokens WHERE memory_id IN retokenized;
+    INSERT INTO memory_tokens (memory_id, token) SELECT * FROM new_tokens;
+END;
+"""
+
+
+class SqliteMemoryStore(ChangeBasedStore):
+    """A transactional `MemoryStore`. With `write_last`, it lets other writers finish first."""
+
+    def __init__(
+        self, app: App, settings: Settings = DEFAULTS, *, write_last: bool = False
+    ) -> None:
         self.database = MemoryDatabase.of_app(app)
         self._app = app
         self._settings = settings
-        self._guest = guest
+        self._write_last = write_last
 
     def get(self, id: str) -> Record | None:
         return next(iter(self._select(where("id = ?", id))), None)
@@ -58,7 +98,7 @@ class SqliteMemoryStore(LedgerStore):
         return [scored.record for scored in self.explain(query)]
 
     def explain(self, query: Search) -> list[Scored]:
-        """`search`, with the reasons."""
+        """The results of `search`, each with the parts of its score."""
         with self.database.snapshot() as connection:
             return explain(SqliteCorpus(connection, query), query, self._settings)
 
@@ -114,7 +154,7 @@ class SqliteMemoryStore(LedgerStore):
             self._app.make_state_dirs()
         with self.database.writer() as connection:
             stage(connection, change)
-            if self._guest:
+            if self._write_last:
                 wait_for_lull(connection)
             apply_staged(connection)
 
@@ -124,6 +164,94 @@ class SqliteMemoryStore(LedgerStore):
 
 
 def prunable(now: str, namespace_prefix: str) -> Where:
-    """What `retention.due` needs to see."""
+    """The condition for the records that `retention.due` must be given."""
     mortal = where("(kind = 'episodic' OR expires_at <= ?)", now)
     return mortal & starts_with("namespace", namespace_prefix)
+
+
+class SqliteCorpus:
+    """The `Corpus` of one search, read from B4's tables."""
+
+    def __init__(self, connection: Connection, search: Search) -> None:
+        self._connection = connection
+        self._scope = (
+            where("namespace = ? AND status = ?", search.namespace, search.status)
+            & optional("+kind = ?", search.kind)
+            & within(search.since, search.until, search.now)
+        )
+        self._tagged = reduce(or_, map(has_tag, search.tags)) if search.tags else Where()
+
+    def size(self) -> int:
+        return count_records(self._connection, self._scope)
+
+    def holders(self, tokens: Sequence[str], texts: Sequence[str]) -> dict[str, set[str]]:
+        def ids(tables: str, condition: Where) -> set[str]:
+            sql = f"SELECT id FROM {tables} WHERE {condition.sql}"
+            return {row[0] for row in self._connection.execute(sql, condition.parameters)}
+
+        # CROSS JOIN fixes the order: from the token to its records.
+        indexed = "memory_tokens CROSS JOIN memories ON id = memory_id"
+        by_token = {t: ids(indexed, where("token = ?", t) & self._scope) for t in tokens}
+        return by_token | {text: ids("memories", self._scope & mentions(text)) for text in texts}
+
+    def latest(self, time: str, limit: int, among: Collection[str] | None = None) -> list[Record]:
+        condition = (self._scope if among is None else _one_of(among)) & self._tagged
+        order = f"ORDER BY {time} DESC, id LIMIT {limit:.0f}"
+        return list(read_records(self._connection, condition, order))
+
+    def vectors(self, query: Embedding, wanted: int) -> Vectors | None:
+        if not has_embeddings(self._connection):
+            return None
+        embedded = where("embedding IS NOT NULL AND embedding_model = ?", query.model)
+        sql, parameters = self._scope & self._tagged & embedded
+        rows = self._connection.execute(
+            f"SELECT id, embedding FROM memories WHERE {sql}", parameters
+        )
+        return ((id, array("f", b[: len(b) // 4 * 4]).tolist()) for id, b in rows)
+
+    def records(self, ids: Collection[str]) -> Iterable[Record]:
+        return read_records(self._connection, _one_of(ids))
+
+
+def _one_of(ids: Collection[str]) -> Where:
+    return where(f"id {IN_LIST}", dump_json(list(ids)))
+
+
+def stage(connection: Connection, change: Change) -> None:
+    """Copy a change into temporary tables, which takes no lock on the file."""
+    columns = stored_columns(connection)
+    updates = ", ".join(f"{name} = excluded.{name}" for name in columns[1:])
+    connection.executescript(
+        _STAGE.format(columns=", ".join(columns), updates=updates, conflict=_CONFLICT)
+    )
+
+    def fill(table: str, width: int, rows: Iterable[tuple[object, ...]]) -> None:
+        connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * width)})", rows)
+
+    width = len(columns)
+    written = [row for row in change.after.values() if row]
+    retokenized = [row for row in written if row.tokens != _tokens(change.before[row.id])]
+    expected = ((*row[:width], len(row.tokens)) for row in change.before.values() if row)
+    connection.execute("BEGIN")
+    fill("relied_on", 1, ((id,) for id in change.before))
+    fill("expected", width + 1, expected)
+    fill("removed", 1, ((id,) for id, row in change.after.items() if row is None))
+    fill("written", width, (row[:width] for row in written))
+    fill("retokenized", 1, ((row.id,) for row in retokenized))
+    fill("new_tokens", 2, ((row.id, token) for row in retokenized for token in row.tokens))
+    connection.execute("COMMIT")
+    # Reading first loads the pages that the write will need.
+    connection.execute("SELECT count(*) FROM (SELECT DISTINCT * FROM found)").fetchall()
+
+
+def apply_staged(connection: Connection) -> None:
+    try:
+        connection.execute("INSERT INTO change VALUES (1)")
+    except IntegrityError as error:
+        if str(error) == _CONFLICT:
+            raise ConflictError from None
+        raise
+
+
+def _tokens(row: Row | None) -> tuple[str, ...]:
+    return row.tokens if row else ()

@@ -46,7 +46,7 @@ _MAX_LULL_WAITS = 400
 
 
 class MemoryDatabase(Database):
-    """A new file gets B4's latest tables. One that exists keeps the version that it has."""
+    """The file. A new one gets B4's latest tables, and an existing one keeps its version."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, MIGRATIONS)

@@ -1,4 +1,4 @@
-"""Checking a record that a person wrote."""
+"""Checking the fields of a record that a person wrote."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ _RULES = _REQUIRED | {"supersedes": _TEXTS, "effectiveAt": _TIME, "expiresAt": _
 
 
 def parse_json(text: str) -> Any:
-    """Strictly: what JavaScript could not read back is refused."""
+    """Parse JSON strictly, refusing what JavaScript could not read back."""
     try:
         value = json.loads(text, parse_constant=_refuse, parse_float=_finite)
         if not is_shallow(value, MAX_NESTING + 1):  # One more, for the record around the data.
