@@ -1,4 +1,4 @@
-"""What a config's custom stores must provide: B4's methods, in snake case.
+"""All that a custom store needs: the protocols, with B4's methods in snake case, and their types.
 
 Every method is a plain function that may block. The runtime calls it from worker threads, several
 at once, and never closes a store. A `checkpointer` is any synchronous LangGraph saver.
@@ -10,9 +10,44 @@ from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from b4tui.core.approvals.grants import ConsumeOutcome, Grant
-from b4tui.core.permissions.rules import Decision, Mode
+from b4tui.core.memory.changes import Change, ConflictError, Lookup, TransactionalStore
+from b4tui.core.memory.records import Embedding, Record, Source
+from b4tui.core.memory.rows import Row
+from b4tui.core.memory.settings import Settings
+from b4tui.core.memory.store import Browse, MemoryStore, Page, Pruned, Search
+from b4tui.core.permissions.rules import Decision, Mode, Policy, RuleSet, Verdict
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.thread_store import Thread, ThreadStatus
+
+__all__ = [
+    "Browse",
+    "Change",
+    "ConflictError",
+    "ConsumeOutcome",
+    "Decision",
+    "Embedding",
+    "Grant",
+    "GrantStore",
+    "JsonObject",
+    "Lookup",
+    "MemoryStore",
+    "Mode",
+    "Page",
+    "PermissionsStore",
+    "Policy",
+    "Pruned",
+    "Record",
+    "Row",
+    "RuleSet",
+    "Search",
+    "Settings",
+    "Source",
+    "Thread",
+    "ThreadStatus",
+    "ThreadsStore",
+    "TransactionalStore",
+    "Verdict",
+]
 
 
 class ThreadsStore(Protocol):
@@ -21,22 +56,22 @@ class ThreadsStore(Protocol):
     def create_thread(
         self, thread_id: str | None = None, metadata: JsonObject | None = None
     ) -> Thread:
-        """Add an idle thread, with an id of the store's choosing if none is given."""
+        """Add an idle thread and return it. Choose an id if none is given; raise if it is taken."""
 
     def get_thread(self, thread_id: str) -> Thread | None:
-        """None for an unknown id."""
+        """Return the thread with this id, or None."""
 
     def list_threads(self) -> Sequence[Thread]:
-        """All of them, newest update first."""
+        """Return every thread, last updated first."""
 
     def delete_thread(self, thread_id: str) -> None:
-        """An unknown id is no error."""
+        """Delete a thread. An unknown id is no error."""
 
     def update_status(self, thread_id: str, status: ThreadStatus) -> None:
-        """Also renews `updated_at`."""
+        """Set a thread's status and renew its `updated_at`. Ignore an unknown id."""
 
     def update_metadata(self, thread_id: str, patch: JsonObject) -> None:
-        """Merge `patch` in, one level deep, and renew `updated_at`. Ignore an unknown id."""
+        """Merge `patch` into the metadata's top level; renew `updated_at`. Ignore an unknown id."""
 
 
 class PermissionsStore(Protocol):
@@ -48,43 +83,48 @@ class PermissionsStore(Protocol):
 
     @property
     def mode(self) -> Mode:
-        """Read when the app loads, before any call of `load`."""
+        """The permissions mode. It is read when the app loads, before any call of `load`."""
 
     def load(self) -> None:
-        """Called at boot and before each tool call, so that other processes' rules can count."""
+        """Take in other processes' rules. It is called at boot and before each tool call."""
 
     def match(self, key: str, candidate: str) -> Decision:
-        """Asked about every command under `bash`, `exactBash` and `hostBash`, and every path.
+        """Return `allow`, `deny` or `unknown` for a command, path or name under a rule's key.
 
-        A command's candidate is the whole line, which may hold several commands. A rule under
-        `exactBash` or `hostBash` must match only an equal line.
+        It is asked about every path, and every command under `bash`, `exactBash` and `hostBash`.
+        A command's candidate is the whole line, which may hold several: `Policy.check` tests each.
+        A rule under `exactBash` or `hostBash` must match only an equal line.
         """
 
     def add_allow(self, key: str, pattern: str) -> None:
-        """Save the rule of an "always"."""
+        """Save the allow rule of an "always" answer, so that `match` counts it from now on."""
 
 
 class GrantStore(Protocol):
     """`approvals.grantStore`. It is given the hashes of tokens, never a token."""
 
     def issue(self, grant: Grant) -> None:
-        """Raise if the thread has a grant for that interrupt already."""
+        """Store a new grant. Raise if the thread has one for that interrupt already."""
 
     def get(self, thread_id: str, interrupt_id: str) -> Grant | None:
-        """None if there is no such grant."""
+        """Return the grant for a thread's interrupt, in any state, or None."""
 
     def list_for_thread(self, thread_id: str) -> Sequence[Grant]:
-        """Oldest first."""
+        """Return a thread's grants, in any state, oldest first."""
 
     def consume(
         self, *, thread_id: str, interrupt_id: str, decision: str, at: str, by: str | None = None
     ) -> tuple[ConsumeOutcome, Grant | None]:
-        """Spend a grant atomically: of all callers, in all processes, one gets `consumed`."""
+        """Spend a grant atomically, recording the `decision`, its time and who made it.
+
+        Return the outcome and the grant as it then is. Of all callers, in all processes, one gets
+        `consumed`. The others get `already_consumed`, `voided`, or `missing` with None.
+        """
 
     def void_outstanding(
         self, *, thread_id: str, keep_interrupt_ids: Collection[str], at: str
     ) -> int:
-        """Void the thread's other unvoided grants, consumed ones included. Returns how many."""
+        """Void a thread's unvoided grants, even consumed ones, save those kept. Return how many."""
 
     def prune(self, *, before: str) -> int:
-        """Delete the grants voided before a time, and no others. Returns how many."""
+        """Delete the grants voided before a time, and no others. Return how many."""

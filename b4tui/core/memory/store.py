@@ -1,4 +1,4 @@
-"""What a memory store is: B4's `MemoryStore`, in snake case."""
+"""The protocol of a memory store, which is B4's `MemoryStore` in snake case, and its queries."""
 
 from __future__ import annotations
 
@@ -21,26 +21,26 @@ class NotFoundError(B4Error):
 
 @dataclass(frozen=True)
 class Search:
-    """One namespace's records, ranked. `since` and `until` bound the event time."""
+    """A ranked search of one namespace. `since` (inclusive) and `until` bound the event time."""
 
     namespace: str
     query: str = ""
     kind: str | None = None
     tags: tuple[str, ...] = ()
-    """Any of them."""
+    """A record must have one of these tags, if there are any."""
     status: str = "active"
     limit: int = RECALL_LIMIT
     since: str | None = None
     until: str | None = None
     now: str | None = None
-    """Hides what has expired, and is what recency is measured from."""
+    """The time that expiry is judged at, and recency measured from."""
     embedding: Embedding | None = None
-    """The query's, for hybrid ranking."""
+    """The query's embedding, for hybrid ranking."""
 
 
 @dataclass(frozen=True)
 class Browse:
-    """Records, last updated first. These are the fields that every release of B4 knows."""
+    """A page of records, last updated first. Its filters are those of every release of B4."""
 
     namespace_prefix: str = ""
     status: str | None = None
@@ -64,35 +64,54 @@ class Pruned(NamedTuple):
 
 
 class MemoryStore(Protocol):
-    """A store that also has the methods of `Ledger` makes each change in one transaction."""
+    """`memory.store`. If it is also a `TransactionalStore`, each change is one transaction.
+
+    A prefix is matched letter for letter against the start of a namespace, and "" matches all.
+    """
 
     def put(self, record: Record, embedding: Embedding | None = None) -> None:
-        """Replace the whole of any record with that id, embedding included."""
+        """Store a record. It replaces the whole of any with that id, embedding included."""
 
-    def get(self, id: str) -> Record | None: ...
+    def get(self, id: str) -> Record | None:
+        """Return the record with this id, whatever its status or expiry, or None."""
 
-    def search(self, query: Search) -> list[Record]: ...
+    def search(self, query: Search) -> list[Record]:
+        """Return the records that `query` finds, best first, or newest first if it has no text."""
 
     def update(self, id: str, patch: Mapping[str, Any]) -> None:
-        """Set fields of `Record`. The embedding stays, and `updated_at` moves only if given."""
+        """Set the fields of `Record` that `patch` names. Raise for an unknown id.
 
-    def supersede(self, id: str, by_id: str) -> None: ...
+        The embedding stays, and `updated_at` changes only if `patch` has it.
+        """
 
-    def delete(self, id: str) -> None: ...
+    def supersede(self, id: str, by_id: str) -> None:
+        """Give `id` the status `superseded`, and add it, once, to the `supersedes` of `by_id`."""
+
+    def delete(self, id: str) -> None:
+        """Delete a record of any status. An unknown id is no error."""
 
     def list_candidates(self, prefix: str = "") -> list[Record]:
-        """Newest first."""
+        """Return the records with the status `candidate` under `prefix`, newest first."""
 
-    def browse(self, query: Browse) -> Page: ...
+    def browse(self, query: Browse) -> Page:
+        """Return one page of the records that `query` selects, and their number on all pages."""
 
     def stats(self, namespace_prefix: str = "") -> JsonObject:
-        """`total`, `byStatus`, `byKind`, `byNamespace` and `bySourceType`."""
+        """Count the records under a prefix.
 
-    def prune(self, now: str, namespace_prefix: str = "", cap: int | None = None) -> Pruned: ...
+        Return their `total`, and a dict of counts for each of `byStatus`, `byKind`, `byNamespace`
+        and `bySourceType`.
+        """
+
+    def prune(self, now: str, namespace_prefix: str = "", cap: int | None = None) -> Pruned:
+        """Delete what has expired by `now` under a prefix, and return how many records went.
+
+        With a `cap`, also delete each namespace's oldest episodes beyond that number.
+        """
 
 
 def browse_all(store: MemoryStore, query: Browse) -> Iterator[Record]:
-    """Every page. A record that a write moves across a page's edge still comes only once."""
+    """The records of every page. One that a write moves across a page's edge comes only once."""
     seen: set[str] = set()
     offset = 0
     while True:
