@@ -8,7 +8,7 @@ import pytest
 
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
-from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.panels.base_panel import PANELS
 from b4tui.ui.panels.rules.panel import RulesPanel
 from b4tui.ui.panels.rules.rule_table import RuleTable
 from tests.support.console import open_screen, turn

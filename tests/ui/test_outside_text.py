@@ -21,7 +21,7 @@ from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.safe import SECRETS
 from b4tui.core.text.secrets import MASK
 from b4tui.protocol.events import MessageEnd, TextDelta
-from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.panels.base_panel import PANELS
 from b4tui.ui.rendering.documents import Line, markdown, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, LiveText

@@ -9,7 +9,7 @@ from textual import events
 from textual.widgets import Label
 
 from b4tui.console.memory.views.memory_model import MemoryModel
-from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.panels.base_panel import PANELS
 from tests.support.console import open_screen, turn
 from tests.support.runtime import bash
 from tests.support.waiting import eventually

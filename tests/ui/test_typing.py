@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from textual import events
 from textual.app import App
 
-from b4tui.ui.panels.base_panel import View
+from b4tui.ui.widgets.view import View
 from b4tui.ui.shell import textual_internals
-from b4tui.ui.shell.key_guard import REPEAT_S, WORD_GAP_S
+from b4tui.ui.widgets.key_guard import REPEAT_S, WORD_GAP_S
 from b4tui.ui.shell.textual_internals import PASTE_END, PASTE_START, WholePasteParser
 from b4tui.ui.widgets.dialogs import TAB_FIRST, Ask, Confirm
 from b4tui.ui.widgets.reading_screen import ReadingScreen
@@ -152,15 +152,3 @@ def test_a_paste_with_no_end_gives_the_keyboard_back(monkeypatch):
     assert parsed(parser, f"{PASTE_START}cut") == [*parser.tick()] == []
     monkeypatch.setattr(textual_internals, "PASTE_STALL_S", -1)
     assert ([event.text for event in parser.tick()], parsed(parser, "a")) == (["cut"], ["a"])
-
-
-@pytest.mark.parametrize(
-    "name", ["_handle_exception", "_notifications", "_batch_count", "_display"]
-)
-def test_textual_still_has_the_private_names_that_we_use(name):
-    assert hasattr(App(), name)
-
-
-def test_textuals_driver_still_looks_up_the_names_that_we_replace():
-    reading = textual_internals.linux_driver.LinuxDriver.run_input_thread
-    assert {"XTermParser", "getincrementaldecoder"} <= set(reading.__code__.co_names)

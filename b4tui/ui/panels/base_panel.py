@@ -1,15 +1,24 @@
-"""What a panel is. To add one, subclass `Panel` and list it in `b4tui.ui.panels.panel_list`."""
+"""What a panel is, and `PANELS`, the list of them in the order of their tabs.
+
+To add one, subclass `Panel` or `TabbedPanel` in a package of its own, and list it there.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from typing import ClassVar
 
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widget import Widget
 
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.ui.widgets.bar import Span
+from b4tui.ui.widgets.tab_bar import TabBar
+from b4tui.ui.widgets.view import View as View
 
 
 @dataclass
@@ -17,19 +26,6 @@ class OpenThread(Message):
     """Show this thread in the Run panel."""
 
     thread_id: str
-
-
-class View(Widget):
-    """A part of the screen that follows the model."""
-
-    DEFAULT_CSS = "View { height: 1fr; }"
-
-    def sync(self) -> None:
-        """Show the model as it is now. Called at most once a frame, while this is in view."""
-
-    def enter(self) -> None:
-        """Take the focus."""
-        self.focus()
 
 
 class Panel(View):
@@ -55,6 +51,52 @@ class BrokenPanel(Panel):
         return "This panel failed, and the Log panel says how. Its key opens it afresh."
 
 
+class TabbedPanel(Panel):
+    """A panel of several views. One shows at a time, and each is mounted when first shown."""
+
+    DEFAULT_CSS = "TabbedPanel > TabBar { margin-bottom: 1; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right", "turn(1)", "next view", tooltip="Show the next view"),
+        Binding("left", "turn(-1)", tooltip="Show the view before", show=False),
+    ]
+
+    def __init__(self, model: ConsoleModel, views: Sequence[View]) -> None:
+        super().__init__(model)
+        self.view = views[0]
+        self._views = views
+        self._tabs = TabBar("show_view")
+
+    def titles(self) -> list[str]:
+        raise NotImplementedError
+
+    def note(self) -> Sequence[Span]:
+        """The text to the right of the tabs."""
+        return ()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._tabs, self.view)
+
+    def enter(self) -> None:
+        self.view.enter()
+
+    def sync(self) -> None:
+        self._tabs.relabel(self.titles(), self.note())
+        self.view.sync()
+
+    async def action_turn(self, step: int) -> None:
+        await self.action_show_view((self._tabs.index + step) % len(self._views))
+
+    async def action_show_view(self, index: int) -> None:
+        view = self._views[index]
+        if not view.is_attached:
+            await self.mount(view, after=self.view)
+        self.view, self._tabs.index = view, index
+        for other in self._views:
+            other.display = other is view
+        self.sync()
+        self.enter()
+
+
 @dataclass(frozen=True)
 class PanelEntry:
     title: str
@@ -69,3 +111,15 @@ class PanelEntry:
         module = import_module(f"b4tui.ui.panels.{self.package}.panel")
         panel: Panel = getattr(module, f"{self.title}Panel")(model)
         return panel
+
+
+PANELS = (
+    PanelEntry("Run", "f2", "run"),
+    PanelEntry("Approvals", "f3", "approvals", lambda model: len(model.inbox.items)),
+    PanelEntry("Rules", "f4", "rules"),
+    PanelEntry("Memory", "f5", "memory", lambda model: model.candidates.count),
+    PanelEntry("Context", "f6", "context"),
+    PanelEntry("Outputs", "f7", "outputs"),
+    PanelEntry("Config", "f8", "config"),
+    PanelEntry("Log", "f9", "log"),
+)

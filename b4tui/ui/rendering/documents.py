@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from rich.segment import Segment
 from rich.style import Style
@@ -18,7 +18,6 @@ from b4tui.ui.rendering.markdown.document import MarkdownDocument
 from b4tui.ui.rendering.markdown.highlight import highlight
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
-from b4tui.ui.widgets.line_view import ScreenRow
 
 PART_CHARS = 2_000
 # Whole lines if any fit, else whole words, else as much as fits.
@@ -26,6 +25,12 @@ _PART = re.compile(
     rf".{{1,{PART_CHARS}}}\Z|.{{0,{PART_CHARS}}}\n|.{{1,{PART_CHARS}}} |.{{1,{PART_CHARS}}}",
     re.DOTALL,
 )
+
+
+class ScreenRow(NamedTuple):
+    gutter: tuple[Segment, ...]
+    """Drawn before the text, and left out of a copy."""
+    text: Strip
 
 
 class Document(Protocol):

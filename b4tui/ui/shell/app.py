@@ -22,15 +22,15 @@ from textual.widget import Widget
 from b4tui.console.approvals.inbox_search import WaitingRequest
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.storage.files import write_new
+from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
-from b4tui.ui.panels.base_panel import BrokenPanel, OpenThread, Panel
-from b4tui.ui.panels.panel_list import PANELS
-from b4tui.ui.shell.actions import KeyGroup, palette_commands
+from b4tui.ui.panels.base_panel import PANELS, BrokenPanel, OpenThread, Panel
 from b4tui.ui.shell.base_app import ModelApp
-from b4tui.ui.shell.key_bar import KeyBar
-from b4tui.ui.shell.status import RuntimeBanner, StatusLine, TabBar
+from b4tui.ui.shell.help import HelpScreen, KeyGroup, palette_commands
+from b4tui.ui.shell.status import NARROW_BELOW, RuntimeBanner, StatusLine, is_narrow
+from b4tui.ui.widgets.key_bar import KeyBar
+from b4tui.ui.widgets.tab_bar import TabBar, counted
 
-NARROW_BELOW = 100
 CONFIRM_S = 2
 
 
@@ -73,7 +73,7 @@ class ConsoleApp(ModelApp):
         if (theme := model.preferences.get("theme", self.theme)) in self.available_themes:
             self.theme = theme
         self._status = StatusLine(model)
-        self._tabs = TabBar(model, note)
+        self._tabs = TabBar("show_panel")
         self._banner = RuntimeBanner(model)
         self._key_bar = KeyBar()
         self._note = note
@@ -84,7 +84,7 @@ class ConsoleApp(ModelApp):
 
     @property
     def panel(self) -> Panel:
-        return self._panels[self._tabs.selected]
+        return self._panels[self._tabs.index]
 
     def get_default_screen(self) -> Screen[object]:
         """With its width's class from the start, or every widget would be styled twice."""
@@ -103,14 +103,10 @@ class ConsoleApp(ModelApp):
         self.call_after_refresh(self._start)
 
     def sync(self) -> None:
-        for part in (
-            self._status,
-            self._tabs,
-            self._banner,
-            self.panel,
-            self._key_bar,
-            self.screen,
-        ):
+        titles = [counted(entry.title, entry.badge(self.model)) for entry in PANELS]
+        note = "" if is_narrow(self) else safe.line(self._note)
+        self._tabs.relabel(titles, [(note, "$foreground-muted")])
+        for part in (self._status, self._banner, self.panel, self._key_bar, self.screen):
             if sync := getattr(part, "sync", None):  # A dialog may follow the model too.
                 self._guarded(part, sync)
 
@@ -148,8 +144,6 @@ class ConsoleApp(ModelApp):
         return not (self.screen.is_modal and opens_screen)
 
     def action_help(self) -> None:
-        from b4tui.ui.shell.help import HelpScreen
-
         self.push_screen(HelpScreen(self.key_groups()))
 
     async def action_show_panel(self, index: int) -> None:
@@ -157,7 +151,7 @@ class ConsoleApp(ModelApp):
             self._panels[index] = PANELS[index].create(self.model)
             await self._stage.remove_children([old] if old else [])
             await self._stage.mount(self._panels[index])
-        self._tabs.selected = index
+        self._tabs.index = index
         self.clear_notifications()
         for panel in self._panels.values():
             panel.display = panel is self.panel
@@ -241,7 +235,7 @@ class ConsoleApp(ModelApp):
             self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning")
 
     def _start(self) -> None:
-        if self._note and self.screen.has_class("-narrow"):  # The tabs leave it no room.
+        if self._note and is_narrow(self):  # The tabs leave it no room.
             self.notify(f"This app is in {self._note}")
         # What exists by now lasts for good, so the collector need never look at it again.
         gc.freeze()

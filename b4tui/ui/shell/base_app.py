@@ -7,7 +7,7 @@ import re
 import time
 import traceback
 from collections import deque
-from typing import Any, cast
+from typing import Any
 
 from rich.console import RenderableType
 from textual import events
@@ -19,8 +19,10 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
-from b4tui.ui.shell.key_guard import KeyGuard, KeyLine, PasteCatcher
+from b4tui.ui.shell.key_input import KeyLine, PasteCatcher
 from b4tui.ui.shell.textual_internals import ContainingApp
+from b4tui.ui.widgets.key_guard import KeyGuard
+from b4tui.ui.widgets.key_guard import key_guard as key_guard
 
 FRAME_S = 1 / 25
 UNSURE_COPY = "Sent to the terminal, but it may not have arrived. Alt+S saves it to a file."
@@ -38,8 +40,6 @@ class ModelApp(ContainingApp):
         self.crash: BaseException | None = None
         self.faults: deque[BaseException] = deque(maxlen=10)
         """The latest of our own that the console has survived."""
-        self.running_actions = 0
-        """Above zero while a key, a click or the palette has an action running."""
         self._paste_catcher = PasteCatcher(lambda: self.call_later(self._release_keys))
         self._key_line = KeyLine(self)
         self._frame_requested = False
@@ -100,14 +100,14 @@ class ModelApp(ContainingApp):
         super().panic(*renderables)
 
     async def run_action(self, *args: Any, **kwargs: Any) -> bool:
-        self.running_actions += 1
+        self.key_guard.running_actions += 1
         try:
             return await super().run_action(*args, **kwargs)
         except Exception as error:
             self.report(error)
             return True
         finally:
-            self.running_actions -= 1
+            self.key_guard.running_actions -= 1
 
     def copy_to_clipboard(self, text: str) -> None:
         """To the terminal, which never says whether it took the text, and to the system."""
@@ -163,7 +163,3 @@ class ModelApp(ContainingApp):
     def _end(self, error: BaseException) -> None:
         self.crash = self.crash or error
         self.panic()
-
-
-def key_guard(widget: Widget) -> KeyGuard:
-    return cast(ModelApp, widget.app).key_guard

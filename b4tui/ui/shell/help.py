@@ -1,20 +1,46 @@
-"""F1: every key of the open panel."""
+"""Help and the command palette. Both are made from the bindings, so neither falls behind."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from rich.table import Table
 from rich.text import Text
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Static
 
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.shell.actions import KeyGroup, key_names
+from b4tui.ui.widgets.key_bar import key_names
+
+
+@dataclass(frozen=True)
+class KeyGroup:
+    title: str
+    owner: Widget | App[None]
+
+    @property
+    def bindings(self) -> list[Binding]:
+        """The ones that we explain with a tooltip, not those inherited from Textual."""
+        ours = (kind for kind in type(self.owner).__mro__ if kind.__module__.startswith("b4tui."))
+        declared = (binding for kind in ours for binding in vars(kind).get("BINDINGS", ()))
+        return [binding for binding in declared if binding.tooltip]
+
+
+def palette_commands(app: App[None], groups: Iterable[KeyGroup]) -> Iterator[SystemCommand]:
+    for group in groups:
+        for binding in group.bindings:
+            name = binding.action.partition("(")[0]
+            # An answer to a prompt needs its own key, so that no slip in a list can approve.
+            if name not in ("answer", "command_palette") and group.owner.check_action(name, ()):
+                run = partial(app.run_action, binding.action, group.owner)
+                yield SystemCommand(binding.tooltip, f"{group.title}: {key_names(binding)}", run)
 
 
 class HelpScreen(ModalScreen[None]):

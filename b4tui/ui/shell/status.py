@@ -1,21 +1,23 @@
-"""The rows above the panel: what the runtime is doing, the tabs, and what went wrong."""
+"""The rows above the panel: the status line, and the runtime's banner."""
 
 from __future__ import annotations
 
 from urllib.parse import urlsplit
 
+from rich.cells import cell_len
+from textual.app import App
 from textual.content import Content
-from textual.style import Style
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.app.description import AppDescription
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
-from b4tui.ui.panels.panel_list import PANELS
-from b4tui.ui.widgets.bar import Bar, LiveText, clickable, joined
+from b4tui.ui.widgets.bar import Bar, LiveText, Span, joined
 
 BANNER_LINES = 8
+NARROW_BELOW = 100
 
+_WARNING = "bold $text-warning"
 _PHASES = {
     "starting": ("◌", "$text-warning"),
     "ready": ("●", "$text-success"),
@@ -23,6 +25,11 @@ _PHASES = {
     "failed": ("✗", "$text-error"),
     "crashed": ("✗", "$text-error"),
 }
+
+
+def is_narrow(app: App[None]) -> bool:
+    """Asks the app, because the screen gets its `-narrow` class only some time after a resize."""
+    return app.size.width < NARROW_BELOW
 
 
 class StatusLine(Bar):
@@ -45,7 +52,7 @@ class StatusLine(Bar):
         route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
         dropped = [s.file.path.name for s in self._model.prompt_files.states if s.over_limit]
         # The mode must not be crowded out, and the candidates' tab has their number too.
-        narrow = self.screen.has_class("-narrow")
+        narrow = is_narrow(self.app)
         candidates = 0 if narrow else self._model.candidates.count
         confinement = _confinement(description, narrow)
         crowded = narrow and bool(confinement[0])
@@ -53,29 +60,39 @@ class StatusLine(Bar):
         is_scripted = route and route.scripted and not (crowded and waiting)
         kind = target.app.kind if target.app and not crowded else ""
         rules = self._model.rules.state
-        self.show(
-            (
-                ("b4tui  ", "bold $text-primary"),
-                *joined(
-                    (safe.line(target.name), "bold"),
-                    ("attached" if target.address else "shared" if status.shared else kind, ""),
-                    (phase, color),
-                    (mode, "bold $text-error" if mode == "bypass" else ""),
-                    confinement,
-                ),
-            ),
-            joined(
-                (scripted if is_scripted else "", "$foreground-muted"),
-                ("✗ permissions.json" if rules and rules.problem else "", "bold $text-error"),
-                (
-                    "! revoked rule is back" if rules and rules.returned else "",
-                    "bold $text-warning",
-                ),
-                (f"! {dropped[0]} too large, not loaded" if dropped else "", "bold $text-warning"),
-                (f"! {waiting} waiting" if waiting else "", "bold $text-warning"),
-                (count(candidates, "candidate") if candidates else "", "$text-accent"),
-            ),
+        left = [
+            (safe.line(target.name), "bold"),
+            ("attached" if target.address else "shared" if status.shared else kind, ""),
+            (phase, color),
+            (mode, "bold $text-error" if mode == "bypass" else ""),
+            confinement,
+        ]
+        right = joined(
+            (scripted if is_scripted else "", "$foreground-muted"),
+            ("✗ permissions.json" if rules and rules.problem else "", "bold $text-error"),
+            ("! revoked rule is back" if rules and rules.returned else "", _WARNING),
+            (f"! {dropped[0]} too large, not loaded" if dropped else "", _WARNING),
+            (f"! {waiting} waiting" if waiting else "", _WARNING),
+            (count(candidates, "candidate") if candidates else "", "$text-accent"),
         )
+        whole = [("b4tui  ", "bold $text-primary"), *joined(*left)]
+        room = self.app.size.width - self.gutter.width - (_cells(right) + 2 if right else 0)
+        self.show(
+            _shortened(left, room) if confinement[0] and _cells(whole) > room else whole, right
+        )
+
+
+def _shortened(parts: list[tuple[str, str]], room: int) -> list[Span]:
+    """The parts, cut from the start until they fit, so that the last two stay whole."""
+    while (over := _cells(joined(*parts)) - room) > 0 and len(parts) > 2:
+        (text, style), *parts = parts
+        if (width := cell_len(text) - over) > 1:
+            return joined((Content(text).truncate(width, ellipsis=True).plain, style), *parts)
+    return joined(*parts)
+
+
+def _cells(spans: list[Span]) -> int:
+    return sum(cell_len(text) for text, _ in spans)
 
 
 def _confinement(description: AppDescription | None, narrow: bool) -> tuple[str, str]:
@@ -87,28 +104,7 @@ def _confinement(description: AppDescription | None, narrow: bool) -> tuple[str,
         text = "confined, with network" if confinement.network else "confined"
         return "" if narrow else text, ""
     text = "cannot confine" if confinement.state == "unavailable" else "unconfined"
-    return text if confinement.reason else "", "bold $text-warning"
-
-
-class TabBar(Bar):
-    DEFAULT_CSS = "TabBar { background: $surface; }"
-
-    def __init__(self, model: ConsoleModel, note: str) -> None:
-        super().__init__()
-        self.selected = 0
-        self._model = model
-        self._note = safe.line(note)
-
-    def sync(self) -> None:
-        tabs: list[tuple[str, str | Style]] = []
-        for index, entry in enumerate(PANELS):
-            chosen = index == self.selected
-            look = Style(bold=chosen, underline=chosen, dim=not chosen)
-            click = clickable(f"show_panel({index})")
-            title = f"{entry.title} {entry.badge(self._model) or ''}".strip()
-            tabs += [(title, look + click), ("   ", "")]
-        note = "" if self.screen.has_class("-narrow") else self._note
-        self.show(tabs, [(note, "$foreground-muted")], keep="left")
+    return text if confinement.reason else "", _WARNING
 
 
 class RuntimeBanner(LiveText):

@@ -1,4 +1,4 @@
-"""One of a few words, all in view."""
+"""A form's field for one of a few words. It is a tab bar that takes the focus."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.style import Style
 
-from b4tui.ui.widgets.bar import Bar, Span, clickable
+from b4tui.ui.widgets.tab_bar import TabBar
 
 
-class Chooser(Bar, can_focus=True):
+class Chooser(TabBar, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "step(-1)", show=False),
         Binding("right", "step(1)", show=False),
@@ -21,21 +20,10 @@ class Chooser(Bar, can_focus=True):
     class Changed(Message):
         pass
 
-    def __init__(self, labels: Sequence[str], index: int = 0, *, focusable: bool = True) -> None:
-        super().__init__()
-        self.can_focus = focusable
-        self.index = index
-        self.relabel(labels)
-
-    def relabel(self, labels: Sequence[str]) -> None:
+    def __init__(self, labels: Sequence[str], index: int = 0) -> None:
+        super().__init__("choose", index)
         self._labels = labels
-        spans: list[Span] = []
-        for index, label in enumerate(labels):
-            chosen = index == self.index
-            look = Style(bold=chosen, dim=not chosen, reverse=chosen and self.has_focus)
-            text = f"[{label}]" if chosen else f" {label} "
-            spans.append((text, look + clickable(f"choose({index})")))
-        self.show(spans)
+        self.relabel(labels)
 
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)

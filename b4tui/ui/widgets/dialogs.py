@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from typing import ClassVar, TypeVar, cast
+from typing import ClassVar, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -15,9 +15,8 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label, TextArea
 
 from b4tui.core.text import safe
-from b4tui.ui.shell.base_app import ModelApp
-from b4tui.ui.shell.key_guard import BURST_GAP_S, PRESS_AGAIN, REPEAT_S, WORD_GAP_S
 from b4tui.ui.widgets.bar import LiveText, key_hints
+from b4tui.ui.widgets.key_guard import BURST_GAP_S, PRESS_AGAIN, REPEAT_S, WORD_GAP_S, key_guard
 
 T = TypeVar("T")
 
@@ -42,17 +41,17 @@ class Dialog(ModalScreen[T | None]):
     def __init__(self, answers: Mapping[str, Callable[[], None]] | None = None) -> None:
         """`answers` is for a dialog with no field: each letter that answers it, and how."""
         super().__init__()
-        app = cast(ModelApp, self.app)
         self._answers = answers or {}
-        self._guard = app.key_guard
-        self._box = app.focused if isinstance(app.focused, Input | TextArea) else None
+        self._guard = key_guard(self)
+        focused = self.app.focused
+        self._box = focused if isinstance(focused, Input | TextArea) else None
         self._frame = Vertical(classes="dialog")
         self._shown_at = time.monotonic()
         self._after_enter = self._guard.last_key == "enter"
         self._letters = ""
         """Answering letters that have not answered. They are text if other text follows."""
         self._locked = False
-        self.set_locked(self._box is not None and not app.running_actions)
+        self.set_locked(self._box is not None and not self._guard.running_actions)
 
     def set_locked(self, locked: bool) -> None:
         self._locked = locked

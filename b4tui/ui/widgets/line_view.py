@@ -7,7 +7,7 @@ the position of its top row. Opening, resizing and scrolling lay out only the pa
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
@@ -21,12 +21,15 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
+from b4tui.ui.rendering.documents import ScreenRow
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.shell.textual_internals import paint_directly
 
 WHEEL_ROWS = 3
 _INDEX_LIMIT = 1 << 24
 _SELECTED = Style(reverse=True)
+
+Painter = Callable[[Widget, Region], bool]
+"""Paints a widget's rows at once, and says whether it could."""
 
 
 class Position(NamedTuple):
@@ -43,12 +46,6 @@ class Position(NamedTuple):
     def at(cls, y: int) -> Position:
         rest, row = divmod(y, _INDEX_LIMIT)
         return cls(*divmod(rest, _INDEX_LIMIT), row)
-
-
-class ScreenRow(NamedTuple):
-    gutter: tuple[Segment, ...]
-    """Drawn before the text, and left out of a copy."""
-    text: Strip
 
 
 class _Shown(NamedTuple):
@@ -97,7 +94,7 @@ class LineView(Widget, can_focus=True):
     def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
         raise NotImplementedError
 
-    def redraw(self, *, at_once: bool = False) -> None:
+    def redraw(self, *, paint: Painter | None = None) -> None:
         """Lay out what is in view, and repaint the rows that differ."""
         width, height = self.size
         if not width or not height:
@@ -118,7 +115,7 @@ class LineView(Widget, can_focus=True):
         dirty = [y for y in range(height) if old[y : y + 1] != new[y : y + 1]]
         if dirty:
             rows = Region(0, dirty[0], width, dirty[-1] - dirty[0] + 1)
-            if not (at_once and paint_directly(self, rows)):
+            if not (paint and paint(self, rows)):
                 self.refresh(rows)
 
     def mark(self, text: str) -> None:

@@ -9,21 +9,32 @@ from typing import ClassVar, Generic, TypeVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.widget import Widget
 
 from b4tui.console.background.paged_rows import PagedRows
 from b4tui.core.text import safe
-from b4tui.ui.panels.base_panel import View
 from b4tui.ui.rendering.documents import Line, Section
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText
-from b4tui.ui.widgets.divider import Divider
 from b4tui.ui.widgets.filter_box import FilterBox
 from b4tui.ui.widgets.item_list import ItemList
 from b4tui.ui.widgets.page_view import PageView
+from b4tui.ui.widgets.view import View
 
 POLL_S = 1
 
 T = TypeVar("T")
+
+
+class Divider(Widget):
+    DEFAULT_CSS = """
+    Divider {
+        height: 1;
+        border-top: solid $foreground 15%;
+        border-title-align: right;
+        border-title-color: $foreground-muted;
+    }
+    """
 
 
 class ListWithDetail(View, Generic[T]):
@@ -41,9 +52,9 @@ class ListWithDetail(View, Generic[T]):
         Binding("escape", "clear_filter", show=False),
     ]
 
-    def __init__(self, listing: PagedRows[T]) -> None:
+    def __init__(self, rows: PagedRows[T]) -> None:
         super().__init__()
-        self.listing = listing
+        self.rows = self.listing = rows
         self.list = ItemList(self.draw, self.name_of)
         self._note = LiveText()
         self._divider = Divider()
@@ -71,7 +82,7 @@ class ListWithDetail(View, Generic[T]):
 
     def on_show(self) -> None:
         self._poll.resume()
-        self.listing.refresh()
+        self.rows.refresh()
 
     def on_hide(self) -> None:
         self._poll.pause()
@@ -80,10 +91,10 @@ class ListWithDetail(View, Generic[T]):
         self.screen.set_focus(self.list)
 
     def sync(self) -> None:
-        listing = self.listing
-        self.list.show(listing.items)
-        if len(listing.items) - 1 in self.list.rows_in_view:
-            listing.extend()
+        rows = self.rows
+        self.list.show(rows.items)
+        if len(rows.items) - 1 in self.list.rows_in_view:
+            rows.extend()
         note = self._words()
         self._note.display = bool(note)
         self._note.show(note)
@@ -111,30 +122,30 @@ class ListWithDetail(View, Generic[T]):
         self._detail.scroll_rows(direction * max(self._detail.size.height // 2, 1))
 
     def action_filter(self) -> None:
-        FilterBox.open(self.list, self.listing.query, self._filter)
+        FilterBox.open(self.list, self.rows.query, self._filter)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return action != "clear_filter" or bool(self.listing.query)
+        return action != "clear_filter" or bool(self.rows.query)
 
     def action_clear_filter(self) -> None:
         self._filter("")
 
     def _filter(self, query: str) -> None:
         self.list.show(())
-        self.listing.filter(query)
+        self.rows.filter(query)
         self.sync()
 
     def _tick(self) -> None:
-        self.listing.refresh()
+        self.rows.refresh()
         self.list.refresh()
         self.sync()
 
     def _words(self) -> Content:
-        listing = self.listing
-        if listing.problem:
-            return Content.styled(safe.prose(listing.problem), "$text-error")
-        if listing.query and not isinstance(self.screen.focused, FilterBox):
-            found = "" if listing.items else "  Nothing matches. Esc clears the search."
-            return Content.assemble((f"/{listing.query}", "$text-accent"), found)
-        empty = listing.loaded and not (listing.items or listing.query)
+        rows = self.rows
+        if rows.problem:
+            return Content.styled(safe.prose(rows.problem), "$text-error")
+        if rows.query and not isinstance(self.screen.focused, FilterBox):
+            found = "" if rows.items else "  Nothing matches. Esc clears the search."
+            return Content.assemble((f"/{rows.query}", "$text-accent"), found)
+        empty = rows.loaded and not (rows.items or rows.query)
         return Content.styled(f"\n{self.when_empty()}" if empty else "", "$foreground-muted")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import chain, islice
 
-from b4tui.ui.rendering.documents import Section, SectionPage
+from b4tui.ui.rendering.documents import ScreenRow, Section, SectionPage
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.line_view import LineView, Position, ScreenRow
+from b4tui.ui.widgets.line_view import LineView, Position
 
 Layout = Callable[[ThemeStyles], Sequence[Section]]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -12,10 +12,10 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import TextArea
 
-from b4tui.ui.panels.base_panel import View
-from b4tui.ui.shell.base_app import ModelApp
-from b4tui.ui.shell.key_bar import KeyBar
 from b4tui.ui.widgets.bar import Bar
+from b4tui.ui.widgets.key_bar import KeyBar
+from b4tui.ui.widgets.key_guard import key_guard
+from b4tui.ui.widgets.view import View
 
 NOTICE_S = 1.5
 """How long someone who looks at the keyboard may take to notice a new screen."""
@@ -32,8 +32,7 @@ class ReadingScreen(ModalScreen[None]):
 
     def __init__(self, title: str, view: View) -> None:
         super().__init__()
-        app = cast(ModelApp, self.app)
-        self._box = app.focused if not app.running_actions else None
+        self._box = None if key_guard(self).running_actions else self.app.focused
         self._shown_at = time.monotonic()
         self._view = view
         self._heading = Bar(id="title")

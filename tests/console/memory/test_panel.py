@@ -10,7 +10,7 @@ from b4tui.console.stores import Stores
 from b4tui.core.memory.lifecycle.episodes import episode
 from b4tui.core.memory.rows import Row
 from b4tui.core.memory.sqlite.tables import insert_rows
-from b4tui.ui.shell.key_guard import QUIET_S
+from b4tui.ui.widgets.key_guard import QUIET_S
 from tests.support.console import attached, open_screen
 from tests.support.memory import NOW, SUPPORT, active, description_of, dump, fact, put, sql
 from tests.support.recordings import exchange, replaying

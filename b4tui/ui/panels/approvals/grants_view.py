@@ -1,4 +1,4 @@
-"""The ledger of grants."""
+"""The Grants view: each grant, and how it stands."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class GrantsView(ListWithDetail[GrantLine]):
         super().__init__(PagedRows(model.services, self._fetch))
         services = model.services
         self._model = model
-        self._ledger = GrantService(services.stores, services.journal) if services.stores else None
+        self._grants = GrantService(services.stores, services.journal) if services.stores else None
         self._mode = ""
 
     def name_of(self, item: GrantLine) -> Hashable:
@@ -67,7 +67,7 @@ class GrantsView(ListWithDetail[GrantLine]):
         ]
 
     def when_empty(self) -> str:
-        if self._ledger is None:
+        if self._grants is None:
             return "The server does not list its grants. Name its app's folder with --cwd."
         if self._mode == "off":
             return (
@@ -77,20 +77,20 @@ class GrantsView(ListWithDetail[GrantLine]):
         return "No grants yet. The next prompt gets one."
 
     def action_prune(self) -> None:
-        if self._ledger is not None:
-            self._model.services.spawn(self._ask_to_prune(self._ledger))
+        if self._grants is not None:
+            self._model.services.spawn(self._ask_to_prune(self._grants))
 
-    async def _ask_to_prune(self, ledger: GrantService) -> None:
+    async def _ask_to_prune(self, grants: GrantService) -> None:
         async def prune() -> None:
-            self.notify(f"Pruned {count(await asyncio.to_thread(ledger.prune, before), 'grant')}.")
-            self.listing.refresh()
+            self.notify(f"Pruned {count(await asyncio.to_thread(grants.prune, before), 'grant')}.")
+            self.rows.refresh()
 
         def answered(confirmed: bool | None) -> None:
             if confirmed:
                 self._model.services.spawn(prune())
 
-        before = await asyncio.to_thread(ledger.cutoff)
-        number = await asyncio.to_thread(ledger.count_prunable, before)
+        before = await asyncio.to_thread(grants.cutoff)
+        number = await asyncio.to_thread(grants.count_prunable, before)
         if number == 0:
             self.notify(f"No grant ended before {local_time(before)}.")
             return
@@ -103,12 +103,12 @@ class GrantsView(ListWithDetail[GrantLine]):
         self.app.push_screen(Confirm("Prune grants?", message, "prune"), answered)
 
     def _fetch(self, query: str, limit: int) -> list[GrantLine]:
-        if self._ledger is None:
+        if self._grants is None:
             return []
-        self._mode = self._ledger.mode
+        self._mode = self._grants.mode
         if not query:
-            return self._ledger.lines(limit)
-        return [line for line in self._ledger.lines() if line.matches(query)][:limit]
+            return self._grants.lines(limit)
+        return [line for line in self._grants.lines() if line.matches(query)][:limit]
 
     def _purpose(self, line: GrantLine) -> str:
         waiting = (w for w in self._model.inbox.items if w.prompt.id == line.grant.interrupt_id)

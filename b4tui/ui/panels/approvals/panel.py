@@ -10,7 +10,8 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.ui.panels.approvals.decisions_view import DecisionsView
 from b4tui.ui.panels.approvals.grants_view import GrantsView
 from b4tui.ui.panels.approvals.inbox_view import WaitingView
-from b4tui.ui.panels.tabbed import TabbedPanel
+from b4tui.ui.panels.base_panel import TabbedPanel
+from b4tui.ui.widgets.tab_bar import counted
 
 
 class ApprovalsPanel(TabbedPanel):
@@ -20,7 +21,7 @@ class ApprovalsPanel(TabbedPanel):
         self._waiting = waiting
 
     def titles(self) -> list[str]:
-        return [f"Waiting {len(self.model.inbox.items) or ''}".strip(), "Grants", "Decisions"]
+        return [counted("Waiting", len(self.model.inbox.items)), "Grants", "Decisions"]
 
     def key_groups(self) -> Sequence[tuple[str, Widget]]:
         card = [("Prompt", self._waiting.card)] if self.view is self._waiting else []

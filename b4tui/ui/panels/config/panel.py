@@ -13,10 +13,11 @@ from textual.widget import Widget
 from b4tui.console.config.config_model import LiveConfig
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
+from b4tui.ui.panels.base_panel import TabbedPanel
 from b4tui.ui.panels.config.views import EnvView, FindingsView, RoutesView, SettingsView
-from b4tui.ui.panels.tabbed import TabbedPanel
 from b4tui.ui.shell.external_editor import edit_file
 from b4tui.ui.widgets.bar import LiveText
+from b4tui.ui.widgets.tab_bar import counted
 
 
 class ConfigPanel(TabbedPanel):
@@ -34,7 +35,7 @@ class ConfigPanel(TabbedPanel):
         self._last_reload = LiveText()
 
     def titles(self) -> list[str]:
-        return ["Settings", f"Findings {len(self._config.findings) or ''}".strip(), "Routes", "Env"]
+        return ["Settings", counted("Findings", len(self._config.findings)), "Routes", "Env"]
 
     def compose(self) -> ComposeResult:
         yield from (*super().compose(), self._last_reload)

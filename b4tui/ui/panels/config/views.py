@@ -48,7 +48,7 @@ class _ConfigView(ListWithDetail[T]):
     def sync(self) -> None:
         if (everything := self.everything()) != self._listed:
             self._listed = everything
-            self.listing.refresh()
+            self.rows.refresh()
         super().sync()
 
     def when_empty(self) -> str:

@@ -1,4 +1,4 @@
-"""AGENTS.md, and each route's memory.md and skills: rendered, measured and edited."""
+"""The Files view: AGENTS.md, and each route's memory.md and skills, to read and to edit."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.content import Content
 from textual.widgets import TextArea
 
 from b4tui.console.background.paged_rows import PagedRows
-from b4tui.console.context.file_text import ChangedMeanwhileError, Content, text_of
+from b4tui.console.context.file_text import ChangedMeanwhileError, Content as FileContent, text_of
 from b4tui.console.context.files_model import FileState
 from b4tui.console.context.unsaved_edits import Edit, Edits
 from b4tui.console.session.console_model import ConsoleModel
@@ -20,13 +21,20 @@ from b4tui.core.system_prompt.skills import Skill
 from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words, text_diff
 from b4tui.core.text.quantities import size
-from b4tui.ui.panels.context.conflict import Conflict
-from b4tui.ui.rendering.documents import Line, Section, markdown, paragraph
+from b4tui.ui.rendering.documents import Line, Section, TextDocument, markdown, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.shell.external_editor import edit_text
+from b4tui.ui.widgets.bar import LiveText, key_hints
+from b4tui.ui.widgets.dialogs import Dialog
 from b4tui.ui.widgets.list_with_detail import ListWithDetail
+from b4tui.ui.widgets.page_view import PageView
 
 NO_APP = "The server does not share its files. Name its app's folder with --cwd to see them."
+_KEYS = key_hints(
+    ("m", "save mine", "choose(True)"),
+    ("t", "keep theirs", "choose(False)"),
+    ("Esc", "go on editing", "cancel"),
+)
 
 
 class FilesView(ListWithDetail[FileState]):
@@ -66,10 +74,10 @@ class FilesView(ListWithDetail[FileState]):
         self._edits.restore()
         if (shown := (self._files.states, set(self._edits.unsaved))) != self._shown:
             self._shown = shown
-            self.listing.refresh()
+            self.rows.refresh()
             self.redraw()
             self.refresh_bindings()
-        self.list.styles.height = len(self.listing.items)
+        self.list.styles.height = len(self.rows.items)
         super().sync()
 
     def name_of(self, item: FileState) -> Hashable:
@@ -155,7 +163,7 @@ class FilesView(ListWithDetail[FileState]):
     def _begin(self) -> Edit | None:
         return self._edits.begin(self.list.chosen) if self.list.chosen else None
 
-    async def _save(self, edit: Edit, over: Content) -> None:
+    async def _save(self, edit: Edit, over: FileContent) -> None:
         def resolve(keep_mine: bool | None) -> None:
             if keep_mine:
                 self._services.spawn(self._save(edit, theirs))
@@ -179,3 +187,40 @@ class FilesView(ListWithDetail[FileState]):
 
     def _matching(self, query: str, limit: int) -> list[FileState]:
         return [s for s in self._files.states if has_words(f"{s.name} {text_of(s.content)}", query)]
+
+
+class Conflict(Dialog[bool]):
+    """True to save the user's own."""
+
+    AUTO_FOCUS = "PageView"
+    DEFAULT_CSS = """
+    Conflict .dialog { width: 100; height: 80%; border: round $warning; }
+    Conflict PageView { height: 1fr; margin-bottom: 1; }
+    """
+
+    def __init__(self, name: str, their_diff: str, my_diff: str) -> None:
+        super().__init__({key: partial(self.action_choose, key == "m") for key in "mt"})
+        self._heading = f"{name} changed while you were editing it"
+        self._diffs = {"Their change": their_diff, "Your change": my_diff}
+
+    def compose(self) -> ComposeResult:
+        page, hint = PageView(), LiveText()
+        self.call_after_refresh(page.show, self._sections)
+        hint.show(Content.assemble(*_KEYS))
+        with self.frame(self._heading):
+            yield from (page, hint)
+
+    def action_choose(self, mine: bool) -> None:
+        self.finish(mine)
+
+    def _sections(self, styles: ThemeStyles) -> list[Section]:
+        sections = [
+            paragraph(
+                "Whichever you choose, the other stays in History, less any secret in it.",
+                styles.muted,
+            )
+        ]
+        for title, diff in self._diffs.items():
+            sections += [Section(Line()), paragraph(title, styles.accent)]
+            sections.append(Section(TextDocument(diff, styles.text, "diff")))
+        return sections

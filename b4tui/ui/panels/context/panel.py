@@ -8,10 +8,10 @@ from textual.widget import Widget
 
 from b4tui.console.context.unsaved_edits import Edits
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.ui.panels.base_panel import TabbedPanel
 from b4tui.ui.panels.context.files_view import FilesView
 from b4tui.ui.panels.context.prompt_view import PromptView, SummaryView
 from b4tui.ui.panels.context.versions_view import HistoryView
-from b4tui.ui.panels.tabbed import TabbedPanel
 
 
 class ContextPanel(TabbedPanel):

@@ -22,7 +22,6 @@ from b4tui.core.text.characters import has_words
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.quantities import count
 from b4tui.protocol.events import Summary
-from b4tui.ui.panels.base_panel import View
 from b4tui.ui.panels.context.files_view import NO_APP
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, markdown, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
@@ -30,6 +29,7 @@ from b4tui.ui.widgets.bar import Bar
 from b4tui.ui.widgets.item_list import column
 from b4tui.ui.widgets.list_with_detail import ListWithDetail
 from b4tui.ui.widgets.page_view import PageView
+from b4tui.ui.widgets.view import View
 
 NO_SUMMARY = (
     "The model sees all of this thread. With summarization.enabled, the older turns of a long "
@@ -49,7 +49,7 @@ class PromptView(ListWithDetail[PreviewPart]):
         yield from (self._heading, *super().compose())
 
     def sync(self) -> None:
-        route, tokens = self._model.threads.current.route, sum(p.tokens for p in self.listing.items)
+        route, tokens = self._model.threads.current.route, sum(p.tokens for p in self.rows.items)
         self._heading.show(
             [
                 (route.id if route else "", "bold"),

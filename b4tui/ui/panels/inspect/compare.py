@@ -18,11 +18,11 @@ from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
-from b4tui.ui.panels.base_panel import View
 from b4tui.ui.rendering.documents import Section
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
 from b4tui.ui.widgets.page_view import PageView
+from b4tui.ui.widgets.view import View
 
 MAX_LINE_CHARS = 20_000
 _DIFFERENT = Style(bold=True, underline=True)

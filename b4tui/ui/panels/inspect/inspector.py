@@ -16,8 +16,8 @@ from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words
 from b4tui.core.text.quantities import duration
 from b4tui.core.text.safe import SECRETS
+from b4tui.ui.panels.base_panel import TabbedPanel
 from b4tui.ui.panels.inspect.state_tree import StateView
-from b4tui.ui.panels.tabbed import TabbedPanel
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column

@@ -15,8 +15,8 @@ from b4tui.console.threads.conversation import Conversation
 from b4tui.core.app.description import value_at
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
-from b4tui.ui.panels.base_panel import View
 from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.widgets.view import View
 
 BRANCHES = 100
 """A node with more children has them in groups."""

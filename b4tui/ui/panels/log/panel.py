@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import time
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
@@ -14,12 +17,46 @@ from b4tui.core.text.characters import has_words
 from b4tui.core.text.quantities import count
 from b4tui.supervisor.reporting.log import LogLine
 from b4tui.ui.panels.base_panel import Panel
-from b4tui.ui.panels.log.lines import LogLines, label
+from b4tui.ui.rendering.documents import ScreenRow
+from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.rendering.wrap import wrap
 from b4tui.ui.widgets.bar import Bar, joined
 from b4tui.ui.widgets.filter_box import FilterBox
+from b4tui.ui.widgets.line_view import LineView, Position
 
+_ROLES = {"stdout": "muted", "stderr": "warning", "supervisor": "primary", "console": "accent"}
 EMPTY = "Nothing yet. What the app prints shows here, with each start and reload."
 B4_HIDES = "b4 dev hides the app's stderr"
+
+
+def label(line: LogLine) -> str:
+    return f"{time.strftime('%H:%M:%S', time.localtime(line.time))} {line.source:10}"
+
+
+class LogLines(LineView):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[LogLine] = []
+
+    def show(self, lines: list[LogLine]) -> None:
+        if self.top is not None and self.top.entry < len(self.lines):
+            serial = self.lines[self.top.entry].serial
+            self.top = Position(bisect_left(lines, serial, key=lambda line: line.serial))
+        self.lines = lines
+        self.redraw()
+
+    def entry_count(self) -> int:
+        return len(self.lines)
+
+    def part_count(self, entry: int) -> int:
+        return 1
+
+    def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
+        line, styles = self.lines[entry], ThemeStyles.of(self.app)
+        gutter = Segment(f" {label(line)} ", getattr(styles, _ROLES[line.source]))
+        blank = Segment(" " * len(gutter.text), styles.text)
+        rows = wrap([Segment(line.text, styles.text)], self.size.width - len(gutter.text) - 1)
+        return [ScreenRow((blank if index else gutter,), row) for index, row in enumerate(rows)]
 
 
 class LogPanel(Panel):
@@ -71,7 +108,7 @@ class LogPanel(Panel):
                 else (EMPTY, "$foreground-muted"),
                 (query and f"/{query}", "$text-accent"),
                 (f"{dropped:,} older ones dropped" if dropped else "", "$foreground-muted"),
-                (B4_HIDES if app and app.kind == "node" else "", "$foreground-muted"),
+                (B4_HIDES if app and app.traits.run_by_b4 else "", "$foreground-muted"),
             ),
             [
                 ("following", "$foreground-muted")

@@ -20,8 +20,7 @@ from b4tui.core.memory.records import Record
 from b4tui.core.text.quantities import age, count
 from b4tui.ui.panels.base_panel import OpenThread
 from b4tui.ui.panels.memory.detail_page import DetailPage
-from b4tui.ui.panels.memory.messages import CandidateChosen, RecordChosen
-from b4tui.ui.panels.memory.pane import RECORD_KEYS, Pane, Sides
+from b4tui.ui.panels.memory.pane import RECORD_KEYS, CandidateChosen, Pane, RecordChosen, Sides
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Span
 from b4tui.ui.widgets.dialogs import Confirm
@@ -56,28 +55,28 @@ class RecordsPane(Pane):
         self.browser.keep_loaded(self.list.rows_in_view)
 
     def found(self, noun: str) -> list[Span]:
-        if not self.view.loaded:
+        if not self.rows.loaded:
             return []
-        return [(count(len(self.view), noun) if self.browser.complete else f"… {noun}s", "bold")]
+        return [(count(len(self.rows), noun) if self.browser.complete else f"… {noun}s", "bold")]
 
     def context(self, record: Record) -> object:
         return self._links(record)
 
-    def describe(self, sheet: DetailPage, record: Record) -> None:
-        styles = sheet.styles
+    def describe(self, page: DetailPage, record: Record) -> None:
+        styles = page.styles
         if record.status == "active" and record.expired(now_iso()):
-            sheet.heading("Expired: not recalled, and gone at the next prune", styles.warning)
+            page.heading("Expired: not recalled, and gone at the next prune", styles.warning)
         else:
-            sheet.heading(_STATES.get(record.status, record.status), _mark(record, styles).style)
-        sheet.body(record)
+            page.heading(_STATES.get(record.status, record.status), _mark(record, styles).style)
+        page.body(record)
         if links := self._links(record):
-            sheet.gap()
+            page.gap()
         for link in links:
-            sheet.item(link.relation, _target(link), None if link.record else styles.muted)
-        sheet.about(record)
+            page.item(link.relation, _target(link), None if link.record else styles.muted)
+        page.about(record)
 
     def action_follow(self) -> None:
-        if record := self.view.current:
+        if record := self.rows.current:
             self.spawn(self._follow(record))
 
     def action_filter(self) -> None:
@@ -87,14 +86,14 @@ class RecordsPane(Pane):
         self.spawn(self.browser.tick_all())
 
     def action_forget(self) -> None:
-        if records := self.view.targets:
+        if records := self.rows.targets:
             listed = change_wording.some_of(records, self.brief)
             message = f"{listed}\n\nUndo reverses this. What a fact replaced stays history."
             question = Confirm(f"Forget {count(len(records), 'record')}?", message, "forget")
             self.ask(question, lambda: self.memory.forget(records))
 
     def action_back(self) -> None:
-        if self.browser.can_go_back and not self.view.ticked:
+        if self.browser.can_go_back and not self.rows.ticked:
             self.browser.back()
         else:
             super().action_back()
@@ -145,7 +144,7 @@ class BrowsePane(RecordsPane):
         return self.found("record")
 
     def when_empty(self) -> str:
-        if self.view.text:
+        if self.rows.text:
             return "Nothing matches. Esc goes back, and f lists the filters."
         return "No memories yet. What agents remember is listed here; a adds one yourself."
 
@@ -187,13 +186,13 @@ class TimelinePane(RecordsPane):
         return [*self.found("episode"), (" by UTC day", "$foreground-muted")]
 
     def when_empty(self) -> str:
-        if self.view.text:
+        if self.rows.text:
             return "No episode matches. Esc clears the search."
         return "No episodes yet. With memory.episodes.enabled, each run leaves one here."
 
     def draw_row(self, index: int, record: Record, styles: ThemeStyles) -> Sides:
         day, time = self.line(record.event_time[:10]), self.line(record.event_time[11:16])
-        above = self.view.record_at(index - 1) if index > self.list.scroll_offset.y else None
+        above = self.rows.record_at(index - 1) if index > self.list.scroll_offset.y else None
         outcome = str(record.data.get("outcome"))
         mark = {"ok": ("✓", styles.success), "error": ("✗", styles.error)}
         symbol, style = mark.get(outcome, ("•", styles.muted))

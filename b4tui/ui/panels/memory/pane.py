@@ -1,8 +1,9 @@
-"""A list of records beside the page of the one under the cursor."""
+"""What Memory's views share: a list of records, beside the page of the chosen one."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rich.cells import cell_len, set_cell_size
@@ -11,8 +12,8 @@ from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Vertical
+from textual.message import Message
 from textual.strip import Strip
-from textual.widget import Widget
 
 from b4tui.console.memory.views.memory_model import MemoryModel
 from b4tui.console.memory.views.memory_view import MemoryView
@@ -29,6 +30,7 @@ from b4tui.ui.widgets.filter_box import FilterBox
 from b4tui.ui.widgets.page_view import PageView
 from b4tui.ui.widgets.picker import Choice, Picker
 from b4tui.ui.widgets.row_list import RowList
+from b4tui.ui.widgets.view import View
 
 T = TypeVar("T")
 
@@ -47,6 +49,16 @@ RECORD_KEYS = [
 ]
 
 Sides = tuple[Sequence[Segment], Sequence[Segment]]
+
+
+@dataclass
+class CandidateChosen(Message):
+    record_id: str
+
+
+@dataclass
+class RecordChosen(Message):
+    record_id: str
 
 
 class RecordList(RowList):
@@ -97,13 +109,13 @@ class RecordList(RowList):
         return [tick, *left], [*right, Segment(" ", Style())]
 
 
-class Pane(Widget):
-    def __init__(self, memory: MemoryModel, view: MemoryView, title: str) -> None:
+class Pane(View):
+    def __init__(self, memory: MemoryModel, rows: MemoryView, title: str) -> None:
         super().__init__()
         self.memory = memory
-        self.view = view
+        self.rows = rows
         self.title = title
-        self.list = RecordList(view, self.draw_row)
+        self.list = RecordList(rows, self.draw_row)
         self._heading = Bar()
         self._page = PageView()
         self._shown: object = None
@@ -112,7 +124,7 @@ class Pane(Widget):
     def draw_row(self, index: int, record: Record, styles: ThemeStyles) -> Sides:
         raise NotImplementedError
 
-    def describe(self, sheet: DetailPage, record: Record) -> None:
+    def describe(self, page: DetailPage, record: Record) -> None:
         raise NotImplementedError
 
     def context(self, record: Record) -> object:
@@ -134,14 +146,14 @@ class Pane(Widget):
         self.screen.set_focus(self.list)
 
     def sync(self) -> None:
-        view, record = self.view, self.view.current
-        ticked = f"{len(view.ticked):,} ticked" if view.ticked else ""
-        text = f"  /{self.line(view.text)}" if view.text else ""
+        rows, record = self.rows, self.rows.current
+        ticked = f"{len(rows.ticked):,} ticked" if rows.ticked else ""
+        text = f"  /{self.line(rows.text)}" if rows.text else ""
         heading: list[Span] = [*self.summary(), (text, "$text-accent")]
         self._heading.show(heading, [(ticked, "$text-accent")])
         self.list.sync()
-        shown = (record, self.context(record)) if record else view.loaded and self.when_empty()
-        if shown != self._shown and (record or not len(view)):
+        shown = (record, self.context(record)) if record else rows.loaded and self.when_empty()
+        if shown != self._shown and (record or not len(rows)):
             id = record.id if record else None
             same = id == self._shown_id
             self._shown, self._shown_id = shown, id
@@ -187,17 +199,17 @@ class Pane(Widget):
         return True
 
     def action_search(self) -> None:
-        FilterBox.open(self.list, self.view.text, self.view.search)
+        FilterBox.open(self.list, self.rows.text, self.rows.search)
 
     def action_edit(self) -> None:
         from b4tui.ui.panels.memory.record_editor import Editor
 
-        if record := self.view.current:
+        if record := self.rows.current:
             editor = Editor("Edit the record", record, self.memory.edit)
             self.app.push_screen(editor)
 
     def action_copy(self) -> None:
-        if record := self.view.current:
+        if record := self.rows.current:
             text = safe.json(dump_json(record.to_json(), indent=2))
             self.app.copy_to_clipboard(text)
 
@@ -205,14 +217,14 @@ class Pane(Widget):
         self._page.scroll_rows(direction * max(self._page.size.height // 2, 1))
 
     def action_tick(self) -> None:
-        self.view.tick()
+        self.rows.tick()
 
     def action_back(self) -> None:
-        if self.view.ticked:
-            self.view.ticked = {}
+        if self.rows.ticked:
+            self.rows.ticked = {}
             self.sync()
         else:
-            self.view.search("")
+            self.rows.search("")
 
     def on_resize(self) -> None:
         self.set_class(self.size.width < SIDE_BY_SIDE_CELLS, "-stacked")
@@ -221,9 +233,9 @@ class Pane(Widget):
         self.query_one("#page").border_subtitle = "Shift+↓ more" if self._page.has_more else ""
 
     def _sections(self, styles: ThemeStyles, record: Record | None) -> list[Section]:
-        sheet = DetailPage(styles)
+        page = DetailPage(styles)
         if record:
-            self.describe(sheet, record)
-        elif self.view.loaded:
-            sheet.text(self.when_empty(), styles.muted)
-        return sheet.sections
+            self.describe(page, record)
+        elif self.rows.loaded:
+            page.text(self.when_empty(), styles.muted)
+        return page.sections

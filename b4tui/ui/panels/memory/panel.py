@@ -9,7 +9,6 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.style import Style
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -18,30 +17,26 @@ from b4tui.console.memory.views.memory_model import MemoryModel
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age, count
-from b4tui.ui.panels.base_panel import Panel
+from b4tui.ui.panels.base_panel import TabbedPanel
 from b4tui.ui.panels.memory.browse_pane import BrowsePane, TimelinePane
-from b4tui.ui.panels.memory.messages import CandidateChosen, RecordChosen
-from b4tui.ui.panels.memory.pane import Pane
+from b4tui.ui.panels.memory.pane import CandidateChosen, Pane, RecordChosen
 from b4tui.ui.panels.memory.recall_pane import RecallPane
 from b4tui.ui.panels.memory.review_pane import ReviewPane
-from b4tui.ui.shell.base_app import key_guard
-from b4tui.ui.shell.key_guard import PRESS_AGAIN
-from b4tui.ui.widgets.bar import Bar, LiveText, Span, clickable, joined
+from b4tui.ui.widgets.bar import Bar, LiveText, Span, joined
 from b4tui.ui.widgets.dialogs import Confirm
+from b4tui.ui.widgets.key_guard import PRESS_AGAIN, key_guard
 from b4tui.ui.widgets.picker import Choice, Picker
 
-_NEED_THE_APP = ("show_view", "answer", "undo", "history", "prune", "pause")
+_NEED_THE_APP = ("show_view", "turn", "answer", "undo", "history", "prune", "pause")
 
 
-class MemoryPanel(Panel):
+class MemoryPanel(TabbedPanel):
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("1", "show_view(0)", tooltip="Review the candidates", show=False),
         Binding("2", "show_view(1)", tooltip="Browse all memory", show=False),
         Binding("3", "show_view(2)", tooltip="Show the timeline of episodes", show=False),
         Binding("4", "show_view(3)", tooltip="See what a query would recall, and why", show=False),
-        Binding("right", "turn(1)", show=False),
-        Binding("left", "turn(-1)", show=False),
         Binding("u", "answer", "undo", tooltip="Undo the last change"),
         Binding("ctrl+underscore", "undo", tooltip="Undo the last change to memory", show=False),
         Binding("h", "history", tooltip="List the changes that can be undone", show=False),
@@ -50,20 +45,30 @@ class MemoryPanel(Panel):
         Binding("L", "pause", tooltip="Pause or resume live updates", show=False),
     ]
 
+    view: Pane
+
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(model)
-        self.memory = memory = MemoryModel(model.services)
-        self._panes: list[Pane] = [ReviewPane(memory, self._guarded)]
+        memory = MemoryModel(model.services)
+        panes: list[Pane] = [ReviewPane(memory, self._guarded)]
         if memory.local:
-            self._panes += [BrowsePane(memory), TimelinePane(memory), RecallPane(memory)]
-        self._pane = self._panes[0]
-        self._tabs = Bar(id="views")
+            panes += [BrowsePane(memory), TimelinePane(memory), RecallPane(memory)]
+        super().__init__(model, panes)
+        self.memory = memory
+        self._titles = [pane.title for pane in panes]
         self._notice = LiveText(id="notice")
         self._outcome = Bar(id="outcome")
         self._ignored = False
 
+    def titles(self) -> list[str]:
+        return self._titles
+
+    def note(self) -> Sequence[Span]:
+        counts = change_wording.by_status(self.memory.counts)
+        paused = "" if self.memory.live else "paused"
+        return joined((paused, "$text-warning"), *((text, "$foreground-muted") for text in counts))
+
     def compose(self) -> ComposeResult:
-        yield from (self._tabs, self._notice, self._pane, self._outcome)
+        yield from (self._tabs, self._notice, self.view, self._outcome)
 
     def on_mount(self) -> None:
         self._refreshing = self.model.services.spawn(self.memory.run())
@@ -75,18 +80,15 @@ class MemoryPanel(Panel):
         self.memory.visible = False
 
     def key_groups(self) -> Sequence[tuple[str, Widget]]:
-        return [(self._pane.title, self._pane), ("Memory", self)]
+        return [(self.view.title, self.view), ("Memory", self)]
 
     def enter(self) -> None:
-        self.memory.show(self._pane.view)
-        self._pane.enter()
+        self.memory.show(self.view.rows)
+        self.view.enter()
 
     def sync(self) -> None:
         memory, memory_service = self.memory, self.memory.memory_service
-        counts = ((text, "$foreground-muted") for text in change_wording.by_status(memory.counts))
-        paused = "" if memory.live else "paused"
-        self._tabs.show(self._tab_spans(), joined((paused, "$text-warning"), *counts), "left")
-        problem = memory.problem or self._pane.view.loading.problem
+        problem = memory.problem or self.view.rows.loading.problem
         notice = problem or (memory_service.notice if memory_service else "")
         if not notice and memory.former_workspace:
             notice = f"{change_wording.stranded(memory.former_workspace)} Press M to move them."
@@ -95,10 +97,10 @@ class MemoryPanel(Panel):
         self._notice.show(Content.styled(notice, "$text-error" if problem else "$text-warning"))
         outcome = memory.done or (memory_service.origin.limits if memory_service else "")
         self._outcome.show(
-            [(self._pane.line(outcome), "$foreground-muted")],
+            [(self.view.line(outcome), "$foreground-muted")],
             [(PRESS_AGAIN if self._ignored else "", "$text-warning")],
         )
-        self._pane.sync()
+        super().sync()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "undo" and isinstance(self.screen.focused, Input):
@@ -108,37 +110,28 @@ class MemoryPanel(Panel):
         return self.memory.local or action not in _NEED_THE_APP
 
     async def action_show_view(self, index: int) -> None:
-        pane = self._panes[index]
-        if not pane.is_attached:
-            await self.mount(pane, before=self._outcome)
-        self._pane, self._ignored = pane, False
-        for other in self._panes:
-            other.display = other is pane
-        self.sync()
-        self.enter()
-        if isinstance(pane, RecallPane) and not pane.view.text:
-            pane.action_search()  # Or the letters of a query would be taken for keys.
-
-    async def action_turn(self, step: int) -> None:
-        await self.action_show_view((self._panes.index(self._pane) + step) % len(self._panes))
+        self._ignored = False
+        await super().action_show_view(index)
+        if isinstance(self.view, RecallPane) and not self.view.rows.text:
+            self.view.action_search()  # Or the letters of a query would be taken for keys.
 
     def action_answer(self) -> None:
         self._guarded("u", 0, self.action_undo)
 
     def action_undo(self) -> None:
-        self._pane.spawn(self._undo())
+        self.view.spawn(self._undo())
 
     def action_history(self) -> None:
-        self._pane.spawn(self._show_history())
+        self.view.spawn(self._show_history())
 
     def action_prune(self) -> None:
-        self._pane.spawn(self._prune())
+        self.view.spawn(self._prune())
 
     def action_move(self) -> None:
         if former := self.memory.former_workspace:
-            title = self._pane.line(f'Move the records of "{former}" to this app?')
+            title = self.view.line(f'Move the records of "{former}" to this app?')
             question = Confirm(title, "The agent can then recall them. Undo reverses this.", "move")
-            self._pane.ask(question, lambda: self.memory.move_from(former))
+            self.view.ask(question, lambda: self.memory.move_from(former))
 
     def action_pause(self) -> None:
         self.memory.live = not self.memory.live
@@ -154,17 +147,6 @@ class MemoryPanel(Panel):
         self.memory.review.reload()
         await self.action_show_view(0)
 
-    def _tab_spans(self) -> list[Span]:
-        spans: list[Span] = []
-        for index, pane in enumerate(self._panes):
-            look = Style(bold=True, underline=True) if pane is self._pane else Style(dim=True)
-            spans += [
-                (f"{index + 1} " if self.memory.local else "", "$foreground-muted"),
-                (pane.title, clickable(f"show_view({index})") + look),
-                ("   ", ""),
-            ]
-        return spans[:-1]
-
     def _guarded(self, key: str, shown_at: float, action: Callable[[], None]) -> None:
         def judged(meant: bool) -> None:
             self._ignored = not meant
@@ -179,27 +161,27 @@ class MemoryPanel(Panel):
         if not undo.warnings:
             await self.memory.undo(undo)
             return
-        line = self._pane.line
+        line = self.view.line
         message = f"{line(undo.entry.summary)}\n\n{change_wording.some_of(undo.warnings, line)}"
         question = Confirm("Undo over a later change?", message, "undo anyway")
-        self._pane.ask(question, lambda: self.memory.undo(undo))
+        self.view.ask(question, lambda: self.memory.undo(undo))
 
     async def _show_history(self) -> None:
         entries = await self.memory.on_service(
             lambda memory_service: memory_service.history.entries()
         )
-        choices = [Choice(e.id, "", self._pane.line(e.summary), age(e.made_at)) for e in entries]
+        choices = [Choice(e.id, "", self.view.line(e.summary), age(e.made_at)) for e in entries]
         if choices:
-            self._pane.pick(Picker("Changes, in the order of undoing", choices), lambda _: None)
+            self.view.pick(Picker("Changes, in the order of undoing", choices), lambda _: None)
         else:
             self.notify("There is nothing to undo.", timeout=3)
 
     async def _prune(self) -> None:
         due = await self.memory.on_service(lambda memory_service: memory_service.due())
         if records := [*due.expired, *due.over_cap]:
-            listed = change_wording.some_of(records, self._pane.brief)
+            listed = change_wording.some_of(records, self.view.brief)
             message = f"{change_wording.pruned(due)}.\n\n{listed}\n\nUndo reverses this."
             question = Confirm(f"Prune {count(len(records), 'record')}?", message, "prune")
-            self._pane.ask(question, lambda: self.memory.prune(due))
+            self.view.ask(question, lambda: self.memory.prune(due))
         else:
             self.notify("Nothing is expired or past the cap.", timeout=3)

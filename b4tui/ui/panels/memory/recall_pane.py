@@ -16,8 +16,7 @@ from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import RECALL_LIMIT
 from b4tui.core.text.quantities import count
 from b4tui.ui.panels.memory.detail_page import DetailPage
-from b4tui.ui.panels.memory.messages import RecordChosen
-from b4tui.ui.panels.memory.pane import RECORD_KEYS, Pane, Sides
+from b4tui.ui.panels.memory.pane import RECORD_KEYS, Pane, RecordChosen, Sides
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Span
 
@@ -37,7 +36,7 @@ class RecallPane(Pane):
         return [(self.line(self._recall.namespace), "bold")]
 
     def when_empty(self) -> str:
-        if self.view.text:
+        if self.rows.text:
             return "The agent would be told: (no memories found)"
         return "Nothing here is active, so the agent recalls nothing and its prompt has no index."
 
@@ -56,10 +55,10 @@ class RecallPane(Pane):
     def context(self, record: Record) -> object:
         return self._recall.explanation
 
-    def describe(self, sheet: DetailPage, record: Record) -> None:
+    def describe(self, page: DetailPage, record: Record) -> None:
         found, styles, memory_service = (
             self._recall.explanation,
-            sheet.styles,
+            page.styles,
             self.memory.memory_service,
         )
         results = enumerate(found.results if found else (), 1)
@@ -67,60 +66,60 @@ class RecallPane(Pane):
         if found is None or scored is None:
             return
         if found.reaches_agent(place):
-            sheet.heading(f"Recalled in place {place}", styles.success)
+            page.heading(f"Recalled in place {place}", styles.success)
         else:
             why = (
                 f"the agent gets the first {RECALL_LIMIT}"
                 if record.status == "active"
                 else f"it is {record.status}"
             )
-            sheet.heading(f"Place {place}, and not recalled: {why}", styles.muted)
-        sheet.text(record.content)
-        sheet.gap()
+            page.heading(f"Place {place}, and not recalled: {why}", styles.muted)
+        page.text(record.content)
+        page.gap()
         if scored.score is not None:
-            _score(sheet, scored, found, memory_service.settings if memory_service else DEFAULTS)
+            _score(page, scored, found, memory_service.settings if memory_service else DEFAULTS)
         elif found.terms:
-            sheet.text("A custom store gives its order, but not its scores.", styles.muted)
+            page.text("A custom store gives its order, but not its scores.", styles.muted)
         else:
-            sheet.text("With no query, the latest come first. Type one.", styles.muted)
+            page.text("With no query, the latest come first. Type one.", styles.muted)
         if found.note:
-            sheet.text(found.note, styles.warning)
+            page.text(found.note, styles.warning)
         if listed := found.place_in_index(record):
-            sheet.heading(
+            page.heading(
                 f"Line {listed} of {len(found.index)} in the prompt's index", styles.accent
             )
-            sheet.text(index_line(record), styles.muted)
+            page.text(index_line(record), styles.muted)
         else:
-            sheet.gap()
+            page.gap()
             latest = count(len(found.index), "record")
-            sheet.text(f"Not in the prompt's index, which has the latest {latest}.", styles.muted)
-        sheet.about(record)
+            page.text(f"Not in the prompt's index, which has the latest {latest}.", styles.muted)
+        page.about(record)
 
     def action_namespace(self) -> None:
         self.spawn(self.choose_namespace("Recall from", self._recall.choose))
 
     def action_browse(self) -> None:
-        if record := self.view.current:
+        if record := self.rows.current:
             self.post_message(RecordChosen(record.id))
 
 
-def _score(sheet: DetailPage, scored: Scored, found: Explanation, settings: Settings) -> None:
+def _score(page: DetailPage, scored: Scored, found: Explanation, settings: Settings) -> None:
     parts = {
         "relevance": scored.relevance,
         "recency": scored.recency,
         "confidence": min(max(scored.record.confidence, 0), 1),
     }
-    sheet.field("score", f"{scored.score:.4f}", sheet.styles.primary)
+    page.field("score", f"{scored.score:.4f}", page.styles.primary)
     if found.search.embedding is None:
         for name, value in parts.items():
             weight = getattr(settings.recall.weights, name)
-            sheet.field(name, f"{value:.3f} × {weight:g} = {value * weight:.3f}")
+            page.field(name, f"{value:.3f} × {weight:g} = {value * weight:.3f}")
     else:
         near = f"rank {scored.vector_rank}, cosine {scored.similarity or 0:.3f}"
-        sheet.field("vector", near if scored.vector_rank else "not among the nearest")
-        sheet.field("keyword", f"rank {scored.keyword_rank}" if scored.keyword_rank else "no rank")
+        page.field("vector", near if scored.vector_rank else "not among the nearest")
+        page.field("keyword", f"rank {scored.keyword_rank}" if scored.keyword_rank else "no rank")
         for name, value in parts.items():
-            sheet.field(name, f"{value:.3f}")
-    sheet.field("has", ", ".join(scored.matched) or "none of the words")
+            page.field(name, f"{value:.3f}")
+    page.field("has", ", ".join(scored.matched) or "none of the words")
     if missed := [term for term in found.terms if term not in scored.matched]:
-        sheet.field("lacks", ", ".join(missed), sheet.styles.muted)
+        page.field("lacks", ", ".join(missed), page.styles.muted)

@@ -1,21 +1,24 @@
-"""The review queue: each candidate with what approving it will do."""
+"""The Review view: each candidate, with what approving it will do."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.segment import Segment
+from rich.style import Style
 from textual.binding import Binding, BindingType
 
 from b4tui.console.memory import change_wording
 from b4tui.console.memory.memory_service import Shown
 from b4tui.console.memory.views.memory_model import MemoryModel
+from b4tui.core.clock import now_iso
+from b4tui.core.memory.identity import identity_label, missing_keys
 from b4tui.core.memory.records import Record
+from b4tui.core.memory.review import Approval, Effect
 from b4tui.core.text.quantities import age, count
 from b4tui.ui.panels.memory.detail_page import DetailPage
-from b4tui.ui.panels.memory.effects import combined_effect, describe_candidate, verdict
 from b4tui.ui.panels.memory.pane import RECORD_KEYS, Pane, Sides
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Span
@@ -53,10 +56,10 @@ class ReviewPane(Pane):
 
     def summary(self) -> list[Span]:
         place = f"{self._review.cursor + 1:,} of " if len(self._review) else ""
-        return [(place + count(len(self._review), "candidate") if self.view.loaded else "", "bold")]
+        return [(place + count(len(self._review), "candidate") if self.rows.loaded else "", "bold")]
 
     def when_empty(self) -> str:
-        if self.view.text:
+        if self.rows.text:
             return "No candidate matches. Esc clears the search."
         memory_service = self.memory.memory_service
         if memory_service and memory_service.settings.writes != "candidate":
@@ -90,10 +93,11 @@ class ReviewPane(Pane):
         group = self._review.queue[self._review.cursor].group
         return self._review.effects.get(record.id), group, self.memory.memory_service
 
-    def describe(self, sheet: DetailPage, record: Record) -> None:
+    def describe(self, page: DetailPage, record: Record) -> None:
         waiting = next((w for w in self._review.queue if w.record.id == record.id), None)
         if waiting:
-            describe_candidate(sheet, waiting, self._review.effects.get(record.id), self.memory)
+            effect = self._review.effects.get(record.id)
+            describe_candidate(page, waiting.record, waiting.rivals, effect, self.memory)
 
     def action_skip(self) -> None:
         self._review.skip()
@@ -102,8 +106,8 @@ class ReviewPane(Pane):
         self._review.tick_all()
 
     def action_answer(self, key: str) -> None:
-        if self.view.ticked:
-            records = self.view.targets
+        if self.rows.ticked:
+            records = self.rows.targets
             self.spawn(self._approve_many(records) if key == "y" else self._confirm_reject(records))
         elif offered := self._offered:
             # A key that overtakes the frame, or the effect, is about something not seen yet.
@@ -113,7 +117,7 @@ class ReviewPane(Pane):
             self._guard(key, seen_at, lambda: self._decide(key, offered))
 
     def _offer(self) -> Shown:
-        record = self.view.current
+        record = self.rows.current
         return {record.id: (record, self._review.effects.get(record.id))} if record else {}
 
     def _decide(self, key: str, offered: Shown) -> None:
@@ -141,3 +145,80 @@ class ReviewPane(Pane):
         message = f"{change_wording.some_of(records, self.brief)}\n\n{after}"
         question = Confirm(f"Reject {count(len(records), 'candidate')}?", message, "reject")
         self.ask(question, lambda: self.memory.reject({r.id: (r, None) for r in records}))
+
+
+def verdict(record: Record, effect: Effect | None, styles: ThemeStyles) -> tuple[str, Style]:
+    if record.kind == "procedural":
+        return "refused", styles.error
+    if effect is None:
+        return "…", styles.faint
+    style = {"activated": styles.success, "deduped": styles.muted, "superseded": styles.warning}
+    return change_wording.EFFECTS[effect.action], style[effect.action]
+
+
+def describe_candidate(
+    page: DetailPage, record: Record, rivals: Sequence[Record], effect: Effect | None, memory: MemoryModel
+) -> None:
+    styles = page.styles
+    title, consequence = _in_words(record, effect, local=memory.local)
+    page.heading(title, verdict(record, effect, styles)[1] if effect else None)
+    page.text(consequence, styles.muted)
+    if effect and effect.other:
+        page.diff(effect.other, record)
+    else:
+        page.body(record)
+    if record.expired(now_iso()):
+        page.gap()
+        page.text("It has expired, so it will not be recalled. Edit it first.", styles.warning)
+    if rivals:
+        page.heading(f"{count(len(rivals), 'rival')} about the same thing", styles.warning)
+        for rival in rivals[: change_wording.LISTED]:
+            order = "newer" if rival.created_at > record.created_at else "older"
+            page.field(order, rival.content)
+        page.text("Of these, the last that you approve stays active.", styles.muted)
+    page.about(record)
+    if memory.memory_service and record.kind == "semantic":
+        definitions = memory.memory_service.definitions
+        keys = definitions.keys(record.namespace)
+        whose = "" if definitions.of(record.namespace) else "; the default, as no route defines it"
+        if missing := missing_keys(record, keys):
+            text = f"it lacks {', '.join(missing)}, so it replaces nothing{whose}"
+            page.field("identity", text, styles.warning)
+        else:
+            text = f"{identity_label(record, keys)} ({', '.join(keys)}{whose})"
+            page.field("identity", text, styles.muted)
+
+
+def combined_effect(approvals: Sequence[Approval], brief: Callable[[Record], str]) -> str:
+    """Only what would be lost is spelt out."""
+    among = {approval.candidate.id for approval in approvals}
+    replaced = [(a.effect.other, a) for a in approvals if a.effect.action == "superseded"]
+    rivals = sum(old.id in among for old, _ in replaced if old)
+    lines = [f"{change_wording.tally(approvals)}."]
+    if rivals:
+        lines.append(f"{count(rivals, 'rival')} among them will give way to a newer one.")
+    for old, approval in replaced[: change_wording.LISTED // 2]:
+        lines += ["", f"- {old and brief(old)}", f"+ {brief(approval.candidate)}"]
+    if (rest := len(replaced) - change_wording.LISTED // 2) > 0:
+        lines.append(f"… and {rest:,} more")
+    return "\n".join(lines)
+
+
+def _in_words(record: Record, effect: Effect | None, *, local: bool) -> tuple[str, str]:
+    if record.kind == "procedural":
+        return "Cannot be approved", "B4 stores procedural memories, but has no use for them."
+    if not local:
+        return "Candidate", "The server decides whether it replaces a fact. There is no undo."
+    if effect is None:
+        return "Candidate", "Working out what approving it will do…"
+    if effect.other is None:
+        return "New", "Approving makes it active. It replaces nothing."
+    if effect.action == "deduped":
+        return (
+            f"Duplicate of {effect.other.id}",
+            "Approving drops it, and that fact stays as it is.",
+        )
+    return (
+        f"Replaces {effect.other.id}",
+        "Approving makes it active, and that fact is kept as history.",
+    )

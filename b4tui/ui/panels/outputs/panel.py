@@ -1,21 +1,88 @@
-"""The Outputs panel."""
+"""The Outputs panel: the list of offloaded outputs, below their total size."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
+from b4tui.console.background.paged_rows import PagedRows
+from b4tui.console.outputs.listing import Output, OutputListing, read_listing
+from b4tui.console.outputs.reader import NO_APP
 from b4tui.console.session.console_model import ConsoleModel
-from b4tui.core.text.quantities import countdown
+from b4tui.core.text.quantities import countdown, local_time, size
 from b4tui.ui.panels.base_panel import OpenThread, Panel
-from b4tui.ui.panels.outputs.output_table import OutputTable
 from b4tui.ui.panels.outputs.viewer import open_output
+from b4tui.ui.rendering.documents import Line, Section, paragraph
+from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Span, joined
+from b4tui.ui.widgets.item_list import column
+from b4tui.ui.widgets.list_with_detail import ListWithDetail
+
+
+class OutputTable(ListWithDetail[Output]):
+    DEFAULT_CSS = "OutputTable > PageView { height: 4; }"
+
+    def __init__(self, model: ConsoleModel) -> None:
+        super().__init__(PagedRows(model.services, self._fetch))
+        self.latest: OutputListing | None = None
+        self._services = model.services
+
+    def name_of(self, item: Output) -> str:
+        return item.file.name
+
+    def draw(self, item: Output, width: int, styles: ThemeStyles) -> Line:
+        now = time.time()
+        left = item.time_left(now)
+        calm = f"{left} left" if item.file.collectable else left
+        fate = (f"! {left}", styles.warning) if item.is_due(now) else (calm, styles.muted)
+        return Line(
+            [
+                column(item.file.tool, min(width // 4, 24), styles.text),
+                column(f"{size(item.file.size):>9}", 9, styles.text),
+                column(f"{item.age:>3}", 3, styles.muted),
+                column(fate[0], 16, fate[1]),
+                Segment(item.title or item.thread_id, styles.text)
+                if item.thread_id
+                else Segment(item.file.name, styles.muted),
+            ]
+        )
+
+    def describe(self, item: Output, styles: ThemeStyles) -> Sequence[Section]:
+        facts = f"{item.file.size:,} bytes · written or last read {local_time(item.written)}"
+        thread = f"From the thread {f'“{item.title}”' if item.title else item.thread_id}."
+        if not item.file.collectable:
+            fate = "The runtime has no record of saving it, so it will not delete it."
+        elif item.is_due(time.time()):
+            fate = "It may be deleted the next time a tool's output is saved."
+        else:
+            fate = "Its time starts again whenever the agent reads it."
+        return [
+            paragraph(f"workspace/{item.file.path}", styles.text),
+            paragraph(facts, styles.muted),
+            paragraph(thread if item.thread_id else "", styles.muted),
+            paragraph(fate, styles.muted),
+        ]
+
+    def when_empty(self) -> str:
+        return self.latest.when_empty if self.latest else NO_APP
+
+    def _fetch(self, query: str, limit: int) -> Sequence[Output]:
+        """All of them, since the total needs them all anyway."""
+        if self._services.stores is None:
+            return []
+        listing = read_listing(self._services.stores, self._services.journal)
+        # Compared here, so that the screen's thread sees the same list and need not.
+        if self.latest is None or listing != self.latest:
+            self.latest = listing
+        outputs = self.latest.outputs
+        return [output for output in outputs if output.matches(query)] if query else outputs
 
 
 class OutputsPanel(Panel):
@@ -64,11 +131,11 @@ class OutputsPanel(Panel):
             self.post_message(OpenThread(output.thread_id))
 
     def _summarise(self) -> list[Span]:
-        if (output_listing := self._table.output_listing) is None:
-            return [("" if self._table.listing.loaded else "Reading…", "$foreground-muted")]
-        over = output_listing.total > output_listing.max_bytes
+        if (listing := self._table.latest) is None:
+            return [("" if self._table.rows.loaded else "Reading…", "$foreground-muted")]
+        over = listing.total > listing.max_bytes
         return joined(
-            (output_listing.usage, "bold"),
+            (listing.usage, "bold"),
             ("! over maxBytes" if over else "", "$text-warning"),
-            (f"each is kept for {countdown(output_listing.ttl_ms / 1000)}", "$foreground-muted"),
+            (f"each is kept for {countdown(listing.ttl_ms / 1000)}", "$foreground-muted"),
         )

@@ -1,11 +1,12 @@
-"""An output's text, with line numbers."""
+"""An output's text, with line numbers, and colours for JSON and the matches of a search."""
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import ClassVar, NamedTuple
 
 from rich.cells import cell_len
@@ -15,17 +16,21 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.strip import Strip
 
-from b4tui.console.outputs.forms import INDENTED
+from b4tui.console.outputs.forms import INDENTED, STRING
 from b4tui.console.outputs.page import OutputPage, Place
 from b4tui.console.outputs.reader import Reader
 from b4tui.console.outputs.whole_file_tasks import pattern_of
-from b4tui.ui.panels.outputs.colours import Tint, json_tints, tinted
+from b4tui.ui.rendering.documents import ScreenRow
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
-from b4tui.ui.widgets.line_view import LineView, Position, ScreenRow
+from b4tui.ui.widgets.line_view import LineView, Painter, Position
 
 CACHED_PARTS = 300
 ROWS_ABOVE_MATCH = 3
+# Pygments cannot start inside a string, and a part of a long line often does.
+_TOKEN = re.compile(rf"(?P<primary>{STRING}(?=:))|(?P<success>{STRING})|(?P<warning>[\w.+-]+)")
+
+Tint = tuple[int, int, Style]
 
 
 class _Look(NamedTuple):
@@ -91,9 +96,9 @@ class TextView(LineView):
         self.left = 0 if self.left is None else None
         self.jump_to(self.top and self.top._replace(row=0))
 
-    def redraw(self, *, at_once: bool = False) -> None:
+    def redraw(self, *, paint: Painter | None = None) -> None:
         self._settings = self._current_look()
-        super().redraw(at_once=at_once)
+        super().redraw(paint=paint)
         if top := self.position_at(0):
             self._reader.follow(top.entry)
         self.post_message(self.Scrolled())
@@ -173,3 +178,28 @@ class TextView(LineView):
                 yield *match.span(), other
             if current is not None:
                 yield current, current + length, look.styles.accent + Style(reverse=True, bold=True)
+
+
+def json_tints(page: OutputPage, part: int, styles: ThemeStyles) -> Iterator[Tint]:
+    start, end = page.span(part)
+    line = page.text.rfind("\n", 0, start) + 1
+    quote = '"' if line == 0 and page.mark.in_string else ""
+    shift = line - len(quote)
+    for token in _TOKEN.finditer(quote + page.text[line:end]):
+        yield token.start() + shift, token.end() + shift, getattr(styles, str(token.lastgroup))
+
+
+def tinted(page: OutputPage, part: int, plain: Style, tints: list[Tint]) -> list[Segment]:
+    """Each tint is a stretch of the page's text, and covers those before it."""
+    start, end = page.span(part)
+    looks = [plain] * (end - start)
+    for first, last, style in tints:
+        first, last = max(first, start), min(last, end)
+        if first < last:
+            looks[first - start : last - start] = [style] * (last - first)
+    segments = []
+    for _, same in groupby(looks, id):
+        run = list(same)
+        segments.append(Segment(page.text[start : start + len(run)], run[0]))
+        start += len(run)
+    return segments

@@ -18,13 +18,13 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.session.services import Services
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import size
+from b4tui.ui.panels.base_panel import PANELS
 from b4tui.ui.panels.outputs.text_view import TextView
-from b4tui.ui.panels.panel_list import PANELS
-from b4tui.ui.shell.actions import KeyGroup, palette_commands
-from b4tui.ui.shell.key_bar import KeyBar
+from b4tui.ui.shell.help import HelpScreen, KeyGroup, palette_commands
 from b4tui.ui.widgets.bar import Bar, Span, joined, key_hints
 from b4tui.ui.widgets.dialogs import Ask
 from b4tui.ui.widgets.filter_box import FilterBox
+from b4tui.ui.widgets.key_bar import KeyBar
 
 _MUTED = "$foreground-muted"
 _MATCH_KEYS = key_hints(("n", "next", "next"), ("N", "previous", "previous"), gap=2)
@@ -186,8 +186,6 @@ class Viewer(ModalScreen[None]):
         self.app.call_later(self.app.run_action, f"show_panel({panel})")
 
     def action_help(self) -> None:
-        from b4tui.ui.shell.help import HelpScreen
-
         self.app.push_screen(HelpScreen(self._key_groups()))
 
     def action_palette(self) -> None:

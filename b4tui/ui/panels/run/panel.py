@@ -20,13 +20,13 @@ from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
 from b4tui.ui.panels.base_panel import Panel
+from b4tui.ui.panels.run.captions import heading, placeholder, queued, welcome
 from b4tui.ui.panels.run.composer import Composer
-from b4tui.ui.panels.run.heading import heading, placeholder, queued
 from b4tui.ui.panels.run.sidebar import Sidebar
 from b4tui.ui.panels.run.thread_tools import ThreadTools
 from b4tui.ui.panels.run.transcript_view import TranscriptView
-from b4tui.ui.panels.run.welcome import welcome
 from b4tui.ui.shell.external_editor import edit_text
+from b4tui.ui.shell.textual_internals import paint_directly
 from b4tui.ui.widgets.approval_card import PromptCard
 from b4tui.ui.widgets.bar import Bar, LiveText
 
@@ -111,7 +111,7 @@ class RunPanel(Panel):
         self._sidebar.sync()
 
     def show_streamed(self) -> None:
-        self._transcript.redraw(at_once=True)
+        self._transcript.redraw(paint=paint_directly)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "escape":

@@ -1,25 +1,79 @@
-"""A thread's blocks on screen. One can be chosen, to unfold or copy it."""
+"""The transcript on screen. One block can be chosen, to unfold or copy it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
+from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 
 from b4tui.console.threads.export import plain_text
-from b4tui.console.transcript.blocks import Block, UsageBlock
-from b4tui.ui.panels.run.block_layout import can_unfold, needs_gap
-from b4tui.ui.panels.run.block_pages import BlockPages, Look
-from b4tui.ui.rendering.documents import SectionPage
+from b4tui.console.transcript.blocks import AnswerBlock, Block, ToolBlock, UsageBlock
+from b4tui.ui.panels.run.block_layout import BlockLayout, can_unfold, needs_gap
+from b4tui.ui.rendering.documents import Line, ScreenRow, Section, SectionPage
+from b4tui.ui.rendering.markdown.document import MarkdownDocument
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.line_view import LineView, Position, ScreenRow
+from b4tui.ui.widgets.line_view import LineView, Painter, Position
 
+KEPT_BLOCKS = 256
+
+_MARGIN = Segment(" ", Style())
 if TYPE_CHECKING:
     from b4tui.console.threads.text_search import Hit
 
 SEARCHED_PARTS = 30
+
+
+@dataclass(frozen=True)
+class Look:
+    """All that decides how a block is drawn, other than the block."""
+
+    width: int
+    styles: ThemeStyles
+    gap: bool
+    unfolded: bool
+    chosen: bool
+
+
+@dataclass
+class _Kept:
+    made_from: Hashable = None
+    page: SectionPage | None = None
+    answers: dict[AnswerBlock, tuple[MarkdownDocument, int]] = field(default_factory=dict)
+
+    def markdown(self, block: AnswerBlock) -> MarkdownDocument:
+        document, fed = self.answers.get(block) or (MarkdownDocument(), 0)
+        document.append("".join(block.pieces[fed:]))
+        self.answers[block] = document, len(block.pieces)
+        return document
+
+
+class BlockPages:
+    def __init__(self) -> None:
+        self._kept: LRUCache[Block, _Kept] = LRUCache(KEPT_BLOCKS)
+
+    def page(self, block: Block, look: Look) -> SectionPage:
+        kept = self._kept.get(block)
+        if kept is None:
+            kept = self._kept[block] = _Kept()
+        made_from = _revision(block), look
+        if kept.page is None or kept.made_from != made_from:
+            margin = Segment("▌", look.styles.primary) if look.chosen else _MARGIN
+            layout = BlockLayout(look.styles, look.unfolded, kept.markdown)
+            sections = [Section(Line())] if look.gap else []
+            sections += [section.inside(margin) for section in layout.sections(block)]
+            kept.made_from, kept.page = made_from, SectionPage(sections, look.width, look.styles)
+        return kept.page
+
+
+def _revision(block: Block) -> Hashable:
+    children = block.children if isinstance(block, ToolBlock) else ()
+    return block.version, *map(_revision, children)
 
 
 class TranscriptView(LineView):
@@ -52,9 +106,9 @@ class TranscriptView(LineView):
             self.top, self._chosen, self._toggled = None, None, set()
         self.redraw()
 
-    def redraw(self, *, at_once: bool = False) -> None:
+    def redraw(self, *, paint: Painter | None = None) -> None:
         self._in_frame = {}
-        super().redraw(at_once=at_once)
+        super().redraw(paint=paint)
 
     def entry_count(self) -> int:
         return len(self._blocks)

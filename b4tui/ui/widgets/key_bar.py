@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
-from b4tui.ui.shell.actions import key_names
+from textual.binding import Binding
+
 from b4tui.ui.widgets.bar import Bar, Hint, key_hints
 
 GAP = 2
+
+
+def key_names(binding: Binding) -> str:
+    """`ctrl+j,shift+enter` as `Ctrl+J, Shift+Enter`."""
+    names = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn", "slash": "/"}
+    names |= {"ctrl+underscore": "Ctrl+_", "shift+up": "Shift+↑", "shift+down": "Shift+↓"}
+    names |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
+    keys = binding.key.split(",")
+    return ", ".join(key if len(key) == 1 else names.get(key, key.title()) for key in keys)
 
 
 class KeyBar(Bar):
