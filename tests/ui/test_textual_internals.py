@@ -59,8 +59,8 @@ def test_no_other_module_imports_or_reads_a_private_name():
                 paths = (f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names)
                 strays += [path for path in paths if any(map(is_private, path.split(".")))]
             elif isinstance(node, ast.Attribute) and is_private(node.attr):
-                if ast.unparse(node.value) != "self" and node.attr != "_replace":  # Of a tuple.
-                    strays.append(ast.unparse(node))
+                ours = ast.unparse(node.value) == "self" or node.attr == "_replace"  # A tuple's.
+                strays += [] if ours else [ast.unparse(node)]
     assert strays == []
 
 

@@ -5,18 +5,16 @@ import os
 import sys
 from itertools import pairwise
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from textual import events
-from textual.app import App
 
-from b4tui.ui.widgets.view import View
 from b4tui.ui.shell import textual_internals
-from b4tui.ui.widgets.key_guard import REPEAT_S, WORD_GAP_S
 from b4tui.ui.shell.textual_internals import PASTE_END, PASTE_START, WholePasteParser
 from b4tui.ui.widgets.dialogs import TAB_FIRST, Ask, Confirm
+from b4tui.ui.widgets.key_guard import REPEAT_S, WORD_GAP_S
 from b4tui.ui.widgets.reading_screen import ReadingScreen
+from b4tui.ui.widgets.view import View
 from tests.support import terminal
 from tests.support.apps import write_files
 from tests.support.console import open_screen, turn

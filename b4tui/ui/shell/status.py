@@ -77,9 +77,8 @@ class StatusLine(Bar):
         )
         whole = [("b4tui  ", "bold $text-primary"), *joined(*left)]
         room = self.app.size.width - self.gutter.width - (_cells(right) + 2 if right else 0)
-        self.show(
-            _shortened(left, room) if confinement[0] and _cells(whole) > room else whole, right
-        )
+        too_long = confinement[0] and _cells(whole) > room
+        self.show(_shortened(left, room) if too_long else whole, right)
 
 
 def _shortened(parts: list[tuple[str, str]], room: int) -> list[Span]:

@@ -8,8 +8,8 @@ from textual import events
 
 from b4tui.console.approvals.request_wording import word_prompts
 from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.ui.widgets.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S, KeyGuard
 from b4tui.ui.widgets.approval_card import PromptCard
+from b4tui.ui.widgets.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S, KeyGuard
 from tests.console.approvals.test_sending import logged, saved
 from tests.support.console import attached, open_model, open_screen, turn
 from tests.support.model_server import Reply

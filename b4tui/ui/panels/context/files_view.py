@@ -13,7 +13,8 @@ from textual.content import Content
 from textual.widgets import TextArea
 
 from b4tui.console.background.paged_rows import PagedRows
-from b4tui.console.context.file_text import ChangedMeanwhileError, Content as FileContent, text_of
+from b4tui.console.context.file_text import ChangedMeanwhileError, text_of
+from b4tui.console.context.file_text import Content as FileContent
 from b4tui.console.context.files_model import FileState
 from b4tui.console.context.unsaved_edits import Edit, Edits
 from b4tui.console.session.console_model import ConsoleModel

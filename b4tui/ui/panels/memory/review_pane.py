@@ -157,7 +157,11 @@ def verdict(record: Record, effect: Effect | None, styles: ThemeStyles) -> tuple
 
 
 def describe_candidate(
-    page: DetailPage, record: Record, rivals: Sequence[Record], effect: Effect | None, memory: MemoryModel
+    page: DetailPage,
+    record: Record,
+    rivals: Sequence[Record],
+    effect: Effect | None,
+    memory: MemoryModel,
 ) -> None:
     styles = page.styles
     title, consequence = _in_words(record, effect, local=memory.local)
