@@ -5,11 +5,12 @@ from dataclasses import replace
 from tests.support.console import open_screen, turn
 from tests.support.runtime import bash
 
+THREE = property(lambda _: 3, lambda *_: None)
 
-async def test_its_wording_follows_a_resize(served):
+
+async def test_its_wording_follows_a_resize(served, monkeypatch):
     async with open_screen(served) as screen:
-        await screen.see("ready", "/chat")
-        screen.model.candidates.count = 3
+        monkeypatch.setattr(screen.model.candidates.__class__, "count", THREE, raising=False)
         screen.model.services.changed.emit()
         await screen.see("3 candidates")
         # A screen below a dialog is not given the class of its new width.

@@ -19,8 +19,8 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
-from b4tui.console.approvals.inbox_search import WaitingRequest
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.threads.approval_inbox import WaitingRequest
 from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from b4tui.console.outputs import whole_file_tasks
-from b4tui.console.outputs.source import OutputBytes
+from b4tui.console.outputs.document import OutputBytes
 from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.secrets import MASK

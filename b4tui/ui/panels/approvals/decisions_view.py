@@ -8,9 +8,9 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
-from b4tui.console.approvals.decision_log import Decision, DecisionLog
 from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import local_time
 from b4tui.ui.panels.base_panel import OpenThread

@@ -55,8 +55,8 @@ class _ConfigView(ListWithDetail[T]):
         if self._model.services.target.app is None:
             return NO_APP
         examined = self._config.examined
-        if self._config.job.problem or examined is None or self._config.job.busy:
-            return safe.prose(self._config.job.problem) or "Reading the config…"
+        if self._config.task.problem or examined is None or self._config.task.busy:
+            return safe.prose(self._config.task.problem) or "Reading the config…"
         return self.EMPTY if examined.description else "The config does not load: see Findings."
 
     def _matching(self, query: str, limit: int) -> list[T]:

@@ -12,6 +12,7 @@ from b4tui.console.threads.export import confinement, tool_outcome, usage_text
 from b4tui.console.transcript.blocks import (
     AnswerBlock,
     Block,
+    NextStep,
     NoticeBlock,
     OutputBlock,
     PlanBlock,
@@ -43,6 +44,13 @@ _TOOL_MARKS = {
 }
 _TODO_MARKS = {"completed": ("✓", "muted"), "in_progress": ("●", "primary")}
 _NOTICE_MARKS = {"info": ("·", "muted"), "warning": ("!", "warning"), "error": ("✗", "error")}
+_NEXT_STEPS: dict[NextStep | None, str] = {
+    None: "",
+    "retry_thread": " Ctrl+Y sends this one's messages to it.",
+    "review_memory": " F5 reviews it.",
+    "see_notes_change": " F6 shows the change.",
+    "revert_notes": " F6 can revert it.",
+}
 
 
 def can_unfold(block: Block) -> bool:
@@ -79,7 +87,9 @@ class BlockLayout:
                 yield Section(TextDocument(block.text, language="json"), _INDENT)
             case NoticeBlock():
                 mark, role = _NOTICE_MARKS[block.level]
-                text = TextDocument(block.text, getattr(styles, role), prose=True)
+                text = TextDocument(
+                    block.text + _NEXT_STEPS[block.next_step], getattr(styles, role), prose=True
+                )
                 yield self._marked(text, mark, role)
             case UsageBlock():
                 yield Section(Line(right=[Segment(usage_text(block), styles.muted)]))
@@ -135,7 +145,7 @@ class BlockLayout:
         yield from self._result(block)
 
     def _result(self, block: ToolBlock) -> Iterator[Section]:
-        text, remark = block.result, block.remark
+        text, remark = block.result, block.remark + _NEXT_STEPS[block.next_step]
         if stub := block.offload:
             text = stub.preview
             remark = (
