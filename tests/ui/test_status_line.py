@@ -1,16 +1,16 @@
 """The status line in a narrow window."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from tests.support.console import open_screen, turn
 from tests.support.runtime import bash
 
-THREE = property(lambda _: 3, lambda *_: None)
 
-
-async def test_its_wording_follows_a_resize(served, monkeypatch):
+async def test_its_wording_follows_a_resize(served):
     async with open_screen(served) as screen:
-        monkeypatch.setattr(screen.model.candidates.__class__, "count", THREE, raising=False)
+        await screen.see("ready", "/chat")
+        screen.model.candidates = SimpleNamespace(count=3)
         screen.model.services.changed.emit()
         await screen.see("3 candidates")
         # A screen below a dialog is not given the class of its new width.
@@ -31,4 +31,5 @@ async def test_a_waiting_prompt_does_not_crowd_out_the_warning(chat_app, serve_a
     ):
         await turn(screen.model, "go")
         await screen.see("! 1 waiting", "interactive · cannot confine")
-        assert screen.lines[0].startswith(" support-desk") and "● ready" in screen.lines[0]
+        assert screen.lines[0].startswith(" support-desk")
+        assert "● ready" in screen.lines[0]
