@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
 
 from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
@@ -122,8 +121,3 @@ def agents_md(app: App, *, writable: bool) -> PromptFile:
 def memory_md(route_dir: Path) -> PromptFile:
     path = route_dir / "memory.md"
     return PromptFile(path, "route memory.md", "# Route Memory", _ROUTE, 32 * KIB)
-
-
-def prompt_files(app: App, routes: Any) -> list[PromptFile]:
-    folders = (Path(route.entry_file).parent for route in routes if route.kind == "agent")
-    return [agents_md(app, writable=True), *map(memory_md, folders)]

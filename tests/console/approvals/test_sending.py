@@ -20,10 +20,9 @@ from b4tui.core.permissions.rules import Entry
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads.thread_store import SqliteThreadStore
-from tests.runtime.test_cut_short import held
 from tests.support.apps import write_files
 from tests.support.console import answer, attached, open_model, turn
-from tests.support.model_server import Reply
+from tests.support.model_server import Reply, held
 from tests.support.runtime import Runtime, answers, bash, calls, connect, fault
 from tests.support.supervisor import save
 from tests.support.waiting import eventually

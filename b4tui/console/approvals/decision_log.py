@@ -1,3 +1,0 @@
-from b4tui.core.approvals.decision_log import Decision, DecisionLog
-
-__all__ = ["Decision", "DecisionLog"]
