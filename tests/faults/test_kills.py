@@ -18,7 +18,7 @@ from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.supervisor.process.ports import is_healthy
 from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
-from b4tui.ui.shell.key_guard import QUIET_S
+from b4tui.ui.widgets.key_guard import QUIET_S
 from tests.support.apps import write_files
 from tests.support.console import answer, attached, blocks, open_model, turn
 from tests.support.memory import MEMORY_FILE

@@ -13,7 +13,7 @@ from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.threads.thread_store import SqliteThreadStore
-from b4tui.ui.panels.panel_list import PANELS
+from b4tui.ui.panels.base_panel import PANELS
 from tests.support.apps import write_app, write_files
 from tests.support.console import answer, open_screen, turn
 from tests.support.memory import fact

@@ -10,7 +10,7 @@ from b4tui.console.session.target import Target
 from b4tui.console.threads import export
 from b4tui.core.text.safe import SECRETS
 from b4tui.ui.shell.app import ConsoleApp
-from b4tui.ui.shell.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S
+from b4tui.ui.widgets.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S
 from tests.support.waiting import eventually
 
 

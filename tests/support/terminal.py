@@ -15,7 +15,7 @@ from contextlib import suppress
 
 import pyte
 
-from b4tui.ui.shell.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S
+from b4tui.ui.widgets.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S
 from tests.support.waiting import PATIENCE_S
 
 PROGRAM = [sys.executable, "-m", "b4tui"]
