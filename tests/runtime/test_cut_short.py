@@ -19,15 +19,11 @@ from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads import lost_runs
 from b4tui.core.threads.thread_store import SqliteThreadStore, Thread
 from b4tui.runtime.runs import run, thread_service
+from tests.support.model_server import held
 from tests.support.runtime import Runtime, connect, is_running, say
 from tests.support.supervisor import supervised
 from tests.support.terminal import run as b4
 from tests.support.waiting import eventually
-
-
-def held(release):
-    yield {"content": "So far"}
-    release.wait(30)
 
 
 def listed(app):

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from b4tui.cli.support.options import AsJson, Cwd, EnvFile, find_target
 from b4tui.cli.support.printing import say_json, say_table, warn_findings
 from b4tui.core.text.safe import SECRETS
-
-if TYPE_CHECKING:
-    pass
 
 commands = typer.Typer()
 

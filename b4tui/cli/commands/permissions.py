@@ -85,13 +85,8 @@ def remove(
         if not found:
             unknown = f'There is no such rule: {key} "{pattern}". See `b4tui permissions list`.'
             raise B4Error(state.limits or unknown)
-        say(
-            str(
-                rule_service.change(
-                    remove=[min(found, key=lambda e: (e.source != "saved", e.effect))]
-                )
-            )
-        )
+        first = min(found, key=lambda entry: (entry.source != "saved", entry.effect))
+        say(str(rule_service.change(remove=[first])))
 
 
 @permissions.command()

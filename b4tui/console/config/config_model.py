@@ -20,7 +20,7 @@ class LiveConfig:
         self.findings: list[Finding] = []
         self.changes: list[str] = []
         """What the last reload changed."""
-        self.task = self.job = LatestTask(services)
+        self.task = LatestTask(services)
         self._services = services
         self._rules = rules
         self._seen: object = None
@@ -34,11 +34,8 @@ class LiveConfig:
             self.task.start(self._examine)
 
     async def _examine(self) -> None:
-        stores, rule_service, connection = (
-            self._services.stores,
-            self._rules.rule_service,
-            self._services.connection,
-        )
+        stores, connection = self._services.stores, self._services.connection
+        rule_service = self._rules.rule_service
         if stores is None or rule_service is None:
             return
         examined = self.examined = await asyncio.to_thread(examine, stores, rule_service)

@@ -12,22 +12,17 @@ from typing import TYPE_CHECKING
 from b4tui.console.rules.rule_change_log import RuleChange, RuleHistory
 from b4tui.console.stores import Stores
 from b4tui.core.app.findings import Finding
-from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.permissions.path_comparison import real_path
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rule_state import SOURCES, RuleState
-from b4tui.core.permissions.rules import BASH_KEYS, PATH_KEYS, Dialect, Entry, Verdict
+from b4tui.core.permissions.rules import BASH_KEYS, PATH_KEYS, Entry, Verdict
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.system_prompt.prompt_files import markdown_only
 from b4tui.core.text.secrets import MASK
 
 if TYPE_CHECKING:
     from b4tui.console.session.services import Services
-
-
-def dialect_of(app: App | None) -> Dialect:
-    return app.traits.dialect if app else "prefix"
 
 
 def link_refusal(stores: Stores, target: Path) -> str:

@@ -85,8 +85,6 @@ class Stores:
             self._current()
             return self._description or self._evaluate()
 
-    reading = summary
-
     def threads(self) -> StoredThreads:
         in_file = self.custom("checkpoints") is None
         if store := self.custom("threads"):

@@ -89,6 +89,3 @@ def _command_starts(line: str) -> Iterator[tuple[Rule, ...]]:
     for words in (None, *range(MAX_PREFIX_WORDS, 0, -1)):
         starts = dict.fromkeys(" ".join(command.words[:words]) for command in parsed.commands)
         yield tuple(Rule("bash", start) for start in starts)
-
-
-ladder = proposals_for

@@ -1,3 +1,0 @@
-from b4tui.console.outputs.document import OutputBytes
-
-__all__ = ["OutputBytes"]

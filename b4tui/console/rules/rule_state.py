@@ -1,3 +1,0 @@
-from b4tui.core.permissions.rule_state import RuleState, explain
-
-__all__ = ["RuleState", "explain"]
