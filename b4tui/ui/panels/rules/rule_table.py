@@ -32,7 +32,7 @@ class RuleTable(ListWithDetail[Entry]):
     def sync(self) -> None:
         if self._state is not self._model.rules.state:
             self._state = self._model.rules.state
-            self.listing.refresh()
+            self.rows.refresh()
             self.redraw()
         super().sync()
 
