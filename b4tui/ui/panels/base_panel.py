@@ -102,12 +102,12 @@ class PanelEntry:
     title: str
     function_key: str
     package: str
-    """Its `panel` module has the class, named after the title."""
+    """The package whose `panel` module has the class, such as `RunPanel` for "Run"."""
     badge: Callable[[ConsoleModel], int] = lambda _: 0
     """A count to show in the tab."""
 
     def create(self, model: ConsoleModel) -> Panel:
-        """Imported only now, on the first visit, so that start-up does not wait for it."""
+        """Import the panel and make it. This waits for the first visit, to keep start-up short."""
         module = import_module(f"b4tui.ui.panels.{self.package}.panel")
         panel: Panel = getattr(module, f"{self.title}Panel")(model)
         return panel

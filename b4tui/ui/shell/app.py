@@ -1,10 +1,9 @@
-"""The shell around the panels."""
+"""The console's app: the status line, the tabs, the panels, and the keys that work everywhere."""
 
 from __future__ import annotations
 
 import asyncio
 import gc
-import os
 import shutil
 import signal
 import sys
@@ -87,7 +86,7 @@ class ConsoleApp(ModelApp):
         return self._panels[self._tabs.index]
 
     def get_default_screen(self) -> Screen[object]:
-        """With its width's class from the start, or every widget would be styled twice."""
+        """The main screen, given its width's class at once so that no widget is styled twice."""
         narrow = shutil.get_terminal_size().columns < NARROW_BELOW
         return Screen(id="_default", classes="-narrow" if narrow else "-wide")
 
@@ -114,7 +113,7 @@ class ConsoleApp(ModelApp):
         self._guarded(self.panel, self.panel.show_streamed)
 
     def contain(self, widget: Widget, error: Exception) -> bool:
-        """A panel is made anew at its next visit, and a dialog is closed."""
+        """Drop the widget's panel until its next visit, or close the widget's dialog."""
         within = widget.ancestors_with_self
         if broken := [index for index, panel in self._panels.items() if panel in within]:
             panel, stand_in = self._panels[broken[0]], BrokenPanel(self.model)
@@ -172,7 +171,7 @@ class ConsoleApp(ModelApp):
             return
         message = f"Quitting cuts short {count(runs, 'run')} in progress, when the runtime ends."
         self._quit_question = Confirm("Quit?", message, "quit")
-        self.push_screen(self._quit_question, lambda yes: self.exit() if yes else None)
+        self._quit_question.open(lambda _: self.exit())
 
     def action_set_header(self, refused: bool = False) -> None:
         from b4tui.ui.shell.header_dialog import HeaderDialog
@@ -188,19 +187,15 @@ class ConsoleApp(ModelApp):
         self.notify("Ctrl+C again quits. Esc stops a run.", timeout=CONFIRM_S)
 
     def action_save_copy(self) -> None:
-        from b4tui.ui.widgets.dialogs import Ask
+        from b4tui.ui.widgets.dialogs import ask_file
 
         async def save(file: Path) -> None:
             await asyncio.to_thread(write_new, file, self.clipboard)
             self.notify(f"Wrote {file}.")
 
-        def named(fields: dict[str, str] | None) -> None:
-            if fields and fields["File"]:
-                self.model.services.spawn(save(Path(os.path.expanduser(fields["File"]))))  # noqa: PTH111
-
         self.clear_notifications()
         name = time.strftime("~/b4tui-copy-%H%M%S.txt")
-        self.push_screen(Ask("Save what was copied", {"File": name}), named)
+        ask_file("Save what was copied", name, lambda file: self.model.services.spawn(save(file)))
 
     def on_resize(self) -> None:
         self.request_frame()

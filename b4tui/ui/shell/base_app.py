@@ -1,4 +1,4 @@
-"""The Textual app, less what it shows: safe input, paced frames, and failures."""
+"""The base of the console's app, which makes input safe, paces frames and reports failures."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class ModelApp(ContainingApp):
         self.key_guard = KeyGuard()
         self.crash: BaseException | None = None
         self.faults: deque[BaseException] = deque(maxlen=10)
-        """The latest of our own that the console has survived."""
+        """The latest faults in b4tui's own code that the console has survived."""
         self._paste_catcher = PasteCatcher(lambda: self.call_later(self._release_keys))
         self._key_line = KeyLine(self)
         self._frame_requested = False
@@ -70,7 +70,7 @@ class ModelApp(ContainingApp):
             loop.call_at(self._next_frame_at, self.call_later, self._draw_frame)
 
     def report(self, error: BaseException) -> None:
-        """An error meant for the user becomes a notice. Any other is a fault of ours."""
+        """Show an error as a notice. One that is no `B4Error` is also logged as a fault."""
         if isinstance(error, B4Error):
             message: str = safe.prose(str(error))
         else:
@@ -82,7 +82,7 @@ class ModelApp(ContainingApp):
             self.notify(message, severity="error", timeout=8)
 
     def notify(self, message: str, **options: Any) -> None:
-        """Every toast comes through here. None is markup."""
+        """Show a toast. Its text is made safe, and is never read as markup."""
         options["markup"] = False
         super().notify(safe.prose(message), **options)
 
@@ -95,7 +95,7 @@ class ModelApp(ContainingApp):
             self._end(error)
 
     def panic(self, *renderables: RenderableType) -> None:
-        """Textual calls this itself when its input thread dies, and would then exit with 0."""
+        """End as a crash. Textual would exit with 0 when its input thread dies."""
         self.crash = self.crash or RuntimeError("The console lost its keyboard.")
         super().panic(*renderables)
 
@@ -110,7 +110,7 @@ class ModelApp(ContainingApp):
             self.key_guard.running_actions -= 1
 
     def copy_to_clipboard(self, text: str) -> None:
-        """To the terminal, which never says whether it took the text, and to the system."""
+        """Copy through the system too, since a terminal never says whether it took the text."""
         super().copy_to_clipboard(text)
         self.model.services.spawn(self._copy_to_system(text))
 
@@ -126,7 +126,7 @@ class ModelApp(ContainingApp):
             await super().on_event(event)
 
     def _is_over_removed_widget(self, event: events.MouseEvent) -> bool:
-        """Until the next layout Textual still finds such a widget, and crashes on a click there."""
+        """Whether the mouse is on a widget removed since the last layout. A click would crash."""
         try:
             return not self.get_widget_at(event.screen_x, event.screen_y)[0].is_attached
         except (NoWidget, ScreenStackError):

@@ -10,7 +10,7 @@ TIMEOUT_S = 3
 
 
 def copy_to_system(text: str) -> bool:
-    """Blocks."""
+    """Whether a clipboard program took the text. This blocks, so call it in a thread."""
     for command in _commands():
         with suppress(OSError, subprocess.SubprocessError):
             # No pipes, because xclip and wl-copy stay behind to serve the text.
@@ -28,7 +28,7 @@ def copy_to_system(text: str) -> bool:
 
 
 def _commands() -> list[list[str]]:
-    """Over SSH only a forwarded display leads to the clipboard of the user's own machine."""
+    """The programs to try. Over SSH, only a forwarded display reaches the user's clipboard."""
     commands = []
     if os.environ.get("WAYLAND_DISPLAY"):
         commands += [["wl-copy"]]

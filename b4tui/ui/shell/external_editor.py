@@ -35,7 +35,7 @@ async def edit_file(app: App[None], path: Path) -> None:
 
 
 async def edit_text(app: App[None], text: str, name: str, keep: Callable[[str], None]) -> None:
-    """`keep` gets what was written even if the editor then fails. `name` tells it the language."""
+    """Edit text in a temporary file called `name`. `keep` gets it even if the editor fails."""
     folder = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="b4tui-")
     file = Path(folder.name, name)
     await asyncio.to_thread(file.write_text, text, "utf-8", "replace")

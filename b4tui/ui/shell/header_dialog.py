@@ -19,7 +19,7 @@ SHORTEST_PASTED_VALUE = 8
 
 
 class HeaderDialog(Ask):
-    """It stays open, with what was typed, until the header is taken."""
+    """The form for a request header. It stays open until the header is accepted."""
 
     AUTO_FOCUS = "#value"
 
@@ -36,7 +36,7 @@ class HeaderDialog(Ask):
         self._inputs[VARIABLE].placeholder = "API_TOKEN, or Bearer $API_TOKEN"
 
     def intercept(self, event: events.Key | events.Paste) -> bool:
-        """A line pasted before Tab is probably the secret, which the draft would save to disk."""
+        """Take a line pasted before Tab as the value, or the draft would save a secret to disk."""
         pasted = event.text.strip() if isinstance(event, events.Paste) else ""
         if self._locked and len(pasted) >= SHORTEST_PASTED_VALUE and "\n" not in pasted:
             self._inputs[VALUE].insert_text_at_cursor(pasted)

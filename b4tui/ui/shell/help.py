@@ -27,7 +27,7 @@ class KeyGroup:
 
     @property
     def bindings(self) -> list[Binding]:
-        """The ones that we explain with a tooltip, not those inherited from Textual."""
+        """The owner's bindings that have a tooltip, less those inherited from Textual."""
         ours = (kind for kind in type(self.owner).__mro__ if kind.__module__.startswith("b4tui."))
         declared = (binding for kind in ours for binding in vars(kind).get("BINDINGS", ()))
         return [binding for binding in declared if binding.tooltip]

@@ -1,4 +1,4 @@
-"""The way of a key from the terminal to its widget: pastes are rebuilt, and order is kept."""
+"""Keys on their way from the terminal to a widget: pastes are rebuilt, and order is kept."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class PasteCatcher:
         return True
 
     def release(self, before: events.Event | None = None) -> list[events.Key | events.Paste]:
-        """What was held, if its time is up or the event `before` must not overtake it."""
+        """The held keys or their paste, once they are due or the event `before` would pass them."""
         joins = isinstance(before, events.Key) and (
             before.is_printable or before.key in _WHITESPACE
         )

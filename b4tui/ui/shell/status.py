@@ -28,7 +28,7 @@ _PHASES = {
 
 
 def is_narrow(app: App[None]) -> bool:
-    """Asks the app, because the screen gets its `-narrow` class only some time after a resize."""
+    """Whether the window is narrow. The screen's `-narrow` class would lag behind a resize."""
     return app.size.width < NARROW_BELOW
 
 
@@ -95,7 +95,7 @@ def _cells(spans: list[Span]) -> int:
 
 
 def _confinement(description: AppDescription | None, narrow: bool) -> tuple[str, str]:
-    """Nothing for a Node app, which has no boundary, nor in bypass mode, which says more."""
+    """The label for confinement. A Node app has none, and bypass mode has its own warning."""
     if description is None or description.permissions_mode == "bypass":
         return "", ""
     confinement = description.confinement
@@ -107,7 +107,7 @@ def _confinement(description: AppDescription | None, narrow: bool) -> tuple[str,
 
 
 class RuntimeBanner(LiveText):
-    """Only in view while there is something to do about the runtime."""
+    """What is wrong with the runtime, and what to do. It is hidden while all is well."""
 
     DEFAULT_CSS = """
     RuntimeBanner { padding: 0 1; max-height: 40%; background: $warning 15%; }

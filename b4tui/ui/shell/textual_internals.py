@@ -19,7 +19,7 @@ from textual.widget import Widget
 
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 PASTE_STALL_S = 5
-"""A paste whose end has not come by then is over, or the keyboard would stay dead."""
+"""How long to wait for a paste's end marker. With no limit, the keyboard would stay dead."""
 
 
 class WholePasteParser(XTermParser):
@@ -68,7 +68,7 @@ class ContainingApp(App[None]):
         _mend_terminal_input()
 
     def handle_fault(self, widget: Widget | None, error: Exception) -> None:
-        """`widget` is the one whose handler raised. It has stopped taking messages."""
+        """Deal with an error from a handler of `widget`, which has stopped taking messages."""
         raise NotImplementedError
 
     def shows_notice(self, message: str) -> bool:

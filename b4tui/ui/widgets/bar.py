@@ -24,7 +24,7 @@ def joined(*spans: Span) -> list[Span]:
 
 
 def clickable(action: str) -> Style:
-    """Text in this style runs `action` on its widget, or the nearest ancestor that has it."""
+    """A style whose click runs `action` on the widget, or the nearest ancestor that has it."""
     return Style.from_meta({"action": action})
 
 
@@ -61,7 +61,7 @@ class Bar(_Clickable):
         right: Sequence[Span] = (),
         keep: Literal["left", "right"] = "right",
     ) -> None:
-        """`keep` is the side that stays whole when both do not fit."""
+        """Set the text. `keep` is the side that stays whole when both do not fit."""
         if (left, right, keep) != self._sides:
             self._sides = left, right, keep
             self.refresh()
@@ -79,7 +79,7 @@ class Bar(_Clickable):
 
 
 class LiveText(_Clickable):
-    """As many rows as its text needs."""
+    """A block of text, as high as it needs to be."""
 
     DEFAULT_CSS = "LiveText { height: auto; }"
 
@@ -101,7 +101,7 @@ class LiveText(_Clickable):
 
 
 def _safe_piece(piece: Content) -> Content:
-    """`piece` has the same styles throughout."""
+    """A piece with the same styles throughout, with its text made safe."""
     content = Content(safe.prose(piece.plain))
     for span in piece.spans:
         content = content.stylize(span.style)

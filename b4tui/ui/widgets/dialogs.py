@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from textual import events
@@ -39,7 +41,7 @@ class Dialog(ModalScreen[T | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
 
     def __init__(self, answers: Mapping[str, Callable[[], None]] | None = None) -> None:
-        """`answers` is for a dialog with no field: each letter that answers it, and how."""
+        """In a dialog with no field, `answers` maps each answering letter to its action."""
         super().__init__()
         self._answers = answers or {}
         self._guard = key_guard(self)
@@ -49,7 +51,7 @@ class Dialog(ModalScreen[T | None]):
         self._shown_at = time.monotonic()
         self._after_enter = self._guard.last_key == "enter"
         self._letters = ""
-        """Answering letters that have not answered. They are text if other text follows."""
+        """The answering letters pressed in vain so far. They are text if other text follows."""
         self._locked = False
         self.set_locked(self._box is not None and not self._guard.running_actions)
 
@@ -63,8 +65,17 @@ class Dialog(ModalScreen[T | None]):
         self._frame.border_title = Content(safe.line(title))
         return self._frame
 
+    def open(self, then: Callable[[T], object]) -> None:
+        """Show the dialog. `then` gets the answer, and is not called if it is cancelled."""
+
+        def closed(answer: T | None) -> None:
+            if answer is not None:
+                then(answer)
+
+        self.app.push_screen(self, closed)
+
     def finish(self, result: T | None) -> None:
-        """Keys that were already on their way may ask twice."""
+        """Close with this result, only once: keys already on their way may call this again."""
         if self.is_active:
             self.dismiss(result)
 
@@ -104,7 +115,7 @@ class Dialog(ModalScreen[T | None]):
         self._guard.decide(self, key, self._shown_at, judged, WORD_GAP_S if early else BURST_GAP_S)
 
     def _type_beneath(self, text: str) -> None:
-        """An empty `text` is Backspace."""
+        """Type into the text box below the dialog. An empty `text` is Backspace."""
         box = self._box
         if isinstance(box, TextArea) and self._after_enter:  # What follows Enter is a new line.
             self._after_enter = False
@@ -119,7 +130,7 @@ class Dialog(ModalScreen[T | None]):
 
 
 class Confirm(Dialog[bool]):
-    """Only a `key` that was meant for it, or a click, says yes."""
+    """A yes-or-no question. Only a `key` that was meant for it, or a click, says yes."""
 
     DEFAULT_CSS = """
     Confirm .dialog { border: round $warning; }
@@ -143,7 +154,7 @@ class Confirm(Dialog[bool]):
 
 
 class Ask(Dialog[dict[str, str]]):
-    """One line of text for each field. Enter moves on, and ends on the last."""
+    """A form with one line of text for each field. Enter moves on, and ends on the last."""
 
     AUTO_FOCUS = "Input"
 
@@ -173,6 +184,17 @@ class Ask(Dialog[dict[str, str]]):
 
     def action_done(self) -> None:
         self.finish({name: field.value.strip() for name, field in self._inputs.items()})
+
+
+def ask_file(title: str, name: str, then: Callable[[Path], object], note: str = "") -> None:
+    """Ask where to write a file, with `name` as the suggestion."""
+
+    def named(fields: dict[str, str]) -> None:
+        if fields["File"]:
+            # Unlike `Path.expanduser`, this leaves an unknown `~user` as it is.
+            then(Path(os.path.expanduser(fields["File"])))  # noqa: PTH111
+
+    Ask(title, {"File": name}, note).open(named)
 
 
 def _text_of(event: events.Key | events.Paste) -> str:

@@ -26,7 +26,7 @@ class FilterBox(Input):
 
     @classmethod
     def open(cls, over: Widget, text: str, on_change: Callable[[str], None]) -> None:
-        """Put one above `over`, which gets the focus back."""
+        """Open a filter box above `over`, which gets the focus back afterwards."""
         box = cls(over, text, on_change)
         cast(Widget, over.parent).mount(box, before=over)
         # At once, or the first letters typed would be taken for keys of the list.

@@ -1,4 +1,4 @@
-"""The footer. Textual's own mounts a widget for each key at every change of focus."""
+"""The footer of keys. Textual's own mounts a widget for each key at every change of focus."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ class _Press:
 
 
 class KeyGuard:
-    """Sees every key, and vouches for those that stand alone in time."""
+    """Notes every key. One counts as meant only if no other came just before or after it."""
 
     def __init__(self) -> None:
         self.running_actions = 0

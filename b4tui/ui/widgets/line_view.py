@@ -77,7 +77,7 @@ class LineView(Widget, can_focus=True):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.top: Position | None = None if self.FOLLOWS else Position(0)
-        """None while the view follows the end."""
+        """The position of the top row, or None while the view follows the end."""
         self.has_more = False
         """Whether there are rows below the view."""
         self._window: list[_Shown] = []
@@ -119,7 +119,7 @@ class LineView(Widget, can_focus=True):
                 self.refresh(rows)
 
     def mark(self, text: str) -> None:
-        """Highlight this wherever it is in a row, in any letter case."""
+        """Highlight `text` wherever it is in a row, in any letter case."""
         self._marked, self._look = text, None
         self.redraw()
 
@@ -173,7 +173,7 @@ class LineView(Widget, can_focus=True):
         return [strip.crop(crop.x, crop.right) for strip in strips]
 
     def render_line(self, y: int) -> Strip:
-        """Only asked for to find the text under the mouse, so only this pays for offsets."""
+        """A row with its text offsets. Textual asks only to find what is under the mouse."""
         if not self._window:
             return self._blank
         position, row, _ = self._window[min(y, len(self._window) - 1)]
@@ -188,7 +188,7 @@ class LineView(Widget, can_focus=True):
         self.redraw()
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
-        """An end that lies outside the view stops at the edge of what is on screen."""
+        """The selected text. An end outside this view stops at the edge of what is on screen."""
         if not self._window:
             return None
         first = Position.at(selection.start.y) if selection.start else self._window[0].position
@@ -219,7 +219,7 @@ class LineView(Widget, can_focus=True):
                     yield Position(entry, part, row), rows[row]
 
     def _rows_before(self, end: Position) -> Iterator[tuple[Position, ScreenRow]]:
-        """Nearest first."""
+        """The rows above `end`, nearest first."""
         for entry in reversed(range(min(end.entry + 1, self.entry_count()))):
             parts = self.part_count(entry)
             for part in reversed(range(min(end.part + 1, parts) if entry == end.entry else parts)):

@@ -71,7 +71,7 @@ class ListWithDetail(View, Generic[T]):
         raise NotImplementedError
 
     def when_empty(self) -> str:
-        """What would fill the list, and how."""
+        """The text for an empty list, which says what would fill it."""
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
@@ -105,7 +105,7 @@ class ListWithDetail(View, Generic[T]):
         self._detailed = chosen
 
     def redraw(self) -> None:
-        """The same items look different now."""
+        """Draw the items again, because their look has changed."""
         self._detailed = None
         self.list.refresh()
 

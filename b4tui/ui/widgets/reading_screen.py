@@ -22,7 +22,7 @@ NOTICE_S = 1.5
 
 
 class ReadingScreen(ModalScreen[None]):
-    """One that comes up unasked, just as the user starts to write, gives way to the writing."""
+    """Shows one view. If it comes up unasked just as the user starts to type, it closes."""
 
     DEFAULT_CSS = """
     ReadingScreen #title { background: $panel; }

@@ -85,10 +85,6 @@ class GrantsView(ListWithDetail[GrantLine]):
             self.notify(f"Pruned {count(await asyncio.to_thread(grants.prune, before), 'grant')}.")
             self.rows.refresh()
 
-        def answered(confirmed: bool | None) -> None:
-            if confirmed:
-                self._model.services.spawn(prune())
-
         before = await asyncio.to_thread(grants.cutoff)
         number = await asyncio.to_thread(grants.count_prunable, before)
         if number == 0:
@@ -100,7 +96,9 @@ class GrantsView(ListWithDetail[GrantLine]):
             else count(number, "grant")
         )
         message = f"This deletes {which} that ended before {local_time(before)}."
-        self.app.push_screen(Confirm("Prune grants?", message, "prune"), answered)
+        Confirm("Prune grants?", message, "prune").open(
+            lambda _: self._model.services.spawn(prune())
+        )
 
     def _fetch(self, query: str, limit: int) -> list[GrantLine]:
         if self._grants is None:

@@ -68,7 +68,7 @@ class SettingsView(_ConfigView[Setting]):
     EMPTY = ""
 
     def everything(self) -> Sequence[Setting]:
-        """What the app sets comes first, and what does not count last."""
+        """The settings: first those that the app sets, and last those that are unused."""
         return sorted(self._config.settings, key=lambda s: (s.source == DEFAULT, not s.counts))
 
     def name_of(self, item: Setting) -> Hashable:

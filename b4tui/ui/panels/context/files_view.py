@@ -165,10 +165,10 @@ class FilesView(ListWithDetail[FileState]):
         return self._edits.begin(self.list.chosen) if self.list.chosen else None
 
     async def _save(self, edit: Edit, over: FileContent) -> None:
-        def resolve(keep_mine: bool | None) -> None:
+        def resolve(keep_mine: bool) -> None:
             if keep_mine:
                 self._services.spawn(self._save(edit, theirs))
-            elif keep_mine is not None:
+            else:
                 self.action_discard()
 
         try:
@@ -176,7 +176,7 @@ class FilesView(ListWithDetail[FileState]):
         except ChangedMeanwhileError as error:
             theirs, base = error.theirs, text_of(edit.base)
             diffs = (text_diff(base, text) for text in (text_of(theirs), edit.text))
-            self.app.push_screen(Conflict(edit.state.name, *diffs), resolve)
+            Conflict(edit.state.name, *diffs).open(resolve)
         else:
             self._show_editor(None)
 
@@ -191,7 +191,7 @@ class FilesView(ListWithDetail[FileState]):
 
 
 class Conflict(Dialog[bool]):
-    """True to save the user's own."""
+    """The choice between two changes to one file. True saves the user's own."""
 
     AUTO_FOCUS = "PageView"
     DEFAULT_CSS = """

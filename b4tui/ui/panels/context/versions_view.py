@@ -1,4 +1,4 @@
-"""Each change to a prompt file, with its diff."""
+"""The History view: each change to a prompt file, with its diff."""
 
 from __future__ import annotations
 
@@ -70,15 +70,13 @@ class HistoryView(ListWithDetail[FileVersion]):
         self.refresh_bindings()
 
     def action_put_back(self, earlier: bool) -> None:
-        def answered(confirmed: bool | None) -> None:
-            if confirmed and version:
-                content = version.before if earlier else version.content
-                self._services.spawn(self._edits.put_back(version, content))
-
         if version := self.list.chosen:
             when = f"{'before' if earlier else 'as of'} {local_time(version.seen_at)}"
             message = f"{version.path} gets its text {when}. Its present text stays in History."
-            self.app.push_screen(Confirm("Put that text back?", message, "put it back"), answered)
+            content = version.before if earlier else version.content
+            Confirm("Put that text back?", message, "put it back").open(
+                lambda _: self._services.spawn(self._edits.put_back(version, content))
+            )
 
     def action_open_thread(self) -> None:
         if (version := self.list.chosen) and version.thread_id:

@@ -28,7 +28,7 @@ MAX_LINE_CHARS = 20_000
 _DIFFERENT = Style(bold=True, underline=True)
 
 Pair = tuple[str, Marked, Marked]
-"""The role of its text, and its two sides."""
+"""One row of the comparison: the name of its style, and its two sides."""
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class EventsView(ListWithDetail[RawEvent]):
         return UNWATCHED
 
     def _data(self, item: RawEvent) -> str:
-        """Long data is cut, perhaps inside a secret."""
+        """The event's data, less an unfinished secret at its end, where long data was cut."""
         return safe.prose(SECRETS.split_unfinished("".join(item.pieces))[0])
 
     def _matching(self, query: str, limit: int) -> list[RawEvent]:

@@ -19,7 +19,7 @@ from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.view import View
 
 BRANCHES = 100
-"""A node with more children has them in groups."""
+"""The most children that a node shows. More are put in groups."""
 LEAF_CHARS = 70
 
 

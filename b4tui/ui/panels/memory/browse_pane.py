@@ -1,4 +1,4 @@
-"""Every record, filtered and sorted; and the episodes by day."""
+"""The Browse view of every record, and the Timeline view of the episodes by day."""
 
 from __future__ import annotations
 

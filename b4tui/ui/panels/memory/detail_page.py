@@ -40,12 +40,12 @@ class DetailPage:
         self.sections.append(Section(self._document(value or " ", style), indent, first))
 
     def item(self, label: str, text: str, style: Style | None = None) -> None:
-        """A field that is cut to one row."""
+        """Add a field that is cut to one row."""
         name = Segment(f"{label:{LABEL_CELLS}}", self.styles.muted)
         self.sections.append(Section(Line([name, Segment(text, style or Style())])))
 
     def body(self, record: Record) -> None:
-        """What the record says."""
+        """Add the record's content, data, tags and confidence."""
         self.gap()
         self.text(record.content or "(no content)")
         self.gap()
@@ -68,7 +68,7 @@ class DetailPage:
                 self.field(name if was is None else "", now, self.styles.success, "+ ")
 
     def about(self, record: Record) -> None:
-        """Where the record is, and its times."""
+        """Add the record's id, namespace, source and times."""
         muted = self.styles.muted
         self.gap()
         self.field("id", record.id, muted)

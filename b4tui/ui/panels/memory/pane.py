@@ -62,7 +62,7 @@ class RecordChosen(Message):
 
 
 class RecordList(RowList):
-    """The cursor is the view's, so that it can stay on its record as the rows change."""
+    """A pane's list. The model keeps the cursor, so it stays on its record as rows change."""
 
     def __init__(self, view: MemoryView, draw: Callable[[int, Record, ThemeStyles], Sides]) -> None:
         super().__init__()
@@ -163,7 +163,7 @@ class Pane(View):
         return safe.line(text, ROW_CHARS)
 
     def brief(self, record: Record) -> str:
-        """Short enough for one row of a dialog."""
+        """The record's content, cut to fit one row of a dialog."""
         text = self.line(record.content)
         return text if cell_len(text) <= BRIEF_CELLS else f"{set_cell_size(text, BRIEF_CELLS)}…"
 
@@ -174,14 +174,9 @@ class Pane(View):
         self.pick(question, lambda _: self.spawn(then()))
 
     def pick(self, dialog: Dialog[T], then: Callable[[T], object]) -> None:
-        """Its contents took a moment to read, so the user may have gone elsewhere by now."""
-
-        def closed(result: T | None) -> None:
-            if result is not None:
-                then(result)
-
+        """Open the dialog, unless the user went elsewhere while its contents were read."""
         if self.screen.is_active and self.memory.visible:
-            self.app.push_screen(dialog, closed)
+            dialog.open(then)
 
     async def choose_namespace(self, title: str, then: Callable[[str], None]) -> None:
         counts = await self.memory.on_service(lambda memory_service: memory_service.namespaces())

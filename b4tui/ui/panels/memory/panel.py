@@ -168,7 +168,7 @@ class MemoryPanel(TabbedPanel):
 
     async def _show_history(self) -> None:
         entries = await self.memory.on_service(
-            lambda memory_service: memory_service.history.entries()
+            lambda memory_service: memory_service.change_log.entries()
         )
         choices = [Choice(e.id, "", self.view.line(e.summary), age(e.made_at)) for e in entries]
         if choices:

@@ -1,4 +1,4 @@
-"""Why was this recalled? A query as the agent would run it, with the parts of each score."""
+"""The Recall view: a query as the agent would run it, with the parts of each score."""
 
 from __future__ import annotations
 

@@ -104,7 +104,7 @@ class Editor(Dialog[bool]):
         }
 
     def _insists(self, warning: str) -> bool:
-        """False the first time, and true if it is asked again with nothing changed."""
+        """Show the warning, and say whether the user has already had it for this same text."""
         insists, self._warned = self._warned == (warning, self._typed()), (warning, self._typed())
         self._say(warning, "$text-warning")
         return insists

@@ -194,7 +194,7 @@ def describe_candidate(
 
 
 def combined_effect(approvals: Sequence[Approval], brief: Callable[[Record], str]) -> str:
-    """Only what would be lost is spelt out."""
+    """What approving all of these will do. Only the facts that they replace are listed."""
     among = {approval.candidate.id for approval in approvals}
     replaced = [(a.effect.other, a) for a in approvals if a.effect.action == "superseded"]
     rivals = sum(old.id in among for old, _ in replaced if old)

@@ -74,7 +74,7 @@ class OutputTable(ListWithDetail[Output]):
         return self.latest.when_empty if self.latest else NO_APP
 
     def _fetch(self, query: str, limit: int) -> Sequence[Output]:
-        """All of them, since the total needs them all anyway."""
+        """The outputs that match. `limit` is ignored, since the total needs them all anyway."""
         if self._services.stores is None:
             return []
         listing = read_listing(self._services.stores, self._services.journal)

@@ -190,7 +190,7 @@ def json_tints(page: OutputPage, part: int, styles: ThemeStyles) -> Iterator[Tin
 
 
 def tinted(page: OutputPage, part: int, plain: Style, tints: list[Tint]) -> list[Segment]:
-    """Each tint is a stretch of the page's text, and covers those before it."""
+    """The part's segments. Each tint colours a stretch of the page, over earlier tints."""
     start, end = page.span(part)
     looks = [plain] * (end - start)
     for first, last, style in tints:

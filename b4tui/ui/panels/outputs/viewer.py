@@ -132,14 +132,14 @@ class Viewer(ModalScreen[None]):
         self._reader.search(self._reader.query, start, back=True)
 
     def action_ask_line(self) -> None:
-        def go(answer: dict[str, str] | None) -> None:
-            digits = answer["Line"].replace(",", "") if answer else ""
+        def go(answer: dict[str, str]) -> None:
+            digits = answer["Line"].replace(",", "")
             if digits.isdecimal() and len(digits) < 20:
                 self._reader.go_to_line(max(int(digits), 1))
             elif digits:
                 self.notify("A line is a whole number, such as 120.", severity="warning")
 
-        self.app.push_screen(Ask("Go to a line", {"Line": ""}), go)
+        Ask("Go to a line", {"Line": ""}).open(go)
 
     def action_wrap(self) -> None:
         self._view.toggle_wrap()
@@ -158,8 +158,8 @@ class Viewer(ModalScreen[None]):
         async def save(app: App[None], name: str) -> None:
             app.notify(f"Saved {await self._reader.save(name)}.")
 
-        def answered(answer: dict[str, str] | None) -> None:
-            if answer and answer["File"]:
+        def answered(answer: dict[str, str]) -> None:
+            if answer["File"]:
                 self._services.spawn(save(self.app, answer["File"]))
 
         document = self._reader.document
@@ -167,7 +167,7 @@ class Viewer(ModalScreen[None]):
         name = name.with_suffix(".json") if document.form is INDENTED else name
         note = "It is saved in the form shown, with secrets masked. No file is overwritten."
         # Not the working folder: that is often the app's, and `b4 dev` restarts on a write there.
-        self.app.push_screen(Ask("Save as", {"File": f"~/{name}"}, note), answered)
+        Ask("Save as", {"File": f"~/{name}"}, note).open(answered)
 
     def action_back(self) -> None:
         if self._reader.is_seeking:

@@ -58,7 +58,7 @@ def can_unfold(block: Block) -> bool:
 
 
 def needs_gap(above: Block | None, block: Block) -> bool:
-    """Calls that take one row each stand together, as does a turn with its cost."""
+    """Whether a blank row goes above the block. One-row calls and a turn's cost get none."""
     if isinstance(above, ToolBlock) and isinstance(block, ToolBlock):
         return bool(above.result or above.children)
     return above is not None and not isinstance(block, UsageBlock)

@@ -1,4 +1,4 @@
-"""Where a message is written."""
+"""The composer, the text box where a message is written."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Composer(TextArea):
         self.suggestions: Sequence[str] = ()
         self._sent = history
         self._step = 0
-        """Below zero, how far back in the history; above, which suggestion."""
+        """Which text shows: below zero an earlier message, above zero a suggestion."""
         self._left_as: dict[int, str] = {}
         """The text at each step that has been visited, edits included."""
 

@@ -57,7 +57,7 @@ class Finder(Widget):
         self._model = model
         self._transcript = transcript
         self._tally = Bar()
-        self._job = LatestTask(model.services)
+        self._search_task = LatestTask(model.services)
         self._hits: list[Hit] = []
         self._place = 0
 
@@ -65,7 +65,7 @@ class Finder(Widget):
         yield from (self.field, self._tally)
 
     def search(self) -> None:
-        self._job.start(self._find)
+        self._search_task.start(self._find)
 
     def on_input_changed(self) -> None:
         self.search()
@@ -86,7 +86,7 @@ class Finder(Widget):
             self.app.push_screen(ReadingScreen(f"Threads with “{text}”", found))
 
     def action_close(self) -> None:
-        self._job.cancel()
+        self._search_task.cancel()
         self._transcript.mark("")
         self.post_message(self.Closed())
 
@@ -111,7 +111,7 @@ class FoundThreads(View):
         self._services = services
         self._text = text
         self._on_open = on_open
-        self._job = LatestTask(services)
+        self._search_task = LatestTask(services)
         self._progress = Bar()
         self._list: ItemList[Found] = ItemList(_draw, lambda found: found[0].thread.thread_id)
         self._searched = 0
@@ -121,15 +121,17 @@ class FoundThreads(View):
 
     def enter(self) -> None:
         self.screen.set_focus(self._list)
-        self._job.start(self._search)
+        self._search_task.start(self._search)
 
     def on_unmount(self) -> None:
-        self._job.cancel()
+        self._search_task.cancel()
 
     def sync(self) -> None:
         found = f"Found in {len(self._list.items):,} of {count(self._searched, 'thread')}"
-        problem = (f"  {self._job.problem}", "$text-error")
-        self._progress.show([(found + (" so far…" if self._job.busy else "."), ""), problem])
+        problem = (f"  {self._search_task.problem}", "$text-error")
+        self._progress.show(
+            [(found + (" so far…" if self._search_task.busy else "."), ""), problem]
+        )
 
     def on_row_list_clicked(self) -> None:
         self.action_open()

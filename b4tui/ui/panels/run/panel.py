@@ -133,7 +133,7 @@ class RunPanel(Panel):
     def action_choose_route(self) -> None:
         from b4tui.ui.panels.run.route_picker import RoutePicker
 
-        self.app.push_screen(RoutePicker(self._threads.routes), self._start_on)
+        RoutePicker(self._threads.routes).open(self._start_on)
 
     def action_escape(self) -> None:
         if self._transcript.has_focus:
@@ -218,30 +218,28 @@ class RunPanel(Panel):
         message = "A new message denies every call that waits. Esc returns to them."
         # Not `y`: Tab and then `y` allows the call, and must not deny it here.
         question = Confirm("This thread is waiting for you", message, "deny and send", key="d")
-        self.app.push_screen(question, lambda confirmed: send() if confirmed else None)
+        question.open(lambda _: send())
 
-    def _start_on(self, route: Route | None) -> None:
-        if route is not None:
-            self._threads.new(route, {})
-            self._settle()
-            if route.dynamic_segments:
-                self._ask_segments(route, self._threads.current)
+    def _start_on(self, route: Route) -> None:
+        self._threads.new(route, {})
+        self._settle()
+        if route.dynamic_segments:
+            self._ask_segments(route, self._threads.current)
 
     def _ask_segments(
         self, route: Route, asking: Conversation, send: Callable[[], None] | None = None
     ) -> None:
         from b4tui.ui.panels.run.route_picker import ask_segments
 
-        def take(values: dict[str, str] | None) -> None:
-            if values is not None:
-                asking.parameters = {name: value for name, value in values.items() if value}
-                self.sync()
-                if send and not missing_segments(route, values):
-                    send()
+        def take(values: dict[str, str]) -> None:
+            asking.parameters = {name: value for name, value in values.items() if value}
+            self.sync()
+            if send and not missing_segments(route, values):
+                send()
 
         question = ask_segments(route, asking.parameters)
         question.set_locked(send is not None)  # Straight after choosing the route, it is expected.
-        self.app.push_screen(question, take)
+        question.open(take)
 
     def _settle(self) -> None:
         """Show another thread at once, so that the next key lands in its draft."""

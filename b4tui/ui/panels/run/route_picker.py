@@ -16,7 +16,7 @@ from b4tui.ui.widgets.dialogs import Ask, Dialog
 
 
 class RoutePicker(Dialog[Route]):
-    """A server does not list its routes, so without an app the route is typed."""
+    """The list of routes. A server does not tell them, so without an app the route is typed."""
 
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """

@@ -143,29 +143,27 @@ class Sidebar(Widget):
     def action_rename(self) -> None:
         from b4tui.ui.widgets.dialogs import Ask
 
-        def rename(fields: dict[str, str] | None) -> None:
-            if entry and fields and fields["Title"]:
+        def rename(fields: dict[str, str]) -> None:
+            if entry and fields["Title"]:
                 self._threads.rename(entry.thread.thread_id, fields["Title"])
 
         if entry := self._target():
-            self.app.push_screen(Ask("Rename the thread", {"Title": entry.title}), rename)
+            Ask("Rename the thread", {"Title": entry.title}).open(rename)
 
     def action_delete(self) -> None:
         from b4tui.ui.widgets.dialogs import Confirm
 
-        def delete(confirmed: bool | None) -> None:
-            if entry and confirmed:
-                self._model.services.spawn(self._threads.delete(entry.thread.thread_id))
-
         if entry := self._target():
             message = f"{entry.title or entry.thread.thread_id}\n\nIts history goes for good."
-            self.app.push_screen(Confirm("Delete this thread?", message, "delete"), delete)
+            Confirm("Delete this thread?", message, "delete").open(
+                lambda _: self._model.services.spawn(self._threads.delete(entry.thread.thread_id))
+            )
 
     def on_row_list_clicked(self) -> None:
         self.action_open()
 
     def _target(self) -> ThreadEntry | None:
-        """From the palette, with the list out of focus, the thread on screen is the one meant."""
+        """The thread that an action is for: the chosen one, or from the palette the open one."""
         if self.has_focus_within:
             return self._list.chosen
         current = self._threads.current.thread_id

@@ -6,7 +6,6 @@ Each action imports its screen when it is first used, so that start-up waits for
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -68,17 +67,14 @@ class ThreadTools(Vertical):
     def action_retry(self) -> None:
         from b4tui.ui.panels.run.retry import RetryDialog
 
-        def send(messages: list[str] | None) -> None:
-            if messages:
-                try:
-                    self._threads.retry(messages)
-                except B4Error as error:
-                    self._model.services.failed.emit(error)
-                self._settle()
+        def send(messages: list[str]) -> None:
+            try:
+                self._threads.retry(messages)
+            except B4Error as error:
+                self._model.services.failed.emit(error)
+            self._settle()
 
-        self.app.push_screen(
-            RetryDialog([t.text for t in self._threads.current.transcript.turns]), send
-        )
+        RetryDialog([turn.text for turn in self._threads.current.transcript.turns]).open(send)
 
     def action_find(self) -> None:
         from b4tui.ui.panels.run.finder import Finder
@@ -89,7 +85,7 @@ class ThreadTools(Vertical):
         self.screen.set_focus(self._finder.field)
 
     def follow_thread(self) -> None:
-        """Another thread is on screen."""
+        """Search again, now that another thread is on screen."""
         if self._finder is not None:
             self._finder.search()
 
@@ -99,7 +95,7 @@ class ThreadTools(Vertical):
         self._finder = None
 
     def action_open_output(self) -> None:
-        """That of the chosen block, or else the latest."""
+        """Open the chosen block's offloaded output, or else the thread's latest."""
         from b4tui.ui.panels.outputs.viewer import open_output
 
         chosen = self._transcript.chosen if self._transcript.has_focus else None
@@ -124,58 +120,46 @@ class ThreadTools(Vertical):
             self._compare_with(current.retry_of)
             return
         choices = [
-            Choice(
-                e.thread.thread_id,
-                "",
-                e.title or e.thread.thread_id,
-                age(e.thread.updated_at),
-            )
+            Choice(e.thread.thread_id, "", e.title or e.thread.thread_id, age(e.thread.updated_at))
             for e in self._threads.entries
             if e.thread.thread_id != current.thread_id
         ]
         if choices:
-            self.app.push_screen(Picker("Compare with", choices), self._compare_with)
+            Picker("Compare with", choices).open(self._compare_with)
         else:
             self.notify("There is no other thread. Ctrl+Y retries this one.", timeout=3)
 
     def action_export(self) -> None:
         from b4tui.console.threads.whole_thread import read_thread
-        from b4tui.ui.widgets.dialogs import Ask
+        from b4tui.ui.widgets.dialogs import ask_file
 
         services, thread_id = self._model.services, self._threads.current.thread_id or ""
 
         async def export(file: Path) -> None:
-            reading = await read_thread(services, thread_id)
-            text = await asyncio.to_thread(reading.text, as_json=file.suffix.lower() == ".json")
+            thread = await read_thread(services, thread_id)
+            text = await asyncio.to_thread(thread.text, as_json=file.suffix.lower() == ".json")
             await asyncio.to_thread(write_new, file, f"{text}\n")
             self.notify(f"Wrote {file}.")
 
-        def named(fields: dict[str, str] | None) -> None:
-            if fields and fields["File"]:
-                services.spawn(export(Path(os.path.expanduser(fields["File"]))))  # noqa: PTH111
-
         # Not in the app, where a new file would restart `b4 dev`.
-        fields = {"File": f"~/{Path(safe.line(thread_id)).name}.md"}
-        self.app.push_screen(
-            Ask("Export the thread", fields, "A name that ends in .json gives JSON."), named
-        )
+        name = f"~/{Path(safe.line(thread_id)).name}.md"
+        note = "A name that ends in .json gives JSON."
+        ask_file("Export the thread", name, lambda file: services.spawn(export(file)), note)
 
     def action_copy_curl(self) -> None:
         from b4tui.console.threads.curl import as_curl
 
         self.app.copy_to_clipboard(as_curl(self._model.services, self._threads.current))
 
-    def _compare_with(self, thread_id: str | None) -> None:
+    def _compare_with(self, thread_id: str) -> None:
         from b4tui.ui.panels.inspect.compare import CompareView
 
-        if thread_id is not None:
-            view = CompareView(
-                self._model, self._threads.conversation(thread_id), self._threads.current
-            )
-            self.app.push_screen(ReadingScreen("Compare", view))
+        other = self._threads.conversation(thread_id)
+        view = CompareView(self._model, other, self._threads.current)
+        self.app.push_screen(ReadingScreen("Compare", view))
 
     def _on_retried(self, again: Conversation) -> None:
-        """Show the difference unasked, unless the user has gone on."""
+        """Compare a finished retry with its original, unless the user has gone on."""
         in_sight = (
             again is self._threads.current and self.screen.is_active and self.has_focus_within
         )

@@ -20,7 +20,7 @@ from b4tui.ui.rendering.markdown.document import MarkdownDocument
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.line_view import LineView, Painter, Position
 
-KEPT_BLOCKS = 256
+CACHED_BLOCKS = 256
 
 _MARGIN = Segment(" ", Style())
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Look:
 
 
 @dataclass
-class _Kept:
+class _CachedPage:
     made_from: Hashable = None
     page: SectionPage | None = None
     answers: dict[AnswerBlock, tuple[MarkdownDocument, int]] = field(default_factory=dict)
@@ -54,21 +54,26 @@ class _Kept:
 
 
 class BlockPages:
+    """The pages of the blocks lately in view, laid out again only when they change."""
+
     def __init__(self) -> None:
-        self._kept: LRUCache[Block, _Kept] = LRUCache(KEPT_BLOCKS)
+        self._cache: LRUCache[Block, _CachedPage] = LRUCache(CACHED_BLOCKS)
 
     def page(self, block: Block, look: Look) -> SectionPage:
-        kept = self._kept.get(block)
-        if kept is None:
-            kept = self._kept[block] = _Kept()
+        cached = self._cache.get(block)
+        if cached is None:
+            cached = self._cache[block] = _CachedPage()
         made_from = _revision(block), look
-        if kept.page is None or kept.made_from != made_from:
+        if cached.page is None or cached.made_from != made_from:
             margin = Segment("▌", look.styles.primary) if look.chosen else _MARGIN
-            layout = BlockLayout(look.styles, look.unfolded, kept.markdown)
+            layout = BlockLayout(look.styles, look.unfolded, cached.markdown)
             sections = [Section(Line())] if look.gap else []
             sections += [section.inside(margin) for section in layout.sections(block)]
-            kept.made_from, kept.page = made_from, SectionPage(sections, look.width, look.styles)
-        return kept.page
+            cached.made_from, cached.page = (
+                made_from,
+                SectionPage(sections, look.width, look.styles),
+            )
+        return cached.page
 
 
 def _revision(block: Block) -> Hashable:
@@ -127,7 +132,7 @@ class TranscriptView(LineView):
         self.redraw()
 
     def reveal(self, hit: Hit) -> None:
-        """Unfold its block, and put the row with the marked text near the top."""
+        """Unfold the hit's block, and put the row with the marked text near the top."""
         if hit.index >= len(self._blocks):
             return
         if can_unfold(self._blocks[hit.index]) and not self._all_unfolded:
