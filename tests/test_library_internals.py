@@ -106,6 +106,6 @@ async def test_uvicorn_calls_each_override_and_gives_each_connection_its_own_sta
 def test_seccompy_loads_the_program_that_a_subclass_gives():
     from b4tui.sdk.backends.boundary.linux import _CompiledFilter
 
-    # No kernel takes an empty program. The thread bounds a filter that is loaded in its place.
-    with ThreadPoolExecutor(1) as thread, pytest.raises((OSError, ValueError)):
+    # Only our program is empty. If another were loaded, it would bind only this thread.
+    with ThreadPoolExecutor(1) as thread, pytest.raises(ValueError, match="non-empty"):
         thread.submit(_CompiledFilter(b"").load).result()
