@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.peers import peer_uid
@@ -29,11 +28,9 @@ class _Peer:
     uid: int | None = None
 
 
-class PeerRemembering(H11Protocol):
-    """Lets `OwnerOnly` look up a connection's user once. An address would not do: it is reused."""
-
-    def __init__(self, *, app_state: dict[str, Any], **options: Any) -> None:
-        super().__init__(app_state=app_state | {_STATE_KEY: _Peer()}, **options)
+def connection_state() -> dict[str, Any]:
+    """A new connection's state, where its user is kept. An address would not do: it is reused."""
+    return {_STATE_KEY: _Peer()}
 
 
 class OwnerOnly:

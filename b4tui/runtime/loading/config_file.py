@@ -30,7 +30,7 @@ def evaluate_config(app: App, env_file: Path | None) -> EvaluatedConfig:
         env_file = env_path(app, env_file)
         if not env_file.exists():
             raise AppError(f"There is no env file {env_file}. Check the path given to --env-file.")
-    expected = env_file or _env_file_in_source(app)
+    expected = env_file or env_file_in_source(app)
     exported = _export(app, expected)
     evaluated = _evaluate(app, expected)
     actual = env_file or env_path(app, evaluated.config.env)
@@ -69,7 +69,7 @@ def _evaluate(app: App, env_file: Path) -> EvaluatedConfig:
         raise config_fault(app, error) from error
 
 
-def _env_file_in_source(app: App) -> Path:
+def env_file_in_source(app: App) -> Path:
     match _locate(app, ["env"]):
         case _, ast.Constant(value=str(name)):
             return env_path(app, name)

@@ -20,7 +20,7 @@ from b4tui.core.env.env_file import env_path
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import Secrets, secret_values
-from b4tui.runtime.loading.config_file import _env_file_in_source
+from b4tui.runtime.loading.config_file import env_file_in_source
 
 
 class SupervisorChannel:
@@ -65,7 +65,7 @@ class SupervisorChannel:
         limit = request["time_limit"]
         signal.signal(signal.SIGALRM, lambda _, frame: self.fail(_too_slow(app, frame, limit)))
         signal.setitimer(signal.ITIMER_REAL, limit)
-        self._announce_env_file(env_path(app, env_file) if env_file else _env_file_in_source(app))
+        self._announce_env_file(env_path(app, env_file) if env_file else env_file_in_source(app))
         try:
             yield app, env_file
         except B4Error as error:

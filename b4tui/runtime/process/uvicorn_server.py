@@ -8,12 +8,14 @@ import socket
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from b4tui.runtime.http.owner_only import PeerRemembering
+from b4tui.runtime.http.owner_only import connection_state
 
 # How long a slow client gets to take the end of its response.
 LAST_BYTES_S = 0.5
@@ -59,6 +61,13 @@ class QuickServer(uvicorn.Server):
         await self.lifespan.shutdown()
 
 
+class _ProtocolWithState(H11Protocol):
+    """HTTP with a state for each connection, so that its user is looked up only once."""
+
+    def __init__(self, *, app_state: dict[str, Any], **options: Any) -> None:
+        super().__init__(app_state=app_state | connection_state(), **options)
+
+
 def import_protocols() -> None:
     """Import now what uvicorn would import as it starts."""
     _configure(Starlette(), 0).load()
@@ -70,7 +79,7 @@ def _configure(asgi: ASGIApp, port: int) -> uvicorn.Config:
         host="127.0.0.1",
         port=port,
         interface="asgi3",
-        http=PeerRemembering,
+        http=_ProtocolWithState,
         lifespan="on",
         ws="none",
         workers=1,
