@@ -45,7 +45,7 @@ class Address:
 
 
 def parse_headers(lines: Iterable[str], subject: str = "Each --header") -> dict[str, str]:
-    """No message repeats a line, since it may hold a credential."""
+    """Read `Name: value` lines. No message repeats one, since it may hold a credential."""
     pairs = [_HEADER.fullmatch(line) for line in lines]
     if not all(pairs):
         raise B4Error(f'{subject} must be "Name: value", in ASCII and on one line.')

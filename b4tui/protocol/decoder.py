@@ -17,6 +17,7 @@ from b4tui.protocol.events import (
     Notice,
     ReasoningDelta,
     Snapshot,
+    Subagent,
     SubagentEnd,
     SubagentStart,
     TextDelta,
@@ -33,23 +34,23 @@ def decode_frame(name: str, data: Any) -> Event | None:
     if name == "chunk":
         return TextDelta(as_text(data))
     if name.startswith("subagent."):
-        event = _subagent_event(name.removeprefix("subagent."), as_object(data))
-        if event is not None:
-            event.scope = as_text(as_object(data).get("call_id"))
-        return event
+        return _subagent_event(name.removeprefix("subagent."), as_object(data))
     match name:
         case "reasoning":
             return ReasoningDelta(as_text(data))
         case "interrupt":
-            prompt = ApprovalRequest.from_envelope(data) or ApprovalRequest.from_envelope(
-                data, UNNAMED
-            )
-            return Interrupt(prompt) if prompt else None
+            return decode_interrupt(data)
         case "done":
             return decode_done(as_object(data).get("output"))
         case "state":
             return _reattached(as_object(data))
     return _agent_event(name, as_object(data))
+
+
+def decode_interrupt(envelope: Any) -> Interrupt | None:
+    read = ApprovalRequest.from_envelope
+    request = read(envelope) or read(envelope, UNNAMED)
+    return Interrupt(request, envelope) if request else None
 
 
 def decode_state(state: JsonObject) -> Snapshot:
@@ -67,23 +68,25 @@ def decode_state(state: JsonObject) -> Snapshot:
 
 
 def decode_pending(interrupts: Any) -> list[ApprovalRequest]:
-    prompts = (
+    requests = (
         ApprovalRequest.from_envelope(
             entry.get("value"), entry.get("interruptId"), entry.get("grant")
         )
         for entry in map(as_object, as_list(interrupts))
     )
-    return [prompt for prompt in prompts if prompt is not None]
+    return list(filter(None, requests))
 
 
 def _agent_event(name: str, data: JsonObject) -> Event | None:
     """The events that a subagent sends in the same shape as the root."""
     call_id, tool = as_text(data.get("id")), as_text(data.get("name") or data.get("tool"))
+    message_id = as_text(data.get("messageId"))
     match name:
         case "tool_call_args":
-            return ArgumentsDelta(call_id, tool, as_text(data.get("delta")))
+            return ArgumentsDelta(call_id, tool, as_text(data.get("delta")), message_id)
         case "tool_call":
-            return ToolCalled(call_id, tool, _arguments(data), data.get("replayed") is True)
+            replayed = data.get("replayed") is True
+            return ToolCalled(call_id, tool, _arguments(data), replayed, message_id)
         case "step":
             return messages.tool_step(data)
         case "tool_result":
@@ -98,7 +101,7 @@ def _annotation(name: str, data: JsonObject) -> Event | None:
         case "usage":
             return messages.usage(data)
         case "message_end":
-            return MessageEnd()
+            return MessageEnd(as_text(data.get("messageId")))
         case "notice":
             return messages.notice(data)
         case "message_annotations":
@@ -120,20 +123,28 @@ def _dropped_parts(report: JsonObject) -> Notice:
 
 
 def _subagent_event(name: str, data: JsonObject) -> Event | None:
+    subagent, message_id = as_text(data.get("subagent")), as_text(data.get("messageId"))
+    about = data.get("description"), data.get("parent_call_id")
+    event: Event | None
     match name:
         case "start":
-            return SubagentStart(as_text(data.get("subagent")))
+            event = SubagentStart(subagent, *about)
         case "token" | "message":
-            return TextDelta(as_text(data.get("data") or data.get("chunk")))
+            event = TextDelta(as_text(data.get("data") or data.get("chunk")), message_id)
         case "reasoning":
-            return ReasoningDelta(as_text(data.get("data")))
+            event = ReasoningDelta(as_text(data.get("data")), message_id)
         case "end":
-            return SubagentEnd(_error_text(data.get("error")))
-    return _agent_event(name, data)
+            event = SubagentEnd(_error_text(data.get("error")), data.get("final_message"), *about)
+        case _:
+            event = _agent_event(name, data)
+    if event is not None:
+        event.scope = as_text(data.get("call_id"))
+        event.subagent = Subagent(subagent, as_text(data.get("route_id")), data.get("depth", 1))
+    return event
 
 
 def _arguments(call: JsonObject) -> Any:
-    """Runtimes that name no message wrap the arguments as `{"input": "<JSON>"}`."""
+    """A call's arguments. Runtimes that name no message wrap them as `{"input": "<JSON>"}`."""
     arguments = call.get("input")
     if as_object(arguments).keys() == {"input"} and not call.keys() & {"messageId", "replayed"}:
         unwrapped = messages.json_or_text(as_text(call["input"]["input"]))

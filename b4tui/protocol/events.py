@@ -1,23 +1,35 @@
-"""What happens in a thread. A live stream, a reattach snapshot and `/state` all become these."""
+"""What happens in a thread. A run emits these, and a client decodes streams and state to them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from b4tui.core.approvals.requests import ApprovalRequest
+from b4tui.core.approvals.requests import Answer, ApprovalRequest
+from b4tui.core.text.json_text import JsonObject
 
 StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
 Level = Literal["info", "warning", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Subagent:
+    name: str
+    route_id: str
+    depth: int
 
 
 @dataclass(slots=True)
 class Event:
     scope: str | None = field(default=None, kw_only=True)
     """The id of the `task` call whose subagent this comes from."""
+    subagent: Subagent | None = field(default=None, kw_only=True)
     frame: tuple[str, str] | None = field(default=None, kw_only=True, compare=False, repr=False)
     """For a live event: its name on the wire, and the start of its data."""
+
+
+Emit = Callable[[Event], None]
 
 
 @dataclass(slots=True)
@@ -28,22 +40,28 @@ class UserMessage(Event):
 @dataclass(slots=True)
 class TextDelta(Event):
     text: str
+    message_id: str = ""
 
 
 @dataclass(slots=True)
 class ReasoningDelta(Event):
     text: str
+    message_id: str = ""
 
 
 @dataclass(slots=True)
 class MessageEnd(Event):
-    pass
+    message_id: str = ""
 
 
 @dataclass(slots=True)
 class Usage(Event):
     input_tokens: int
     output_tokens: int
+    provider: str | None = None
+    model: str | None = None
+    report: JsonObject = field(default_factory=dict)
+    """LangChain's whole `usage_metadata`, which also counts cached and reasoning tokens."""
 
 
 @dataclass(slots=True)
@@ -75,9 +93,11 @@ class ArgumentsDelta(Event):
     id: str
     name: str
     text: str
+    message_id: str = ""
 
 
-Delta = TextDelta | ReasoningDelta | ArgumentsDelta
+Prose = TextDelta | ReasoningDelta
+Delta = Prose | ArgumentsDelta
 
 
 @dataclass(slots=True)
@@ -86,17 +106,25 @@ class ToolCalled(Event):
     name: str
     arguments: Any
     replayed: bool = False
+    message_id: str = ""
 
 
 @dataclass(slots=True)
 class ToolStep(Event):
     id: str
     status: StepStatus
-    seconds: float | None = None
+    started_ms: float | None = None
+    settled_ms: float | None = None
     error: str = ""
     sources: Sequence[Citation] = ()
     confined: bool | None = None
     """Whether a command ran inside the boundary. B4 does not say."""
+    decision: Answer | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        started, settled = self.started_ms, self.settled_ms
+        return None if started is None or settled is None else (settled - started) / 1000
 
 
 @dataclass(slots=True)
@@ -108,7 +136,9 @@ class ToolResult(Event):
     step: ToolStep | None = None
     """The call's last step, which is stored with its result."""
     model_call_id: str | None = None
-    """Differs from `id` on runtimes that number calls by execution."""
+    """The model's id for the call. On runtimes that number calls by execution, `id` is not."""
+    output: Any = field(default=None, repr=False)
+    """The serialized message that the other fields were read from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,21 +150,29 @@ class Todo:
 @dataclass(slots=True)
 class PlanUpdate(Event):
     todos: Sequence[Todo]
+    call_id: str | None = None
 
 
 @dataclass(slots=True)
 class SubagentStart(Event):
     name: str
+    description: str | None = None
+    parent_call_id: str | None = None
 
 
 @dataclass(slots=True)
 class SubagentEnd(Event):
     error: str = ""
+    answer: str | None = None
+    description: str | None = None
+    parent_call_id: str | None = None
 
 
 @dataclass(slots=True)
 class Interrupt(Event):
     prompt: ApprovalRequest
+    envelope: Any = field(default=None, repr=False)
+    """The value that the request was read from, with its grant."""
 
 
 @dataclass(slots=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
+from b4tui.core.approvals.requests import Answer
 from b4tui.core.models.reply_endings import (
     BadEnding,
     IncompleteReplyError,
@@ -128,7 +129,7 @@ def tool_result(call_id: str, name: str, output: Any) -> ToolResult:
         output = next(iter(as_list(as_object(output.get("update")).get("messages"))), output)
     kind, fields = _unwrap(output)
     if kind != "ToolMessage":
-        return ToolResult(call_id, name, output, "completed")
+        return ToolResult(call_id, name, output, "completed", output=output)
 
     value = result_value(content_text(fields.get("content")))
     step = tool_step(as_object(as_object(fields.get("additional_kwargs")).get("b4_step")))
@@ -140,7 +141,8 @@ def tool_result(call_id: str, name: str, output: Any) -> ToolResult:
     name = name or as_text(fields.get("name"))
     if name == "task" and as_text(value).startswith("subagent_failed: "):
         status = "failed"
-    return ToolResult(call_id, name, value, status, step, as_text(fields.get("tool_call_id")))
+    model_call_id = as_text(fields.get("tool_call_id"))
+    return ToolResult(call_id, name, value, status, step, model_call_id, output)
 
 
 def result_value(result: Any) -> Any:
@@ -153,14 +155,15 @@ def result_value(result: Any) -> Any:
 def tool_step(step: JsonObject) -> ToolStep | None:
     if step.get("status") not in get_args(StepStatus):
         return None
-    started, settled = _epoch_seconds(step.get("startedAt")), _epoch_seconds(step.get("settledAt"))
     return ToolStep(
         as_text(step.get("toolCallId") or step.get("tool_call_id")),
         step["status"],
-        None if started is None or settled is None else settled - started,
+        _epoch_ms(step.get("startedAt")),
+        _epoch_ms(step.get("settledAt")),
         as_text(as_object(step.get("error")).get("message")),
-        _sources(step),
+        tuple(_sources(step)),
         step["confined"] if isinstance(step.get("confined"), bool) else None,
+        step["decision"] if step.get("decision") in get_args(Answer) else None,
     )
 
 
@@ -176,14 +179,16 @@ def citations(answer: JsonObject) -> Citations:
 
 
 def plan_update(holder: JsonObject) -> PlanUpdate:
-    todos = map(as_object, as_list(holder.get("todos")))
-    return PlanUpdate([Todo(as_text(t.get("content")), as_text(t.get("status"))) for t in todos])
+    items = map(as_object, as_list(holder.get("todos")))
+    todos = [Todo(as_text(item.get("content")), as_text(item.get("status"))) for item in items]
+    return PlanUpdate(todos, as_text(holder.get("tool_call_id")) or None)
 
 
 def usage(holder: JsonObject) -> Usage:
-    counts = as_object(holder.get("usage_metadata"))
-    tokens = (counts.get("input_tokens"), counts.get("output_tokens"))
-    return Usage(*(count if isinstance(count, int) else 0 for count in tokens))
+    report = as_object(holder.get("usage_metadata"))
+    counts = (report.get("input_tokens"), report.get("output_tokens"))
+    sent, received = (count if isinstance(count, int) else 0 for count in counts)
+    return Usage(sent, received, holder.get("provider"), holder.get("model"), report)
 
 
 def _unwrap(message: Any) -> tuple[str, JsonObject]:
@@ -251,10 +256,10 @@ def _part_text(part: Any) -> str:
     return as_text(part["text"] if kind == "text" and "text" in part else part)
 
 
-def _epoch_seconds(time: Any) -> float | None:
+def _epoch_ms(time: Any) -> float | None:
     if isinstance(time, int | float):
-        return time / 1000
+        return time
     try:
-        return datetime.fromisoformat(as_text(time)).timestamp()
+        return datetime.fromisoformat(as_text(time)).timestamp() * 1000
     except ValueError:
         return None

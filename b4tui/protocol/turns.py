@@ -24,7 +24,7 @@ from b4tui.protocol.events import (
 from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
 
 MAX_DEPTH = 10
-"""Of subagents within subagents. B4 stops at three."""
+"""How deep subagents may nest. B4 stops at three."""
 
 
 def task_steps(body: JsonObject) -> list[JsonObject]:

@@ -60,7 +60,7 @@ def whole_result(result: Any) -> Any:
 
 
 def _contents(value: Any) -> Any:
-    """Tables and arrays shorten their own printout, so that must never stand in for them."""
+    """An object's whole contents. Tables and arrays shorten their printout, so it will not do."""
     kind = type(value)
     if hasattr(kind, "to_csv"):  # pandas
         return value.to_csv()
@@ -101,7 +101,7 @@ def error_text(error: BaseException) -> str:
 
 
 def _with_causes(error: BaseException, depth: int) -> str:
-    """A wrapper often says nothing itself, as with a task group or a client's "request failed"."""
+    """An error with its causes, since a wrapper such as a task group often says nothing itself."""
     if isinstance(error, B4Error):
         return str(error)
     if isinstance(error, BaseExceptionGroup) and depth:

@@ -39,7 +39,7 @@ async def test_a_rule_saved_beside_a_denial_does_not_overrule_it(served, llm, mo
 
     def rules_first(turn, answers):
         allowed = RuleFile(served.app).read().allow
-        open_with_answers(turn, dict.fromkeys(answers, "once") if allowed else answers)
+        return open_with_answers(turn, dict.fromkeys(answers, "once") if allowed else answers)
 
     monkeypatch.setattr(AgentTurn, "open_with_answers", rules_first)
     llm.queue(calls(("deploy", {"env": "a"}), ("deploy", {"env": "b"})))

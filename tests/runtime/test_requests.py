@@ -160,7 +160,7 @@ async def test_what_a_compatible_server_needs_is_learnt_from_one_rejection(fleet
         other.queue(Say(calls=[READ, LIST, ToolCall("deploy", {"env": "a"})]))
         parked = await app.send(other)
         # The app's model is changed while a prompt waits.
-        app.runtime.server._service._agent_route("/r0#agent")._model.cache_clear()
+        app.runtime.server._service._runners["/r0#agent"].route._model.cache_clear()
         other.environment = server.environment
         server.queue(*[Say(reasoning="Hm.", calls=[LIST])] * 2)
         assert (await app.answer(other, parked, "once")).text == "OK."

@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
+from b4tui.protocol.events import Done, TextDelta
 from b4tui.runtime.runs.live_events import MAX_VIEWERS, LiveEvents
 from tests.support.apps import write_app
 from tests.support.runtime import CHAT, Runtime, answers, bash, calls, connect, is_running, say
@@ -207,9 +208,9 @@ async def test_late_viewers_are_bounded_and_the_first_client_is_not():
     late = [live.join({}) for _ in range(MAX_VIEWERS)]
     assert b'"capacity"' in live.join({})
     for _ in range(30):
-        live.emit("chunk", "x" * 100_000)
+        live.emit(TextDelta("x" * 100_000))
     latest = live.join({})
-    live.close({})
+    live.close(Done())
 
     async def read(stream):
         return b"".join([piece async for piece in stream])

@@ -7,6 +7,7 @@ from unittest import mock
 
 from langchain_core.messages import HumanMessage
 
+from b4tui.protocol.encoder import encode_event
 from b4tui.runtime.models.chat_models import chat_model
 from b4tui.runtime.models.reply import StreamedReply
 
@@ -24,7 +25,7 @@ class Caller:
 
     async def ask(self, *history):
         self.events = []
-        self.reply = StreamedReply(lambda *event: self.events.append(event), set())
+        self.reply = StreamedReply(lambda event: self.events.append(encode_event(event)), set())
         model = self.model.bind_tools([{"type": "function", "function": TOOL}])
         return await self.reply.read(model, [HumanMessage("go"), *history], ENV_FILE)
 

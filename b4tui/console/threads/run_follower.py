@@ -27,6 +27,7 @@ from b4tui.core.approvals.node_checkpoints import subagent_messages
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
 from b4tui.protocol.decoder import UNNAMED, decode_done
+from b4tui.protocol.encoder import encode_output
 from b4tui.protocol.events import Delta, Done, Event, Snapshot, UserMessage
 from b4tui.protocol.messages import history, json_or_text
 
@@ -92,13 +93,12 @@ class Follower:
     def end(self, done: Done) -> None:
         self.transcript.apply(done)
         self.outcome = replace(done, error=done.error or self.transcript.reply_fault)
-        app = self._services.target.app
-        if app is None or app.kind == "node":
+        if self._services.target.traits.dialect == "prefix":
             self.transcript.calls.mark_unasked_compounds()
         self._services.changed.emit()
 
     def fail(self, message: str) -> None:
-        """Something that the console tried did not work. Parked prompts are still parked."""
+        """Report a failure of the console's own. Approval requests that were waiting still wait."""
         self.outcome = Done(error=message)
         self.transcript.note(message, "error")
         self._services.connection.note(message)
@@ -106,9 +106,7 @@ class Follower:
     def keep_plain_run(self, thread_id: str, text: str) -> None:
         """Write the latest run to the journal. Only an agent's is in the runtime's state."""
         done = Done(error=CUT_SHORT) if self.transcript.running else self.outcome
-        output = done.output
-        if output is None and (done.error or done.cancelled):
-            output = {"error": done.error} if done.error else {"cancelled": True}
+        output = encode_output(done)
         self._services.record(self._services.journal.note_plain_run, thread_id, text, output)
 
     async def _reconnect(self, thread_id: str) -> None:
@@ -223,16 +221,16 @@ class Follower:
                 self._services.changed.emit()
 
     async def _name_prompts(self, client: AgentClient, thread_id: str) -> None:
-        """An app's own interrupt comes without its id, which only the runtime's list has."""
+        """Fetch the ids of an app's own interrupts, which only the runtime's list has."""
         if any(prompt.id == UNNAMED for prompt in self.transcript.prompts):
             with suppress(ClientError, StoreError):  # It still shows as waiting.
                 listed = await pending_prompts(self._services, client, thread_id)
                 self.transcript.prompts = listed or self.transcript.prompts
 
     async def _read_thrown_calls(self, thread_id: str) -> None:
-        """Older releases of B4 send nothing when a subagent's tool throws, but they store it."""
+        """Read the errors of subagents' tools, which older releases of B4 store but never send."""
         calls, stores = self.transcript.calls, self._services.stores
-        if stores is None or stores.app.kind != "node":
+        if stores is None or stores.app.traits.streams_nested_errors:
             return
         if any(call.nested and call.block.result is None for call in calls):
             subagents = sum(bool(call.block.subagent) for call in calls)

@@ -17,10 +17,10 @@ from b4tui.runtime.runners.agent.state import ParkedCall
 logger = logging.getLogger(__name__)
 
 
-def rules_to_save(prompt: ParkedCall, answers: Mapping[str, requests.Answer]) -> list[Rule]:
-    if answers[prompt["envelope"]["interruptId"]] != "always":
+def rules_to_save(parked: ParkedCall, answers: Mapping[str, requests.Answer]) -> list[Rule]:
+    if answers[parked["envelope"]["interruptId"]] != "always":
         return []
-    return [Rule(prompt["key"], pattern) for pattern in prompt["suggestions"]]
+    return [Rule(parked["key"], pattern) for pattern in parked["suggestions"]]
 
 
 def log_answers(
@@ -30,11 +30,11 @@ def log_answers(
     waiting: Sequence[ParkedCall],
     answers: Mapping[str, requests.Answer],
 ) -> None:
-    """It blocks. As in the console, a journal that is out of order holds up no answer."""
+    """Log the answers, which blocks. As in the console, a broken journal holds up no answer."""
     decisions = []
-    for prompt in waiting:
-        if asked := requests.ApprovalRequest.from_envelope(prompt["envelope"]):
-            rules, answer = rules_to_save(prompt, answers), answers[asked.id]
+    for parked in waiting:
+        if asked := requests.ApprovalRequest.from_envelope(parked["envelope"]):
+            rules, answer = rules_to_save(parked, answers), answers[asked.id]
             answer = "once" if answer == "always" and not rules else answer
             decisions.append(Decision.of(thread_id, route, asked, answer, rules))
     journal = JournalFile.of_app(app, environment_secrets())

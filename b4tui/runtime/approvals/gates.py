@@ -28,7 +28,7 @@ class Refusal:
 
     @property
     def is_error(self) -> bool:
-        """B4 gives the model the other refusals as ordinary results."""
+        """Whether the model gets it as an error. B4 gives it the others as ordinary results."""
         return self.key not in (*_REFUSAL_CODES, "memory")
 
     @property
@@ -40,22 +40,22 @@ class Refusal:
         return well_formed(f"Permission denied {self.cause}: {self.candidate}")
 
 
-def recorded_refusal(job: PendingCall) -> Refusal | None:
-    """A person's "deny" stands even if the rules, the mode or the tool have changed since."""
-    for gate in job["answers"]:
+def recorded_refusal(pending: PendingCall) -> Refusal | None:
+    """A person's earlier "deny", which stands even if the rules, mode or tool have changed."""
+    for gate in pending["answers"]:
         if gate["answer"] == "deny":
             return Refusal(gate["key"], gate["candidate"], gate["detail"])
     return None
 
 
-def check_gates(job: PendingCall, action: Action, policy: Judge) -> Refusal | ParkedCall | None:
-    """None means run. An answer counts only for the gate that asked, and beats any rule there."""
+def check_gates(pending: PendingCall, action: Action, policy: Judge) -> Refusal | ParkedCall | None:
+    """What stops the call, if anything. An answer beats any rule, at the gate that asked only."""
     verdicts = {gate: policy.check(gate.key, gate.pattern) for gate in action.gates}
-    answered = {Rule(answer["key"], answer["candidate"]) for answer in job["answers"]}
+    answered = {Rule(answer["key"], answer["candidate"]) for answer in pending["answers"]}
     verdicts = {
         gate: verdict
         for gate, verdict in verdicts.items()
-        if not any(_settles(answer, gate, verdict, action) for answer in job["answers"])
+        if not any(_settles(answer, gate, verdict, action) for answer in pending["answers"])
     }
     for veto in action.vetoes:
         if veto not in answered and policy.check(veto.key, veto.pattern).decision == "deny":
@@ -65,29 +65,29 @@ def check_gates(job: PendingCall, action: Action, policy: Judge) -> Refusal | Pa
             return Refusal(gate.key, gate.pattern, action.details.get(gate))
     for gate, verdict in verdicts.items():
         if verdict.decision == "unknown" and policy.mode == "interactive":
-            return _prompt(job, gate, verdict, action.details.get(gate))
+            return _park(pending, gate, verdict, action.details.get(gate))
         # With nobody to ask, B4 lets a fact be replaced: the old one is kept as history.
         if verdict.decision == "unknown" and gate.key != "memory":
             return Refusal(gate.key, gate.pattern, cause="(fail-closed)")
     return None
 
 
-def resumed_jobs(state: ThreadState, answers: Mapping[str, Answer]) -> list[PendingCall]:
+def resumed_calls(state: ThreadState, answers: Mapping[str, Answer]) -> list[PendingCall]:
     """The parked calls with their answers, and under each `task` call its subagent's."""
-    jobs = [
-        _answered_job(p, answers[p["envelope"]["interruptId"]]) for p in state.get("prompts", ())
+    calls = [
+        _answered_call(p, answers[p["envelope"]["interruptId"]]) for p in state.get("prompts", ())
     ]
-    jobs += state.get("held_jobs", ())
+    calls += state.get("held_jobs", ())
     for task in state.get("parked_tasks", ()):
         child = task["child"]
         opening = child | {
             "prompts": [],
             "parked_tasks": [],
             "held_jobs": [],
-            "resumed": resumed_jobs(child, answers),
+            "resumed": resumed_calls(child, answers),
         }
-        jobs.append({**task["job"], "child": opening})
-    return jobs
+        calls.append({**task["job"], "child": opening})
+    return calls
 
 
 def _settles(answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action) -> bool:
@@ -101,18 +101,18 @@ def _settles(answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action)
     return answer["key"] == gate.key and answer["detail"] == action.details.get(gate)
 
 
-def _answered_job(prompt: ParkedCall, answer: Answer) -> PendingCall:
-    if answer == "always" and not prompt["suggestions"]:
+def _answered_call(parked: ParkedCall, answer: Answer) -> PendingCall:
+    if answer == "always" and not parked["suggestions"]:
         answer = "once"
-    job = prompt["job"]
+    pending = parked["job"]
     gate = AnsweredGate(
-        key=prompt["key"], candidate=prompt["candidate"], detail=prompt["detail"], answer=answer
+        key=parked["key"], candidate=parked["candidate"], detail=parked["detail"], answer=answer
     )
-    return {**job, "answers": [*job["answers"], gate]}
+    return {**pending, "answers": [*pending["answers"], gate]}
 
 
-def _prompt(
-    job: PendingCall, gate: Rule, verdict: Verdict, own_detail: JsonObject | None
+def _park(
+    pending: PendingCall, gate: Rule, verdict: Verdict, own_detail: JsonObject | None
 ) -> ParkedCall:
     suggestions = [verdict.suggestion.pattern] if verdict.suggestion else []
     detail: JsonObject
@@ -124,7 +124,7 @@ def _prompt(
         kind, detail = "command", {"command": gate.pattern, **own_detail}
         detail["suggestedPatterns"] = suggestions
     elif gate.key == "tool":
-        shown = preview(dump_json(job["call"]["args"]))
+        shown = preview(dump_json(pending["call"]["args"]))
         kind, detail = "tool", {"toolName": gate.pattern, "argsPreview": shown}
     else:
         kind, detail = "path", {"operation": gate.key, "path": gate.pattern}
@@ -134,7 +134,7 @@ def _prompt(
         "interruptId": f"perm-{time.time_ns() // 1_000_000}-{secrets.token_hex(3)}",
         "type": "permission-request",
         "kind": kind,
-        "callId" if kind == "subagent" else "toolCallId": job["call"]["id"],
+        "callId" if kind == "subagent" else "toolCallId": pending["call"]["id"],
         "detail": detail,
     }
     if not suggestions:
@@ -142,7 +142,7 @@ def _prompt(
     if not suggestions or verdict.protected or verdict.confined is False:
         detail["reason"] = verdict.reason
     return ParkedCall(
-        job=job,
+        job=pending,
         key=(verdict.suggestion or gate).key,
         candidate=gate.pattern,
         detail=own_detail,

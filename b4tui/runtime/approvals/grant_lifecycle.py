@@ -1,4 +1,4 @@
-"""The life of an approval grant: issued with a prompt, spent by its answer, voided, swept."""
+"""The life of an approval grant: issued with a request, spent by its answer, voided, swept."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class ResumeEntry:
 
 
 class Grants:
-    """Every call blocks. While grants are off, none touches the store."""
+    """An app's grants. Every method blocks, and none touches the store while grants are off."""
 
     def __init__(self, settings: Approvals, store: GrantStore) -> None:
         self._settings = settings
@@ -37,7 +37,7 @@ class Grants:
         self._swept_at = -math.inf
 
     def issue(self, thread_id: str, interrupt_id: str) -> str | None:
-        """The token that the prompt's answer must echo."""
+        """The token that the request's answer must echo."""
         if self._settings.grants == "off":
             return None
         token, now, ttl = new_token(), now_iso(), self._settings.grant_ttl_ms

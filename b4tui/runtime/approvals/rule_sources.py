@@ -26,7 +26,7 @@ class Judge(Protocol):
 
 
 class AppRules:
-    """Every method blocks."""
+    """An app's rules, read afresh for each call. Every method blocks."""
 
     def __init__(
         self, config: Config, mode: Mode, protected: ProtectedPaths, confinement: Confinement

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
+from typing import TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from b4tui.core.clock import now_iso
+from b4tui.core.memory import review
+from b4tui.core.memory.changes import Draft, commit
+from b4tui.core.memory.custom_stores.plain_store import transactional
+from b4tui.core.memory.definitions import Definitions
+from b4tui.core.memory.store import NotFoundError
 from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.encoder import frame
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http import bodies
 from b4tui.runtime.http.responses import event_stream, json_response
 from b4tui.runtime.json_values import error_text
-from b4tui.runtime.runs.live_events import frame
+from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
-from b4tui.runtime.runs.thread_service import Service
+from b4tui.runtime.runs.thread_service import ThreadService
 
 RETRY_MS = 2000
 
+T = TypeVar("T")
 
-class Endpoints:
-    def __init__(self, service: Service) -> None:
+
+class ThreadEndpoints:
+    def __init__(self, service: ThreadService) -> None:
         self._service = service
 
     def routes(self) -> list[Route]:
@@ -49,7 +59,7 @@ class Endpoints:
     async def readiness(self, request: Request) -> Response:
         service = self._service
         checks = {
-            "checkpointer": await _check(service.engine.history("")),
+            "checkpointer": await _check(service.engine.state("")),
             "permissionsStore": await _check(asyncio.to_thread(service.loaded.rules.current)),
             "threadsStore": await _check(service.find_thread("")),
         }
@@ -95,37 +105,29 @@ class Endpoints:
         return json_response({"status": "interrupted", "thread_id": _thread_id(request)})
 
     async def reattach(self, request: Request) -> Response:
-        service, thread_id = self._service, _thread_id(request)
-        async with service.lock(thread_id):
-            if run := service.runs.get(thread_id):
-                return event_stream(run.events.join(_live_state(run)))
-            thread = await service.routed_thread(thread_id)
-            history = await service.engine.history(thread_id)
+        found = await self._service.watch(_thread_id(request))
+        if isinstance(found, Run):
+            return event_stream(found.events.join(_live_state(found)))
+        thread, stored = found
         state = {
             "live": False,
             "status": thread.status,
             **dict.fromkeys(("anchor", "run_started_at", "input", "turn")),
-            "values": history.values(),
+            "values": stored.values(),
             "resume": False,
-            "interrupts": history.interrupts(),
+            "interrupts": stored.interrupts(),
         }
         retry = f"retry: {RETRY_MS}\n\n".encode()
         return event_stream(frame("state", state) + retry + frame("done", {"output": None}))
 
     async def state(self, request: Request) -> Response:
-        history = await self._service.engine.history(_thread_id(request))
-        if history.checkpoint_id is None:
+        stored = await self._service.engine.state(_thread_id(request))
+        if stored.checkpoint_id is None:
             raise RequestError(404, "No checkpoint found for thread")
-        return json_response(history.to_json())
+        return json_response(stored.to_json())
 
     async def pending_interrupts(self, request: Request) -> Response:
-        service, thread_id = self._service, _thread_id(request)
-        async with service.lock(thread_id):
-            if thread_id in service.runs:  # No prompt can be answered until the run has ended.
-                return json_response({"interrupts": []})
-            await service.routed_thread(thread_id)
-            history = await service.engine.history(thread_id)
-        return json_response({"interrupts": history.interrupts()})
+        return json_response({"interrupts": await self._service.pending(_thread_id(request))})
 
 
 def _thread_id(request: Request) -> str:
@@ -151,3 +153,38 @@ async def _check(probe: Awaitable[object]) -> JsonObject:
     except Exception as error:
         return {"status": "error", "error": error_text(error)}
     return {"status": "ok"}
+
+
+class MemoryEndpoints:
+    def __init__(self, loaded: LoadedApp) -> None:
+        self._store = loaded.memory.store
+        self._keys = Definitions([each.route for each in loaded.routes]).keys
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/memory/candidates", self.waiting),
+            Route("/memory/candidates/{id}/approve", self.approve, methods=["POST"]),
+            Route("/memory/candidates/{id}/reject", self.reject, methods=["POST"]),
+        ]
+
+    async def waiting(self, request: Request) -> Response:
+        records = await asyncio.to_thread(self._store.list_candidates)
+        return json_response({"candidates": [record.to_json() for record in records]})
+
+    async def approve(self, request: Request) -> Response:
+        ids = [request.path_params["id"]]
+        [approval] = await self._commit(lambda d: review.approve(d, ids, self._keys, now_iso()))
+        return json_response(approval.to_json())
+
+    async def reject(self, request: Request) -> Response:
+        """Unlike B4, this refuses a record that has been approved meanwhile."""
+        await self._commit(lambda d: review.reject(d, [request.path_params["id"]], now_iso()))
+        return json_response({"ok": True})
+
+    async def _commit(self, action: Callable[[Draft], T]) -> T:
+        try:
+            return await asyncio.to_thread(commit, transactional(self._store), action)
+        except NotFoundError as error:
+            raise RequestError(404, str(error)) from error
+        except review.NotCandidateError as error:
+            raise RequestError(409, str(error)) from error

@@ -19,28 +19,27 @@ from starlette.types import ASGIApp
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.errors import RequestError
-from b4tui.runtime.http.candidates import Candidates
-from b4tui.runtime.http.cors import CorsHeaders
-from b4tui.runtime.http.cross_site_guard import Guard
-from b4tui.runtime.http.endpoints import Endpoints
+from b4tui.runtime.http.cross_site import CorsHeaders, CrossSiteGuard
+from b4tui.runtime.http.endpoints import MemoryEndpoints, ThreadEndpoints
 from b4tui.runtime.http.responses import error_response
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.agent.checkpoints import open_checkpoints
-from b4tui.runtime.runners.agent.turn import Engine
-from b4tui.runtime.runs.thread_service import Service
+from b4tui.runtime.runs.thread_service import ThreadService
 
 
 class RuntimeServer:
     def __init__(self, loaded: LoadedApp) -> None:
         loaded.app.make_state_dirs()
         self._loaded = loaded
-        self._service = Service(loaded)
+        self._service = ThreadService(loaded)
         errors = (RequestError, HTTPException, B4Error, Exception)
         cors = loaded.config.server.cors
         api = Starlette(
-            routes=[*Endpoints(self._service).routes(), *Candidates(loaded).routes()],
-            middleware=[Middleware(Guard, cors=cors, is_closing=lambda: self._service.closing)],
+            routes=[*ThreadEndpoints(self._service).routes(), *MemoryEndpoints(loaded).routes()],
+            middleware=[
+                Middleware(CrossSiteGuard, cors=cors, is_closing=lambda: self._service.closing)
+            ],
             exception_handlers=dict.fromkeys(errors, _on_error),
             lifespan=self._lifespan,
         )
@@ -50,7 +49,7 @@ class RuntimeServer:
 
     @property
     def active_runs(self) -> int:
-        return len(self._service.runs)
+        return self._service.active_runs
 
     async def wait_idle(self) -> None:
         await self._service.wait_idle()
@@ -67,7 +66,7 @@ class RuntimeServer:
             threads.database.in_use() if isinstance(threads, SqliteThreadStore) else nullcontext(),
             open_checkpoints(self._loaded.app, custom) as checkpoints,
         ):
-            self._service.engine = Engine(checkpoints)
+            self._service.open(checkpoints)
             try:
                 yield
             finally:

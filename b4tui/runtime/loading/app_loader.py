@@ -12,14 +12,11 @@ from b4tui.core.config import Config, ConfigError, permissions_mode
 from b4tui.core.errors import AppError
 from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.permissions.protected_paths import ProtectedPaths
-from b4tui.core.permissions.rules import Mode
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.approvals.grant_lifecycle import Grants
 from b4tui.runtime.approvals.rule_sources import AppRules
-from b4tui.runtime.loading.agent_loader import AgentLoader
 from b4tui.runtime.loading.config_file import config_fault, evaluate_config
-from b4tui.runtime.loading.discovery import discover_routes
-from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.loading.route_loader import LoadedRoute, RouteLoader
 from b4tui.runtime.loading.unserved import refuse_files
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.tools.shell_commands import CommandRunner
@@ -42,10 +39,6 @@ class LoadedApp:
     def confinement(self) -> Confinement:
         return self.commands.confinement
 
-    @property
-    def permissions_mode(self) -> Mode:
-        return self.rules.mode
-
 
 def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     """Run the app's code in this process. Any fault in the app is an `AppError`."""
@@ -59,8 +52,8 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     refuse_files("app", app.root, app.root)
     memory = AppMemory(app, config)
     try:
-        agents = AgentLoader(evaluated.importer, config, memory, rules.link_refusal)
-        routes = discover_routes(agents, _app_dir(app, config))
+        loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
+        routes = loader.load_all(_app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
         raise AppError(f"Cannot read this: {error.strerror}.", file) from error

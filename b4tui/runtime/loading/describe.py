@@ -15,13 +15,15 @@ from typing import Any
 import b4tui
 from b4tui.core.app.description import INSTANCE, STORE_KEYS, AppDescription, value_at
 from b4tui.core.app.folder import App
+from b4tui.core.app.routes import RouteTool
 from b4tui.core.config.block import ConfigBlock
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
 from b4tui.runtime.loading.app_loader import LoadedApp
-from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.memory.embedder import Embedder
+from b4tui.runtime.models.tool_schemas import portable
 from b4tui.runtime.process.store_calls import methods_of
-from b4tui.runtime.tools.offered import routes_with_tools
+from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk import Agent
 
 # Far deeper than any key of the config. It ends a value that contains itself.
@@ -29,7 +31,8 @@ MAX_DEPTH = 12
 
 
 def describe(loaded: LoadedApp) -> AppDescription:
-    routes = routes_with_tools(loaded)
+    workspace = Workspace(loaded)
+    routes = tuple(replace(each.route, tools=_offered(each, workspace)) for each in loaded.routes)
     description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
     models = tuple(dict.fromkeys(_named_models(loaded.routes)))
     providers = {split_model(model)[0] for model in models} & {*PROVIDER_KEYS, "ollama"}
@@ -37,7 +40,7 @@ def describe(loaded: LoadedApp) -> AppDescription:
     return replace(
         description,
         routes=routes,
-        permissions_mode=loaded.permissions_mode,
+        permissions_mode=loaded.rules.mode,
         confinement=loaded.confinement,
         models=models,
         missing_packages=tuple(name.replace("_", "-") for name in packages if not find_spec(name)),
@@ -45,7 +48,7 @@ def describe(loaded: LoadedApp) -> AppDescription:
 
 
 def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
-    """`config` is whatever the app defined, valid or not."""
+    """Describe whatever the app defined as its config, valid or not."""
     app_dir = value_at(config, "appDir")
     folder = app.root / (app_dir if isinstance(app_dir, str) else "src/app")
     return AppDescription(
@@ -106,7 +109,7 @@ def _named_models(routes: Iterable[LoadedRoute]) -> Iterator[str]:
 
 
 def _imported_files() -> Iterator[str]:
-    """The app's own, and those of editable packages. Not Python's, nor b4tui's."""
+    """The imported files of the app and of editable packages, without Python's or b4tui's."""
     foreign = (f"{sysconfig.get_path('stdlib')}/", f"{Path(b4tui.__file__).parent}/")
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")
@@ -129,3 +132,17 @@ def _route_folders(app: App, app_dir: Path) -> Iterator[str]:
                 if not name.startswith(("_", ".")) and Path(folder, name) != app.workspace
             ]
             yield from (str(Path(folder, name)) for name in names)
+
+
+def _offered(loaded: LoadedRoute, workspace: Workspace) -> tuple[RouteTool, ...]:
+    tools = {**workspace.tools(loaded.workspace_tools), **loaded.tools}
+    return tuple(
+        RouteTool(
+            name,
+            tool.schema["function"]["description"],
+            name in loaded.target.approve,
+            portable(tool.schema["function"]["parameters"]),
+            built_in=not (loaded.folder / "tools" / f"{name}.py").is_file(),
+        )
+        for name, tool in tools.items()
+    )

@@ -71,7 +71,7 @@ def _require_methods(key: str, instance: object, methods: Iterable[str]) -> None
 
 
 def _implements(instance: object, name: str) -> bool:
-    """Inheriting an empty method, from a protocol or from LangGraph's base, does not count."""
+    """Whether the method is implemented. An empty one from a protocol or base does not count."""
     method = getattr(instance, name, None)
     function = getattr(method, "__func__", method)
     return (

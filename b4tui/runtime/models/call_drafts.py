@@ -31,7 +31,7 @@ class CallDraft:
     """What the provider wants back with this call, by its key in `additional_kwargs`."""
 
     def arguments(self) -> JsonObject:
-        """Raises ValueError, where LangChain would run `rm -r build` for `rm -r build/tmp`."""
+        """The arguments, or ValueError. LangChain would mend a cut-off command and run it."""
         arguments = parse_storable("".join(self.pieces).strip() or "{}")
         if not isinstance(arguments, dict):
             raise ValueError("they are not an object")
@@ -96,7 +96,7 @@ class CallDrafts:
         return None if call.pieces and call.name and name not in ("", call.name) else call
 
     def _unique_id(self, given: str | None) -> str:
-        """Answers and results are matched by id, and local servers omit or repeat theirs."""
+        """An id of the call's own. Results are matched by id; local servers omit or repeat it."""
         call_id = well_formed(given or "")
         if not call_id or call_id in self._used_ids:
             call_id = secrets.token_hex(5)[:9]  # The only form that Mistral takes.

@@ -25,12 +25,13 @@ from b4tui.core.models.reply_endings import (
 )
 from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol import events
+from b4tui.protocol.encoder import encode_notice
 from b4tui.runtime.json_values import error_text, plain, reasoning_of
 from b4tui.runtime.models.call_drafts import CallDraft, CallDrafts
 from b4tui.runtime.models.failures import explain_failure, failure_words
 from b4tui.runtime.models.openai_chat import FRAGMENT_EXTRAS
 from b4tui.runtime.models.traffic import ModelTraffic, watched_traffic
-from b4tui.runtime.runners.agent.results import Emit
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
 
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
@@ -41,7 +42,7 @@ _RUNNING_TOTALS = ("openai", "anthropic")
 
 
 class StreamedReply:
-    def __init__(self, emit: Emit, used_call_ids: set[str | None]) -> None:
+    def __init__(self, emit: events.Emit, used_call_ids: set[str | None]) -> None:
         self.id = str(uuid.uuid4())
         self.faults: dict[str | None, str] = {}
         """Why a call cannot be attempted, by its id."""
@@ -87,13 +88,13 @@ class StreamedReply:
     def fail(self, ending: BadEnding) -> IncompleteReplyError:
         """Mark the reply as no answer, and return the error to raise."""
         error = IncompleteReplyError(ending, [call.name or "a tool" for call in self._drafts.calls])
-        self.notify({"level": "error", "code": ending.code, "message": error_text(error)})
+        self.notify(events.Notice("error", ending.code, error_text(error)))
         return error
 
-    def notify(self, notice: JsonObject) -> None:
+    def notify(self, notice: events.Notice) -> None:
         """Show a notice now, and keep it with the message."""
-        self._notices.append(notice)
-        self._emit("notice", notice)
+        self._notices.append(encode_notice(notice))
+        self._emit(notice)
 
     def so_far(self) -> list[AIMessage]:
         """What the user has seen of a reply that was cut off. Its calls are dropped."""
@@ -111,10 +112,10 @@ class StreamedReply:
         self._metadata |= {k: v for k, v in chunk.response_metadata.items() if v not in (None, "")}
         if reasoning := reasoning_of(chunk):
             self._reasoning.append(reasoning)
-            self._emit("reasoning", well_formed(reasoning))
+            self._emit(events.ReasoningDelta(well_formed(reasoning), self.id))
         if text := str(chunk.text):
             self._text.append(text)
-            self._emit("chunk", well_formed(text))
+            self._emit(events.TextDelta(well_formed(text), self.id))
         extras = chunk.additional_kwargs.get(FRAGMENT_EXTRAS)
         signatures = chunk.additional_kwargs.get(_GEMINI_SIGNATURES, {})
         for place, fragment in enumerate(chunk.tool_call_chunks):
@@ -133,19 +134,15 @@ class StreamedReply:
             return
         delta = well_formed("".join(call.pieces[call.announced :]))
         call.announced = len(call.pieces)
-        self._emit(
-            "tool_call_args",
-            {"id": call.id, "name": call.name, "delta": delta, "messageId": self.id},
-        )
+        self._emit(events.ArgumentsDelta(call.id, call.name, delta, self.id))
 
     def _announce_end(self) -> None:
         if usage := self._usage():
-            names = {"provider": "model_provider", "model": "model_name"}
-            known = plain(self._metadata)
-            source = {name: known[key] for name, key in names.items() if key in known}
-            self._emit("usage", {**source, "usage_metadata": usage})
+            provider, model = map(plain, map(self._metadata.get, ("model_provider", "model_name")))
+            counts = usage["input_tokens"], usage["output_tokens"]
+            self._emit(events.Usage(*counts, provider, model, dict(usage)))
         if self._text or self._reasoning:
-            self._emit("message_end", {"messageId": self.id})
+            self._emit(events.MessageEnd(self.id))
 
     def _stopped_short(self, message: AIMessage, model: object, traffic: ModelTraffic) -> bool:
         if gives_reason(message):
@@ -202,7 +199,7 @@ async def whole_text(
     model: Runnable[LanguageModelInput, AIMessage], request: LanguageModelInput, env_file: Path
 ) -> str:
     """The answer of a call that nobody watches. One that is cut off or empty raises."""
-    return str((await StreamedReply(lambda *_: None, set()).read(model, request, env_file)).text)
+    return str((await StreamedReply(lambda _: None, set()).read(model, request, env_file)).text)
 
 
 def _is_reported(failure: Exception | None, traffic: ModelTraffic) -> bool:
@@ -212,7 +209,7 @@ def _is_reported(failure: Exception | None, traffic: ModelTraffic) -> bool:
 
 
 def _always_gives_reason(model: object) -> bool:
-    """For a model that the app built: whether it is a known provider's, and not excused."""
+    """Whether a model that the app built must give a finish reason, as known providers do."""
     model = getattr(model, "bound", model)
     provider = type(model).__module__.partition(".")[0].removeprefix("langchain_")
     return provider in PROVIDER_URLS and getattr(model, "require_finish_signal", None) is not False

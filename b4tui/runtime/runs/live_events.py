@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any
 
-from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.encoder import encode_event, encode_past_event, frame
+from b4tui.protocol.events import Done, Event, Prose
 
 MAX_VIEWERS = 16
 MAX_VIEWER_LAG_BYTES = 1024 * 1024
 MAX_DIGEST_BYTES = 2 * 1024 * 1024
 # In a burst, frames that arrive within this time share one write.
 BATCH_S = 0.004
-
-_TEXT_EVENTS = ("chunk", "reasoning")
-_SUBAGENT_TEXT_EVENTS = ("subagent.token", "subagent.reasoning")
-_FLAT_EVENTS = ("tool_call", "tool_result")
-
-
-def frame(event: str, data: Any) -> bytes:
-    return f"event: {event}\ndata: {dump_json(data)}\n\n".encode()
 
 
 class _Viewer:
@@ -34,12 +29,13 @@ class _Viewer:
 class LiveEvents:
     def __init__(self) -> None:
         self._viewers: set[_Viewer] = set()
-        self._digest: list[tuple[str, list[Any]]] | None = []
+        self._digest: list[list[Event]] | None = []
+        """The run's events, with the pieces of each text together. None once it is too large."""
         self._digest_bytes = 0
 
-    def emit(self, event: str, data: Any) -> None:
-        encoded = frame(event, data)
-        self._remember(event, data, len(encoded))
+    def emit(self, event: Event) -> None:
+        encoded = frame(*encode_event(event))
+        self._remember(event, len(encoded))
         for viewer in list(self._viewers):
             if len(viewer.unsent) > MAX_VIEWER_LAG_BYTES and not viewer.may_lag:
                 viewer.unsent += frame("detached", {"reason": "overflow"})
@@ -48,9 +44,9 @@ class LiveEvents:
                 viewer.unsent += encoded
             viewer.changed.set()
 
-    def close(self, done: JsonObject) -> None:
+    def close(self, done: Done) -> None:
         self._digest = None
-        self.emit("done", done)
+        self.emit(done)
         self._viewers.clear()
 
     def watch(self) -> AsyncIterator[bytes]:
@@ -64,7 +60,7 @@ class LiveEvents:
         if self._digest is None:
             turn: JsonObject = {"turn": None, "turn_truncated": True}
         else:
-            turn = {"turn": [_digest_entry(event, pieces) for event, pieces in self._digest]}
+            turn = {"turn": [encode_past_event(_joined(pieces)) for pieces in self._digest]}
         return self._add(_Viewer(frame("state", state | turn), may_lag=False))
 
     def _add(self, viewer: _Viewer) -> AsyncIterator[bytes]:
@@ -84,30 +80,23 @@ class LiveEvents:
         finally:
             self._viewers.discard(viewer)
 
-    def _remember(self, event: str, data: Any, size: int) -> None:
+    def _remember(self, event: Event, size: int) -> None:
         if self._digest is None:
             return
-        last_event, pieces = self._digest[-1] if self._digest else ("", [])
-        if event == last_event and event in _TEXT_EVENTS:
-            pieces.append(data)
-            size = len(data)
-        elif (
-            event == last_event
-            and event in _SUBAGENT_TEXT_EVENTS
-            and data["messageId"] == pieces[0]["messageId"]
-        ):
-            pieces.append(data)
-            size = len(data["data"])
+        last: Any = self._digest[-1][0] if self._digest else None
+        is_same_kind = type(last) is type(event)
+        if is_same_kind and isinstance(event, Prose) and event.message_id == last.message_id:
+            self._digest[-1].append(event)
+            size = len(event.text)
         else:
-            self._digest.append((event, [data]))
+            self._digest.append([event])
         self._digest_bytes += size
         if self._digest_bytes > MAX_DIGEST_BYTES:
             self._digest = None
 
 
-def _digest_entry(event: str, pieces: list[Any]) -> JsonObject:
-    if event in _FLAT_EVENTS:
-        return {"type": event, **pieces[0]}
-    if event in _SUBAGENT_TEXT_EVENTS:
-        return {"type": event, "data": pieces[0] | {"data": "".join(p["data"] for p in pieces)}}
-    return {"type": event, "data": "".join(pieces) if event in _TEXT_EVENTS else pieces[0]}
+def _joined(pieces: list[Any]) -> Event:
+    whole: Event = pieces[0]
+    if isinstance(whole, Prose):
+        return replace(whole, text="".join(piece.text for piece in pieces))
+    return whole

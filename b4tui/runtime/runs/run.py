@@ -6,16 +6,18 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.lost_runs import HEARTBEAT_S, runner_mark
 from b4tui.core.threads.thread_store import Thread
+from b4tui.protocol.events import Done
 from b4tui.runtime.json_values import error_text
-from b4tui.runtime.runners.agent.results import Emit
-from b4tui.runtime.runners.agent.turn import StoredThread
+from b4tui.runtime.runners.agent.state import StoredThread
+from b4tui.runtime.runners.route_runner import Turn
 from b4tui.runtime.runs.live_events import LiveEvents
 from b4tui.sdk.stores import ThreadsStore
 
@@ -26,26 +28,18 @@ STOP_GRACE_S = 2
 logger = logging.getLogger(__name__)
 
 
-class Turn(Protocol):
-    async def run(self, emit: Emit) -> None:
-        """Do the work. This is the only part that a cancel interrupts."""
-
-    async def abandon(self, emit: Emit, error: str | None) -> None:
-        """Tidy up after a failure, or after a cancel if there is no error."""
-
-    async def conclude(self, emit: Emit) -> tuple[Any, bool]:
-        """The output, and whether the turn left prompts parked."""
-
-
+@dataclass(eq=False)
 class Run:
-    def __init__(
-        self, thread: Thread, route_key: str, before: StoredThread, given: Any, *, is_resume: bool
-    ) -> None:
+    thread: Thread
+    route_key: str
+    closes_requests: bool
+    before: StoredThread
+    given: Any
+    """The input, or the answers of a resume."""
+    is_resume: bool = False
+
+    def __post_init__(self) -> None:
         self.events = LiveEvents()
-        self.thread = thread
-        self.before = before
-        self.given = given
-        self.is_resume = is_resume
         self.started_at = now_iso()
         self.output: Any = None
         self.error: str | None = None
@@ -55,7 +49,6 @@ class Run:
         """Until this is set, the store may have the thread as `busy`."""
         self._parked = False
         self._concluded = False
-        self._route_key = route_key
         self._stop = asyncio.Event()
         self._stop_error: str | None = None
 
@@ -69,13 +62,13 @@ class Run:
             self._stop.set()
 
     def record_end(self, threads: ThreadsStore) -> None:
-        """It blocks, and can be tried again."""
+        """Write how the run ended to the store. It blocks, and can be tried again."""
         thread_id = self.thread.thread_id
         if self._parked:
-            threads.update_metadata(thread_id, {"parked_route": self._route_key})
+            threads.update_metadata(thread_id, {"parked_route": self.route_key})
         if not self._concluded:
             threads.update_metadata(thread_id, {"cut_short": True})
-        still_parked = self.thread.parked and not self._is_agent
+        still_parked = self.thread.parked and not self.closes_requests
         interrupted = self._parked or still_parked or self.cancelled or not self._concluded
         threads.update_status(thread_id, "interrupted" if interrupted else "idle")
         self.end_recorded = True
@@ -100,11 +93,12 @@ class Run:
             heartbeat.cancel()
             # The slot is free before `done`, so that a client may resume as soon as it reads that.
             release()
-            self.events.close(self._done())
+            output = None if self.error or self.cancelled else self.output
+            self.events.close(Done(output, self.error or "", self.cancelled))
             self.finished.set()
 
     async def _beat(self, threads: ThreadsStore) -> None:
-        """Show other processes that the run is alive. See `core.runners`."""
+        """Show other processes that the run is alive. See `core.threads.lost_runs`."""
         while True:
             await asyncio.sleep(HEARTBEAT_S)
             with suppress(Exception):  # The run reports a store that stays away.
@@ -128,24 +122,13 @@ class Run:
     def _fail(self, error: BaseException) -> None:
         self.error = self.error or error_text(error)
         trace = None if isinstance(error, B4Error) else error
-        logger.error("A run of %s failed: %s", self._route_key, error_text(error), exc_info=trace)
+        logger.error("A run of %s failed: %s", self.route_key, error_text(error), exc_info=trace)
 
     def _record_start(self, threads: ThreadsStore) -> None:
-        patch: JsonObject = {"route": self._route_key, **runner_mark()}
+        patch: JsonObject = {"route": self.route_key, **runner_mark()}
         if self.thread.cut_short:
             patch["cut_short"] = None
-        if self._is_agent and self.thread.parked:
+        if self.closes_requests and self.thread.parked:
             patch["parked_route"] = None
         threads.update_metadata(self.thread.thread_id, patch)
         threads.update_status(self.thread.thread_id, "busy")
-
-    @property
-    def _is_agent(self) -> bool:
-        return self._route_key.endswith("#agent")
-
-    def _done(self) -> JsonObject:
-        if self.error:
-            return {"output": {"error": self.error}}
-        if self.cancelled:
-            return {"output": {"cancelled": True}}
-        return {} if self.output is None else {"output": self.output}

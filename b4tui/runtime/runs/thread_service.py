@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from b4tui.core.approvals.requests import Answer
+from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.lost_runs import as_reported, has_lost_its_runner, is_marked_by_us
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.approvals.decision_logging import log_answers, rules_to_save
@@ -18,12 +19,14 @@ from b4tui.runtime.approvals.grant_lifecycle import ResumeEntry
 from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
-from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.loading.route_loader import LoadedRoute
+from b4tui.runtime.runners.agent.checkpoints import Checkpoints
 from b4tui.runtime.runners.agent.route import AgentRoute
-from b4tui.runtime.runners.agent.state import ParkedCall
-from b4tui.runtime.runners.agent.turn import AgentTurn, Engine, StoredThread
-from b4tui.runtime.runners.plain_turn import PlainTurn
-from b4tui.runtime.runs.run import SHUTTING_DOWN, Run, Turn
+from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
+from b4tui.runtime.runners.agent.turn import AgentRunner, Engine
+from b4tui.runtime.runners.plain import GraphRunner, WorkflowRunner
+from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
+from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
 from b4tui.runtime.tools.workspace import Workspace
 
 RECORD_RETRY_S = 1
@@ -31,25 +34,25 @@ RECORD_RETRY_S = 1
 logger = logging.getLogger(__name__)
 
 
-class Service:
-    engine: Engine
-    """Set once the checkpoints are open."""
-
+class ThreadService:
     def __init__(self, loaded: LoadedApp) -> None:
         self.loaded = loaded
         self.threads = loaded.threads
-        self.runs: dict[str, Run] = {}
+        self._runs: dict[str, Run] = {}
         self.closing = False
-        self._routes = {route.route.key: route for route in loaded.routes}
-        workspace = cache(lambda: Workspace(loaded))
-        self._agent_route = cache(lambda key: AgentRoute(loaded, self._routes[key], workspace()))
+        self._routes = {each.route.key: each.route for each in loaded.routes}
+        self._workspace = cache(partial(Workspace, loaded))
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._recording: dict[str, asyncio.Task[None]] = {}
-        """By thread: the retries for a run whose end the store did not take."""
+        """The retries for each thread whose run ended while the store was away."""
 
-    def lock(self, thread_id: str) -> asyncio.Lock:
-        """While this is held, no run starts on the thread."""
-        return self._locks.setdefault(thread_id, asyncio.Lock())
+    def open(self, checkpoints: Checkpoints) -> None:
+        self.engine = Engine(checkpoints)
+        self._runners = {each.route.key: self._new_runner(each) for each in self.loaded.routes}
+
+    @property
+    def active_runs(self) -> int:
+        return len(self._runs)
 
     async def find_thread(self, thread_id: str) -> Thread | None:
         return await asyncio.to_thread(self.threads.get_thread, thread_id)
@@ -59,58 +62,61 @@ class Service:
         if (thread := await self.find_thread(thread_id)) is None:
             return None
         unrecorded = thread_id in self._recording and _is_left_busy(thread)
-        lost = thread_id not in self.runs and (unrecorded or has_lost_its_runner(thread))
+        lost = thread_id not in self._runs and (unrecorded or has_lost_its_runner(thread))
         return as_reported(thread, cut_short=lost)
 
-    async def routed_thread(self, thread_id: str) -> Thread:
-        """A thread that has run on a route which the app still has."""
-        thread = await self.reported_thread(thread_id)
-        if thread is None:
-            raise thread_not_found()
-        if thread.route not in self._routes:
-            raise RequestError(409, "This thread has no known route", "thread_route_unknown")
-        return thread
+    async def watch(self, thread_id: str) -> Run | tuple[Thread, StoredThread]:
+        """The thread's run, which lasts until the caller's next `await`, or else its state."""
+        async with self._lock(thread_id):
+            if run := self._runs.get(thread_id):
+                return run
+            if (thread := await self.reported_thread(thread_id)) is None:
+                raise thread_not_found()
+            if (runner := self._runners.get(thread.route or "")) is None:
+                raise RequestError(409, "This thread has no known route", "thread_route_unknown")
+            return thread, await runner.state(thread_id)
+
+    async def pending(self, thread_id: str) -> list[JsonObject]:
+        """The approval requests that can be answered, and so none until the run has ended."""
+        found = await self.watch(thread_id)
+        return [] if isinstance(found, Run) else found[1].interrupts()
 
     async def start(self, thread_id: str, route_key: str, given: Any) -> Run:
-        route = self._route(route_key)
-        async with self.lock(thread_id):
+        runner = self._runner(route_key)
+        names = (segment.name for segment in self._routes[route_key].dynamic_segments)
+        params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
+        async with self._lock(thread_id):
             self._require_no_run(thread_id)
             thread = await self.find_thread(thread_id) or await asyncio.to_thread(
                 self.threads.create_thread, thread_id
             )
-            before = await self.engine.history(thread_id)
-            run = Run(thread, route_key, before, given, is_resume=False)
-            if route.route.kind != "agent":
-                return self._launch(run, PlainTurn(route, thread_id, given))
-            turn = AgentTurn(self.engine, self._agent_route(route_key), thread_id, before)
-            turn.open_with_input(route.route, given)
-            if before.prompts and not self.closing:
-                denials: dict[str, Answer] = dict.fromkeys(before.interrupt_ids, "deny")
-                await self._log(thread, before.prompts, denials)
-            return self._launch(run, turn)
+            before = await runner.state(thread_id)
+            scope = RunScope(thread_id, before.params | params, self._workspace())
+            turn = runner.start(scope, before, given)
+            if runner.closes_requests and before.waiting and not self.closing:
+                await self._log(thread, before.waiting, dict.fromkeys(before.interrupt_ids, "deny"))
+            return self._launch(Run(thread, route_key, runner.closes_requests, before, given), turn)
 
     async def resume(self, thread_id: str, route_key: str, entries: Sequence[ResumeEntry]) -> Run:
-        async with self.lock(thread_id):
-            if (running := self.runs.get(thread_id)) and running.is_resume:
+        async with self._lock(thread_id):
+            if (running := self._runs.get(thread_id)) and running.is_resume:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
-            thread, before = await self.find_thread(thread_id), await self.engine.history(thread_id)
+            thread, before = await self.find_thread(thread_id), await self.engine.state(thread_id)
             if thread is None or before.checkpoint_id is None:
                 raise thread_not_found()
             _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
-            route_key = thread.route or route_key
-            if self._route(route_key).route.kind != "agent":
-                raise RequestError(409, "The prompts are out of date", "stale_interrupt")
+            runner = self._runner(route_key := thread.route or route_key)
+            make_turn = runner.resume(RunScope(thread_id, before.params, self._workspace()), before)
             self._require_no_run(thread_id)
 
-            answers = await asyncio.to_thread(self._accept, thread_id, entries, before.prompts)
-            await self._log(thread, before.prompts, answers)
-            turn = AgentTurn(self.engine, self._agent_route(route_key), thread_id, before)
-            turn.open_with_answers(answers)
-            return self._launch(Run(thread, route_key, before, answers, is_resume=True), turn)
+            answers = await asyncio.to_thread(self._accept, thread_id, entries, before.waiting)
+            await self._log(thread, before.waiting, answers)
+            run = Run(thread, route_key, runner.closes_requests, before, answers, is_resume=True)
+            return self._launch(run, make_turn(answers))
 
     async def cancel(self, thread_id: str) -> None:
-        async with self.lock(thread_id):
-            if run := self.runs.get(thread_id):
+        async with self._lock(thread_id):
+            if run := self._runs.get(thread_id):
                 run.stop()
             elif await self.find_thread(thread_id):
                 raise RequestError(409, "No run is in flight", "no_run_in_flight")
@@ -118,27 +124,27 @@ class Service:
                 raise thread_not_found()
 
     async def delete(self, thread_id: str) -> None:
-        async with self.lock(thread_id):
+        async with self._lock(thread_id):
             self._require_no_run(thread_id)
             await self.engine.checkpoints.adelete_thread(thread_id)
             await asyncio.to_thread(self.threads.delete_thread, thread_id)
 
     async def wait_idle(self) -> None:
-        while self.runs:
-            await next(iter(self.runs.values())).finished.wait()
+        while self._runs:
+            await next(iter(self._runs.values())).finished.wait()
 
     async def close(self) -> None:
         self.closing = True
         for retries in self._recording.values():
             retries.cancel()
-        for run in self.runs.values():
+        for run in self._runs.values():
             run.stop(SHUTTING_DOWN)
         await self.wait_idle()
 
     def _accept(
-        self, thread_id: str, entries: Sequence[ResumeEntry], prompts: Sequence[ParkedCall]
+        self, thread_id: str, entries: Sequence[ResumeEntry], waiting: Sequence[ParkedCall]
     ) -> dict[str, Answer]:
-        """Rules are saved last, so that an answer which loses its grant to another saves none."""
+        """Spend the grants, then save the rules, so an answer that loses its grant saves none."""
         answers = {entry.interrupt_id: entry.answer for entry in entries}
         granted = self.loaded.grants.verify(thread_id, entries)
         self.loaded.rules.current()  # Unreadable rules would end the run.
@@ -146,22 +152,22 @@ class Service:
             raise shutting_down()
         self.loaded.grants.spend(thread_id, granted)
         try:
-            if rules := [rule for prompt in prompts for rule in rules_to_save(prompt, answers)]:
+            if rules := [rule for parked in waiting for rule in rules_to_save(parked, answers)]:
                 self.loaded.rules.allow(rules)
         except Exception as error:
             if not granted:
                 raise
-            # With its grant spent, the prompt could take no second answer.
+            # With its grant spent, the request could take no second answer.
             logger.error('"Always" counts as once: its rule was not saved. %s', error_text(error))
             return {id: "once" if answer == "always" else answer for id, answer in answers.items()}
         return answers
 
     async def _log(
-        self, thread: Thread, prompts: Sequence[ParkedCall], answers: Mapping[str, Answer]
+        self, thread: Thread, waiting: Sequence[ParkedCall], answers: Mapping[str, Answer]
     ) -> None:
         route = thread.route or ""
         await asyncio.to_thread(
-            log_answers, self.loaded.app, thread.thread_id, route, prompts, answers
+            log_answers, self.loaded.app, thread.thread_id, route, waiting, answers
         )
 
     def _launch(self, run: Run, turn: Turn) -> Run:
@@ -170,41 +176,51 @@ class Service:
         thread_id = run.thread.thread_id
         if retries := self._recording.pop(thread_id, None):
             retries.cancel()
-        self.runs[thread_id] = run
+        self._runs[thread_id] = run
         run.start(turn, self.threads, release=partial(self._release, run))
         return run
 
     def _release(self, run: Run) -> None:
         thread_id = run.thread.thread_id
-        del self.runs[thread_id]
+        del self._runs[thread_id]
         if not run.end_recorded and not self.closing:
             self._recording[thread_id] = asyncio.create_task(self._record_end_later(run))
 
     async def _record_end_later(self, run: Run) -> None:
-        """Once the store is back, unless another process has taken the thread meanwhile."""
+        """Record the end once the store is back, unless another process has taken the thread."""
         thread_id = run.thread.thread_id
         while True:
             await asyncio.sleep(RECORD_RETRY_S)
             with suppress(Exception):
                 thread = await self.find_thread(thread_id)
-                async with self.lock(thread_id):
+                async with self._lock(thread_id):
                     if thread and _is_left_busy(thread):
                         await asyncio.to_thread(run.record_end, self.threads)
                     del self._recording[thread_id]
                     return
 
-    def _route(self, key: str) -> LoadedRoute:
-        if key not in self._routes:
+    def _new_runner(self, loaded: LoadedRoute) -> RouteRunner:
+        if loaded.route.kind == "agent":
+            return AgentRunner(self.engine, AgentRoute(self.loaded, loaded))
+        kinds = {"graph": GraphRunner, "workflow": WorkflowRunner}
+        return kinds[loaded.route.kind](self.engine, loaded.target)
+
+    def _runner(self, key: str) -> RouteRunner:
+        if key not in self._runners:
             raise RequestError(404, f"Unknown route: {key}")
-        return self._routes[key]
+        return self._runners[key]
+
+    def _lock(self, thread_id: str) -> asyncio.Lock:
+        """While this is held, no run starts on the thread."""
+        return self._locks.setdefault(thread_id, asyncio.Lock())
 
     def _require_no_run(self, thread_id: str) -> None:
-        if thread_id in self.runs:
+        if thread_id in self._runs:
             raise RequestError(409, "A run is already in flight on this thread", "run_in_flight")
 
 
-def _require_one_answer_each(history: StoredThread, answered: Sequence[str]) -> None:
-    pending = history.interrupt_ids
+def _require_one_answer_each(stored: StoredThread, answered: Sequence[str]) -> None:
+    pending = stored.interrupt_ids
     if not answered:
         raise RequestError(
             409, "Resume entries are required", "resume_required" if pending else None

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 class Offloader:
-    """The files stay on this machine, whatever the filesystem backend, for the console to show."""
+    """Saves large outputs. They stay on this machine whatever the backend, for the console."""
 
     def __init__(self, app: App, settings: ToolOutput) -> None:
         self._folder = OutputFolder(app)

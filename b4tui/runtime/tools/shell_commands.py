@@ -45,7 +45,7 @@ _PROCESS_STARTS = frozenset(
 
 class CommandRunner:
     def __init__(self, config: Config, protected: ProtectedPaths, mode: Mode) -> None:
-        """Raises `AppError` if the `shell` key cannot be served. Blocks."""
+        """Check the `shell` key, which blocks. Raises `AppError` if it cannot be served."""
         backend = config.backends.exec
         self._backend: ExecBackend = LocalExec() if backend is None else backend
         self._app = protected.app
@@ -106,7 +106,7 @@ class CommandRunner:
                 _run_jobs.reset(token)
 
     def _boundary(self) -> Boundary:
-        """The private folder is made for the first command, and removed when the runtime exits."""
+        """The commands' private folder, made for the first and removed when the runtime exits."""
         granted = self._confines
         read, write = (tuple(map(Path, paths)) for paths in (granted.read, granted.write))
         with self._making_private:
@@ -120,7 +120,7 @@ class CommandRunner:
 
 
 def _confinement(config: Config, protected: ProtectedPaths, mode: Mode) -> Confinement:
-    """That of a command that reaches `LocalExec`."""
+    """The confinement of a command that reaches `LocalExec`."""
     app, shell = protected.app, config.shell
     if not shell.confine:
         return Confinement("off", "shell.confine is False.")
@@ -187,7 +187,7 @@ def _reaches_local_exec(backend: object) -> bool:
 
 @cache
 def _watch_for_own_processes() -> None:
-    """A subclass may call `super()` only sometimes. What was shown as confined must then fail."""
+    """Refuse a process that a subclass starts without `super()`, if it was shown as confined."""
 
     def refuse(event: str, _: object) -> None:
         if event in _PROCESS_STARTS and _shown_confined.get() and not is_local_exec.get():

@@ -40,7 +40,7 @@ class Action:
     vetoes: Sequence[Rule] = ()
     """What needs no permission, but is stopped by a deny rule."""
     details: Mapping[Rule, JsonObject] = field(default_factory=dict)
-    """What a prompt shows, for each gate whose key is a kind of prompt of its own."""
+    """What a request shows, for each gate whose key is a kind of request of its own."""
     confined: bool | None = None
     """For a command: whether it runs confined."""
 
@@ -84,7 +84,7 @@ def list_faults(error: ValidationError) -> str:
 
 
 def preview(text: str) -> str:
-    """Masked before it is cut, since a part of a secret is harder to recognise."""
+    """The start of a text. It is masked first, as a part of a secret is harder to recognise."""
     text = environment_secrets().mask(text)
     return text if len(text) <= PREVIEW_CHARS else f"{text[:PREVIEW_CHARS]}…"
 
@@ -117,7 +117,7 @@ def _arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]
 
 
 def _described(hint: Any) -> Any:
-    """Pydantic passes over `Annotated[str, "A city"]` and `Doc("A city")`, which people write."""
+    """The hint with a description from `Annotated[str, "A city"]`, which pydantic ignores."""
     # A note on one member of a union, as in `Annotated[str, "A city"] | None`, counts too.
     members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     extras = (extra for member in members for extra in getattr(member, "__metadata__", ()))

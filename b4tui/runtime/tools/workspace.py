@@ -25,7 +25,7 @@ LineNumber = Annotated[int, Field(ge=1)]
 
 
 class Workspace:
-    """Each tool's method plans a call. Its docstring and hints are what the model reads."""
+    """The workspace tools. Each method plans a call; the model reads its docstring and hints."""
 
     def __init__(self, loaded: LoadedApp) -> None:
         app, config = loaded.app, loaded.config

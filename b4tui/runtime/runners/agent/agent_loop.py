@@ -1,8 +1,8 @@
 """The agent loop: call the model, attempt its tool calls, and go round again.
 
 A call that needs approval does not use LangGraph's `interrupt()`, which replays its node and
-matches answers by position. It writes a prompt to the state and the run ends. A resume is a new
-run that clears the prompts and starts just the answered calls. So a finished call is never
+matches answers by position. It is parked in the state and the run ends. A resume is a new
+run that clears what is parked and starts just the answered calls. So a finished call is never
 replayed, and an answer is spent on disk before its tool starts.
 """
 
@@ -39,16 +39,18 @@ async def _begin(state: ThreadState) -> list[Send] | str:
     if not state["resumed"]:
         return "model"
     places = {call["id"]: place for place, call in enumerate(last_batch(state["messages"])[1])}
-    return _dispatch(sorted(state["resumed"], key=lambda job: places.get(job["call"]["id"], 0)))
+    return _dispatch(
+        sorted(state["resumed"], key=lambda pending: places.get(pending["call"]["id"], 0))
+    )
 
 
-def _dispatch(jobs: Iterable[PendingCall]) -> list[Send]:
-    """All start at once, and each workspace call waits for the one before it."""
+def _dispatch(calls: Iterable[PendingCall]) -> list[Send]:
+    """The calls all start at once, and each workspace call waits for the one before it."""
     sends, previous = [], None
-    for job in jobs:
-        if job["call"]["name"] in WORKSPACE_TOOL_NAMES:
-            job, previous = {**job, "after": previous}, job["call"]["id"]
-        sends.append(Send("tool", job))
+    for pending in calls:
+        if pending["call"]["name"] in WORKSPACE_TOOL_NAMES:
+            pending, previous = {**pending, "after": previous}, pending["call"]["id"]
+        sends.append(Send("tool", pending))
     return sends
 
 
@@ -61,10 +63,10 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
         raise B4Error(f"The run stopped at {MAX_MODEL_CALLS} model calls. Send a message to go on.")
 
     update = await call_model(state, context)
-    jobs = _dispatch(
+    calls = _dispatch(
         PendingCall(call=call, answers=[]) for call in last_batch(update["messages"])[1]
     )
-    return Command(update=update, goto=END if update.get("turn") else jobs or "model")
+    return Command(update=update, goto=END if update.get("turn") else calls or "model")
 
 
 async def _call_tool(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:

@@ -54,7 +54,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         await self._call(self._saver.delete_thread, thread_id)
 
     async def keep_latest(self, thread_id: str) -> None:
-        """Each checkpoint holds the whole history, so keeping them all would be quadratic."""
+        """Drop the older checkpoints. Each holds the whole history, so all would be quadratic."""
         with suppress(NotImplementedError):
             await self._call(self._saver.prune, [thread_id], strategy="keep_latest")
 

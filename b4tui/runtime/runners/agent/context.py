@@ -10,12 +10,11 @@ from typing import Any
 from langgraph.pregel import Pregel
 from langgraph.types import StreamWriter
 
-from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.events import Event, Subagent
 from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.runners.agent.results import Step
 from b4tui.runtime.runners.agent.route import AgentRoute
-
-_TEXT_EVENTS = {"chunk": "token", "reasoning": "reasoning"}
+from b4tui.runtime.runners.route_runner import RunScope
 
 
 @dataclass
@@ -23,12 +22,13 @@ class RunContext:
     """What an agent is doing now, which is what there is to tidy up if it is cut off."""
 
     route: AgentRoute
-    thread_id: str
+    scope: RunScope
     subagent_graph: Pregel[Any, Any, Any, Any]
     call_ids: set[str | None] = field(default_factory=set)
     """The ids in use, shared with subagents: a client tells all of a turn's calls apart by id."""
-    identity: JsonObject | None = None
-    """Set in a subagent: the fields that each of its events carries."""
+    subagent: Subagent | None = None
+    task_call_id: str | None = None
+    """The call that started the subagent, if this is one."""
     write: StreamWriter | None = None
     """The root agent's stream."""
     model_calls: int = 0
@@ -43,18 +43,14 @@ class RunContext:
     parked: set[str | None] = field(default_factory=set)
     """The calls that wait for an answer, or follow one that does."""
 
-    def emit(self, event: str, data: Any) -> None:
+    def emit(self, event: Event) -> None:
         assert self.write is not None
-        if self.identity is not None:
-            if event in _TEXT_EVENTS and self.reply:
-                event, data = _TEXT_EVENTS[event], {"data": data, "messageId": self.reply.id}
-            event, data = f"subagent.{event}", {**data, **self.identity}
-        self.write((event, data))
+        event.scope, event.subagent = self.task_call_id, self.subagent
+        self.write(event)
 
     def for_subagent(self, name: str, call_id: str | None) -> RunContext:
         route = self.route.subagents[name]
-        depth = self.identity["depth"] + 1 if self.identity else 1
-        identity = {"call_id": call_id, "subagent": name, "route_id": route.id, "depth": depth}
+        subagent = Subagent(name, route.id, self.subagent.depth + 1 if self.subagent else 1)
         return RunContext(
-            route, self.thread_id, self.subagent_graph, self.call_ids, identity, self.write
+            route, self.scope, self.subagent_graph, self.call_ids, subagent, call_id, self.write
         )

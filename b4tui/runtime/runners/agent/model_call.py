@@ -11,6 +11,8 @@ from langchain_core.messages import AIMessage, AnyMessage
 
 from b4tui.core.errors import B4Error
 from b4tui.core.models.reply_endings import BadEnding, IncompleteReplyError
+from b4tui.protocol.events import Notice
+from b4tui.protocol.messages import HISTORY_SHORTENED
 from b4tui.runtime.models.adjustments import Adjustments, is_overflow, room_after
 from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.models.request import ORIGIN_KEY, Briefing, ModelRequest, build_request
@@ -21,19 +23,17 @@ from b4tui.runtime.runners.agent.state import ThreadState, turn_end
 
 MAX_UNREADABLE_REPLIES = 3
 
-_SHORTENED_NOTICE = {
-    "level": "warning",
-    "code": "history_shortened",
-    "message": "The thread is too long for the model's context window, so the model does not see "
-    "its oldest messages, or the middle of very long ones. The stored thread is whole.",
-}
+_SHORTENED = (
+    "The thread is too long for the model's context window, so the model does not see its oldest "
+    "messages, or the middle of very long ones. The stored thread is whole."
+)
 
 
 async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
     """The reply, with a result for each call that cannot be attempted, or else the turn's end."""
     route, history = context.route, state["messages"]
     condensed = await route.summarizer.condense(history, state.get("summary"))
-    briefing = await asyncio.to_thread(route.briefing, state.get("todos"))
+    briefing = await asyncio.to_thread(route.briefing, context.scope, state.get("todos"))
     context.call_ids.update(c["id"] for m in history if m.type == "ai" for c in m.tool_calls)
     reply = context.reply = StreamedReply(context.emit, context.call_ids)
     message = await _ask(context, reply, briefing.followed_by(condensed.lead), condensed.messages)
@@ -45,7 +45,7 @@ async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
     if context.unreadable_replies == MAX_UNREADABLE_REPLIES:
         raise reply.fail(BadEnding("malformed_call"))
     for call in message.tool_calls:
-        announce_call(context.emit, call, messageId=reply.id)
+        announce_call(context.emit, call, reply.id)
 
     messages: list[AnyMessage] = [message]
     for call in message.tool_calls:
@@ -62,14 +62,14 @@ async def _ask(
     route = context.route
     destination = await asyncio.to_thread(route.destination)
     expected = Adjustments.expected(destination.provider, destination.name)
-    adjustments = route.adjustments.get(context.thread_id, expected)
+    adjustments = route.adjustments.get(context.scope.thread_id, expected)
     is_told = _turn_has_notice(history)
     while True:
         request = await asyncio.to_thread(
             build_request, history, briefing, destination, adjustments
         )
         if request.is_shortened and not is_told:
-            reply.notify(_SHORTENED_NOTICE)
+            reply.notify(Notice("warning", HISTORY_SHORTENED, _SHORTENED))
             is_told = True
         try:
             message = await reply.read(request.model, request.messages, route.app.env_file)
@@ -79,7 +79,7 @@ async def _ask(
         except B4Error as rejection:
             adjustments = _adjusted(adjustments, rejection, request, briefing)
     if adjustments != expected:
-        route.adjustments[context.thread_id] = adjustments
+        route.adjustments[context.scope.thread_id] = adjustments
     if not reply.faults:  # Or its blocks would take the broken arguments back to the provider.
         message.response_metadata[ORIGIN_KEY] = request.origin
     return message
@@ -104,4 +104,5 @@ def _adjusted(
 
 def _turn_has_notice(history: Sequence[AnyMessage]) -> bool:
     turn = takewhile(lambda message: message.type != "human", reversed(history))
-    return any(_SHORTENED_NOTICE in m.additional_kwargs.get("b4_notices", ()) for m in turn)
+    notices = (each for m in turn for each in m.additional_kwargs.get("b4_notices", ()))
+    return any(notice["code"] == HISTORY_SHORTENED for notice in notices)

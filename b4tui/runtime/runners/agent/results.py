@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from b4tui.core.approvals.requests import Answer
-from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.core.text.json_text import dump_json
+from b4tui.protocol.encoder import encode_step
+from b4tui.protocol.events import Emit, StepStatus, ToolCalled, ToolStep
+from b4tui.protocol.messages import tool_result
 from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.json_values import plain, whole_result
 
-Emit = Callable[[str, Any], None]
+_MessageStatus = Literal["success", "error"]
 
 
 def _now_ms() -> int:
@@ -31,17 +34,16 @@ class Step:
     started_at: int = field(default_factory=_now_ms)
     confined: bool | None = None
 
-    def to_json(self, status: str) -> JsonObject:
-        step = {"v": 1, "kind": "server", "toolCallId": self.call["id"], "status": status}
-        optional = {"decision": self.decision, "confined": self.confined}
-        present = {name: value for name, value in optional.items() if value is not None}
-        return {**step, "startedAt": self.started_at, **present}
+    def event(self, status: StepStatus, error: str = "") -> ToolStep:
+        settled_at = None if status == "running" else _now_ms()
+        id, confined = str(self.call["id"]), self.confined
+        return ToolStep(id, status, self.started_at, settled_at, error, (), confined, self.decision)
 
     def completed(self, content: str) -> ToolMessage:
         return self._message("completed", content)
 
     def failed(self, reason: str) -> ToolMessage:
-        return self._message("failed", _as_error(reason), "error", error={"message": reason})
+        return self._message("failed", _as_error(reason), "error", reason)
 
     def denied(self, refusal: Refusal) -> ToolMessage:
         if not refusal.is_error:
@@ -54,20 +56,15 @@ class Step:
         return self._message("cancelled", text, "error")
 
     def _message(
-        self,
-        outcome: str,
-        content: str,
-        status: Literal["success", "error"] = "success",
-        **details: Any,
+        self, outcome: StepStatus, content: str, status: _MessageStatus = "success", error: str = ""
     ) -> ToolMessage:
-        step = {**self.to_json(outcome), "settledAt": _now_ms(), **details}
         return ToolMessage(
             content,
             id=str(uuid.uuid4()),
             tool_call_id=self.call["id"],
             name=self.call["name"],
             status=status,
-            additional_kwargs={"b4_step": step},
+            additional_kwargs={"b4_step": encode_step(self.event(outcome, error))},
         )
 
 
@@ -79,17 +76,20 @@ def result_text(result: Any) -> str:
             return dump_json(value)
 
 
-def announce_call(emit: Emit, call: ToolCall, **details: Any) -> None:
-    emit("tool_call", {"id": call["id"], "name": call["name"], "input": call["args"], **details})
+def announce_call(emit: Emit, call: ToolCall, message_id: str = "") -> None:
+    """Emit a call of the reply `message_id`. With none, it is a parked call that is replayed."""
+    emit(ToolCalled(str(call["id"]), call["name"], call["args"], not message_id, message_id))
 
 
-def announce_result(emit: Emit, result: ToolMessage) -> None:
-    emit("step", result.additional_kwargs["b4_step"])
-    emit("tool_result", {"id": result.tool_call_id, "name": result.name, "output": plain(result)})
+def announce_result(emit: Emit, message: ToolMessage) -> None:
+    result = tool_result(message.tool_call_id, message.name or "", plain(message))
+    assert result.step is not None
+    emit(result.step)
+    emit(result)
 
 
 def last_batch(messages: Sequence[AnyMessage]) -> tuple[list[ToolMessage], list[ToolCall]]:
-    """Of the calls that the history ends with: the results so far, and the calls without one."""
+    """The results so far of the last reply's calls, and those of its calls that have none."""
     results: list[ToolMessage] = []
     for message in reversed(messages):
         if not isinstance(message, ToolMessage):

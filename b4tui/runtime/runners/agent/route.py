@@ -17,36 +17,34 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.approvals.gates import Refusal, check_gates, recorded_refusal
 from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.loading.app_loader import LoadedApp
-from b4tui.runtime.loading.loaded_route import LoadedRoute
+from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.chat_models import chat_model
 from b4tui.runtime.models.request import Briefing, Destination
 from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall
 from b4tui.runtime.runners.agent.summaries import Summarizer
+from b4tui.runtime.runners.route_runner import RunScope
 from b4tui.runtime.tools.tool import Action, Tool, ToolError
-from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk import Agent
 
 _CHANGING_PARTS = ("agents_md", "memory_index", "planning")
 
 
 class AgentRoute:
-    def __init__(self, app: LoadedApp, loaded: LoadedRoute, workspace: Workspace) -> None:
+    def __init__(self, app: LoadedApp, loaded: LoadedRoute) -> None:
         assert loaded.route.recipe is not None
         self.app = app
         self.id = loaded.route.id
         self.description = loaded.route.description
         self.first_plan = loaded.route.recipe.plan
+        self.param_names = [segment.name for segment in loaded.route.dynamic_segments]
         self.memory = loaded.memory
-        self.subagents = {
-            name: AgentRoute(app, child, workspace) for name, child in loaded.subagents.items()
-        }
+        self.subagents = {name: AgentRoute(app, child) for name, child in loaded.subagents.items()}
         self.adjustments: dict[str, Adjustments] = {}
-        """By thread, for those that need any. A reload forgets them, as the server may be new."""
+        """What each thread's requests need changed. A reload forgets: the server may be new."""
         self._loaded = loaded
         self._agent: Agent = loaded.target
         self._recipe = loaded.route.recipe
-        self._workspace = workspace
         self._model = cache(partial(chat_model, self._agent.model, app.env_file))
         settings = app.config.summarization
         if settings.model:
@@ -55,10 +53,10 @@ class AgentRoute:
         else:
             self.summarizer = Summarizer(settings, loaded.route.model, self._model, app.env_file)
 
-    async def shorten(self, call: ToolCall, content: str) -> str:
+    async def shorten(self, scope: RunScope, call: ToolCall, content: str) -> str:
         """A result, or its stub. An agent that could not read an output back keeps it whole."""
-        offloader, tools = self._workspace.offloader, self._loaded.workspace_tools
-        if offloader.wants(call["name"], content) and "readFile" in self._workspace.tools(tools):
+        offloader, tools = scope.workspace.offloader, self._loaded.workspace_tools
+        if offloader.wants(call["name"], content) and "readFile" in scope.workspace.tools(tools):
             return await asyncio.to_thread(
                 offloader.offload, call["name"], str(call["id"]), content
             )
@@ -69,7 +67,7 @@ class AgentRoute:
     def destination(self) -> Destination:
         return Destination.of(self._model())
 
-    def briefing(self, todos: Sequence[JsonObject] | None) -> Briefing:
+    def briefing(self, scope: RunScope, todos: Sequence[JsonObject] | None) -> Briefing:
         index = self.memory.index() if self.memory else ""
         parts = self._recipe.parts(
             self.app.app, todos=todos, memory_index=index, link_check=self.app.rules.link_refusal
@@ -79,20 +77,22 @@ class AgentRoute:
             well_formed(system_prompt(part.text for part in half))
             for half in (stable, parts[len(stable) :])
         )
-        return Briefing(start, end, [tool.schema for tool in self._tools().values()])
+        return Briefing(start, end, [tool.schema for tool in self._tools(scope).values()])
 
-    def admit(self, job: PendingCall, policy: Judge) -> Action | Refusal | ParkedCall:
-        if refusal := recorded_refusal(job):
+    def admit(
+        self, scope: RunScope, pending: PendingCall, policy: Judge
+    ) -> Action | Refusal | ParkedCall:
+        if refusal := recorded_refusal(pending):
             return refusal
-        name, tools = job["call"]["name"], self._tools()
+        name, tools = pending["call"]["name"], self._tools(scope)
         if name not in tools:
             raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
-        action, whole_tool = tools[name].prepare(job["call"]["args"]), Rule("tool", name)
+        action, whole_tool = tools[name].prepare(pending["call"]["args"]), Rule("tool", name)
         if name in self._agent.approve:
             action = replace(action, gates=[whole_tool, *action.gates])
         else:
             action = replace(action, vetoes=[whole_tool, *action.vetoes])
-        return check_gates(job, action, policy) or action
+        return check_gates(pending, action, policy) or action
 
-    def _tools(self) -> dict[str, Tool]:
-        return {**self._workspace.tools(self._loaded.workspace_tools), **self._loaded.tools}
+    def _tools(self, scope: RunScope) -> dict[str, Tool]:
+        return {**scope.workspace.tools(self._loaded.workspace_tools), **self._loaded.tools}

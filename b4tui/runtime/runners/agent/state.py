@@ -1,15 +1,18 @@
-"""What a thread remembers between steps and across restarts. All of it is plain data."""
+"""What a thread remembers between steps and across restarts. The keys are a stored format."""
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
 from langchain_core.messages import AnyMessage, ToolCall
 from langgraph.graph.message import add_messages
+from langgraph.types import StateSnapshot
 
 from b4tui.core.approvals.requests import Answer
 from b4tui.core.clock import now_iso
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.json_values import plain
 
 
 class AnsweredGate(TypedDict):
@@ -32,7 +35,7 @@ class PendingCall(TypedDict):
 
 
 class ParkedCall(TypedDict):
-    """A job that stopped at a gate. Nothing of its tool has run."""
+    """A call that stopped at a gate. Nothing of its tool has run."""
 
     job: PendingCall
     key: str
@@ -43,7 +46,7 @@ class ParkedCall(TypedDict):
 
 
 class ParkedTask(TypedDict):
-    """A `task` call whose subagent has prompts waiting."""
+    """A `task` call whose subagent has approval requests waiting."""
 
     job: PendingCall
     child: ThreadState
@@ -73,17 +76,74 @@ class ThreadState(TypedDict, total=False):
     """Parallel calls may each write a plan."""
     summary: RunningSummary | None
     resumed: list[PendingCall]
-    """The jobs that the current run starts with, if it is a resume."""
+    """The calls that the current run starts with, if it is a resume."""
     params: dict[str, Any]
     turn: JsonObject | None
     """How the last turn ended. None while one is running or parked."""
 
 
-def waiting_prompts(state: ThreadState) -> list[ParkedCall]:
-    """An agent's own, then those of its subagents at any depth."""
+def parked_calls(state: ThreadState) -> list[ParkedCall]:
+    """The calls that wait for an answer: an agent's own, then its subagents' at any depth."""
     children = (task["child"] for task in state.get("parked_tasks", ()))
-    return [*state.get("prompts", ()), *(p for child in children for p in waiting_prompts(child))]
+    return [*state.get("prompts", ()), *(p for child in children for p in parked_calls(child))]
 
 
 def turn_end(status: Literal["done", "failed", "stopped"], error: str | None = None) -> JsonObject:
     return {"status": status, "endedAt": now_iso(), **({"error": error} if error else {})}
+
+
+@dataclass(frozen=True)
+class StoredThread:
+    """A thread at its latest checkpoint, with the results of calls that finished after it."""
+
+    snapshot: StateSnapshot
+
+    @property
+    def checkpoint_id(self) -> str | None:
+        return self.snapshot.config["configurable"].get("checkpoint_id")
+
+    @property
+    def state(self) -> ThreadState:
+        return cast(ThreadState, self.snapshot.values)
+
+    @property
+    def messages(self) -> list[AnyMessage]:
+        return list(self.snapshot.values.get("messages", []))
+
+    @property
+    def waiting(self) -> list[ParkedCall]:
+        return parked_calls(self.state)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self.snapshot.values.get("params", {}))
+
+    @property
+    def interrupt_ids(self) -> list[str]:
+        return [parked["envelope"]["interruptId"] for parked in self.waiting]
+
+    def values(self) -> JsonObject | None:
+        if self.checkpoint_id is None:
+            return None
+        optional = {"todos": self.state.get("todos"), "runningSummary": self.state.get("summary")}
+        present = {name: value for name, value in optional.items() if value is not None}
+        return {**self.params, **present, "messages": plain(self.messages)}
+
+    def interrupts(self) -> list[JsonObject]:
+        return [_pending_entry(parked["envelope"]) for parked in self.waiting]
+
+    def to_json(self) -> JsonObject:
+        turn = self.snapshot.values.get("turn")
+        return {
+            "config": self.snapshot.config,
+            "created_at": self.snapshot.created_at,
+            "metadata": {**(self.snapshot.metadata or {}), **({"b4:turn": turn} if turn else {})},
+            "next": ["__interrupt__"] if self.waiting else [],
+            "parent_config": self.snapshot.parent_config,
+            "values": self.values(),
+        }
+
+
+def _pending_entry(envelope: JsonObject) -> JsonObject:
+    grant = {"grant": envelope["grant"]} if "grant" in envelope else {}
+    return {"interruptId": envelope["interruptId"], "resumeKey": None, "value": envelope, **grant}

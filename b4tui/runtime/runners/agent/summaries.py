@@ -87,7 +87,7 @@ class Summarizer:
         return {"summary": well_formed(text), "coveredCount": turns[-keep]}
 
     async def _is_long(self, history: Sequence[AnyMessage]) -> bool:
-        """Stops at the limit, so that the cost does not grow with the thread."""
+        """Whether the history is over the limit. Counting stops there, to bound the cost."""
         counter, total = self.settings.token_counter, 0
         for message in history:
             text = _text(message)

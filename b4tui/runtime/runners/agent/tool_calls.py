@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import uuid
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
 
 from b4tui.core.errors import B4Error
+from b4tui.core.models.reply_endings import IncompleteReplyError
+from b4tui.protocol.events import PlanUpdate, SubagentEnd, SubagentStart, Todo
 from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.context import RunContext
-from b4tui.runtime.runners.agent.results import Step, announce_result, result_text
-from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall, ThreadState
-from b4tui.runtime.runners.agent.subagents import run_subagent
+from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result, result_text
+from b4tui.runtime.runners.agent.state import (
+    ParkedCall,
+    ParkedTask,
+    PendingCall,
+    ThreadState,
+    parked_calls,
+)
 from b4tui.runtime.tools.planning import NewPlan
 from b4tui.runtime.tools.task import Delegation
 from b4tui.runtime.tools.tool import Action, call_app
@@ -24,19 +33,19 @@ from b4tui.runtime.tools.tool import Action, call_app
 logger = logging.getLogger(__name__)
 
 
-async def attempt_call(job: PendingCall, context: RunContext) -> ThreadState:
+async def attempt_call(pending: PendingCall, context: RunContext) -> ThreadState:
     """The call's change to the state. A store's failure ends the run: no model could mend it."""
-    call_id, earlier = job["call"]["id"], job.get("after")
+    call_id, earlier = pending["call"]["id"], pending.get("after")
     if earlier:
         # The gates wait too: the earlier call may change where a path leads.
         await context.attempted[earlier].wait()
     policy = await asyncio.to_thread(context.route.app.rules.current)
     held = earlier in context.parked
-    update = await _attempt(job, policy, context, held=held)
+    update = await _attempt(pending, policy, context, held=held)
     if held or "prompts" in update:
         context.parked.add(call_id)
-    for prompt in update.get("prompts", ()):
-        await _address(prompt, context)
+    for parked in update.get("prompts", ()):
+        await _address(parked, context)
     for result in update.get("messages", ()):
         assert isinstance(result, ToolMessage)
         announce_result(context.emit, result)
@@ -45,21 +54,21 @@ async def attempt_call(job: PendingCall, context: RunContext) -> ThreadState:
 
 
 async def _attempt(
-    job: PendingCall, policy: Judge, context: RunContext, *, held: bool
+    pending: PendingCall, policy: Judge, context: RunContext, *, held: bool
 ) -> ThreadState:
-    call = job["call"]
-    step = Step(call, job["answers"][-1]["answer"] if job["answers"] else None)
+    call = pending["call"]
+    step = Step(call, pending["answers"][-1]["answer"] if pending["answers"] else None)
     try:
-        admitted = await asyncio.to_thread(context.route.admit, job, policy)
+        admitted = await asyncio.to_thread(context.route.admit, context.scope, pending, policy)
         if isinstance(admitted, Refusal):
             return {"messages": [step.denied(admitted)]}
         if not isinstance(admitted, Action):
             return {"prompts": [admitted]}
         if held:
-            return {"held_jobs": [job]}
+            return {"held_jobs": [pending]}
         step = context.started[call["id"]] = replace(step, confined=admitted.confined)
-        context.emit("step", step.to_json("running"))
-        return await _finish(job, step, await call_app(admitted.run), context)
+        context.emit(step.event("running"))
+        return await _finish(pending, step, await call_app(admitted.run), context)
     except BaseException as error:
         # A tool can raise CancelledError, KeyboardInterrupt or SystemExit of its own accord.
         if (task := asyncio.current_task()) and task.cancelling():
@@ -69,31 +78,74 @@ async def _attempt(
         return {"messages": [step.failed(error_text(error))]}
 
 
-async def _finish(job: PendingCall, step: Step, result: Any, context: RunContext) -> ThreadState:
-    call = job["call"]
+async def _finish(
+    pending: PendingCall, step: Step, result: Any, context: RunContext
+) -> ThreadState:
+    call = pending["call"]
     if isinstance(result, NewPlan):
-        plan = {"todos": result.todos}
+        todos = result.todos
         context.emit(
-            "plan_update", plan if context.identity else {**plan, "tool_call_id": call["id"]}
+            PlanUpdate([Todo(**t) for t in todos], None if context.subagent else call["id"])
         )
-        return {"messages": [step.completed(result_text(plan))], "todos": result.todos}
+        return {"messages": [step.completed(result_text({"todos": todos}))], "todos": todos}
     if isinstance(result, Delegation):
-        answer = await run_subagent(context, job, result)
+        answer = await _run_subagent(context, pending, result)
         if not isinstance(answer, str):
             return {"parked_tasks": [answer]}
         result = {"result": answer}
-    return {"messages": [step.completed(await context.route.shorten(call, result_text(result)))]}
+    content = await context.route.shorten(context.scope, call, result_text(result))
+    return {"messages": [step.completed(content)]}
 
 
-async def _address(prompt: ParkedCall, context: RunContext) -> None:
-    """Add what a client needs to show and answer a prompt, beyond what its gate knows."""
-    envelope = prompt["envelope"]
-    if context.identity:
+async def _run_subagent(
+    parent: RunContext, pending: PendingCall, task: Delegation
+) -> str | ParkedTask:
+    """The subagent's final answer, or its state if it waits for a person.
+
+    It runs its parent's graph, with no checkpoints of its own. A parked subagent's state is kept
+    in its parent's, so one checkpoint holds every approval request of the thread.
+    """
+    child = parent.for_subagent(task.subagent, pending["call"]["id"])
+    about = child.route.description or None, parent.task_call_id
+    child.emit(SubagentStart(task.subagent, *about))
+    opening: ThreadState = pending.get("child") or {
+        "messages": [HumanMessage(task.input, id=str(uuid.uuid4()))],
+        "resumed": [],
+        "todos": child.route.first_plan,
+    }
+    for resumed in opening["resumed"]:
+        announce_call(child.emit, resumed["call"])
+    # With a thread id of its own, LangGraph does not take the run for part of its parent's.
+    config: RunnableConfig = {"configurable": {"thread_id": parent.scope.thread_id}}
+    try:
+        state = cast(
+            ThreadState, await child.subagent_graph.ainvoke(opening, config, context=child)
+        )
+    except Exception as error:
+        child.emit(SubagentEnd(error_text(error), None, *about))
+        if isinstance(error, IncompleteReplyError) and child.reply:
+            said = "".join(message.text for message in child.reply.so_far()).strip()
+            rest = f"\nIts unfinished answer:\n{said}" if said else ""
+            raise B4Error(f"The subagent did not finish. {error.what}{rest}") from error
+        raise
+    if parked_calls(state):
+        return ParkedTask(
+            job=PendingCall(call=pending["call"], answers=pending["answers"]), child=state
+        )
+    answer = str(state["messages"][-1].text)
+    child.emit(SubagentEnd("", answer, *about))
+    return answer
+
+
+async def _address(parked: ParkedCall, context: RunContext) -> None:
+    """Add what a client needs to show and answer a request, beyond what its gate knows."""
+    envelope, thread_id = parked["envelope"], context.scope.thread_id
+    if context.subagent:
         # A subagent's messages are not in `/state`, so nothing else would give the whole call.
-        envelope.setdefault("callId", context.identity["call_id"])
-        envelope.update(subagent=context.identity["subagent"], args=prompt["job"]["call"]["args"])
+        envelope.setdefault("callId", context.task_call_id)
+        envelope.update(subagent=context.subagent.name, args=parked["job"]["call"]["args"])
     if envelope["kind"] == "subagent":
-        envelope["threadId"] = context.thread_id
+        envelope["threadId"] = thread_id
     grants = context.route.app.grants
-    if token := await asyncio.to_thread(grants.issue, context.thread_id, envelope["interruptId"]):
+    if token := await asyncio.to_thread(grants.issue, thread_id, envelope["interruptId"]):
         envelope["grant"] = token

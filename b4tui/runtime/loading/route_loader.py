@@ -1,13 +1,14 @@
-"""Loading an agent's folder: its tools, its plan and its subagents."""
+"""Finding an app's routes and loading each, with an agent's tools, plan and subagents."""
 
 from __future__ import annotations
 
 import inspect
 import logging
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
@@ -23,8 +24,7 @@ from b4tui.core.system_prompt.prompt_files import (
 )
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.loading.importer import AppImporter
-from b4tui.runtime.loading.loaded_route import ENTRY_FILE, LoadedRoute, is_private
-from b4tui.runtime.loading.unserved import refuse_files
+from b4tui.runtime.loading.unserved import refuse_exports, refuse_files
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.memory.route_memory import BoundMemory
 from b4tui.runtime.tools.planning import PLAN_TOOL
@@ -32,6 +32,7 @@ from b4tui.runtime.tools.task import task_tool
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, WORKSPACE_TOOL_NAMES, Tool
 from b4tui.sdk import Agent, Memory, ScriptedModel
 
+ENTRY_FILE = "index.py"
 MEMORY_FILE = "memory.py"
 MAX_TOOL_NAME = 64
 MAX_SUBAGENT_DEPTH = 3
@@ -39,25 +40,69 @@ MAX_SUBAGENT_DEPTH = 3
 logger = logging.getLogger(__name__)
 
 _SUBAGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
+# A kind is told by type as well as name: LangGraph code often calls a node `agent` and a builder
+# `workflow`.
+_KINDS: dict[str, tuple[Callable[[object], bool], str]] = {
+    "agent": (lambda value: isinstance(value, Agent), "a b4tui.sdk.Agent"),
+    "graph": (lambda value: hasattr(value, "ainvoke"), "a compiled LangGraph graph"),
+    "workflow": (callable, "a function"),
+}
 
 
 @dataclass(frozen=True)
-class AgentLoader:
+class LoadedRoute:
+    """A route's folder, once its code has run."""
+
+    route: Route
+    folder: Path
+    target: Any
+    """The `Agent`, graph or function that `index.py` defines. The rest is for agents only."""
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    workspace_tools: tuple[str, ...] = ()
+    subagents: Mapping[str, LoadedRoute] = field(default_factory=dict)
+    memory: BoundMemory | None = None
+
+
+@dataclass(frozen=True)
+class RouteLoader:
     importer: AppImporter
     config: Config
     memory: AppMemory
     link_check: LinkCheck
 
-    def load(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
+    def load_all(self, app_dir: Path) -> list[LoadedRoute]:
+        routes: dict[str, LoadedRoute] = {}
+        for folder in _route_folders(app_dir):
+            parts = folder.relative_to(app_dir).parts
+            route_id = "/" + "/".join(part for part in parts if not re.fullmatch(r"\(.*\)", part))
+            if twin := routes.get(route_id):
+                other = self.importer.relative(twin.folder)
+                problem = f"The route {route_id} is defined in {other} too."
+                raise self._fault(folder / ENTRY_FILE, f"{problem} Rename one of the folders.")
+            routes[route_id] = self._route(route_id, folder)
+        return [routes[route_id] for route_id in sorted(routes)]
+
+    def _route(self, route_id: str, folder: Path) -> LoadedRoute:
+        entry = folder / ENTRY_FILE
+        names = vars(self.importer.import_file(entry))
+        kind = _kind(names, self.importer.relative(entry))
+        target = names[kind]
+        if isinstance(target, Agent):
+            return self._agent(route_id, folder, target)
+        summary = inspect.getdoc(target) if inspect.isfunction(target) else None
+        route = Route(route_id, kind, str(entry), description=(summary or "").partition("\n")[0])
+        return LoadedRoute(route, folder, target)
+
+    def _agent(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
         entry, plan = folder / ENTRY_FILE, self._plan(folder / PLAN_FILE)
-        files = sorted(file for file in folder.glob("tools/*.py") if not is_private(file))
+        files = sorted(file for file in folder.glob("tools/*.py") if not _is_private(file))
         tools = {file.stem: self._tool(file) for file in files}
         children = {
             child.name: self._subagent(
                 f"{route_id.rstrip('/')}/subagents/{child.name}", child, depth + 1
             )
             for child in sorted(folder.glob("subagents/*"))
-            if child.is_dir() and not is_private(child)
+            if child.is_dir() and not _is_private(child)
         }
         definition = self._memory_definition(folder / MEMORY_FILE)
         memory = BoundMemory(self.memory, definition, entry) if definition else None
@@ -115,7 +160,7 @@ class AgentLoader:
         agent = getattr(self.importer.import_file(entry), "agent", None)
         if not isinstance(agent, Agent):
             raise self._fault(entry, "A subagent must define `agent`, a b4tui.sdk.Agent.")
-        return self.load(route_id, folder, agent, depth)
+        return self._agent(route_id, folder, agent, depth)
 
     def _tool(self, file: Path) -> Tool:
         name = file.stem
@@ -170,6 +215,32 @@ class AgentLoader:
 
     def _fault(self, path: Path, problem: str) -> AppError:
         return AppError(problem, self.importer.relative(path))
+
+
+def _route_folders(folder: Path) -> Iterator[Path]:
+    if (folder / ENTRY_FILE).is_file():
+        yield folder
+    for child in sorted(folder.iterdir()):
+        is_part = child.name in ("tools", "subagents") and (folder / ENTRY_FILE).is_file()
+        if child.is_dir() and not (child.is_symlink() or _is_private(child) or is_part):
+            yield from _route_folders(child)
+
+
+def _is_private(path: Path) -> bool:
+    return path.name.startswith(("_", "."))
+
+
+def _kind(names: Mapping[str, object], file: str) -> str:
+    kinds = [kind for kind, (fits, _) in _KINDS.items() if fits(names.get(kind))]
+    if len(kinds) == 1:
+        return kinds[0]
+    if kinds:
+        raise AppError(f"This file defines {' and '.join(kinds)}. Keep one (B4_E1008).", file)
+    refuse_exports(names, file)
+    for kind, (_, expected) in _KINDS.items():
+        if kind in names:
+            raise AppError(f"`{kind}` must be {expected}, not {type(names[kind]).__name__}.", file)
+    raise AppError("This file must define `agent`, `graph` or `workflow` (B4_E1007).", file)
 
 
 def _described(memory: Memory) -> RouteMemory:

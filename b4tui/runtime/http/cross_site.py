@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from b4tui.core.config.deployment import Cors
@@ -15,7 +16,7 @@ from b4tui.runtime.http.responses import error_response
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
-class Guard:
+class CrossSiteGuard:
     def __init__(self, app: ASGIApp, cors: Cors | None, is_closing: Callable[[], bool]) -> None:
         self._cors = cors
         self._app = app
@@ -39,3 +40,26 @@ class Guard:
         if cross_site and not listed and scope["method"] not in ("GET", "HEAD", "OPTIONS"):
             return RequestError(403, "List this origin in server.cors", "cross_site_request")
         return shutting_down() if self._is_closing() else None
+
+
+class CorsHeaders(CORSMiddleware):
+    """Starlette's headers for the origins in `server.cors`, and no header for any other."""
+
+    def __init__(self, app: ASGIApp, policy: Cors) -> None:
+        super().__init__(
+            app,
+            allow_origins=["*"] if policy.origins == "*" else policy.origins,
+            allow_methods=[method.upper() for method in policy.methods],
+            allow_headers=["*"] if policy.headers is None else policy.headers,
+            allow_credentials=policy.credentials,
+            expose_headers=policy.expose_headers,
+            max_age=policy.max_age_seconds,
+        )
+        self._policy = policy
+
+    def is_allowed_origin(self, origin: str) -> bool:
+        return self._policy.lists(origin)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        listed = scope["type"] == "http" and self._policy.lists(Headers(scope=scope).get("origin"))
+        await (super().__call__ if listed else self.app)(scope, receive, send)
