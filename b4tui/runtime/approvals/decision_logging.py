@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from b4tui.core.app.folder import App
 from b4tui.core.approvals import requests
-from b4tui.core.approvals.decision_record import Decision, DecisionWriter
+from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.errors import StoreError
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.storage.journal_file import JournalFile
@@ -39,6 +39,6 @@ def log_answers(
             decisions.append(Decision.of(thread_id, route, asked, answer, rules))
     journal = JournalFile.of_app(app, environment_secrets())
     try:
-        DecisionWriter(journal).add_taken(decisions)
+        DecisionLog(journal).add_taken(decisions)
     except StoreError as error:
         logger.error("An answer is missing from the decision log: %s", error)
