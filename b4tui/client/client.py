@@ -6,6 +6,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
+from functools import cache
 from http import HTTPStatus
 from typing import Any
 
@@ -40,6 +41,10 @@ RAW_CHARS = 4_000
 Events = AsyncGenerator[Event, None]
 
 
+# Reading the certificates is most of the cost of making a client.
+_certificates = cache(httpx.create_ssl_context)
+
+
 class AgentClient:
     """A client of one runtime. Creating it may read certificates from disk."""
 
@@ -59,6 +64,7 @@ class AgentClient:
             event_hooks={"response": [self._on_response]},
             timeout=TIMEOUT,
             trust_env=not address.is_loopback,
+            verify=_certificates(trust_env=not address.is_loopback),
             # A kept connection would be stale after every reload, and a POST cannot be retried.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )

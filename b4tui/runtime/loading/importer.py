@@ -94,6 +94,8 @@ class AppImporter:
         return name
 
     def _owns(self, location: str) -> bool:
+        if not location.startswith(str(self.root)):  # Far quicker, and asked of every library.
+            return False
         path = Path(location)
         if not path.is_relative_to(self.root):
             return False
