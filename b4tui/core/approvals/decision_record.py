@@ -1,4 +1,0 @@
-from b4tui.core.approvals.decision_log import Decision, DecisionLog
-
-DecisionWriter = DecisionLog
-__all__ = ["Decision", "DecisionWriter"]
