@@ -85,10 +85,6 @@ class MemoryService:
         )
 
     @property
-    def history(self) -> MemoryChangeLog:
-        return self.change_log
-
-    @property
     def _store(self) -> TransactionalStore:
         return transactional(self.origin.store)
 

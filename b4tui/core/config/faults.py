@@ -9,7 +9,7 @@ from typing import Any
 
 from b4tui.core.app.description import INSTANCE, value_at
 from b4tui.core.app.findings import Finding
-from b4tui.core.app.folder import AppKind
+from b4tui.core.app.traits import TRAITS, AppKind
 from b4tui.core.config.keys import KEYS
 from b4tui.core.config.parse import ConfigError, config_faults
 from b4tui.core.text.json_text import JsonObject
@@ -50,7 +50,7 @@ def check_config(config: JsonObject, kind: AppKind) -> list[Finding]:
     """The findings for a config in the JSON form that the bridge reports."""
     faults = [*config_faults(_revived(config)), *_plain_values(config)]
     findings = [_finding(fault, kind) for fault in faults]
-    if kind == "node" and "shell" in config:
+    if not TRAITS[kind].guards_access and "shell" in config:
         problem = "is a key of Python apps, which B4 ignores. To confine commands, use sandbox."
         findings = [finding for finding in findings if finding.path.split(".")[0] != "shell"]
         findings.append(Finding("warning", "shell", problem))
@@ -82,10 +82,10 @@ def _finding(fault: ConfigError, kind: AppKind) -> Finding:
         problem = f"unknown key. {advice}" if advice else problem
         if fault.path[0] == "memory" and (advice or _is_about_distill(fault.path)):
             code = "B4_E1009"
-    if kind == "node":
+    if TRAITS[kind].run_by_b4:
         problem = re.sub("|".join(_IN_JAVASCRIPT), lambda word: _IN_JAVASCRIPT[word[0]], problem)
     # B4 passes over most unknown keys, and a later release may know this one.
-    tolerated = kind == "node" and fault.unknown and code is None
+    tolerated = TRAITS[kind].run_by_b4 and fault.unknown and code is None
     return Finding("warning" if tolerated else "error", path or "config", problem, code)
 
 

@@ -1,3 +1,0 @@
-from b4tui.console.memory.views.review_queue import QueuedCandidate
-
-__all__ = ["QueuedCandidate"]
