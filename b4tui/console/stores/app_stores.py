@@ -11,13 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from b4tui.console.stores.custom_store import CustomStore
-from b4tui.console.stores.stored_grants import CustomGrants, StoredGrants
-from b4tui.console.stores.stored_threads import CustomThreads, FileThreads, StoredThreads
 from b4tui.console.stores.summary_cache import CachedSummary, Stamp, environment_digest
 from b4tui.core.app.description import AppDescription, StoreName
 from b4tui.core.app.folder import App
 from b4tui.core.app.summary import AppSummary
-from b4tui.core.approvals.grants import SqliteGrantStore
 from b4tui.core.env.env_file import secrets_in
 from b4tui.core.errors import AppError, StoreError
 from b4tui.core.text.secrets import Secrets
@@ -25,7 +22,9 @@ from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 
 if TYPE_CHECKING:
     from b4tui.console.stores.bridge_client import BridgeClient
+    from b4tui.console.stores.stored_grants import StoredGrants
     from b4tui.console.stores.stored_rules import StoredRules
+    from b4tui.console.stores.stored_threads import StoredThreads
 
 # A config that fails may be waiting for a package or a database, which no stamp shows.
 RETRY_S = 30.0
@@ -42,6 +41,7 @@ class Stores:
     """An app's stores. Every call but `adopt` may block, and any thread may make it.
 
     A reload can change which store the config names, so ask again for each piece of work.
+    Each store's module is imported on first use, so that a command pays only for its own.
     """
 
     def __init__(
@@ -86,12 +86,17 @@ class Stores:
             return self._description or self._evaluate()
 
     def threads(self) -> StoredThreads:
+        from b4tui.console.stores.stored_threads import CustomThreads, FileThreads
+
         in_file = self.custom("checkpoints") is None
         if store := self.custom("threads"):
             return CustomThreads(self.app, in_file, store)
         return FileThreads(self.app, in_file)
 
     def grants(self) -> StoredGrants:
+        from b4tui.console.stores.stored_grants import CustomGrants
+        from b4tui.core.approvals.grants import SqliteGrantStore
+
         store = self.custom("grants")
         return CustomGrants(store, self.threads()) if store else SqliteGrantStore(self.app)
 
