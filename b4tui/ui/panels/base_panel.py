@@ -18,7 +18,7 @@ from textual.widget import Widget
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.ui.widgets.bar import Span
 from b4tui.ui.widgets.tab_bar import TabBar
-from b4tui.ui.widgets.view import View as View
+from b4tui.ui.widgets.view import View
 
 
 @dataclass

@@ -22,7 +22,6 @@ from b4tui.core.text.characters import printable
 from b4tui.ui.shell.key_input import KeyLine, PasteCatcher
 from b4tui.ui.shell.textual_internals import ContainingApp
 from b4tui.ui.widgets.key_guard import KeyGuard
-from b4tui.ui.widgets.key_guard import key_guard as key_guard
 
 FRAME_S = 1 / 25
 UNSURE_COPY = "Sent to the terminal, but it may not have arrived. Alt+S saves it to a file."

@@ -54,7 +54,7 @@ class ListWithDetail(View, Generic[T]):
 
     def __init__(self, rows: PagedRows[T]) -> None:
         super().__init__()
-        self.rows = self.listing = rows
+        self.rows = rows
         self.list = ItemList(self.draw, self.name_of)
         self._note = LiveText()
         self._divider = Divider()

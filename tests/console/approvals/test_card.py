@@ -8,7 +8,7 @@ from textual import events
 
 from b4tui.console.approvals.request_wording import word_prompts
 from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.ui.widgets.approval_card import PromptCard
+from b4tui.ui.panels.approvals.approval_card import ApprovalCard
 from b4tui.ui.widgets.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S, KeyGuard
 from tests.console.approvals.test_sending import logged, saved
 from tests.support.console import attached, open_model, open_screen, turn
@@ -83,7 +83,7 @@ async def test_the_second_click_of_a_pair_does_not_answer_the_next_prompt(served
         await screen.click("y once")
         await screen.see("2 of 3")
         # However slow this machine is, the next click is within the pair.
-        monkeypatch.setattr("b4tui.ui.widgets.approval_card.REPEAT_S", 60)
+        monkeypatch.setattr("b4tui.ui.panels.approvals.approval_card.REPEAT_S", 60)
         await screen.click("y once")
         await screen.until(lambda: PRESS_AGAIN in screen.text or "3 of 3" in screen.text)
         assert len(conversation.staged_answers.staged) == 1
@@ -92,7 +92,7 @@ async def test_the_second_click_of_a_pair_does_not_answer_the_next_prompt(served
 async def test_an_answer_counts_only_for_what_was_shown_when_it_was_given(served, llm):
     llm.queue(bash("touch a", "touch b"))
     async with asking(served) as (screen, conversation):
-        card = screen.app.query_one(PromptCard)
+        card = screen.app.query_one(ApprovalCard)
         await asyncio.sleep(1.2 * QUIET_S)
         screen.app.key_guard.note("a", time.monotonic())
         card.action_answer("a")
@@ -130,7 +130,7 @@ async def test_always_starts_narrow_widens_and_asks_twice_for_what_destroys(serv
 async def test_a_second_yes_counts_only_for_the_prompt_that_asked_for_it(served, llm):
     llm.queue(bash("rm a", "rm b"))
     async with asking(served) as (screen, conversation):
-        card = screen.app.query_one(PromptCard)
+        card = screen.app.query_one(ApprovalCard)
         await screen.decide("a")
         await screen.press(*["right"] * 3)
         await screen.decide("enter")
@@ -176,5 +176,5 @@ async def test_a_command_says_whether_it_is_confined_and_why_not(served):
 async def test_a_prompt_that_the_user_did_not_lead_to_has_no_focus(served, llm):
     llm.queue(bash("touch a", "touch b"))
     async with asking(served) as (screen, conversation):
-        move_on(screen.app.query_one(PromptCard), conversation)
+        move_on(screen.app.query_one(ApprovalCard), conversation)
         await screen.see("2 of 2", "Tab, then:")

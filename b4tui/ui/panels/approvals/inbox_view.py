@@ -14,12 +14,13 @@ from b4tui.console.threads.approval_inbox import WaitingRequest
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age
-from b4tui.ui.panels.base_panel import OpenThread, View
+from b4tui.ui.panels.approvals.approval_card import ApprovalCard
+from b4tui.ui.panels.base_panel import OpenThread
 from b4tui.ui.rendering.documents import Line
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.approval_card import PromptCard
 from b4tui.ui.widgets.bar import Bar, LiveText
 from b4tui.ui.widgets.item_list import ItemList, column
+from b4tui.ui.widgets.view import View
 
 SUMMARY_CHARS = 300
 EMPTY = (
@@ -32,7 +33,7 @@ class WaitingView(View):
     WaitingView {
         & > LiveText { padding: 1 1 0 1; }
         & > ItemList { max-height: 35%; margin-bottom: 1; }
-        & > PromptCard { margin: 0 1; }
+        & > ApprovalCard { margin: 0 1; }
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -46,7 +47,7 @@ class WaitingView(View):
         self._note = LiveText()
         self._list = ItemList(self._draw, lambda item: (item.thread_id, item.prompt.id))
         self._origin = Bar()
-        self.card = PromptCard(model, self._to_next_prompt)
+        self.card = ApprovalCard(model, self._to_next_prompt)
         self._conversation: Conversation | None = None
 
     def compose(self) -> ComposeResult:
@@ -103,7 +104,7 @@ class WaitingView(View):
         self._list.refresh()
         self.sync()
 
-    def on_prompt_card_left(self) -> None:
+    def on_approval_card_left(self) -> None:
         self.enter()
 
     def _when_empty(self) -> str:

@@ -19,6 +19,7 @@ from b4tui.core.app.routes import Route
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
+from b4tui.ui.panels.approvals.approval_card import ApprovalCard
 from b4tui.ui.panels.base_panel import Panel
 from b4tui.ui.panels.run.captions import heading, placeholder, queued, welcome
 from b4tui.ui.panels.run.composer import Composer
@@ -27,7 +28,6 @@ from b4tui.ui.panels.run.thread_tools import ThreadTools
 from b4tui.ui.panels.run.transcript_view import TranscriptView
 from b4tui.ui.shell.external_editor import edit_text
 from b4tui.ui.shell.textual_internals import paint_directly
-from b4tui.ui.widgets.approval_card import PromptCard
 from b4tui.ui.widgets.bar import Bar, LiveText
 
 
@@ -60,7 +60,7 @@ class RunPanel(Panel):
         self._tools = ThreadTools(model, self._transcript, self._settle)
         self._queue = LiveText(id="queue")
         self._sidebar.set_class(not model.preferences.get("show threads", True), "-hidden")
-        self._card = PromptCard(model, self._to_next_prompt)
+        self._card = ApprovalCard(model, self._to_next_prompt)
         self._composer = Composer(model.threads.history)
 
     def compose(self) -> ComposeResult:
@@ -176,7 +176,7 @@ class RunPanel(Panel):
             self._card.expect(prompt)
         self.sync()
 
-    def on_prompt_card_left(self) -> None:
+    def on_approval_card_left(self) -> None:
         self.enter()
 
     def on_sidebar_left(self) -> None:

@@ -31,9 +31,8 @@ from b4tui.core.permissions.rule_widening import propose
 from b4tui.core.permissions.rules import Entry
 from b4tui.ui.rendering.documents import Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.shell.base_app import key_guard
-from b4tui.ui.shell.key_guard import PRESS_AGAIN, REPEAT_S
 from b4tui.ui.widgets.bar import Bar, Hint, Span, key_hints
+from b4tui.ui.widgets.key_guard import PRESS_AGAIN, REPEAT_S, key_guard
 from b4tui.ui.widgets.page_view import PageView
 
 RULE_HINT_CHARS = 36
@@ -45,11 +44,11 @@ class _Page(PageView, can_focus=False):
         return max(1, self.rows_needed(width, max(viewport.height - ROWS_LEFT_TO_THE_REST, 3)))
 
 
-class PromptCard(Widget, can_focus=True):
+class ApprovalCard(Widget, can_focus=True):
     """The approval card. It never takes the focus itself, so that no stray key answers it."""
 
     DEFAULT_CSS = """
-    PromptCard {
+    ApprovalCard {
         display: none;
         height: auto;
         padding: 0 1;
