@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from b4tui.core.app.traits import TRAITS, Traits
-from b4tui.core.app.traits import AppKind as AppKind
+from b4tui.core.app.traits import TRAITS, AppKind, Traits
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.text.quantities import count
 
