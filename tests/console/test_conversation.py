@@ -45,7 +45,7 @@ async def test_a_rule_saved_beside_a_denial_does_not_overrule_it(served, llm, mo
     llm.queue(calls(("deploy", {"env": "a"}), ("deploy", {"env": "b"})))
     async with open_model(served) as model:
         conversation = await turn(model, "go")
-        first, second = conversation.staged_answers.prompts
+        first, second = conversation.staged_answers.requests
         conversation.answer(first, "always")
         assert not conversation.busy
         conversation.answer(second, "deny")

@@ -49,13 +49,13 @@ async def test_a_question_that_takes_no_answer_says_so_and_yields(b4_server, b4_
     async with open_model(b4_target) as model:
         live = await turn(model, "ship")
         for conversation in (live, await reopened(model)):
-            assert [prompt.detail for prompt in conversation.staged_answers.prompts] == [
+            assert [prompt.detail for prompt in conversation.staged_answers.requests] == [
                 {"value": "Ship it?"}
             ]
             assert blocks(conversation, "tool")[0]["status"] == "waiting"
             assert notices(conversation) == [UNANSWERABLE]
         await turn(model, "never mind")
-    assert (blocks(live, "answer")[0]["text"], live.staged_answers.prompts) == ("Moved on.", ())
+    assert (blocks(live, "answer")[0]["text"], live.staged_answers.requests) == ("Moved on.", ())
     assert b4_server.bodies("/resume") == []
 
 

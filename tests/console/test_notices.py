@@ -116,7 +116,7 @@ async def test_a_call_that_was_cut_off_is_marked_before_it_is_approved(b4_server
     async with open_model(b4_target) as model:
         conversation = await turn(model, "hello")
         assert notices(conversation) == [("warning", "token_limit")]
-        conversation.answer(conversation.staged_answers.prompts[0], "once")
+        conversation.answer(conversation.staged_answers.requests[0], "once")
         await conversation.wait()
     assert notices(conversation) == [("warning", "token_limit")]
     assert not conversation.follower.outcome.error

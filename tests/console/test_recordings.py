@@ -29,7 +29,7 @@ async def replay(scenario):
                     conversation.send("message", run["body"]["input"])
                     await conversation.wait()
                     continue
-                prompts = conversation.staged_answers.prompts
+                prompts = conversation.staged_answers.requests
                 asked += [(p, conversation.texts[p.id]) for p in prompts]
                 given = {e["interruptId"]: e.get("payload", "deny") for e in run["body"]["resume"]}
                 await answer(conversation, *(given[prompt.id] for prompt in prompts))
@@ -85,7 +85,7 @@ async def test_each_kind_of_prompt(scenario, body, rule, outcome):
     assert body in text.body
     assert [offered.pattern for offered in prompt.rules] == [rule]
     assert calls(conversation)[-1][1] == outcome
-    assert not conversation.staged_answers.prompts
+    assert not conversation.staged_answers.requests
 
 
 async def test_parallel_prompts_keep_one_card_each():

@@ -160,10 +160,10 @@ class Story:
             assert (
                 done
                 or not sent
-                or conversation.staged_answers.prompts
+                or conversation.staged_answers.requests
                 or blocks(conversation, "notice")
             )
-            if conversation.staged_answers.prompts:
+            if conversation.staged_answers.requests:
                 await answer(conversation, "deny")
             await turn(model, "again")
             assert not conversation.follower.outcome.error

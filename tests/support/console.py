@@ -42,7 +42,7 @@ async def turn(model, message):
 
 
 async def answer(conversation, *answers):
-    for prompt, choice in zip(conversation.staged_answers.prompts, answers, strict=True):
+    for prompt, choice in zip(conversation.staged_answers.requests, answers, strict=True):
         conversation.answer(prompt, choice)
     await conversation.wait()
 

@@ -46,11 +46,11 @@ def list_waiting(
         return
     rows = (
         [
-            item.prompt.id,
+            item.request.id,
             item.thread_id,
             age(item.since),
-            item.prompt.kind,
-            safe.revealed(item.prompt.summary),
+            item.request.kind,
+            safe.revealed(item.request.summary),
         ]
         for item in items
     )

@@ -69,7 +69,7 @@ async def _converse(
     routes = await _possible_routes(services, request)
     report.route = routes[0]
     conversation = await open_conversation(services, request.thread_id)
-    if conversation.staged_answers.prompts and _answerable(conversation):
+    if conversation.staged_answers.requests and _answerable(conversation):
         raise B4Error(f"This thread has a call that waits. {_how_to_answer(conversation)}")
     conversation.parameters = {**conversation.parameters, **request.parameters}
     seeking = services.connection.description is None and "#" not in request.route
@@ -123,13 +123,13 @@ async def see_through(services: Services, conversation: Conversation, printer: T
     while True:
         await _until_at_rest(conversation)
         printer.flush()
-        outcome, waiting = conversation.follower.outcome, conversation.staged_answers.next_prompt
+        outcome, waiting = conversation.follower.outcome, conversation.staged_answers.next_request
         if outcome.error or waiting is None:
             return not (outcome.error or outcome.cancelled)
         if not (sys.stdin.isatty() and sys.stderr.isatty() and _answerable(conversation)):
             break
         await ask(conversation, waiting)
-    for waiting in conversation.staged_answers.prompts:
+    for waiting in conversation.staged_answers.requests:
         warn(describe(conversation.texts[waiting.id]))
     warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")
     return False
@@ -161,14 +161,14 @@ def _input(route: Route, parameters: Mapping[str, str], request: Request) -> tup
 
 
 def _answerable(conversation: Conversation) -> bool:
-    return all(waiting.answerable for waiting in conversation.staged_answers.prompts)
+    return all(waiting.answerable for waiting in conversation.staged_answers.requests)
 
 
 def _how_to_answer(conversation: Conversation) -> str:
     if conversation.route and not _answerable(conversation):
         route = shlex.quote(conversation.route.id)
         return f"Move on with `b4tui run {route} MESSAGE --thread {conversation.thread_id}`."
-    pairs = " ".join(f"{waiting.id} once" for waiting in conversation.staged_answers.prompts)
+    pairs = " ".join(f"{waiting.id} once" for waiting in conversation.staged_answers.requests)
     return (
         f"Answer with `b4tui approvals answer {pairs}` (or always, or deny), "
         f"or in `b4tui inspect --thread {conversation.thread_id}`."
@@ -188,7 +188,7 @@ def _report_outcome(conversation: Conversation, report: RunReport) -> None:
     outcome, accepted = conversation.follower.outcome, conversation.follower.accepted
     if outcome.error:
         report.failed("execution_error" if accepted else "server_transport_error", outcome.error)
-    elif conversation.staged_answers.prompts:
+    elif conversation.staged_answers.requests:
         report.failed("execution_error", "A call waits for approval.")
     elif outcome.cancelled:
         report.failed("execution_error", "The run was stopped.")

@@ -67,7 +67,7 @@ async def send_reply(services: Services, reply: ScriptedAnswers) -> bool:
     """Send the answers and follow the run. Returns whether the turn finished well."""
     thread_id = await _thread_of(services, reply)
     conversation = await open_conversation(services, thread_id)
-    requests = conversation.staged_answers.prompts
+    requests = conversation.staged_answers.requests
     for name in reply.answers.keys() - {
         *(p.id for p in requests),
         *([thread_id] if requests else ()),
@@ -91,7 +91,7 @@ async def _thread_of(services: Services, reply: ScriptedAnswers) -> str:
     # LangGraph gives an app's own `interrupt()` an id that could also be a thread's.
     if re.fullmatch(r"perm-.*|[0-9a-f]{32}", first):
         for item in await find_waiting(services):
-            if item.prompt.id == first:
+            if item.request.id == first:
                 return item.thread_id
     if first.startswith("perm-"):
         raise B4Error(f"{first} is not waiting. See `b4tui approvals list`.")

@@ -9,14 +9,14 @@ import termios
 from textwrap import indent
 
 from b4tui.cli.support.printing import warn
-from b4tui.console.approvals.request_wording import PromptText, ProposalText
+from b4tui.console.approvals.request_wording import ProposalText, RequestText
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.approvals.requests import ApprovalRequest
 
 LINE_BYTES = 4096
 
 
-def describe(text: PromptText) -> str:
+def describe(text: RequestText) -> str:
     # The bar keeps a line of the command from passing for a line of ours.
     quoted = indent("\n".join(filter(None, (text.subject, text.body))), "  │ ", lambda _: True)
     parts = (f"  {number}. {part}" for number, part in enumerate(text.parts, 1))

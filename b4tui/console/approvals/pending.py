@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from b4tui.client.client import AgentClient
 
 
-async def pending_prompts(
+async def pending_requests(
     services: Services, client: AgentClient, thread_id: str
 ) -> list[ApprovalRequest] | None:
     """A thread's requests, or None if unknown. An older runtime has them only in checkpoints."""

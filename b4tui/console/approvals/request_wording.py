@@ -56,7 +56,7 @@ class ProposalText:
 
 
 @dataclass(frozen=True)
-class PromptText:
+class RequestText:
     """A request in words. Every field is safe to show, with hidden characters spelt out."""
 
     title: safe.Text
@@ -105,9 +105,9 @@ def saves_rules(services: Services) -> bool:
     return rule_service is not None and rule_service.state().console_saves
 
 
-def word_prompts(
+def word_requests(
     services: Services, requests: Sequence[ApprovalRequest], calls: TurnCalls
-) -> dict[str, PromptText]:
+) -> dict[str, RequestText]:
     """Each request's words, by id. It blocks, since it reads the rules and the files to diff."""
     dialect, console_saves = services.target.traits.dialect, saves_rules(services)
     app = app_on_this_disk(services)
@@ -122,14 +122,14 @@ def _word_request(
     calls: TurnCalls,
     app: App | None,
     proposals: Sequence[Proposal],
-) -> PromptText:
+) -> RequestText:
     wording = _wording(request, calls, app)
     asker = calls.asking_subagent(request)
     unstated = request.kind == "command" and request.confined is None
     notes = [MAYBE_SANDBOXED if unstated else "", request.reason]
     if _is_cut(request) and calls.full_arguments(request) is None:
         notes.append("The runtime sent only the start of this.")
-    return PromptText(
+    return RequestText(
         safe.revealed_line(f"{asker} › {wording.title}" if asker else wording.title),
         safe.revealed(wording.body),
         wording.language,

@@ -23,15 +23,15 @@ class StagedAnswer:
 class StagedAnswers:
     """A thread's requests and their answers so far. Frozen, so only its holder can change it."""
 
-    prompts: tuple[ApprovalRequest, ...] = ()
+    requests: tuple[ApprovalRequest, ...] = ()
     staged: Mapping[str, StagedAnswer] = field(default_factory=dict)
     """The answers by request id, in the order given."""
     overruled: Mapping[str, Sequence[Entry]] = field(default_factory=dict)
     """The saved rules under which B4 would run a call despite its denial, by request id."""
 
     @property
-    def next_prompt(self) -> ApprovalRequest | None:
-        return next((request for request in self.prompts if request.id not in self.staged), None)
+    def next_request(self) -> ApprovalRequest | None:
+        return next((request for request in self.requests if request.id not in self.staged), None)
 
     def adding(self, *answers: StagedAnswer) -> StagedAnswers:
         return replace(self, staged={**self.staged, **{a.request.id: a for a in answers}})
@@ -39,8 +39,8 @@ class StagedAnswers:
     def without(self, request_id: str, overruled_by: Sequence[Entry] = ()) -> StagedAnswers:
         staged = {key: answer for key, answer in self.staged.items() if key != request_id}
         overruled = {request_id: overruled_by} if overruled_by else {}
-        return StagedAnswers(self.prompts, staged, {**self.overruled, **overruled})
+        return StagedAnswers(self.requests, staged, {**self.overruled, **overruled})
 
     def renewed(self, requests: tuple[ApprovalRequest, ...]) -> StagedAnswers:
         """A fresh start for the requests pending now, unless these are still being answered."""
-        return self if requests == self.prompts and self.next_prompt else StagedAnswers(requests)
+        return self if requests == self.requests and self.next_request else StagedAnswers(requests)

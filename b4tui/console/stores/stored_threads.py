@@ -10,7 +10,7 @@ from pathlib import Path
 
 from b4tui.console.stores.custom_store import CustomStore
 from b4tui.core.app.folder import App
-from b4tui.core.approvals.node_checkpoints import parked_prompts
+from b4tui.core.approvals.node_checkpoints import parked_requests
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
 from b4tui.core.threads.lost_runs import as_reported, has_lost_its_runner
@@ -47,7 +47,7 @@ class StoredThreads(ABC):
         """The waiting requests in B4's file of checkpoints, for a runtime that lists none."""
         if self.app.traits.tracks_threads or not (thread_ids and self.checkpoints_in_file):
             return {}
-        return parked_prompts(self.app, thread_ids)
+        return parked_requests(self.app, thread_ids)
 
     def without_dead_runs(self, threads: list[Thread]) -> list[Thread]:
         """The threads, with those that a dead runtime left `busy` marked as cut short."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from b4tui.client.errors import RefusedError
-from b4tui.console.approvals.pending import pending_prompts
+from b4tui.console.approvals.pending import pending_requests
 from b4tui.console.background.pause import pause
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
@@ -28,19 +28,19 @@ class WaitingRequest:
     title: str
     route: str
     since: str
-    prompt: ApprovalRequest
+    request: ApprovalRequest
 
     def to_json(self) -> JsonObject:
         """The request for `--json`. It leaves out the grant, which would let a reader answer."""
         return {
-            "interruptId": self.prompt.id,
+            "interruptId": self.request.id,
             "threadId": self.thread_id,
             "title": self.title,
             "route": self.route,
             "since": self.since,
-            "kind": self.prompt.kind,
-            "detail": self.prompt.detail,
-            "allowAlways": bool(self.prompt.rules),
+            "kind": self.request.kind,
+            "detail": self.request.detail,
+            "allowAlways": bool(self.request.rules),
         }
 
 
@@ -83,7 +83,7 @@ class ParkedSearch:
     async def _ask(self, thread_id: str) -> list[ApprovalRequest] | None:
         client = await self._services.connection.client()
         try:
-            return await pending_prompts(self._services, client, thread_id)
+            return await pending_requests(self._services, client, thread_id)
         except RefusedError:  # It was deleted, or is not ours to see.
             return None
 
@@ -153,7 +153,7 @@ class Inbox:
             seen = conversation.follower.seen_update
             if conversation.busy or not stored or seen >= stored.updated_at:
                 route = conversation.route.key if conversation.route else ""
-                requests = () if conversation.busy else conversation.staged_answers.prompts
+                requests = () if conversation.busy else conversation.staged_answers.requests
                 by_thread[thread_id] = _waiting(
                     thread_id, conversation.title, route, seen, requests
                 )
@@ -161,7 +161,7 @@ class Inbox:
             (item for items in by_thread.values() for item in items), key=lambda item: item.since
         )
         for item in items:
-            if (name := (item.thread_id, item.prompt.id)) not in self._announced:
+            if (name := (item.thread_id, item.request.id)) not in self._announced:
                 self._announced.add(name)
                 if self._searched:
                     self.arrived.emit(item)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from b4tui.client.errors import ClientError
-from b4tui.console.approvals.request_wording import PromptText, word_prompts
+from b4tui.console.approvals.request_wording import RequestText, word_requests
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
@@ -49,7 +49,7 @@ class Conversation:
         self.retry_of: str | None = None
         self.staged_answers = StagedAnswers()
         """The waiting requests and their answers. They are out of date while it is busy."""
-        self.texts: dict[str, PromptText] = {}
+        self.texts: dict[str, RequestText] = {}
         """The waiting requests in words, by id."""
         self.activity: Activity = "idle"
         self.follower = Follower(services, on_live=self._mark_running)
@@ -113,12 +113,12 @@ class Conversation:
         """
         if rules is None and (text := self.texts.get(request.id)) and text.proposals:
             rules = text.proposals[0].rules
-        if not self.busy and request in self.staged_answers.prompts:
+        if not self.busy and request in self.staged_answers.requests:
             saved = (rules or ()) if answer == "always" else ()
             revoked = self.staged_answers.overruled.get(request.id, ()) if answer == "deny" else ()
             staged = StagedAnswer(request, answer, saved, revoked)
             self.staged_answers = self.staged_answers.adding(staged)
-            if self.staged_answers.next_prompt is None:
+            if self.staged_answers.next_request is None:
                 self._start("running", self._resume())
         self._services.changed.emit()
 
@@ -150,22 +150,22 @@ class Conversation:
             self._note_outputs()
             if self.activity == "running":
                 await self._advise_on_imports()
-            if self.transcript.prompts:
+            if self.transcript.requests:
                 self.texts = await asyncio.to_thread(
-                    word_prompts, self._services, self.transcript.prompts, self.transcript.calls
+                    word_requests, self._services, self.transcript.requests, self.transcript.calls
                 )
         finally:
-            worded = all(request.id in self.texts for request in self.transcript.prompts)
-            waiting = tuple(self.transcript.prompts) if worded else ()
+            worded = all(request.id in self.texts for request in self.transcript.requests)
+            waiting = tuple(self.transcript.requests) if worded else ()
             self.staged_answers = self.staged_answers.renewed(waiting)
             activity, outcome = self.activity, self.follower.outcome
             self._set_activity("idle")
             ended_badly = activity == "running" and (outcome.error or outcome.cancelled)
             if activity == "stopping" or ended_badly:
                 self.take_back_queue()
-        if self.queue and not self.staged_answers.prompts:
+        if self.queue and not self.staged_answers.requests:
             self._send_next()
-        elif activity == "running" and not (ended_badly or self.staged_answers.prompts):
+        elif activity == "running" and not (ended_badly or self.staged_answers.requests):
             self.finished.emit()
 
     def _kind_advice(self, error: str) -> str:
@@ -220,7 +220,7 @@ class Conversation:
     async def _send(self, route: Route, text: str, run_input: Any) -> None:
         delivered = False
         try:
-            if self.staged_answers.prompts:
+            if self.staged_answers.requests:
                 await self._deny_all()
             if self.activity == "stopping":
                 return
@@ -250,9 +250,9 @@ class Conversation:
 
     async def _deny_all(self) -> None:
         """Deny what waits, or B4 would leave calls without results, which providers reject."""
-        if not all(request.answerable for request in self.staged_answers.prompts):
+        if not all(request.answerable for request in self.staged_answers.requests):
             return
-        denials = (StagedAnswer(request, "deny") for request in self.staged_answers.prompts)
+        denials = (StagedAnswer(request, "deny") for request in self.staged_answers.requests)
         self.staged_answers = self.staged_answers.adding(*denials)
         try:
             await self._resume()
@@ -260,7 +260,7 @@ class Conversation:
             return
         if self.follower.outcome.cancelled:
             raise B4Error("Your message was not sent, because the run was stopped.")
-        if self.transcript.prompts:
+        if self.transcript.requests:
             raise B4Error("Your message was not sent, because the agent is asking again.")
 
     async def _resume(self) -> None:

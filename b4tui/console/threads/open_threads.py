@@ -63,7 +63,7 @@ class Threads:
         if opened and opened.activity in ("running", "stopping"):
             return "running"
         if opened and opened.follower.seen_update >= entry.thread.updated_at:
-            return "waiting" if opened.staged_answers.prompts else entry.resting_state
+            return "waiting" if opened.staged_answers.requests else entry.resting_state
         return entry.state
 
     async def run(self) -> None:
@@ -204,7 +204,7 @@ class Threads:
             self.entries, self.problem = entries, problem
             self._services.changed.emit()
         for conversation in self.opened if self._services.target.app else ():
-            wanted = conversation is self.current or conversation.staged_answers.prompts
+            wanted = conversation is self.current or conversation.staged_answers.requests
             if wanted and not conversation.busy and (update := self._unseen_update(conversation)):
                 self._tried[conversation] = update
                 conversation.load()
@@ -253,7 +253,7 @@ class Threads:
 
     def _close_old(self) -> None:
         for old in self.opened[:-KEPT_CONVERSATIONS]:
-            in_use = old is self.current or old.busy or old.staged_answers.prompts
+            in_use = old is self.current or old.busy or old.staged_answers.requests
             if old.thread_id is not None and not in_use:
                 self.opened.remove(old)
 

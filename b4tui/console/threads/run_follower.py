@@ -18,7 +18,7 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.console.approvals.pending import pending_prompts
+from b4tui.console.approvals.pending import pending_requests
 from b4tui.console.session.services import Services
 from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.reducer import Transcript
@@ -66,7 +66,7 @@ class Follower:
 
     async def follow(self, client: AgentClient, thread_id: str, events: Events) -> None:
         """Apply a run's events. If they break off, catch up; the run is never sent again."""
-        prompts = self.transcript.prompts
+        prompts = self.transcript.requests
         self.transcript.begin_run()
         self.trace.resume()
         self._services.changed.emit()
@@ -145,7 +145,7 @@ class Follower:
             return
         prompts = await self._pending(client, thread_id, state)
         transcript = await self.rebuild(client, thread_id, state)
-        transcript.prompts = prompts
+        transcript.requests = prompts
         finished = prompts or transcript.ends_with_answer
         self.transcript = transcript
         if not live:
@@ -162,9 +162,9 @@ class Follower:
     async def _pending(
         self, client: AgentClient, thread_id: str, state: Snapshot
     ) -> list[ApprovalRequest]:
-        prompts = await pending_prompts(self._services, client, thread_id)
+        prompts = await pending_requests(self._services, client, thread_id)
         if prompts is None:
-            return self.transcript.prompts if state.parked else []
+            return self.transcript.requests if state.parked else []
         return prompts
 
     async def _join(self, client: AgentClient, thread_id: str) -> bool:
@@ -222,10 +222,10 @@ class Follower:
 
     async def _name_prompts(self, client: AgentClient, thread_id: str) -> None:
         """Fetch the ids of an app's own interrupts, which only the runtime's list has."""
-        if any(prompt.id == UNNAMED for prompt in self.transcript.prompts):
+        if any(prompt.id == UNNAMED for prompt in self.transcript.requests):
             with suppress(ClientError, StoreError):  # It still shows as waiting.
-                listed = await pending_prompts(self._services, client, thread_id)
-                self.transcript.prompts = listed or self.transcript.prompts
+                listed = await pending_requests(self._services, client, thread_id)
+                self.transcript.requests = listed or self.transcript.requests
 
     async def _read_thrown_calls(self, thread_id: str) -> None:
         """Read the errors of subagents' tools, which older releases of B4 store but never send."""

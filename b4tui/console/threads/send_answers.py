@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from b4tui.client.errors import ClientError, RefusedError, UnreachableError
-from b4tui.console.approvals.pending import pending_prompts
+from b4tui.console.approvals.pending import pending_requests
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.rules.rule_change_log import RuleChange
 from b4tui.console.rules.rule_service import RuleService
@@ -73,13 +73,13 @@ async def resume(
     """Log the answers, save their rules and send them. A refusal leaves neither behind."""
     client = await services.connection.client()
     rule_service, log = RuleService.of(services), DecisionLog(services.journal.file)
-    given = [answers.staged[request.id] for request in answers.prompts]
+    given = [answers.staged[request.id] for request in answers.requests]
     sent, rules = await asyncio.to_thread(_prepare, rule_service, given)
     # A rule that is in place before the answer arrives also covers the rest of this run.
     save_first = (
         bool(rules)
         and all(staged.answer != "deny" for staged in sent)
-        and await _can_be_answered(services, client, thread_id, answers.prompts)
+        and await _can_be_answered(services, client, thread_id, answers.requests)
     )
     decisions = [Decision.of(thread_id, route, s.request, s.answer, s.rules) for s in given]
     rows = await _write_ahead(services, log, decisions)
@@ -104,7 +104,7 @@ async def resume(
         await follower.catch_up(thread_id)
         kind = UnanswerableError if error.code in _UNANSWERABLE else B4Error
         raise kind(_GRANT_ADVICE.get(error.code or "", str(error)) + unsaved) from error
-    if failure := await _why_still_waiting(follower, client, thread_id, answers.prompts):
+    if failure := await _why_still_waiting(follower, client, thread_id, answers.requests):
         never_ran = services.target.traits.stores_answers_first
         if never_ran:
             services.record(log.erase, decisions)
@@ -122,7 +122,7 @@ async def _can_be_answered(
 
     A rule that is saved for only a moment could overrule another client's denial.
     """
-    pending = await pending_prompts(services, client, thread_id)
+    pending = await pending_requests(services, client, thread_id)
     if pending is not None and {p.id for p in pending} != {p.id for p in requests}:
         return False
     store = SqliteGrantStore(services.target.local_app)
@@ -153,7 +153,7 @@ async def _why_still_waiting(
     # An app's own `interrupt()` can ask a second question under the same id.
     answered = {request.id for request in requests if request.kind != "other"}
     if not (failure := follower.outcome.error):
-        lost = any(request.id in answered for request in follower.transcript.prompts)
+        lost = any(request.id in answered for request in follower.transcript.requests)
         return "the connection was lost." if lost else ""
     try:
         return failure if await client.pending_prompts(thread_id) else ""

@@ -88,7 +88,7 @@ class Transcript:
 
     def __init__(self, history: Iterable[Event] = ()) -> None:
         self.blocks: list[Block] = []
-        self.prompts: list[ApprovalRequest] = []
+        self.requests: list[ApprovalRequest] = []
         """The interrupts of the latest run."""
         self.turn_start = 0
         """The index of the first block after the user's last message."""
@@ -113,12 +113,12 @@ class Transcript:
 
     def begin_run(self) -> None:
         """Start a live run, which unlike a history is timed."""
-        self.prompts = []
+        self.requests = []
         self._run_started = time.monotonic()
 
     def abandon_run(self, requests: list[ApprovalRequest]) -> None:
         """Undo `begin_run` for a run that never started, so the earlier requests still wait."""
-        self.prompts = requests
+        self.requests = requests
         self._run_started = None
 
     def apply(self, event: Event) -> None:
@@ -139,7 +139,7 @@ class Transcript:
             case UserMessage():
                 self._begin_turn(event.text)
             case Interrupt():
-                self.prompts.append(event.prompt)
+                self.requests.append(event.prompt)
             case Done():
                 self._end_run(event)
             case _:
@@ -259,10 +259,10 @@ class Transcript:
         if done.summary:
             self.apply(done.summary)
         if done.error or done.cancelled:
-            self.prompts = []
+            self.requests = []
         self._close_all_prose()
         self._run_started = self._speaker = None
-        if self.prompts:
+        if self.requests:
             self._park(done.last_turn or ())
             return
         if done.error:
@@ -279,8 +279,8 @@ class Transcript:
 
     def _park(self, last_turn: Iterable[Event]) -> None:
         self._take_notices(last_turn)
-        self.calls.leave_open_calls(self.prompts)
-        if not all(request.answerable for request in self.prompts):
+        self.calls.leave_open_calls(self.requests)
+        if not all(request.answerable for request in self.requests):
             self.note(UNANSWERABLE, "warning")
 
     def _take_from_state(self, last_turn: Sequence[Event]) -> None:

@@ -32,7 +32,7 @@ _LATEST_SUBAGENTS = """
 _MIGRATIONS = ((),)
 
 
-def parked_prompts(app: App, thread_ids: Sequence[str]) -> dict[str, list[ApprovalRequest]]:
+def parked_requests(app: App, thread_ids: Sequence[str]) -> dict[str, list[ApprovalRequest]]:
     """The waiting requests, by thread, of the threads that have any. Blocks."""
     parked: dict[str, list[ApprovalRequest]] = {}
     for thread_id, written in _database(app).read(_PARKED, (dump_json(list(thread_ids)),)):

@@ -39,7 +39,7 @@ async def test_the_terminal_widens_asks_twice_and_ignores_what_was_typed_ahead(
         conversation = await turn(model, "go")
         keyboard.write(b"y\n")
         asked = asyncio.create_task(
-            terminal_questions.ask(conversation, conversation.staged_answers.next_prompt)
+            terminal_questions.ask(conversation, conversation.staged_answers.next_request)
         )
         for number, line in enumerate(["", "s", "w", "w", "w", "s", "a", "y", "a", "yes"]):
             await eventually(lambda number=number: len(questions()) > number or asked.done())
@@ -60,7 +60,7 @@ async def test_a_script_names_each_prompt_and_confirms_a_destructive_rule(served
             return await send_reply(model.services, ScriptedAnswers.parse(words, rule, yes=yes))
 
         conversation = await turn(model, "go")
-        first, second = (prompt.id for prompt in conversation.staged_answers.prompts)
+        first, second = (prompt.id for prompt in conversation.staged_answers.requests)
         for words, rule, problem in [
             ((conversation.thread_id, "once"), None, "Give an answer for each prompt"),
             ((first, "once"), None, "Give an answer for each prompt"),

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from b4tui.console.approvals.request_wording import word_prompts
+from b4tui.console.approvals.request_wording import word_requests
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.ui.panels.approvals.approval_card import ApprovalCard
 from b4tui.ui.widgets.key_guard import PRESS_AGAIN, QUIET_S, REPEAT_S, KeyGuard
@@ -29,8 +29,8 @@ async def asking(target):
 
 def move_on(card, conversation):
     """The card shows the next prompt, by no key of the user's."""
-    conversation.answer(conversation.staged_answers.next_prompt, "deny")
-    card.show(conversation, conversation.staged_answers.next_prompt)
+    conversation.answer(conversation.staged_answers.next_request, "deny")
+    card.show(conversation, conversation.staged_answers.next_request)
 
 
 class Timers:
@@ -164,7 +164,7 @@ async def test_a_command_says_whether_it_is_confined_and_why_not(served):
     ]
     async with open_model(attached(served.address.url)) as model:
         no_calls = model.threads.current.transcript.calls
-        inside, outside, b4 = word_prompts(model.services, prompts, no_calls).values()
+        inside, outside, b4 = word_requests(model.services, prompts, no_calls).values()
     assert (inside.title, inside.warning) == ("runBash wants to run, confined", "")
     assert (outside.title, outside.notes) == ("runBash wants to run, NOT confined", (why,))
     assert ("any of your files" in outside.warning, outside.proposals) == (True, ())

@@ -47,7 +47,7 @@ async def test_a_rule_is_edited_saved_found_revoked_and_the_call_asks_again(serv
         await screen.decide("enter")
         await screen.see("Done.")
         await screen.model.threads.current.wait()
-        assert not (await turn(screen.model, "again")).staged_answers.prompts
+        assert not (await turn(screen.model, "again")).staged_answers.requests
 
         await screen.panel("f4")
         await screen.see("✓ allow")
@@ -56,7 +56,7 @@ async def test_a_rule_is_edited_saved_found_revoked_and_the_call_asks_again(serv
         await screen.see("? unknown")
         await screen.press("escape", "d")
         await screen.see("No rules.")
-        assert (await turn(screen.model, "once more")).staged_answers.prompts
+        assert (await turn(screen.model, "once more")).staged_answers.requests
         await screen.press("u")
         await screen.until(lambda: saved(served.app) == ['allow bash "touch"'])
 
@@ -108,7 +108,7 @@ async def test_grants_are_echoed_listed_and_never_shown(chat_app, serve_app, llm
         await screen.panel("f3")
         await screen.press("right")
         await screen.see("expires in 1 min", "touch a")
-        conversation.answer(conversation.staged_answers.prompts[0], "once")
+        conversation.answer(conversation.staged_answers.requests[0], "once")
         await screen.see("answered once")
     assert (chat_app.workspace / "a").exists()
     assert not any(b"b4ag_" in file.read_bytes() for file in chat_app.console_dir.glob("journal*"))
@@ -121,7 +121,7 @@ async def test_an_expired_grant_is_explained_and_a_message_moves_on(chat_app, se
     llm.queue(bash("touch a"), Reply("Moved on."))
     async with serve_app() as target, open_screen(target) as screen:
         conversation = await turn(screen.model, "go")
-        conversation.answer(conversation.staged_answers.prompts[0], "once")
+        conversation.answer(conversation.staged_answers.requests[0], "once")
         await screen.see("grant has expired")
         await conversation.wait()
         await turn(screen.model, "next")

@@ -50,7 +50,7 @@ async def other_client(target):
 
 
 async def deny_elsewhere(target, conversation):
-    prompts = [{"interruptId": prompt.id} for prompt in conversation.staged_answers.prompts]
+    prompts = [{"interruptId": prompt.id} for prompt in conversation.staged_answers.requests]
     async with other_client(target) as other:
         await other.stream("resume", answers(prompts, ["deny"]), thread=conversation.thread_id)
 
@@ -79,7 +79,7 @@ async def test_every_clients_answer_is_logged_once(chat_app, serve_app, llm, mon
             await other.send("a new message")
         async with open_model(target) as model:
             conversation = await turn(model, "go")
-            [prompt] = conversation.staged_answers.prompts
+            [prompt] = conversation.staged_answers.requests
             conversation.answer(prompt, "always", [replace(prompt.gate, pattern="echo e")])
             await conversation.wait()
             await answer(conversation, "deny")
@@ -228,7 +228,7 @@ async def test_only_a_waiting_prompt_takes_an_answer_and_only_one(served, llm):
     llm.queue(bash("echo a"), bash("echo b"), Reply("Done."))
     async with open_model(served) as model:
         conversation = await turn(model, "go")
-        [first] = conversation.staged_answers.prompts
+        [first] = conversation.staged_answers.requests
         conversation.answer(first, "deny")
         conversation.answer(first, "once")
         await conversation.wait()

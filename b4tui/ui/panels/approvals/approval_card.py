@@ -19,8 +19,8 @@ from textual.widget import Widget
 from b4tui.console.approvals.request_wording import (
     SERVER_SAVES,
     UNANSWERABLE,
-    PromptText,
     ProposalText,
+    RequestText,
     word_overruling,
     word_proposal,
 )
@@ -108,7 +108,7 @@ class ApprovalCard(Widget, can_focus=True):
         if (
             conversation is None
             or conversation.busy
-            or request not in conversation.staged_answers.prompts
+            or request not in conversation.staged_answers.requests
         ):
             request = None
         if (conversation, request) == (self._conversation, self._request):
@@ -222,7 +222,7 @@ class ApprovalCard(Widget, can_focus=True):
             self._page.show(lambda _: ())
         else:
             requests, text = (
-                self._conversation.staged_answers.prompts,
+                self._conversation.staged_answers.requests,
                 self._conversation.texts[self._request.id],
             )
             place = f" · {requests.index(self._request) + 1} of {len(requests)}"
@@ -286,7 +286,7 @@ class ApprovalCard(Widget, can_focus=True):
         return hints
 
 
-def _request_sections(text: PromptText, warning: str, styles: ThemeStyles) -> list[Section]:
+def _request_sections(text: RequestText, warning: str, styles: ThemeStyles) -> list[Section]:
     parts = (
         _labelled(f"{number:>3}  ", TextDocument(part, styles.text, "bash"), styles)
         for number, part in enumerate(text.parts, 1)

@@ -109,6 +109,6 @@ class GrantsView(ListWithDetail[GrantLine]):
         return [line for line in self._grants.lines() if line.matches(query)][:limit]
 
     def _purpose(self, line: GrantLine) -> str:
-        waiting = (w for w in self._model.inbox.items if w.prompt.id == line.grant.interrupt_id)
-        asked = line.asked or next((item.prompt.summary for item in waiting), "")
+        waiting = (w for w in self._model.inbox.items if w.request.id == line.grant.interrupt_id)
+        asked = line.asked or next((item.request.summary for item in waiting), "")
         return safe.revealed_line(asked)

@@ -45,9 +45,9 @@ class WaitingView(View):
         super().__init__()
         self._model = model
         self._note = LiveText()
-        self._list = ItemList(self._draw, lambda item: (item.thread_id, item.prompt.id))
+        self._list = ItemList(self._draw, lambda item: (item.thread_id, item.request.id))
         self._origin = Bar()
-        self.card = ApprovalCard(model, self._to_next_prompt)
+        self.card = ApprovalCard(model, self._to_next_request)
         self._conversation: Conversation | None = None
 
     def compose(self) -> ComposeResult:
@@ -72,7 +72,7 @@ class WaitingView(View):
             self._conversation = None
         elif self._conversation is None or self._conversation.thread_id != item.thread_id:
             self._conversation = self._model.threads.conversation(item.thread_id)
-        self.card.show(self._conversation, item.prompt if item else None)
+        self.card.show(self._conversation, item.request if item else None)
         self._show_origin()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
@@ -92,7 +92,7 @@ class WaitingView(View):
     def on_item_list_moved(self) -> None:
         self.sync()
 
-    def _to_next_prompt(self) -> None:
+    def _to_next_request(self) -> None:
         """Move to the next unanswered request, keeping the focus on the card."""
         self._list.show(self._model.inbox.items)
         items, cursor = self._list.items, self._list.cursor
@@ -100,7 +100,7 @@ class WaitingView(View):
         place = next((place for place in places if not self._staged(items[place])), None)
         if place is not None:
             self._list.move_to(place)
-            self.card.expect(items[place].prompt)
+            self.card.expect(items[place].request)
         self._list.refresh()
         self.sync()
 
@@ -135,7 +135,7 @@ class WaitingView(View):
                 column(title, width // 5, styles.text),
                 column(item.route.removesuffix("#agent"), width // 9, styles.muted),
                 Segment(
-                    safe.revealed_line(item.prompt.summary, SUMMARY_CHARS),
+                    safe.revealed_line(item.request.summary, SUMMARY_CHARS),
                     styles.muted if staged else styles.text,
                 ),
             ],
@@ -147,5 +147,5 @@ class WaitingView(View):
 
     def _staged(self, item: WaitingRequest) -> str:
         opened = (c for c in self._model.threads.opened if c.thread_id == item.thread_id)
-        answers = (c.staged_answers.staged.get(item.prompt.id) for c in opened)
+        answers = (c.staged_answers.staged.get(item.request.id) for c in opened)
         return next((staged.answer for staged in answers if staged), "")

@@ -60,7 +60,7 @@ class RunPanel(Panel):
         self._tools = ThreadTools(model, self._transcript, self._settle)
         self._queue = LiveText(id="queue")
         self._sidebar.set_class(not model.preferences.get("show threads", True), "-hidden")
-        self._card = ApprovalCard(model, self._to_next_prompt)
+        self._card = ApprovalCard(model, self._to_next_request)
         self._composer = Composer(model.threads.history)
 
     def compose(self) -> ComposeResult:
@@ -107,7 +107,7 @@ class RunPanel(Panel):
             self._tools.follow_thread()
         self._queue.display = bool(conversation.queue)
         self._queue.show(queued(conversation))
-        self._card.show(conversation, conversation.staged_answers.next_prompt)
+        self._card.show(conversation, conversation.staged_answers.next_request)
         self._sidebar.sync()
 
     def show_streamed(self) -> None:
@@ -171,8 +171,8 @@ class RunPanel(Panel):
     def on_line_view_moved(self) -> None:
         self.model.services.changed.emit()
 
-    def _to_next_prompt(self) -> None:
-        if prompt := self._threads.current.staged_answers.next_prompt:
+    def _to_next_request(self) -> None:
+        if prompt := self._threads.current.staged_answers.next_request:
             self._card.expect(prompt)
         self.sync()
 
@@ -189,7 +189,7 @@ class RunPanel(Panel):
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         conversation, send = self._threads.current, partial(self._send, message.text)
-        route, prompts = conversation.route, conversation.staged_answers.prompts
+        route, prompts = conversation.route, conversation.staged_answers.requests
         if not message.text.strip() and (route is None or route.kind == "agent"):
             return
         if route is not None and missing_segments(route, conversation.parameters):
