@@ -47,3 +47,10 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
     assert [
         page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
     ] == []
+
+
+def test_every_file_that_the_architecture_names_exists():
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 20
+    missing = [n for n in named if not (ROOT / "b4tui" / n).exists() and not (ROOT / n).exists()]
+    assert missing == []
