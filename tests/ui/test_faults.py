@@ -84,7 +84,8 @@ def test_ctrl_z_gives_the_terminal_back_until_it_is_continued(chat_app):
 
 
 def test_ctrl_c_in_the_editor_ends_only_the_editor(chat_app, monkeypatch):
-    monkeypatch.setenv("VISUAL", """sh -c 'echo Written > "$0"; echo Editing; sleep 60'""")
+    # `read` is built in: a signal that came while sh started a child could be lost.
+    monkeypatch.setenv("VISUAL", """sh -c 'echo Written > "$0"; echo Editing; read line'""")
     with Terminal(cwd=chat_app.root) as console:
         console.see("● ready")
         console.send("\x07")

@@ -17,7 +17,7 @@ def test_the_demo_asks_once_and_remembers_after_a_restart(tmp_path):
         terminal.submit("Run the release checks")
         terminal.answer("a", "enter")
         terminal.see("checks pass")
-        terminal.until(lambda: "● running" not in terminal.text)  # Or quitting would ask.
+        terminal.see(" s · ", " out")  # The run has ended, or quitting would ask.
         terminal.send("quit")
         assert terminal.wait_for_exit() == 0
     with Terminal("demo") as terminal:
