@@ -75,6 +75,8 @@ class Owner(ABC):
         self._port = earlier_port
         self._lock = ownership.lock
         self._watcher = Watcher(options.app.root, self._on_change, reporter.note, options.app.kind)
+        self._serving: Child | None = None
+        """The child that `_run_process` started, until it is told to stop."""
         self._changed: set[Path] = set()
         self._reload = asyncio.Event()
         self._cut_runs = asyncio.Event()
@@ -105,11 +107,6 @@ class Owner(ABC):
             endings = (self._leave(publisher), self._watcher.stop())
             await finish(asyncio.gather(*endings, return_exceptions=True))
 
-    @property
-    @abstractmethod
-    def _serving(self) -> Child | None:
-        """The child that `_run_process` started."""
-
     async def _warm_up(self) -> None:  # noqa: B027
         """Do now whatever would make the next start quicker."""
 
@@ -118,12 +115,13 @@ class Owner(ABC):
         """Start a process and serve until a reload is due. Raises `ExitedError` or `B4Error`."""
 
     @abstractmethod
-    async def _stop(self) -> None:
-        """End the process that `_run_process` started."""
-
-    @abstractmethod
     async def _close(self) -> None:
         """End every process."""
+
+    async def _stop(self) -> None:
+        child, self._serving = self._serving, None
+        if child:
+            await child.stop()
 
     async def _leave(self, publisher: asyncio.Task[None]) -> None:
         """End every process, but for a runtime that others are using."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from dataclasses import fields, is_dataclass
+from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, create_model
 from pydantic_core import PydanticCustomError
 
 from b4tui.core.config.block import (
@@ -15,11 +16,12 @@ from b4tui.core.config.block import (
     Positive,
     Strings,
     UpToAYearMs,
+    Weight,
     key,
     reject_unknown_keys,
 )
 from b4tui.core.config.deployment import MIB, Build, Sandbox, Server
-from b4tui.core.config.memory_block import MemoryBlock
+from b4tui.core.memory.settings import Settings, Vector
 from b4tui.core.permissions.rules import KEYS, Mode, RuleSet
 from b4tui.core.text.json_text import JsonObject
 
@@ -128,6 +130,46 @@ class Summarization(ConfigBlock):
     model: str | None = key(None, "The model that writes summaries, if not the route's own.")
     token_counter: Instance = key(None, "A function that counts the tokens of a text.")
     summarize: Instance = key(None, "A function that writes the summary.")
+
+
+def _keys_of(settings: Any, **replaced: Any) -> dict[str, Any]:
+    """A dataclass of settings as pydantic's (type, default) pairs, with a block for each group."""
+    kinds, keys = get_type_hints(settings), {}
+    for field in fields(settings):
+        kind = kinds[field.name]
+        if field.name in replaced:
+            keys[field.name] = replaced[field.name]
+        elif is_dataclass(field.default):
+            block = create_model(kind.__name__, __base__=ConfigBlock, **_keys_of(kind))
+            keys[field.name] = block, block()
+        else:
+            if field.metadata["positive"]:
+                kind = Positive | None if field.default is None else Positive
+            kind = {int: Count, float: Weight}.get(kind, kind)
+            keys[field.name] = kind, key(field.default, field.metadata["meaning"])
+    return keys
+
+
+_VectorBlock = create_model(
+    "VectorBlock",
+    __base__=ConfigBlock,
+    embedder=(Instance, key(..., "Turns text into vectors, so that recall also finds by meaning.")),
+    **_keys_of(Vector),
+)
+MemoryBlock: Any = create_model(
+    "MemoryBlock",
+    __base__=ConfigBlock,
+    enabled=(
+        bool | None,
+        key(None, "Has no effect. A memory file beside a route turns memory on."),
+    ),
+    store=(
+        Instance,
+        key(None, "A store that takes the place of memory.sqlite, and does its own ranking."),
+    ),
+    **_keys_of(Settings, vector=(_VectorBlock | None, None)),
+    resolve_scope=(Instance, key(None, "A function that gives a run's tenant, user or agent.")),
+)
 
 
 class Config(ConfigBlock):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from b4tui.core.app.description import value_at
+from b4tui.core.app.summary import MODES
 from b4tui.core.config.block import suggest
 from b4tui.core.config.model import Config
 from b4tui.core.env.env_file import MODE_VARIABLE
@@ -68,11 +69,10 @@ def config_faults(given: JsonObject) -> list[ConfigError]:
 def permissions_mode(config: Config, environment: Mapping[str, str]) -> Mode:
     """The mode in force. A misspelt override is an error: the config's mode may be laxer."""
     wanted = environment.get(MODE_VARIABLE, "").strip() or config.permissions.mode
-    modes: tuple[Mode, ...] = get_args(Mode)
-    for mode in modes:
+    for mode in MODES:
         if mode == wanted:
             return mode
-    raise AppError(f'{MODE_VARIABLE} is "{wanted}", which is no mode. {suggest(wanted, modes)}')
+    raise AppError(f'{MODE_VARIABLE} is "{wanted}", which is no mode. {suggest(wanted, MODES)}')
 
 
 def _explain_all(error: ValidationError, given: object) -> list[ConfigError]:

@@ -7,17 +7,23 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from b4tui.core.app.folder import App
-from b4tui.core.env.node_parser import assignments, env_text, read_node_env
 from b4tui.core.errors import AppError
 from b4tui.core.text.secrets import secret_values
 
 DEFAULT_ENV_FILE = ".env"
 MODE_VARIABLE = "B4_PERMISSIONS_MODE"
+
+# What JavaScript's `trim` removes. It takes a byte order mark, and leaves U+001C to U+001F.
+_SPACE = (
+    "\t\n\v\f\r \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000\ufeff"
+)
 
 
 def env_path(app: App, name: str | Path = DEFAULT_ENV_FILE) -> Path:
@@ -65,6 +71,33 @@ def readable_variables(app: App, path: Path) -> dict[str, str]:
 def secrets_in(app: App, path: Path) -> dict[str, str]:
     """The file's secrets by either parser, since a line that is misread still holds one."""
     values = secret_values(readable_variables(replace(app, kind="python"), path))
-    for _, name, value in assignments(env_text(path)):
+    for name, value in assignments(env_text(path)):
         values |= secret_values({name.removeprefix("export "): value})
+    return values
+
+
+def assignments(text: str) -> Iterator[tuple[str, str]]:
+    """Each name and value, repeats included, as B4's parser reads them. It is not dotenv."""
+    for line in text.split("\n"):
+        name, equals, value = (part.strip(_SPACE) for part in line.partition("="))
+        if equals and not name.startswith("#"):
+            quoted = value[:1] in ("'", '"') and value.endswith(value[0])
+            yield name, value[1:-1] if quoted else value
+
+
+def env_text(path: Path) -> str:
+    """A file's text. As in B4, one that cannot be read counts as empty."""
+    try:
+        return path.read_bytes().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def read_node_env(path: Path) -> dict[str, str]:
+    """The variables that B4 takes from a file. The first line to set a name wins."""
+    values: dict[str, str] = {}
+    for name, value in assignments(env_text(path)):
+        # A process's environment has no empty name, and ends a string at a NUL.
+        if name and "\0" not in name:
+            values.setdefault(name, value.partition("\0")[0])
     return values

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from b4tui.core.app.folder import App
-from b4tui.core.env.env_file import read_env_file
-from b4tui.core.env.node_parser import assignments, env_text
+from b4tui.core.env.env_file import assignments, env_text, read_env_file
 
 _NAME = re.compile(r"[A-Za-z_][\w.-]*")
 # The end of a key that spilled over its line would otherwise pass for a name.
@@ -53,7 +52,8 @@ def _node_lines(text: str) -> Iterator[EnvLine]:
         if number <= value_ends:  # The rest of a value, which may be a private key.
             continue
         if (assigned := next(assignments(line), None)) and not _BASE64.fullmatch(line.strip()):
-            name = assigned.name.removeprefix("export ").strip(" '\"")
+            given, value = assigned
+            name = given.removeprefix("export ").strip(" '\"")
             written = line.partition("=")[2].strip()
             quote = written[:1] if written[:1] in "'\"" else ""
             if open_quote := "" if quote in written[1:] else quote:
@@ -61,11 +61,9 @@ def _node_lines(text: str) -> Iterator[EnvLine]:
                     n for n, later in enumerate(lines[number:], number + 1) if quote in later
                 )
                 value_ends = next(closings, 0)
-            surprise = _surprise(assigned.name, written, first_lines.get(assigned.name), open_quote)
-            first_lines.setdefault(assigned.name, number)
-            yield EnvLine(
-                name if _NAME.fullmatch(name) else "", number, not assigned.value, surprise
-            )
+            surprise = _surprise(given, written, first_lines.get(given), open_quote)
+            first_lines.setdefault(given, number)
+            yield EnvLine(name if _NAME.fullmatch(name) else "", number, not value, surprise)
         elif line.strip() and not line.strip().startswith("#"):
             yield EnvLine(
                 "", number, surprise="This line is not NAME=value, so B4 gets nothing from it."

@@ -1,7 +1,7 @@
 """Memory's settings: the keys of the config's `memory` block, with their defaults and meanings.
 
 They are dataclasses because the `memory` commands must start without pydantic. The model that
-validates the block is derived from them, in `core/config/memory_block.py`.
+validates the block is derived from them, in `core/config/model.py`.
 """
 
 from __future__ import annotations

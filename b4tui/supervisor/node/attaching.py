@@ -8,13 +8,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
 
 from b4tui.core.app.folder import App, app_at_or_above
-from b4tui.core.clock import iso
 from b4tui.core.env.env_file import env_path
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.secrets import secret_values
@@ -88,10 +86,7 @@ class AttachingOwner(NodeOwner):
             )
             await self._watch_outside(description.sources, int(child.started_s * 1e9))
         self._port = child.port
-        self._loads += 1
-        self._changed.clear()
-        self._started_at = iso(datetime.fromtimestamp(child.started_s, UTC))
-        self._report("ready")
+        self._report_loaded(child.started_s)
         return child
 
     async def _why_down(self, dev: RunningDev) -> str:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from b4tui.core.app.description import AppDescription
 from b4tui.core.app.folder import App
-from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path
-from b4tui.core.env.node_parser import env_text, read_node_env
+from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path, env_text, read_node_env
 from b4tui.supervisor.node.toolchain import find_node
 from b4tui.supervisor.process.child import ChildCommand
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from b4tui.core.app.description import AppDescription
 from b4tui.core.clock import iso
-from b4tui.core.env.node_parser import read_node_env
+from b4tui.core.env.env_file import read_node_env
 from b4tui.core.errors import AppError
 from b4tui.supervisor.bridge_process import describe_app
 from b4tui.supervisor.node.dev_output import DevOutput
@@ -112,22 +112,12 @@ class NodeOwner(Owner):
         super().__init__(options, ownership, reporter, earlier_port)
         self._wake = asyncio.Event()
         self._describer = _Describer(options, reporter, self._wake.set)
-        self._launch: _Launch | None = None
         self._unreviewed: set[Path] = set()
         self._watched: AppDescription | None = None
-
-    @property
-    def _serving(self) -> Child | None:
-        return self._launch.child if self._launch else None
 
     async def _run_process(self) -> None:
         self._describer.refresh(time.time_ns())
         await unless(self._reload, self._follow(await self._start()))
-
-    async def _stop(self) -> None:
-        launch, self._launch = self._launch, None
-        if launch:
-            await launch.child.stop()
 
     async def _close(self) -> None:
         await finish(asyncio.gather(self._stop(), self._describer.stop()))
@@ -150,9 +140,8 @@ class NodeOwner(Owner):
             if output.read(source, line):
                 self._wake.set()
 
-        child = Child(dev_command(app, b4, port, option), on_output, self._lock)
-        self._launch = _Launch(child, port, output, env_file, variables)
-        return self._launch
+        self._serving = Child(dev_command(app, b4, port, option), on_output, self._lock)
+        return _Launch(self._serving, port, output, env_file, variables)
 
     async def _follow(self, launch: _Launch) -> None:
         """Mirror B4's state until it has to be relaunched. Raises if it ends."""
@@ -223,11 +212,14 @@ class NodeOwner(Owner):
                 return False
             if not await asyncio.to_thread(is_healthy, launch.port) or output.phase != "ready":
                 return False
-            self._loads += 1
-            self._changed.clear()
-            self._started_at = iso(datetime.fromtimestamp(output.load_began_ns / 1e9, UTC))
-            self._report("ready")
+            self._report_loaded(output.load_began_ns / 1e9)
         return not _awaits_restart(launch)
+
+    def _report_loaded(self, began_s: float) -> None:
+        self._loads += 1
+        self._changed.clear()
+        self._started_at = iso(datetime.fromtimestamp(began_s, UTC))
+        self._report("ready")
 
     def _explain(self, launch: _Launch) -> AppError:
         """B4's own words, with the place where the bridge found the same fault."""
@@ -249,7 +241,7 @@ class NodeOwner(Owner):
         return await asyncio.to_thread(read_node_env, file)
 
     def _on_change(self, files: set[Path]) -> None:
-        if self._launch and self._launch.child.running and self._ownership.reload_file not in files:
+        if self._serving and self._serving.running and self._ownership.reload_file not in files:
             self._changed |= files
             self._unreviewed |= files
             self._wake.set()

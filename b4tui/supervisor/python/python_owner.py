@@ -21,12 +21,7 @@ _ANSWER_S = 0.5
 class PythonOwner(Owner):
     """The owner of a Python runtime. A spare process imports the libraries ahead of a reload."""
 
-    _current: Child | None = None
     _spare: Child | None = None
-
-    @property
-    def _serving(self) -> Child | None:
-        return self._current
 
     async def _warm_up(self) -> None:
         command = await asyncio.to_thread(python_command, self._options.app, "b4tui.runtime")
@@ -37,7 +32,7 @@ class PythonOwner(Owner):
 
     async def _run_process(self) -> None:
         await self._warm_up()
-        child = self._current = self._spare
+        child = self._serving = self._spare
         self._spare = None
         assert child
         await next_step(child)  # It has imported the libraries.
@@ -52,12 +47,8 @@ class PythonOwner(Owner):
         self._reporter.set_description(await fit_to_show(description, self._options.app, secrets))
         await self._serve(child)
 
-    async def _stop(self) -> None:
-        if self._current:
-            await self._current.stop()
-
     async def _close(self) -> None:
-        children = [child for child in (self._current, self._spare) if child]
+        children = [child for child in (self._serving, self._spare) if child]
         await finish(asyncio.gather(*(child.stop() for child in children)))
 
     async def _load(self, child: Child, port: int) -> AppDescription:
