@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.support.printing import warn
+from b4tui.core.app.folder import find_app
+from b4tui.core.errors import B4Error
 from b4tui.core.text.safe import SECRETS
 
 if TYPE_CHECKING:
@@ -61,12 +63,24 @@ def find_target(
     *,
     allow_other_users: bool = False,
 ) -> Target:
-    from b4tui.client.address import header_secrets
+    """The target that the options name. A URL stands alone unless `cwd` names its app."""
+    from b4tui.client.address import Address, header_secrets, parse_headers
     from b4tui.console.session.target import Target
 
     if port and url is not None:
         raise typer.BadParameter("with --url no runtime is started", param_hint="--port")
-    target = Target.find(cwd, url, headers or (), env_file, port, allow_other_users)
+    app = find_app(cwd or Path()) if cwd or url is None else None
+    title = app.read_title() if app else ""
+    if url is not None:
+        target = Target(app, Address.parse(url, headers or ()), env_file, title=title)
+    elif app and env_file and not (app.root / env_file).is_file():
+        raise B4Error(
+            f"There is no env file {app.root / env_file}. "
+            "A relative --env-file starts at the app's root."
+        )
+    else:
+        given = parse_headers(headers or ())
+        target = Target(app, None, env_file, port, allow_other_users, given, title)
     if allow_other_users and (url is not None or not target.traits.guards_port):
         why = "with --url no runtime is started" if url else "B4's port is open to every user"
         raise typer.BadParameter(why, param_hint="--allow-other-users")

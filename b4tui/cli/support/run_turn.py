@@ -1,16 +1,17 @@
-"""Carrying one turn through on the command line."""
+"""Carrying one turn through on the command line, and reporting it."""
 
 from __future__ import annotations
 
 import asyncio
+import os
 import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
-from b4tui.cli.support.printing import warn
-from b4tui.cli.support.run_report import ErrorKind, RunReport
+from b4tui.cli.support.printing import say_json, warn
 from b4tui.cli.support.terminal_questions import ask, describe
 from b4tui.cli.support.turn_printer import TurnPrinter
 from b4tui.client.errors import ClientError
@@ -18,12 +19,17 @@ from b4tui.console.session.services import Services
 from b4tui.console.threads.conversation import UNKNOWN_ROUTE, Conversation
 from b4tui.console.threads.run_input import missing_segments, parse_json, run_input, with_parameters
 from b4tui.console.transcript.blocks import Block, NoticeBlock
+from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, find_route
+from b4tui.core.clock import iso
 from b4tui.core.errors import B4Error
-from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.json_text import JsonObject, dump_json
 
 STOP_TIMEOUT_S = 3
 _KINDS = ("agent", "graph", "workflow", "chain")
+ErrorKind = Literal[
+    "app_discovery_error", "route_resolution_error", "server_transport_error", "execution_error"
+]
 
 
 @dataclass(frozen=True)
@@ -194,3 +200,38 @@ def _report_outcome(conversation: Conversation, report: RunReport) -> None:
         report.failed("execution_error", "The run was stopped.")
     else:
         report.passed(outcome.output)
+
+
+class RunReport:
+    """B4's JSON report of a run. It is filled in step by step, so that any failure has one."""
+
+    def __init__(self, app: App | None, asked_for: str) -> None:
+        self.route: Route | None = None
+        self.thread_id: str | None = None
+        self._app = app
+        self._asked_for = asked_for
+        self._started = datetime.now(UTC)
+
+    def passed(self, output: Any) -> None:
+        self._print({"output": output, "status": "passed"})
+
+    def failed(self, kind: ErrorKind, message: str) -> None:
+        self._print({"error": {"kind": kind, "message": message}, "status": "failed"})
+
+    def _print(self, result: JsonObject) -> None:
+        app, route, finished = self._app, self.route, datetime.now(UTC)
+        path = self._asked_for
+        if app and route and route.entry_file:
+            path = os.path.relpath(route.entry_file, app.root)
+        fields = {
+            "appRoot": str(app.root) if app else None,
+            "durationMs": max(0, (finished - self._started) // timedelta(milliseconds=1)),
+            "finishedAt": iso(finished),
+            "startedAt": iso(self._started),
+            "executionSource": "server",
+            "mode": route.kind if route else None,
+            "routeId": route.id if route else None,
+            "routePath": path,
+            "threadId": self.thread_id,
+        }
+        say_json(fields | result)

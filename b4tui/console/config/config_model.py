@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 
 from b4tui.console.background.latest_task import LatestTask
-from b4tui.console.config.app_check import Examination, examine
-from b4tui.console.config.b4_check import b4_findings, combined
+from b4tui.console.config.app_check import Examination, b4_findings, combined, examine
 from b4tui.console.config.setting_rows import Setting, changes, settings
 from b4tui.console.rules.rules_model import LiveRules
 from b4tui.console.session.services import Services

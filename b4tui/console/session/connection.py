@@ -17,7 +17,7 @@ from b4tui.core.app.description import AppDescription
 from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
-from b4tui.core.text.secrets import Secrets
+from b4tui.core.text.safe import SECRETS
 from b4tui.supervisor.reporting.log import LogLine, RuntimeLog
 from b4tui.supervisor.reporting.status import RuntimeStatus
 
@@ -32,9 +32,7 @@ RETRY_INTERVAL_S = 1
 class Connection:
     """The runtime's status and clients. `run` imports heavy modules off the screen's thread."""
 
-    def __init__(
-        self, target: Target, secrets: Secrets, stores: Stores | None = None, *, watch: bool = True
-    ) -> None:
+    def __init__(self, target: Target, stores: Stores | None, *, watch: bool) -> None:
         self.status = RuntimeStatus("starting")
         self.description: AppDescription | None = None
         self.earlier: AppDescription | None = None
@@ -44,7 +42,7 @@ class Connection:
         self.logged: Signal[[LogLine]] = Signal()
         self.log = RuntimeLog()
         """The runtime's output, and the events of the supervisor and the console."""
-        self.headers = RequestHeaders(target, secrets)
+        self.headers = RequestHeaders(target, SECRETS)
         self.sent_headers: Mapping[str, str] = target.given_headers
         """Those of the latest client."""
         self.unauthorized: Signal[[]] = Signal()
@@ -53,7 +51,6 @@ class Connection:
         self._headers_stale = True
         self._stores = stores
         self._target = target
-        self._secrets = secrets
         self._watch = watch
         self._supervisor: Supervisor | None = None
         self._clients: dict[tuple[object, ...], AgentClient] = {}
@@ -126,7 +123,7 @@ class Connection:
             port=self._target.port,
             allow_other_users=self._target.allow_other_users,
             watch=self._watch,
-            secrets=self._secrets,
+            secrets=SECRETS,
             on_status=self._set_status,
             log=self.log,
             on_description=self._adopt_description,
@@ -196,22 +193,6 @@ class Connection:
 
 
 def _make_client(address: Address, stores: Stores | None) -> AgentClient:
-    from httpx import InvalidURL
+    from b4tui.console.session.console_client import make_client
 
-    from b4tui.client.client import AgentClient
-    from b4tui.console.session.node_client import NodeAppClient
-    from b4tui.console.session.stream_pacing import paced
-
-    try:
-        if stores is not None and not stores.app.traits.tracks_threads:
-            client: AgentClient = NodeAppClient(address, stores)
-        else:
-            client = AgentClient(address)
-    except (ValueError, InvalidURL):
-        # The library's own message holds the proxy's URL, and so perhaps its password.
-        raise UnreachableError(
-            f"Cannot use the proxy for {address}. ALL_PROXY, HTTP_PROXY and HTTPS_PROXY must each "
-            "be an http://, https://, socks5:// or socks5h:// URL, or be unset."
-        ) from None
-    client.pace = paced
-    return client
+    return make_client(address, stores)

@@ -11,7 +11,6 @@ from b4tui.console.background.file_poller import REST_S, FilePoller, database_fi
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.connection import Connection
 from b4tui.console.session.target import Target
-from b4tui.console.stores import Stores
 from b4tui.core.app.description import StoreName
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
@@ -26,8 +25,8 @@ T = TypeVar("T")
 class Services:
     def __init__(self, target: Target, *, watch: bool = True) -> None:
         self.target = target
-        self.stores = Stores(target.app, SECRETS, target.env_file) if target.app else None
-        self.connection = Connection(target, SECRETS, self.stores, watch=watch)
+        self.stores = target.stores(SECRETS) if target.app else None
+        self.connection = Connection(target, self.stores, watch=watch)
         self.journal = target.journal(SECRETS)
 
         self.file_poller = FilePoller()

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from b4tui.client.address import Address, parse_headers
+from b4tui.client.address import Address
 from b4tui.console.journal.thread_notes import Journal
 from b4tui.console.stores import Stores
-from b4tui.core.app.folder import App, find_app
+from b4tui.core.app.folder import App
 from b4tui.core.app.traits import TRAITS, Traits
 from b4tui.core.errors import B4Error
 from b4tui.core.storage.journal_file import JournalFile
@@ -27,31 +27,6 @@ class Target:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """For the app's own runtime. An `address` has its own."""
     title: str = ""
-
-    @classmethod
-    def find(
-        cls,
-        cwd: Path | None = None,
-        url: str | None = None,
-        headers: Iterable[str] = (),
-        env_file: Path | None = None,
-        port: int | None = None,
-        allow_other_users: bool = False,
-    ) -> Target:
-        """The target that the options name. A URL stands alone unless `cwd` names its app."""
-        if url is not None:
-            behind = find_app(cwd) if cwd else None
-            title = behind.read_title() if behind else ""
-            return cls(behind, Address.parse(url, headers), env_file, title=title)
-        app = find_app(cwd or Path())
-        if env_file is not None and not (app.root / env_file).is_file():
-            raise B4Error(
-                f"There is no env file {app.root / env_file}. "
-                "A relative --env-file starts at the app's root."
-            )
-        return cls(
-            app, None, env_file, port, allow_other_users, parse_headers(headers), app.read_title()
-        )
 
     @property
     def name(self) -> str:
@@ -73,7 +48,7 @@ class Target:
         return self.app
 
     def stores(self, secrets: Secrets) -> Stores:
-        """The app's stores, for a command. A console has `Services.stores`."""
+        """Open the app's stores. A console shares one set, `Services.stores`."""
         return Stores(self.local_app, secrets, self.env_file)
 
     def journal(self, secrets: Secrets) -> Journal:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from b4tui.client.errors import RefusedError
-from b4tui.console.approvals.pending import pending_requests
 from b4tui.console.background.pause import pause
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
@@ -83,8 +82,8 @@ class ParkedSearch:
     async def _ask(self, thread_id: str) -> list[ApprovalRequest] | None:
         client = await self._services.connection.client()
         try:
-            return await pending_requests(self._services, client, thread_id)
-        except RefusedError:  # It was deleted, or is not ours to see.
+            return await client.pending_prompts(thread_id)
+        except RefusedError:  # It was deleted or is not ours to see, or the runtime cannot say.
             return None
 
     def _changed_threads(self) -> list[ThreadEntry]:

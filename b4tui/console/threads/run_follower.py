@@ -18,13 +18,11 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.console.approvals.pending import pending_requests
 from b4tui.console.session.services import Services
 from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.console.transcript.subagent_records import keep_subagents, with_subagents
 from b4tui.core.approvals.node_checkpoints import subagent_messages
-from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
 from b4tui.protocol.decoder import UNNAMED, decode_done
 from b4tui.protocol.encoder import encode_output
@@ -143,7 +141,10 @@ class Follower:
         if state is None:
             await self._read_plain_runs(client, thread_id)
             return
-        prompts = await self._pending(client, thread_id, state)
+        try:
+            prompts = await client.pending_prompts(thread_id)
+        except UnsupportedError:
+            prompts = self.transcript.requests if state.parked else []
         transcript = await self.rebuild(client, thread_id, state)
         transcript.requests = prompts
         finished = prompts or transcript.ends_with_answer
@@ -158,14 +159,6 @@ class Follower:
         kept = await self.rebuild(client, thread_id, Snapshot(()))
         if len(kept.turns) > len(self.transcript.turns):
             self.transcript = kept
-
-    async def _pending(
-        self, client: AgentClient, thread_id: str, state: Snapshot
-    ) -> list[ApprovalRequest]:
-        prompts = await pending_requests(self._services, client, thread_id)
-        if prompts is None:
-            return self.transcript.requests if state.parked else []
-        return prompts
 
     async def _join(self, client: AgentClient, thread_id: str) -> bool:
         """Follow the run in progress to its end. Returns whether the transcript is whole."""
@@ -224,7 +217,7 @@ class Follower:
         """Fetch the ids of an app's own interrupts, which only the runtime's list has."""
         if any(prompt.id == UNNAMED for prompt in self.transcript.requests):
             with suppress(ClientError, StoreError):  # It still shows as waiting.
-                listed = await pending_requests(self._services, client, thread_id)
+                listed = await client.pending_prompts(thread_id)
                 self.transcript.requests = listed or self.transcript.requests
 
     async def _read_thrown_calls(self, thread_id: str) -> None:

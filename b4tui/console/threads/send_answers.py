@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from b4tui.client.errors import ClientError, RefusedError, UnreachableError
-from b4tui.console.approvals.pending import pending_requests
+from b4tui.client.errors import ClientError, RefusedError, UnreachableError, UnsupportedError
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.rules.rule_change_log import RuleChange
 from b4tui.console.rules.rule_service import RuleService
@@ -122,9 +122,9 @@ async def _can_be_answered(
 
     A rule that is saved for only a moment could overrule another client's denial.
     """
-    pending = await pending_requests(services, client, thread_id)
-    if pending is not None and {p.id for p in pending} != {p.id for p in requests}:
-        return False
+    with suppress(UnsupportedError):
+        if {p.id for p in await client.pending_prompts(thread_id)} != {p.id for p in requests}:
+            return False
     store = SqliteGrantStore(services.target.local_app)
     grants = [await asyncio.to_thread(store.get, thread_id, p.id) for p in requests if p.grant]
     return all(grant is None or grant.state(now_iso()) == "outstanding" for grant in grants)

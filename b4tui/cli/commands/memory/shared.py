@@ -41,9 +41,8 @@ def open_service(target: Target, *, notes: bool = True) -> Iterator[MemoryServic
     """The app's memory service, opened without starting a runtime."""
     from b4tui.console.memory.change_wording import stranded
     from b4tui.console.memory.memory_service import MemoryService
-    from b4tui.console.stores import Stores
 
-    with Stores(target.local_app, SECRETS, target.env_file) as stores:
+    with target.stores(SECRETS) as stores:
         memory_service = MemoryService.open(stores, target.journal(SECRETS).file)
         if memory_service.notice:
             warn(f"note: {memory_service.notice}")
