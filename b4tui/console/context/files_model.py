@@ -67,7 +67,7 @@ class PromptFiles:
         self._threads = threads
         self._stale = asyncio.Event()
         self._ran: set[Conversation] = set()
-        """Those that have been running since the last look."""
+        """The conversations that have run since the files were last read."""
         self._untold: set[Conversation] = set()
         threads.moved.connect(self._note_runs)
         services.connection.changed.connect(self._stale.set)
@@ -108,7 +108,7 @@ class PromptFiles:
         self._stale.set()
 
     def _running(self) -> set[Conversation]:
-        return {c for c in self._threads.opened if c.activity in ("running", "stopping")}
+        return {c for c in self._threads.opened if c.running}
 
     def _note_runs(self) -> None:
         self._ran |= self._running()

@@ -78,7 +78,7 @@ class ConsoleModel:
 
     @property
     def _own_runs(self) -> int:
-        return sum(c.activity in ("running", "stopping") for c in self.threads.opened)
+        return sum(c.running for c in self.threads.opened)
 
     async def close(self) -> None:
         self.threads.close()

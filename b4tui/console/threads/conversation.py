@@ -74,6 +74,10 @@ class Conversation:
         return self.activity != "idle"
 
     @property
+    def running(self) -> bool:
+        return self.activity in ("running", "stopping")
+
+    @property
     def awaited(self) -> str:
         """What a silent run is waiting for."""
         is_agent = self.route is None or self.route.kind == "agent"
@@ -128,7 +132,7 @@ class Conversation:
             self.staged_answers = self.staged_answers.without(list(staged)[-1])
 
     def stop(self) -> None:
-        if self._task is not None and self.activity in ("running", "stopping"):
+        if self._task is not None and self.running:
             self._set_activity("stopping")
             self._services.spawn(self._stop(self._task))
 

@@ -54,13 +54,12 @@ class Threads:
     @property
     def running(self) -> set[str]:
         """The threads whose runs we are following."""
-        active = (c for c in self.opened if c.activity in ("running", "stopping"))
-        return {conversation.thread_id for conversation in active if conversation.thread_id}
+        return {c.thread_id for c in self.opened if c.running and c.thread_id}
 
     def state_of(self, entry: ThreadEntry) -> str:
         """A thread's state, taken from its conversation where that is fresher than the store."""
         opened = self._find(entry.thread.thread_id)
-        if opened and opened.activity in ("running", "stopping"):
+        if opened and opened.running:
             return "running"
         if opened and opened.follower.seen_update >= entry.thread.updated_at:
             return "waiting" if opened.staged_answers.requests else entry.resting_state
@@ -196,7 +195,7 @@ class Threads:
     async def _refresh(self) -> None:
         entries, problem = self.entries, ""
         try:
-            await self._services.on_disk(int)  # A title that is being written comes first.
+            await self._services.on_disk(lambda: None)  # Wait for titles still being written.
             entries = await asyncio.to_thread(self._directory.entries, self._limit, self.query)
         except StoreError as error:
             problem = str(error)
