@@ -20,7 +20,7 @@ from b4tui.core.config.block import ConfigBlock
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.route_loader import LoadedRoute
-from b4tui.runtime.memory.embedder import Embedder
+from b4tui.runtime.memory.app_memory import Embedder
 from b4tui.runtime.models.tool_schemas import portable
 from b4tui.runtime.process.store_calls import methods_of
 from b4tui.runtime.tools.workspace import Workspace

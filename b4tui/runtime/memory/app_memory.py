@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from b4tui.core.app.folder import App
 from b4tui.core.config import Config
@@ -10,9 +12,30 @@ from b4tui.core.memory.records import Embedding
 from b4tui.core.memory.settings import Settings
 from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import MemoryStore
-from b4tui.runtime.memory.embedder import Embedder
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """A LangChain `Embeddings`, with the methods of B4's embedder."""
+
+    embeddings: Embeddings
+
+    @property
+    def id(self) -> str:
+        """The embedder's name. Vectors are compared only with those of the same name."""
+        names = (getattr(self.embeddings, key, None) for key in ("model", "model_name", "model_id"))
+        return next((n for n in names if isinstance(n, str)), type(self.embeddings).__name__)
+
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        return self.embeddings.embed_documents(texts)
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embeddings.embed_query(text)
 
 
 class AppMemory:

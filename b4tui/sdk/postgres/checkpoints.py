@@ -11,9 +11,8 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres import BasePostgresSaver, PostgresSaver
 from psycopg.errors import DeadlockDetected, SerializationFailure
 
-from b4tui.sdk.postgres.database import PostgresDatabase
+from b4tui.sdk.postgres.database import PostgresDatabase, Schema
 from b4tui.sdk.postgres.pool import Connection, Pool
-from b4tui.sdk.postgres.schema import Schema
 
 
 class _SaverSchema(Schema):

@@ -6,9 +6,8 @@ from collections.abc import Collection
 from dataclasses import astuple, fields
 
 from b4tui.core.approvals.grants import ConsumeOutcome, Grant
-from b4tui.sdk.postgres.database import PostgresDatabase
+from b4tui.sdk.postgres.database import PostgresDatabase, Schema
 from b4tui.sdk.postgres.pool import Pool
-from b4tui.sdk.postgres.schema import Schema
 
 _SCHEMA = Schema(
     "b4tui_grants_migrations",

@@ -18,7 +18,7 @@ from b4tui.core.memory.search.ranking import Scored
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
 from b4tui.core.text.json_text import JsonObject, dump_json
-from b4tui.sdk.postgres.database import PostgresDatabase
+from b4tui.sdk.postgres.database import PostgresDatabase, take_lock
 from b4tui.sdk.postgres.memory_table import (
     SCHEMA,
     comparable,
@@ -31,7 +31,6 @@ from b4tui.sdk.postgres.memory_table import (
     write_rows,
 )
 from b4tui.sdk.postgres.pool import Connection, Pool
-from b4tui.sdk.postgres.schema import take_lock
 
 # Each hint is tried on each record, so with more it is quicker to read them all.
 MAX_HINTS = 100

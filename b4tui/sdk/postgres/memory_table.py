@@ -8,8 +8,8 @@ from typing import Any
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import RECORD_COLUMNS, Row
 from b4tui.core.memory.search.conditions import EVENT_TIME, Where, folded, optional, where
+from b4tui.sdk.postgres.database import Schema
 from b4tui.sdk.postgres.pool import Connection
-from b4tui.sdk.postgres.schema import Schema
 
 # The embedding is a plain array, so the table needs no extension. "C" sorts as Python does.
 # The columns after `tokens` are derived from the others, for searching.

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from b4tui.core.config import parse_config
 from b4tui.core.permissions.rules import Decision, Mode, Policy, RuleSet
-from b4tui.sdk.postgres.database import PostgresDatabase
+from b4tui.sdk.postgres.database import PostgresDatabase, Schema
 from b4tui.sdk.postgres.pool import Pool
-from b4tui.sdk.postgres.schema import Schema
 
 # No unique key: a pattern may be too long for an index, and a rule saved twice does no harm.
 _SCHEMA = Schema(

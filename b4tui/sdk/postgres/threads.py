@@ -7,9 +7,8 @@ import json
 from b4tui.core.clock import now_iso
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread, ThreadStatus
-from b4tui.sdk.postgres.database import PostgresDatabase
+from b4tui.sdk.postgres.database import PostgresDatabase, Schema
 from b4tui.sdk.postgres.pool import Pool
-from b4tui.sdk.postgres.schema import Schema
 
 # The metadata is text, since jsonb would reorder its keys.
 _SCHEMA = Schema(

@@ -15,8 +15,7 @@ from psycopg_pool import ConnectionPool
 from b4tui.core.config import ConfigError
 from b4tui.core.errors import StoreError
 from b4tui.sdk import postgres
-from b4tui.sdk.postgres.database import PostgresDatabase
-from b4tui.sdk.postgres.schema import Schema
+from b4tui.sdk.postgres.database import PostgresDatabase, Schema
 from b4tui.sdk.testing.shared import CALLERS, all_at_once
 from tests.support.postgres import PASSWORD, sql
 from tests.support.waiting import wait_until
