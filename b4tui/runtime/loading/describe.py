@@ -33,7 +33,7 @@ MAX_DEPTH = 12
 def describe(loaded: LoadedApp) -> AppDescription:
     workspace = Workspace(loaded)
     routes = tuple(replace(each.route, tools=_offered(each, workspace)) for each in loaded.routes)
-    description = describe_config(loaded.app, written_config(loaded), loaded.env_file)
+    description = describe_config(loaded.app, written_config(loaded.config), loaded.env_file)
     models = tuple(dict.fromkeys(_named_models(loaded.routes)))
     providers = {split_model(model)[0] for model in models} & {*PROVIDER_KEYS, "ollama"}
     packages = sorted(f"langchain_{provider}" for provider in providers)
@@ -60,11 +60,6 @@ def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
     )
 
 
-def written_config(loaded: LoadedApp) -> Any:
-    """The keys that the app set, with its live objects."""
-    return _written(loaded.config)
-
-
 def stores_in(config: Any) -> dict[str, object]:
     found = {name: value_at(config, *keys) for name, keys in STORE_KEYS.items()}
     if found["embedder"] is not None:
@@ -72,11 +67,12 @@ def stores_in(config: Any) -> dict[str, object]:
     return {name: store for name, store in found.items() if store is not None}
 
 
-def _written(value: Any) -> Any:
+def written_config(value: Any) -> Any:
+    """The keys that the app set, with its live objects."""
     if not isinstance(value, ConfigBlock):
         return value
     return {
-        field.alias or name: _written(getattr(value, name))
+        field.alias or name: written_config(getattr(value, name))
         for name, field in type(value).model_fields.items()
         if name in value.model_fields_set
     }

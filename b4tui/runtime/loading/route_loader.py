@@ -27,8 +27,7 @@ from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.loading.unserved import refuse_exports, refuse_files
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.memory.route_memory import BoundMemory
-from b4tui.runtime.tools.planning import PLAN_TOOL
-from b4tui.runtime.tools.task import task_tool
+from b4tui.runtime.tools.agent_tools import PLAN_TOOL, task_tool
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, WORKSPACE_TOOL_NAMES, Tool
 from b4tui.sdk import Agent, Memory, ScriptedModel
 

@@ -48,7 +48,7 @@ def _read(app: App, env_file: Path | None) -> tuple[Any, AppDescription]:
         env_file = env_path(app, env_file or (name if isinstance(name, str) else DEFAULT_ENV_FILE))
         fault = Fault(error.message, error.file, error.line)
         return config, replace(describe_config(app, config, env_file), fault=fault)
-    return written_config(loaded), describe(loaded)
+    return written_config(loaded.config), describe(loaded)
 
 
 def _config_alone(app: App, env_file: Path | None) -> Any:

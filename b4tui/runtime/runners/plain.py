@@ -12,20 +12,15 @@ from b4tui.protocol.events import Emit
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import whole_result
 from b4tui.runtime.runners.agent.state import StoredThread
-from b4tui.runtime.runners.agent.turn import Engine, thread_config
+from b4tui.runtime.runners.agent.turn import thread_config
 from b4tui.runtime.runners.route_runner import Resumption, RunScope, Turn
 from b4tui.runtime.tools.tool import call_app
 
 
 @dataclass
 class WorkflowRunner:
-    engine: Engine
     target: Any
     closes_requests = False
-
-    async def state(self, thread_id: str) -> StoredThread:
-        """What agents have left on the thread, since this route stores nothing."""
-        return await self.engine.state(thread_id)
 
     def start(self, scope: RunScope, before: StoredThread, given: Any) -> Turn:
         return _PlainTurn(partial(self.target, given))

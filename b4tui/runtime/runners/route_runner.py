@@ -42,9 +42,6 @@ class RouteRunner(Protocol):
     closes_requests: bool
     """Whether a run settles the approval requests that were waiting, or leaves them be."""
 
-    async def state(self, thread_id: str) -> StoredThread:
-        """The thread as it was last saved, with its pending approval requests."""
-
     def start(self, scope: RunScope, before: StoredThread, given: Any) -> Turn: ...
 
     def resume(self, scope: RunScope, before: StoredThread) -> Resumption:

@@ -72,9 +72,9 @@ class ThreadService:
                 return run
             if (thread := await self.reported_thread(thread_id)) is None:
                 raise thread_not_found()
-            if (runner := self._runners.get(thread.route or "")) is None:
+            if thread.route not in self._runners:
                 raise RequestError(409, "This thread has no known route", "thread_route_unknown")
-            return thread, await runner.state(thread_id)
+            return thread, await self.engine.state(thread_id)
 
     async def pending(self, thread_id: str) -> list[JsonObject]:
         """The approval requests that can be answered, and so none until the run has ended."""
@@ -90,7 +90,7 @@ class ThreadService:
             thread = await self.find_thread(thread_id) or await asyncio.to_thread(
                 self.threads.create_thread, thread_id
             )
-            before = await runner.state(thread_id)
+            before = await self.engine.state(thread_id)
             scope = RunScope(thread_id, before.params | params, self._workspace())
             turn = runner.start(scope, before, given)
             if runner.closes_requests and before.waiting and not self.closing:
@@ -203,7 +203,7 @@ class ThreadService:
         if loaded.route.kind == "agent":
             return AgentRunner(self.engine, AgentRoute(self.loaded, loaded))
         kinds = {"graph": GraphRunner, "workflow": WorkflowRunner}
-        return kinds[loaded.route.kind](self.engine, loaded.target)
+        return kinds[loaded.route.kind](loaded.target)
 
     def _runner(self, key: str) -> RouteRunner:
         if key not in self._runners:

@@ -7,7 +7,6 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -59,8 +58,8 @@ class Checkpoints(BaseCheckpointSaver[Any]):
             await self._call(self._saver.prune, [thread_id], strategy="keep_latest")
 
     async def _call(self, method: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-        call = partial(method, *args, **kwargs)
-        return await asyncio.shield(asyncio.wrap_future(self._worker.submit(call)))
+        future = self._worker.submit(method, *args, **kwargs)
+        return await asyncio.shield(asyncio.wrap_future(future))
 
 
 class _FileSaver(SqliteSaver):

@@ -26,8 +26,7 @@ from b4tui.runtime.runners.agent.state import (
     ThreadState,
     parked_calls,
 )
-from b4tui.runtime.tools.planning import NewPlan
-from b4tui.runtime.tools.task import Delegation
+from b4tui.runtime.tools.agent_tools import Delegation, NewPlan
 from b4tui.runtime.tools.tool import Action, call_app
 
 logger = logging.getLogger(__name__)

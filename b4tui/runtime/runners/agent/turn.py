@@ -62,9 +62,6 @@ class AgentRunner:
     route: AgentRoute
     closes_requests = True
 
-    async def state(self, thread_id: str) -> StoredThread:
-        return await self.engine.state(thread_id)
-
     def start(self, scope: RunScope, before: StoredThread, given: Any) -> Turn:
         return AgentTurn(self.engine, self.route, scope, before).open_with_input(given)
 

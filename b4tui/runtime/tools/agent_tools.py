@@ -1,4 +1,5 @@
-"""The `task` tool, by which an agent hands work to one of its subagents."""
+# ruff: noqa: N802 - the tool has B4's name.
+"""The tools whose results the agent loop acts on: `writeTodos`, and `task` for a subagent."""
 
 from __future__ import annotations
 
@@ -7,9 +8,31 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from pydantic import BaseModel
+
 from b4tui.core.permissions.rules import Rule
-from b4tui.core.text.json_text import dump_json
-from b4tui.runtime.tools.tool import TASK_TOOL_NAME, Action, Text, Tool, preview
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, Action, Text, Tool, preview
+
+
+class PlanItem(BaseModel):
+    content: Text
+    status: Literal["pending", "in_progress", "completed"]
+
+
+@dataclass(frozen=True)
+class NewPlan:
+    """A result that also replaces the thread's plan."""
+
+    todos: list[JsonObject]
+
+
+def writeTodos(todos: list[PlanItem]) -> NewPlan:
+    """Replace your whole plan with these items."""
+    return NewPlan([todo.model_dump() for todo in todos])
+
+
+PLAN_TOOL = Tool.from_function(PLAN_TOOL_NAME, writeTodos)
 
 
 @dataclass(frozen=True)
