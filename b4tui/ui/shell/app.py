@@ -27,7 +27,7 @@ from b4tui.ui.panels.base_panel import PANELS, BrokenPanel, OpenThread, Panel
 from b4tui.ui.shell.base_app import ModelApp
 from b4tui.ui.shell.help import HelpScreen, KeyGroup, palette_commands
 from b4tui.ui.shell.status import NARROW_BELOW, RuntimeBanner, StatusLine, is_narrow
-from b4tui.ui.widgets.key_bar import KeyBar
+from b4tui.ui.widgets.bar import KeyBar
 from b4tui.ui.widgets.tab_bar import TabBar, counted
 
 CONFIRM_S = 2

@@ -17,7 +17,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.key_bar import key_names
+from b4tui.ui.widgets.bar import key_names
 
 
 @dataclass(frozen=True)

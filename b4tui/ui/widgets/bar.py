@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 from textual import events
+from textual.binding import Binding
 from textual.content import Content
 from textual.style import Style
 from textual.widget import Widget
 
 from b4tui.core.text import safe
+
+KEY_GAP = 2
 
 Span = tuple[str, str | Style]
 Hint = tuple[str, str, str]
@@ -106,3 +109,45 @@ def _safe_piece(piece: Content) -> Content:
     for span in piece.spans:
         content = content.stylize(span.style)
     return content
+
+
+def key_names(binding: Binding) -> str:
+    """`ctrl+j,shift+enter` as `Ctrl+J, Shift+Enter`."""
+    names = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn", "slash": "/"}
+    names |= {"ctrl+underscore": "Ctrl+_", "shift+up": "Shift+↑", "shift+down": "Shift+↓"}
+    names |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
+    keys = binding.key.split(",")
+    return ", ".join(key if len(key) == 1 else names.get(key, key.title()) for key in keys)
+
+
+class KeyBar(Bar):
+    """The footer of keys. Textual's own mounts a widget for each key at every change of focus."""
+
+    DEFAULT_CSS = "KeyBar { background: $surface; }"
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.sync())
+
+    def sync(self) -> None:
+        local: dict[str, Hint] = {}
+        shared: dict[str, Hint] = {}
+        for node, binding, _, _ in self.screen.active_bindings.values():
+            if binding.show and binding.description:
+                name = key_names(binding).partition(", ")[0].replace("Ctrl+", "^")
+                hint = name, binding.description, f"simulate_key('{binding.key}')"
+                (shared if node is self.app else local).setdefault(binding.action, hint)
+        last = sorted(shared.values(), key=lambda hint: (hint[0][0] == "^", hint[0]))
+        hints, room = [*local.values()], self.size.width
+        # The panel's own keys matter more than the palette's, and none is shown in part.
+        if room and _hints_width([*hints, *last]) > room:
+            last = [hint for hint in last if hint[0] != "^P"]
+        while room and hints and _hints_width([*hints, *last]) > room:
+            hints.pop()
+        self.show(key_hints(*hints, gap=KEY_GAP), key_hints(*last, gap=KEY_GAP))
+
+    def on_resize(self) -> None:
+        self.sync()
+
+
+def _hints_width(hints: list[Hint]) -> int:
+    return sum(len(key) + 1 + len(label) + KEY_GAP for key, label, _ in hints) - KEY_GAP

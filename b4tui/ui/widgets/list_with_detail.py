@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
@@ -12,6 +12,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from b4tui.console.background.paged_rows import PagedRows
+from b4tui.console.session.services import Services
 from b4tui.core.text import safe
 from b4tui.ui.rendering.documents import Line, Section
 from b4tui.ui.rendering.styles import ThemeStyles
@@ -52,9 +53,10 @@ class ListWithDetail(View, Generic[T]):
         Binding("escape", "clear_filter", show=False),
     ]
 
-    def __init__(self, rows: PagedRows[T]) -> None:
+    def __init__(self, services: Services, fetch: Callable[[str, int], Sequence[T]]) -> None:
         super().__init__()
-        self.rows = rows
+        self.rows = PagedRows(services, fetch)
+        self._services = services
         self.list = ItemList(self.draw, self.name_of)
         self._note = LiveText()
         self._divider = Divider()
@@ -65,7 +67,8 @@ class ListWithDetail(View, Generic[T]):
         raise NotImplementedError
 
     def name_of(self, item: T) -> Hashable:
-        raise NotImplementedError
+        """What identifies the item, so that the cursor stays on it when the list changes."""
+        return item
 
     def describe(self, item: T, styles: ThemeStyles) -> Sequence[Section]:
         raise NotImplementedError

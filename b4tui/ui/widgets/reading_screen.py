@@ -12,8 +12,7 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import TextArea
 
-from b4tui.ui.widgets.bar import Bar
-from b4tui.ui.widgets.key_bar import KeyBar
+from b4tui.ui.widgets.bar import Bar, KeyBar
 from b4tui.ui.widgets.key_guard import key_guard
 from b4tui.ui.widgets.view import View
 

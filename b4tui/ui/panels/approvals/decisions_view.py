@@ -8,7 +8,6 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.text import safe
@@ -26,7 +25,7 @@ class DecisionsView(ListWithDetail[Decision]):
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(PagedRows(model.services, DecisionLog(model.services.journal.file).search))
+        super().__init__(model.services, DecisionLog(model.services.journal.file).search)
 
     def name_of(self, item: Decision) -> Hashable:
         return item.interrupt_id, item.decided_at

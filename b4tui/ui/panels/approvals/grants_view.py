@@ -10,7 +10,6 @@ from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
 from b4tui.console.approvals.grant_service import MEANINGS, GrantLine, GrantService
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age, count, local_time
@@ -35,7 +34,7 @@ class GrantsView(ListWithDetail[GrantLine]):
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(PagedRows(model.services, self._fetch))
+        super().__init__(model.services, self._fetch)
         services = model.services
         self._model = model
         self._grants = GrantService(services.stores, services.journal) if services.stores else None
@@ -78,7 +77,7 @@ class GrantsView(ListWithDetail[GrantLine]):
 
     def action_prune(self) -> None:
         if self._grants is not None:
-            self._model.services.spawn(self._ask_to_prune(self._grants))
+            self._services.spawn(self._ask_to_prune(self._grants))
 
     async def _ask_to_prune(self, grants: GrantService) -> None:
         async def prune() -> None:
@@ -96,9 +95,7 @@ class GrantsView(ListWithDetail[GrantLine]):
             else count(number, "grant")
         )
         message = f"This deletes {which} that ended before {local_time(before)}."
-        Confirm("Prune grants?", message, "prune").open(
-            lambda _: self._model.services.spawn(prune())
-        )
+        Confirm("Prune grants?", message, "prune").open(lambda _: self._services.spawn(prune()))
 
     def _fetch(self, query: str, limit: int) -> list[GrantLine]:
         if self._grants is None:

@@ -8,7 +8,6 @@ from typing import ClassVar, TypeVar
 
 from rich.segment import Segment
 
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.config.config_model import LiveConfig
 from b4tui.console.config.setting_rows import DEFAULT, Setting, spell
 from b4tui.console.session.console_model import ConsoleModel
@@ -34,7 +33,7 @@ class _ConfigView(ListWithDetail[T]):
     EMPTY: ClassVar[str]
 
     def __init__(self, model: ConsoleModel, config: LiveConfig) -> None:
-        super().__init__(PagedRows(model.services, self._matching))
+        super().__init__(model.services, self._matching)
         self._model = model
         self._config = config
         self._listed: Sequence[T] = ()
@@ -52,7 +51,7 @@ class _ConfigView(ListWithDetail[T]):
         super().sync()
 
     def when_empty(self) -> str:
-        if self._model.services.target.app is None:
+        if self._services.target.app is None:
             return NO_APP
         examined = self._config.examined
         if self._config.task.problem or examined is None or self._config.task.busy:
@@ -105,9 +104,6 @@ class FindingsView(_ConfigView[Finding]):
     def everything(self) -> Sequence[Finding]:
         return self._config.findings
 
-    def name_of(self, item: Finding) -> Hashable:
-        return item
-
     def draw(self, item: Finding, width: int, styles: ThemeStyles) -> Line:
         mark = "✗" if item.level == "error" else "!"
         level = column(f"{mark} {item.level}", 9, getattr(styles, item.level))
@@ -134,7 +130,7 @@ class RoutesView(_ConfigView[Route]):
         return Line([name, about], [Segment(" · ".join(has), styles.muted)])
 
     def describe(self, item: Route, styles: ThemeStyles) -> Sequence[Section]:
-        file = os.path.relpath(item.entry_file, self._model.services.target.local_app.root)
+        file = os.path.relpath(item.entry_file, self._services.target.local_app.root)
         facts = {"file": file, "model": item.model, "subagents": ", ".join(item.subagents)}
         if memory := item.memory:
             identity = ", ".join(memory.identity or DEFAULT_KEYS)

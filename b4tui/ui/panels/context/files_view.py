@@ -12,7 +12,6 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import TextArea
 
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.context.file_text import ChangedMeanwhileError, text_of
 from b4tui.console.context.file_text import Content as FileContent
 from b4tui.console.context.files_model import FileState
@@ -56,8 +55,7 @@ class FilesView(ListWithDetail[FileState]):
     ]
 
     def __init__(self, model: ConsoleModel, edits: Edits) -> None:
-        super().__init__(PagedRows(model.services, self._matching))
-        self._services = model.services
+        super().__init__(model.services, self._matching)
         self._files = model.prompt_files
         self._edits = edits
         self._area = TextArea(compact=True, highlight_cursor_line=False)

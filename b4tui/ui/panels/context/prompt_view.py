@@ -8,7 +8,6 @@ from functools import partial
 from rich.segment import Segment
 from textual.app import ComposeResult
 
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.context.prompt_preview import (
     CERTAINTIES,
     TITLES,
@@ -41,7 +40,7 @@ class PromptView(ListWithDetail[PreviewPart]):
     DEFAULT_CSS = f"PromptView > ItemList {{ height: {len(TITLES)}; }}"
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(PagedRows(model.services, self._fetch))
+        super().__init__(model.services, self._fetch)
         self._model = model
         self._heading = Bar()
 
@@ -85,9 +84,7 @@ class PromptView(ListWithDetail[PreviewPart]):
         ]
 
     def when_empty(self) -> str:
-        return (
-            "The prompt shows once the app has loaded." if self._model.services.stores else NO_APP
-        )
+        return "The prompt shows once the app has loaded." if self._services.stores else NO_APP
 
     def _tools(self, part: PreviewPart, styles: ThemeStyles) -> Iterator[Section]:
         for tool in part.tools:
@@ -99,7 +96,7 @@ class PromptView(ListWithDetail[PreviewPart]):
             yield Section(Line())
 
     def _fetch(self, query: str, limit: int) -> list[PreviewPart]:
-        stores, description = self._model.services.stores, self._model.connection.description
+        stores, description = self._services.stores, self._model.connection.description
         current = self._model.threads.current.route
         route = next(
             (r for r in self._model.threads.routes if current and r.key == current.key), None

@@ -8,7 +8,6 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import Binding, BindingType
 
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.context.file_text import text_of
 from b4tui.console.context.file_versions import FIRST_SEEN, SET_ASIDE, FileVersion
 from b4tui.console.context.unsaved_edits import Edits
@@ -32,8 +31,7 @@ class HistoryView(ListWithDetail[FileVersion]):
     ]
 
     def __init__(self, model: ConsoleModel, edits: Edits) -> None:
-        super().__init__(PagedRows(model.services, self._fetch))
-        self._services = model.services
+        super().__init__(model.services, self._fetch)
         self._history = model.prompt_files.history
         self._edits = edits
 

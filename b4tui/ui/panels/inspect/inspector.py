@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
 
 from rich.segment import Segment
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.widgets import Tree
+from textual.widgets.tree import TreeNode
 
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
 from b4tui.console.threads.turn_trace import RawEvent, Span
 from b4tui.console.transcript.blocks import UsageBlock
+from b4tui.core.app.description import value_at
 from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words
+from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.quantities import duration
 from b4tui.core.text.safe import SECRETS
 from b4tui.ui.panels.base_panel import TabbedPanel
-from b4tui.ui.panels.inspect.state_tree import StateView
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column
 from b4tui.ui.widgets.list_with_detail import ListWithDetail
+from b4tui.ui.widgets.view import View
 
 UNWATCHED = "No events yet. A turn shows here if it runs while this console watches."
 ROW_CHARS = 300
+BRANCHES = 100
+"""The most children that a node shows. More are put in groups."""
+LEAF_CHARS = 70
 _LOOKS = {
     "model": ("█", "primary"),
     "tool": ("▓", "success"),
@@ -46,12 +56,8 @@ class TimelineView(ListWithDetail[Span]):
     DEFAULT_CSS = "TimelineView > PageView { height: 2; }"
 
     def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
-        super().__init__(PagedRows(model.services, self._matching))
-        self._services = model.services
+        super().__init__(model.services, self._matching)
         self._follower = conversation.follower
-
-    def name_of(self, item: Span) -> Hashable:
-        return item
 
     def draw(self, item: Span, width: int, styles: ThemeStyles) -> Line:
         (fill, role), room = _LOOKS[item.kind], max(width - 54, 8)
@@ -88,12 +94,8 @@ class TimelineView(ListWithDetail[Span]):
 
 class EventsView(ListWithDetail[RawEvent]):
     def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
-        super().__init__(PagedRows(model.services, self._matching))
-        self._services = model.services
+        super().__init__(model.services, self._matching)
         self._follower = conversation.follower
-
-    def name_of(self, item: RawEvent) -> Hashable:
-        return item
 
     def draw(self, item: RawEvent, width: int, styles: ThemeStyles) -> Line:
         name = safe.line(item.name) + f" ×{len(item.pieces):,}" * (len(item.pieces) > 1)
@@ -116,3 +118,73 @@ class EventsView(ListWithDetail[RawEvent]):
     def _matching(self, query: str, limit: int) -> list[RawEvent]:
         events = list(self._follower.trace.events)
         return [e for e in events if not query or has_words(f"{e.name} {self._data(e)}", query)]
+
+
+class _Branches(Tree[Any]):
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        # Those keys change the view.
+        return action not in ("scroll_left", "scroll_right")
+
+
+class StateView(View):
+    """A thread's state as a tree. Only the branches that are opened are built."""
+
+    DEFAULT_CSS = """
+    StateView > Tree, StateView > Tree:focus {
+        padding: 0 1; background: $background; background-tint: $background;
+    }
+    """
+
+    def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
+        super().__init__()
+        self._services = model.services
+        self._conversation = conversation
+        self._tree = _Branches("Reading the state…")
+
+    def compose(self) -> ComposeResult:
+        yield self._tree
+
+    def enter(self) -> None:
+        self.screen.set_focus(self._tree)
+        self._services.spawn(self._load())
+
+    def on_tree_node_expanded(self, event: Tree.NodeExpanded[Any]) -> None:
+        if not event.node.children:
+            self._grow(event.node)
+
+    async def _load(self) -> None:
+        client = await self._services.connection.client()
+        state = await client.raw_state(self._conversation.thread_id or "")
+        if self.is_attached:
+            self._tree.reset("state" if state else "This thread has no state.", state or {})
+            self._grow(self._tree.root)
+            for node in (self._tree.root, *self._tree.root.children[-1:]):
+                node.expand()
+
+    def _grow(self, node: TreeNode[Any]) -> None:
+        if isinstance(node.data, str):
+            for line in Text(node.data).wrap(self.app.console, LEAF_CHARS)[: BRANCHES * 10]:
+                node.add_leaf(line)
+            return
+        items = list(
+            (node.data if isinstance(node.data, dict) else dict(enumerate(node.data or ()))).items()
+        )
+        if len(items) > BRANCHES:
+            step = max(BRANCHES, -(-len(items) // BRANCHES))
+            groups = (
+                dict(islice(items, start, start + step)) for start in range(0, len(items), step)
+            )
+            items = [(f"{next(iter(group))}…", group) for group in groups]
+        for key, value in items:
+            self._add(node, safe.line(str(key)), value)
+
+    def _add(self, node: TreeNode[Any], key: str, value: Any) -> None:
+        styles = ThemeStyles.of(self.app)
+        if isinstance(value, dict | list) and value:
+            kind = value_at(value, "id")
+            about = kind[-1] if isinstance(kind, list) and kind else f"{len(value):,}"
+            node.add(Text.assemble(key, (f"  {safe.line(str(about))}", styles.muted)), value)
+            return
+        text = safe.prose(value if isinstance(value, str) else dump_json(value))
+        label = Text.assemble(f"{key}: ", (safe.line(text, LEAF_CHARS), styles.success))
+        node.add(label, text, allow_expand=len(text) > LEAF_CHARS)

@@ -12,7 +12,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.outputs.listing import Output, OutputListing, read_listing
 from b4tui.console.outputs.reader import NO_APP
 from b4tui.console.session.console_model import ConsoleModel
@@ -30,9 +29,8 @@ class OutputTable(ListWithDetail[Output]):
     DEFAULT_CSS = "OutputTable > PageView { height: 4; }"
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(PagedRows(model.services, self._fetch))
+        super().__init__(model.services, self._fetch)
         self.latest: OutputListing | None = None
-        self._services = model.services
 
     def name_of(self, item: Output) -> str:
         return item.file.name

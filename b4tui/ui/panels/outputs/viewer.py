@@ -21,10 +21,9 @@ from b4tui.core.text.quantities import size
 from b4tui.ui.panels.base_panel import PANELS
 from b4tui.ui.panels.outputs.text_view import TextView
 from b4tui.ui.shell.help import HelpScreen, KeyGroup, palette_commands
-from b4tui.ui.widgets.bar import Bar, Span, joined, key_hints
+from b4tui.ui.widgets.bar import Bar, KeyBar, Span, joined, key_hints
 from b4tui.ui.widgets.dialogs import Ask
 from b4tui.ui.widgets.filter_box import FilterBox
-from b4tui.ui.widgets.key_bar import KeyBar
 
 _MUTED = "$foreground-muted"
 _MATCH_KEYS = key_hints(("n", "next", "next"), ("N", "previous", "previous"), gap=2)

@@ -21,8 +21,8 @@ from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
 from b4tui.core.text.secrets import MASK
 from b4tui.ui.widgets.bar import LiveText, Span, key_hints
-from b4tui.ui.widgets.chooser import Chooser
 from b4tui.ui.widgets.dialogs import Confirm, Dialog
+from b4tui.ui.widgets.tab_bar import Chooser
 
 SHOWN_PROMPTS = 3
 SHOWN_CHARS = 68

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from rich.segment import Segment
 
 from b4tui.console.approvals.request_wording import word_rule
-from b4tui.console.background.paged_rows import PagedRows
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.permissions.rule_state import SOURCES, RuleState
 from b4tui.core.permissions.rules import Entry
@@ -25,7 +24,7 @@ class RuleTable(ListWithDetail[Entry]):
     DEFAULT_CSS = "RuleTable > PageView { height: 4; }"
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(PagedRows(model.services, self._matching))
+        super().__init__(model.services, self._matching)
         self._model = model
         self._state: RuleState | None = None
 
@@ -35,9 +34,6 @@ class RuleTable(ListWithDetail[Entry]):
             self.rows.refresh()
             self.redraw()
         super().sync()
-
-    def name_of(self, item: Entry) -> Entry:
-        return item
 
     def draw(self, item: Entry, width: int, styles: ThemeStyles) -> Line:
         remark = self._remark(item)
