@@ -13,12 +13,11 @@ from b4tui.cli.support.handover_to_b4 import hand_over, help_on_handover
 from b4tui.cli.support.printing import say, warn
 from b4tui.core.errors import B4Error
 
-# In the order of the help. Each is in a module with a `commands`, imported only if it is needed.
+# In the order of the help. Each is a module with a `commands`, imported only if it is needed.
 COMMANDS = (
     *("inspect", "demo", "init", "dev", "run", "check", "verify", "config", "routes", "threads"),
     *("permissions", "approvals", "memory", "context", "outputs"),
 )
-_SHARED_MODULES = {"demo": "inspect", "verify": "check"}
 _ROOT_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
 
@@ -60,8 +59,7 @@ def _program(command: str) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     program.callback(epilog=help_on_handover())(_root)
-    names = [command] if command in COMMANDS else COMMANDS
-    for name in dict.fromkeys(_SHARED_MODULES.get(name, name) for name in names):
+    for name in [command] if command in COMMANDS else COMMANDS:
         program.add_typer(import_module(f"b4tui.cli.commands.{name}").commands)
     return program
 

@@ -1,9 +1,8 @@
-"""`inspect` and `demo`: the console, on an app or on a copy of the sample."""
+"""`inspect`: the console."""
 
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,7 @@ import typer
 
 from b4tui.cli.support.options import AllowOtherUsers, Cwd, EnvFile, Headers, Port, Url, find_target
 from b4tui.cli.support.printing import say_table, warn
-from b4tui.core.app.folder import App, NoAppError, find_app
+from b4tui.core.app.folder import NoAppError, find_app
 from b4tui.core.errors import B4Error
 
 if TYPE_CHECKING:
@@ -36,10 +35,10 @@ def inspect(
     if url is None and _on_terminal():
         cwd = _choose_app(cwd or Path())
     target = find_target(cwd, url, headers, env_file, port, allow_other_users=allow_other_users)
-    _open_console(target, route, thread)
+    open_console(target, route, thread)
 
 
-def _open_console(
+def open_console(
     target: Target, route: str | None = None, thread: str | None = None, note: str = ""
 ) -> None:
     if not _on_terminal():
@@ -78,34 +77,3 @@ def _choose_app(folder: Path) -> Path:
     while (answer := typer.prompt("\nOpen which", default="1", err=True).strip()) not in roots:
         warn("Give the number of one of them.")
     return roots[answer]
-
-
-@commands.command()
-def demo(
-    reset: Annotated[bool, typer.Option("--reset", help="Start from a fresh copy.")] = False,
-) -> None:
-    """Open the console on a copy of the sample app."""
-    from platformdirs import user_data_path
-
-    folder = user_data_path("b4tui") / "demo"
-    if reset and folder.exists():
-        _remove(folder)
-    if not folder.exists():
-        from b4tui.demo.copying import copy_sample
-
-        copy_sample(folder)
-    inside_home = folder.is_relative_to(Path.home())
-    place = f"~/{folder.relative_to(Path.home())}" if inside_home else str(folder)
-    _open_console(find_target(folder), note=place)
-
-
-def _remove(folder: Path) -> None:
-    from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
-
-    ownership = OwnershipLock(App(folder))
-    if not ownership.acquire():
-        raise B4Error("The demo is open in another console. Quit that one first.")
-    try:
-        shutil.rmtree(folder)
-    finally:
-        ownership.release()

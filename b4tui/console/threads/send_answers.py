@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from b4tui.client.errors import ClientError, RefusedError, UnreachableError, UnsupportedError
+from b4tui.client.errors import RefusedError, UnreachableError, UnsupportedError
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.rules.rule_change_log import RuleChange
 from b4tui.console.rules.rule_service import RuleService
@@ -157,7 +157,7 @@ async def _why_still_waiting(
         return "the connection was lost." if lost else ""
     try:
         return failure if await client.pending_prompts(thread_id) else ""
-    except ClientError:
+    except B4Error:
         return ""
 
 
