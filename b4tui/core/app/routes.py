@@ -69,6 +69,34 @@ class RouteMemory:
 
 
 @dataclass(frozen=True)
+class GraphEdge:
+    source: str
+    target: str
+    conditional: bool = False
+    label: str = ""
+    """The router's value that leads along a conditional edge, if it is not the target's name."""
+
+
+@dataclass(frozen=True)
+class RouteGraph:
+    """What a `graph` or `chain` route takes, and the shape of its graph."""
+
+    chat: bool = False
+    """Its input has `messages`."""
+    input_schema: JsonObject | None = field(default=None, hash=False)
+    context_schema: JsonObject | None = field(default=None, hash=False)
+    """Each is a JSON Schema, or None if there is none or its types cannot give one."""
+    nodes: tuple[str, ...] = ()
+    """By name, from `__start__` to `__end__`. A subgraph is one node, and a chain has none."""
+    edges: tuple[GraphEdge, ...] = ()
+
+    @classmethod
+    def from_json(cls, data: JsonObject) -> RouteGraph:
+        edges = tuple(GraphEdge(**edge) for edge in data["edges"])
+        return cls(**data | {"nodes": tuple(data["nodes"]), "edges": edges})
+
+
+@dataclass(frozen=True)
 class Route:
     """A route. Over the bare wire only `id` and `kind` are known."""
 
@@ -90,6 +118,8 @@ class Route:
     b4_sections: dict[PartName, str] = field(default_factory=dict, hash=False)
     """The prompt's parts as a Node app's B4 words them. One whose content can change while the app
     runs stops where that content starts."""
+    graph: RouteGraph | None = None
+    """Of a Python app's `graph` and `chain` routes."""
 
     @classmethod
     def from_json(cls, data: JsonObject) -> Route:
@@ -100,6 +130,7 @@ class Route:
             "subagents": tuple(data.get("subagents", ())),
             "memory": RouteMemory.from_json(data["memory"]) if data.get("memory") else None,
             "recipe": PromptRecipe(**data["recipe"]) if data.get("recipe") else None,
+            "graph": RouteGraph.from_json(data["graph"]) if data.get("graph") else None,
         }
         return cls(**data | nested)
 
