@@ -18,7 +18,8 @@ logger = logging.getLogger(__name__)
 
 
 def rules_to_save(parked: ParkedCall, answers: Mapping[str, requests.Answer]) -> list[Rule]:
-    if answers[parked["envelope"]["interruptId"]] != "always":
+    answer = answers[parked["envelope"]["interruptId"]]
+    if getattr(answer, "choice", answer) != "always":
         return []
     return [Rule(parked["key"], pattern) for pattern in parked["suggestions"]]
 
@@ -35,6 +36,7 @@ def log_answers(
     for parked in waiting:
         if asked := requests.ApprovalRequest.from_envelope(parked["envelope"]):
             rules, answer = rules_to_save(parked, answers), answers[asked.id]
+            answer = getattr(answer, "choice", answer)
             answer = "once" if answer == "always" and not rules else answer
             decisions.append(Decision.of(thread_id, route, asked, answer, rules))
     journal = JournalFile.of_app(app, environment_secrets())

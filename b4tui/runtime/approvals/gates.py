@@ -102,6 +102,7 @@ def _settles(answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action)
 
 
 def _answered_call(parked: ParkedCall, answer: Answer) -> PendingCall:
+    answer = getattr(answer, "choice", answer)
     if answer == "always" and not parked["suggestions"]:
         answer = "once"
     pending = parked["job"]

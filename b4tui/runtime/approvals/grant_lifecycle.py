@@ -6,26 +6,18 @@ import logging
 import math
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
 from b4tui.core.approvals.grants import Grant, hash_token, new_token
-from b4tui.core.approvals.requests import Answer
 from b4tui.core.clock import now_iso
 from b4tui.core.config.model import Approvals
 from b4tui.core.memory.b4_formats.times import shift
+from b4tui.runtime.approvals.resume_entries import ResumeEntry
 from b4tui.runtime.errors import RequestError
 from b4tui.sdk.stores import GrantStore
 
 SWEEP_INTERVAL_S = 3600
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ResumeEntry:
-    interrupt_id: str
-    answer: Answer
-    grant: str | None = field(default=None, repr=False)
 
 
 class Grants:
@@ -57,7 +49,7 @@ class Grants:
             outcome, grant = self._store.consume(
                 thread_id=thread_id,
                 interrupt_id=entry.interrupt_id,
-                decision=entry.answer,
+                decision=entry.answer or "once",
                 at=now_iso(),
             )
             if outcome != "consumed":
