@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.permissions.rules import Entry, Rule
+from b4tui.core.text.json_text import JsonObject, dump_json
+
+QUOTED_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,13 @@ class StagedAnswer:
     """The rules that "always" saves."""
     revoke: Sequence[Entry] = ()
     """The rules that the user agreed to remove, since they would overrule this denial."""
+    reason: str = ""
+    args: JsonObject | None = None
+    value: Any = None
+
+    @property
+    def full(self) -> FullAnswer:
+        return FullAnswer(self.answer, self.reason, self.args, self.value)
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,16 @@ class StagedAnswers:
     def next_request(self) -> ApprovalRequest | None:
         return next((request for request in self.requests if request.id not in self.staged), None)
 
+    @property
+    def follow_ups(self) -> list[str]:
+        """The message that gives the reasons which the runtime cannot take, if there are any."""
+        lines = [
+            f"I denied {_quoted(staged.request.summary)}. My reason: {staged.reason}"
+            for staged in self.staged.values()
+            if staged.reason and "reason" not in staged.request.accepts
+        ]
+        return ["\n".join(lines)] if lines else []
+
     def adding(self, *answers: StagedAnswer) -> StagedAnswers:
         return replace(self, staged={**self.staged, **{a.request.id: a for a in answers}})
 
@@ -44,3 +66,7 @@ class StagedAnswers:
     def renewed(self, requests: tuple[ApprovalRequest, ...]) -> StagedAnswers:
         """A fresh start for the requests pending now, unless these are still being answered."""
         return self if requests == self.requests and self.next_request else StagedAnswers(requests)
+
+
+def _quoted(summary: str) -> str:
+    return dump_json(summary if len(summary) <= QUOTED_CHARS else f"{summary[:QUOTED_CHARS]}…")
