@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-import asyncio
+import copy
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from asyncio import wrap_future
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -17,49 +21,116 @@ from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
 from b4tui.core.storage.sqlite import use_write_ahead_log
 
+MAX_WORKERS = 32
+
 T = TypeVar("T")
+Writes = Sequence[tuple[str, Any]]
+
+
+class _Queues:
+    """Runs calls on a pool: those of one thread in order, and those of others beside them."""
+
+    def __init__(self, pool: ThreadPoolExecutor) -> None:
+        self._pool = pool
+        self._lock = threading.Lock()
+        self._waiting: dict[str, deque[tuple[Callable[[], Any], Future[Any]]]] = {}
+
+    def submit(self, thread_id: str, call: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()  # A caller that is cancelled leaves the call be.
+        with self._lock:
+            if thread_id not in self._waiting:
+                self._pool.submit(self._drain, thread_id)
+            self._waiting.setdefault(thread_id, deque()).append((call, future))
+        return future
+
+    def _drain(self, thread_id: str) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting[thread_id]:
+                    del self._waiting[thread_id]
+                    return
+                call, future = self._waiting[thread_id].popleft()
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
 
 
 class Checkpoints(BaseCheckpointSaver[Any]):
-    """A synchronous saver, served to the event loop.
+    """A synchronous saver, served to any graph, on the event loop or off it.
 
-    One thread makes the calls, in order, so a read after a cancel sees every write begun before it.
+    A thread's calls are made in order, so a read after a cancel sees every write begun before it.
     """
 
-    def __init__(self, saver: BaseCheckpointSaver[Any], worker: ThreadPoolExecutor) -> None:
-        super().__init__()
+    def __init__(self, saver: BaseCheckpointSaver[Any], pool: ThreadPoolExecutor) -> None:
+        super().__init__(serde=saver.serde)
         self._saver = saver
-        self._worker = worker
+        self._queues = _Queues(pool)
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Checkpoints:
+        clone = copy.copy(self)
+        clone._saver = self._saver.with_allowlist(extra_allowlist)
+        return clone
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self._saver.get_next_version(current, channel)
 
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await self._call(self._saver.get_tuple, config)
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._submit(self._saver.get_tuple, config).result()
 
-    async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
-        return await self._call(self._saver.put, *args, **kwargs)
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await wrap_future(self._submit(self._saver.get_tuple, config))
+
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
+        return iter(self._submit(self._list_whole, config, **options).result())
+
+    async def alist(
+        self, config: RunnableConfig | None, **options: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        for found in await wrap_future(self._submit(self._list_whole, config, **options)):
+            yield found
+
+    def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
+        return self._submit(self._saver.put, config, *args, **kwargs).result()
+
+    async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
+        return await wrap_future(self._submit(self._saver.put, config, *args, **kwargs))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        self._submit(self._saver.put_writes, config, writes, task_id, task_path).result()
 
     async def aput_writes(
-        self,
-        config: RunnableConfig,
-        writes: Sequence[tuple[str, Any]],
-        task_id: str,
-        task_path: str = "",
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        await self._call(self._saver.put_writes, config, writes, task_id, task_path)
+        await wrap_future(self._submit(self._saver.put_writes, config, writes, task_id, task_path))
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._queues.submit(thread_id, partial(self._saver.delete_thread, thread_id)).result()
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._call(self._saver.delete_thread, thread_id)
+        delete = partial(self._saver.delete_thread, thread_id)
+        await wrap_future(self._queues.submit(thread_id, delete))
 
     async def keep_latest(self, thread_id: str) -> None:
-        """Drop the older checkpoints. Each holds the whole history, so all would be quadratic."""
+        """Have a saver that can prune drop the older checkpoints, which each hold the history."""
+        prune = partial(self._saver.prune, [thread_id], strategy="keep_latest")
         with suppress(NotImplementedError):
-            await self._call(self._saver.prune, [thread_id], strategy="keep_latest")
+            await wrap_future(self._queues.submit(thread_id, prune))
 
-    async def _call(self, method: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-        future = self._worker.submit(method, *args, **kwargs)
-        return await asyncio.shield(asyncio.wrap_future(future))
+    def _list_whole(
+        self, config: RunnableConfig | None, **options: Any
+    ) -> Sequence[CheckpointTuple]:
+        """LangGraph's savers hold their lock until the listing has been read to its end."""
+        return [*self._saver.list(config, **options)]
+
+    def _submit(
+        self, method: Callable[..., T], config: RunnableConfig | None, *args: Any, **kwargs: Any
+    ) -> Future[T]:
+        thread_id = str((config or {}).get("configurable", {}).get("thread_id"))
+        return self._queues.submit(thread_id, partial(method, config, *args, **kwargs))
 
 
 class _FileSaver(SqliteSaver):
@@ -78,7 +149,8 @@ class _FileSaver(SqliteSaver):
 def open_checkpoints(app: App, custom: BaseCheckpointSaver[Any] | None) -> Iterator[Checkpoints]:
     with ExitStack() as stack:
         saver = _open_file(app, stack) if custom is None else custom
-        yield Checkpoints(saver, stack.enter_context(ThreadPoolExecutor(1, "checkpoints")))
+        pool = stack.enter_context(ThreadPoolExecutor(MAX_WORKERS, "checkpoints"))
+        yield Checkpoints(saver, pool)
 
 
 def _open_file(app: App, stack: ExitStack) -> SqliteSaver:
