@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
@@ -14,6 +14,9 @@ from b4tui.protocol.events import (
     Event,
     Interrupt,
     MessageEnd,
+    NodeEnd,
+    NodeStart,
+    NodeStatus,
     Notice,
     ReasoningDelta,
     Snapshot,
@@ -60,10 +63,15 @@ def decode_state(state: JsonObject) -> Snapshot:
         "stopped": Done(cancelled=True),
         "failed": Done(error=_error_text(turn.get("error")) or "The run failed."),
     }
+    history, ending = _history(state), endings.get(as_text(turn.get("status")))
+    if history and isinstance(last := history[-1], Done):
+        history, ending = history[:-1], last
     return Snapshot(
-        _history(state.get("values")),
+        history,
         parked="__interrupt__" in as_list(state.get("next")),
-        ending=endings.get(as_text(turn.get("status"))),
+        ending=ending,
+        context=as_object(state.get("context")),
+        configurable=as_object(state.get("configurable")),
     )
 
 
@@ -91,7 +99,23 @@ def _agent_event(name: str, data: JsonObject) -> Event | None:
             return messages.tool_step(data)
         case "tool_result":
             return messages.tool_result(call_id, tool, data.get("output"))
+        case "node_start" | "node_end":
+            return _node_event(name, data)
     return _annotation(name, data)
+
+
+def _node_event(name: str, data: JsonObject) -> NodeStart | NodeEnd:
+    id, node = as_text(data.get("id")), as_text(data.get("name"))
+    if name == "node_start":
+        step, checkpoint_id = int(_number(data.get("step")) or 0), as_text(data.get("checkpointId"))
+        return NodeStart(id, node, step, _number(data.get("startedAt")), checkpoint_id or None)
+    status: NodeStatus = data["status"] if data.get("status") in get_args(NodeStatus) else "failed"
+    update, error = as_object(data.get("update")), as_text(data.get("error"))
+    return NodeEnd(id, node, status, update, error, _number(data.get("settledAt")))
+
+
+def _number(value: Any) -> float | None:
+    return value if isinstance(value, int | float) else None
 
 
 def _annotation(name: str, data: JsonObject) -> Event | None:
@@ -168,26 +192,38 @@ def _error_text(error: Any) -> str:
     return as_text(error) or as_text(as_object(error).get("message")) or dump_json(error)
 
 
-def _history(values: Any) -> list[Event]:
+def _history(state: JsonObject) -> list[Event]:
+    """The thread's past: its transcript if it has one, as a graph's does, or else its messages."""
+    if "transcript" in state:
+        return list(_past_events(state["transcript"]))
+    values = state.get("values")
     history = messages.history(as_list(as_object(values).get("messages")))
     return [*history, *filter(None, [messages.summary(values)])]
 
 
 def _reattached(state: JsonObject) -> Snapshot:
+    given = None if state.get("resume") else state.get("input")
     return Snapshot(
-        _history(state.get("values")),
-        list(_turn_so_far(state)),
+        _history(state),
+        [*([] if given is None else _user_messages(given)), *_past_events(state.get("turn"))],
         live=state.get("live") is True,
         truncated=state.get("turn_truncated") is True,
+        context=as_object(state.get("context")),
+        configurable=as_object(state.get("configurable")),
     )
 
 
-def _turn_so_far(state: JsonObject) -> Iterator[Event]:
-    if (run_input := state.get("input")) is not None and not state.get("resume"):
-        sent = map(as_object, as_list(as_object(run_input).get("messages")))
-        texts = [messages.content_text(m.get("content")) for m in sent if m.get("role") == "user"]
-        yield from map(UserMessage, texts or [dump_json(run_input)])
-    for chunk in map(as_object, as_list(state.get("turn"))):
-        # Tool calls and results are flat here; every other chunk has its payload under `data`.
-        if event := decode_frame(as_text(chunk.get("type")), chunk.get("data", chunk)):
+def _user_messages(run_input: Any) -> Iterator[UserMessage]:
+    sent = map(as_object, as_list(as_object(run_input).get("messages")))
+    texts = [messages.content_text(m.get("content")) for m in sent if m.get("role") == "user"]
+    return map(UserMessage, texts or [dump_json(run_input)])
+
+
+def _past_events(entries: Any) -> Iterator[Event]:
+    for entry in map(as_object, as_list(entries)):
+        # Tool calls and results are flat here; every other entry has its payload under `data`.
+        name, data = as_text(entry.get("type")), entry.get("data", entry)
+        if name == "input":
+            yield from _user_messages(data)
+        elif event := decode_frame(name, data):
             yield event

@@ -83,6 +83,12 @@ def _fields(event: Event) -> tuple[str, Any]:  # noqa: C901 - one case for each 
         case events.SubagentEnd(error, answer, description, parent):
             ending = {"error": error} if answer is None else {"final_message": answer}
             return "end", _present(description=description, parent_call_id=parent, **ending)
+        case events.NodeStart(id, name, step, started_ms, checkpoint_id):
+            optional = _present(startedAt=started_ms, checkpointId=checkpoint_id)
+            return "node_start", {"id": id, "name": name, "step": step, **optional}
+        case events.NodeEnd(id, name, status, update, error, settled_ms):
+            ending = _present(status=status, error=error or None, settledAt=settled_ms)
+            return "node_end", {"id": id, "name": name, "update": update, **ending}
         case events.Interrupt():
             return "interrupt", event.envelope
         case Done():

@@ -10,6 +10,7 @@ from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.text.json_text import JsonObject
 
 StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
+NodeStatus = Literal["completed", "failed", "interrupted", "cancelled"]
 Level = Literal["info", "warning", "error"]
 
 
@@ -23,7 +24,7 @@ class Subagent:
 @dataclass(slots=True)
 class Event:
     scope: str | None = field(default=None, kw_only=True)
-    """The id of the `task` call whose subagent this comes from."""
+    """The id of the `task` call whose subagent this comes from, or of the node whose subgraph."""
     subagent: Subagent | None = field(default=None, kw_only=True)
     frame: tuple[str, str] | None = field(default=None, kw_only=True, compare=False, repr=False)
     """For a live event: its name on the wire, and the start of its data."""
@@ -169,6 +170,31 @@ class SubagentEnd(Event):
 
 
 @dataclass(slots=True)
+class NodeStart(Event):
+    """A graph's node has begun. In order, these are the path that the run took."""
+
+    id: str
+    """Of this visit to the node. One that was interrupted starts again under the same id."""
+    name: str
+    step: int = 0
+    """The nodes of one step run in parallel."""
+    started_ms: float | None = None
+    checkpoint_id: str | None = None
+    """The state that the node starts from. A subgraph's nodes have none."""
+
+
+@dataclass(slots=True)
+class NodeEnd(Event):
+    id: str
+    name: str
+    status: NodeStatus = "completed"
+    update: JsonObject = field(default_factory=dict)
+    """What it wrote, by state key. Messages have events of their own, so here they are brief."""
+    error: str = ""
+    settled_ms: float | None = None
+
+
+@dataclass(slots=True)
 class Interrupt(Event):
     prompt: ApprovalRequest
     envelope: Any = field(default=None, repr=False)
@@ -208,3 +234,6 @@ class Snapshot(Event):
     truncated: bool = False
     ending: Done | None = None
     """How the last turn ended, if the runtime recorded that."""
+    context: JsonObject = field(default_factory=dict)
+    configurable: JsonObject = field(default_factory=dict)
+    """These two are what the thread's next run gets, unless it is given others."""
