@@ -128,7 +128,7 @@ def test_a_missing_env_file_is_an_error_only_when_asked_for(load, tmp_path):
         (INDEX, f"{AGENT}workspace_tools=['readfile'])", None, 'Did you mean "readFile"?'),
         ("b4.config.py", "config = {'backends': {'exec': 1}}", 1, "int lacks run_command"),
         ("b4.config.py", "config = {'summarization': {'summarize': len}}", 1, "previous_summary"),
-        (INDEX, "chain = 1", None, "does not serve chain routes"),
+        (INDEX, "chain = 1", None, "must be a LangChain runnable"),
         (INDEX, "", None, "must define `agent`"),
         (INDEX, "agent = {}", None, "must be a b4tui.sdk.Agent"),
         (INDEX, "from b4tui.sdk import *\nagent = Agent('m', approve='x')", 2, "list of strings"),

@@ -151,7 +151,7 @@ class PromptFiles:
 
 def skill_findings(app: App, routes: Iterable[Route]) -> Iterator[Finding]:
     for file in _skill_files(routes):
-        if warning := _skill_warning(file):
+        if warning := _skill_warning(app, file):
             yield Finding("error", os.path.relpath(file.path, app.root), warning)
 
 
@@ -161,8 +161,8 @@ def _skill_files(routes: Iterable[Route]) -> list[PromptFile]:
     return [PromptFile(path, "", "", "", 0) for folder in folders for path in skill_paths(folder)]
 
 
-def _skill_warning(file: PromptFile) -> str:
-    problem = Skill.read(file.path).problem
+def _skill_warning(app: App, file: PromptFile) -> str:
+    problem = Skill.read(file.path, by_b4=app.traits.run_by_b4).problem
     return problem and f"This skill fails every run of its route. {problem}"
 
 
@@ -170,7 +170,9 @@ def _read(stores: Stores, file: PromptFile, version: tuple[int, ...]) -> FileSta
     name, check = os.path.relpath(file.path, stores.app.root), partial(link_refusal, stores)
     if refusal := file.refusal(check):  # Then its target is not shown, recorded or edited either.
         return FileState(name, file, version, None, "", refusal)
-    warning = _skill_warning(file) if file.path.name == SKILL_FILE else file.warning(check)
+    warning = (
+        _skill_warning(stores.app, file) if file.path.name == SKILL_FILE else file.warning(check)
+    )
     try:
         return FileState(name, file, version, file_text.read(file.path), warning)
     except B4Error as error:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import inspect
 import logging
 import re
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
@@ -22,28 +25,31 @@ from b4tui.core.system_prompt.prompt_files import (
     follow_link,
     read_resolved,
 )
+from b4tui.core.system_prompt.skills import FOLDER_NAME, MAX_SKILL_BYTES, SKILL_FILE, Skill
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.loading.importer import AppImporter
-from b4tui.runtime.loading.unserved import refuse_exports, refuse_files
+from b4tui.runtime.loading.state_schema import BUILT_IN_FIELDS, StateSchema
+from b4tui.runtime.loading.unserved import refuse_node_files, refuse_tool_options
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.memory.route_memory import BoundMemory
-from b4tui.runtime.tools.agent_tools import PLAN_TOOL, task_tool
+from b4tui.runtime.tools.agent_tools import PLAN_TOOL, answer_tool, skill_tool, task_tool
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, WORKSPACE_TOOL_NAMES, Tool
 from b4tui.sdk import Agent, Memory, ScriptedModel
 
 ENTRY_FILE = "index.py"
 MEMORY_FILE = "memory.py"
+STATE_FILE = "state.py"
 MAX_TOOL_NAME = 64
 MAX_SUBAGENT_DEPTH = 3
 
 logger = logging.getLogger(__name__)
 
-_SUBAGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 # A kind is told by type as well as name: LangGraph code often calls a node `agent` and a builder
 # `workflow`.
 _KINDS: dict[str, tuple[Callable[[object], bool], str]] = {
     "agent": (lambda value: isinstance(value, Agent), "a b4tui.sdk.Agent"),
     "graph": (lambda value: hasattr(value, "ainvoke"), "a compiled LangGraph graph"),
+    "chain": (lambda value: hasattr(value, "ainvoke"), "a LangChain runnable"),
     "workflow": (callable, "a function"),
 }
 
@@ -60,6 +66,9 @@ class LoadedRoute:
     workspace_tools: tuple[str, ...] = ()
     subagents: Mapping[str, LoadedRoute] = field(default_factory=dict)
     memory: BoundMemory | None = None
+    state: StateSchema | None = None
+    authored: tuple[str, ...] = ()
+    """The names of the tools that are the app's own."""
 
 
 @dataclass(frozen=True)
@@ -88,14 +97,15 @@ class RouteLoader:
         target = names[kind]
         if isinstance(target, Agent):
             return self._agent(route_id, folder, target)
+        self._note_unused_tools(folder, kind)
         summary = inspect.getdoc(target) if inspect.isfunction(target) else None
         route = Route(route_id, kind, str(entry), description=(summary or "").partition("\n")[0])
         return LoadedRoute(route, folder, target)
 
     def _agent(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
         entry, plan = folder / ENTRY_FILE, self._plan(folder / PLAN_FILE)
-        files = sorted(file for file in folder.glob("tools/*.py") if not _is_private(file))
-        tools = {file.stem: self._tool(file) for file in files}
+        refuse_node_files(folder, self.importer.root)
+        authored, skills = self._authored_tools(folder, agent), self._skills(folder)
         children = {
             child.name: self._subagent(
                 f"{route_id.rstrip('/')}/subagents/{child.name}", child, depth + 1
@@ -105,15 +115,17 @@ class RouteLoader:
         }
         definition = self._memory_definition(folder / MEMORY_FILE)
         memory = BoundMemory(self.memory, definition, entry) if definition else None
-        for name, tool in memory.tools().items() if memory else ():
-            if tools.setdefault(name, tool) is not tool:
-                problem = f"With a {MEMORY_FILE}, {name} is a built-in tool. Rename this file."
-                raise self._fault(folder / "tools" / f"{name}.py", problem)
+        built_in = [*(memory.tools().values() if memory else ())]
+        if skills:
+            built_in.append(skill_tool({skill.name: skill.body for skill in skills}))
+        tools = {name: tool for name, (_, tool) in authored.items()}
+        tools |= {tool.name: tool for tool in built_in}
         workspace_tools = agent.workspace_tools
         if workspace_tools is None:
             workspace_tools = () if depth else WORKSPACE_TOOL_NAMES
         self._check_names(entry, "workspace_tools", workspace_tools, WORKSPACE_TOOL_NAMES)
-        self._check_names(entry, "approve", agent.approve, [*tools, *workspace_tools])
+        for option in ("approve", "approve_every_time", "constrain"):
+            self._check_names(entry, option, getattr(agent, option), [*tools, *workspace_tools])
         self._check_names(entry, "approve_subagents", agent.approve_subagents, children)
 
         if plan is not None:
@@ -121,12 +133,20 @@ class RouteLoader:
         if children:
             child_ids = {name: child.route.id for name, child in children.items()}
             tools[TASK_TOOL_NAME] = task_tool(route_id, child_ids, agent.approve_subagents)
+        if agent.response_format:
+            with self.importer.faults(entry):
+                tool = answer_tool(agent.response_format)
+            tools[tool.name] = tool
+        for name, (file, tool) in authored.items():
+            if tools[name] is not tool:
+                raise self._fault(file, f"In this agent, {name} is a built-in tool. Rename yours.")
         recipe = PromptRecipe(
             agent.system_prompt,
             str(folder),
             self.config.agents_md.writable and "writeFile" in (*workspace_tools, *tools),
             plan,
             {name: child.route.description for name, child in children.items()},
+            {skill.name: skill.description for skill in skills},
         )
         route = Route(
             route_id,
@@ -141,11 +161,22 @@ class RouteLoader:
             memory=_described(definition) if definition else None,
             recipe=recipe,
         )
-        return LoadedRoute(route, folder, agent, tools, tuple(workspace_tools), children, memory)
+        state = self._state(folder, route)
+        return LoadedRoute(
+            route,
+            folder,
+            agent,
+            tools,
+            tuple(workspace_tools),
+            children,
+            memory,
+            state,
+            (*authored,),
+        )
 
     def _subagent(self, route_id: str, folder: Path, depth: int) -> LoadedRoute:
         entry = folder / ENTRY_FILE
-        if not _SUBAGENT_NAME.fullmatch(folder.name):
+        if not FOLDER_NAME.fullmatch(folder.name):
             problem = "A subagent's name has ASCII letters, digits, - and _. Rename this folder."
             raise self._fault(folder, problem)
         if depth > MAX_SUBAGENT_DEPTH:
@@ -155,11 +186,35 @@ class RouteLoader:
                 f"A subagent needs an {ENTRY_FILE}. If this is none, rename it to _{folder.name}."
             )
             raise self._fault(folder, problem)
-        refuse_files("subagent", folder, self.importer.root)
         agent = getattr(self.importer.import_file(entry), "agent", None)
         if not isinstance(agent, Agent):
             raise self._fault(entry, "A subagent must define `agent`, a b4tui.sdk.Agent.")
         return self._agent(route_id, folder, agent, depth)
+
+    def _authored_tools(self, folder: Path, agent: Agent) -> dict[str, tuple[Path, Tool]]:
+        """Each of the app's own tools, with its file. The agent's own win over the shared ones."""
+        entry, shared = folder / ENTRY_FILE, self.importer.root / "src"
+        tools = {file.stem: (file, self._tool(file)) for file in _python_files(folder / "tools")}
+        for given in agent.tools:
+            with self.importer.faults(entry):
+                tool = Tool.from_function(given.__name__, given)
+            if tool.name in tools or tool.name in (PLAN_TOOL_NAME, TASK_TOOL_NAME):
+                problem = f"The name {tool.name} in `tools` is taken by another tool. Rename one."
+                raise self._fault(entry, problem)
+            tools[tool.name] = entry, tool
+        for file in _python_files(shared / "tools"):
+            if file.stem not in tools:
+                tools[file.stem] = file, self._tool(file)
+        return tools
+
+    def _note_unused_tools(self, folder: Path, kind: str) -> None:
+        """B4 hands these to a workflow. Here its code imports them, perhaps only when it runs."""
+        if files := _python_files(folder / "tools"):
+            modules = list(sys.modules.values())
+            imported = {getattr(module, "__dict__", {}).get("__file__") for module in modules}
+            for file in (file for file in files if str(file) not in imported):
+                name = self.importer.relative(file)
+                logger.warning("%s: Only an agent is given tools. A %s imports them.", name, kind)
 
     def _tool(self, file: Path) -> Tool:
         name = file.stem
@@ -171,13 +226,15 @@ class RouteLoader:
             )
         if name in (PLAN_TOOL_NAME, TASK_TOOL_NAME):
             raise self._fault(file, f"{name} is the name of a built-in tool. Rename this file.")
-        function = getattr(self.importer.import_file(file), name, None)
+        names = vars(self.importer.import_file(file))
+        function = names.get(name)
         if not callable(function) or not inspect.isfunction(inspect.unwrap(function)):
             raise self._fault(
                 file,
                 f"This file must define a plain function named {name}. "
                 f"If it is not a tool, rename it to _{file.name}.",
             )
+        refuse_tool_options(names, self.importer.relative(file))
         with self.importer.faults(file, inspect.unwrap(function).__code__.co_firstlineno):
             return Tool.from_function(name, function)
 
@@ -189,18 +246,77 @@ class RouteLoader:
             raise self._fault(file, "This file must define `memory`, a b4tui.sdk.Memory.")
         return definition
 
+    def _state(self, folder: Path, route: Route) -> StateSchema | None:
+        file, reducer_files = folder / STATE_FILE, _python_files(folder / "reducers")
+        if not file.is_file():
+            if reducer_files:
+                problem = f"A reducer needs a {STATE_FILE}. If these are none, rename the folder."
+                raise self._fault(folder / "reducers", problem)
+            return None
+        model = getattr(self.importer.import_file(file), "State", None)
+        if not (isinstance(model, type) and issubclass(model, BaseModel)):
+            problem = "This file must define `State`, a pydantic model."
+            raise self._fault(file, f"{problem} If it is a helper, rename it to _{STATE_FILE}.")
+        for name in (*BUILT_IN_FIELDS, *(segment.name for segment in route.dynamic_segments)):
+            if name in model.model_fields:
+                raise self._fault(file, f"A thread has a field {name} already. Rename yours.")
+        reducers = {}
+        for each in reducer_files:
+            reducer = getattr(self.importer.import_file(each), each.stem, None)
+            if each.stem not in model.model_fields or not callable(reducer):
+                problem = "A reducer's file and its function are both named after a field of State."
+                raise self._fault(each, problem)
+            reducers[each.stem] = reducer
+        with self.importer.faults(file):
+            return StateSchema.of(model, reducers)
+
+    def _skills(self, folder: Path) -> list[Skill]:
+        skills: dict[str, Skill] = {}
+        for file in self._skill_files(folder / "skills"):
+            try:
+                text = self._read(file, "skill", MAX_SKILL_BYTES)
+            except RefusedLinkError as error:
+                raise self._fault(file, str(error)) from error
+            skill = Skill.parse(file.parent.name, text, by_b4=False)
+            if skill.problem:
+                raise self._fault(file, f"A skill needs a description. {skill.problem}")
+            if skills.setdefault(skill.name, skill) is not skill:
+                raise self._fault(file, f"Another skill is named {skill.name} too. Rename one.")
+        return sorted(skills.values(), key=lambda skill: skill.name.casefold())
+
+    def _skill_files(self, folder: Path) -> Iterator[Path]:
+        """Each SKILL.md. What was meant as a skill and would be passed over is an error."""
+        is_route = (folder / ENTRY_FILE).is_file()
+        for file in () if is_route else sorted(folder.glob("*.md")):
+            if not _is_private(file) and file.name.casefold() != "readme.md":
+                raise self._fault(file, f"A skill is a folder. Move this to NAME/{SKILL_FILE}.")
+        for file in sorted(folder.glob("*/*")):
+            if file.name.casefold() != SKILL_FILE.casefold() or _is_private(file.parent):
+                continue
+            if file.name != SKILL_FILE:
+                raise self._fault(file, f"Rename this file to {SKILL_FILE}.")
+            if not FOLDER_NAME.fullmatch(file.parent.name):
+                problem = "A skill's folder has ASCII letters, digits, - and _. Rename it."
+                raise self._fault(file.parent, problem)
+            yield file
+
     def _plan(self, file: Path) -> list[JsonObject] | None:
         if not file.is_file():
             return None
         try:
-            target = follow_link(file, self.link_check)
+            return parse_plan(self._read(file, "plan", MAX_PLAN_BYTES))
         except RefusedLinkError as error:
             logger.warning("%s: %s", self.importer.relative(file), error)
             return []
-        if target.stat().st_size > MAX_PLAN_BYTES:
-            raise self._fault(file, f"A plan has up to {MAX_PLAN_BYTES // 1024} KiB. Shorten it.")
-        with self.importer.faults(file):
-            return parse_plan(read_resolved(target))
+
+    def _read(self, file: Path, what: str, max_bytes: int) -> str:
+        target = follow_link(file, self.link_check)
+        if target.stat().st_size > max_bytes:
+            raise self._fault(file, f"A {what} has up to {max_bytes // 1024} KiB. Shorten it.")
+        try:
+            return read_resolved(target)
+        except UnicodeDecodeError as error:
+            raise self._fault(file, "This file is not UTF-8. Save it as UTF-8.") from error
 
     def _check_names(
         self, entry: Path, option: str, names: Collection[str], known: Collection[str]
@@ -225,21 +341,27 @@ def _route_folders(folder: Path) -> Iterator[Path]:
             yield from _route_folders(child)
 
 
+def _python_files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("*.py") if not _is_private(file))
+
+
 def _is_private(path: Path) -> bool:
     return path.name.startswith(("_", "."))
 
 
 def _kind(names: Mapping[str, object], file: str) -> str:
     kinds = [kind for kind, (fits, _) in _KINDS.items() if fits(names.get(kind))]
+    kinds = [kind for kind in kinds if kind != "chain"] or kinds  # Beside another, it is a helper.
     if len(kinds) == 1:
         return kinds[0]
     if kinds:
         raise AppError(f"This file defines {' and '.join(kinds)}. Keep one (B4_E1008).", file)
-    refuse_exports(names, file)
     for kind, (_, expected) in _KINDS.items():
         if kind in names:
             raise AppError(f"`{kind}` must be {expected}, not {type(names[kind]).__name__}.", file)
-    raise AppError("This file must define `agent`, `graph` or `workflow` (B4_E1007).", file)
+    raise AppError(
+        "This file must define `agent`, `graph`, `chain` or `workflow` (B4_E1007).", file
+    )
 
 
 def _described(memory: Memory) -> RouteMemory:

@@ -13,7 +13,7 @@ from b4tui.core.errors import AppError
 
 @dataclass(frozen=True)
 class Unserved:
-    where: Literal["config", "app", "subagent", "export"]
+    where: Literal["config", "app"]
     name: str
     feature: str
     harmless: tuple[object, ...] = (None, {})
@@ -31,9 +31,8 @@ UNSERVED = (
     Unserved("app", "src/auth.py", "authentication"),
     Unserved("app", "src/middleware.py", "middleware"),
     Unserved("app", "src/thread_access.py", "thread access policies"),
-    Unserved("subagent", "memory.py", "long-term memory in a subagent"),
-    Unserved("export", "chain", "chain routes; a workflow can call a chain"),
 )
+_NODE_FILES = ("memory.ts", "state.ts", "tools/*.ts", "reducers/*.ts")
 
 
 def _kept_in(where: str) -> list[Unserved]:
@@ -49,13 +48,22 @@ def refuse_config(given: object) -> None:
             raise ConfigError(path, entry.refusal)
 
 
-def refuse_files(where: Literal["app", "subagent"], folder: Path, root: Path) -> None:
+def refuse_files(where: Literal["app"], folder: Path, root: Path) -> None:
     for entry in _kept_in(where):
         if (path := folder / entry.name).exists():
             raise AppError(entry.refusal, path.relative_to(root).as_posix())
 
 
-def refuse_exports(names: Mapping[str, object], file: str) -> None:
-    for entry in _kept_in("export"):
-        if entry.name in names:
-            raise AppError(entry.refusal, file)
+def refuse_node_files(folder: Path, root: Path) -> None:
+    """Refuse what only a Node runtime could load, unless a Python file has taken its place."""
+    for path in (path for pattern in _NODE_FILES for path in sorted(folder.glob(pattern))):
+        if not path.name.startswith(("_", ".")) and not path.with_suffix(".py").exists():
+            problem = f"The Python runtime does not run TypeScript. Port it to {path.stem}.py."
+            raise AppError(problem, path.relative_to(root).as_posix())
+
+
+def refuse_tool_options(names: Mapping[str, object], file: str) -> None:
+    """Refuse the names by which a tool's file changes a run in B4."""
+    for name in ("returnDirect", "return_direct", "display"):
+        if names.get(name) is True or isinstance(names.get(name), dict):
+            raise AppError(f"The Python runtime does not serve a tool's {name}. Remove it.", file)

@@ -1,10 +1,10 @@
-# ruff: noqa: N802 - the tool has B4's name.
-"""The tools whose results the agent loop acts on: `writeTodos`, and `task` for a subagent."""
+# ruff: noqa: N802 - the tools have B4's names.
+"""The tools that an agent gets for its plan, its subagents, its skills and its final answer."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -12,7 +12,19 @@ from pydantic import BaseModel
 
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.text.json_text import JsonObject, dump_json
-from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, Action, Text, Tool, preview
+from b4tui.runtime.models.tool_schemas import portable
+from b4tui.runtime.tools.tool import (
+    PLAN_TOOL_NAME,
+    TASK_TOOL_NAME,
+    Action,
+    Text,
+    Tool,
+    ToolError,
+    preview,
+)
+
+SKILL_TOOL_NAME = "readSkill"
+ANSWER_TOOL_NAME = "finalAnswer"
 
 
 class PlanItem(BaseModel):
@@ -61,3 +73,28 @@ def task_tool(route_id: str, child_ids: Mapping[str, str], approve: Collection[s
     # The model is offered the names as an enum.
     task.__annotations__["subagent"] = Literal[tuple(child_ids)]
     return Tool.from_planner(TASK_TOOL_NAME, task, task)
+
+
+def skill_tool(bodies: Mapping[str, str]) -> Tool:
+    def readSkill(name: str) -> JsonObject:
+        """Get the instructions of one of your skills."""
+        if name not in bodies:
+            return {"result": f"Unknown skill: {name}. Available: {', '.join(bodies)}"}
+        return {"result": bodies[name]}
+
+    return Tool.from_function(SKILL_TOOL_NAME, readSkill)
+
+
+def answer_tool(response_format: type[BaseModel]) -> Tool:
+    """The tool whose arguments are the final answer. The agent loop takes its calls itself."""
+
+    def finalAnswer() -> None:
+        """Give your final answer. End every turn with this call, alone, instead of with text."""
+        raise ToolError(f"Only a model can call {ANSWER_TOOL_NAME}.")
+
+    parameters = portable(response_format.model_json_schema())
+    if "properties" not in parameters:
+        raise TypeError("response_format must be a model with fields. Put this value in a field.")
+    tool = Tool.from_function(ANSWER_TOOL_NAME, finalAnswer)
+    function = tool.schema["function"] | {"parameters": parameters}
+    return replace(tool, schema=tool.schema | {"function": function})

@@ -17,6 +17,7 @@ from langgraph.types import Command, Send
 
 from b4tui.core.errors import B4Error
 from b4tui.runtime.runners.agent.context import RunContext
+from b4tui.runtime.runners.agent.final_answer import call_for_answer
 from b4tui.runtime.runners.agent.model_call import call_model
 from b4tui.runtime.runners.agent.results import last_batch
 from b4tui.runtime.runners.agent.state import PendingCall, ThreadState
@@ -35,7 +36,8 @@ def build_graph() -> StateGraph[ThreadState, RunContext]:
     return graph
 
 
-async def _begin(state: ThreadState) -> list[Send] | str:
+async def _begin(state: ThreadState, runtime: Runtime[RunContext]) -> list[Send] | str:
+    runtime.context.state.load(state)
     if not state["resumed"]:
         return "model"
     places = {call["id"]: place for place, call in enumerate(last_batch(state["messages"])[1])}
@@ -62,7 +64,10 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
     if context.model_calls > MAX_MODEL_CALLS:
         raise B4Error(f"The run stopped at {MAX_MODEL_CALLS} model calls. Send a message to go on.")
 
-    update = await call_model(state, context)
+    if response_format := context.route.response_format:
+        update = await call_for_answer(state, context, response_format)
+    else:
+        update = await call_model(state, context)
     calls = _dispatch(
         PendingCall(call=call, answers=[]) for call in last_batch(update["messages"])[1]
     )
@@ -70,7 +75,10 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
 
 
 async def _call_tool(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:
-    return await attempt_call(state, _context(runtime))
+    context = _context(runtime)
+    revision = context.state.revision
+    update = await attempt_call(state, context)
+    return update if context.state.revision == revision else update | context.state.update()
 
 
 def _context(runtime: Runtime[RunContext]) -> RunContext:

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
+from langchain_core.messages import AnyMessage
 from langgraph.pregel import Pregel
 from langgraph.types import StreamWriter
 
+from b4tui.core.clock import now_iso
 from b4tui.protocol.events import Event, Subagent
 from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.runners.agent.results import Step
 from b4tui.runtime.runners.agent.route import AgentRoute
+from b4tui.runtime.runners.agent.route_state import RouteState
 from b4tui.runtime.runners.route_runner import RunScope
 
 
@@ -42,6 +47,23 @@ class RunContext:
     """Set for each call once it has a result or is parked."""
     parked: set[str | None] = field(default_factory=set)
     """The calls that wait for an answer, or follow one that does."""
+    answer_faults: list[str] = field(default_factory=list)
+    """Why each attempt at a final answer did not fit the `response_format`."""
+    started_at: str = field(default_factory=now_iso)
+
+    @cached_property
+    def state(self) -> RouteState:
+        return RouteState(self.route.state_schema)
+
+    async def record_episode(self, messages: Sequence[AnyMessage], *, failed: bool) -> None:
+        """Record the last turn of these messages, if the agent has a memory."""
+        if (memory := self.route.memory) is None:
+            return
+        start = max(index for index, message in enumerate(messages) if message.type == "human")
+        asked = str(messages[start].text)
+        tools = (str(message.name) for message in messages[start:] if message.type == "tool")
+        record = partial(memory.record_run, self.scope.thread_id, asked, tools, self.started_at)
+        await asyncio.to_thread(record, failed=failed)
 
     def emit(self, event: Event) -> None:
         assert self.write is not None

@@ -21,6 +21,7 @@ from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.chat_models import chat_model
 from b4tui.runtime.models.request import Briefing, Destination
+from b4tui.runtime.runners.agent.constraints import EVERY_TIME, MustAsk, apply_constraint
 from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall
 from b4tui.runtime.runners.agent.summaries import Summarizer
 from b4tui.runtime.runners.route_runner import RunScope
@@ -39,6 +40,8 @@ class AgentRoute:
         self.first_plan = loaded.route.recipe.plan
         self.param_names = [segment.name for segment in loaded.route.dynamic_segments]
         self.memory = loaded.memory
+        self.state_schema = loaded.state
+        self.response_format = loaded.target.response_format
         self.subagents = {name: AgentRoute(app, child) for name, child in loaded.subagents.items()}
         self.adjustments: dict[str, Adjustments] = {}
         """What each thread's requests need changed. A reload forgets: the server may be new."""
@@ -61,6 +64,29 @@ class AgentRoute:
                 offloader.offload, call["name"], str(call["id"]), content
             )
         return content
+
+    async def admit_call(
+        self, scope: RunScope, pending: PendingCall, policy: Judge
+    ) -> Action | Refusal | ParkedCall:
+        """The call ready to run, or what stops it. A constraint can only add to the gates."""
+        if refusal := recorded_refusal(pending):
+            return refusal
+        name = pending["call"]["name"]
+        action = await asyncio.to_thread(self._prepare, scope, pending)
+        must_ask = EVERY_TIME if name in self._agent.approve_every_time else None
+        if constraint := self._agent.constrain.get(name):
+            verdict = await apply_constraint(name, constraint, action.arguments)
+            if isinstance(verdict, Refusal):
+                return verdict
+            must_ask = verdict or must_ask
+        whole_tool = Rule("tool", name)
+        if must_ask:
+            policy = MustAsk(policy, whole_tool, must_ask)
+        if must_ask or name in self._agent.approve:
+            action = replace(action, gates=[whole_tool, *action.gates])
+        else:
+            action = replace(action, vetoes=[whole_tool, *action.vetoes])
+        return await asyncio.to_thread(check_gates, pending, action, policy) or action
 
     # The methods below block: each reads the disk afresh, so that an edit counts in mid-run.
 
@@ -93,6 +119,12 @@ class AgentRoute:
         else:
             action = replace(action, vetoes=[whole_tool, *action.vetoes])
         return check_gates(pending, action, policy) or action
+
+    def _prepare(self, scope: RunScope, pending: PendingCall) -> Action:
+        name, tools = pending["call"]["name"], self._tools(scope)
+        if name not in tools:
+            raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
+        return tools[name].prepare(pending["call"]["args"])
 
     def _tools(self, scope: RunScope) -> dict[str, Tool]:
         return {**scope.workspace.tools(self._loaded.workspace_tools), **self._loaded.tools}

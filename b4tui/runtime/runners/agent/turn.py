@@ -8,14 +8,12 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from langchain_core.messages import HumanMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from b4tui.core.approvals.requests import Answer
-from b4tui.core.clock import now_iso
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Emit
@@ -77,7 +75,6 @@ class AgentTurn:
         self._context = RunContext(route, scope, engine.subagent_graph)
         self._thread_id = scope.thread_id
         self._before = before
-        self._started_at = now_iso()
         self._closed: list[ToolMessage] = []
         self._opening: JsonObject = {
             "prompts": None,
@@ -85,11 +82,14 @@ class AgentTurn:
             "held_jobs": None,
             "resumed": [],
             "turn": None,
+            "response": None,
             "params": scope.params,
         }
         # Like results, a plan may be a pending write, which is discarded unless written again.
         todos = before.state.get("todos")
         self._opening["todos"] = route.first_plan if todos is None else todos
+        self._context.state.load(before.state)
+        self._opening |= self._context.state.update()
 
     def open_with_input(self, given: Any) -> Turn:
         """Open with a new message, which denies the calls that were waiting."""
@@ -149,6 +149,7 @@ class AgentTurn:
             messages.append(result)
         update = {
             **self._opening,
+            **self._context.state.update(),
             "messages": messages,
             "todos": self._opening["todos"] if todos is None else todos,
             "resumed": [],
@@ -171,16 +172,10 @@ class AgentTurn:
         return after.values(), bool(after.waiting)
 
     async def _record_episode(self, after: StoredThread) -> None:
-        memory, status = self._context.route.memory, (after.state.get("turn") or {}).get("status")
-        if memory is None or status not in ("done", "failed"):
-            return
-        messages = after.messages
-        start = max(index for index, message in enumerate(messages) if message.type == "human")
-        asked = str(messages[start].text)
-        tools = (str(message.name) for message in messages[start:] if message.type == "tool")
-        current_params.set(after.params)
-        record = partial(memory.record_run, self._thread_id, asked, tools, self._started_at)
-        await asyncio.to_thread(record, failed=status == "failed")
+        status = (after.state.get("turn") or {}).get("status")
+        if status in ("done", "failed"):
+            current_params.set(after.params)
+            await self._context.record_episode(after.messages, failed=status == "failed")
 
 
 def thread_config(thread_id: str) -> RunnableConfig:

@@ -98,7 +98,8 @@ class FilesView(ListWithDetail[FileState]):
     def describe(self, item: FileState, styles: ThemeStyles) -> Sequence[Section]:
         missing = "There is no such file. Press e to write it, and the model is told what it says."
         text, about = text_of(item.content), ""
-        if item.is_skill and (skill := Skill.parse(item.file.path.parent.name, text)).description:
+        skill = Skill.parse(item.file.path.parent.name, text, by_b4=False)
+        if item.is_skill and skill.description:
             text, about = skill.body, f"{skill.name}: {skill.description}\n\n"
         return [
             paragraph(item.warning and f"! {item.warning}\n\n", styles.error),
