@@ -19,6 +19,7 @@ from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.blocks import tool_calls
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.app.routes import Route
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Rule
@@ -109,18 +110,25 @@ class Conversation:
             self.returned.emit("\n".join(queue))
 
     def answer(
-        self, request: ApprovalRequest, answer: Answer, rules: Sequence[Rule] | None = None
+        self,
+        request: ApprovalRequest,
+        answer: Answer | FullAnswer,
+        rules: Sequence[Rule] | None = None,
     ) -> None:
         """Stage an answer, with `rules` in place of the narrowest. The last one sends all.
 
         To deny a request that is `overruled` is to agree that those rules go.
         """
+        full = answer if isinstance(answer, FullAnswer) else FullAnswer(answer)
         if rules is None and (text := self.texts.get(request.id)) and text.proposals:
             rules = text.proposals[0].rules
         if not self.busy and request in self.staged_answers.requests:
-            saved = (rules or ()) if answer == "always" else ()
-            revoked = self.staged_answers.overruled.get(request.id, ()) if answer == "deny" else ()
-            staged = StagedAnswer(request, answer, saved, revoked)
+            choice = full.choice
+            saved = (rules or ()) if choice == "always" else ()
+            revoked = self.staged_answers.overruled.get(request.id, ()) if choice == "deny" else ()
+            staged = StagedAnswer(
+                request, choice, saved, revoked, full.reason, full.args, full.value
+            )
             self.staged_answers = self.staged_answers.adding(staged)
             if self.staged_answers.next_request is None:
                 self._start("running", self._resume())
@@ -276,6 +284,7 @@ class Conversation:
         except OverruledError as error:
             self.staged_answers = answers.without(error.request_id, error.removable)
             raise
+        self.queue[:0] = answers.follow_ups
 
     async def _stop(self, task: asyncio.Task[None]) -> None:
         """Ask the runtime to cancel. If it has nothing to cancel, stop waiting for it."""

@@ -37,6 +37,7 @@ _GISTS = {
     "editFile": "path",
     "runBash": "command",
 }
+EDITED = "You edited this call. The model had asked for:"
 REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told."
 STOPPED_BY_BOUNDARY = (
     "The boundary probably stopped this command. "
@@ -207,12 +208,8 @@ class TurnCalls:
             or self._add(event.id, event.name, event.scope)
         )
         self._by_id[event.id] = call
-        call.name, call.arguments = event.name, event.arguments
-        path = posixpath.normpath(str(as_object(event.arguments).get("path")))
-        call.block.writes_notes = event.name in ("writeFile", "editFile") and path == "AGENTS.md"
-        call.block.name = safe.line(event.name)
-        call.block.arguments = safe.json(dump_json(event.arguments, indent=2))
-        call.block.summary = safe.line(_summary(event.name, event.arguments), SUMMARY_CHARS)
+        call.name, call.block.name = event.name, safe.line(event.name)
+        _set_arguments(call, event.arguments)
         if call.block.open:
             call.block.status, call.started = "running", time.monotonic() if live else None
         return call
@@ -221,6 +218,7 @@ class TurnCalls:
         if result.model_call_id:
             self._by_id[result.model_call_id], call.id = call, result.model_call_id
         call.answered, call.value = True, result.value
+        edited = _note_edit(call, result)
         text, call.block.exit_code = _result_text(result.value)
         call.block.result = safe.prose(text)
         if stub := parse_stub(text):
@@ -232,6 +230,8 @@ class TurnCalls:
         self._move(call, call.block.status if keeps_status else result.status, result.step)
         if call.block.confined and _BOUNDARY_NOTE in text:
             call.block.caution = STOPPED_BY_BOUNDARY
+        if edited:
+            call.block.caution = f"{edited}\n{call.block.caution}".rstrip()
 
     def _step(self, call: CallRecord, step: ToolStep) -> None:
         # B4 sends no result for some calls that throw, and calls a `task` that failed completed.
@@ -267,6 +267,23 @@ class TurnCalls:
     def _twins(self, event: ToolCalled) -> Iterator[CallRecord]:
         alike = (call for call in self if call.name == event.name and not call.answered)
         return (call for call in alike if call.arguments == event.arguments)
+
+
+def _set_arguments(call: CallRecord, arguments: Any) -> None:
+    call.arguments = arguments
+    path = posixpath.normpath(str(as_object(arguments).get("path")))
+    call.block.writes_notes = call.name in ("writeFile", "editFile") and path == "AGENTS.md"
+    call.block.arguments = safe.json(dump_json(arguments, indent=2))
+    call.block.summary = safe.line(_summary(call.name, arguments), SUMMARY_CHARS)
+
+
+def _note_edit(call: CallRecord, result: ToolResult) -> str:
+    """If the user edited the call, show its new arguments, and return a note of the model's."""
+    match result.output:
+        case {"kwargs": {"additional_kwargs": {"b4_edit": {"asked": asked, "ran": ran}}}}:
+            _set_arguments(call, ran)
+            return f"{EDITED} {safe.line(_summary(call.name, asked), SUMMARY_CHARS)}"
+    return ""
 
 
 def _remark(call: CallRecord, result: str) -> tuple[str, NextStep | None]:
