@@ -22,7 +22,8 @@ from b4tui.client.errors import (
     UnreachableError,
     UnsupportedError,
 )
-from b4tui.core.approvals.requests import Answer, ApprovalRequest
+from b4tui.core.approvals.answers import FullAnswer
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread
 from b4tui.protocol.decoder import decode_frame, decode_pending, decode_state
@@ -131,18 +132,16 @@ class AgentClient:
     async def reject_memory(self, record_id: str) -> None:
         await self._request("POST", f"/memory/candidates/{segment(record_id)}/reject")
 
-    def run(self, thread_id: str, route: str, run_input: Any) -> Events:
-        body = {"route": route, "input": run_input}
+    def run(
+        self, thread_id: str, route: str, run_input: Any, context: JsonObject | None = None
+    ) -> Events:
+        body = {"route": route, "input": run_input} | ({"context": context} if context else {})
         return self._stream("POST", thread_path(thread_id, "runs/stream"), body)
 
     def resume(
-        self, thread_id: str, route: str, answers: Sequence[tuple[ApprovalRequest, Answer]]
+        self, thread_id: str, route: str, answers: Sequence[tuple[ApprovalRequest, FullAnswer]]
     ) -> Events:
-        entries = [
-            {"interruptId": request.id, "status": "resolved", "payload": answer}
-            | ({"grant": request.grant} if request.grant else {})
-            for request, answer in answers
-        ]
+        entries = [_resume_entry(request, answer) for request, answer in answers]
         return self._stream(
             "POST", thread_path(thread_id, "resume"), {"route": route, "resume": entries}
         )
@@ -222,6 +221,23 @@ class AgentClient:
 
     def _not_a_runtime(self) -> ProtocolError:
         return ProtocolError(f"{self._address} does not answer like a B4 runtime. Check the URL.")
+
+
+def _resume_entry(request: ApprovalRequest, answer: FullAnswer) -> JsonObject:
+    """The entry for an answer. B4 refuses extra fields, so a reason goes only where accepted."""
+    entry: JsonObject = {"interruptId": request.id, "status": "resolved"}
+    if not request.takes_value:
+        entry["payload"] = answer.choice
+    elif answer.choice == "deny":
+        entry["status"] = "cancelled"
+    else:
+        entry["payload"] = answer.value
+    if answer.reason and "reason" in request.accepts:
+        entry["reason"] = answer.reason
+    # An edit is never left out, or the call would run as the model wrote it.
+    if answer.args is not None:
+        entry["args"] = answer.args
+    return entry | ({"grant": request.grant} if request.grant else {})
 
 
 def _encode(body: JsonObject | None) -> bytes | None:

@@ -17,7 +17,7 @@ async def test_a_command_parks_and_runs_once_allowed(serve, model):
     parked = await runtime.send()
 
     (prompt,) = parked.prompts
-    assert prompt == {
+    assert {name: prompt[name] for name in prompt.keys() - {"accepts", "args", "argsSchema"}} == {
         "interruptId": prompt["interruptId"],
         "type": "permission-request",
         "kind": "command",

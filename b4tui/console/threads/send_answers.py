@@ -20,7 +20,7 @@ from b4tui.console.session.services import Services
 from b4tui.console.threads.run_follower import Follower
 from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.approvals.grants import SqliteGrantStore
-from b4tui.core.approvals.requests import Answer, ApprovalRequest
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.permissions.rule_state import RuleState, explain
@@ -81,7 +81,7 @@ async def resume(
         and all(staged.answer != "deny" for staged in sent)
         and await _can_be_answered(services, client, thread_id, answers.requests)
     )
-    decisions = [Decision.of(thread_id, route, s.request, s.answer, s.rules) for s in given]
+    decisions = [Decision.of(thread_id, route, s.request, s.full, s.rules) for s in given]
     rows = await _write_ahead(services, log, decisions)
     saved = RuleChange()
     try:
@@ -90,7 +90,7 @@ async def resume(
     except B4Error:
         services.record(log.withdraw, rows)
         raise
-    pairs: list[tuple[ApprovalRequest, Answer]] = [(s.request, s.answer) for s in sent]
+    pairs = [(s.request, s.full) for s in sent]
     try:
         await follower.follow(client, thread_id, client.resume(thread_id, route, pairs))
     except (RefusedError, UnreachableError) as error:

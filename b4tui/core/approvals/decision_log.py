@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from sqlite3 import Connection, Row
 
-from b4tui.core.approvals.requests import Answer, ApprovalRequest
+from b4tui.core.approvals.answers import FullAnswer
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.clock import now_iso
 from b4tui.core.permissions.rules import Policy, Rule, RuleSet
 from b4tui.core.storage.journal_file import JournalFile
@@ -21,6 +23,7 @@ MAX_ASKED_CHARS = 10_000
 REPLAYED_DECISIONS = 500
 # The index is of trigrams, so it cannot find a shorter word.
 _INDEXED_CHARS = 3
+_JSON_FIELDS = {"asked_args": "askedArgs", "edited_args": "editedArgs", "value": "value"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,11 @@ class Decision:
     asked: str
     answer: str
     rules: Sequence[str]
+    reason: str = ""
+    asked_args: str = ""
+    """For an edited call, the arguments that were shown. This and the next two are JSON."""
+    edited_args: str = ""
+    value: str = ""
 
     @classmethod
     def of(
@@ -43,10 +51,12 @@ class Decision:
         thread_id: str,
         route: str,
         request: ApprovalRequest,
-        answer: Answer,
+        answer: FullAnswer,
         rules: Sequence[Rule] = (),
     ) -> Decision:
         gate = request.gate or Rule("", "")
+        is_edited = answer.args is not None
+        has_value = request.takes_value and answer.choice != "deny"
         return cls(
             now_iso(),
             thread_id,
@@ -56,14 +66,28 @@ class Decision:
             gate.key,
             gate.pattern,
             request.summary,
-            answer,
+            answer.choice,
             [rule.pattern for rule in rules],
+            answer.reason,
+            dump_json(request.args) if is_edited else "",
+            dump_json(answer.args) if is_edited else "",
+            dump_json(answer.value) if has_value else "",
         )
+
+    @property
+    def label(self) -> str:
+        """The answer in a word."""
+        return "edited" if self.edited_args else "value" if self.value else self.answer
 
     def to_json(self) -> JsonObject:
         fields = asdict(self)
         names = {"decided_at": "decidedAt", "thread_id": "threadId", "interrupt_id": "interruptId"}
-        return {names.get(name, name): value for name, value in fields.items()}
+        reason = {"reason": text} if (text := fields.pop("reason")) else {}
+        held = {key: text for name, key in _JSON_FIELDS.items() if (text := fields.pop(name))}
+        for key, text in held.items():
+            with suppress(ValueError):  # A mask in place of a number leaves it as text.
+                held[key] = json.loads(text)
+        return {names.get(name, name): value for name, value in fields.items()} | reason | held
 
 
 class DecisionLog:
@@ -102,7 +126,8 @@ class DecisionLog:
                 announced = connection.execute(
                     f"SELECT {', '.join(taken)} {of_prompt} "
                     "AND (answer = :answer OR answer = 'always' AND :answer = 'once') "
-                    "ORDER BY id DESC",
+                    "AND edited_args = :edited_args AND value = :value "
+                    "AND (reason = :reason OR :reason = '') ORDER BY id DESC",
                     taken,
                 ).fetchone()
                 row = _insert(connection, dict(announced or taken))
@@ -170,5 +195,6 @@ def _insert(connection: Connection, texts: dict[str, str]) -> int:
 
 
 def _decision(row: Row) -> Decision:
-    fields = {name: row[name] for name in Decision.__slots__}
+    # A read does not migrate, so an older journal lacks the later columns.
+    fields = {name: value for name, value in dict(row).items() if name in Decision.__slots__}
     return Decision(**fields | {"rules": json.loads(row["rules"])})

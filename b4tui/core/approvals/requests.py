@@ -21,7 +21,7 @@ _SUMMARY_FIELDS = (
 
 @dataclass(frozen=True)
 class ApprovalRequest:
-    """One interrupt. An app's own `interrupt()` has kind `other` and its value as `value`."""
+    """One interrupt. An app's own `interrupt()` has kind `question`, or on B4 kind `other`."""
 
     id: str
     kind: str
@@ -33,6 +33,13 @@ class ApprovalRequest:
     """The `task` call whose subagent asks. Only a live event has it."""
     answerable: bool = True
     """Whether B4 takes an answer, which it does only if `interrupt()` was given an object."""
+    accepts: tuple[str, ...] = ()
+    """What an answer may carry: "reason", "args" or "value". B4 takes none of them."""
+    choices: tuple[str, ...] = ("once", "deny")
+    """Which of the two may be given without an edit. A graph's middleware can forbid either."""
+    args: JsonObject | None = None
+    args_schema: JsonObject | None = None
+    value_schema: JsonObject | None = None
 
     @classmethod
     def from_envelope(
@@ -57,7 +64,25 @@ class ApprovalRequest:
             fields.get("allowAlways") is not False,
             grant,
             None if fields.get("kind") == "subagent" else fields.get("callId"),
+            accepts=_names(fields.get("accepts"), ()),
+            choices=_names(fields.get("choices"), cls.choices),
+            args=_object(fields.get("args")),
+            args_schema=_object(fields.get("argsSchema")),
+            value_schema=_object(fields.get("valueSchema")),
         )
+
+    @property
+    def takes_value(self) -> bool:
+        return "value" in self.accepts
+
+    @property
+    def takes_edit(self) -> bool:
+        return "args" in self.accepts and self.args is not None
+
+    @property
+    def takes_reason(self) -> bool:
+        """Whether a reason reaches the model: with the denial, or on B4 as the next message."""
+        return "deny" in self.choices and ("reason" in self.accepts or self.gate is not None)
 
     @property
     def gate(self) -> Rule | None:
@@ -96,6 +121,12 @@ class ApprovalRequest:
     @property
     def summary(self) -> str:
         """What is asked, for a list or a log."""
+        match self.kind, self.detail:
+            case "question", {"value": value}:
+                return value if isinstance(value, str) else dump_json(value)
+            case "breakpoint", detail:
+                stops = ((side, _names(detail.get(side), ())) for side in ("after", "before"))
+                return "paused " + " and ".join(f"{s} {', '.join(at)}" for s, at in stops if at)
         shown = (self.detail.get(name) for name in _SUMMARY_FIELDS)
         return " ".join(text for text in shown if isinstance(text, str)) or dump_json(self.detail)
 
@@ -116,3 +147,11 @@ class ApprovalRequest:
             patterns = [self.detail.get("suggestedPattern")]
         # An empty pattern would admit everything.
         return tuple(Rule(key, text) for text in patterns if isinstance(text, str) and text.strip())
+
+
+def _names(given: Any, default: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(str, given)) if isinstance(given, list) else default
+
+
+def _object(given: Any) -> JsonObject | None:
+    return given if isinstance(given, dict) else None

@@ -13,6 +13,15 @@ from b4tui.core.errors import StoreError
 from b4tui.core.storage.sqlite import Database
 from b4tui.core.text.secrets import Secrets
 
+_INDEX_TRIGGERS = (
+    """CREATE TRIGGER decision_added AFTER INSERT ON decisions BEGIN
+        INSERT INTO decision_index (rowid, words) VALUES (new.id, new.words);
+    END""",
+    """CREATE TRIGGER decision_withdrawn AFTER DELETE ON decisions BEGIN
+        INSERT INTO decision_index (decision_index, rowid, words)
+        VALUES ('delete', old.id, old.words);
+    END""",
+)
 _MIGRATIONS = (
     (
         """CREATE TABLE threads (
@@ -45,13 +54,7 @@ _MIGRATIONS = (
         )""",
         "CREATE INDEX decisions_by_interrupt ON decisions(interrupt_id)",
         "CREATE VIRTUAL TABLE decision_index USING fts5(words, content='', tokenize='trigram')",
-        """CREATE TRIGGER decision_added AFTER INSERT ON decisions BEGIN
-            INSERT INTO decision_index (rowid, words) VALUES (new.id, new.words);
-        END""",
-        """CREATE TRIGGER decision_withdrawn AFTER DELETE ON decisions BEGIN
-            INSERT INTO decision_index (decision_index, rowid, words)
-            VALUES ('delete', old.id, old.words);
-        END""",
+        *_INDEX_TRIGGERS,
         """CREATE TABLE rule_changes (
             id INTEGER PRIMARY KEY, added TEXT NOT NULL, removed TEXT NOT NULL
         )""",
@@ -87,6 +90,20 @@ _MIGRATIONS = (
             output TEXT NOT NULL
         )""",
         "CREATE INDEX plain_runs_by_thread ON plain_runs(thread_id, id)",
+    ),
+    (
+        "ALTER TABLE decisions ADD COLUMN reason TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE decisions ADD COLUMN asked_args TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE decisions ADD COLUMN edited_args TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE decisions ADD COLUMN value TEXT NOT NULL DEFAULT ''",
+        "DROP TRIGGER decision_added",
+        "DROP TRIGGER decision_withdrawn",
+        "ALTER TABLE decisions RENAME COLUMN words TO first_words",
+        # An older row keeps exactly its words, which the index needs in order to delete it.
+        """ALTER TABLE decisions ADD COLUMN words TEXT AS (
+            first_words || rtrim(' ' || reason || ' ' || edited_args || ' ' || value)
+        )""",
+        *_INDEX_TRIGGERS,
     ),
 )
 

@@ -6,8 +6,9 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from b4tui.core.app.folder import App
-from b4tui.core.approvals import requests
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.decision_log import Decision, DecisionLog
+from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import StoreError
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.storage.journal_file import JournalFile
@@ -17,7 +18,7 @@ from b4tui.runtime.runners.agent.state import ParkedCall
 logger = logging.getLogger(__name__)
 
 
-def rules_to_save(parked: ParkedCall, answers: Mapping[str, requests.Answer]) -> list[Rule]:
+def rules_to_save(parked: ParkedCall, answers: Mapping[str, FullAnswer]) -> list[Rule]:
     answer = answers[parked["envelope"]["interruptId"]]
     if getattr(answer, "choice", answer) != "always":
         return []
@@ -29,15 +30,15 @@ def log_answers(
     thread_id: str,
     route: str,
     waiting: Sequence[ParkedCall],
-    answers: Mapping[str, requests.Answer],
+    answers: Mapping[str, FullAnswer],
 ) -> None:
     """Log the answers, which blocks. As in the console, a broken journal holds up no answer."""
     decisions = []
     for parked in waiting:
-        if asked := requests.ApprovalRequest.from_envelope(parked["envelope"]):
+        if asked := ApprovalRequest.from_envelope(parked["envelope"]):
             rules, answer = rules_to_save(parked, answers), answers[asked.id]
-            answer = getattr(answer, "choice", answer)
-            answer = "once" if answer == "always" and not rules else answer
+            answer = FullAnswer(answer) if isinstance(answer, str) else answer
+            answer = FullAnswer("once") if answer.choice == "always" and not rules else answer
             decisions.append(Decision.of(thread_id, route, asked, answer, rules))
     journal = JournalFile.of_app(app, environment_secrets())
     try:

@@ -7,7 +7,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from b4tui.core.approvals.requests import Answer
+from langchain_core.messages import ToolCall
+
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.memory.agent_tools.remember import refusal
 from b4tui.core.permissions.rules import BASH_KEYS, Rule, Verdict
 from b4tui.core.text.characters import well_formed
@@ -16,7 +18,13 @@ from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.runners.agent.state import AnsweredGate, ParkedCall, PendingCall, ThreadState
 from b4tui.runtime.tools.tool import Action, preview
 
+QUESTION = "question"
+"""The kind, and the key, of a request that comes from `interrupt()` and not from a gate."""
+
 _REFUSAL_CODES = {"tool": "B4_E3001", "subagent": "B4_E3002"}
+_DECLINED = "The user declined to answer the tool's question, so the tool stopped there."
+# The parts of a request's detail that only repeat an argument.
+_EDITABLE_DETAILS = {"inputPreview": None, "newContent": None}
 
 
 @dataclass(frozen=True)
@@ -25,14 +33,27 @@ class Refusal:
     candidate: str
     detail: JsonObject | None = None
     cause: str = "by user"
+    reason: str = ""
+    """The user's own words."""
+    text: str = ""
+    """The whole statement, where the app gives it."""
 
     @property
     def is_error(self) -> bool:
         """Whether the model gets it as an error. B4 gives it the others as ordinary results."""
-        return self.key not in (*_REFUSAL_CODES, "memory")
+        return self.key not in (*_REFUSAL_CODES, "memory", QUESTION)
 
     @property
     def message(self) -> str:
+        reason = self.reason and well_formed(f"\nThe user's reason: {self.reason}")
+        return self._statement + reason
+
+    @property
+    def _statement(self) -> str:
+        if self.text:
+            return self.text
+        if self.key == QUESTION:
+            return _DECLINED
         if self.key == "memory" and self.detail:
             return refusal(self.detail)
         if code := _REFUSAL_CODES.get(self.key):
@@ -44,18 +65,27 @@ def recorded_refusal(pending: PendingCall) -> Refusal | None:
     """A person's earlier "deny", which stands even if the rules, mode or tool have changed."""
     for gate in pending["answers"]:
         if gate["answer"] == "deny":
-            return Refusal(gate["key"], gate["candidate"], gate["detail"])
+            reason = gate.get("reason", "")
+            return Refusal(gate["key"], gate["candidate"], gate["detail"], reason=reason)
     return None
 
 
-def check_gates(pending: PendingCall, action: Action, policy: Judge) -> Refusal | ParkedCall | None:
-    """What stops the call, if anything. An answer beats any rule, at the gate that asked only."""
+def check_gates(
+    pending: PendingCall, action: Action, policy: Judge, schema: JsonObject | None = None
+) -> Refusal | ParkedCall | None:
+    """What stops the call, if anything. An answer beats any rule, at the gate that asked only.
+
+    With the `schema` of the tool's arguments, a request offers to take edited ones.
+    """
     verdicts = {gate: policy.check(gate.key, gate.pattern) for gate in action.gates}
-    answered = {Rule(answer["key"], answer["candidate"]) for answer in pending["answers"]}
+    args, answers = pending["call"]["args"], pending["answers"]
+    is_edited = asked_args(pending) is not None
+    answered = {Rule(answer["key"], answer["candidate"]) for answer in answers if not is_edited}
     verdicts = {
         gate: verdict
         for gate, verdict in verdicts.items()
-        if not any(_settles(answer, gate, verdict, action) for answer in pending["answers"])
+        if (is_edited and verdict.decision == "deny")
+        or not any(_settles(answer, gate, verdict, action, args) for answer in answers)
     }
     for veto in action.vetoes:
         if veto not in answered and policy.check(veto.key, veto.pattern).decision == "deny":
@@ -65,14 +95,29 @@ def check_gates(pending: PendingCall, action: Action, policy: Judge) -> Refusal 
             return Refusal(gate.key, gate.pattern, action.details.get(gate))
     for gate, verdict in verdicts.items():
         if verdict.decision == "unknown" and policy.mode == "interactive":
-            return _park(pending, gate, verdict, action.details.get(gate))
+            return _park(pending, gate, verdict, action.details.get(gate), schema)
         # With nobody to ask, B4 lets a fact be replaced: the old one is kept as history.
         if verdict.decision == "unknown" and gate.key != "memory":
             return Refusal(gate.key, gate.pattern, cause="(fail-closed)")
     return None
 
 
-def resumed_calls(state: ThreadState, answers: Mapping[str, Answer]) -> list[PendingCall]:
+def asked_args(pending: PendingCall) -> JsonObject | None:
+    """The arguments that the model gave, if the user has edited them."""
+    return next((a["replaced_args"] for a in pending["answers"] if "replaced_args" in a), None)
+
+
+def new_envelope(kind: str, call: ToolCall, detail: JsonObject) -> JsonObject:
+    return {
+        "interruptId": f"perm-{time.time_ns() // 1_000_000}-{secrets.token_hex(3)}",
+        "type": "permission-request",
+        "kind": kind,
+        "callId" if kind == "subagent" else "toolCallId": call["id"],
+        "detail": detail,
+    }
+
+
+def resumed_calls(state: ThreadState, answers: Mapping[str, FullAnswer]) -> list[PendingCall]:
     """The parked calls with their answers, and under each `task` call its subagent's."""
     calls = [
         _answered_call(p, answers[p["envelope"]["interruptId"]]) for p in state.get("prompts", ())
@@ -90,30 +135,48 @@ def resumed_calls(state: ThreadState, answers: Mapping[str, Answer]) -> list[Pen
     return calls
 
 
-def _settles(answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action) -> bool:
-    """Whether what the person was shown covers what would happen now."""
-    if answer["candidate"] != gate.pattern:
+def _settles(
+    answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action, args: JsonObject
+) -> bool:
+    """Whether what the person was shown, or wrote in an edit, covers what would happen now."""
+    is_edit = "replaced_args" in answer
+    # A path that was typed relative or through a link is not the one that the person has seen.
+    was_typed = is_edit and gate.pattern in args.values() and not verdict.protected
+    if answer["candidate"] != gate.pattern and not was_typed:
         return False
     if gate.key in BASH_KEYS:
         # The config or the engine may have changed during the wait. 0.1.0 confined nothing.
         shown_confined = (answer["detail"] or {}).get("confined", False)
         return answer["key"] in BASH_KEYS and (bool(verdict.confined) or not shown_confined)
-    return answer["key"] == gate.key and answer["detail"] == action.details.get(gate)
-
-
-def _answered_call(parked: ParkedCall, answer: Answer) -> PendingCall:
-    answer = getattr(answer, "choice", answer)
-    if answer == "always" and not parked["suggestions"]:
-        answer = "once"
-    pending = parked["job"]
-    gate = AnsweredGate(
-        key=parked["key"], candidate=parked["candidate"], detail=parked["detail"], answer=answer
+    ignored = _EDITABLE_DETAILS if is_edit else {}
+    shown, now = (
+        (detail or {}) | ignored for detail in (answer["detail"], action.details.get(gate))
     )
-    return {**pending, "answers": [*pending["answers"], gate]}
+    return answer["key"] == gate.key and shown == now
+
+
+def _answered_call(parked: ParkedCall, answer: FullAnswer) -> PendingCall:
+    answer = FullAnswer(answer) if isinstance(answer, str) else answer
+    pending, call = parked["job"], parked["job"]["call"]
+    choice = "once" if answer.choice == "always" and not parked["suggestions"] else answer.choice
+    gate = AnsweredGate(
+        key=parked["key"], candidate=parked["candidate"], detail=parked["detail"], answer=choice
+    )
+    if answer.reason:
+        gate["reason"] = answer.reason
+    if parked["key"] == QUESTION and choice != "deny":
+        gate["value"] = answer.value
+    if answer.args is not None and dump_json(answer.args) != dump_json(call["args"]):
+        gate["replaced_args"], call = call["args"], {**call, "args": answer.args}
+    return {**pending, "call": call, "answers": [*pending["answers"], gate]}
 
 
 def _park(
-    pending: PendingCall, gate: Rule, verdict: Verdict, own_detail: JsonObject | None
+    pending: PendingCall,
+    gate: Rule,
+    verdict: Verdict,
+    own_detail: JsonObject | None,
+    schema: JsonObject | None,
 ) -> ParkedCall:
     suggestions = [verdict.suggestion.pattern] if verdict.suggestion else []
     detail: JsonObject
@@ -131,13 +194,10 @@ def _park(
         kind, detail = "path", {"operation": gate.key, "path": gate.pattern}
         detail |= {"protected": verdict.protected} if verdict.protected else {}
     detail["suggestedPattern"] = suggestions[0] if suggestions else ""
-    envelope: JsonObject = {
-        "interruptId": f"perm-{time.time_ns() // 1_000_000}-{secrets.token_hex(3)}",
-        "type": "permission-request",
-        "kind": kind,
-        "callId" if kind == "subagent" else "toolCallId": pending["call"]["id"],
-        "detail": detail,
-    }
+    envelope = new_envelope(kind, pending["call"], detail) | {"accepts": ["reason"]}
+    if schema is not None:
+        args = pending["call"]["args"]
+        envelope |= {"accepts": ["reason", "args"], "args": args, "argsSchema": schema}
     if not suggestions:
         envelope["allowAlways"] = False
     if not suggestions or verdict.protected or verdict.confined is False:

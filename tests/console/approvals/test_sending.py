@@ -13,6 +13,7 @@ from b4tui.console.rules.rule_change_log import RuleHistory
 from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.app.traits import TRAITS
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_file import RuleFile
@@ -104,7 +105,7 @@ def test_a_console_that_loses_a_race_cannot_withdraw_the_winners_entry(chat_app)
         DecisionLog(journal(chat_app)),
         ApprovalRequest("perm-1", "command", {"command": "ls"}),
     )
-    decision = Decision.of("t", "/chat#agent", prompt, "once")
+    decision = Decision.of("t", "/chat#agent", prompt, FullAnswer("once"))
     rows = log.add([decision])
     log.add_taken([decision])
     log.withdraw(rows)

@@ -11,12 +11,16 @@ from typing import Any, Literal
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from b4tui.core.approvals.requests import Answer
-from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.encoder import encode_step
 from b4tui.protocol.events import Emit, StepStatus, ToolCalled, ToolStep
 from b4tui.protocol.messages import tool_result
-from b4tui.runtime.approvals.gates import Refusal
+from b4tui.runtime.approvals.gates import Refusal, asked_args
 from b4tui.runtime.json_values import plain, whole_result
+from b4tui.runtime.runners.agent.state import PendingCall
+
+EDIT_KEY = "b4_edit"
+"""In the `additional_kwargs` of an edited call's result: the arguments `asked`, and that `ran`."""
 
 _MessageStatus = Literal["success", "error"]
 
@@ -33,6 +37,13 @@ class Step:
     decision: Answer | None = None
     started_at: int = field(default_factory=_now_ms)
     confined: bool | None = None
+    asked_args: JsonObject | None = None
+    """The model's arguments, if the user edited them into those of `call`."""
+
+    @classmethod
+    def of(cls, pending: PendingCall) -> Step:
+        decision = pending["answers"][-1]["answer"] if pending["answers"] else None
+        return cls(pending["call"], decision, asked_args=asked_args(pending))
 
     def event(self, status: StepStatus, error: str = "") -> ToolStep:
         settled_at = None if status == "running" else _now_ms()
@@ -58,14 +69,29 @@ class Step:
     def _message(
         self, outcome: StepStatus, content: str, status: _MessageStatus = "success", error: str = ""
     ) -> ToolMessage:
+        extras = {"b4_step": encode_step(self.event(outcome, error))}
+        if self.asked_args is not None:
+            extras[EDIT_KEY] = {"asked": self.asked_args, "ran": self.call["args"]}
         return ToolMessage(
             content,
             id=str(uuid.uuid4()),
             tool_call_id=self.call["id"],
             name=self.call["name"],
             status=status,
-            additional_kwargs={"b4_step": encode_step(self.event(outcome, error))},
+            additional_kwargs=extras,
         )
+
+
+def with_edit_note(message: AnyMessage) -> AnyMessage:
+    """The message as a model reads it: an edited call's result begins with its real arguments."""
+    if (edit := message.additional_kwargs.get(EDIT_KEY)) is None:
+        return message
+    note = f"[The user edited this call. Its arguments became: {dump_json(edit['ran'])}]\n"
+    content = message.content
+    noted = (
+        note + content if isinstance(content, str) else [{"type": "text", "text": note}, *content]
+    )
+    return message.model_copy(update={"content": noted})
 
 
 def result_text(result: Any) -> str:

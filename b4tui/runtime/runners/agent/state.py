@@ -21,6 +21,11 @@ class AnsweredGate(TypedDict):
     detail: JsonObject | None
     """What was shown, where the call's arguments alone do not settle that."""
     answer: Answer
+    reason: NotRequired[str]
+    replaced_args: NotRequired[JsonObject]
+    """If the answer edited the call: the arguments that it had until then."""
+    value: NotRequired[Any]
+    """What the tool's `interrupt()` returns."""
 
 
 class PendingCall(TypedDict):
@@ -35,7 +40,7 @@ class PendingCall(TypedDict):
 
 
 class ParkedCall(TypedDict):
-    """A call that stopped at a gate. Nothing of its tool has run."""
+    """A call that stopped at a gate, before its tool ran, or at an `interrupt()` in its tool."""
 
     job: PendingCall
     key: str
@@ -58,6 +63,17 @@ class RunningSummary(TypedDict):
     """How many messages, from the first, the summary stands in for."""
 
 
+class StateRevision(TypedDict):
+    """The fields of a route's `state.py`, after this many writes."""
+
+    revision: int
+    values: JsonObject
+
+
+def _newest(stored: StateRevision, new: StateRevision) -> StateRevision:
+    return new if new["revision"] >= stored.get("revision", 0) else stored
+
+
 def _collect(parked: list[Any], new: list[Any] | None) -> list[Any]:
     return [] if new is None else parked + new
 
@@ -78,6 +94,10 @@ class ThreadState(TypedDict, total=False):
     resumed: list[PendingCall]
     """The calls that the current run starts with, if it is a resume."""
     params: dict[str, Any]
+    route_state: Annotated[StateRevision, _newest]
+    """Parallel calls may each write it, and the latest revision holds all their writes."""
+    response: JsonObject | None
+    """The last turn's final answer, if the agent has a `response_format`."""
     turn: JsonObject | None
     """How the last turn ended. None while one is running or parked."""
 
@@ -125,9 +145,14 @@ class StoredThread:
     def values(self) -> JsonObject | None:
         if self.checkpoint_id is None:
             return None
-        optional = {"todos": self.state.get("todos"), "runningSummary": self.state.get("summary")}
+        optional = {
+            "todos": self.state.get("todos"),
+            "runningSummary": self.state.get("summary"),
+            "structured_response": self.state.get("response"),
+        }
+        fields = self.snapshot.values.get("route_state", {}).get("values", {})
         present = {name: value for name, value in optional.items() if value is not None}
-        return {**self.params, **present, "messages": plain(self.messages)}
+        return {**fields, **self.params, **present, "messages": plain(self.messages)}
 
     def interrupts(self) -> list[JsonObject]:
         return [_pending_entry(parked["envelope"]) for parked in self.waiting]
