@@ -7,11 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from b4tui.core.models.images import IMAGE_SUFFIXES, MAX_IMAGE_BYTES, image_type
 from b4tui.core.storage.files import open_without_links
 from b4tui.core.text.edits import apply_edit
 from b4tui.core.text.quantities import size
 from b4tui.core.text.secrets import environment_secrets
-from b4tui.runtime.tools.tool import ToolError
+from b4tui.runtime.tools.content_blocks import with_images
+from b4tui.runtime.tools.tool import RichResult, ToolError
 from b4tui.sdk.backends import FilesystemBackend
 
 MAX_WHOLE_CHARS = 256 * 1024
@@ -34,8 +36,19 @@ def read_file(
     start: int | None,
     end: int | None,
     column: int | None = None,
-) -> str:
+) -> str | RichResult:
+    if file.suffix.lower() in IMAGE_SUFFIXES:
+        data = backend.read_file(file, MAX_IMAGE_BYTES + 1)
+        if image_type(data):
+            return with_images(f"[{shown}]", [data])
     return _read_text(partial(backend.read_file, file), shown, start, end, column)
+
+
+def read_whole(backend: FilesystemBackend, file: Path, shown: str) -> bytes:
+    data = backend.read_file(file, MAX_READ_BYTES + 1)
+    if len(data) > MAX_READ_BYTES:
+        raise ToolError(f"File too large: {shown} is over {size(MAX_READ_BYTES)}")
+    return data
 
 
 def read_output(

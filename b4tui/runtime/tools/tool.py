@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import UnionType
@@ -46,12 +46,27 @@ class Action:
 
 
 @dataclass(frozen=True)
+class RichResult:
+    """A result whose text goes to the model as it is, and which may hold more than text."""
+
+    text: str
+    images: Sequence[JsonObject] = ()
+    """LangChain's image blocks."""
+    artifact: Any = None
+    """What is stored with the result, and which the model does not see."""
+    state: Mapping[str, Any] = field(default_factory=dict)
+    """Changes to the route's state."""
+
+
+@dataclass(frozen=True)
 class Tool:
     name: str
     schema: JsonObject
     """The definition in OpenAI's form, which LangChain converts for any provider."""
-    arguments: type[BaseModel]
-    plan: Callable[..., Action]
+    prepare: Callable[[Mapping[str, Any]], Action]
+    """Checks the arguments and works out the gates. Changes nothing, but may read the disk."""
+    asks: bool = False
+    """Whether each call needs approval, even if the agent's `approve` does not list it."""
 
     @classmethod
     def from_function(cls, name: str, function: Callable[..., Any]) -> Tool:
@@ -60,23 +75,38 @@ class Tool:
 
     @classmethod
     def from_planner(
-        cls, name: str, signature: Callable[..., Any], plan: Callable[..., Action]
+        cls,
+        name: str,
+        signature: Callable[..., Any],
+        plan: Callable[..., Action],
+        hidden: Collection[str] = (),
     ) -> Tool:
-        arguments = _arguments_model(name, signature)
-        parameters = arguments.model_json_schema()
-        del parameters["title"]
-        description = inspect.getdoc(signature) or name
-        function = {"name": name, "description": description, "parameters": parameters}
-        return cls(name, {"type": "function", "function": function}, arguments, plan)
+        """A tool with the parameters of `signature`, less the `hidden` ones."""
+        arguments = _arguments_model(name, signature, hidden)
+        fields = arguments.model_fields
 
-    def prepare(self, given: Mapping[str, Any]) -> Action:
-        """Check the arguments and work out the gates. Changes nothing, but may read the disk."""
-        try:
-            values = self.arguments.model_validate(given)
-        except ValidationError as error:
-            raise ToolError(f"Invalid arguments for {self.name}. {list_faults(error)}") from error
-        fields = self.arguments.model_fields
-        return self.plan(**{str(fields[name].alias): value for name, value in values})
+        def prepare(given: Mapping[str, Any]) -> Action:
+            try:
+                values = arguments.model_validate(given)
+            except ValidationError as error:
+                raise invalid_arguments(name, list_faults(error)) from error
+            return plan(**{str(fields[key].alias): value for key, value in values})
+
+        schema = definition(name, inspect.getdoc(signature), arguments.model_json_schema())
+        return cls(name, schema, prepare)
+
+
+def definition(name: str, description: str | None, parameters: JsonObject) -> JsonObject:
+    """A tool's `schema`. OpenAI requires `properties`, even of a tool that has none."""
+    kept = {k: v for k, v in parameters.items() if k not in ("title", "description", "$schema")}
+    kept.setdefault("properties", {})
+    kept.setdefault("type", "object")
+    function = {"name": name, "description": description or name, "parameters": kept}
+    return {"type": "function", "function": function}
+
+
+def invalid_arguments(tool: str, faults: str) -> ToolError:
+    return ToolError(f"Invalid arguments for {tool}. {faults}")
 
 
 def list_faults(error: ValidationError) -> str:
@@ -99,7 +129,14 @@ async def call_app(function: Callable[[], Any]) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-def _arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
+def members(hint: Any) -> tuple[Any, ...]:
+    """The alternatives of a union, or else the hint alone."""
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+
+
+def _arguments_model(
+    name: str, function: Callable[..., Any], hidden: Collection[str]
+) -> type[BaseModel]:
     original = inspect.unwrap(function)
     if inspect.isgeneratorfunction(original) or inspect.isasyncgenfunction(original):
         raise TypeError("a tool must return its result, not yield it")
@@ -108,6 +145,8 @@ def _arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]
     for index, parameter in enumerate(inspect.signature(function).parameters.values()):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"a model passes arguments by name, so a tool cannot take {parameter}")
+        if parameter.name in hidden:
+            continue
         # Under an alias, a parameter may have a name that pydantic reserves, such as `schema`.
         hint = _described(hints.get(parameter.name, Any))
         hint = Annotated[hint, Field(alias=parameter.name)]
@@ -119,8 +158,7 @@ def _arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]
 def _described(hint: Any) -> Any:
     """The hint with a description from `Annotated[str, "A city"]`, which pydantic ignores."""
     # A note on one member of a union, as in `Annotated[str, "A city"] | None`, counts too.
-    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    extras = (extra for member in members for extra in getattr(member, "__metadata__", ()))
+    extras = (extra for member in members(hint) for extra in getattr(member, "__metadata__", ()))
     notes = (getattr(extra, "documentation", extra) for extra in extras)
     text = " ".join(inspect.cleandoc(note) for note in notes if isinstance(note, str))
     return Annotated[hint, Field(description=text)] if text else hint

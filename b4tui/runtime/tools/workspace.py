@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 
@@ -35,7 +35,7 @@ class Workspace:
             LocalFilesystem() if filesystem is None else filesystem
         )
         self._commands = loaded.commands
-        self._protected = loaded.rules.protected
+        self._rules = loaded.rules
         self.offloader = Offloader(app, config.tool_output)
         self._read_only = None if config.agents_md.writable else agents_md(app, writable=False).path
         # Calls run in parallel, and two edits of one file must not lose either.
@@ -54,9 +54,10 @@ class Workspace:
         endLine: LineNumber | None = None,
         startColumn: LineNumber | None = None,
     ) -> Action:
-        """Read a text file. Paths start at the workspace. Lines count from 1, endLine included.
+        """Read a text file or an image. Paths start at the workspace.
 
-        A long text comes a page at a time, and each page says how to get the next.
+        Lines count from 1, endLine included. A long text comes a page at a time, and each page
+        says how to get the next.
         """
         part = (startLine, endLine, startColumn)
         if output := self.offloader.find(path):
@@ -93,6 +94,38 @@ class Workspace:
         confined = self._commands.confinement.state == "on" and not unconfined
         return Action(run, [gate], confined=confined)
 
+    # These four are `current_run().fs`, for an app's own code.
+
+    def read_file(self, path: str) -> str:
+        return self.read_binary_file(path).decode("utf-8-sig")
+
+    def read_binary_file(self, path: str) -> bytes:
+        file = self._resolve(path)
+        read = partial(file_tools.read_whole, self._filesystem, file, path)
+        return cast(bytes, self._unasked(self._guarded(read, path, file, "readFile")))
+
+    def write_file(self, path: str, content: str | bytes) -> None:
+        file = self._resolve_for_writing(path)
+        data = content.encode() if isinstance(content, str) else content
+        write = partial(self._alone, partial(self._filesystem.write_file, file, data))
+        self._unasked(self._guarded(write, path, file, "writeFile"))
+
+    def list_dir(self, path: str = ".") -> list[str]:
+        folder = self._resolve(path)
+        listing = partial(self._filesystem.list_dir, folder)
+        return sorted(self._unasked(self._guarded(listing, path, folder, "listDir")))
+
+    def _unasked(self, action: Action) -> Any:
+        """Run an action that no rule stops. Code that is running cannot wait for an answer."""
+        policy = self._rules.current()
+        for rule in (*action.vetoes, *action.gates):
+            decision = policy.check(rule.key, rule.pattern).decision
+            if decision == "deny":
+                raise PermissionError(f"A rule denies {rule.key} of {rule.pattern}")
+            if decision != "allow" and rule in action.gates:
+                raise PermissionError(f"No rule allows {rule.key} of {rule.pattern}")
+        return action.run()
+
     def _resolve(self, path: str) -> Path:
         # The jail must hold even if a backend with no links hands the path back unchanged.
         return Path(os.path.normpath(self._filesystem.real_path(self._root / path)))
@@ -111,7 +144,7 @@ class Workspace:
         inside = real.is_relative_to(self._resolve("."))
         gates, vetoes = [], []
         for key in keys:
-            if inside and not self._protected.find(real, writing=key == "writeFile"):
+            if inside and not self._rules.protected.find(real, writing=key == "writeFile"):
                 vetoes.append(Rule(key, str(real)))
             else:
                 gates.append(Rule(key, str(real)))
@@ -120,7 +153,7 @@ class Workspace:
                 vetoes.append(Rule(key, written))
         return Action(run, gates, vetoes)
 
-    def _alone(self, change: Callable[[], str]) -> str:
+    def _alone(self, change: Callable[[], object]) -> object:
         with self._writing:
             return change()
 

@@ -8,7 +8,7 @@ import uuid
 from dataclasses import replace
 from typing import Any, cast
 
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import HumanMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from b4tui.core.errors import B4Error
@@ -27,7 +27,10 @@ from b4tui.runtime.runners.agent.state import (
     parked_calls,
 )
 from b4tui.runtime.tools.agent_tools import Delegation, NewPlan
-from b4tui.runtime.tools.tool import Action, call_app
+from b4tui.runtime.tools.content_blocks import as_rich
+from b4tui.runtime.tools.injection import CallContext, current_call
+from b4tui.runtime.tools.tool import Action, RichResult, call_app
+from b4tui.sdk.params import CurrentRun, running
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +70,7 @@ async def _attempt(
             return {"held_jobs": [pending]}
         step = context.started[call["id"]] = replace(step, confined=admitted.confined)
         context.emit(step.event("running"))
+        _show_run_to_tool(call, context)
         return await _finish(pending, step, await call_app(admitted.run), context)
     except BaseException as error:
         # A tool can raise CancelledError, KeyboardInterrupt or SystemExit of its own accord.
@@ -92,8 +96,21 @@ async def _finish(
         if not isinstance(answer, str):
             return {"parked_tasks": [answer]}
         result = {"result": answer}
-    content = await context.route.shorten(context.scope, call, result_text(result))
-    return {"messages": [step.completed(content)]}
+    rich = as_rich(result) or RichResult(result_text(result))
+    message = step.completed(await context.route.shorten(context.scope, call, rich.text))
+    if rich.images:
+        message.content = [{"type": "text", "text": message.text}, *rich.images]
+    message.artifact = rich.artifact
+    return {"messages": [message]}
+
+
+def _show_run_to_tool(call: ToolCall, context: RunContext) -> None:
+    """Set what `current_run()` and injected parameters read. Each call has a task of its own."""
+    scope = context.scope
+    running.set(CurrentRun(scope.thread_id, dict(scope.params), scope.workspace))
+    current_call.set(
+        CallContext(str(call["id"]), lambda: context.state, lambda: context.route.app.store)
+    )
 
 
 async def _run_subagent(

@@ -1,0 +1,182 @@
+"""LangChain's tools, and functions with its injected parameters, as tools of this runtime."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Union, get_type_hints
+
+import pydantic.v1
+from langchain_core import tools as langchain
+from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
+from langchain_core.tools.base import get_all_basemodel_annotations
+from langchain_core.utils.pydantic import get_fields, model_json_schema
+from langgraph.types import Command
+
+from b4tui.core.errors import B4Error
+from b4tui.core.memory.validation.record_data import faults
+from b4tui.core.text.characters import well_formed
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.runtime.json_values import whole_result
+from b4tui.runtime.tools.content_blocks import from_blocks
+from b4tui.runtime.tools.injection import Filler, Injector, call_config, current_call, fill
+from b4tui.runtime.tools.tool import (
+    Action,
+    RichResult,
+    Tool,
+    ToolError,
+    call_app,
+    definition,
+    invalid_arguments,
+)
+
+# LangChain passes these to a tool's function itself.
+_CALLBACK_PARAMETERS = ("run_manager", "callbacks")
+_ONE_TEXT = {"properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+logger = logging.getLogger(__name__)
+
+
+def function_tool(name: str, function: Callable[..., Any], injector: Injector) -> Tool:
+    fillers = injector.fillers(*_parameters(function))
+
+    async def run(arguments: Mapping[str, Any]) -> Any:
+        result = await call_app(partial(function, **arguments, **fill(fillers)))
+        return _result(result) if isinstance(result, Command | ToolMessage) else result
+
+    return Tool.from_planner(name, function, lambda **args: Action(partial(run, args)), fillers)
+
+
+def langchain_tool(name: str, tool: langchain.BaseTool, injector: Injector) -> Tool:
+    if tool.return_direct:
+        raise TypeError("return_direct is not served, as a turn ends with a reply. Remove it")
+    hints, optional = _parameters(_function_of(tool))
+    model: Any = None
+    if isinstance(tool.args_schema, dict):
+        parameters = tool.args_schema
+    elif isinstance(tool, langchain.Tool) and not tool.args_schema:
+        parameters = _ONE_TEXT
+    else:
+        model = tool.get_input_schema()
+        parameters = model_json_schema(tool.tool_call_schema)  # type: ignore[arg-type]
+        # The function may mark what the schema does not, and the other way round.
+        fields = get_all_basemodel_annotations(model)
+        hints |= {key: _either(hint, hints.get(key)) for key, hint in fields.items()}
+        optional |= {key for key, field in get_fields(model).items() if not _is_required(field)}
+    fillers = injector.fillers(hints, optional)
+    hidden = {*fillers, *_aliases(model, fillers), *_CALLBACK_PARAMETERS}
+    parameters = _without(parameters, hidden)
+
+    def prepare(given: Mapping[str, Any]) -> Action:
+        # What pydantic would ignore is refused, so that no other spelling reaches a hidden field.
+        is_open = model is None or parameters.get("additionalProperties")
+        unknown = [
+            k for k in given if k in hidden or not (is_open or k in parameters["properties"])
+        ]
+        found = [f"{key}: Extra inputs are not permitted" for key in unknown]
+        found += _model_faults(model, given, hidden) if model else faults(dict(given), parameters)
+        if found:
+            raise invalid_arguments(name, "; ".join(found))
+        return Action(partial(_invoke, tool, given, fillers))
+
+    return Tool(name, definition(name, tool.description, parameters), prepare)
+
+
+async def _invoke(
+    tool: langchain.BaseTool, given: Mapping[str, Any], fillers: Mapping[str, Filler]
+) -> RichResult:
+    arguments = {**given, **fill(fillers)}
+    call = ToolCall(name=tool.name, args=arguments, id=current_call.get().id, type="tool_call")
+    # `ainvoke` would run a synchronous tool in the pool that the runtime's own work needs.
+    invoke = tool.ainvoke if inspect.iscoroutinefunction(_function_of(tool)) else tool.invoke
+    try:
+        return _result(await call_app(partial(invoke, call, call_config())))
+    except langchain.ToolException as error:
+        raise ToolError(str(error)) from error
+
+
+def _result(output: Any) -> RichResult:
+    if isinstance(output, Command):
+        return _command_result(output)
+    if not isinstance(output, ToolMessage):
+        raise ToolError("The tool ran, but it returned several messages or commands. Return one.")
+    if isinstance(output.content, str):
+        result = RichResult(well_formed(output.content))
+    elif all(isinstance(block, str) for block in output.content):
+        result = RichResult(well_formed(dump_json(output.content)))  # A list of strings is data.
+    else:
+        result = from_blocks(output.content)
+    if output.status == "error":
+        raise ToolError(result.text)
+    try:
+        return replace(result, artifact=whole_result(output.artifact))
+    except B4Error as error:
+        logger.warning("The artifact of %s was not stored: %s", output.name, error.__cause__)
+        return result
+
+
+def _command_result(command: Command[Any]) -> RichResult:
+    """The message and the changes of state in a command's `update`."""
+    for part in ("goto", "graph", "resume"):
+        if getattr(command, part):
+            raise ToolError(
+                f"The tool ran, but it returned a Command with `{part}`, which needs a graph "
+                "route. An agent serves only `update`."
+            )
+    state = dict(command.update or {})
+    match convert_to_messages(state.pop("messages", [])):
+        case [ToolMessage() as message]:
+            return replace(_result(message), state=state)
+    raise ToolError(
+        'The tool ran, but its Command must have one ToolMessage in update["messages"].'
+    )
+
+
+def _function_of(tool: langchain.BaseTool) -> Callable[..., Any]:
+    """The code that a call runs, preferring the asynchronous kind."""
+    if isinstance(tool, langchain.StructuredTool | langchain.Tool) and (
+        function := tool.coroutine or tool.func
+    ):
+        return function
+    return tool._run if type(tool)._arun is langchain.BaseTool._arun else tool._arun
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[dict[str, Any], set[str]]:
+    """A function's hints by parameter, and the parameters that have a default."""
+    parameters = inspect.signature(function).parameters
+    hints = get_type_hints(getattr(function, "func", function), include_extras=True)
+    optional = {name for name, each in parameters.items() if each.default is not each.empty}
+    return {name: hint for name, hint in hints.items() if name in parameters}, optional
+
+
+def _either(hint: Any, other: Any) -> Any:
+    return hint if other is None else Union[hint, other]  # noqa: UP007 - hints may lack `|`.
+
+
+def _is_required(field: Any) -> bool:
+    return bool(field.is_required() if hasattr(field, "is_required") else field.required)
+
+
+def _aliases(model: Any, names: Collection[str]) -> set[str]:
+    fields = get_fields(model) if model else {}
+    return {field.alias for name, field in fields.items() if name in names and field.alias}
+
+
+def _without(parameters: JsonObject, hidden: Collection[str]) -> JsonObject:
+    offered = {k: v for k, v in parameters.get("properties", {}).items() if k not in hidden}
+    required = [key for key in parameters.get("required", ()) if key not in hidden]
+    rest = {key: value for key, value in parameters.items() if key != "required"}
+    return rest | {"properties": offered} | ({"required": required} if required else {})
+
+
+def _model_faults(model: Any, given: Mapping[str, Any], hidden: Collection[str]) -> list[str]:
+    """The faults by the tool's own model, less those of the fields not yet filled."""
+    try:
+        model(**given)
+    except (pydantic.ValidationError, pydantic.v1.ValidationError) as error:
+        shown = (e for e in error.errors() if not (e["loc"] and e["loc"][0] in hidden))
+        return [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in shown]
+    return []
