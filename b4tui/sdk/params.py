@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 
@@ -33,6 +33,12 @@ class CurrentRun:
     params: dict[str, Any]
     """The values of the route's dynamic segments."""
     fs: WorkspaceFiles
+    _read_state: Callable[[], dict[str, Any]] = field(default=dict, repr=False)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """A copy of the fields of the agent's `state.py`, as they are now."""
+        return self._read_state()
 
 
 current_params: ContextVar[Mapping[str, Any]] = ContextVar("current_params")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, is_dataclass
 from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
+from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
@@ -23,10 +24,10 @@ _ABSENT = object()
 
 @dataclass(frozen=True)
 class CallContext:
-    """What a running call can be given. The state and the store are made only if it asks."""
+    """What a running call can be given. Each part is looked up only if the tool asks for it."""
 
     id: str
-    state: Callable[[], Mapping[str, Any]]
+    messages: Callable[[], Sequence[AnyMessage]]
     store: Callable[[], Any]
 
 
@@ -112,7 +113,7 @@ def call_config() -> RunnableConfig:
 
 
 def _state() -> dict[str, Any]:
-    return dict(current_call.get().state())
+    return {**current_run().state, "messages": list(current_call.get().messages())}
 
 
 def _runtime(make_context: Callable[[dict[str, Any]], Any]) -> ToolRuntime[Any, Any]:

@@ -17,7 +17,6 @@ from langchain_core.utils.pydantic import get_fields, model_json_schema
 from langgraph.types import Command
 
 from b4tui.core.errors import B4Error
-from b4tui.core.memory.validation.record_data import faults
 from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.json_values import whole_result
@@ -28,6 +27,7 @@ from b4tui.runtime.tools.tool import (
     RichResult,
     Tool,
     ToolError,
+    by_schema,
     call_app,
     definition,
     invalid_arguments,
@@ -76,11 +76,13 @@ def langchain_tool(name: str, tool: langchain.BaseTool, injector: Injector) -> T
         unknown = [
             k for k in given if k in hidden or not (is_open or k in parameters["properties"])
         ]
-        found = [f"{key}: Extra inputs are not permitted" for key in unknown]
-        found += _model_faults(model, given, hidden) if model else faults(dict(given), parameters)
-        if found:
-            raise invalid_arguments(name, "; ".join(found))
-        return Action(partial(_invoke, tool, given, fillers))
+        if unknown:
+            raise invalid_arguments(name, f"{unknown[0]}: Extra inputs are not permitted")
+        if model:
+            arguments = _by_model(name, model, given, fillers)
+        else:
+            arguments = by_schema(name, parameters, given)
+        return Action(partial(_invoke, tool, given, fillers), arguments=arguments)
 
     return Tool(name, definition(name, tool.description, parameters), prepare)
 
@@ -172,11 +174,18 @@ def _without(parameters: JsonObject, hidden: Collection[str]) -> JsonObject:
     return rest | {"properties": offered} | ({"required": required} if required else {})
 
 
-def _model_faults(model: Any, given: Mapping[str, Any], hidden: Collection[str]) -> list[str]:
-    """The faults by the tool's own model, less those of the fields not yet filled."""
+def _by_model(
+    name: str, model: Any, given: Mapping[str, Any], fillers: Mapping[str, Filler]
+) -> Mapping[str, Any]:
+    """The arguments after the tool's own model and its validators, less the injected ones."""
+    # Edited arguments are checked before their run starts, when there is nothing to inject.
+    is_running = current_call.get(None) is not None
     try:
-        model(**given)
+        values = model(**given, **(fill(fillers) if is_running else {}))
     except (pydantic.ValidationError, pydantic.v1.ValidationError) as error:
-        shown = (e for e in error.errors() if not (e["loc"] and e["loc"][0] in hidden))
-        return [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in shown]
-    return []
+        found = [e for e in error.errors() if is_running or not fillers.keys() & e["loc"][:1]]
+        if not found:
+            return given
+        text = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in found)
+        raise invalid_arguments(name, text) from error
+    return {key: value for key, value in values if key not in fillers}

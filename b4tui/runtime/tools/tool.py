@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
@@ -43,6 +43,8 @@ class Action:
     """What a request shows, for each gate whose key is a kind of request of its own."""
     confined: bool | None = None
     """For a command: whether it runs confined."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The model's arguments as the tool will get them, which is what a constraint judges."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ class Tool:
                 values = arguments.model_validate(given)
             except ValidationError as error:
                 raise invalid_arguments(name, list_faults(error)) from error
-            return plan(**{str(fields[key].alias): value for key, value in values})
+            named = {str(fields[key].alias): value for key, value in values}
+            return replace(plan(**named), arguments=named)
 
         schema = definition(name, inspect.getdoc(signature), arguments.model_json_schema())
         return cls(name, schema, prepare)
@@ -107,6 +110,17 @@ def definition(name: str, description: str | None, parameters: JsonObject) -> Js
 
 def invalid_arguments(tool: str, faults: str) -> ToolError:
     return ToolError(f"Invalid arguments for {tool}. {faults}")
+
+
+def by_schema(tool: str, parameters: JsonObject, given: Mapping[str, Any]) -> JsonObject:
+    """The arguments with their defaults, once they are known to fit a JSON Schema."""
+    from b4tui.core.memory.validation.record_data import faults  # jsonschema is slow to import.
+
+    if found := faults(dict(given), parameters):
+        raise invalid_arguments(tool, "; ".join(found))
+    properties = parameters.get("properties", {}).items()
+    defaults = {k: p["default"] for k, p in properties if isinstance(p, dict) and "default" in p}
+    return {**defaults, **given}
 
 
 def list_faults(error: ValidationError) -> str:

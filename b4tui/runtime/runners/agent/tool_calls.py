@@ -60,8 +60,9 @@ async def _attempt(
 ) -> ThreadState:
     call = pending["call"]
     step = Step(call, pending["answers"][-1]["answer"] if pending["answers"] else None)
+    _show_run_to_tool(call, context)
     try:
-        admitted = await asyncio.to_thread(context.route.admit, context.scope, pending, policy)
+        admitted = await context.route.admit_call(context.scope, pending, policy)
         if isinstance(admitted, Refusal):
             return {"messages": [step.denied(admitted)]}
         if not isinstance(admitted, Action):
@@ -70,7 +71,6 @@ async def _attempt(
             return {"held_jobs": [pending]}
         step = context.started[call["id"]] = replace(step, confined=admitted.confined)
         context.emit(step.event("running"))
-        _show_run_to_tool(call, context)
         return await _finish(pending, step, await call_app(admitted.run), context)
     except BaseException as error:
         # A tool can raise CancelledError, KeyboardInterrupt or SystemExit of its own accord.
@@ -84,7 +84,7 @@ async def _attempt(
 async def _finish(
     pending: PendingCall, step: Step, result: Any, context: RunContext
 ) -> ThreadState:
-    call = pending["call"]
+    call, result = pending["call"], context.state.take(result)
     if isinstance(result, NewPlan):
         todos = result.todos
         context.emit(
@@ -97,6 +97,8 @@ async def _finish(
             return {"parked_tasks": [answer]}
         result = {"result": answer}
     rich = as_rich(result) or RichResult(result_text(result))
+    if rich.state:
+        context.state.write(rich.state)
     message = step.completed(await context.route.shorten(context.scope, call, rich.text))
     if rich.images:
         message.content = [{"type": "text", "text": message.text}, *rich.images]
@@ -107,9 +109,11 @@ async def _finish(
 def _show_run_to_tool(call: ToolCall, context: RunContext) -> None:
     """Set what `current_run()` and injected parameters read. Each call has a task of its own."""
     scope = context.scope
-    running.set(CurrentRun(scope.thread_id, dict(scope.params), scope.workspace))
+    running.set(
+        CurrentRun(scope.thread_id, dict(scope.params), scope.workspace, context.state.read)
+    )
     current_call.set(
-        CallContext(str(call["id"]), lambda: context.state, lambda: context.route.app.store)
+        CallContext(str(call["id"]), lambda: context.messages, lambda: context.route.app.store)
     )
 
 
@@ -139,6 +143,7 @@ async def _run_subagent(
         )
     except Exception as error:
         child.emit(SubagentEnd(error_text(error), None, *about))
+        await child.record_episode(opening["messages"], failed=True)
         if isinstance(error, IncompleteReplyError) and child.reply:
             said = "".join(message.text for message in child.reply.so_far()).strip()
             rest = f"\nIts unfinished answer:\n{said}" if said else ""
@@ -148,6 +153,7 @@ async def _run_subagent(
         return ParkedTask(
             job=PendingCall(call=pending["call"], answers=pending["answers"]), child=state
         )
+    await child.record_episode(state["messages"], failed=False)
     answer = str(state["messages"][-1].text)
     child.emit(SubagentEnd("", answer, *about))
     return answer
