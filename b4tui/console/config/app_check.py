@@ -16,7 +16,7 @@ from b4tui.console.rules.rule_service import RuleService, link_refusal
 from b4tui.console.stores import Stores
 from b4tui.core.app.description import AppDescription, value_at
 from b4tui.core.app.findings import Finding
-from b4tui.core.app.folder import App
+from b4tui.core.app.folder import LANGGRAPH_CONFIG, App
 from b4tui.core.app.routes import Route, prompt_files
 from b4tui.core.app.summary import MODES
 from b4tui.core.config.faults import check_config
@@ -54,6 +54,10 @@ def examine(stores: Stores, rule_service: RuleService) -> Examination:
         # The runtime stops at the first of the faults that are listed already.
         known = any(fault.message.startswith(f"{f.path}: ") for f in findings if f.level == "error")
         findings += [] if known else [_fault(fault.error())]
+    findings += description.findings
+    if not app.traits.lists_graphs and (app.root / LANGGRAPH_CONFIG).is_file():
+        problem = f"is not read, since {app.config_file.name} makes this a B4 app."
+        findings.append(Finding("warning", LANGGRAPH_CONFIG, problem))
     findings += rule_service.findings()
     findings += _boundary(app, description)
     findings += prompt_file_findings(app, description.routes, partial(link_refusal, stores))

@@ -10,6 +10,7 @@ from typing import Any
 from b4tui.core.app.description import INSTANCE, AppDescription, value_at
 from b4tui.core.app.folder import App
 from b4tui.core.config.keys import KEYS, Key
+from b4tui.core.config.langgraph_project import PROJECT_KEYS
 from b4tui.core.env.env_file import env_path
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.quantities import countdown, size
@@ -48,8 +49,10 @@ def spell(key: Key, value: Any) -> str:
 
 
 def settings(app: App, description: AppDescription) -> list[Setting]:
+    if app.traits.lists_graphs:
+        return [_setting(key, app, description, description.project) for key in PROJECT_KEYS]
     keys = (key for key in KEYS if app.traits.guards_access or key.path[0] != "shell")
-    return [_setting(key, app, description) for key in keys]
+    return [_setting(key, app, description, description.config) for key in keys]
 
 
 def resolved(listed: Iterable[Setting]) -> JsonObject:
@@ -82,12 +85,13 @@ def changes(app: App, before: AppDescription, after: AppDescription) -> Iterator
             yield f"{name} {how}"
 
 
-def _setting(key: Key, app: App, description: AppDescription) -> Setting:
-    config, replaced = description.config, "permissions" in description.stores
+def _setting(key: Key, app: App, description: AppDescription, config: JsonObject) -> Setting:
+    replaced = "permissions" in description.stores
     written = value_at(config, *key.path)
     if key.name == "permissions.mode":
         return Setting(key, description.permissions_mode, description.mode_source)
-    named_file = written if isinstance(written, str) else key.default
+    named_file = description.config.get("env")
+    named_file = named_file if isinstance(named_file, str) else key.default
     if key.name == "env" and description.env_file != env_path(app, named_file):
         return Setting(key, os.path.relpath(description.env_file, app.root), "--env-file")
     counts = isinstance(value_at(config, *key.within), dict)

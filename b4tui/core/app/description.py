@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from b4tui.core.app.findings import Finding
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import AppError
 from b4tui.core.permissions.confinement import Confinement
@@ -54,6 +55,10 @@ class AppDescription:
     missing_packages: tuple[str, ...] = ()
     """What those models need, and a Python app's environment lacks."""
     confinement: Confinement = field(default_factory=Confinement)
+    project: JsonObject = field(default_factory=dict)
+    """The served keys of a `langgraph.json`, without the values of variables."""
+    findings: tuple[Finding, ...] = ()
+    """What loading found that does not stop the app."""
     sources: tuple[str, ...] = field(default=(), compare=False)
     """The files that were imported, and the folders that were searched for routes."""
     read_at_ns: int = field(default=0, compare=False)
@@ -67,6 +72,7 @@ class AppDescription:
             "routes": tuple(map(Route.from_json, data["routes"])),
             "env_file": Path(data["env_file"]),
             "confinement": Confinement.from_json(data.get("confinement", {})),
+            "findings": tuple(Finding(**finding) for finding in data.get("findings", ())),
             "fault": Fault(**data["fault"]) if data.get("fault") else None,
             **{key: tuple(data.get(key, ())) for key in ("models", "missing_packages", "sources")},
         }

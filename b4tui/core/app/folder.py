@@ -17,6 +17,7 @@ from b4tui.core.text.quantities import count
 
 PYTHON_CONFIG = TRAITS["python"].config_name
 NODE_CONFIG = TRAITS["node"].config_name
+LANGGRAPH_CONFIG = TRAITS["langgraph"].config_name
 
 # Limits of the search below a folder, which may be a home folder.
 SEARCH_DEPTH = 4
@@ -34,7 +35,7 @@ class NoAppError(B4Error):
 
 @dataclass(frozen=True)
 class App:
-    """A B4 app on disk. `root` is absolute, with symlinks resolved."""
+    """An app on disk. `root` is absolute, with symlinks resolved."""
 
     root: Path
     kind: AppKind = "python"
@@ -102,8 +103,8 @@ def find_app(start: Path) -> App:
         heading = f"{start} is not a B4 app, but has {count(len(below), 'app')} below it. Add:"
         raise NoAppError("\n".join([heading, *rows]), below)
     raise NoAppError(
-        f"No B4 app here: looked for {PYTHON_CONFIG} or {NODE_CONFIG} in {start} "
-        "and the folders above it.\n"
+        f"No B4 app here: looked for {PYTHON_CONFIG}, {NODE_CONFIG} or {LANGGRAPH_CONFIG} in "
+        f"{start} and the folders above it.\n"
         "Try the sample app with `b4tui demo`, or start your own with `b4tui init DIR`."
     )
 
@@ -159,4 +160,7 @@ def _app_in(folder: Path) -> App | None:
         )
     if node:
         return App(folder, "node")
-    return App(folder) if python else None
+    if python:
+        return App(folder)
+    is_project = (folder / LANGGRAPH_CONFIG).is_file() and not (folder / NODE_CONFIG).is_file()
+    return App(folder, "langgraph") if is_project else None

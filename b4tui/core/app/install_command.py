@@ -21,6 +21,13 @@ def pip_install(prefix: Path = Path(sys.prefix)) -> str:
     return f"{python} -m pip install"
 
 
+def install_for_app(root: Path, arguments: str) -> str:
+    """The command, for the app's folder, that installs into its `.venv` and makes one if needed."""
+    if any(root.glob(".venv/lib/python3.*/site-packages")):
+        return f"{pip_install(root / '.venv')} {arguments}"
+    return f"python3 -m venv .venv && .venv/bin/python -m pip install {arguments}"
+
+
 def own_requirement(extra: str = "") -> str:
     """Where this copy came from, as its installer recorded it (PEP 610), quoted for a shell."""
     from importlib.metadata import PackageNotFoundError, distribution  # slow to import

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from b4tui.core.permissions.rules import Dialect
 
-AppKind = Literal["python", "node"]
+AppKind = Literal["python", "node", "langgraph"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +18,10 @@ class Traits:
     config_name: str
     run_by_b4: bool = False
     """B4's program loads, serves and checks the app, from the packages in `package.json`."""
+    lists_graphs: bool = False
+    """The config is a `langgraph.json`. The app has graphs only: no agent, workspace or memory."""
+    expands_env: bool = False
+    """`${NAME}` in the env file stands for that variable."""
     env_syntax: Literal["dotenv", "node"] = "dotenv"
     dialect: Dialect = "words"
     """How a rule's pattern is matched."""
@@ -45,6 +49,7 @@ class Traits:
 
 TRAITS: dict[AppKind, Traits] = {
     "python": Traits(config_name="b4.config.py"),
+    "langgraph": Traits(config_name="langgraph.json", lists_graphs=True, expands_env=True),
     "node": Traits(
         config_name="b4.config.ts",
         run_by_b4=True,

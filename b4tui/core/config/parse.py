@@ -45,7 +45,7 @@ def parse_config(given: object) -> Config:
         return Config.model_validate(given)
     except ValidationError as error:
         # Pydantic's own text quotes the input, which may hold a secret.
-        raise _explain_all(error, given)[0] from None
+        raise explain_all(error, given)[0] from None
 
 
 def config_faults(given: JsonObject) -> list[ConfigError]:
@@ -55,7 +55,7 @@ def config_faults(given: JsonObject) -> list[ConfigError]:
         try:
             Config.model_validate(given)
         except ValidationError as error:
-            found = _explain_all(error, given)
+            found = explain_all(error, given)
         else:
             return unknown
         hiding = [fault for fault in found if fault.unknown]
@@ -75,7 +75,7 @@ def permissions_mode(config: Config, environment: Mapping[str, str]) -> Mode:
     raise AppError(f'{MODE_VARIABLE} is "{wanted}", which is no mode. {suggest(wanted, MODES)}')
 
 
-def _explain_all(error: ValidationError, given: object) -> list[ConfigError]:
+def explain_all(error: ValidationError, given: object) -> list[ConfigError]:
     """One error for each key. Where every member of a union fails, the deepest says most."""
     faults = {_path(fault, given): fault for fault in reversed(error.errors())}
     found = [_explain(fault, path) for path, fault in reversed(faults.items())]

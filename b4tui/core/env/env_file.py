@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from b4tui.core.app.folder import App
+from b4tui.core.app.langgraph_file import LangGraphFile
 from b4tui.core.errors import AppError
 from b4tui.core.text.secrets import secret_values
 
@@ -32,7 +33,9 @@ def env_path(app: App, name: str | Path = DEFAULT_ENV_FILE) -> Path:
 
 
 def read_env_file(app: App, path: Path) -> dict[str, str]:
-    """The variables that a file sets; none if it is missing. `${NAME}` stays as it is, as in B4."""
+    """The variables that a file sets; none if it is missing."""
+    if app.traits.lists_graphs and path == app.config_file:  # Its `env` is a mapping.
+        return LangGraphFile.read(path).variables
     if app.traits.env_syntax == "node":
         return read_node_env(path)
     name = os.path.relpath(path, app.root)
@@ -59,7 +62,14 @@ def read_env_file(app: App, path: Path) -> dict[str, str]:
             )
         if binding.key and binding.value is not None:
             values[binding.key] = binding.value
-    return values
+    return _expanded(values) if app.traits.expands_env else values
+
+
+def _expanded(values: dict[str, str]) -> dict[str, str]:
+    from dotenv.main import resolve_variables
+
+    resolved = resolve_variables(values.items(), override=False)
+    return {name: value or "" for name, value in resolved.items()}
 
 
 def readable_variables(app: App, path: Path) -> dict[str, str]:
@@ -70,7 +80,8 @@ def readable_variables(app: App, path: Path) -> dict[str, str]:
 
 def secrets_in(app: App, path: Path) -> dict[str, str]:
     """The file's secrets by either parser, since a line that is misread still holds one."""
-    values = secret_values(readable_variables(replace(app, kind="python"), path))
+    dotenv_app = replace(app, kind="python") if app.traits.env_syntax == "node" else app
+    values = secret_values(readable_variables(dotenv_app, path))
     for name, value in assignments(env_text(path)):
         values |= secret_values({name.removeprefix("export "): value})
     return values

@@ -21,6 +21,19 @@ _ADVICE = {
 }
 
 
+@contextmanager
+def store_errors(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into ones that name the file and the next step."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        advice = _ADVICE.get(
+            getattr(error, "sqlite_errorcode", 0) & 0xFF,
+            "Check its permissions and the free disk space.",
+        )
+        raise StoreError(f"Cannot use {path}: {error}. {advice}") from error
+
+
 def use_write_ahead_log(connection: sqlite3.Connection) -> None:
     """Switch to WAL, with retries: two writers can race, and the busy timeout does not apply."""
     connection.execute("PRAGMA synchronous=NORMAL")
@@ -82,7 +95,7 @@ class Database:
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
-        try:
+        with store_errors(self.path):
             # SQLite makes files beside a database even to read it, unless told that none can write.
             frozen = (
                 not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
@@ -94,12 +107,6 @@ class Database:
             with closing(connection):
                 connection.row_factory = sqlite3.Row
                 yield connection
-        except sqlite3.DatabaseError as error:
-            advice = _ADVICE.get(
-                getattr(error, "sqlite_errorcode", 0) & 0xFF,
-                "Check its permissions and the free disk space.",
-            )
-            raise StoreError(f"Cannot use {self.path}: {error}. {advice}") from error
 
     def _version(self, connection: sqlite3.Connection) -> int:
         if not connection.execute("PRAGMA table_info(schema_version)").fetchall():

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from b4tui.core.app.folder import App
 from b4tui.core.approvals.grants import SqliteGrantStore
@@ -12,15 +14,20 @@ from b4tui.core.config import Config, ConfigError, permissions_mode
 from b4tui.core.errors import AppError
 from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.permissions.protected_paths import ProtectedPaths
+from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.approvals.grant_lifecycle import Grants
 from b4tui.runtime.approvals.rule_sources import AppRules
 from b4tui.runtime.loading.config_file import config_fault, evaluate_config
+from b4tui.runtime.loading.project_loader import ProjectLoader
 from b4tui.runtime.loading.route_loader import LoadedRoute, RouteLoader
 from b4tui.runtime.loading.unserved import refuse_files
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.tools.shell_commands import CommandRunner
 from b4tui.sdk.stores import ThreadsStore
+
+if TYPE_CHECKING:
+    from langgraph.store.base import BaseStore
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,14 @@ class LoadedApp:
     grants: Grants
     memory: AppMemory
     commands: CommandRunner
+    store_options: JsonObject
+
+    @cached_property
+    def store(self) -> BaseStore:
+        """The LangGraph store of the app's graphs and tools."""
+        from b4tui.runtime.memory.langgraph_store import LangGraphStore
+
+        return LangGraphStore(self.app, **self.store_options)
 
     @property
     def confinement(self) -> Confinement:
@@ -49,11 +64,16 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     mode = permissions_mode(config, os.environ) if store is None else store.mode
     commands = CommandRunner(config, protected, mode)
     rules = AppRules(config, mode, protected, commands.confinement)
-    refuse_files("app", app.root, app.root)
     memory = AppMemory(app, config)
+    store_options: JsonObject = {}
     try:
-        loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
-        routes = loader.load_all(_app_dir(app, config))
+        if evaluated.project:
+            project_loader = ProjectLoader(evaluated.project, evaluated.importer)
+            routes, store_options = project_loader.routes(), project_loader.store_options()
+        else:
+            refuse_files("app", app.root, app.root)
+            loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
+            routes = loader.load_all(_app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
         raise AppError(f"Cannot read this: {error.strerror}.", file) from error
@@ -69,6 +89,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         Grants(config.approvals, SqliteGrantStore(app) if grants is None else grants),
         memory,
         commands,
+        store_options,
     )
 
 

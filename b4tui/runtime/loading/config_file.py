@@ -1,15 +1,17 @@
-"""Evaluating `b4.config.py` with the env file loaded, though the config itself names that file."""
+"""Evaluating an app's config with the env file loaded, though the config itself names that file."""
 
 from __future__ import annotations
 
 import ast
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from b4tui.core.app.folder import PYTHON_CONFIG, App
 from b4tui.core.config import Config, ConfigError, parse_config
+from b4tui.core.config.langgraph_project import LangGraphProject
 from b4tui.core.env.env_file import env_path, read_env_file
 from b4tui.core.errors import AppError
 from b4tui.runtime.loading.importer import AppImporter
@@ -22,6 +24,7 @@ class EvaluatedConfig:
     config: Config
     env_file: Path
     importer: AppImporter
+    project: LangGraphProject | None = None
 
 
 def evaluate_config(app: App, env_file: Path | None) -> EvaluatedConfig:
@@ -30,6 +33,8 @@ def evaluate_config(app: App, env_file: Path | None) -> EvaluatedConfig:
         env_file = env_path(app, env_file)
         if not env_file.exists():
             raise AppError(f"There is no env file {env_file}. Check the path given to --env-file.")
+    if app.traits.lists_graphs:
+        return _read_project(app, env_file)
     expected = env_file or env_file_in_source(app)
     exported = _export(app, expected)
     evaluated = _evaluate(app, expected)
@@ -47,6 +52,15 @@ def config_fault(app: App, error: ConfigError) -> AppError:
     """The error, at the line of its key where the source spells that out."""
     line, _ = _locate(app, error.path)
     return AppError(str(error), PYTHON_CONFIG, line)
+
+
+def _read_project(app: App, env_file: Path | None) -> EvaluatedConfig:
+    """A LangGraph project has the default config, but for its env file."""
+    project = LangGraphProject.read(app)
+    env_file = env_file or env_path(app, project.env_file)
+    _export(app, env_file)
+    config = parse_config({"env": project.env_file})
+    return EvaluatedConfig(config, env_file, AppImporter(app.root, project.folders), project)
 
 
 def _export(app: App, env_file: Path) -> list[str]:
@@ -70,6 +84,10 @@ def _evaluate(app: App, env_file: Path) -> EvaluatedConfig:
 
 
 def env_file_in_source(app: App) -> Path:
+    if app.traits.lists_graphs:
+        with suppress(AppError):  # Evaluating the file reports it.
+            return env_path(app, LangGraphProject.read(app).env_file)
+        return env_path(app)
     match _locate(app, ["env"]):
         case _, ast.Constant(value=str(name)):
             return env_path(app, name)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,11 +16,16 @@ from typing import Any
 
 import b4tui
 from b4tui.core.app.description import INSTANCE, STORE_KEYS, AppDescription, value_at
+from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
-from b4tui.core.app.routes import RouteTool
+from b4tui.core.app.routes import RouteGraph, RouteTool
 from b4tui.core.config.block import ConfigBlock
+from b4tui.core.config.langgraph_project import LangGraphProject
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
 from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.loading.describe_graph import describe_graph
+from b4tui.runtime.loading.graph_factory import open_graph
+from b4tui.runtime.loading.project_loader import missing_dependencies
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.memory.app_memory import Embedder
 from b4tui.runtime.models.tool_schemas import portable
@@ -28,11 +35,16 @@ from b4tui.sdk import Agent
 
 # Far deeper than any key of the config. It ends a value that contains itself.
 MAX_DEPTH = 12
+FACTORY_TIME_LIMIT_S = 10
 
 
 def describe(loaded: LoadedApp) -> AppDescription:
     workspace = Workspace(loaded)
-    routes = tuple(replace(each.route, tools=_offered(each, workspace)) for each in loaded.routes)
+    graphs, undescribed = _graphs(loaded)
+    routes = tuple(
+        replace(each.route, tools=_offered(each, workspace), graph=graphs.get(each.route.id))
+        for each in loaded.routes
+    )
     description = describe_config(loaded.app, written_config(loaded.config), loaded.env_file)
     models = tuple(dict.fromkeys(_named_models(loaded.routes)))
     providers = {split_model(model)[0] for model in models} & {*PROVIDER_KEYS, "ollama"}
@@ -40,6 +52,7 @@ def describe(loaded: LoadedApp) -> AppDescription:
     return replace(
         description,
         routes=routes,
+        findings=(*description.findings, *undescribed),
         permissions_mode=loaded.rules.mode,
         confinement=loaded.confinement,
         models=models,
@@ -51,13 +64,18 @@ def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
     """Describe whatever the app defined as its config, valid or not."""
     app_dir = value_at(config, "appDir")
     folder = app.root / (app_dir if isinstance(app_dir, str) else "src/app")
-    return AppDescription(
+    description = AppDescription(
         routes=(),
         config=_opaque(config) if isinstance(config, Mapping) else {},
         env_file=env_file,
         stores={name: methods_of(name, store) for name, store in stores_in(config).items()},
         sources=(*_imported_files(), *_route_folders(app, folder)),
     )
+    if not app.traits.lists_graphs:
+        return description
+    project = LangGraphProject.read(app)
+    findings = (*project.unserved(), *missing_dependencies(project))
+    return replace(description, project=project.shown(), findings=findings)
 
 
 def stores_in(config: Any) -> dict[str, object]:
@@ -95,6 +113,30 @@ def _opaque(value: Any, path: tuple[str, ...] = ()) -> Any:
 
 def _instance(value: object) -> dict[str, str]:
     return {INSTANCE: str(getattr(value, "__name__", type(value).__name__))}
+
+
+def _graphs(loaded: LoadedApp) -> tuple[dict[str, RouteGraph], list[Finding]]:
+    """The graphs and chains by route, and a warning for each that cannot be described."""
+    graphs, findings = {}, []
+
+    async def add(each: LoadedRoute) -> None:
+        try:
+            async with (
+                asyncio.timeout(FACTORY_TIME_LIMIT_S),
+                open_graph(each.target, {"configurable": {}}, loaded.store, to_run=False) as graph,
+            ):
+                graphs[each.route.id] = describe_graph(graph)
+        except Exception as error:  # A factory may need a run's config, so runs may still work.
+            problem = f"takes JSON, since its graph could not be read. {error!r}"
+            findings.append(Finding("warning", each.route.id, problem))
+
+    async def add_all() -> None:
+        await asyncio.gather(*map(add, wanted))
+
+    if wanted := [each for each in loaded.routes if each.route.kind in ("graph", "chain")]:
+        with ThreadPoolExecutor(1) as thread:  # The caller's thread may have a running loop.
+            thread.submit(asyncio.run, add_all()).result()
+    return graphs, findings
 
 
 def _named_models(routes: Iterable[LoadedRoute]) -> Iterator[str]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import machinery, util
 from pathlib import Path
@@ -38,18 +39,19 @@ class _SourceLoader(machinery.SourceFileLoader):
 
 
 class AppImporter:
-    """Makes the app's root and its `src/` importable, in place of any app imported before."""
+    """Makes the root, other folders and their `src/` importable, in place of any earlier app's."""
 
     _current: ClassVar[AppImporter | None] = None
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, dependencies: Iterable[Path] = ()) -> None:
         if AppImporter._current:
             AppImporter._current._uninstall()
         AppImporter._current = self
         self.root = root
-        self._search_path = [str(root), str(root / "src")]
+        folders = dict.fromkeys((root, *dependencies))
+        self.search_path = [path for folder in folders for path in (folder, folder / "src")]
         # Last, so that an app's `email.py` cannot break a library that is imported later.
-        sys.path.extend(self._search_path)
+        sys.path.extend(map(str, self.search_path))
         sys.path_hooks.insert(0, self._find_in)
         self._forget_finders()
 
@@ -60,7 +62,7 @@ class AppImporter:
             return sys.modules.get(name) or _execute(name, file)
 
     def relative(self, path: Path) -> str:
-        return path.relative_to(self.root).as_posix()
+        return os.path.relpath(path, self.root)
 
     @contextmanager
     def faults(self, file: Path, line: int | None = None) -> Iterator[None]:
@@ -122,12 +124,12 @@ class AppImporter:
             ):
                 del sys.modules[name]
         _modules.clear()
-        sys.path[:] = [folder for folder in sys.path if folder not in self._search_path]
+        sys.path[:] = [folder for folder in sys.path if Path(folder) not in self.search_path]
         sys.path_hooks.remove(self._find_in)
         self._forget_finders()
 
     def _has_folder(self, package: str) -> bool:
-        return any(Path(base, *package.split(".")).is_dir() for base in self._search_path)
+        return any(Path(base, *package.split(".")).is_dir() for base in self.search_path)
 
 
 def _escape(name: str) -> str:

@@ -53,6 +53,8 @@ def _read(app: App, env_file: Path | None) -> tuple[Any, AppDescription]:
 
 def _config_alone(app: App, env_file: Path | None) -> Any:
     """The config of an app that does not load. Raises `AppError` if even that has no value."""
+    if app.traits.lists_graphs:
+        return written_config(evaluate_config(app, env_file).config)
     try:
         importer = evaluate_config(app, env_file).importer
     except AppError as error:

@@ -60,7 +60,7 @@ class SupervisorChannel:
     @contextmanager
     def loading(self, request: JsonObject) -> Iterator[tuple[App, Path | None]]:
         """The request's app and env file. A fault, or taking too long, is reported and fatal."""
-        app = App(Path(request["root"]))
+        app = App(Path(request["root"]), request["kind"])
         env_file = Path(request["env_file"]) if request["env_file"] else None
         limit = request["time_limit"]
         signal.signal(signal.SIGALRM, lambda _, frame: self.fail(_too_slow(app, frame, limit)))

@@ -8,11 +8,13 @@ from __future__ import annotations
 import re
 import sys
 from collections import ChainMap
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from b4tui.core.app.folder import App
-from b4tui.core.app.install_command import own_requirement, pip_install
+from b4tui.core.app.install_command import install_for_app, own_requirement, pip_install
+from b4tui.core.errors import AppError
 
 OLDEST_PYTHON = (3, 11)
 _MISSING = re.compile(r"No module named '(\w+)")
@@ -71,9 +73,8 @@ def import_advice(app: App, fault: str) -> str:
     if missing and not (venv and any(venv.packages.glob(f"{missing[1]}*"))):
         if any(any(app.root.glob(f"{top}{missing[1]}")) for top in ("", "src/")):
             return ""  # A module of the app's own.
-        first = "" if venv else "python3 -m venv .venv && "
-        command = pip_install(venv.folder) if venv else ".venv/bin/python -m pip install"
-        return f"In the app's folder, install what has `{missing[1]}`: {first}{command} PACKAGE"
+        command = install_for_app(app.root, _dependencies(app) or "PACKAGE")
+        return f"In the app's folder, install what has `{missing[1]}`: {command}"
     if venv is None or venv.has_runtime:
         return ""
     ours = f"Python {sys.version_info.major}.{sys.version_info.minor}"
@@ -81,6 +82,16 @@ def import_advice(app: App, fault: str) -> str:
         f".venv lacks b4tui {_own_version()}, so the app runs on b4tui's own {ours} and libraries, "
         f"with the packages of .venv added. {venv.fix()}"
     )
+
+
+def _dependencies(app: App) -> str:
+    """The arguments that install what the app says it depends on, if it says."""
+    if app.traits.lists_graphs:
+        from b4tui.core.config.langgraph_project import LangGraphProject  # slow to import
+
+        with suppress(AppError):
+            return LangGraphProject.read(app).install_arguments()
+    return ""
 
 
 def _versions(packages: Path) -> dict[str, str]:

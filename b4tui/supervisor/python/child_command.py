@@ -51,6 +51,7 @@ async def load(
     await child.send(
         {
             "root": str(app.root),
+            "kind": app.kind,
             "env_file": env_file and str(env_file),
             "time_limit": LOAD_TIME_LIMIT_S,
             **request,

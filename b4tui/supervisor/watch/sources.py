@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from b4tui.core.app.folder import App, package_manifest
+from b4tui.core.app.folder import LANGGRAPH_CONFIG, App, package_manifest
 from b4tui.core.app.traits import AppKind
 
 # For each folder at the top of the app. A larger tree is data, and would use up the watches.
@@ -18,8 +18,10 @@ MAX_FOLDERS = 2_000
 
 _ENDINGS = {
     "python": (".py",),
+    "langgraph": (".py",),
     "node": (".ts", ".tsx", ".mts", ".cts", ".js", ".mjs", ".cjs", ".json"),
 }
+_READ_AT_LOAD = {"python": ("SKILL.md", "plan.md"), "langgraph": (LANGGRAPH_CONFIG,)}
 _IGNORED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 # An environment or a cache holds one of these, whatever the folder is called.
 _IGNORED_IF_PRESENT = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
@@ -35,7 +37,7 @@ class FileStamp(NamedTuple):
 
 def is_source(name: str, kind: AppKind) -> bool:
     """Whether a name is code. An editor's own files start with a dot or change the ending."""
-    return (
+    return name in _READ_AT_LOAD.get(kind, ()) or (
         name.endswith(_ENDINGS[kind]) and not name.startswith(".") and name != "package-lock.json"
     )
 

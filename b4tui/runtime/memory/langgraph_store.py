@@ -1,0 +1,79 @@
+"""The app's LangGraph store: LangGraph's own SQLite store, opened at its first use."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from langgraph.store.base import BaseStore, Op, Result
+
+from b4tui.core.app.folder import App
+from b4tui.core.errors import StoreError
+from b4tui.core.memory.store_items import store_file
+from b4tui.core.storage.sqlite import BUSY_TIMEOUT_S, store_errors, use_write_ahead_log
+
+if TYPE_CHECKING:
+    from langgraph.store.sqlite import SqliteStore
+
+
+class LangGraphStore(BaseStore):
+    """Serves synchronous and asynchronous calls from any thread, as neither SQLite store does."""
+
+    supports_ttl = True
+
+    def __init__(self, app: App, index: Any = None, ttl: Any = None) -> None:
+        self.ttl_config = ttl
+        self._app = app
+        self._index = index
+        self._lock = threading.Lock()
+        self._opened: SqliteStore | None = None
+        self._sweep_at = 0.0
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        with store_errors(store_file(self._app)):
+            with self._lock:
+                store = self._opened = self._opened or self._open()
+            minutes = (self.ttl_config or {}).get("sweep_interval_minutes")
+            if minutes and time.monotonic() >= self._sweep_at:
+                self._sweep_at = time.monotonic() + minutes * 60
+                store.sweep_ttl()
+            return store.batch(ops)
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, ops)
+
+    def _open(self) -> SqliteStore:
+        from langgraph.store.sqlite import SqliteStore  # slow to import
+
+        index = self._index and self._index | {
+            "embed": _blocking(self._index["embed"]),
+            "text_fields": self._index.get("fields"),  # This store's name for them.
+        }
+        if index and not hasattr(sqlite3.Connection, "enable_load_extension"):
+            raise StoreError(
+                "store.index needs a Python whose SQLite loads extensions, such as uv's or "
+                "Homebrew's. Use one, or remove store.index."
+            )
+        self._app.make_state_dirs()
+        connection = sqlite3.connect(
+            store_file(self._app), BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+        )
+        use_write_ahead_log(connection)
+        connection.execute("PRAGMA foreign_keys=ON")  # Or an item's old vectors outlive it.
+        store = SqliteStore(connection, index=index, ttl=self.ttl_config)
+        store.setup()
+        return store
+
+
+def _blocking(embed: Any) -> Any:
+    """An embedder that the store can call. An async one gets a loop, for its clients to keep."""
+    if not inspect.iscoroutinefunction(embed):
+        return embed
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="store-embedder", daemon=True).start()
+    return lambda texts: asyncio.run_coroutine_threadsafe(embed(texts), loop).result()
