@@ -118,6 +118,8 @@ class Route:
     b4_sections: dict[PartName, str] = field(default_factory=dict, hash=False)
     """The prompt's parts as a Node app's B4 words them. One whose content can change while the app
     runs stops where that content starts."""
+    subagent_memories: dict[str, RouteMemory] = field(default_factory=dict, hash=False)
+    """The memories of its subagents at any depth, by each one's entry file."""
     graph: RouteGraph | None = None
     """Of a Python app's `graph` and `chain` routes."""
 
@@ -130,6 +132,10 @@ class Route:
             "subagents": tuple(data.get("subagents", ())),
             "memory": RouteMemory.from_json(data["memory"]) if data.get("memory") else None,
             "recipe": PromptRecipe(**data["recipe"]) if data.get("recipe") else None,
+            "subagent_memories": {
+                file: RouteMemory.from_json(memory)
+                for file, memory in data.get("subagent_memories", {}).items()
+            },
             "graph": RouteGraph.from_json(data["graph"]) if data.get("graph") else None,
         }
         return cls(**data | nested)

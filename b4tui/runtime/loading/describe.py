@@ -178,9 +178,9 @@ def _offered(loaded: LoadedRoute, workspace: Workspace) -> tuple[RouteTool, ...]
         RouteTool(
             name,
             tool.schema["function"]["description"],
-            name in loaded.target.approve,
+            name in (*loaded.target.approve, *loaded.target.approve_every_time),
             portable(tool.schema["function"]["parameters"]),
-            built_in=not (loaded.folder / "tools" / f"{name}.py").is_file(),
+            built_in=name not in loaded.authored,
         )
         for name, tool in tools.items()
     )

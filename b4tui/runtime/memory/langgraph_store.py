@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import math
 import sqlite3
 import threading
 import time
+from array import array
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from langgraph.store.base import BaseStore, Op, Result
 
 from b4tui.core.app.folder import App
-from b4tui.core.errors import StoreError
 from b4tui.core.memory.store_items import store_file
 from b4tui.core.storage.sqlite import BUSY_TIMEOUT_S, store_errors, use_write_ahead_log
 
@@ -54,20 +55,38 @@ class LangGraphStore(BaseStore):
             "embed": _blocking(self._index["embed"]),
             "text_fields": self._index.get("fields"),  # This store's name for them.
         }
-        if index and not hasattr(sqlite3.Connection, "enable_load_extension"):
-            raise StoreError(
-                "store.index needs a Python whose SQLite loads extensions, such as uv's or "
-                "Homebrew's. Use one, or remove store.index."
-            )
         self._app.make_state_dirs()
         connection = sqlite3.connect(
-            store_file(self._app), BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
+            store_file(self._app),
+            BUSY_TIMEOUT_S,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
         )
         use_write_ahead_log(connection)
         connection.execute("PRAGMA foreign_keys=ON")  # Or an item's old vectors outlive it.
         store = SqliteStore(connection, index=index, ttl=self.ttl_config)
         store.setup()
         return store
+
+
+class _Connection(sqlite3.Connection):
+    """Stands in for the sqlite-vec extension, which pyenv's and macOS's Pythons cannot load."""
+
+    def enable_load_extension(self, enable: bool, /) -> None:
+        """Nothing is loaded."""
+
+    def load_extension(self, name: str, /) -> None:
+        self.create_function("vec_distance_cosine", 2, _cosine_distance, deterministic=True)
+
+
+def _cosine_distance(first: bytes, second: bytes) -> float:
+    """By the law of cosines, whose terms the standard library computes in C."""
+    a, b = tuple(array("f", first)), tuple(array("f", second))
+    length_a, length_b = math.hypot(*a), math.hypot(*b)
+    if len(a) != len(b) or not length_a * length_b:  # Such as an earlier embedder's vector.
+        return 1.0
+    return 1 - (length_a**2 + length_b**2 - math.dist(a, b) ** 2) / (2 * length_a * length_b)
 
 
 def _blocking(embed: Any) -> Any:

@@ -38,9 +38,6 @@ async def test_the_store_is_made_at_first_use_takes_any_caller_and_lasts(tmp_pat
     assert items.search("k1", 5, "notes") == items.search("' OR 1 --", 5) == []
 
 
-@pytest.mark.skipif(
-    not hasattr(sqlite3.Connection, "enable_load_extension"), reason="no extensions"
-)
 @pytest.mark.parametrize("function", ["embed", "embed_later"])
 async def test_an_index_finds_by_the_meaning_of_its_fields_as_they_are_now(tmp_path, function):
     index = {"embed": f"./embed.py:{function}", "dims": 3, "fields": ["text"]}
@@ -48,7 +45,11 @@ async def test_an_index_finds_by_the_meaning_of_its_fields_as_they_are_now(tmp_p
     store.put(("a",), "drink", {"text": "green tea", "aside": "bike"})
     await store.aput(("a",), "ride", {"text": "a bike"})
     ride, drink = await store.asearch(("a",), query="bike")
-    assert (ride.key, ride.score > 0.9, drink.score < 0.1) == ("ride", True, True)
+    assert (ride.key, ride.score, drink.score) == (
+        "ride",
+        pytest.approx(1),
+        pytest.approx(0.01 / 1.01),
+    )
 
     store.put(("a",), "ride", {"sold": True})
     assert [item.key for item in store.search(("a",), query="bike")] == ["drink"]
