@@ -104,7 +104,7 @@ def check_gates(
 
 def asked_args(pending: PendingCall) -> JsonObject | None:
     """The arguments that the model gave, if the user has edited them."""
-    return next((a["replaced_args"] for a in pending["answers"] if "replaced_args" in a), None)
+    return next((a["asked_args"] for a in pending["answers"] if "asked_args" in a), None)
 
 
 def new_envelope(kind: str, call: ToolCall, detail: JsonObject) -> JsonObject:
@@ -139,7 +139,7 @@ def _settles(
     answer: AnsweredGate, gate: Rule, verdict: Verdict, action: Action, args: JsonObject
 ) -> bool:
     """Whether what the person was shown, or wrote in an edit, covers what would happen now."""
-    is_edit = "replaced_args" in answer
+    is_edit = "asked_args" in answer
     # A path that was typed relative or through a link is not the one that the person has seen.
     was_typed = is_edit and gate.pattern in args.values() and not verdict.protected
     if answer["candidate"] != gate.pattern and not was_typed:
@@ -166,9 +166,12 @@ def _answered_call(parked: ParkedCall, answer: FullAnswer) -> PendingCall:
         gate["reason"] = answer.reason
     if parked["key"] == QUESTION and choice != "deny":
         gate["value"] = answer.value
-    if answer.args is not None and dump_json(answer.args) != dump_json(call["args"]):
-        gate["replaced_args"], call = call["args"], {**call, "args": answer.args}
-    return {**pending, "call": call, "answers": [*pending["answers"], gate]}
+    if answer.args is None or dump_json(answer.args) == dump_json(call["args"]):
+        return {**pending, "answers": [*pending["answers"], gate]}
+    asked = asked_args(pending)
+    gate["asked_args"] = call["args"] if asked is None else asked
+    # The earlier answers were about other arguments.
+    return {**pending, "call": {**call, "args": answer.args}, "answers": [gate]}
 
 
 def _park(

@@ -22,8 +22,8 @@ class AnsweredGate(TypedDict):
     """What was shown, where the call's arguments alone do not settle that."""
     answer: Answer
     reason: NotRequired[str]
-    replaced_args: NotRequired[JsonObject]
-    """If the answer edited the call: the arguments that it had until then."""
+    asked_args: NotRequired[JsonObject]
+    """If the answer edited the call: the arguments that the model gave."""
     value: NotRequired[Any]
     """What the tool's `interrupt()` returns."""
 
