@@ -22,6 +22,11 @@ class Definitions:
             for route in routes
             if route.memory
         }
+        self._by_route |= {
+            route_dimension(file): memory
+            for route in routes
+            for file, memory in route.subagent_memories.items()
+        }
         self._found: dict[str, RouteMemory | None] = {}
 
     @property

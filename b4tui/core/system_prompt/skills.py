@@ -10,6 +10,7 @@ from pathlib import Path
 FOLDER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 _FRONT_MATTER = re.compile(r"---\r?\n(.*?)\r?\n---", re.DOTALL)
 _QUOTED = re.compile(r"""(["'])(.*)\1""")
+_FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _BLOCK_MARK = re.compile(r":[ \t]+[>|][+-]?[ \t]*$", re.MULTILINE)
 _CONTINUATION = re.compile(r"\n+[ \t]+")
 
@@ -29,7 +30,7 @@ class Skill:
     def parse(cls, folder_name: str, text: str, *, by_b4: bool = True) -> Skill:
         """Unlike B4, the Python runtime takes a byte order mark and a value of several lines."""
         if not by_b4:
-            text = text.lstrip("\ufeff \t\r\n").replace("\r\n", "\n")
+            text = _FENCE.sub("---", text.lstrip("\ufeff \t\r\n").replace("\r\n", "\n"), 2)
         if text.startswith("\ufeff"):
             return cls(folder_name, "", text, "B4 cannot read past its byte order mark. Remove it.")
         match = _FRONT_MATTER.match(text)
@@ -38,6 +39,8 @@ class Skill:
             header = _CONTINUATION.sub(" ", _BLOCK_MARK.sub(":", header))
         pairs = (line.partition(":") for line in header.splitlines())
         fields = {key.strip(): _unquoted(value.strip()) for key, _, value in pairs}
+        if not by_b4:
+            fields = {key.lower(): value for key, value in fields.items()}
         description = fields.get("description", "")
         problem = "" if description else "Start it with `description: …` between two lines of ---."
         body = text[match.end() if match else 0 :].lstrip("\r\n")

@@ -6,7 +6,7 @@ import inspect
 import logging
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -160,6 +160,7 @@ class RouteLoader:
             subagents=tuple(children),
             memory=_described(definition) if definition else None,
             recipe=recipe,
+            subagent_memories=_memories_of(children.values()),
         )
         state = self._state(folder, route)
         return LoadedRoute(
@@ -202,6 +203,7 @@ class RouteLoader:
                 problem = f"The name {tool.name} in `tools` is taken by another tool. Rename one."
                 raise self._fault(entry, problem)
             tools[tool.name] = entry, tool
+        refuse_node_files(shared, self.importer.root, ["tools/*.ts"])
         for file in _python_files(shared / "tools"):
             if file.stem not in tools:
                 tools[file.stem] = file, self._tool(file)
@@ -368,6 +370,12 @@ def _described(memory: Memory) -> RouteMemory:
     identity = tuple(memory.identity) if memory.identity else None
     schema = memory.schema.model_json_schema()
     return RouteMemory(memory.kind, tuple(memory.scope), identity, schema)
+
+
+def _memories_of(subagents: Iterable[LoadedRoute]) -> dict[str, RouteMemory]:
+    routes = [each.route for each in subagents]
+    deeper = {file: memory for route in routes for file, memory in route.subagent_memories.items()}
+    return deeper | {route.entry_file: route.memory for route in routes if route.memory}
 
 
 def _model_name(model: object) -> str:

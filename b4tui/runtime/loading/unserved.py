@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -54,9 +54,9 @@ def refuse_files(where: Literal["app"], folder: Path, root: Path) -> None:
             raise AppError(entry.refusal, path.relative_to(root).as_posix())
 
 
-def refuse_node_files(folder: Path, root: Path) -> None:
+def refuse_node_files(folder: Path, root: Path, patterns: Iterable[str] = _NODE_FILES) -> None:
     """Refuse what only a Node runtime could load, unless a Python file has taken its place."""
-    for path in (path for pattern in _NODE_FILES for path in sorted(folder.glob(pattern))):
+    for path in (path for pattern in patterns for path in sorted(folder.glob(pattern))):
         if not path.name.startswith(("_", ".")) and not path.with_suffix(".py").exists():
             problem = f"The Python runtime does not run TypeScript. Port it to {path.stem}.py."
             raise AppError(problem, path.relative_to(root).as_posix())
