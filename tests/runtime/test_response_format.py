@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from b4tui.console.transcript.blocks import AnswerBlock
 from tests.support.apps import write_files
 from tests.support.console import blocks, open_model, turn
 from tests.support.model_server import Reply
@@ -87,5 +86,5 @@ async def test_the_transcript_shows_the_object_live_and_reopened(chat_app, serve
     async with serve_app() as target, open_model(target) as console:
         await turn(console, "Rate it")
         for conversation in (console.threads.current, await reopened(console)):
-            (shown,) = blocks(conversation, AnswerBlock)
-            assert unfenced(shown.text) == REPORT
+            (shown,) = blocks(conversation, "answer")
+            assert unfenced(shown["text"]) == REPORT

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from b4tui.runtime.loading.unserved import refuse_node_files, refuse_tool_option
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.memory.route_memory import BoundMemory
 from b4tui.runtime.tools.agent_tools import PLAN_TOOL, answer_tool, skill_tool, task_tool
+from b4tui.runtime.tools.app_tools import is_tool, make_tool
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, WORKSPACE_TOOL_NAMES, Tool
 from b4tui.sdk import Agent, Memory, ScriptedModel
 
@@ -44,6 +46,7 @@ MAX_SUBAGENT_DEPTH = 3
 
 logger = logging.getLogger(__name__)
 
+_MakeTool = Callable[[Any, str | None], Tool]
 # A kind is told by type as well as name: LangGraph code often calls a node `agent` and a builder
 # `workflow`.
 _KINDS: dict[str, tuple[Callable[[object], bool], str]] = {
@@ -105,7 +108,12 @@ class RouteLoader:
     def _agent(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
         entry, plan = folder / ENTRY_FILE, self._plan(folder / PLAN_FILE)
         refuse_node_files(folder, self.importer.root)
-        authored, skills = self._authored_tools(folder, agent), self._skills(folder)
+        params = [segment.name for segment in Route(route_id).dynamic_segments]
+        state, skills = self._state(folder, params), self._skills(folder)
+        make = partial(
+            make_tool, params=params, state_keys=state.model.model_fields if state else ()
+        )
+        authored = self._authored_tools(folder, agent, make)
         children = {
             child.name: self._subagent(
                 f"{route_id.rstrip('/')}/subagents/{child.name}", child, depth + 1
@@ -162,7 +170,6 @@ class RouteLoader:
             recipe=recipe,
             subagent_memories=_memories_of(children.values()),
         )
-        state = self._state(folder, route)
         return LoadedRoute(
             route,
             folder,
@@ -192,13 +199,17 @@ class RouteLoader:
             raise self._fault(entry, "A subagent must define `agent`, a b4tui.sdk.Agent.")
         return self._agent(route_id, folder, agent, depth)
 
-    def _authored_tools(self, folder: Path, agent: Agent) -> dict[str, tuple[Path, Tool]]:
+    def _authored_tools(
+        self, folder: Path, agent: Agent, make: _MakeTool
+    ) -> dict[str, tuple[Path, Tool]]:
         """Each of the app's own tools, with its file. The agent's own win over the shared ones."""
         entry, shared = folder / ENTRY_FILE, self.importer.root / "src"
-        tools = {file.stem: (file, self._tool(file)) for file in _python_files(folder / "tools")}
+        tools = {
+            file.stem: (file, self._tool(file, make)) for file in _python_files(folder / "tools")
+        }
         for given in agent.tools:
             with self.importer.faults(entry):
-                tool = Tool.from_function(given.__name__, given)
+                tool = make(given, None)
             if tool.name in tools or tool.name in (PLAN_TOOL_NAME, TASK_TOOL_NAME):
                 problem = f"The name {tool.name} in `tools` is taken by another tool. Rename one."
                 raise self._fault(entry, problem)
@@ -206,7 +217,7 @@ class RouteLoader:
         refuse_node_files(shared, self.importer.root, ["tools/*.ts"])
         for file in _python_files(shared / "tools"):
             if file.stem not in tools:
-                tools[file.stem] = file, self._tool(file)
+                tools[file.stem] = file, self._tool(file, make)
         return tools
 
     def _note_unused_tools(self, folder: Path, kind: str) -> None:
@@ -218,7 +229,7 @@ class RouteLoader:
                 name = self.importer.relative(file)
                 logger.warning("%s: Only an agent is given tools. A %s imports them.", name, kind)
 
-    def _tool(self, file: Path) -> Tool:
+    def _tool(self, file: Path, make: _MakeTool) -> Tool:
         name = file.stem
         if not (name.isascii() and name.isidentifier() and len(name) <= MAX_TOOL_NAME):
             raise self._fault(
@@ -229,16 +240,17 @@ class RouteLoader:
         if name in (PLAN_TOOL_NAME, TASK_TOOL_NAME):
             raise self._fault(file, f"{name} is the name of a built-in tool. Rename this file.")
         names = vars(self.importer.import_file(file))
-        function = names.get(name)
-        if not callable(function) or not inspect.isfunction(inspect.unwrap(function)):
+        function: Any = names.get(name)
+        if not is_tool(function):
             raise self._fault(
                 file,
-                f"This file must define a plain function named {name}. "
+                f"This file must define a LangChain tool or a function named {name}. "
                 f"If it is not a tool, rename it to _{file.name}.",
             )
         refuse_tool_options(names, self.importer.relative(file))
-        with self.importer.faults(file, inspect.unwrap(function).__code__.co_firstlineno):
-            return Tool.from_function(name, function)
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        with self.importer.faults(file, code.co_firstlineno if code else None):
+            return make(function, name)
 
     def _memory_definition(self, file: Path) -> Memory | None:
         if not file.is_file():
@@ -248,7 +260,7 @@ class RouteLoader:
             raise self._fault(file, "This file must define `memory`, a b4tui.sdk.Memory.")
         return definition
 
-    def _state(self, folder: Path, route: Route) -> StateSchema | None:
+    def _state(self, folder: Path, params: Collection[str]) -> StateSchema | None:
         file, reducer_files = folder / STATE_FILE, _python_files(folder / "reducers")
         if not file.is_file():
             if reducer_files:
@@ -259,7 +271,7 @@ class RouteLoader:
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             problem = "This file must define `State`, a pydantic model."
             raise self._fault(file, f"{problem} If it is a helper, rename it to _{STATE_FILE}.")
-        for name in (*BUILT_IN_FIELDS, *(segment.name for segment in route.dynamic_segments)):
+        for name in (*BUILT_IN_FIELDS, *params):
             if name in model.model_fields:
                 raise self._fault(file, f"A thread has a field {name} already. Rename yours.")
         reducers = {}

@@ -38,6 +38,7 @@ def build_graph() -> StateGraph[ThreadState, RunContext]:
 
 async def _begin(state: ThreadState, runtime: Runtime[RunContext]) -> list[Send] | str:
     runtime.context.state.load(state)
+    runtime.context.messages = state["messages"]
     if not state["resumed"]:
         return "model"
     places = {call["id"]: place for place, call in enumerate(last_batch(state["messages"])[1])}
@@ -68,6 +69,7 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
         update = await call_for_answer(state, context, response_format)
     else:
         update = await call_model(state, context)
+    context.messages = [*state["messages"], *update["messages"]]
     calls = _dispatch(
         PendingCall(call=call, answers=[]) for call in last_batch(update["messages"])[1]
     )

@@ -47,6 +47,8 @@ class RunContext:
     """Set for each call once it has a result or is parked."""
     parked: set[str | None] = field(default_factory=set)
     """The calls that wait for an answer, or follow one that does."""
+    messages: Sequence[AnyMessage] = ()
+    """The thread so far, for a tool that asks for it."""
     answer_faults: list[str] = field(default_factory=list)
     """Why each attempt at a final answer did not fit the `response_format`."""
     started_at: str = field(default_factory=now_iso)

@@ -72,7 +72,7 @@ class AgentRoute:
         if refusal := recorded_refusal(pending):
             return refusal
         name = pending["call"]["name"]
-        action = await asyncio.to_thread(self._prepare, scope, pending)
+        tool, action = await asyncio.to_thread(self._prepare, scope, pending)
         must_ask = EVERY_TIME if name in self._agent.approve_every_time else None
         if constraint := self._agent.constrain.get(name):
             verdict = await apply_constraint(name, constraint, action.arguments)
@@ -82,7 +82,7 @@ class AgentRoute:
         whole_tool = Rule("tool", name)
         if must_ask:
             policy = MustAsk(policy, whole_tool, must_ask)
-        if must_ask or name in self._agent.approve:
+        if must_ask or tool.asks or name in self._agent.approve:
             action = replace(action, gates=[whole_tool, *action.gates])
         else:
             action = replace(action, vetoes=[whole_tool, *action.vetoes])
@@ -105,26 +105,11 @@ class AgentRoute:
         )
         return Briefing(start, end, [tool.schema for tool in self._tools(scope).values()])
 
-    def admit(
-        self, scope: RunScope, pending: PendingCall, policy: Judge
-    ) -> Action | Refusal | ParkedCall:
-        if refusal := recorded_refusal(pending):
-            return refusal
+    def _prepare(self, scope: RunScope, pending: PendingCall) -> tuple[Tool, Action]:
         name, tools = pending["call"]["name"], self._tools(scope)
         if name not in tools:
             raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
-        action, whole_tool = tools[name].prepare(pending["call"]["args"]), Rule("tool", name)
-        if name in self._agent.approve:
-            action = replace(action, gates=[whole_tool, *action.gates])
-        else:
-            action = replace(action, vetoes=[whole_tool, *action.vetoes])
-        return check_gates(pending, action, policy) or action
-
-    def _prepare(self, scope: RunScope, pending: PendingCall) -> Action:
-        name, tools = pending["call"]["name"], self._tools(scope)
-        if name not in tools:
-            raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
-        return tools[name].prepare(pending["call"]["args"])
+        return tools[name], tools[name].prepare(pending["call"]["args"])
 
     def _tools(self, scope: RunScope) -> dict[str, Tool]:
         return {**scope.workspace.tools(self._loaded.workspace_tools), **self._loaded.tools}
