@@ -5,7 +5,7 @@ from pathlib import Path
 
 from b4tui.runtime.loading import unserved
 from tests.support.apps import write_app
-from tests.support.runtime import Runtime, bash, calls
+from tests.support.runtime import Runtime, bash, calls, say
 
 ROOT = Path(__file__).parents[2]
 APPS, HTTP = ((ROOT / f"docs/{name}.md").read_text() for name in ("python-apps", "http"))
@@ -40,6 +40,21 @@ async def test_the_memory_example_proposes_a_fact(tmp_path, model):
         assert "pending approval" in (await runtime.send()).results[0]["content"]
 
 
+async def test_the_constraint_state_and_typed_answer_examples_work(tmp_path, model):
+    app = app_from(tmp_path, "A first app", "Constraints", "State", "Typed answers")
+    async with Runtime.serving(app) as runtime:
+        deploys = (("deploy", {"env": env}) for env in ("staging", "production"))
+        model.queue(calls(("order", {"item": "tea", "price": 3}), *deploys))
+        parked = await runtime.send()
+        assert (parked.outcomes, len(parked.prompts)) == (["completed"] * 2, 1)
+        assert (parked.results[0]["content"], parked.output["total"]) == ("Item 1: tea", 3)
+
+        ticket = {"title": "Down", "severity": "high"}
+        model.queue(calls(("finalAnswer", ticket)))
+        events = await runtime.stream("runs/stream", say("Down", "/triage#agent"), thread="u")
+        assert events.output["structured_response"] == ticket
+
+
 async def test_the_backends_wrap_the_defaults(tmp_path, model, capsys):
     async with Runtime.serving(app_from(tmp_path, "A first app", "Backends")) as runtime:
         writes = (("writeFile", {"path": path, "content": "x"}) for path in ("a.lock", "a"))
@@ -65,4 +80,8 @@ async def test_every_endpoint_and_error_code_is_listed(serve):
 
 def test_everything_refused_is_listed():
     listed = re.findall(r"`(.+?)`", APPS.partition("## What is refused")[2].partition("\n- ")[2])
-    assert set(listed) == {entry.name for entry in unserved.UNSERVED}
+    assert set(listed) == {
+        *(entry.name for entry in unserved.UNSERVED),
+        *unserved.TOOL_OPTIONS,
+        *unserved.NODE_FILES,
+    }

@@ -32,7 +32,8 @@ UNSERVED = (
     Unserved("app", "src/middleware.py", "middleware"),
     Unserved("app", "src/thread_access.py", "thread access policies"),
 )
-_NODE_FILES = ("memory.ts", "state.ts", "tools/*.ts", "reducers/*.ts")
+TOOL_OPTIONS = ("returnDirect", "return_direct", "display")
+NODE_FILES = ("memory.ts", "state.ts", "tools/*.ts", "reducers/*.ts")
 
 
 def _kept_in(where: str) -> list[Unserved]:
@@ -54,7 +55,7 @@ def refuse_files(where: Literal["app"], folder: Path, root: Path) -> None:
             raise AppError(entry.refusal, path.relative_to(root).as_posix())
 
 
-def refuse_node_files(folder: Path, root: Path, patterns: Iterable[str] = _NODE_FILES) -> None:
+def refuse_node_files(folder: Path, root: Path, patterns: Iterable[str] = NODE_FILES) -> None:
     """Refuse what only a Node runtime could load, unless a Python file has taken its place."""
     for path in (path for pattern in patterns for path in sorted(folder.glob(pattern))):
         if not path.name.startswith(("_", ".")) and not path.with_suffix(".py").exists():
@@ -64,6 +65,6 @@ def refuse_node_files(folder: Path, root: Path, patterns: Iterable[str] = _NODE_
 
 def refuse_tool_options(names: Mapping[str, object], file: str) -> None:
     """Refuse the names by which a tool's file changes a run in B4."""
-    for name in ("returnDirect", "return_direct", "display"):
+    for name in TOOL_OPTIONS:
         if names.get(name) is True or isinstance(names.get(name), dict):
             raise AppError(f"The Python runtime does not serve a tool's {name}. Remove it.", file)
