@@ -67,6 +67,17 @@ def answer(
         str | None,
         typer.Option(metavar="PATTERN", help="What always saves, if not just this call."),
     ] = None,
+    reason: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="With deny: why, for the model.")
+    ] = None,
+    args: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JSON", help="With once: all the arguments to run the call with."),
+    ] = None,
+    value: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JSON", help="After an id alone: what its interrupt() returns."),
+    ] = None,
     yes: Yes = False,
     cwd: Cwd = None,
     env_file: EnvFile = None,
@@ -76,11 +87,14 @@ def answer(
     """Answer every prompt of one thread, and follow its run.
 
     A thread's id can stand for its only prompt, or with deny for all of them.
+    Among several, `ID edit` and `ID value` take the next --args and the next --value.
     """
     from b4tui.cli.support.command_runtime import with_runtime
     from b4tui.cli.support.scripted_answers import ScriptedAnswers, send_reply
 
-    reply = ScriptedAnswers.parse(pairs, rule, yes=yes)
+    reply = ScriptedAnswers.parse(
+        pairs, rule, yes=yes, reasons=reason or (), args=args or (), values=value or ()
+    )
     target = find_target(cwd, url, headers, env_file)
     if not with_runtime(target, lambda services: send_reply(services, reply)):
         raise typer.Exit(1)
@@ -129,9 +143,9 @@ def log(
         [
             local_time(d.decided_at),
             d.thread_id,
-            d.answer,
+            d.label,
             ", ".join(d.rules),
-            safe.revealed(d.asked),
+            safe.revealed(d.summary),
         ]
         for d in decisions
     )

@@ -23,6 +23,7 @@ from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, find_route
 from b4tui.core.clock import iso
 from b4tui.core.errors import B4Error
+from b4tui.core.text import safe
 from b4tui.core.text.json_text import JsonObject, dump_json
 
 STOP_TIMEOUT_S = 3
@@ -137,7 +138,11 @@ async def see_through(services: Services, conversation: Conversation, printer: T
         await ask(conversation, waiting)
     for waiting in conversation.staged_answers.requests:
         warn(describe(conversation.texts[waiting.id]))
-    warn(f"That waits for approval, and has not run. {_how_to_answer(conversation)}")
+    asks = any(w.kind in ("question", "breakpoint") for w in conversation.staged_answers.requests)
+    state = "That waits for an answer." if asks else "That waits for approval, and has not run."
+    warn(f"{state} {_how_to_answer(conversation)}")
+    for unsent in conversation.queue:
+        warn(f"The agent asked again, so this was not sent: {safe.revealed_line(unsent)}")
     return False
 
 
@@ -174,9 +179,12 @@ def _how_to_answer(conversation: Conversation) -> str:
     if conversation.route and not _answerable(conversation):
         route = shlex.quote(conversation.route.id)
         return f"Move on with `b4tui run {route} MESSAGE --thread {conversation.thread_id}`."
-    pairs = " ".join(f"{waiting.id} once" for waiting in conversation.staged_answers.requests)
+    requests = conversation.staged_answers.requests
+    named = "value --value JSON" if len(requests) > 1 else "--value JSON"
+    pairs = " ".join(f"{r.id} {named if r.takes_value else 'once'}" for r in requests)
+    others = "or always, or deny" if any(r.rules for r in requests) else "or deny"
     return (
-        f"Answer with `b4tui approvals answer {pairs}` (or always, or deny), "
+        f"Answer with `b4tui approvals answer {pairs}` ({others}), "
         f"or in `b4tui inspect --thread {conversation.thread_id}`."
     )
 

@@ -7,18 +7,27 @@ import os
 import sys
 import termios
 from textwrap import indent
+from typing import Any
 
 from b4tui.cli.support.printing import warn
-from b4tui.console.approvals.request_wording import ProposalText, RequestText
+from b4tui.console.approvals import answer_forms as forms
+from b4tui.console.approvals.request_wording import ProposalText, RequestText, offered_keys
+from b4tui.console.schema_form import FormError, SchemaForm
 from b4tui.console.threads.conversation import Conversation
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import ApprovalRequest
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import dump_json
 
 LINE_BYTES = 4096
+SHOWN_CHARS = 200
+
+_ORDER = "yawsern"
+_KEYS_OF_WORDS = {"yes": "y", "no": "n", "always": "a"}
 
 
 def describe(text: RequestText) -> str:
-    # The bar keeps a line of the command from passing for a line of ours.
-    quoted = indent("\n".join(filter(None, (text.subject, text.body))), "  │ ", lambda _: True)
+    quoted = _quoted("\n".join(filter(None, (text.subject, text.body))))
     parts = (f"  {number}. {part}" for number, part in enumerate(text.parts, 1))
     return "\n".join(filter(None, [f"{text.title}:", quoted, *parts, text.warning, *text.notes]))
 
@@ -33,26 +42,59 @@ async def ask(conversation: Conversation, request: ApprovalRequest) -> None:
     proposals = text.proposals
     warn("\n".join([describe(text), *map(describe_always, proposals[:1])]))
     while True:
-        offered = {
-            "y once": True,
-            "a always": bool(proposals),
-            "w wider rule": step < len(proposals) - 1,
-            "s stricter rule": step > 0,
-            "n deny": True,
-        }
-        match await _question(", ".join(label for label in offered if offered[label])):
-            case "y" | "yes":
-                return conversation.answer(request, "once")
-            case "n" | "no":
-                return conversation.answer(request, "deny")
-            case "a" | "always" if proposals and await _is_confirmed(proposals[step]):
+        offered = offered_keys(request, text)
+        offered |= {"w": "wider rule"} if step < len(proposals) - 1 else {}
+        offered |= {"s": "stricter rule"} if step > 0 else {}
+        typed = await _question(", ".join(f"{k} {offered[k]}" for k in _ORDER if k in offered))
+        if (key := _KEYS_OF_WORDS.get(typed, typed)) not in offered:
+            continue
+        if key in ("w", "s"):
+            step += 1 if key == "w" else -1
+            warn(describe_always(proposals[step]))
+        elif key == "a":
+            if await _is_confirmed(proposals[step]):
                 return conversation.answer(request, "always", proposals[step].rules)
-            case "w" if offered["w wider rule"]:
-                step += 1
-                warn(describe_always(proposals[step]))
-            case "s" if offered["s stricter rule"]:
-                step -= 1
-                warn(describe_always(proposals[step]))
+        elif answer := await _answer_for(key, request):
+            return conversation.answer(request, answer)
+
+
+async def _answer_for(key: str, request: ApprovalRequest) -> FullAnswer | None:
+    """The answer that the key begins, or None if the user goes back."""
+    try:
+        if key == "r":
+            warn(forms.reason_note(request))
+            return forms.denial(await _fill(forms.reason_form()))
+        if key == "e":
+            warn("Type each new value on one line. Enter alone keeps a value.")
+            args = await _fill(forms.arguments_form(request))
+            warn(f"{_quoted(safe.revealed(dump_json(args, indent=2)))}\n{forms.GATES_AGAIN}")
+            allowed = await _question("y allow it so, n go back") in ("y", "yes")
+            return forms.edited(request, args) if allowed else None
+        if key == "y" and request.takes_value:
+            if not request.value_schema:
+                warn(forms.ANY_VALUE)
+            return FullAnswer("once", value=await _fill(forms.value_form(request)))
+    except FormError as error:
+        warn(str(error))
+        return None
+    return FullAnswer("once" if key == "y" else "deny")
+
+
+async def _fill(form: SchemaForm) -> Any:
+    for field in form.fields:
+        choices = f" ({', '.join(field.labels)})" if field.choices else ""
+        shown = safe.revealed_line(form.texts[field.name], SHOWN_CHARS)
+        label = safe.revealed_line(f"{field.name or 'JSON'}{choices}") + (shown and f" [{shown}]")
+        typed = await _typed_line(label)
+        while typed and field.choices and typed not in field.labels:
+            typed = await _typed_line(label)
+        form.texts[field.name] = typed or form.texts[field.name]
+    return form.value()
+
+
+def _quoted(text: str) -> str:
+    """The text behind a bar, which keeps a line of it from passing for a line of ours."""
+    return indent(text, "  │ ", lambda _: True)
 
 
 async def _is_confirmed(proposal: ProposalText) -> bool:
@@ -61,10 +103,18 @@ async def _is_confirmed(proposal: ProposalText) -> bool:
 
 
 async def _question(text: str) -> str:
+    return (await _typed_line(text)).lower()
+
+
+async def _typed_line(text: str) -> str:
     # Whatever was typed before the question was not meant for it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     warn(f"{text}: ", newline=False)
-    return (await _read_line()).strip().lower()
+    line = await _read_line()
+    if len(line.encode()) >= LINE_BYTES:
+        warn("A terminal cuts a line that long. Use `b4tui approvals answer`, or the console.")
+        return await _typed_line(text)
+    return line.strip()
 
 
 async def _read_line() -> str:

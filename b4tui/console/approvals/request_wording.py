@@ -30,6 +30,7 @@ SERVER_SAVES = (
     "which ends the run: add that line first."
 )
 
+_ANSWER_NAMES = {"question": ("answer…", "decline"), "breakpoint": ("go on", "stop here")}
 _PATH_VERBS = {"readFile": "read", "writeFile": "write", "listDir": "list"}
 
 
@@ -71,6 +72,9 @@ class RequestText:
     """A warning that goes above the body, so that a long body cannot push it out of sight."""
     proposals: tuple[ProposalText, ...] = ()
     """What "always" could save, from the narrowest, the default. With none, it is not offered."""
+    yes: str = "once"
+    no: str = "deny"
+    """What the two plain answers are called."""
 
 
 class _Wording(NamedTuple):
@@ -97,6 +101,18 @@ def word_proposal(proposal: Proposal) -> ProposalText:
         safe.revealed_line(proposal.admits),
         safe.revealed_line(proposal.warning),
     )
+
+
+def offered_keys(request: ApprovalRequest, text: RequestText) -> dict[str, str]:
+    """The keys that answer the request, each with its label."""
+    keys = [
+        ("y", text.yes, "once" in request.choices),
+        ("a", "always", bool(text.proposals)),
+        ("e", "edit", request.takes_edit),
+        ("n", text.no, "deny" in request.choices),
+        ("r", f"{text.no}, say why", request.takes_reason),
+    ]
+    return {key: label for key, label, is_offered in keys if is_offered}
 
 
 def saves_rules(services: Services) -> bool:
@@ -127,7 +143,7 @@ def _word_request(
     asker = calls.asking_subagent(request)
     unstated = request.kind == "command" and request.confined is None
     notes = [MAYBE_SANDBOXED if unstated else "", request.reason]
-    if _is_cut(request) and calls.full_arguments(request) is None:
+    if _is_cut(request) and _whole(request, calls) is None:
         notes.append("The runtime sent only the start of this.")
     return RequestText(
         safe.revealed_line(f"{asker} › {wording.title}" if asker else wording.title),
@@ -138,6 +154,7 @@ def _word_request(
         tuple(safe.revealed_line(note) for note in notes if note),
         NOT_CONFINED if request.confined is False else "",
         tuple(word_proposal(proposal) for proposal in proposals),
+        *_ANSWER_NAMES.get(request.kind, ()),
     )
 
 
@@ -148,25 +165,39 @@ def _wording(request: ApprovalRequest, calls: TurnCalls, app: App | None) -> _Wo
             return _Wording(f"runBash wants to run{how}", command, "bash")
         case "path", {"operation": str(operation), "path": str(path)}:
             tool, arguments = calls.file_call(request) or (operation, None)
+            arguments = arguments if request.args is None else request.args
             where = request.protected or "outside the workspace"
             title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} {where}"
             if tool not in ("writeFile", "editFile") or arguments is None:
                 return _Wording(title, path)
             return _with_arguments(title, app, tool, arguments)._replace(subject=path)
         case "tool", {"toolName": str(name), "argsPreview": str(preview)}:
-            arguments = calls.full_arguments(request) if _is_cut(request) else json_or_text(preview)
+            arguments = _whole(request, calls) if _is_cut(request) else json_or_text(preview)
             title = f"{name} wants to run with"
             if isinstance(arguments, dict):
                 return _with_arguments(title, app, name, arguments)
             return _Wording(title, preview, "json")
         case "subagent", {"subagentName": str(name), "inputPreview": str(preview)}:
-            whole = calls.full_arguments(request) if _is_cut(request) else None
+            whole = _whole(request, calls) if _is_cut(request) else None
             return _Wording(f"The agent wants to ask its subagent {name}", str(whole or preview))
         case "memory", {"identity": identity, "oldContent": old, "newContent": new}:
             change = text_diff(str(old), str(new)).partition("\n")[2] or str(new)
             return _Wording(f"remember wants to replace {identity}", change, "diff")
+    return _app_wording(request)
+
+
+def _app_wording(request: ApprovalRequest) -> _Wording:
+    """The words for a request that the app's own code made, and no gate."""
+    match request.kind, request.detail:
         case "other", {"value": str(question)} if len(request.detail) == 1:
             return _Wording("The app asks", question)
+        case "question", {"value": value}:
+            asker = request.detail.get("node") or request.detail.get("toolName") or "The app"
+            if isinstance(value, str):
+                return _Wording(f"{asker} asks", value)
+            return _Wording(f"{asker} asks", dump_json(value, indent=2), "json")
+        case "breakpoint", _:
+            return _Wording("The graph is at a breakpoint", f"It has {request.summary}.")
     return _Wording("The app is waiting for approval", dump_json(request.detail, indent=2), "json")
 
 
@@ -186,6 +217,13 @@ def _parts(request: ApprovalRequest) -> Iterator[str]:
         yield from (command.text for command in commands[:MAX_LISTED_PARTS])
     if len(commands) > MAX_LISTED_PARTS:
         yield f"and {len(commands) - MAX_LISTED_PARTS:,} more"
+
+
+def _whole(request: ApprovalRequest, calls: TurnCalls) -> Any:
+    """What a preview was cut from. After an edit, the history no longer has it."""
+    if request.args is None:
+        return calls.full_arguments(request)
+    return request.args.get("input") if request.kind == "subagent" else request.args
 
 
 def _is_cut(request: ApprovalRequest) -> bool:

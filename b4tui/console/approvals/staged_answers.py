@@ -30,6 +30,12 @@ class StagedAnswer:
     def full(self) -> FullAnswer:
         return FullAnswer(self.answer, self.reason, self.args, self.value)
 
+    @property
+    def label(self) -> str:
+        """The answer in a word."""
+        has_value = self.request.takes_value and self.answer != "deny"
+        return "edited" if self.args is not None else "value" if has_value else self.answer
+
 
 @dataclass(frozen=True)
 class StagedAnswers:

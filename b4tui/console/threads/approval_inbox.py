@@ -31,6 +31,12 @@ class WaitingRequest:
 
     def to_json(self) -> JsonObject:
         """The request for `--json`. It leaves out the grant, which would let a reader answer."""
+        request = self.request
+        extras = {
+            "args": request.args,
+            "argsSchema": request.args_schema,
+            "valueSchema": request.value_schema,
+        }
         return {
             "interruptId": self.request.id,
             "threadId": self.thread_id,
@@ -40,7 +46,8 @@ class WaitingRequest:
             "kind": self.request.kind,
             "detail": self.request.detail,
             "allowAlways": bool(self.request.rules),
-        }
+            "accepts": list(request.accepts),
+        } | {name: extra for name, extra in extras.items() if extra is not None}
 
 
 @dataclass(frozen=True)

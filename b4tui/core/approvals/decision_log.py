@@ -79,6 +79,12 @@ class Decision:
         """The answer in a word."""
         return "edited" if self.edited_args else "value" if self.value else self.answer
 
+    @property
+    def summary(self) -> str:
+        """What was asked, then any edit, value or reason, for a list."""
+        added = self.edited_args or self.value or self.reason
+        return f"{self.asked} → {added[:MAX_ASKED_CHARS]}" if added else self.asked
+
     def to_json(self) -> JsonObject:
         fields = asdict(self)
         names = {"decided_at": "decidedAt", "thread_id": "threadId", "interrupt_id": "interruptId"}

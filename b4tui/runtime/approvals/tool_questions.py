@@ -46,7 +46,8 @@ def park_question(pending: PendingCall, raised: GraphInterrupt) -> ParkedCall:
     if len(interrupts) != 1:
         # Values are matched by order, which parallel branches do not keep.
         raise ToolError(f"{call['name']} must ask one question at a time, with interrupt()")
-    envelope = new_envelope(QUESTION, call, {"value": plain(interrupts[0].value)})
+    detail = {"value": plain(interrupts[0].value), "toolName": call["name"]}
+    envelope = new_envelope(QUESTION, call, detail)
     envelope |= {"allowAlways": False, "accepts": ["value", "reason"]}
     if schema := interrupts[0].response_schema:
         envelope["valueSchema"] = plain(schema)

@@ -17,7 +17,7 @@ from b4tui.protocol.events import Emit, StepStatus, ToolCalled, ToolStep
 from b4tui.protocol.messages import tool_result
 from b4tui.runtime.approvals.gates import Refusal, asked_args
 from b4tui.runtime.json_values import plain, whole_result
-from b4tui.runtime.runners.agent.state import PendingCall
+from b4tui.runtime.runners.agent.state import PendingCall, ThreadState
 
 EDIT_KEY = "b4_edit"
 """In the `additional_kwargs` of an edited call's result: the arguments `asked`, and that `ran`."""
@@ -80,6 +80,18 @@ class Step:
             status=status,
             additional_kwargs=extras,
         )
+
+
+def step_of(call: ToolCall, state: ThreadState) -> Step:
+    """The step of a call that an earlier run left with no result, with any edit of it."""
+    known = [
+        *(parked["job"] for parked in state.get("prompts", ())),
+        *(task["job"] for task in state.get("parked_tasks", ())),
+        *state.get("held_jobs", ()),
+        *state.get("resumed", ()),
+    ]
+    same = (p for p in known if p["call"]["id"] == call["id"] and asked_args(p) == call["args"])
+    return next(map(Step.of, same), Step(call))
 
 
 def with_edit_note(message: AnyMessage) -> AnyMessage:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
@@ -17,25 +17,38 @@ from textual.message import Message
 from textual.widget import Widget
 
 from b4tui.console.approvals.request_wording import (
+    NOT_CONFINED,
     SERVER_SAVES,
     UNANSWERABLE,
     ProposalText,
     RequestText,
+    offered_keys,
     word_overruling,
     word_proposal,
 )
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
+from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rule_widening import propose
 from b4tui.core.permissions.rules import Entry
+from b4tui.core.text import safe
 from b4tui.ui.rendering.documents import Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Hint, Span, key_hints
 from b4tui.ui.widgets.key_guard import PRESS_AGAIN, REPEAT_S, key_guard
 from b4tui.ui.widgets.page_view import PageView
 
+if TYPE_CHECKING:
+    from b4tui.console.schema_form import SchemaForm
+
+NO_LONGER_WAITS = "This prompt no longer waits. Copy what you want to keep, then press Esc."
+LOADING = "The thread is loading. Try again in a moment."
 RULE_HINT_CHARS = 36
+# The room that the keys other than `a` need on the card's last row.
+OTHER_HINTS_CHARS = 62
+QUESTION_CHARS = 400
 ROWS_LEFT_TO_THE_REST = 13
 
 
@@ -62,13 +75,14 @@ class ApprovalCard(Widget, can_focus=True):
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "answer('y')", tooltip="Allow this once", show=False),
+        Binding("y", "answer('y')", tooltip="Allow this once, or answer it", show=False),
         Binding("a", "answer('a')", tooltip="Show the rule that would always allow it", show=False),
         Binding("enter", "answer('enter')", tooltip="Save the rule shown, and allow", show=False),
         Binding("right", "widen(1)", tooltip="Widen the rule shown", show=False),
         Binding("left", "widen(-1)", tooltip="Narrow the rule shown", show=False),
-        Binding("e", "edit_rules", tooltip="Edit the rule shown", show=False),
+        Binding("e", "edit", tooltip="Edit the arguments, or the rule shown", show=False),
         Binding("n", "answer('n')", tooltip="Deny", show=False),
+        Binding("r", "answer('r')", tooltip="Deny, and tell the model why", show=False),
         Binding("backspace", "take_back", tooltip="Take back the last staged answer", show=False),
         Binding("escape", "back", show=False),
         Binding("up", "scroll_request(-1)", show=False),
@@ -139,6 +153,12 @@ class ApprovalCard(Widget, can_focus=True):
             self._step += steps
             self._turn_to(self._proposals[self._step])
 
+    def action_edit(self) -> None:
+        if self._proposal is None:
+            self.action_answer("e")
+        else:
+            self.action_edit_rules()
+
     def action_edit_rules(self) -> None:
         from b4tui.ui.panels.rules.rule_editor import RuleEditor
 
@@ -173,6 +193,9 @@ class ApprovalCard(Widget, can_focus=True):
         self._ignored_key = False
         self._show_keys()
 
+    def on_resize(self) -> None:
+        self._show_keys()
+
     def on_line_view_moved(self) -> None:
         self.border_subtitle = "↓ more below" if self._page.has_more else ""
 
@@ -185,11 +208,61 @@ class ApprovalCard(Widget, can_focus=True):
         elif self._proposal is not None:
             if key == "enter":
                 self._save(self._proposal, shown_at)
-        elif key in ("y", "n"):
-            self._answer("once" if key == "y" else "deny", shown_at)
-        elif key == "a" and self._proposals:
+        elif key in self._offered:
+            self._act_on(key, self._request, shown_at)
+
+    def _act_on(self, key: str, request: ApprovalRequest, shown_at: float) -> None:
+        from b4tui.console.approvals import answer_forms as forms
+
+        if key == "a":
             self._step = 0
             self._turn_to(self._proposals[0])
+        elif key == "r":
+            form, note = forms.reason_form(), forms.reason_note(request)
+            self._fill("Deny with a reason", form, note, "deny", forms.denial)
+        elif key == "e":
+            form, edited = forms.arguments_form(request), partial(forms.edited, request)
+            warning = NOT_CONFINED if request.confined is False else ""
+            note = f"{warning} {forms.GATES_AGAIN}".lstrip()
+            self._fill("Edit the arguments", form, note, "allow", edited, enter_submits=False)
+        elif key == "y" and request.takes_value:
+            question = safe.revealed_line(request.summary, QUESTION_CHARS)
+            note = question if request.value_schema else f"{question}\n\n{forms.ANY_VALUE}"
+            form = forms.value_form(request)
+            self._fill("Answer", form, note, "answer", lambda v: FullAnswer("once", value=v))
+        else:
+            self._answer("once" if key == "y" else "deny", shown_at)
+
+    def _fill(
+        self,
+        title: str,
+        form: SchemaForm,
+        note: str,
+        verb: str,
+        answer_of: Callable[[Any], FullAnswer],
+        *,
+        enter_submits: bool = True,
+    ) -> None:
+        """Answer through a form. It answers the request shown now, whatever is shown by then."""
+        from b4tui.ui.widgets.form_dialog import Filled, FormDialog
+
+        conversation, request = self._conversation, self._request
+        assert conversation is not None
+        assert request is not None
+
+        async def still_waits(_: Any) -> None:
+            if conversation.activity == "loading":
+                raise B4Error(LOADING)
+            if conversation.busy or request not in conversation.staged_answers.requests:
+                raise B4Error(NO_LONGER_WAITS)
+
+        def answer(filled: Filled) -> None:
+            conversation.answer(request, answer_of(filled.value))
+            self._move_on()
+
+        FormDialog(
+            title, form, note=note, verb=verb, check=still_waits, enter_submits=enter_submits
+        ).open(answer)
 
     def _save(self, proposal: ProposalText, shown_at: float) -> None:
         from b4tui.ui.widgets.dialogs import Confirm
@@ -249,6 +322,16 @@ class ApprovalCard(Widget, can_focus=True):
         text = self._conversation.texts.get(self._request.id)
         return text.proposals if text else ()
 
+    @property
+    def _offered(self) -> dict[str, str]:
+        if self._conversation is None or self._request is None:
+            return {}
+        text = self._conversation.texts.get(self._request.id)
+        keys = offered_keys(self._request, text) if text else {}
+        if self._overruling():  # Such a denial removes a rule, which only `n` says.
+            keys.pop("r", None)
+        return keys
+
     def _show_keys(self) -> None:
         lead: list[Span] = [("Tab", "bold"), (", then:  ", "$foreground-muted")]
         if self._request is not None and not self._request.answerable:
@@ -273,14 +356,14 @@ class ApprovalCard(Widget, can_focus=True):
             ]
             changes = (change for is_offered, change in offered if is_offered)
             return [hint("Enter", "save and allow"), *changes, ("Esc", "back", "back")]
-        hints = [
-            hint("y", "once"),
-            hint("n", "remove the rule and deny" if self._overruling() else "deny"),
-        ]
+        labels = self._offered
+        if self._overruling():
+            labels["n"] = "remove the rule and deny"
         if self._proposals:
             rules = ", ".join(f'"{rule.pattern}"' for rule in self._proposals[0].shown)
-            label = f"always {rules}" if len(rules) <= RULE_HINT_CHARS else "always…"
-            hints.insert(1, hint("a", label))
+            fits = len(rules) <= min(RULE_HINT_CHARS, self.size.width - OTHER_HINTS_CHARS)
+            labels["a"] = f"always {rules}" if fits else "always…"
+        hints = [hint(key, label) for key, label in labels.items()]
         if self.has_focus and self._conversation and self._conversation.staged_answers.staged:
             hints.append(("⌫", "back", "take_back"))
         return hints

@@ -35,8 +35,8 @@ class DecisionsView(ListWithDetail[Decision]):
         return Line(
             [
                 column(local_time(item.decided_at), 16, styles.muted),
-                column(f"{mark} {item.answer}", 8, style),
-                Segment(safe.revealed_line(item.asked, width), styles.text),
+                column(f"{mark} {item.label}", 8, style),
+                Segment(safe.revealed_line(item.summary, width), styles.text),
             ],
             [Segment(item.thread_id, styles.muted)],
         )
@@ -44,11 +44,22 @@ class DecisionsView(ListWithDetail[Decision]):
     def describe(self, item: Decision, styles: ThemeStyles) -> Sequence[Section]:
         rules = ", ".join(f'"{pattern}"' for pattern in item.rules)
         language = "bash" if item.kind == "command" else ""
-        return [
+        extras = {
+            "Reason": (item.reason, ""),
+            "Arguments asked for": (item.asked_args, "json"),
+            "Edited to": (item.edited_args, "json"),
+            "Value": (item.value, "json"),
+        }
+        sections = [
             paragraph(f"{item.kind} · {item.route} · {item.thread_id}", styles.muted),
             paragraph(rules and f"Saved the rule {safe.revealed_line(rules)}", styles.accent),
             Section(TextDocument(safe.revealed(item.asked), styles.text, language)),
         ]
+        for heading, (text, language) in extras.items():
+            if text:
+                sections.append(paragraph(f"\n{heading}", styles.muted))
+                sections.append(Section(TextDocument(safe.revealed(text), styles.text, language)))
+        return sections
 
     def when_empty(self) -> str:
         return "No decisions yet. Each answer to a prompt is recorded here."

@@ -148,4 +148,4 @@ class WaitingView(View):
     def _staged(self, item: WaitingRequest) -> str:
         opened = (c for c in self._model.threads.opened if c.thread_id == item.thread_id)
         answers = (c.staged_answers.staged.get(item.request.id) for c in opened)
-        return next((staged.answer for staged in answers if staged), "")
+        return next((staged.label for staged in answers if staged), "")
