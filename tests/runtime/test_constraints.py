@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.runtime import bash, calls
+from tests.support.runtime import answers, bash, calls
 from tests.support.subagents import DEPLOY, agent
 
 INDEX = "src/app/chat/index.py"
@@ -42,6 +42,16 @@ async def test_a_constraint_allows_denies_or_asks_whatever_a_rule_allows(serve, 
     assert (prompt["allowAlways"], prompt["detail"]["reason"]) == (False, "Users will see it.")
     await runtime.answer(parked, "once")
     assert runtime.file("deployed") == "dev\nprod\n"
+
+
+async def test_edited_arguments_meet_the_constraint_again(serve, model):
+    runtime = await serve({INDEX: CONSTRAINED % ""})
+    model.queue(DEPLOY)
+    body = answers((await runtime.send()).prompts, ["once"])
+    body["resume"][0]["args"] = {"env": "mars"}
+    events = await runtime.stream("resume", body)
+    assert (events.outcomes, runtime.file("deployed")) == (["denied"], None)
+    assert "No such place." in events.results[0]["content"]
 
 
 async def test_raising_or_nonsense_denies_even_in_bypass_mode(serve, model, caplog):

@@ -86,7 +86,8 @@ class AgentRoute:
             action = replace(action, gates=[whole_tool, *action.gates])
         else:
             action = replace(action, vetoes=[whole_tool, *action.vetoes])
-        return await asyncio.to_thread(check_gates, pending, action, policy) or action
+        schema = tool.schema["function"]["parameters"]
+        return await asyncio.to_thread(check_gates, pending, action, policy, schema) or action
 
     # The methods below block: each reads the disk afresh, so that an edit counts in mid-run.
 

@@ -7,13 +7,13 @@ import logging
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.messages import HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
-from b4tui.core.approvals.requests import Answer
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Emit
@@ -27,6 +27,7 @@ from b4tui.runtime.runners.agent.results import (
     announce_call,
     announce_result,
     last_batch,
+    step_of,
 )
 from b4tui.runtime.runners.agent.route import AgentRoute
 from b4tui.runtime.runners.agent.state import (
@@ -99,7 +100,11 @@ class AgentTurn:
         results, unanswered = last_batch(self._before.messages)
         held = {pending["call"]["id"] for pending in self._before.state.get("held_jobs", ())}
         self._closed = [
-            _close(call, waiting.get(call["id"]), may_have_run=call["id"] not in held)
+            _close(
+                step_of(call, self._before.state),
+                waiting.get(call["id"]),
+                may_have_run=call["id"] not in held,
+            )
             for call in unanswered
         ]
         # Results that a killed run left as pending writes are discarded unless written again.
@@ -107,11 +112,15 @@ class AgentTurn:
         self._opening["messages"] = [*results, *self._closed, *sent]
         return self
 
-    def open_with_answers(self, answers: Mapping[str, Answer]) -> Turn:
+    def open_with_answers(self, answers: Mapping[str, FullAnswer]) -> Turn:
         calls = resumed_calls(self._before.state, answers)
         resumed = {pending["call"]["id"] for pending in calls}
         results, unanswered = last_batch(self._before.messages)
-        self._closed = [_close(call, None) for call in unanswered if call["id"] not in resumed]
+        self._closed = [
+            _close(step_of(call, self._before.state), None)
+            for call in unanswered
+            if call["id"] not in resumed
+        ]
         self._opening["messages"] = [*results, *self._closed]
         self._opening["resumed"] = calls
         return self
@@ -144,7 +153,9 @@ class AgentTurn:
         messages = [*stored, *unsaved]
         for call in last_batch(messages)[1]:
             started = self._context.started.get(call["id"])
-            result = (started or Step(call)).cancelled(may_have_run=started is not None)
+            result = (started or step_of(call, thread.state)).cancelled(
+                may_have_run=started is not None
+            )
             announce_result(emit, result)
             messages.append(result)
         update = {
@@ -191,10 +202,12 @@ def _logged(chore: str) -> Iterator[None]:
         logger.warning("Could not %s: %s", chore, error_text(error))
 
 
-def _close(call: ToolCall, parked: ParkedCall | None, *, may_have_run: bool = True) -> ToolMessage:
+def _close(step: Step, parked: ParkedCall | None, *, may_have_run: bool = True) -> ToolMessage:
     if parked is None:
-        return Step(call).cancelled(may_have_run=may_have_run)
-    return Step(call, "deny").denied(Refusal(parked["key"], parked["candidate"], parked["detail"]))
+        return step.cancelled(may_have_run=may_have_run)
+    return replace(step, decision="deny").denied(
+        Refusal(parked["key"], parked["candidate"], parked["detail"])
+    )
 
 
 def _user_messages(given: Any, segment_names: Sequence[str]) -> list[HumanMessage]:
