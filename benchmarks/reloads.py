@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
 
 from b4tui.core.app.folder import App
@@ -11,6 +13,7 @@ from b4tui.supervisor.node.toolchain import find_b4
 from benchmarks.apps import AGENT, command_ms, node_app, python_app
 from benchmarks.table import Figure
 from benchmarks.terminal import B4TUI, Terminal
+from tests.support.projects import write_project
 
 SAVES = 5
 RECORDED_RELOAD_MS, RECORDED_COMMAND_MS = 2800, 1000
@@ -24,6 +27,29 @@ OTHERS = (
     "approvals log",
     "run /chat Hi",
 )
+# Each file has types of its own, so that no schema is made once for all.
+TOOL_LOOP = '''
+from dataclasses import dataclass
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+
+class State(MessagesState):
+    summary: str
+
+@dataclass
+class Context:
+    user: str = "me"
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+builder = StateGraph(State, context_schema=Context)
+builder.add_node("model", lambda state: {"messages": [("ai", "Hello")]})
+builder.add_node("tools", ToolNode([add]))
+builder.add_edge(START, "model").add_conditional_edges("model", tools_condition)
+graph = builder.add_edge("tools", "model").compile()
+'''
 
 
 def figures() -> Iterator[Figure]:
@@ -40,6 +66,8 @@ def figures() -> Iterator[Figure]:
         yield Figure("… of which the console adds", max(ours - b4[1], 0), "ms", most=100)
     many = python_app({f"src/app/route{number}/index.py": AGENT for number in range(200)})
     yield Figure("Config saved to ready, 200 routes", _reload_ms(many, B4TUI), "ms")
+    graphs = _reload_ms(_langgraph_project(30), B4TUI)
+    yield Figure("Config saved to ready, LangGraph project of 30 graphs", graphs, "ms", most=1000)
 
     b4 = (
         ("B4's CLI", command_ms(node, find_b4(node), "memory", "list"))
@@ -53,6 +81,12 @@ def figures() -> Iterator[Figure]:
         yield Figure(
             f"`{line}`, Python app", command_ms(python, B4TUI, *line.split(), rounds=3), "ms"
         )
+
+
+def _langgraph_project(graphs: int) -> App:
+    files = {f"graph{number}.py": TOOL_LOOP for number in range(graphs)}
+    listed = {name.removesuffix(".py"): f"./{name}:graph" for name in files}
+    return write_project(Path(tempfile.mkdtemp(dir=Path.home())), files, graphs=listed)
 
 
 def _reload_ms(app: App, *command: object) -> float:

@@ -64,7 +64,7 @@ def test_reading_renews_an_item_and_an_expired_one_is_swept(tmp_path):
         connection.execute("UPDATE store SET expires_at = '2001-01-01 00:00:00'")
     store.get(("a",), "read")
     assert [item.key for item in load_app(app).store.search(("a",))] == ["read"]
-    assert StoreItems(app).search("", 5)[0].expires_at.year > 2001
+    assert StoreItems(app).search("", 5)[0].expires_at > "2002"
 
 
 def test_a_damaged_file_is_named(tmp_path):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from b4tui.core.app.folder import App
@@ -27,8 +26,9 @@ class StoreItem:
     value: str
     """JSON, unless it is `cut`."""
     cut: bool
-    updated_at: datetime
-    expires_at: datetime | None
+    updated_at: str
+    expires_at: str | None
+    """Both in ISO 8601."""
 
 
 class StoreItems:
@@ -48,7 +48,8 @@ class StoreItems:
         has_word = "instr(lower(prefix || ' ' || key || ' ' || CAST(value AS TEXT)), lower(?))"
         conditions = ["prefix = ?"] * bool(namespace) + [has_word] * len(words)
         rows = self._read(
-            "SELECT prefix, key, substr(CAST(value AS TEXT), 1, ?), updated_at, expires_at "
+            "SELECT prefix, key, substr(CAST(value AS TEXT), 1, ?), "
+            "datetime(updated_at) || 'Z', datetime(expires_at) || 'Z' "
             f"FROM store WHERE {' AND '.join(conditions) or 1} ORDER BY prefix, key LIMIT ?",
             [MAX_VALUE_CHARACTERS + 1, *[namespace] * bool(namespace), *words, limit],
         )
@@ -58,8 +59,8 @@ class StoreItems:
                 key,
                 value[:MAX_VALUE_CHARACTERS],
                 len(value) > MAX_VALUE_CHARACTERS,
-                _time(updated_at),
-                _time(expires_at) if expires_at else None,
+                updated_at,
+                expires_at,
             )
             for prefix, key, value, updated_at, expires_at in rows
         ]
@@ -69,7 +70,3 @@ class StoreItems:
         columns = self._database.read("SELECT name FROM pragma_table_info('store')", since=0)
         ready = any(name == "expires_at" for (name,) in columns)
         return self._database.read(sql, parameters, since=0) if ready else []
-
-
-def _time(text: str) -> datetime:
-    return datetime.fromisoformat(text).replace(tzinfo=UTC)
