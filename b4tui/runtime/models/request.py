@@ -28,7 +28,7 @@ from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.model_internals import provider_and_name
 from b4tui.runtime.models.shortening import as_text, shorten, size_of
 from b4tui.runtime.models.tool_schemas import with_tools
-from b4tui.runtime.runners.agent.results import Step
+from b4tui.runtime.runners.agent.results import Step, with_edit_note
 
 ORIGIN_KEY = "b4_origin"
 """In a reply's `response_metadata`: digests of the model that made it, and of its request."""
@@ -110,7 +110,7 @@ def build_request(
     adjustments: Adjustments,
 ) -> ModelRequest:
     """One system message, then turns that alternate, with a result after each call."""
-    kept = [_readable(message, destination, adjustments) for message in history]
+    kept = [_readable(with_edit_note(m), destination, adjustments) for m in history]
     shortened = shorten(kept, adjustments.room) if adjustments.room else None
     if shortened:
         kept, briefing = shortened, briefing.followed_by(_SHORTENED)

@@ -10,12 +10,14 @@ from typing import Any, cast
 
 from langchain_core.messages import HumanMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
 
 from b4tui.core.errors import B4Error
 from b4tui.core.models.reply_endings import IncompleteReplyError
 from b4tui.protocol.events import PlanUpdate, SubagentEnd, SubagentStart, Todo
 from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.approvals.rule_sources import Judge
+from b4tui.runtime.approvals.tool_questions import park_question, supply_values
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result, result_text
@@ -59,7 +61,8 @@ async def _attempt(
     pending: PendingCall, policy: Judge, context: RunContext, *, held: bool
 ) -> ThreadState:
     call = pending["call"]
-    step = Step(call, pending["answers"][-1]["answer"] if pending["answers"] else None)
+    step = Step.of(pending)
+    supply_values(pending)
     _show_run_to_tool(call, context)
     try:
         admitted = await context.route.admit_call(context.scope, pending, policy)
@@ -71,7 +74,11 @@ async def _attempt(
             return {"held_jobs": [pending]}
         step = context.started[call["id"]] = replace(step, confined=admitted.confined)
         context.emit(step.event("running"))
-        return await _finish(pending, step, await call_app(admitted.run), context)
+        try:
+            result = await call_app(admitted.run)
+        except GraphInterrupt as raised:
+            return {"prompts": [park_question(pending, raised)]}
+        return await _finish(pending, step, result, context)
     except BaseException as error:
         # A tool can raise CancelledError, KeyboardInterrupt or SystemExit of its own accord.
         if (task := asyncio.current_task()) and task.cancelling():

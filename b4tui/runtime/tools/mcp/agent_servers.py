@@ -12,6 +12,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.tools.app_tools import TOOL_NAME
@@ -48,6 +49,10 @@ class ServerPool:
         """Ask every server for its tools, rather than trust what it last said."""
         self._wait_for(self._servers.values())
 
+    def findings(self) -> list[Finding]:
+        faults = (server.fault for server in self._servers.values() if server.fault)
+        return [Finding("error", "mcp_servers", fault) for fault in faults]
+
     def close(self) -> None:
         wait([server.stop() for server in self._servers.values()])
 
@@ -81,9 +86,6 @@ class AgentServers:
     def possible_names(self, named: Collection[str]) -> list[str]:
         """The tools' names, and any of `named` that a server which is down may turn out to have."""
         return [*self.tools(), *(name for s in self.each if s.fault for name in _own(s, named))]
-
-    def faults(self) -> list[str]:
-        return [server.fault for server in self.each if server.fault]
 
 
 def _own(server: McpServer, names: Iterable[str]) -> list[str]:

@@ -61,10 +61,13 @@ class Connection:
                         log_file=stderr,
                     )
                 )
+        elif settings.type == "sse":
+            await self._connect(SSETransport(settings.url, settings.headers))
         else:
-            kind = SSETransport if settings.type == "sse" else StreamableHttpTransport
             await self._connect(
-                kind(settings.url, settings.headers, max_sse_event_size=MAX_EVENT_BYTES)
+                StreamableHttpTransport(
+                    settings.url, settings.headers, max_sse_event_size=MAX_EVENT_BYTES
+                )
             )
 
     async def close(self) -> None:
