@@ -52,8 +52,7 @@ def examine_app(
     """Our examination, all findings and, for a `preflight`, the report of `b4 verify`."""
     import asyncio
 
-    from b4tui.console.config.app_check import examine
-    from b4tui.console.config.b4_check import b4_findings, b4_report, combined
+    from b4tui.console.config.app_check import b4_findings, b4_report, combined, examine
     from b4tui.console.rules.rule_service import RuleService
 
     async def side_by_side() -> tuple[Examination, list[Finding], JsonObject | None]:

@@ -58,11 +58,12 @@ def _preflight(app: App, examined: Examination) -> list[JsonObject]:
     description = examined.description
     if description is None:
         return [_failed("app", str(examined.findings[0]))]
+    app_dir = description.config.get("appDir") or "src/app"
     places = {
         "appRoot": app.root,
         "configPath": app.config_file,
         "b4Dir": app.state_dir,
-        "routesDir": app.root / str(description.config.get("appDir") or "src/app"),
+        "routesDir": app.root / ("" if app.traits.lists_graphs else str(app_dir)),
     }
     found = {"name": "app", "status": "passed"} | {name: str(at) for name, at in places.items()}
     if description.fault:

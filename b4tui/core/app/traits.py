@@ -35,6 +35,8 @@ class Traits:
     """Each thread names the process that runs it, and the runtime lists the requests that wait."""
     stores_answers_first: bool = True
     """An answer is stored before its call starts, so a request that still waits never ran."""
+    keeps_plain_runs: bool = True
+    """A thread holds the input and output of routes that are no agents."""
     streams_nested_errors: bool = True
     """An event is sent when a subagent's tool throws."""
     guards_port: bool = True
@@ -60,6 +62,7 @@ TRAITS: dict[AppKind, Traits] = {
         reports_mode=False,
         tracks_threads=False,
         stores_answers_first=False,
+        keeps_plain_runs=False,
         streams_nested_errors=False,
         guards_port=False,
         vouches_for_outputs=False,
