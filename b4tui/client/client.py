@@ -135,7 +135,8 @@ class AgentClient:
     def run(
         self, thread_id: str, route: str, run_input: Any, context: JsonObject | None = None
     ) -> Events:
-        body = {"route": route, "input": run_input} | ({"context": context} if context else {})
+        body = {"route": route, "input": run_input}
+        body |= {} if context is None else {"context": context}
         return self._stream("POST", thread_path(thread_id, "runs/stream"), body)
 
     def resume(
