@@ -12,6 +12,7 @@ import typer
 
 from b4tui.cli.support.options import AsJson, Cwd, Headers, Url, Yes, find_target, open_stores
 from b4tui.cli.support.printing import say, say_json, say_table, warn
+from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import write_new
 from b4tui.core.text.safe import SECRETS
 
@@ -94,6 +95,24 @@ def export(
 
 
 @threads.command()
+def calls(thread_id: ThreadId, cwd: Cwd = None, as_json: AsJson = False) -> None:
+    """List a thread's model calls. With --json, their requests and replies too."""
+    from b4tui.console.model_calls.call_list import list_calls
+    from b4tui.console.model_calls.call_report import COLUMNS, call_json, call_row
+    from b4tui.core.model_calls.call_files import CallFiles
+
+    # The stores' summary names the env file, whose secrets are to be masked.
+    with open_stores(find_target(cwd)) as stores:
+        found = list_calls(CallFiles(stores.app, thread_id))
+        if not found and all(row.thread_id != thread_id for row in stores.threads().rows(None)):
+            raise B4Error(f"There is no thread {thread_id}. `threads list` shows the ids.")
+    if as_json:
+        say_json([call_json(stores.app, thread_id, call) for call in found])
+    else:
+        say_table(COLUMNS, map(call_row, found), "This thread has no model calls on record.")
+
+
+@threads.command()
 def search(
     text: str, cwd: Cwd = None, url: Url = None, headers: Headers = None, as_json: AsJson = False
 ) -> None:
@@ -130,7 +149,7 @@ def delete(
         client = await services.connection.client()
         await client.get_thread(thread_id)
         await client.delete_thread(thread_id)
-        services.record(services.journal.forget, thread_id)
+        services.forget(thread_id)
 
     target = find_target(cwd, url, headers)
     if not yes and sys.stdin.isatty():

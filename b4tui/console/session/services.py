@@ -13,6 +13,7 @@ from b4tui.console.session.connection import Connection
 from b4tui.console.session.target import Target
 from b4tui.core.app.description import StoreName
 from b4tui.core.errors import B4Error
+from b4tui.core.model_calls.call_files import CallFiles
 from b4tui.core.text import safe
 from b4tui.core.text.safe import SECRETS
 
@@ -57,6 +58,12 @@ class Services:
         loop = asyncio.get_running_loop()
         done = self._disk.submit(write, *args, **kwargs)
         done.add_done_callback(lambda _: loop.call_soon_threadsafe(self._report, done))
+
+    def forget(self, thread_id: str) -> None:
+        """Drop what is kept beside the runtime's own stores for a thread that was deleted."""
+        self.record(self.journal.forget, thread_id)
+        if app := self.target.app:
+            self.record(CallFiles(app, thread_id).delete)
 
     def watch_threads(self, changed: asyncio.Event) -> None:
         """Set the event when any process writes a thread or its title."""

@@ -14,6 +14,7 @@ from b4tui.core.models.reply_endings import BadEnding, IncompleteReplyError
 from b4tui.protocol.events import Notice
 from b4tui.protocol.messages import HISTORY_SHORTENED
 from b4tui.runtime.models.adjustments import Adjustments, is_overflow, room_after
+from b4tui.runtime.models.recording import calls_by, note_turn
 from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.models.request import ORIGIN_KEY, Briefing, ModelRequest, build_request
 from b4tui.runtime.models.shortening import MIN_ROOM
@@ -32,11 +33,16 @@ _SHORTENED = (
 async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
     """The reply, with a result for each call that cannot be attempted, or else the turn's end."""
     route, history = context.route, state["messages"]
-    condensed = await route.summarizer.condense(history, state.get("summary"))
-    briefing = await asyncio.to_thread(route.briefing, context.scope, state.get("todos"))
+    if context.subagent is None:
+        note_turn(history)
+    with calls_by("summary", context.subagent, context.task_call_id):
+        condensed = await route.summarizer.condense(history, state.get("summary"))
     context.call_ids.update(c["id"] for m in history if m.type == "ai" for c in m.tool_calls)
     reply = context.reply = StreamedReply(context.emit, context.call_ids)
-    message = await _ask(context, reply, briefing.followed_by(condensed.lead), condensed.messages)
+    with calls_by("agent", context.subagent, context.task_call_id):
+        briefing = await asyncio.to_thread(route.briefing, context.scope, state.get("todos"))
+        briefing = briefing.followed_by(condensed.lead)
+        message = await _ask(context, reply, briefing, condensed.messages)
     if not message.tool_calls:
         return {"messages": [message], "summary": condensed.summary, "turn": turn_end("done")}
 

@@ -24,6 +24,7 @@ from b4tui.runtime.models.adjustments import Adjustments, is_overflow, room_afte
 from b4tui.runtime.models.reply import whole_text
 from b4tui.runtime.models.request import with_system
 from b4tui.runtime.models.shortening import MEDIA_TOKENS, MIN_ROOM, clip_text, media_count
+from b4tui.runtime.runners.agent.results import with_edit_note
 from b4tui.runtime.runners.agent.state import RunningSummary
 from b4tui.runtime.tools.tool import call_app
 
@@ -102,7 +103,7 @@ class Summarizer:
     ) -> str:
         """One call, or one for each batch of messages if they overflow the model's window."""
         chat = await asyncio.to_thread(self.model)
-        entries = [f"{message.type}: {_text(message)}" for message in messages]
+        entries = [f"{message.type}: {_text(with_edit_note(message))}" for message in messages]
         summary, room, adjustments = previous_summary or "", None, Adjustments()
         while entries:
             earlier = f"Summary so far:\n{summary}\n\n" if summary else ""

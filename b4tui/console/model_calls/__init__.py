@@ -1,0 +1,1 @@
+"""A thread's model calls: listed, opened, compared and priced."""

@@ -1,0 +1,1 @@
+"""The record of model calls, which both runtimes write and the console reads."""

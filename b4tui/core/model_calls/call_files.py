@@ -1,0 +1,163 @@
+"""A thread's model calls on disk, in two files that only grow.
+
+`pieces` holds the bodies. A body is cut between its messages, and a piece that the file has already
+is not added again. The list of a body's pieces is stored in groups in the same way, up to one root,
+so a call adds only what is new. `calls.jsonl` has a line for each call's start and one for its end.
+
+`supervisor/node/record_calls.mjs` writes the same files, by the same `format.json`.
+"""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import json
+import mmap
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+from b4tui.core.app.folder import App
+from b4tui.core.errors import StoreError
+from b4tui.core.storage.files import PRIVATE, file_version
+from b4tui.core.text.json_text import JsonObject, dump_json
+
+FORMAT_FILE = Path(__file__).with_name("format.json")
+FORMAT = json.loads(FORMAT_FILE.read_bytes())
+
+BodyRef = list[int]
+"""The offset and length of a body's root, and how many levels of lists lie below it."""
+
+_BODIES = ("request", "prompt", "reply")
+_PIECE_END = re.compile(FORMAT["pieceEnd"].encode())
+
+
+def calls_folder(app: App) -> Path:
+    return app.console_dir / "calls"
+
+
+class CallFiles:
+    """One thread's records. Every method blocks, and one thread at a time may write."""
+
+    def __init__(self, app: App, thread_id: str) -> None:
+        self._app = app
+        # An id is a client's text, and so no name for a file.
+        name = hashlib.sha256(thread_id.encode(errors="replace")).hexdigest()[:32]
+        self.folder = calls_folder(app) / name
+        self.index_file = self.folder / "calls.jsonl"
+        self._pieces_file = self.folder / "pieces"
+        self._offsets: dict[bytes, int] = {}
+        """Where each piece is, by its digest, as of `_version` of the file."""
+        self._version: tuple[int, ...] = ()
+
+    def records(self) -> list[JsonObject]:
+        """Each request's lines merged, oldest first, and numbered by turn."""
+        merged: dict[str, JsonObject] = {}
+        with suppress(FileNotFoundError):
+            for line in self.index_file.read_bytes().splitlines():
+                with suppress(ValueError):  # A writer was killed in mid-line.
+                    fields = json.loads(line)
+                    merged.setdefault(fields["id"], {}).update(fields)
+        records = [record for record in merged.values() if "started" in record]
+        turn, run = 0, None
+        for record in records:
+            # A run that has no messages to count is the turn after the last.
+            is_next = record["run"] != run and not record.get("resumed")
+            turn = record["turn"] = record.get("turn") or max(turn + is_next, 1)
+            run = record["run"]
+        return records
+
+    def body(self, ref: BodyRef) -> bytes:
+        try:
+            with (
+                self._pieces_file.open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pieces,
+            ):
+                return b"".join(_leaves(pieces, *ref))
+        except (OSError, ValueError, TypeError) as error:
+            raise StoreError(f"The call's record in {self.folder} is gone or damaged.") from error
+
+    def reply(self, ref: BodyRef) -> bytes:
+        return gzip.decompress(self.body(ref))
+
+    def add(self, fields: JsonObject, **bodies: bytes) -> None:
+        """Append a line, with those of `_BODIES` that are given. Past the cap they are left out."""
+        with self._appending(self._pieces_file) as file:
+            if file_version(self._pieces_file) != self._version:
+                self._offsets = self._read_offsets()
+            self._version = ()  # If a write fails, the offsets are read again.
+            if file.tell() < FORMAT["maxThreadBytes"]:
+                fields = fields | {k: self._put_body(file, k, body) for k, body in bodies.items()}
+        self._version = file_version(self._pieces_file)
+        self._append_lines([fields])
+
+    def copy_turns(self, turns: int, thread_id: str) -> None:
+        """Give a new thread the records of this one's first turns."""
+        kept = [record for record in self.records() if record["turn"] <= turns]
+        if not kept:
+            return
+        # A root is written after all that it lists.
+        size = max((sum(r[name][:2]) + 1 for r in kept for name in _BODIES if name in r), default=0)
+        fork = CallFiles(self._app, thread_id)
+        fork.delete()
+        with self._pieces_file.open("rb") as source, fork._appending(fork._pieces_file) as copy:
+            copy.write(source.read(size))
+        fork._append_lines(kept)
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.folder)
+
+    def _put_body(self, file: BinaryIO, name: str, body: bytes) -> BodyRef:
+        if name == "reply":  # A stream repeats its framing around every token.
+            return [*self._put(file, gzip.compress(body, 3, mtime=0)), 0]
+        cuts = [0, *(match.end() for match in _PIECE_END.finditer(body)), len(body)]
+        places = [self._put(file, body[start:end]) for start, end in pairwise(cuts)]
+        depth, size = 0, FORMAT["groupSize"]
+        while len(places) > 1:
+            groups = (places[start : start + size] for start in range(0, len(places), size))
+            places = [self._put(file, dump_json(group).encode()) for group in groups]
+            depth += 1
+        return [*places[0], depth]
+
+    def _put(self, file: BinaryIO, piece: bytes) -> tuple[int, int]:
+        digest = hashlib.sha256(piece).digest()
+        if digest not in self._offsets:
+            self._offsets[digest] = file.tell()
+            file.write(piece + b"\n")
+        return self._offsets[digest], len(piece)
+
+    def _read_offsets(self) -> dict[bytes, int]:
+        offsets, offset = {}, 0
+        with self._pieces_file.open("rb") as file:
+            for line in file:
+                offsets[hashlib.sha256(line[:-1]).digest()] = offset
+                offset += len(line)
+        return offsets
+
+    def _append_lines(self, lines: list[JsonObject]) -> None:
+        with self._appending(self.index_file) as file:
+            # The break comes first, to end a line that a killed writer left open.
+            file.write("".join(f"\n{dump_json(line)}" for line in lines).encode())
+
+    def _appending(self, path: Path) -> BinaryIO:
+        if not self.folder.exists():
+            self._app.make_state_dirs()
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return open(path, "ab", opener=lambda name, flags: os.open(name, flags, PRIVATE))
+
+
+def _leaves(pieces: mmap.mmap, offset: int, length: int, depth: int) -> Iterator[bytes]:
+    piece = pieces[offset : offset + length]
+    if len(piece) != length:
+        raise ValueError("the file is cut short")
+    if depth == 0:
+        yield piece
+        return
+    for inner_offset, inner_length in json.loads(piece):
+        yield from _leaves(pieces, inner_offset, inner_length, depth - 1)
