@@ -8,12 +8,13 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
 from b4tui.core.config.block import suggest
@@ -35,6 +36,7 @@ from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.memory.route_memory import BoundMemory
 from b4tui.runtime.tools.agent_tools import PLAN_TOOL, answer_tool, skill_tool, task_tool
 from b4tui.runtime.tools.app_tools import is_tool, make_tool
+from b4tui.runtime.tools.mcp.agent_servers import AgentServers, ServerPool
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME, WORKSPACE_TOOL_NAMES, Tool
 from b4tui.sdk import Agent, Memory, ScriptedModel
 
@@ -46,6 +48,7 @@ MAX_SUBAGENT_DEPTH = 3
 
 logger = logging.getLogger(__name__)
 
+_OPTIONS_NAMING_TOOLS = ("approve", "approve_every_time", "constrain")
 _MakeTool = Callable[[Any, str | None], Tool]
 # A kind is told by type as well as name: LangGraph code often calls a node `agent` and a builder
 # `workflow`.
@@ -72,6 +75,11 @@ class LoadedRoute:
     state: StateSchema | None = None
     authored: tuple[str, ...] = ()
     """The names of the tools that are the app's own."""
+    servers: AgentServers = field(default_factory=AgentServers)
+
+    def current_tools(self) -> dict[str, Tool]:
+        """With the MCP servers' tools, which can change while the app runs."""
+        return {**self.servers.tools(), **self.tools}
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,10 @@ class RouteLoader:
     config: Config
     memory: AppMemory
     link_check: LinkCheck
+
+    @cached_property
+    def servers(self) -> ServerPool:
+        return ServerPool(App(self.importer.root))
 
     def load_all(self, app_dir: Path) -> list[LoadedRoute]:
         routes: dict[str, LoadedRoute] = {}
@@ -132,8 +144,7 @@ class RouteLoader:
         if workspace_tools is None:
             workspace_tools = () if depth else WORKSPACE_TOOL_NAMES
         self._check_names(entry, "workspace_tools", workspace_tools, WORKSPACE_TOOL_NAMES)
-        for option in ("approve", "approve_every_time", "constrain"):
-            self._check_names(entry, option, getattr(agent, option), [*tools, *workspace_tools])
+        servers = self._mcp_servers(entry, agent, [*tools, *workspace_tools])
         self._check_names(entry, "approve_subagents", agent.approve_subagents, children)
 
         if plan is not None:
@@ -145,7 +156,10 @@ class RouteLoader:
             with self.importer.faults(entry):
                 tool = answer_tool(agent.response_format)
             tools[tool.name] = tool
+        served = servers.tools()
         for name, (file, tool) in authored.items():
+            if name in served:
+                raise self._fault(file, f"{name} is also an MCP server's tool. Rename yours.")
             if tools[name] is not tool:
                 raise self._fault(file, f"In this agent, {name} is a built-in tool. Rename yours.")
         recipe = PromptRecipe(
@@ -180,6 +194,7 @@ class RouteLoader:
             memory,
             state,
             (*authored,),
+            servers,
         )
 
     def _subagent(self, route_id: str, folder: Path, depth: int) -> LoadedRoute:
@@ -219,6 +234,16 @@ class RouteLoader:
             if file.stem not in tools:
                 tools[file.stem] = file, self._tool(file, make)
         return tools
+
+    def _mcp_servers(self, entry: Path, agent: Agent, tools: Collection[str]) -> AgentServers:
+        """The agent's servers. Each tool that its options name is theirs, or one of `tools`."""
+        options = {name: getattr(agent, name) for name in _OPTIONS_NAMING_TOOLS}
+        named = [name for names in options.values() for name in names]
+        with self.importer.faults(entry):
+            servers = self.servers.for_agent(agent.mcp_servers, named)
+        for option, names in options.items():
+            self._check_names(entry, option, names, [*tools, *servers.possible_names(named)])
+        return servers
 
     def _note_unused_tools(self, folder: Path, kind: str) -> None:
         """B4 hands these to a workflow. Here its code imports them, perhaps only when it runs."""

@@ -95,6 +95,7 @@ class AgentRoute:
         return Destination.of(self._model())
 
     def briefing(self, scope: RunScope, todos: Sequence[JsonObject] | None) -> Briefing:
+        self._loaded.servers.start()
         index = self.memory.index() if self.memory else ""
         parts = self._recipe.parts(
             self.app.app, todos=todos, memory_index=index, link_check=self.app.rules.link_refusal
@@ -113,4 +114,7 @@ class AgentRoute:
         return tools[name], tools[name].prepare(pending["call"]["args"])
 
     def _tools(self, scope: RunScope) -> dict[str, Tool]:
-        return {**scope.workspace.tools(self._loaded.workspace_tools), **self._loaded.tools}
+        return {
+            **scope.workspace.tools(self._loaded.workspace_tools),
+            **self._loaded.current_tools(),
+        }
