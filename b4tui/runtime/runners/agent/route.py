@@ -20,6 +20,7 @@ from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.chat_models import chat_model
+from b4tui.runtime.models.recording import note_prompt
 from b4tui.runtime.models.request import Briefing, Destination
 from b4tui.runtime.runners.agent.constraints import EVERY_TIME, MustAsk, apply_constraint
 from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall
@@ -100,6 +101,7 @@ class AgentRoute:
         parts = self._recipe.parts(
             self.app.app, todos=todos, memory_index=index, link_check=self.app.rules.link_refusal
         )
+        note_prompt(parts)
         stable = list(takewhile(lambda part: part.name not in _CHANGING_PARTS, parts))
         start, end = (
             well_formed(system_prompt(part.text for part in half))
