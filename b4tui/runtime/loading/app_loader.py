@@ -23,6 +23,7 @@ from b4tui.runtime.loading.project_loader import ProjectLoader
 from b4tui.runtime.loading.route_loader import LoadedRoute, RouteLoader
 from b4tui.runtime.loading.unserved import refuse_files
 from b4tui.runtime.memory.app_memory import AppMemory
+from b4tui.runtime.tools.mcp.agent_servers import ServerPool
 from b4tui.runtime.tools.shell_commands import CommandRunner
 from b4tui.sdk.stores import ThreadsStore
 
@@ -41,6 +42,7 @@ class LoadedApp:
     grants: Grants
     memory: AppMemory
     commands: CommandRunner
+    mcp_servers: ServerPool
     store_options: JsonObject
 
     @cached_property
@@ -65,6 +67,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     commands = CommandRunner(config, protected, mode)
     rules = AppRules(config, mode, protected, commands.confinement)
     memory = AppMemory(app, config)
+    loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
     store_options: JsonObject = {}
     try:
         if evaluated.project:
@@ -72,7 +75,6 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
             routes, store_options = project_loader.routes(), project_loader.store_options()
         else:
             refuse_files("app", app.root, app.root)
-            loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
             routes = loader.load_all(_app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
@@ -89,6 +91,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         Grants(config.approvals, SqliteGrantStore(app) if grants is None else grants),
         memory,
         commands,
+        loader.servers,
         store_options,
     )
 

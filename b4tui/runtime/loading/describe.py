@@ -22,6 +22,7 @@ from b4tui.core.app.routes import RouteGraph, RouteTool
 from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.langgraph_project import LangGraphProject
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
+from b4tui.core.permissions.confinement import Confinement
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.describe_graph import describe_graph
 from b4tui.runtime.loading.graph_factory import open_graph
@@ -52,9 +53,9 @@ def describe(loaded: LoadedApp) -> AppDescription:
     return replace(
         description,
         routes=routes,
-        findings=(*description.findings, *undescribed),
+        findings=(*description.findings, *undescribed, *loaded.mcp_servers.findings()),
         permissions_mode=loaded.rules.mode,
-        confinement=loaded.confinement,
+        confinement=Confinement() if loaded.app.traits.lists_graphs else loaded.confinement,
         models=models,
         missing_packages=tuple(name.replace("_", "-") for name in packages if not find_spec(name)),
     )
@@ -173,14 +174,14 @@ def _route_folders(app: App, app_dir: Path) -> Iterator[str]:
 
 
 def _offered(loaded: LoadedRoute, workspace: Workspace) -> tuple[RouteTool, ...]:
-    tools = {**workspace.tools(loaded.workspace_tools), **loaded.tools}
+    tools = {**workspace.tools(loaded.workspace_tools), **loaded.current_tools()}
     return tuple(
         RouteTool(
             name,
             tool.schema["function"]["description"],
-            name in (*loaded.target.approve, *loaded.target.approve_every_time),
+            tool.asks or name in (*loaded.target.approve, *loaded.target.approve_every_time),
             portable(tool.schema["function"]["parameters"]),
-            built_in=name not in loaded.authored,
+            built_in=name not in loaded.authored and not tool.asks,
         )
         for name, tool in tools.items()
     )

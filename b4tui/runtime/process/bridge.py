@@ -48,6 +48,7 @@ def _read(app: App, env_file: Path | None) -> tuple[Any, AppDescription]:
         env_file = env_path(app, env_file or (name if isinstance(name, str) else DEFAULT_ENV_FILE))
         fault = Fault(error.message, error.file, error.line)
         return config, replace(describe_config(app, config, env_file), fault=fault)
+    loaded.mcp_servers.refresh()  # So that `check` reports the servers as they are now.
     return written_config(loaded.config), describe(loaded)
 
 

@@ -15,6 +15,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widget import Widget
 
+from b4tui.console.rules.rule_service import NO_RULES_FOR_GRAPHS
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.ui.widgets.bar import Span
 from b4tui.ui.widgets.tab_bar import TabBar
@@ -49,6 +50,19 @@ class BrokenPanel(Panel):
 
     def render(self) -> str:
         return "This panel failed, and the Log panel says how. Its key opens it afresh."
+
+
+class AgentsOnlyPanel(Panel):
+    """Stands in for a panel that has no effect in a LangGraph project, and says why."""
+
+    DEFAULT_CSS = "AgentsOnlyPanel { padding: 1; color: $foreground-muted; }"
+
+    def __init__(self, model: ConsoleModel, reason: str) -> None:
+        super().__init__(model)
+        self._reason = reason
+
+    def render(self) -> str:
+        return self._reason
 
 
 class TabbedPanel(Panel):
@@ -105,21 +119,28 @@ class PanelEntry:
     """The package whose `panel` module has the class, such as `RunPanel` for "Run"."""
     badge: Callable[[ConsoleModel], int] = lambda _: 0
     """A count to show in the tab."""
+    agents_only: str = ""
+    """Why a LangGraph project has no use for the panel, if it has none."""
 
     def create(self, model: ConsoleModel) -> Panel:
         """Import the panel and make it. This waits for the first visit, to keep start-up short."""
+        if self.agents_only and model.services.target.traits.lists_graphs:
+            return AgentsOnlyPanel(model, self.agents_only)
         module = import_module(f"b4tui.ui.panels.{self.package}.panel")
         panel: Panel = getattr(module, f"{self.title}Panel")(model)
         return panel
 
 
+_NO_CONTEXT = "A graph makes its own prompts, so a LangGraph project has no prompt files."
+_NO_OUTPUTS = "A graph keeps its tools' results whole, so they are in its thread, under Run."
+
 PANELS = (
     PanelEntry("Run", "f2", "run"),
     PanelEntry("Approvals", "f3", "approvals", lambda model: len(model.inbox.items)),
-    PanelEntry("Rules", "f4", "rules"),
+    PanelEntry("Rules", "f4", "rules", agents_only=NO_RULES_FOR_GRAPHS),
     PanelEntry("Memory", "f5", "memory", lambda model: model.candidates.count),
-    PanelEntry("Context", "f6", "context"),
-    PanelEntry("Outputs", "f7", "outputs"),
+    PanelEntry("Context", "f6", "context", agents_only=_NO_CONTEXT),
+    PanelEntry("Outputs", "f7", "outputs", agents_only=_NO_OUTPUTS),
     PanelEntry("Config", "f8", "config"),
     PanelEntry("Log", "f9", "log"),
 )

@@ -48,7 +48,8 @@ class StatusLine(Bar):
             phase += f" :{urlsplit(status.url or '').port}"
         elif status.phase == "reloading":
             phase += f" {safe.line(status.detail)}"
-        mode = description.permissions_mode if description else ""
+        has_agents = not target.traits.lists_graphs
+        mode = description.permissions_mode if description and has_agents else ""
         route, waiting = self._model.threads.current.route, len(self._model.inbox.items)
         dropped = [s.file.path.name for s in self._model.prompt_files.states if s.over_limit]
         # The mode must not be crowded out, and the candidates' tab has their number too.

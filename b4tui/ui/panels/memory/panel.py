@@ -128,14 +128,15 @@ class MemoryPanel(TabbedPanel):
         if action == "undo" and isinstance(self.screen.focused, Input):
             return False  # There it is meant for the text.
         if action in _CHANGE_VIEW:
-            index = parameters[0] if action == "show_view" else 1
-            return len(self._titles) > 1 and index in range(len(self._titles))
+            return len(self._titles) > 1
         on_memory = self.memory.local and isinstance(self.view, Pane)
         if action == "move":
             return on_memory and self.memory.former_workspace is not None
         return on_memory or action not in _ON_MEMORY
 
     async def action_show_view(self, index: int) -> None:
+        if index >= len(self._titles):  # A Node app has no store.
+            return
         self._ignored = False
         await super().action_show_view(index)
         if isinstance(self.view, RecallPane) and not self.view.rows.text:
