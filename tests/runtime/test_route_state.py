@@ -80,6 +80,20 @@ async def test_parallel_writes_are_all_reduced_and_the_next_tool_reads_them(serv
     assert fields((await runtime.send(thread="other")).output) == FIRST
 
 
+async def test_a_call_that_finishes_after_a_later_one_keeps_its_write(serve, model):
+    late = """
+        import asyncio
+        from b4tui.sdk import current_run
+        async def late():
+            while not current_run().state["notes"]:
+                await asyncio.sleep(0.001)
+            return {"result": "", "state": {"notes": ["late"]}}
+    """
+    runtime = await serve({**FILES, "src/tools/late.py": late})
+    model.queue(calls(("late", {}), put(notes=["early"])))
+    assert (await runtime.send()).output["notes"] == ["early", "late"]
+
+
 async def test_a_reducer_gets_the_fields_own_type(serve, model):
     today = """
         from datetime import date
