@@ -88,7 +88,8 @@ class Adjustments:
         elif _UNREADABLE_MEDIA.search(words):
             # The newest message keeps its own: an answer that had not seen it would mislead.
             earlier = [message for message in history if message.type == "human"][:-1]
-            attached = {message.id for message in earlier if media_count(message)}
+            results = [message for message in history if message.type == "tool"]
+            attached = {message.id for message in (*earlier, *results) if media_count(message)}
             changed = replace(self, text_only=self.text_only | attached)
         else:
             return None

@@ -26,7 +26,7 @@ from b4tui.core.system_prompt.assembly import system_prompt
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.model_internals import provider_and_name
-from b4tui.runtime.models.shortening import as_text, shorten, size_of
+from b4tui.runtime.models.shortening import as_text, media_count, shorten, size_of
 from b4tui.runtime.models.tool_schemas import with_tools
 from b4tui.runtime.runners.agent.results import Step, with_edit_note
 
@@ -35,6 +35,7 @@ ORIGIN_KEY = "b4_origin"
 
 _NO_REPLY = "(No reply.)"
 _NO_CONTENT = "(Empty.)"
+_BEFORE_IMAGES = "(The images in these results come next.)"
 _SHORTENED = "Parts of this conversation were left out, since it is too long to send whole."
 _CACHE_MARK = {"type": "ephemeral"}
 _STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -63,6 +64,17 @@ class Destination:
     def binds_thinking(self) -> bool:
         """Whether the model refuses a thinking block once anything before it has changed."""
         return self.provider == "anthropic" or "claude" in self.name
+
+    @property
+    def refuses_images(self) -> bool:
+        """Whether LangChain's profile of the model says so. Otherwise a rejection tells."""
+        return (getattr(self.model, "profile", None) or {}).get("image_inputs") is False
+
+    @property
+    def takes_images_in_results(self) -> bool:
+        """Chat Completions takes an image only from the user."""
+        is_responses = bool(getattr(self.model, "use_responses_api", False))
+        return is_responses or self.provider in ("anthropic", "google_genai", "ollama")
 
     @property
     def needs_cache_marks(self) -> bool:
@@ -116,7 +128,7 @@ def build_request(
         kept, briefing = shortened, briefing.followed_by(_SHORTENED)
     prompt = [text for text in (briefing.stable_prompt, briefing.changing_prompt) if text.strip()]
 
-    messages = list(_alternating(_with_results(kept, adjustments)))
+    messages = list(_alternating(_with_results(kept, destination, adjustments)))
     origin = {"model": destination.id}
     if destination.binds_thinking:
         messages, origin["request"] = _without_stale_thinking(messages, [prompt, briefing.tools])
@@ -146,7 +158,8 @@ def with_system(
 def _readable(message: AnyMessage, destination: Destination, adjust: Adjustments) -> AnyMessage:
     """A message with only what this model can read. Signatures and reasoning go to their maker."""
     is_foreign = message.type == "ai" and _origin(message).get("model") != destination.id
-    if is_foreign or message.id in adjust.text_only:
+    is_unseen = message.type == "tool" and media_count(message) and destination.refuses_images
+    if is_foreign or is_unseen or message.id in adjust.text_only:
         message = as_text(message)
     content = _without_blanks(message.content)
     if not isinstance(message, AIMessage):
@@ -174,7 +187,9 @@ def _has_same_calls(blocks: Sequence[JsonObject], calls: Sequence[ToolCall]) -> 
     return not ids or ids == [call["id"] for call in calls]
 
 
-def _with_results(history: Sequence[AnyMessage], adjustments: Adjustments) -> Iterator[AnyMessage]:
+def _with_results(
+    history: Sequence[AnyMessage], destination: Destination, adjustments: Adjustments
+) -> Iterator[AnyMessage]:
     """Each call followed by one result, in the order of the calls, and no other results."""
     used_ids: set[str] = set()
     for index, message in enumerate(history):
@@ -193,7 +208,30 @@ def _with_results(history: Sequence[AnyMessage], adjustments: Adjustments) -> It
             results.append(result.model_copy(update={"tool_call_id": call_id, "name": name}))
         is_unchanged = calls == message.tool_calls
         reply = message if is_unchanged else AIMessage(message.text, tool_calls=calls)
-        yield from _arranged(reply, results, adjustments)
+        if destination.takes_images_in_results and adjustments.calls != "as_text":
+            yield from _arranged(reply, results, adjustments)
+        else:
+            yield from _with_images_apart(reply, results, adjustments)
+
+
+def _with_images_apart(
+    reply: AIMessage, results: Sequence[ToolMessage], adjustments: Adjustments
+) -> Iterator[AnyMessage]:
+    """The results as text, and then their images in a message of the user's."""
+    parts: list[Any] = []
+    texts = []
+    for result in results:
+        if media_count(result):
+            heading = (
+                f"From the result of {result.name} ({result.tool_call_id}), not from the user:"
+            )
+            images = (p for p in result.content if isinstance(p, dict) and p["type"] != "text")
+            parts += [{"type": "text", "text": heading}, *images]
+            result = result.model_copy(update={"content": str(result.text)})
+        texts.append(result)
+    yield from _arranged(reply, texts, adjustments)
+    if parts:
+        yield from (AIMessage(_BEFORE_IMAGES), HumanMessage(parts))
 
 
 def _arranged(

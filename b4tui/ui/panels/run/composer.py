@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,13 +12,19 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import TextArea
 
+from b4tui.console.threads.mentions import mention_ending
+
 
 class Composer(TextArea):
-    """Up goes back through what was sent; down, from an empty box, through the suggestions."""
+    """Up goes back through what was sent; down, from an empty box, through the suggestions.
+
+    After an `@`, the rest of a path shows faintly. Tab takes it, and up and down show others.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "send", tooltip="Send the message", show=False),
         Binding("ctrl+j,shift+enter", "new_line", tooltip="Add a line", show=False),
+        Binding("tab", "complete", tooltip="Complete the @path of a file to attach", show=False),
         Binding("ctrl+underscore", "undo", tooltip="Undo typing", show=False),
         Binding("up", "cursor_up", tooltip="Recall an earlier message", show=False),
         Binding("down", "cursor_down", tooltip="Take a suggested message", show=False),
@@ -27,7 +34,14 @@ class Composer(TextArea):
     class Submitted(Message):
         text: str
 
-    def __init__(self, history: Sequence[str]) -> None:
+    def __init__(
+        self, history: Sequence[str], complete: Callable[[str], list[str]] = lambda _: []
+    ) -> None:
+        """`complete` gives what could follow the start of a path, and may block."""
+        self._complete = complete
+        self._endings: list[str] = []
+        self._endings_for: str | None = None
+        """The start of a path that `_endings` complete."""
         super().__init__(compact=True, highlight_cursor_line=False)
         self.cursor_blink = False
         self.suggestions: Sequence[str] = ()
@@ -53,8 +67,26 @@ class Composer(TextArea):
             self.action_send()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "complete":
+            # Even with nothing to offer yet, or a quick Tab would take the typing to a prompt.
+            return self._mention is not None
         # These keys then reach the panel, which scrolls the transcript with them.
         return action not in ("cursor_page_up", "cursor_page_down")
+
+    def update_suggestion(self) -> None:
+        """Called after each edit."""
+        self._forget_endings()
+        self.call_later(self._look_up, take=False)
+
+    def on_text_area_selection_changed(self) -> None:
+        if self._endings_for != self._mention:
+            self._forget_endings()
+
+    def action_complete(self) -> None:
+        if self._endings_for == self._mention:
+            self.insert(self.suggestion)
+        else:
+            self._look_up(take=True)
 
     def action_send(self) -> None:
         self.post_message(self.Submitted(self.text))
@@ -63,14 +95,49 @@ class Composer(TextArea):
         self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def action_cursor_up(self, select: bool = False) -> None:
+        if self._next_ending(-1):
+            return
         at_top = self.navigator.is_first_wrapped_line(self.cursor_location)
         if select or not (at_top and self._recall(-1)):
             super().action_cursor_up(select)
 
     def action_cursor_down(self, select: bool = False) -> None:
+        if self._next_ending(1):
+            return
         at_bottom = self.navigator.is_last_wrapped_line(self.cursor_location)
         if select or not (at_bottom and self._recall(1)):
             super().action_cursor_down(select)
+
+    @property
+    def _mention(self) -> str | None:
+        """The path that is being typed at the cursor."""
+        row, column = self.cursor_location
+        line = self.document.get_line(row)
+        is_at_end = self.selection.is_empty and not line[column : column + 1].strip()
+        return mention_ending(line[:column]) if is_at_end else None
+
+    def _look_up(self, *, take: bool) -> None:
+        async def look_up(typed: str) -> None:
+            endings = await asyncio.to_thread(self._complete, typed)
+            if self._mention == typed:
+                self._endings, self._endings_for = endings, typed
+                self.suggestion = "".join(endings[:1])
+                if take:
+                    self.insert(self.suggestion)
+
+        if (typed := self._mention) is not None:
+            self.run_worker(look_up(typed), group="completion")
+
+    def _forget_endings(self) -> None:
+        self._endings, self._endings_for, self.suggestion = [], None, ""
+
+    def _next_ending(self, direction: int) -> bool:
+        # In a recalled message, these keys go on through the history.
+        if len(self._endings) < 2 or self._step:
+            return False
+        self._endings = self._endings[direction:] + self._endings[:direction]
+        self.suggestion = self._endings[0]
+        return True
 
     def _recall(self, direction: int) -> bool:
         self._left_as[self._step] = self.text
