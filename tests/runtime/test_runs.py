@@ -156,13 +156,13 @@ async def test_an_approved_call_does_not_run_again_after_a_kill(serve, model, tm
     assert (runtime.file("pids"), runtime.file("deployed")) == (f"{pid}\n", "prod\n")
 
 
-async def test_a_thread_keeps_one_checkpoint_and_none_once_deleted(serve):
+async def test_a_deleted_thread_keeps_no_checkpoint(serve):
     runtime = await serve()
     for thread in ("t", "t", "other"):
         await runtime.send(thread=thread)
 
     with closing(sqlite3.connect(runtime.app.state_dir / "checkpoints.py.sqlite")) as database:
-        query = "SELECT thread_id FROM checkpoints ORDER BY 1"
+        query = "SELECT DISTINCT thread_id FROM b4tui_checkpoints ORDER BY 1"
         assert database.execute(query).fetchall() == [("other",), ("t",)]
         assert (await runtime.http.delete("/threads/t")).status_code == 204
         assert database.execute(query).fetchall() == [("other",)]

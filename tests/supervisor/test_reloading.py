@@ -160,7 +160,7 @@ async def test_a_busy_port_is_named_and_can_be_retried(tmp_path):
 async def test_a_broken_store_is_a_failure_and_not_a_crash(tmp_path):
     app = probe_app(tmp_path, {".b4/checkpoints.py.sqlite": "not a database" * 99})
     async with supervised(app, watch=False) as running:
-        assert (await running.next("failed")).detail.startswith("Cannot open ")
+        assert (await running.next("failed")).detail.startswith("Cannot use ")
 
 
 async def test_a_state_folder_that_cannot_be_made_is_named(tmp_path):

@@ -85,7 +85,7 @@ async def test_two_runtimes_share_a_database_that_restarts(server, url, llm, tmp
 
     decisions = "SELECT consumed_decision FROM b4tui_grants ORDER BY serial"
     assert sql(url, decisions) == [("always",), ("once",)]
-    assert sql(url, "SELECT count(*) FROM checkpoints") == [(1,)]
+    assert sql(url, "SELECT DISTINCT thread_id FROM b4tui_checkpoints") == [("t",)]
     for runtime in both:
         kept = {path.name for path in runtime.app.state_dir.iterdir()}
         assert kept == {".gitignore", "tui", "workspace-name"}

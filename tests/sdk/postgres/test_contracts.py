@@ -1,6 +1,6 @@
 """The one contract of each store, on its file form and its Postgres form."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -10,8 +10,8 @@ from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Policy, Rule, RuleSet
 from b4tui.core.threads.thread_store import SqliteThreadStore
-from b4tui.runtime.runners.agent.checkpoints import _open_file
 from b4tui.sdk import postgres, testing
+from b4tui.sdk.history.file_saver import FileSaver
 
 
 class FilePermissionStore:
@@ -72,7 +72,10 @@ class TestCheckpointer(testing.CheckpointerContract):
     @pytest.fixture
     def store(self, either):
         with ExitStack() as stack:
-            yield either(lambda app: _open_file(app, stack), postgres.PostgresCheckpointer)
+            yield either(
+                lambda app: stack.enter_context(closing(FileSaver(app.state_dir / "history"))),
+                postgres.PostgresCheckpointer,
+            )
 
 
 def test_postgres_lists_its_deny_rules_for_paths(pool):

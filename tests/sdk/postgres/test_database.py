@@ -22,7 +22,9 @@ from tests.support.waiting import wait_until
 
 THREAD = {"configurable": {"thread_id": "t"}}
 FIRST_USE = {
-    "checkpoint_migrations": lambda pool: postgres.PostgresCheckpointer(pool).get_tuple(THREAD),
+    "b4tui_checkpoints_migrations": lambda pool: postgres.PostgresCheckpointer(pool).get_tuple(
+        THREAD
+    ),
     "b4tui_threads_migrations": lambda pool: postgres.PostgresThreadStore(pool).get_thread("t"),
     "b4tui_rules_migrations": lambda pool: postgres.PostgresPermissionStore(pool).load(),
     "b4tui_grants_migrations": lambda pool: postgres.PostgresGrantStore(pool).get("t", "i"),

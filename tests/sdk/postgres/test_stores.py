@@ -4,8 +4,6 @@ import math
 import random
 
 import pytest
-from langgraph.checkpoint.base import empty_checkpoint
-from langgraph.checkpoint.postgres import PostgresSaver
 
 from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
@@ -17,7 +15,7 @@ from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import Search
 from b4tui.sdk import postgres
 from b4tui.sdk.testing.memory import NAMESPACE, put, record
-from b4tui.sdk.testing.shared import NOW, all_at_once
+from b4tui.sdk.testing.shared import NOW
 from tests.support.postgres import PASSWORD, sql
 from tests.support.waiting import wait_until
 
@@ -94,17 +92,3 @@ def test_saved_rules_join_the_given_ones_in_interactive_mode_only(pool):
     }.items():
         store = postgres.PostgresPermissionStore(pool, mode=mode, **given)
         assert [store.match("bash", line) for line in ("ls; rm x", "ls; rm -rf x")] == decisions
-
-
-def test_langgraphs_own_saver_reads_what_parallel_prunes_leave(pool, url):
-    saver = postgres.PostgresCheckpointer(pool)
-    config = thread = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
-    for step in range(20):
-        values = {"channel_values": {"said": [step]}, "channel_versions": {"said": str(step)}}
-        config = saver.put(config, empty_checkpoint() | values, {}, {"said": str(step)})
-    all_at_once(lambda _: saver.prune(["t"]))
-    assert sql(url, "SELECT count(*) FROM checkpoint_blobs") == [(1,)]
-    with PostgresSaver.from_conn_string(url) as plain:
-        plain.setup()
-        [left] = plain.list(thread)
-    assert (left.checkpoint["channel_values"], [*saver.list(thread)]) == ({"said": [19]}, [left])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import sqlite3
 import threading
 from asyncio import wrap_future
 from collections import deque
@@ -15,16 +14,14 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.checkpoint.sqlite import SqliteSaver
 
 from b4tui.core.app.folder import App
-from b4tui.core.errors import StoreError
-from b4tui.core.storage.sqlite import use_write_ahead_log
+from b4tui.sdk.history.file_saver import FileSaver
+from b4tui.sdk.history.linear_saver import Heading, LinearSaver, Place, Writes
 
 MAX_WORKERS = 32
 
 T = TypeVar("T")
-Writes = Sequence[tuple[str, Any]]
 
 
 class _Queues:
@@ -115,10 +112,43 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         await wrap_future(self._queues.submit(thread_id, delete))
 
     async def keep_latest(self, thread_id: str) -> None:
-        """Have a saver that can prune drop the older checkpoints, which each hold the history."""
+        """Have a custom saver drop its older checkpoints, each of which holds the whole thread."""
         prune = partial(self._saver.prune, [thread_id], strategy="keep_latest")
         with suppress(NotImplementedError):
             await wrap_future(self._queues.submit(thread_id, prune))
+
+    def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        return self._submit(self._read_transcript, config, ref).result()
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        return await wrap_future(self._submit(self._read_transcript, config, ref))
+
+    async def ancestry(self, thread_id: str) -> Sequence[Place]:
+        """The agent's checkpoints that led to its latest, from the first up to that one."""
+        return await wrap_future(self._submit(self._ancestry, Place(thread_id, "").config))
+
+    async def copy_to(self, thread_id: str, places: Sequence[Place]) -> None:
+        """Start a thread with these checkpoints, unless the saver would store each one whole."""
+        if isinstance(self._saver, LinearSaver):
+            copy_rows = partial(self._saver.copy_checkpoints, places, thread_id)
+            await wrap_future(self._queues.submit(thread_id, copy_rows))
+
+    def _read_transcript(self, config: RunnableConfig, ref: Any) -> Any:
+        return self._saver.get_transcript(config=config, ref=ref)
+
+    def _ancestry(self, config: RunnableConfig) -> Sequence[Place]:
+        headings: Sequence[Heading] = ()
+        if isinstance(self._saver, LinearSaver):
+            headings = self._saver.headings(config)
+        else:
+            with suppress(NotImplementedError):
+                headings = [Heading.of(found) for found in self._saver.list(config)]
+        by_id = {heading.place.checkpoint_id: heading for heading in headings}
+        line, wanted = [], next(iter(by_id), None)
+        while heading := by_id.get(wanted):
+            line.append(heading.place)
+            wanted = heading.parent_id
+        return line[::-1]
 
     def _list_whole(
         self, config: RunnableConfig | None, **options: Any
@@ -133,39 +163,12 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         return self._queues.submit(thread_id, partial(method, config, *args, **kwargs))
 
 
-class _FileSaver(SqliteSaver):
-    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        with self.cursor() as cursor:
-            for table in ("writes", "checkpoints"):
-                cursor.executemany(
-                    f"DELETE FROM {table} WHERE thread_id = :thread AND checkpoint_id < ("
-                    "SELECT max(checkpoint_id) FROM checkpoints "
-                    "WHERE thread_id = :thread AND checkpoint_ns = '')",
-                    [{"thread": thread_id} for thread_id in thread_ids],
-                )
-
-
 @contextmanager
 def open_checkpoints(app: App, custom: BaseCheckpointSaver[Any] | None) -> Iterator[Checkpoints]:
     with ExitStack() as stack:
-        saver = _open_file(app, stack) if custom is None else custom
+        saver = custom
+        if saver is None:
+            # B4's own `checkpoints.sqlite` has another format.
+            saver = stack.enter_context(closing(FileSaver(app.state_dir / "checkpoints.py.sqlite")))
         pool = stack.enter_context(ThreadPoolExecutor(MAX_WORKERS, "checkpoints"))
         yield Checkpoints(saver, pool)
-
-
-def _open_file(app: App, stack: ExitStack) -> SqliteSaver:
-    # LangGraph's saver would alter the table in B4's own `checkpoints.sqlite`.
-    path = app.state_dir / "checkpoints.py.sqlite"
-    try:
-        path.touch(mode=0o600)
-        saver = _FileSaver(
-            stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
-        )
-        use_write_ahead_log(saver.conn)
-        saver.setup()
-    except (OSError, sqlite3.Error) as error:
-        raise StoreError(
-            f"Cannot open {path}: {error}. Restore it from a backup, or move it away to start "
-            "with no history."
-        ) from error
-    return saver

@@ -1,0 +1,1 @@
+"""Threads' histories, stored so that they grow by what each step adds."""
