@@ -139,9 +139,11 @@ def _add(entry: Entry, cwd: Path | None, *, yes: bool = False) -> None:
 
 @contextmanager
 def _rule_service(cwd: Path | None) -> Iterator[RuleService]:
-    from b4tui.console.rules.rule_service import RuleService
+    from b4tui.console.rules.rule_service import NO_RULES_FOR_GRAPHS, RuleService
 
     target = find_target(cwd)
+    if target.traits.lists_graphs:
+        raise B4Error(NO_RULES_FOR_GRAPHS)
     with open_stores(target) as stores:
         yield RuleService(stores, target.journal(SECRETS).file)
 
