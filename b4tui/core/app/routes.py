@@ -93,7 +93,8 @@ class RouteGraph:
     @classmethod
     def from_json(cls, data: JsonObject) -> RouteGraph:
         edges = tuple(GraphEdge(**edge) for edge in data["edges"])
-        return cls(**data | {"nodes": tuple(data["nodes"]), "edges": edges})
+        nested: JsonObject = {"nodes": tuple(data["nodes"]), "edges": edges}
+        return cls(**data | nested)
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _fields(kind: Any) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for field in (field for field in dataclasses.fields(kind) if field.init):
         default = ... if field.default is dataclasses.MISSING else field.default
-        hint = Annotated[
+        hint: Any = Annotated[
             hints[field.name], Field(default, description=field.metadata.get("description"))
         ]
         optional = default is not ... or field.default_factory is not dataclasses.MISSING
