@@ -281,3 +281,9 @@ def test_what_is_not_served_or_not_installed_is_named(tmp_path):
     ]
     advice = import_advice(app, "No module named 'absent'")
     assert "install -r requirements.txt -e ./lib langchain_openai 'absent-thing>=2'" in advice
+
+
+def test_a_package_that_an_installed_one_hides_is_named(tmp_path):
+    files = {"src/pydantic/__init__.py": "", "src/own/__init__.py": ""}
+    (finding,) = describe(load_app(write_project(tmp_path, files))).findings
+    assert (finding.path, "saves here have no effect" in finding.message) == ("src/pydantic", True)

@@ -26,7 +26,7 @@ from b4tui.core.permissions.confinement import Confinement
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.describe_graph import describe_graph
 from b4tui.runtime.loading.graph_factory import open_graph
-from b4tui.runtime.loading.project_loader import missing_dependencies
+from b4tui.runtime.loading.project_loader import hidden_packages, missing_dependencies
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.memory.app_memory import Embedder
 from b4tui.runtime.models.tool_schemas import portable
@@ -75,7 +75,7 @@ def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
     if not app.traits.lists_graphs:
         return description
     project = LangGraphProject.read(app)
-    findings = (*project.unserved(), *missing_dependencies(project))
+    findings = (*project.unserved(), *missing_dependencies(project), *hidden_packages(project))
     return replace(description, project=project.shown(), findings=findings)
 
 

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Annotated, Any, NotRequired, Required, get_origin, get_type_hints
+from typing import Annotated, Any, NotRequired, Required, cast, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model, with_config
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -84,9 +84,8 @@ def _fields(kind: Any) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for field in (field for field in dataclasses.fields(kind) if field.init):
         default = ... if field.default is dataclasses.MISSING else field.default
-        hint: Any = Annotated[
-            hints[field.name], Field(default, description=field.metadata.get("description"))
-        ]
+        parts = hints[field.name], Field(default, description=field.metadata.get("description"))
+        hint: Any = cast(Any, Annotated)[parts]
         optional = default is not ... or field.default_factory is not dataclasses.MISSING
         fields[field.name] = NotRequired[hint] if optional else hint
     return fields

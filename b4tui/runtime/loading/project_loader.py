@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -124,3 +125,17 @@ def missing_dependencies(project: LangGraphProject) -> Iterator[Finding]:
                 command = install_for_app(project.root, shlex.quote(wanted))
                 problem = f"{name[0]} is not installed. In the app's folder, run: {command}"
                 yield Finding("warning", "dependencies", problem)
+
+
+def hidden_packages(project: LangGraphProject) -> Iterator[Finding]:
+    """The project's packages in whose place another is imported, such as an installed copy."""
+    for folder in dict.fromkeys((project.root, *project.folders)):
+        for file in (*folder.glob("*/__init__.py"), *folder.glob("src/*/__init__.py")):
+            module = sys.modules.get(file.parent.name)
+            used = Path(getattr(module, "__file__", None) or file)
+            if "site-packages" in used.parts:
+                problem = (
+                    f"is imported from {used.parent}, so saves here have no effect. "
+                    "Uninstall that copy, or rename this package."
+                )
+                yield Finding("warning", os.path.relpath(file.parent, project.root), problem)
