@@ -9,6 +9,7 @@ from contextlib import aclosing, contextmanager
 from functools import cache
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 from httpx_sse import EventSource, ServerSentEvent, SSEError
@@ -90,6 +91,13 @@ class AgentClient:
 
     async def delete_thread(self, thread_id: str) -> None:
         await self._request("DELETE", thread_path(thread_id))
+
+    async def fork_point(self, thread_id: str, point: JsonObject) -> JsonObject:
+        """What a fork at this `turn` or `checkpoint_id` would start from."""
+        return await self._request("GET", f"{thread_path(thread_id, 'fork')}?{urlencode(point)}")
+
+    async def fork_thread(self, thread_id: str, body: JsonObject) -> Thread:
+        return self._thread(await self._request("POST", thread_path(thread_id, "fork"), body))
 
     async def cancel(self, thread_id: str) -> None:
         """Ask the run to stop. It has ended only when its stream says so."""

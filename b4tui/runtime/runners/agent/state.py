@@ -71,7 +71,8 @@ class StateRevision(TypedDict):
 
 
 def _newest(stored: StateRevision, new: StateRevision) -> StateRevision:
-    return new if new["revision"] >= stored.get("revision", 0) else stored
+    """An agent with no `state.py` has an empty value, which a resumed subagent writes back."""
+    return new if new.get("revision", 0) >= stored.get("revision", 0) else stored
 
 
 def _collect(parked: list[Any], new: list[Any] | None) -> list[Any]:

@@ -249,6 +249,8 @@ class ApprovalCard(Widget, can_focus=True):
         conversation, request = self._conversation, self._request
         assert conversation is not None
         assert request is not None
+        self._ignored_key = False
+        self._show_keys()
 
         async def still_waits(_: Any) -> None:
             if conversation.activity == "loading":
