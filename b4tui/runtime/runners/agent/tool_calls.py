@@ -19,6 +19,7 @@ from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.approvals.tool_questions import park_question, supply_values
 from b4tui.runtime.json_values import error_text
+from b4tui.runtime.models.recording import calls_by
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result, result_text
 from b4tui.runtime.runners.agent.state import (
@@ -75,7 +76,8 @@ async def _attempt(
         step = context.started[call["id"]] = replace(step, confined=admitted.confined)
         context.emit(step.event("running"))
         try:
-            result = await call_app(admitted.run)
+            with calls_by("tool", context.subagent, context.task_call_id, call["id"]):
+                result = await call_app(admitted.run)
         except GraphInterrupt as raised:
             return {"prompts": [park_question(pending, raised)]}
         return await _finish(pending, step, result, context)

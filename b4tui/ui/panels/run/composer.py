@@ -76,7 +76,8 @@ class Composer(TextArea):
     def update_suggestion(self) -> None:
         """Called after each edit."""
         self._forget_endings()
-        self.call_later(self._look_up, take=False)
+        if self.is_mounted and "@" in self.text:
+            self.call_later(self._look_up, take=False)
 
     def on_text_area_selection_changed(self) -> None:
         if self._endings_for != self._mention:
