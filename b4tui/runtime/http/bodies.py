@@ -7,14 +7,14 @@ from typing import Any
 from starlette.requests import Request
 
 from b4tui.core.text.json_text import JsonObject
-from b4tui.runtime.approvals.grant_lifecycle import ResumeEntry
+from b4tui.runtime.approvals.resume_entries import MALFORMED_RESUME, ResumeEntry, parse_entry
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import parse_storable
 
 MAX_BODY_BYTES = 8 * 1024 * 1024
 
 _MALFORMED = "Malformed request body"
-_MALFORMED_RESUME = "Malformed resume request body"
+_RESERVED_KEYS = ("__", "checkpoint_id", "checkpoint_ns", "checkpoint_map", "thread_id")
 
 
 async def thread_metadata(request: Request) -> JsonObject:
@@ -27,31 +27,35 @@ async def thread_metadata(request: Request) -> JsonObject:
     return metadata
 
 
-async def run_request(request: Request) -> tuple[str, Any]:
+async def run_request(request: Request) -> tuple[str, Any, JsonObject]:
     body = await _read(request, _MALFORMED)
     if not isinstance(body.get("route"), str):
         raise RequestError(
             400, "Request body must include route as a string (assistant_id or route_id)"
         )
-    return body["route"], {} if body.get("input") is None else body["input"]
+    return body["route"], {} if body.get("input") is None else body["input"], _settings(body)
 
 
 async def resume_request(request: Request) -> tuple[str, list[ResumeEntry]]:
-    match await _read(request, _MALFORMED_RESUME):
+    match await _read(request, MALFORMED_RESUME):
         case {"route": str(route), "resume": list(entries), **rest} if route and not rest:
-            return route, [_resume_entry(entry) for entry in entries]
-    raise RequestError(400, _MALFORMED_RESUME)
+            return route, [parse_entry(entry) for entry in entries]
+    raise RequestError(400, MALFORMED_RESUME)
 
 
-def _resume_entry(entry: Any) -> ResumeEntry:
-    match entry:
-        case {"interruptId": str(interrupt_id), **rest} if isinstance(rest.pop("grant", ""), str):
-            if rest == {"status": "cancelled"}:
-                return ResumeEntry(interrupt_id, "deny", entry.get("grant"))
-            for answer in ("once", "always", "deny"):
-                if rest == {"status": "resolved", "payload": answer}:
-                    return ResumeEntry(interrupt_id, answer, entry.get("grant"))
-    raise RequestError(400, _MALFORMED_RESUME)
+def _settings(body: JsonObject) -> JsonObject:
+    """The `context` and `config.configurable` that the body gives, under those names."""
+    config = body.get("config") or {}
+    if not isinstance(config, dict):
+        raise RequestError(400, "config must be an object")
+    given = {"context": body.get("context"), "configurable": config.get("configurable")}
+    settings = {name: value for name, value in given.items() if value is not None}
+    for name, value in settings.items():
+        if not isinstance(value, dict):
+            raise RequestError(400, f"{name} must be an object")
+        if key := next((key for key in value if key.startswith(_RESERVED_KEYS)), None):
+            raise RequestError(400, f"{name} cannot set {key}, which is the runtime's own")
+    return settings
 
 
 async def _read(request: Request, malformed: str) -> JsonObject:

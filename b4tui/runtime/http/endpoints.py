@@ -24,6 +24,8 @@ from b4tui.runtime.http import bodies
 from b4tui.runtime.http.responses import event_stream, json_response
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.runners.agent.state import StoredThread
+from b4tui.runtime.runners.stored_transcript import TranscribedThread
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
 from b4tui.runtime.runs.thread_service import ThreadService
 
@@ -116,12 +118,13 @@ class ThreadEndpoints:
             "values": stored.values(),
             "resume": False,
             "interrupts": stored.interrupts(),
+            **_past(stored),
         }
         retry = f"retry: {RETRY_MS}\n\n".encode()
         return event_stream(frame("state", state) + retry + frame("done", {"output": None}))
 
     async def state(self, request: Request) -> Response:
-        stored = await self._service.engine.state(_thread_id(request))
+        stored = await self._service.state(_thread_id(request))
         if stored.checkpoint_id is None:
             raise RequestError(404, "No checkpoint found for thread")
         return json_response(stored.to_json())
@@ -144,7 +147,12 @@ def _live_state(run: Run) -> JsonObject:
         "input": run.given,
         "resume": run.is_resume,
         "interrupts": [],
+        **_past(run.before),
     }
+
+
+def _past(stored: StoredThread) -> JsonObject:
+    return stored.past() if isinstance(stored, TranscribedThread) else {}
 
 
 async def _check(probe: Awaitable[object]) -> JsonObject:

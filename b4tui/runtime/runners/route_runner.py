@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
-from b4tui.core.approvals.requests import Answer
+from b4tui.core.approvals.answers import FullAnswer
+from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.events import Emit
 from b4tui.runtime.runners.agent.state import StoredThread
 from b4tui.runtime.tools.workspace import Workspace
@@ -20,6 +21,8 @@ class RunScope:
     params: dict[str, Any]
     """The values of the route's dynamic segments."""
     workspace: Workspace
+    settings: JsonObject = field(default_factory=dict)
+    """The `context` and `configurable` that the request gave, for a graph or a chain."""
 
 
 class Turn(Protocol):
@@ -35,14 +38,16 @@ class Turn(Protocol):
         """The output, and whether the turn left approval requests waiting."""
 
 
-Resumption = Callable[[Mapping[str, Answer]], Turn]
+Resumption = Callable[[Mapping[str, FullAnswer]], Turn]
+
+Before_contra = TypeVar("Before_contra", bound=StoredThread, contravariant=True)
 
 
-class RouteRunner(Protocol):
+class RouteRunner(Protocol[Before_contra]):
     closes_requests: bool
     """Whether a run settles the approval requests that were waiting, or leaves them be."""
 
-    def start(self, scope: RunScope, before: StoredThread, given: Any) -> Turn: ...
+    def start(self, scope: RunScope, before: Before_contra, given: Any) -> Turn: ...
 
-    def resume(self, scope: RunScope, before: StoredThread) -> Resumption:
+    def resume(self, scope: RunScope, before: Before_contra) -> Resumption:
         """What makes the turn from its answers. A refusal is raised here, before any is spent."""

@@ -60,7 +60,7 @@ class LiveEvents:
         if self._digest is None:
             turn: JsonObject = {"turn": None, "turn_truncated": True}
         else:
-            turn = {"turn": [encode_past_event(_joined(pieces)) for pieces in self._digest]}
+            turn = {"turn": [encode_past_event(joined(pieces)) for pieces in self._digest]}
         return self._add(_Viewer(frame("state", state | turn), may_lag=False))
 
     def _add(self, viewer: _Viewer) -> AsyncIterator[bytes]:
@@ -95,7 +95,8 @@ class LiveEvents:
             self._digest = None
 
 
-def _joined(pieces: list[Any]) -> Event:
+def joined(pieces: list[Any]) -> Event:
+    """The pieces of a text as one event."""
     whole: Event = pieces[0]
     if isinstance(whole, Prose):
         return replace(whole, text="".join(piece.text for piece in pieces))

@@ -6,16 +6,19 @@ import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from b4tui.core.approvals.requests import Answer
+from langgraph.pregel import Pregel
+
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.lost_runs import as_reported, has_lost_its_runner, is_marked_by_us
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.approvals.decision_logging import log_answers, rules_to_save
-from b4tui.runtime.approvals.grant_lifecycle import ResumeEntry
+from b4tui.runtime.approvals.resume_entries import ResumeEntry, read_answers
 from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -24,7 +27,9 @@ from b4tui.runtime.runners.agent.checkpoints import Checkpoints
 from b4tui.runtime.runners.agent.route import AgentRoute
 from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
 from b4tui.runtime.runners.agent.turn import AgentRunner, Engine
-from b4tui.runtime.runners.plain import GraphRunner, WorkflowRunner
+from b4tui.runtime.runners.graph.graph_runner import GraphRunner
+from b4tui.runtime.runners.graph.pauses import require_allowed
+from b4tui.runtime.runners.plain import ChainRunner, TranscribingRunner, WorkflowRunner
 from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
 from b4tui.runtime.tools.workspace import Workspace
@@ -74,15 +79,21 @@ class ThreadService:
                 raise thread_not_found()
             if thread.route not in self._runners:
                 raise RequestError(409, "This thread has no known route", "thread_route_unknown")
-            return thread, await self.engine.state(thread_id)
+            return thread, await self._state_of(thread_id, thread)
+
+    async def state(self, thread_id: str) -> StoredThread:
+        return await self._state_of(thread_id, await self.find_thread(thread_id))
 
     async def pending(self, thread_id: str) -> list[JsonObject]:
         """The approval requests that can be answered, and so none until the run has ended."""
         found = await self.watch(thread_id)
         return [] if isinstance(found, Run) else found[1].interrupts()
 
-    async def start(self, thread_id: str, route_key: str, given: Any) -> Run:
-        runner = self._runner(route_key)
+    async def start(
+        self, thread_id: str, route_key: str, given: Any, settings: JsonObject | None = None
+    ) -> Run:
+        runner, settings = self.runner(route_key), settings or {}
+        _require_taken(settings, runner)
         names = (segment.name for segment in self._routes[route_key].dynamic_segments)
         params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
         async with self._lock(thread_id):
@@ -90,28 +101,34 @@ class ThreadService:
             thread = await self.find_thread(thread_id) or await asyncio.to_thread(
                 self.threads.create_thread, thread_id
             )
-            before = await self.engine.state(thread_id)
-            scope = RunScope(thread_id, before.params | params, self._workspace())
+            before = await self._read(thread_id, runner)
+            scope = RunScope(thread_id, before.params | params, self._workspace(), settings)
             turn = runner.start(scope, before, given)
             if runner.closes_requests and before.waiting and not self.closing:
-                await self._log(thread, before.waiting, dict.fromkeys(before.interrupt_ids, "deny"))
+                denials = dict.fromkeys(before.interrupt_ids, FullAnswer("deny"))
+                await self._log(thread, before.waiting, denials)
             return self._launch(Run(thread, route_key, runner.closes_requests, before, given), turn)
 
     async def resume(self, thread_id: str, route_key: str, entries: Sequence[ResumeEntry]) -> Run:
         async with self._lock(thread_id):
             if (running := self._runs.get(thread_id)) and running.is_resume:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
-            thread, before = await self.find_thread(thread_id), await self.engine.state(thread_id)
+            thread = await self.find_thread(thread_id)
+            before = await self._read(thread_id, self._runner_of(thread))
             if thread is None or before.checkpoint_id is None:
                 raise thread_not_found()
             _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
-            runner = self._runner(route_key := thread.route or route_key)
+            answers = _read_answers(before, entries)
+            runner = self.runner(route_key := thread.route or route_key)
             make_turn = runner.resume(RunScope(thread_id, before.params, self._workspace()), before)
             self._require_no_run(thread_id)
 
-            answers = await asyncio.to_thread(self._accept, thread_id, entries, before.waiting)
+            answers = await asyncio.to_thread(
+                self._accept, thread_id, entries, answers, before.waiting
+            )
             await self._log(thread, before.waiting, answers)
-            run = Run(thread, route_key, runner.closes_requests, before, answers, is_resume=True)
+            choices = {id: answer.choice for id, answer in answers.items()}
+            run = Run(thread, route_key, runner.closes_requests, before, choices, is_resume=True)
             return self._launch(run, make_turn(answers))
 
     async def cancel(self, thread_id: str) -> None:
@@ -142,10 +159,13 @@ class ThreadService:
         await self.wait_idle()
 
     def _accept(
-        self, thread_id: str, entries: Sequence[ResumeEntry], waiting: Sequence[ParkedCall]
-    ) -> dict[str, Answer]:
+        self,
+        thread_id: str,
+        entries: Sequence[ResumeEntry],
+        answers: dict[str, FullAnswer],
+        waiting: Sequence[ParkedCall],
+    ) -> dict[str, FullAnswer]:
         """Spend the grants, then save the rules, so an answer that loses its grant saves none."""
-        answers = {entry.interrupt_id: entry.answer for entry in entries}
         granted = self.loaded.grants.verify(thread_id, entries)
         self.loaded.rules.current()  # Unreadable rules would end the run.
         if self.closing:
@@ -159,11 +179,14 @@ class ThreadService:
                 raise
             # With its grant spent, the request could take no second answer.
             logger.error('"Always" counts as once: its rule was not saved. %s', error_text(error))
-            return {id: "once" if answer == "always" else answer for id, answer in answers.items()}
+            return {
+                id: replace(answer, choice="once") if answer.choice == "always" else answer
+                for id, answer in answers.items()
+            }
         return answers
 
     async def _log(
-        self, thread: Thread, waiting: Sequence[ParkedCall], answers: Mapping[str, Answer]
+        self, thread: Thread, waiting: Sequence[ParkedCall], answers: Mapping[str, FullAnswer]
     ) -> None:
         route = thread.route or ""
         await asyncio.to_thread(
@@ -199,13 +222,36 @@ class ThreadService:
                     del self._recording[thread_id]
                     return
 
-    def _new_runner(self, loaded: LoadedRoute) -> RouteRunner:
+    def _new_runner(self, loaded: LoadedRoute) -> RouteRunner[Any]:
         if loaded.route.kind == "agent":
             return AgentRunner(self.engine, AgentRoute(self.loaded, loaded))
-        kinds = {"graph": GraphRunner, "workflow": WorkflowRunner}
-        return kinds[loaded.route.kind](loaded.target)
+        parts = loaded.route.id, loaded.target, self.engine.checkpoints
+        if loaded.route.kind == "workflow":
+            return WorkflowRunner(*parts)
+        # A `graph` may be any runnable, and only LangGraph's own can take a checkpointer.
+        is_runnable = hasattr(loaded.target, "ainvoke") and not isinstance(loaded.target, Pregel)
+        if loaded.route.kind == "chain" or is_runnable:
+            return ChainRunner(*parts)
+        return GraphRunner(*parts, self.loaded)
 
-    def _runner(self, key: str) -> RouteRunner:
+    async def _state_of(self, thread_id: str, thread: Thread | None) -> StoredThread:
+        """The thread as its route has it. Failing that, as an agent left it."""
+        runner = self._runner_of(thread)
+        stored = await self._read(thread_id, runner)
+        if stored.checkpoint_id is None and isinstance(runner, TranscribingRunner):
+            return await self.engine.state(thread_id)
+        return stored
+
+    async def _read(self, thread_id: str, runner: RouteRunner[Any] | None) -> StoredThread:
+        """All agents share one history on a thread. Every other route has one of its own."""
+        if isinstance(runner, TranscribingRunner):
+            return await runner.read(thread_id)
+        return await self.engine.state(thread_id)
+
+    def _runner_of(self, thread: Thread | None) -> RouteRunner[Any] | None:
+        return self._runners.get(thread.route or "") if thread else None
+
+    def runner(self, key: str) -> RouteRunner[Any]:
         if key not in self._runners:
             raise RequestError(404, f"Unknown route: {key}")
         return self._runners[key]
@@ -229,6 +275,22 @@ def _require_one_answer_each(stored: StoredThread, answered: Sequence[str]) -> N
         raise RequestError(409, "No prompt is waiting", "stale_interrupt")
     if sorted(answered) != sorted(pending):
         raise RequestError(409, "Answer each waiting prompt once", "interrupt_set_mismatch")
+
+
+def _read_answers(stored: StoredThread, entries: Sequence[ResumeEntry]) -> dict[str, FullAnswer]:
+    envelopes = [parked["envelope"] for parked in stored.waiting]
+    answers = read_answers(entries, envelopes)
+    for envelope in envelopes:
+        require_allowed(envelope, answers[envelope["interruptId"]])
+    return answers
+
+
+def _require_taken(settings: JsonObject, runner: RouteRunner[Any]) -> None:
+    if settings.get("context") and not isinstance(runner, GraphRunner):
+        raise RequestError(400, "Only a graph takes a context", "setting_not_accepted")
+    if settings.get("configurable") and not isinstance(runner, GraphRunner | ChainRunner):
+        message = "Only a graph or a chain takes config.configurable"
+        raise RequestError(400, message, "setting_not_accepted")
 
 
 def _is_left_busy(thread: Thread) -> bool:

@@ -1,0 +1,1 @@
+"""Running an app's own LangGraph graph on a thread."""

@@ -1,0 +1,246 @@
+"""Running a graph on a thread: how a turn opens, pauses and ends, and how a thread is forked."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.channels import LastValue
+from langgraph.pregel import Pregel
+
+from b4tui.core.approvals.answers import FullAnswer
+from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.decoder import decode_interrupt
+from b4tui.protocol.events import Done, Emit
+from b4tui.runtime.errors import RequestError
+from b4tui.runtime.json_values import error_text, whole_result
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.loading.describe_graph import is_chat
+from b4tui.runtime.loading.graph_factory import open_graph
+from b4tui.runtime.runners.agent.results import Step, last_batch
+from b4tui.runtime.runners.graph import pauses
+from b4tui.runtime.runners.graph.callbacks import NodeCallbacks
+from b4tui.runtime.runners.graph.relay import Relay
+from b4tui.runtime.runners.graph.route_checkpoints import RouteCheckpoints
+from b4tui.runtime.runners.plain import TranscribingRunner, exit_as_error
+from b4tui.runtime.runners.route_runner import Resumption, RunScope, Turn
+from b4tui.runtime.runners.stored_transcript import TranscribedThread, Transcriber
+
+logger = logging.getLogger(__name__)
+
+Graph = Pregel[Any, Any, Any, Any]
+
+
+@dataclass
+class GraphRunner(TranscribingRunner):
+    app: LoadedApp
+    closes_requests = True
+
+    def __post_init__(self) -> None:
+        self._saver = RouteCheckpoints(self.checkpoints, self.route_id)
+        self._latest: Graph | None = None
+        """The graph as it was last made, so that reading a thread does not call a factory."""
+
+    @asynccontextmanager
+    async def opened(
+        self, thread_id: str, settings: JsonObject
+    ) -> AsyncIterator[tuple[Graph, RunnableConfig]]:
+        """The graph on the runtime's checkpointer and store, with the thread's config."""
+        # As on LangGraph's server, older graphs find the context in `configurable`.
+        configurable = {**settings["configurable"], **settings["context"], "thread_id": thread_id}
+        config: RunnableConfig = {"configurable": configurable}
+        async with open_graph(self.target, config, self.app.store) as graph:
+            store = self.app.store if graph.store is None else graph.store
+            self._latest = graph.copy({"checkpointer": self._saver, "store": store})
+            yield self._latest, config
+
+    async def read(self, thread_id: str) -> TranscribedThread:
+        thread = TranscribedThread.of_values({}, await self._transcript(thread_id).load())
+        if thread.checkpoint_id is None:
+            return thread
+        try:
+            if self._latest is None:
+                async with self.opened(thread_id, thread.settings):
+                    pass
+            assert self._latest is not None
+            state = await self._latest.aget_state({"configurable": {"thread_id": thread_id}})
+        except Exception as error:  # The transcript can still be shown, and a run will say more.
+            logger.warning("Could not read the state of %s: %s", self.route_id, error_text(error))
+            return thread
+        return TranscribedThread(state, thread.transcript)
+
+    def start(self, scope: RunScope, before: TranscribedThread, given: Any) -> Turn:
+        transcriber = Transcriber(before)
+        return GraphTurn(self, scope.thread_id, transcriber, transcriber.open(scope, given), given)
+
+    def resume(self, scope: RunScope, before: TranscribedThread) -> Resumption:
+        transcriber = Transcriber(before)
+        transcriber.note("resume")
+        return partial(GraphTurn, self, scope.thread_id, transcriber, before.settings, None)
+
+    async def fork_turns(self, thread_id: str, new_id: str, turns: int) -> None:
+        transcript = await self._transcript(thread_id).load()
+        count = transcript.turn_start(turns)
+        if count == len(transcript.entries):
+            await self._saver.copy(thread_id, new_id, None)
+        elif checkpoint_id := transcript.entries[count]["checkpointId"]:
+            await self._saver.copy(thread_id, new_id, checkpoint_id)
+        await self._copy_entries(transcript, new_id, count)
+
+    async def fork(
+        self, thread_id: str, new_id: str, checkpoint_id: str, values: JsonObject | None
+    ) -> bool:
+        """Give `new_id` the thread up to a node's start, with `values` written to the state.
+
+        Returns whether it waits at a breakpoint there, which it does unless the edit ends the graph.
+        """
+        transcript = await self._transcript(thread_id).load()
+        starts = (
+            index
+            for index, entry in enumerate(transcript.entries)
+            if entry["type"] == "node_start" and entry["data"].get("checkpointId") == checkpoint_id
+        )
+        if (count := next(starts, None)) is None:
+            raise RequestError(404, "No step starts from this checkpoint", "step_not_found")
+        await self._saver.copy(thread_id, new_id, checkpoint_id)
+        await self._copy_entries(transcript, new_id, count)
+        copy = await self.read(new_id)
+        async with self.opened(new_id, copy.settings) as (graph, config):
+            if values:
+                await self._edit(graph, config, values)
+            requests = pauses.requests_of(await graph.aget_state(config), {})
+        if requests:
+            await asyncio.to_thread(self.issue_grants, new_id, requests)
+            await copy.transcript.add([{"type": "waiting", "data": requests}])
+        return bool(requests)
+
+    def issue_grants(self, thread_id: str, requests: list[JsonObject]) -> None:
+        """Give each request its grant, and void the thread's older ones. It blocks."""
+        envelopes = [request["envelope"] for request in requests]
+        for envelope in envelopes:
+            if grant := self.app.grants.issue(thread_id, envelope["interruptId"]):
+                envelope["grant"] = grant
+        self.app.grants.settle(thread_id, [envelope["interruptId"] for envelope in envelopes])
+
+    async def _edit(self, graph: Graph, config: RunnableConfig, values: JsonObject) -> None:
+        try:
+            if unknown := values.keys() - set(graph.stream_channels_list):
+                raise ValueError(f"it has no key {', '.join(sorted(unknown))}")
+            await graph.aupdate_state(config, values)
+        except Exception as error:
+            await self.checkpoints.adelete_thread(config["configurable"]["thread_id"])
+            message = f"The state cannot take this edit: {error_text(error)}"
+            raise RequestError(422, message, "invalid_values") from error
+
+
+@dataclass
+class GraphTurn:
+    runner: GraphRunner
+    thread_id: str
+    transcriber: Transcriber
+    settings: JsonObject
+    given: Any
+    answers: Mapping[str, FullAnswer] | None = None
+
+    def __post_init__(self) -> None:
+        self._relay = Relay(self.runner.route_id, self.transcriber.emit)
+        self._done = Done()
+        self._output: Any = None
+        self._requests: list[JsonObject] = []
+
+    async def run(self, emit: Emit) -> None:
+        self.transcriber.viewers = emit
+        await self.transcriber.save()
+        before = self.transcriber.before
+        if self.answers is not None:
+            by_call = pauses.answers_by_call(before.requests, self.answers)
+            self._relay.pick_up(before.transcript.last_turn(), by_call)
+            if pauses.is_declined(before.requests, self.answers):
+                raise asyncio.CancelledError
+        async with self.runner.opened(self.thread_id, self.settings) as (graph, config):
+            if self.answers is None:
+                unrun = {request["envelope"].get("toolCallId") for request in before.requests}
+                graph_input = await _with_calls_closed(graph, config, self.given, unrun)
+            else:
+                graph_input = pauses.resume_input(before.requests, self.answers)
+            with exit_as_error():
+                output = await self._stream(graph, config, graph_input)
+            state = await graph.aget_state(config, subgraphs=True)
+        stops = graph.interrupt_after_nodes
+        after = [name for name in self._relay.last_step if name in stops or stops == "*"]
+        self._requests = pauses.requests_of(state, self._relay.calls, after)
+        self._relay.close("interrupted")
+        self._output = whole_result(output)
+        # A chat's output is its whole history, which the transcript has already.
+        self._done = Done(None if is_chat(graph) else self._output)
+
+    async def abandon(self, emit: Emit, error: str | None) -> None:
+        self.transcriber.viewers = emit
+        self._relay.close("failed" if error else "cancelled", error or "")
+        self._done, self._requests = Done(error=error or "", cancelled=not error), []
+
+    async def conclude(self, emit: Emit) -> tuple[Any, bool]:
+        """Approval requests are emitted here, so that each is stored before anyone sees it."""
+        await asyncio.to_thread(self.runner.issue_grants, self.thread_id, self._requests)
+        if self._requests:
+            self.transcriber.note("waiting", self._requests)
+        else:
+            self.transcriber.end(self._done)
+        await self.transcriber.save()
+        for request in self._requests:
+            if interrupt := decode_interrupt(request["envelope"]):
+                emit(interrupt)
+        return self._output, bool(self._requests)
+
+    async def _stream(self, graph: Graph, config: RunnableConfig, graph_input: Any) -> Any:
+        """Run the graph until it ends or pauses, and return what `invoke` would."""
+        output = None
+        stream: Any = graph.astream(
+            graph_input,
+            {**config, "callbacks": [NodeCallbacks(self._relay)]},
+            context=self.settings["context"] if graph.context_schema else None,
+            stream_mode=["checkpoints", "tasks", "values"],
+            output_keys=graph.output_channels,
+            subgraphs=True,
+            durability="sync",
+        )
+        async with aclosing(stream):
+            async for namespace, mode, data in stream:
+                if mode != "values":
+                    self._relay.take(namespace, mode, data)
+                    await self.transcriber.save()
+                elif not namespace:
+                    output = data
+        if isinstance(output, dict):
+            return {key: value for key, value in output.items() if key != "__interrupt__"}
+        return output
+
+
+async def _with_calls_closed(
+    graph: Graph, config: RunnableConfig, given: Any, unrun: Collection[str]
+) -> Any:
+    """A chat's input, after a result for each call that the last run left open.
+
+    Providers refuse a history with such a call, so the thread could take no further message.
+    """
+    channel = graph.channels.get("messages")
+    if channel is None or isinstance(channel, LastValue) or not isinstance(given, dict):
+        return given
+    state = await graph.aget_state(config)
+    messages = state.values.get("messages", [])
+    # Results that came in a step that never ended are discarded unless written again.
+    kept = (await graph.aget_state(state.config) if state.tasks else state).values.get(
+        "messages", []
+    )
+    closed = [Step(c).cancelled(may_have_run=c["id"] not in unrun) for c in last_batch(messages)[1]]
+    sent = given.get("messages", [])
+    sent = sent if isinstance(sent, list) else [sent]
+    if missing := [*messages[len(kept) :], *closed]:
+        return {**given, "messages": [*missing, *sent]}
+    return given

@@ -1,0 +1,105 @@
+"""One graph's part of the checkpointer."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Collection, Iterator
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+
+
+class RouteCheckpoints(BaseCheckpointSaver[Any]):
+    """A saver with every namespace moved under the route's own.
+
+    Two graphs, or a graph and an agent, would misread each other's channels. This way they can
+    share a thread, each seeing its real id, and deleting the thread still takes everything.
+    """
+
+    def __init__(self, saver: BaseCheckpointSaver[Any], route_id: str) -> None:
+        super().__init__(serde=saver.serde)
+        self._saver = saver
+        self._route_id = route_id
+        self._prefix = f"graph:{route_id}|"
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> RouteCheckpoints:
+        return RouteCheckpoints(self._saver.with_allowlist(extra_allowlist), self._route_id)
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return self._saver.get_next_version(current, channel)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = self._saver.get_tuple(self._stored(config))
+        return saved and self._as_seen(saved)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = await self._saver.aget_tuple(self._stored(config))
+        return saved and self._as_seen(saved)
+
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
+        return map(self._as_seen, self._saver.list(self._stored(config or {}), **options))
+
+    async def alist(
+        self, config: RunnableConfig | None, **options: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        async for saved in self._saver.alist(self._stored(config or {}), **options):
+            yield self._as_seen(saved)
+
+    def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
+        return self._seen(self._saver.put(self._stored(config), *args, **kwargs))
+
+    async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
+        return self._seen(await self._saver.aput(self._stored(config), *args, **kwargs))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
+    ) -> None:
+        self._saver.put_writes(self._stored(config), writes, task_id, task_path)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
+    ) -> None:
+        await self._saver.aput_writes(self._stored(config), writes, task_id, task_path)
+
+    async def copy(self, thread_id: str, new_id: str, checkpoint_id: str | None) -> None:
+        """Copy a checkpoint, or the latest, and those before it. Nothing after it has run."""
+        source: RunnableConfig = {"configurable": {"thread_id": thread_id}}
+        ids = [saved.checkpoint["id"] async for saved in self.alist(source)]
+        ids = ids[ids.index(checkpoint_id) :] if checkpoint_id in ids else ids
+        target: RunnableConfig = {"configurable": {"thread_id": new_id}}
+        versions: dict[str, Any] = {}
+        for id in reversed(ids):
+            saved = await self.aget_tuple(
+                {"configurable": {"thread_id": thread_id, "checkpoint_id": id}}
+            )
+            assert saved is not None
+            earlier, versions = versions, saved.checkpoint["channel_versions"]
+            changed = {name: v for name, v in versions.items() if earlier.get(name) != v}
+            target = await self.aput(target, saved.checkpoint, saved.metadata, changed)
+            if id != checkpoint_id:
+                await self._copy_writes(saved, target)
+
+    async def _copy_writes(self, saved: CheckpointTuple, target: RunnableConfig) -> None:
+        by_task: dict[str, Any] = {}
+        for task_id, *write in saved.pending_writes or ():
+            by_task.setdefault(task_id, []).append(tuple(write))
+        for task_id, writes in by_task.items():
+            await self.aput_writes(target, writes, task_id)
+
+    def _stored(self, config: RunnableConfig) -> RunnableConfig:
+        return _in_namespace(config, self._prefix + _namespace(config))
+
+    def _seen(self, config: RunnableConfig) -> RunnableConfig:
+        return _in_namespace(config, _namespace(config).removeprefix(self._prefix))
+
+    def _as_seen(self, saved: CheckpointTuple) -> CheckpointTuple:
+        parent = saved.parent_config and self._seen(saved.parent_config)
+        return saved._replace(config=self._seen(saved.config), parent_config=parent)
+
+
+def _namespace(config: RunnableConfig) -> str:
+    return str(config.get("configurable", {}).get("checkpoint_ns", ""))
+
+
+def _in_namespace(config: RunnableConfig, name: str) -> RunnableConfig:
+    return {**config, "configurable": {**config.get("configurable", {}), "checkpoint_ns": name}}
