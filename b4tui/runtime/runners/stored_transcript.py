@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, cast
 
+from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.types import StateSnapshot
@@ -97,6 +98,12 @@ class TranscribedThread(StoredThread):
     @property
     def params(self) -> dict[str, Any]:
         return {}
+
+    @property
+    def messages(self) -> list[AnyMessage]:
+        """One for each turn. Those in a graph's state may have been trimmed, or be anything."""
+        inputs = (entry["data"] for entry in self.transcript.entries if entry["type"] == "input")
+        return [HumanMessage(dump_json(given)) for given in inputs]
 
     @property
     def requests(self) -> list[JsonObject]:

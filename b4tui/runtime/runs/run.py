@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,8 +52,14 @@ class Run:
         self._stop = asyncio.Event()
         self._stop_error: str | None = None
 
-    def start(self, turn: Turn, threads: ThreadsStore, release: Callable[[], object]) -> None:
-        self._task = asyncio.create_task(self._see_through(turn, threads, release))
+    def start(
+        self,
+        turn: Turn,
+        threads: ThreadsStore,
+        release: Callable[[], object],
+        recording: AbstractAsyncContextManager[None],
+    ) -> None:
+        self._task = asyncio.create_task(self._see_through(turn, threads, release, recording))
 
     def stop(self, error: str | None = None) -> None:
         """End the run as cancelled, or as failed with `error`."""
@@ -74,13 +80,18 @@ class Run:
         self.end_recorded = True
 
     async def _see_through(
-        self, turn: Turn, threads: ThreadsStore, release: Callable[[], object]
+        self,
+        turn: Turn,
+        threads: ThreadsStore,
+        release: Callable[[], object],
+        recording: AbstractAsyncContextManager[None],
     ) -> None:
         heartbeat = asyncio.create_task(self._beat(threads))
         try:
             await asyncio.to_thread(self._record_start, threads)
             try:
-                await self._work(turn)
+                async with recording:
+                    await self._work(turn)
                 if self.cancelled or self.error:
                     await turn.abandon(self.events.emit, self.error)
                 self.output, self._parked = await turn.conclude(self.events.emit)

@@ -23,6 +23,7 @@ from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.route_loader import LoadedRoute
+from b4tui.runtime.models.recording import delete_calls, recording_calls
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
 from b4tui.runtime.runners.agent.route import AgentRoute
 from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
@@ -145,6 +146,7 @@ class ThreadService:
             self._require_no_run(thread_id)
             await self.engine.checkpoints.adelete_thread(thread_id)
             await asyncio.to_thread(self.threads.delete_thread, thread_id)
+            await delete_calls(self.loaded.app, thread_id)
 
     async def wait_idle(self) -> None:
         while self._runs:
@@ -200,7 +202,9 @@ class ThreadService:
         if retries := self._recording.pop(thread_id, None):
             retries.cancel()
         self._runs[thread_id] = run
-        run.start(turn, self.threads, release=partial(self._release, run))
+        history = run.before.messages
+        recording = recording_calls(self.loaded.app, thread_id, history, is_resume=run.is_resume)
+        run.start(turn, self.threads, partial(self._release, run), recording)
         return run
 
     def _release(self, run: Run) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.pregel import Pregel
+from langgraph.types import StateSnapshot
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject
@@ -49,13 +50,15 @@ class GraphRunner(TranscribingRunner):
 
     @asynccontextmanager
     async def opened(
-        self, thread_id: str, settings: JsonObject
+        self, thread_id: str, settings: JsonObject, *, to_run: bool = True
     ) -> AsyncIterator[tuple[Graph, RunnableConfig]]:
         """The graph on the runtime's checkpointer and store, with the thread's config."""
         # As on LangGraph's server, older graphs find the context in `configurable`.
         configurable = {**settings["configurable"], **settings["context"], "thread_id": thread_id}
         config: RunnableConfig = {"configurable": configurable}
-        async with open_graph(self.target, config, self.app.store) as graph:
+        async with open_graph(
+            self.target, config, self.app.store, settings["context"], to_run=to_run
+        ) as graph:
             store = self.app.store if graph.store is None else graph.store
             self._latest = graph.copy({"checkpointer": self._saver, "store": store})
             yield self._latest, config
@@ -66,10 +69,10 @@ class GraphRunner(TranscribingRunner):
             return thread
         try:
             if self._latest is None:
-                async with self.opened(thread_id, thread.settings):
+                async with self.opened(thread_id, thread.settings, to_run=False):
                     pass
             assert self._latest is not None
-            state = await self._latest.aget_state({"configurable": {"thread_id": thread_id}})
+            state = await _latest_state(self._latest, {"configurable": {"thread_id": thread_id}})
         except Exception as error:  # The transcript can still be shown, and a run will say more.
             logger.warning("Could not read the state of %s: %s", self.route_id, error_text(error))
             return thread
@@ -98,7 +101,7 @@ class GraphRunner(TranscribingRunner):
     ) -> bool:
         """Give `new_id` the thread up to a node's start, with `values` written to the state.
 
-        Returns whether it waits at a breakpoint there, which it does unless the edit ends the graph.
+        Returns whether it waits at a breakpoint, as it does unless the edit ends the graph.
         """
         transcript = await self._transcript(thread_id).load()
         starts = (
@@ -111,7 +114,7 @@ class GraphRunner(TranscribingRunner):
         await self._saver.copy(thread_id, new_id, checkpoint_id)
         await self._copy_entries(transcript, new_id, count)
         copy = await self.read(new_id)
-        async with self.opened(new_id, copy.settings) as (graph, config):
+        async with self.opened(new_id, copy.settings, to_run=False) as (graph, config):
             if values:
                 await self._edit(graph, config, values)
             requests = pauses.requests_of(await graph.aget_state(config), {})
@@ -232,15 +235,31 @@ async def _with_calls_closed(
     channel = graph.channels.get("messages")
     if channel is None or isinstance(channel, LastValue) or not isinstance(given, dict):
         return given
-    state = await graph.aget_state(config)
-    messages = state.values.get("messages", [])
+    state = await _latest_state(graph, config)
+    messages = _messages(state)
     # Results that came in a step that never ended are discarded unless written again.
-    kept = (await graph.aget_state(state.config) if state.tasks else state).values.get(
-        "messages", []
-    )
-    closed = [Step(c).cancelled(may_have_run=c["id"] not in unrun) for c in last_batch(messages)[1]]
+    kept = _messages(await graph.aget_state(state.config)) if state.tasks else messages
+    closed = [
+        Step(call).cancelled(may_have_run=call["id"] not in unrun)
+        for call in last_batch(messages)[1]
+    ]
     sent = given.get("messages", [])
-    sent = sent if isinstance(sent, list) else [sent]
     if missing := [*messages[len(kept) :], *closed]:
-        return {**given, "messages": [*missing, *sent]}
+        return {**given, "messages": [*missing, *(sent if isinstance(sent, list) else [sent])]}
     return given
+
+
+async def _latest_state(graph: Graph, config: RunnableConfig) -> StateSnapshot:
+    """The state with the writes of an unfinished step, unless a reducer refuses those."""
+    try:
+        return await graph.aget_state(config)
+    except Exception:
+        assert isinstance(graph.checkpointer, RouteCheckpoints)
+        if (saved := await graph.checkpointer.aget_tuple(config)) is None:
+            raise
+        return await graph.aget_state(saved.config)
+
+
+def _messages(state: StateSnapshot) -> list[Any]:
+    messages = state.values.get("messages")
+    return messages if isinstance(messages, list) else []

@@ -89,6 +89,8 @@ class OpenCall:
     """Whether a message has it, so that a message will bring its result."""
     ending: events.ToolStep | None = None
     has_begun: bool = False
+    edit: JsonObject | None = None
+    """The arguments that the model `asked` for and those that `ran`, if a person changed them."""
 
 
 class Relay:
@@ -121,10 +123,11 @@ class Relay:
                     self._completed.add(id)
                 case events.ToolCalled(id, name, args):
                     answer = answers.get(id)
-                    args = answer.args if answer and answer.args is not None else args
                     step = Step(ToolCall(name=name, args=args, id=id), answer and answer.choice)
                     emit = self._scoped(event.scope, event.subagent)
                     self.calls[id] = OpenCall(step, emit, event.scope)
+                    if answer and answer.args is not None:
+                        self.calls[id].edit = {"asked": args, "ran": answer.args}
                 case events.ToolResult(id):
                     self.calls.pop(id, None)
         for call in self.calls.values():
@@ -307,6 +310,7 @@ class Relay:
         if step is None or step.status != status:
             step = call.step.event(status, well_formed(str(result.text)))
         extra = {**result.additional_kwargs, "b4_step": encode_step(step)}
+        extra |= {"b4_edit": call.edit} if call.edit else {}
         named = {"name": call.step.call["name"], "additional_kwargs": extra}
         announce_result(call.emit, result.model_copy(update=named))
 
