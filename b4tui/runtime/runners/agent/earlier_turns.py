@@ -1,0 +1,141 @@
+"""An agent's thread as it stood after some turn, and a new thread that starts there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.fork_origin import fork_model
+from b4tui.core.threads.thread_store import Thread
+from b4tui.runtime.errors import RequestError
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.runners.agent.results import Step, last_batch
+from b4tui.runtime.runners.agent.route import AgentRoute
+from b4tui.runtime.runners.agent.state import StoredThread, ThreadState, turn_end
+from b4tui.runtime.runners.agent.turn import AgentRunner, Engine, thread_config
+from b4tui.runtime.tools.tool import PLAN_TOOL_NAME
+from b4tui.sdk.history.linear_saver import Place
+
+KEPT_MODELS = 16
+
+
+@dataclass(frozen=True)
+class AgentHistory:
+    """A thread's messages only ever grow, so their number says which turn a checkpoint is in."""
+
+    engine: Engine
+    thread_id: str
+    latest: StoredThread
+
+    @classmethod
+    async def read(cls, engine: Engine, thread_id: str) -> AgentHistory:
+        return cls(engine, thread_id, await engine.state(thread_id))
+
+    @property
+    def turn_starts(self) -> list[int]:
+        return [index for index, each in enumerate(self.latest.messages) if each.type == "human"]
+
+    def input_after(self, turns: int) -> JsonObject | None:
+        """The input that sends the next turn's message again, with whatever was attached to it."""
+        for start in self.turn_starts[turns : turns + 1]:
+            message = {"role": "user", "content": self.latest.messages[start].content}
+            return {**self.latest.params, "messages": [message]}
+        return None
+
+    async def fork(self, turns: int, target_id: str) -> None:
+        """Give a new thread the first `turns` turns. Nothing waits in it, and nothing is run."""
+        if turns == 0:
+            return
+        everything = self.latest.messages
+        messages = everything[: [*self.turn_starts, len(everything)][turns]]
+        places = await self.engine.checkpoints.ancestry(self.thread_id)
+        if len(messages) == len(everything):
+            state = self.latest.state
+        elif places := places[: await self._count_within(places, len(messages))]:
+            state = (await self._at(places[-1])).state
+        else:
+            state = await self._inferred_state(messages)
+        closed = _closed_calls(messages, state)
+        update: dict[str, Any] = {
+            **state,
+            **dict.fromkeys(("prompts", "parked_tasks", "held_jobs")),
+            "messages": [*messages, *closed],
+            "resumed": [],
+            "turn": state.get("turn") or turn_end("stopped"),
+        }
+        await self.engine.checkpoints.copy_to(target_id, places)
+        await self.engine.graph.aupdate_state(thread_config(target_id), update, "model")
+
+    async def _count_within(self, places: Sequence[Place], messages: int) -> int:
+        """How many checkpoints were made before the input that brought any further message."""
+        low, high = 0, len(places)
+        while low < high:
+            middle = (low + high) // 2
+            is_within = len((await self._at(places[middle])).messages) <= messages
+            low, high = (middle + 1, high) if is_within else (low, middle)
+        metadata = (await self._at(places[low - 1])).snapshot.metadata if low else None
+        return low - 1 if metadata and metadata.get("source") == "input" else low
+
+    async def _inferred_state(self, messages: Sequence[AnyMessage]) -> ThreadState:
+        """For a turn whose checkpoint was pruned, as 0.1.0 and some custom savers do."""
+        places = await self.engine.checkpoints.ancestry(self.thread_id)
+        oldest = (await self._at(places[0]) if places else self.latest).state
+        if "route_state" in oldest and oldest["route_state"]["values"]:
+            raise RequestError(
+                409,
+                "The app's checkpointer no longer has this turn's state. Fork after the last turn, "
+                "or use a checkpointer that does not prune.",
+                "state_pruned",
+            )
+        summary = oldest.get("summary")
+        return {
+            "params": oldest.get("params", {}),
+            "todos": _last_plan(messages),
+            "summary": summary if summary and summary["coveredCount"] <= len(messages) else None,
+            "turn": turn_end("done" if messages[-1].type == "ai" else "stopped"),
+        }
+
+    async def _at(self, place: Place) -> StoredThread:
+        return StoredThread(await self.engine.graph.aget_state(place.config))
+
+
+def _closed_calls(messages: Sequence[AnyMessage], state: ThreadState) -> list[ToolMessage]:
+    """A result for each call that has none, as providers insist."""
+    waiting = [parked["job"] for parked in state.get("prompts", ())]
+    not_run = {pending["call"]["id"] for pending in (*waiting, *state.get("held_jobs", ()))}
+    unanswered = last_batch(messages)[1]
+    return [Step(call).cancelled(may_have_run=call["id"] not in not_run) for call in unanswered]
+
+
+def _last_plan(messages: Sequence[AnyMessage]) -> list[JsonObject] | None:
+    results = (each for each in messages if isinstance(each, ToolMessage))
+    steps = {each.tool_call_id: each.additional_kwargs.get("b4_step", {}) for each in results}
+    done = {id for id, step in steps.items() if step.get("status") == "completed"}
+    calls = (call for each in messages if isinstance(each, AIMessage) for call in each.tool_calls)
+    plans = [c["args"]["todos"] for c in calls if c["name"] == PLAN_TOOL_NAME and c["id"] in done]
+    return plans[-1] if plans else None
+
+
+class ForkModels:
+    """Runners for the forks whose agent is on another model. Subagents keep their own."""
+
+    def __init__(self, app: LoadedApp, engine: Engine) -> None:
+        self._app = app
+        self._engine = engine
+        self._agents = {each.route.key: each for each in app.routes if each.route.kind == "agent"}
+        self.runner = lru_cache(KEPT_MODELS)(self._new_runner)
+
+    def runner_for(self, thread: Thread, route_key: str) -> AgentRunner | None:
+        model = fork_model(thread)
+        return self.runner(route_key, model) if model and route_key in self._agents else None
+
+    def _new_runner(self, route_key: str, model: str) -> AgentRunner:
+        own = self._agents[route_key]
+        route, agent = replace(own.route, model=model), replace(own.target, model=model)
+        loaded = replace(own, route=route, target=agent)
+        return AgentRunner(self._engine, AgentRoute(self._app, loaded))
