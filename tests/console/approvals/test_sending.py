@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from contextlib import asynccontextmanager, closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,17 +12,23 @@ from b4tui.client.client import AgentClient
 from b4tui.client.errors import ConnectionLostError
 from b4tui.console.rules.rule_change_log import RuleHistory
 from b4tui.console.rules.rule_service import RuleService
+from b4tui.console.session import connection
+from b4tui.console.session.console_client import NodeAppClient
+from b4tui.console.stores.stored_threads import FileThreads
 from b4tui.console.threads.conversation import Conversation
+from b4tui.core.app.folder import App
 from b4tui.core.app.traits import TRAITS
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.approvals.requests import ApprovalRequest
+from b4tui.core.errors import StoreError
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from tests.support.apps import write_files
+from tests.support.b4_server import B4Server, Run
 from tests.support.console import answer, attached, open_model, turn
 from tests.support.model_server import Reply, held
 from tests.support.runtime import Runtime, answers, bash, calls, connect, fault
@@ -301,3 +308,25 @@ async def test_a_resume_waits_for_other_runs_and_goes_to_the_route_that_asked(
         assert await refusal() == (409, "resume_in_progress")
         release.set()
         assert (await reading).outcomes == ["completed"]
+
+
+async def test_unreadable_checkpoints_do_not_hide_why_a_resumed_run_failed(tmp_path, monkeypatch):
+    class OlderB4(B4Server):
+        def answer(self, method, path, body):
+            return super().answer(method, path.replace("pending_interrupts", "unserved"), body)
+
+    app = App(write_files(tmp_path, {".b4/checkpoints.sqlite": "not a database, " * 10}), "node")
+    stores = SimpleNamespace(threads=lambda: FileThreads(app, checkpoints_in_file=True))
+    # Real stores would have Node evaluate the app.
+    monkeypatch.setattr(connection, "_make_client", lambda at, _: NodeAppClient(at, stores))
+    detail = {"command": "ls", "suggestedPattern": "ls"}
+    asks = {"interruptId": "p", "type": "permission-request", "kind": "command", "detail": detail}
+    with OlderB4() as b4:
+        b4.queue(Run([("interrupt", asks)]), Run(output={"error": "The model is down"}))
+        async with open_model(attached(b4.url)) as model:
+            conversation = await turn(model, "go")
+            await answer(conversation, "once")
+            with pytest.raises(StoreError):
+                await (await model.connection.client()).pending_prompts(conversation.thread_id)
+    assert conversation.follower.outcome.error == "The model is down"
+    assert [d.answer for d in DecisionLog(model.services.journal.file).search()] == ["once"]
