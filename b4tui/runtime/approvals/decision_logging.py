@@ -19,8 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def rules_to_save(parked: ParkedCall, answers: Mapping[str, FullAnswer]) -> list[Rule]:
-    answer = answers[parked["envelope"]["interruptId"]]
-    if getattr(answer, "choice", answer) != "always":
+    if answers[parked["envelope"]["interruptId"]].choice != "always":
         return []
     return [Rule(parked["key"], pattern) for pattern in parked["suggestions"]]
 
@@ -37,7 +36,6 @@ def log_answers(
     for parked in waiting:
         if asked := ApprovalRequest.from_envelope(parked["envelope"]):
             rules, answer = rules_to_save(parked, answers), answers[asked.id]
-            answer = FullAnswer(answer) if isinstance(answer, str) else answer
             answer = FullAnswer("once") if answer.choice == "always" and not rules else answer
             decisions.append(Decision.of(thread_id, route, asked, answer, rules))
     journal = JournalFile.of_app(app, environment_secrets())

@@ -156,7 +156,6 @@ def _settles(
 
 
 def _answered_call(parked: ParkedCall, answer: FullAnswer) -> PendingCall:
-    answer = FullAnswer(answer) if isinstance(answer, str) else answer
     pending, call = parked["job"], parked["job"]["call"]
     choice = "once" if answer.choice == "always" and not parked["suggestions"] else answer.choice
     gate = AnsweredGate(
