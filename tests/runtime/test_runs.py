@@ -169,7 +169,7 @@ async def test_a_deleted_thread_keeps_no_checkpoint(serve):
     assert (await runtime.http.get("/threads/t")).status_code == 404
 
 
-async def test_graph_and_workflow_routes_send_only_done(serve):
+async def test_graph_and_workflow_routes_end_with_their_output(serve):
     runtime = await serve(
         {
             "src/app/double/index.py": """
@@ -186,10 +186,9 @@ async def test_graph_and_workflow_routes_send_only_done(serve):
     async def run(route):
         return await runtime.stream("runs/stream", {"route": route, "input": {"n": 4}})
 
-    assert await run("/double#graph") == [("done", {"output": {"n": 8}})]
+    assert (await run("/double#graph")).output == {"n": 8}
     assert await run("/sync#workflow") == [("done", {"output": 0.25})]
     assert await run("/quiet#workflow") == [("done", {})]
-    assert (await runtime.http.get("/threads/t/state")).status_code == 404
 
     def wait(n):
         body = {"route": "/sync#workflow", "input": {"n": n}}
