@@ -30,8 +30,13 @@ _SHORTENED = (
 )
 
 
-async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
-    """The reply, with a result for each call that cannot be attempted, or else the turn's end."""
+async def call_model(
+    state: ThreadState, context: RunContext, reminder: Sequence[AnyMessage] = ()
+) -> ThreadState:
+    """The reply, with a result for each call that cannot be attempted, or else the turn's end.
+
+    A `reminder` is sent after the history, and is not stored.
+    """
     route, history = context.route, state["messages"]
     if context.subagent is None:
         note_turn(history)
@@ -42,7 +47,7 @@ async def call_model(state: ThreadState, context: RunContext) -> ThreadState:
     with calls_by("agent", context.subagent, context.task_call_id):
         briefing = await asyncio.to_thread(route.briefing, context.scope, state.get("todos"))
         briefing = briefing.followed_by(condensed.lead)
-        message = await _ask(context, reply, briefing, condensed.messages)
+        message = await _ask(context, reply, briefing, [*condensed.messages, *reminder])
     if not message.tool_calls:
         return {"messages": [message], "summary": condensed.summary, "turn": turn_end("done")}
 
