@@ -4,7 +4,7 @@
 is not added again. The list of a body's pieces is stored in groups in the same way, up to one root,
 so a call adds only what is new. `calls.jsonl` has a line for each call's start and one for its end.
 
-`supervisor/node/record_calls.mjs` writes the same files, by the same `format.json`.
+`supervisor/node/call_files.mjs` writes the same files, by the same `format.json`.
 """
 
 from __future__ import annotations
@@ -27,18 +27,13 @@ from b4tui.core.errors import StoreError
 from b4tui.core.storage.files import PRIVATE, file_version
 from b4tui.core.text.json_text import JsonObject, dump_json
 
-FORMAT_FILE = Path(__file__).with_name("format.json")
-FORMAT = json.loads(FORMAT_FILE.read_bytes())
+FORMAT = json.loads(Path(__file__).with_name("format.json").read_bytes())
 
 BodyRef = list[int]
 """The offset and length of a body's root, and how many levels of lists lie below it."""
 
 _BODIES = ("request", "prompt", "reply")
 _PIECE_END = re.compile(FORMAT["pieceEnd"].encode())
-
-
-def calls_folder(app: App) -> Path:
-    return app.console_dir / "calls"
 
 
 class CallFiles:
@@ -48,7 +43,7 @@ class CallFiles:
         self._app = app
         # An id is a client's text, and so no name for a file.
         name = hashlib.sha256(thread_id.encode(errors="replace")).hexdigest()[:32]
-        self.folder = calls_folder(app) / name
+        self.folder = app.console_dir / "calls" / name
         self.index_file = self.folder / "calls.jsonl"
         self._pieces_file = self.folder / "pieces"
         self._offsets: dict[bytes, int] = {}

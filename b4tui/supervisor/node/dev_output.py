@@ -12,6 +12,7 @@ from b4tui.supervisor.reporting.status import Phase
 _RESTARTING = re.compile(r"Restarting B4\.run dev server \((?:\w+ change: )?(.*)\)")
 _FAILED = "Restart failed; watching for changes: "
 _FATAL = "Fatal dev session error: "
+_APP_LINE = "[app] "  # The child's own stderr, which `preload.mjs` passes on.
 _NOISE = re.compile(r"\(node:\d+\) |\(Use `node --trace-|Force-killed stuck dev child")
 _USAGE_NOTICE = "B4.run collects anonymous usage signals"
 _USAGE_NOTICE_LINES = 3
@@ -43,7 +44,7 @@ class DevOutput:
     def read(self, source: str, line: str) -> bool:
         """Take in a line, and tell whether it may have changed anything."""
         if source == "stderr":
-            return self._read_error(line)
+            return not line.startswith(_APP_LINE) and self._read_error(line)
         if line == self._ready_line:
             self.phase, self.has_served = "ready", True
         elif match := _RESTARTING.fullmatch(line):

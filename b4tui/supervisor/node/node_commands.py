@@ -13,14 +13,14 @@ from b4tui.supervisor.node.toolchain import find_node
 from b4tui.supervisor.process.child import ChildCommand
 
 _BRIDGE = Path(__file__).with_name("bridge.mjs")
-_FINISH_REASON = Path(__file__).with_name("finish_reason.mjs")
+_PRELOAD = Path(__file__).with_name("preload.mjs")
 _ENV_KEY = re.compile(r"""^[^/\n]*\benv["']?\s*:\s*["']([^"'\n\0]+)["']""", re.MULTILINE)
 
 
 def dev_command(app: App, b4: Path, port: int, env_file: Path | None) -> ChildCommand:
     """`b4 dev`, without the env file's values: once exported, they would beat later edits."""
     options = ["--env-file", str(env_path(app, env_file))] if env_file else []
-    node_options = f"{os.environ.get('NODE_OPTIONS', '')} --import={_FINISH_REASON.as_uri()}"
+    node_options = f"{os.environ.get('NODE_OPTIONS', '')} --import={_PRELOAD.as_uri()}"
     environment = os.environ | {"NODE_OPTIONS": node_options.lstrip()}
     return ChildCommand([str(b4), "dev", "--port", str(port), *options], app.root, environment)
 

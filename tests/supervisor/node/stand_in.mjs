@@ -22,16 +22,17 @@ function dev() {
   let restarts = Promise.resolve()
   const start = () =>
     new Promise((resolve) => {
-      const stdio = ["ignore", "inherit", "ignore", "ipc"]
+      const stdio = ["ignore", "inherit", "pipe", "ipc"]
       const words = ["__dev-child", "--app-root", process.cwd(), "--port", port]
-      child = spawn(process.execPath, [process.argv[1], ...words], { env, stdio })
-      child.on("exit", () => process.exit(0))
+      child = spawn(process.execPath, [...process.execArgv, process.argv[1], ...words], { env, stdio })
+      child.stderr.resume()
+      child.on("close", () => process.exit(0))
       child.on("message", () => resolve(console.log(`B4.run dev ready at http://127.0.0.1:${port}`)))
     })
   const restart = async (name) => {
     console.log(`Restarting B4.run dev server (${name})\n`.repeat(2).trim())
     if (child) {
-      const old = child.removeAllListeners("exit")
+      const old = child.removeAllListeners("close")
       child = null
       await new Promise((resolve) => old.on("exit", resolve).kill())
     }
@@ -58,6 +59,7 @@ async function freePort() {
 function serve() {
   const state = { status: "ready", pid: process.pid, parent: process.ppid, season: process.env.SEASON }
   const answer = (request, response) => {
+    if (request.url.startsWith("/threads/work")) return work(request, response)
     // As with `src/auth.ts`, which guards all but the probes.
     const refused = process.env.GATE_KEY && request.headers["x-gate"] !== process.env.GATE_KEY
     response.statusCode = request.url === "/healthz" ? 200 : refused ? 401 : 404
@@ -65,6 +67,23 @@ function serve() {
   }
   console.log(`The key is ${process.env.OPENAI_API_KEY}`)
   createServer(answer).listen(port, "127.0.0.1", () => process.send("ready"))
+}
+
+/** A run of the thread `work`, which makes the requests that its body lists, or crashes. */
+async function work(request, response) {
+  const { fetches = [], crash } = JSON.parse((await text(request)) || "{}")
+  if (crash) return setTimeout(function crashingTimer() { throw new Error(crash) })
+  const answers = []
+  for (const { url, abort, ...options } of fetches) {
+    const stop = new AbortController()
+    const answered = fetch(url, { method: "POST", signal: stop.signal, ...options })
+    const read = answered.then(async (answer) => {
+      if (abort) stop.abort()
+      return [answer.status, answer.url, await answer.text()]
+    })
+    answers.push(await read.catch((error) => error.name))
+  }
+  response.end(JSON.stringify({ answers, options: [process.env.NODE_OPTIONS, ...process.execArgv] }))
 }
 
 function check() {

@@ -1,15 +1,15 @@
-// Loaded into `b4 dev`, so that a stored reply says how it ended.
-//
-// LangChain copies the provider's finish reason to a message's `response_metadata`, except when it
-// streams for a handler, which is how B4 calls it. An OpenAI reply that was cut off at the token
-// limit would then look whole. This makes the same copy there, and changes nothing else.
+// What b4tui loads into `b4 dev` and its child. If any part fails, B4 runs as it would without it.
 
+import { subscribe } from "node:diagnostics_channel"
 import { existsSync, realpathSync } from "node:fs"
 import { createRequire } from "node:module"
 import { join } from "node:path"
+import { createInterface } from "node:readline"
 import { pathToFileURL } from "node:url"
+import { isMainThread } from "node:worker_threads"
 
-const OPTION = / ?(--import=\S+\/finish_reason\.mjs)/
+const OPTION = / ?(--import=\S+\/supervisor\/node\/preload\.mjs)/
+const CHILD = "__dev-child"
 
 // In NODE_OPTIONS this would hide the env file's value, and reach the agent's commands. So it moves
 // to the arguments, which `b4 dev` passes on to the child that serves.
@@ -18,9 +18,23 @@ if (given) {
   process.execArgv.push(given[1])
   process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(OPTION, "")
   if (!process.env.NODE_OPTIONS) delete process.env.NODE_OPTIONS
-} else if (process.argv.includes("__dev-child")) {
-  // With packages laid out in some other way, B4 runs as it would without this.
+  showChildErrors()
+} else if (isMainThread && process.argv.includes(CHILD)) {
+  process.execArgv = process.execArgv.filter((word) => !OPTION.test(word))
   await keepFinishReasons().catch(() => {})
+  await import("./record_calls.mjs")
+    .then(({ recordCalls }) => recordCalls(process.argv[process.argv.indexOf("--app-root") + 1]))
+    .catch((error) => console.error(`Model calls are not recorded: ${error.message}`))
+}
+
+/** B4 reads its child's stderr, and prints none of it. `dev_output.py` knows the prefix. */
+function showChildErrors() {
+  subscribe("child_process", ({ process: child }) => {
+    child.once("spawn", () => {
+      if (!child.stderr || !child.spawnargs.includes(CHILD)) return
+      createInterface(child.stderr).on("line", (line) => console.error("[app] %s", line))
+    })
+  })
 }
 
 function packageFolder(name, from) {
@@ -28,6 +42,11 @@ function packageFolder(name, from) {
   return places.map((place) => join(place, name)).find(existsSync)
 }
 
+/**
+ * LangChain copies the provider's finish reason to a message's `response_metadata`, except when it
+ * streams for a handler, which is how B4 calls it. An OpenAI reply that was cut off at the token
+ * limit would then look whole. This makes the same copy there, and changes nothing else.
+ */
 async function keepFinishReasons() {
   const adapter = packageFolder("@b4run/langchain", process.argv[1])
   const core = packageFolder("@langchain/core", join(adapter, "package.json"))
