@@ -89,10 +89,12 @@ def test_on_a_real_b4_the_record_is_what_the_server_got(real_app, model):
         assert ran.returncode == 0, ran.stderr
         return ran.stdout
 
+    index = real_app.root / "src/app/garden/index.ts"
+    index.write_text(index.read_text().replace('delegation: { default: "approve" },', ""))
     command("run", "/garden", "hello")
     thread = json.loads(command("threads", "list", "--json"))[0]["thread_id"]
     CallFiles(real_app, thread).delete()  # Turns are numbered by the thread, not by its records.
-    command("run", "/garden", "ask fern", "--thread", thread, "--approve", "all")
+    command("run", "/garden", "ask fern", "--thread", thread)
 
     printed = json.loads(command("threads", "calls", thread, "--json"))
     assert [call["request"] for call in printed] == model.requests[1:]
