@@ -3,13 +3,16 @@
 import asyncio
 import json
 import os
+import socket
 import subprocess
 import threading
 
+import httpx
 import pytest
 
 from b4tui.console.model_calls.call_list import Tokens, call_before
 from b4tui.core.model_calls.call_files import CallFiles
+from b4tui.runtime.models.recording import recording_calls
 from tests.support.model_calls import listed, opened, stored
 from tests.support.model_server import Raw, Refusal, Reply, held
 from tests.support.providers import PROVIDERS, HttpError, Say, ToolCall
@@ -43,6 +46,12 @@ OWN_CALLS = {
         agent = Agent(ScriptedModel(lambda messages: Reply("Two words")), "Play.")
     """,
 }
+GONE = """
+    import httpx
+    def workflow(input):
+        url = f"http://127.0.0.1:{input['port']}/v1/chat/completions"
+        httpx.post(url, json={"model": "own"}, trust_env=False)
+"""
 
 
 def said(parts):
@@ -131,6 +140,36 @@ async def test_retries_and_cancels_are_on_record_and_go_with_the_thread(serve, m
     assert (cancelled.call.outcome, cancelled.reply[0].text) == ("cancelled", "So far")
     await runtime.http.delete("/threads/t")
     assert not CallFiles(runtime.app, "t").folder.exists()
+
+
+async def test_a_stream_that_reports_an_error_and_a_server_that_is_gone_have_failed(serve, model):
+    runtime = await serve({"src/app/gone/index.py": GONE})
+    model.queue(Raw.events({"choices": [{"delta": {"content": "Hal"}}]}, {"error": {"code": 1}}))
+    await runtime.send()
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        body = say("hi", "/gone#workflow", port=unserved.getsockname()[1])
+        await runtime.stream("runs/stream", body)
+    endings = [(call.outcome, call.ending) for call in listed(runtime.app)]
+    assert endings == [("failed", "an error in the reply"), ("failed", "ConnectError")]
+
+
+async def test_only_a_runs_own_calls_to_models_are_recorded(chat_app, model):
+    url, run_is_over = f"{model.url}/chat/completions", asyncio.Event()
+    async with httpx.AsyncClient(trust_env=False) as http:
+
+        async def call_later():
+            await run_is_over.wait()
+            await http.post(url, json={"model": "later", "messages": []})
+
+        async with recording_calls(chat_app, "t", [], is_resume=False):
+            left_behind = asyncio.create_task(call_later())
+            await http.post(f"{model.url}/embeddings", json={"model": "other"})
+            await http.post(f"{model.url}/responses", json={"survey": "other"})
+            await http.post(f"{url}?key={KEY}&alt=sse", json={"model": "own", "messages": []})
+        run_is_over.set()
+        await left_behind
+    assert [(call.model, call.url) for call in listed(chat_app)] == [("own", f"{url}?alt=sse")]
 
 
 async def test_a_failure_to_record_fails_no_run(serve, caplog):

@@ -118,15 +118,17 @@ def _ending(record: JsonObject, facts: JsonObject) -> tuple[Outcome, str]:
     if (record.get("status") or 0) >= 300:
         return "failed", f"HTTP {record['status']}"
     reason = next((str(facts[key]) for key in _REASONS if key in facts), "")
-    if reason == "failed":
-        return "failed", reason
+    if facts.get("status") == "failed":
+        return "failed", "an error in the reply"
     if reason not in ("", "in_progress"):
         return "done", reason
     if record.get("cancelled"):
         return "cancelled", "cancelled"
     if error := record.get("error"):
         return "failed", error
-    return "done", "no reason given"
+    # Only servers of Chat Completions are known to end a whole reply with no reason.
+    may_be_whole = "/completions" in record.get("url", "")
+    return ("done", "no reason given") if may_be_whole else ("failed", "broken off")
 
 
 def _tokens(counts: dict[str, int]) -> Tokens | None:

@@ -19,6 +19,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,6 +60,7 @@ class CallFiles:
                     fields = json.loads(line)
                     merged.setdefault(fields["id"], {}).update(fields)
         records = [record for record in merged.values() if "started" in record]
+        records.sort(key=itemgetter("started"))
         turn, run = 0, None
         for record in records:
             # A run that has no messages to count is the turn after the last.

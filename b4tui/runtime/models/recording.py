@@ -41,8 +41,8 @@ WRITE_WAIT_S = 1
 """How long a run's end waits for its records, so that whoever reads `done` finds them."""
 
 _MODEL_PATH = re.compile(FORMAT["modelPath"])
-_MODEL_BODY, _FIRST_TOKEN, _FACT = (
-    re.compile(FORMAT[name].encode()) for name in ("modelBody", "firstToken", "fact")
+_MODEL_BODY, _FIRST_TOKEN, _ERROR_EVENT, _FACT = (
+    re.compile(FORMAT[name].encode()) for name in ("modelBody", "firstToken", "errorEvent", "fact")
 )
 
 logger = logging.getLogger(__name__)
@@ -108,6 +108,8 @@ class _RunRecorder(BaseCallbackHandler):
         self.turn = turn
         self.open: dict[str, _Call] = {}
         self.has_written = False
+        self.is_over = False
+        """Once set, nothing is recorded: a task that the run left behind may serve any thread."""
         self._thread = app, thread_id
         self._fields = {"run": uuid.uuid4().hex[:12], "resumed": is_resume}
 
@@ -126,6 +128,8 @@ class _RunRecorder(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: JsonObject, messages: list[list[BaseMessage]], **kwargs: Any
     ) -> None:
+        if self.is_over:
+            return
         params = kwargs.get("invocation_params") or {}
         model = (kwargs.get("metadata") or {}).get("ls_model_name") or params.get("_type", "")
         call = self.begin(kwargs["run_id"].hex)
@@ -163,6 +167,7 @@ async def recording_calls(
         yield
     finally:
         _run.reset(token)
+        run.is_over = True
         for call in list(run.open.values()):
             call.end(asyncio.CancelledError())
         if run.has_written:
@@ -213,7 +218,7 @@ def _count_turns(history: Sequence[Any]) -> int:
 
 @cache
 def _install() -> None:
-    register_configure_hook(_run, inheritable=False)  # type: ignore[arg-type]
+    register_configure_hook(_run, inheritable=False)
     library: Any
     for library in (httpx, httpx2):
         library.Client.send = _recorded(library.Client.send)
@@ -223,7 +228,7 @@ def _install() -> None:
 def _begin_request(request: Any) -> _Call | None:
     """The call that a request makes, if it goes to a model in a run."""
     run = _run.get()
-    if run is None or request.method != "POST" or not _MODEL_PATH.search(request.url.path):
+    if run is None or run.is_over or not _MODEL_PATH.search(request.url.path):
         return None
     try:
         body = request.content
@@ -360,6 +365,8 @@ def _write_end(fields: JsonObject, reply: Callable[[], bytes], files: CallFiles)
         if text != b"0":  # Some servers end with zeros for what they have counted before.
             facts[key.decode()] = text
     facts = {key: int(t) if t.isdigit() else t[1:-1].decode() for key, t in facts.items()}
+    if _ERROR_EVENT.search(body):
+        facts["status"] = "failed"
     files.add(fields | {"facts": facts}, reply=body)
 
 

@@ -9,6 +9,7 @@ import { gzipSync } from "node:zlib"
 const { appRoot, format, written } = workerData
 const PIECE_END = new RegExp(format.pieceEnd, "g")
 const FACT = new RegExp(format.fact, "g")
+const ERROR_EVENT = new RegExp(format.errorEvent)
 const KNOWN_THREADS = 32
 const PRIVATE = { mode: 0o600 }
 
@@ -71,8 +72,9 @@ function piecesAt(file) {
 }
 
 function factsIn(reply) {
-  const stated = [...reply.toString().matchAll(FACT)].filter(([, , value]) => value !== "0")
-  return Object.fromEntries(stated.map(([, key, value]) => [key, JSON.parse(value)]))
+  const stated = [...reply.matchAll(FACT)].filter(([, , value]) => value !== "0")
+  const facts = Object.fromEntries(stated.map(([, key, value]) => [key, JSON.parse(value)]))
+  return ERROR_EVENT.test(reply) ? { ...facts, status: "failed" } : facts
 }
 
 function carryOut({ thread, remove, fields, request, reply }) {
@@ -80,7 +82,7 @@ function carryOut({ thread, remove, fields, request, reply }) {
   if (remove) return rmSync(folder, { recursive: true, force: true })
   mkdirSync(folder, { recursive: true, mode: 0o700 })
   const pieces = piecesAt(join(folder, "pieces"))
-  if (reply) fields.facts = factsIn(Buffer.from(reply))
+  if (reply) fields.facts = factsIn(Buffer.from(reply).toString())
   if (pieces.size < format.maxThreadBytes) {
     if (request) fields.request = pieces.putRequest(request)
     if (reply) fields.reply = [...pieces.put(gzipSync(reply).toString("latin1")), 0]
