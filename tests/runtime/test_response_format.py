@@ -64,6 +64,14 @@ async def test_the_retries_are_bounded_and_leave_no_stale_answer(serve, model):
     assert (await runtime.send()).output["structured_response"] == REPORT
 
 
+async def test_the_reminder_does_not_get_the_current_turn_summarized(serve, model):
+    config = {"summarization": {"enabled": True, "maxTokens": 1, "keepRecentTurns": 1}}
+    runtime = await serve(FILES, config)
+    model.queue(Reply("Seven."), calls(GOOD))
+    assert (await runtime.send("Rate it")).output["structured_response"] == REPORT
+    assert [m["content"] for m in model.requests[1]["messages"][:2]] == ["Rate it", "Seven."]
+
+
 async def test_an_answer_given_before_the_other_results_is_not_taken(serve, model):
     runtime = await serve(FILES)
     model.queue(calls(("listDir", {}), ("finalAnswer", {"score": 1})), calls(GOOD))

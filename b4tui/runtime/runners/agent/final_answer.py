@@ -40,9 +40,8 @@ async def call_for_answer(
             f"The model gave no answer that fits {response_format.__name__} in "
             f"{MAX_ANSWER_ATTEMPTS} attempts. The last: {faults[-1]}"
         )
-    if state["messages"][-1].type == "ai":  # The reminder is not stored: it would count as a turn.
-        state = {**state, "messages": [*state["messages"], HumanMessage(_REMINDER)]}
-    update = await call_model(state, context)
+    reminder = [HumanMessage(_REMINDER)] if state["messages"][-1].type == "ai" else []
+    update = await call_model(state, context, reminder)
     messages = update["messages"]
     reply = next(message for message in messages if isinstance(message, AIMessage))
 
