@@ -141,7 +141,8 @@ def _settles(
     """Whether what the person was shown, or wrote in an edit, covers what would happen now."""
     is_edit = "asked_args" in answer
     # A path that was typed relative or through a link is not the one that the person has seen.
-    was_typed = is_edit and gate.pattern in args.values() and not verdict.protected
+    typed = args.get("command" if gate.key in BASH_KEYS else "path")
+    was_typed = is_edit and gate.pattern == typed and not verdict.protected
     if answer["candidate"] != gate.pattern and not was_typed:
         return False
     if gate.key in BASH_KEYS:

@@ -32,14 +32,18 @@ class ResumeEntry:
 
 
 def parse_entry(entry: Any) -> ResumeEntry:
-    match entry:
-        case {"interruptId": str(id), "status": "cancelled", **rest} if _are_optional(rest):
-            return ResumeEntry(id, "deny", cancelled=True, **rest)
-        case {"interruptId": str(id), "status": "resolved", "payload": payload, **rest} if (
-            _are_optional(rest)
-        ):
+    fields: JsonObject = entry if isinstance(entry, dict) else {}
+    optional = {
+        name: fields[name]
+        for name, kind in _OPTIONAL_FIELDS.items()
+        if isinstance(fields.get(name), kind)
+    }
+    match {name: value for name, value in fields.items() if name not in optional}:
+        case {"interruptId": str(id), "status": "cancelled", **rest} if not rest:
+            return ResumeEntry(id, "deny", cancelled=True, **optional)
+        case {"interruptId": str(id), "status": "resolved", "payload": payload, **rest} if not rest:
             answer = payload if payload in get_args(Answer) else None
-            return ResumeEntry(id, answer, payload=payload, **rest)
+            return ResumeEntry(id, answer, payload=payload, **optional)
     raise RequestError(400, MALFORMED_RESUME)
 
 
@@ -49,10 +53,6 @@ def read_answers(
     """The answers by request id. Raises if one carries what its request does not take."""
     by_id = {envelope["interruptId"]: envelope for envelope in envelopes}
     return {entry.interrupt_id: _read(entry, by_id[entry.interrupt_id]) for entry in entries}
-
-
-def _are_optional(fields: JsonObject) -> bool:
-    return all(isinstance(value, _OPTIONAL_FIELDS.get(name, ())) for name, value in fields.items())
 
 
 def _read(entry: ResumeEntry, envelope: JsonObject) -> FullAnswer:
