@@ -1,14 +1,22 @@
 """Graph, chain and workflow routes over HTTP, on LangChain's own agent and middleware."""
 
+import asyncio
+import socket
+import subprocess
+import sys
 import textwrap
 import threading
+from contextlib import suppress
 
+import httpx
 import pytest
 
 from b4tui.protocol import events as ev
 from b4tui.protocol.decoder import decode_frame, decode_state
+from tests.runtime.test_runs import SERVE
+from tests.support.apps import write_app
 from tests.support.model_server import Raw, Refusal, Reply, held
-from tests.support.runtime import calls, fault, say
+from tests.support.runtime import CHAT, Runtime, calls, connect, fault, say
 from tests.support.waiting import eventually
 
 IMPORTS = """
@@ -404,3 +412,145 @@ async def test_a_fork_goes_on_from_a_step_with_its_state_edited(serve):
     again = await runtime.stream("runs/stream", {"route": ROUTE, "input": {}}, thread="turn")
     assert again.output == {"log": ["one", "two", "one", "two"]}
     assert (await runtime.get("/state"))["values"]["log"] == ["one", "two", "later", "one", "two"]
+
+
+KINDS = {
+    "functional": """
+        from langgraph.func import entrypoint, task
+        @task
+        def double(n):
+            return n * 2
+        @entrypoint()
+        def graph(given):
+            return {"log": [double(1).result(), interrupt("more?")]}
+    """,
+    "fan_out": """
+        from langgraph.types import Send
+        builder = StateGraph(Log).add_node("each", lambda n: {"log": [n or interrupt(n)]})
+        builder.add_conditional_edges(START, lambda state: [Send("each", 2), Send("each", 0)])
+        graph = builder.compile()
+    """,
+    "handoff": """
+        from langgraph.types import Command
+        leave = lambda state: Command(graph=Command.PARENT, goto="ask", update={"log": [2]})
+        sub = StateGraph(Log).add_node("leave", leave).add_edge(START, "leave").compile()
+        builder = StateGraph(Log).add_node("sub", sub).add_edge(START, "sub")
+        graph = builder.add_node("ask", lambda state: {"log": [interrupt("?")]}).compile()
+    """,
+    "called_in_a_thread": """
+        sub = StateGraph(Log).add_node("ask", lambda state: {"log": [2, interrupt("?")]})
+        sub = sub.add_edge(START, "ask").compile()
+        builder = StateGraph(Log).add_node("call", lambda state: sub.invoke({"log": []}))
+        graph = builder.add_edge(START, "call").compile()
+    """,
+    "unsaved_subgraph": """
+        sub = StateGraph(Log).add_node("two", lambda state: {"log": [2]}).add_edge(START, "two")
+        def call(state):
+            return {"log": [*sub.compile(checkpointer=False).invoke({})["log"], interrupt("?")]}
+        graph = StateGraph(Log).add_node(call).add_edge(START, "call").compile()
+    """,
+    "delta_channel": """
+        from langgraph.channels import DeltaChannel
+        class Deltas(TypedDict):
+            log: Annotated[list, DeltaChannel(lambda log, writes: sum(writes, log))]
+        steps = [("a", lambda s: {"log": [2]}), ("b", lambda s: {"log": [interrupt("?")]})]
+        graph = StateGraph(Deltas).add_sequence(steps).add_edge(START, "a").compile()
+    """,
+    "own_config": """
+        from langchain_core.callbacks import BaseCallbackHandler
+        from b4tui.sdk import current_run
+        class Own(BaseCallbackHandler):
+            starts = []
+            def on_chain_start(self, *_, **__):
+                self.starts.append(current_run().thread_id)
+        def ask(state, config):
+            assert Own.starts[0] == "t"
+            return {"log": [config["configurable"]["n"], interrupt("?")]}
+        graph = StateGraph(Log).add_node(ask).add_edge(START, "ask").compile()
+        graph = graph.with_config(callbacks=[Own()], configurable={"n": 2})
+    """,
+}
+
+
+async def test_each_way_to_write_a_graph_parks_and_resumes(serve):
+    everything = {name: text for kind in KINDS for name, text in files(KINDS[kind], kind).items()}
+    runtime = await serve(everything)
+    asked = {}
+    for kind in KINDS:
+        body = {"route": f"/{kind}#graph", "input": {"log": []}}
+        asked[kind] = await runtime.stream("runs/stream", body, thread=kind)
+    runtime = await serve(everything)
+    for kind, parked in asked.items():
+        body = resume_body(parked.of("interrupt"), {"payload": "yes"})
+        events = await runtime.stream("resume", body, thread=kind)
+        assert events.output == {"log": [2, "yes"]}, kind
+        ends = [end for name, end in (*parked, *events) if name.endswith("node_end")]
+        assert {end["id"]: end["status"] for end in ends} == {e["id"]: "completed" for e in ends}
+
+
+async def test_a_thread_whose_graph_is_gone_can_still_be_read(serve):
+    runtime = await serve(files(AGENT))
+    await chat(runtime)
+    (runtime.app.root / "src/app/g/index.py").unlink()
+    runtime = await serve()
+    assert ev.TextDelta("OK.") in decode_state(await runtime.get("/state")).history
+
+
+async def test_a_cancel_at_any_moment_breaks_no_history(serve, model):
+    runtime = await serve(files(AGENT))
+    model.respond = lambda request: calls(("ship", {"env": "a"}), ("ship", {"env": "b"}))
+    for count in range(16):
+        events, reading = runtime.in_background(body=say(f"turn {count}", ROUTE))
+        await eventually(lambda: runtime.server.active_runs and len(events) > count)  # noqa: B023
+        await runtime.http.post("/threads/t/cancel")
+        assert (await reading).output == {"cancelled": True}
+    model.queue([{"content": "Done."}])
+    assert (await chat(runtime, "turn 16")).text == "Done."
+    asked = [text for role, text in sent(model) if role == "user"]
+    assert asked == [f"turn {count}" for count in range(17)]
+
+
+async def test_threads_survive_a_kill_and_an_approved_call_does_not_run_again(
+    serve, model, tmp_path
+):
+    slow = "async def workflow(given):\n    note('workflow')\n    await hang()"
+    code = files(reviewed().replace("[ship]", "[ship, hang]")) | files(slow, "w")
+    app = write_app(tmp_path / "app", CHAT | code)
+    model.queue(calls(("ship", {"env": "later"})), calls(("ship", {"env": "prod"}), ("hang", {})))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-c", SERVE, app.root, str(listener.fileno())]
+        process = subprocess.Popen(command, pass_fds=[listener.fileno()])
+        try:
+            async with connect(listener.getsockname()[1]) as http:
+                doomed = Runtime(app, http)
+                parked = await doomed.stream("runs/stream", say("go", ROUTE), thread="parked")
+                approval = resume_body((await chat(doomed)).prompts, {"payload": "once"})
+                _, reading = doomed.in_background("resume", approval)
+                body = {"route": "/w#workflow", "input": {"n": 1}}
+                working = asyncio.create_task(doomed.stream("runs/stream", body, thread="w"))
+                await eventually(lambda: "workflow" in (doomed.file("ran") or ""))
+                while "shipped to prod" not in str((await doomed.get("/state"))["values"]):
+                    await asyncio.sleep(0.01)
+                process.kill()
+                for task in (reading, working):
+                    with suppress(httpx.HTTPError):
+                        await task
+        finally:
+            process.kill()
+            process.wait()
+
+    runtime = await serve(code)
+    assert (await runtime.get())["metadata"]["cut_short"]
+    again = await runtime.http.post("/threads/t/resume", json=approval)
+    assert fault(again) == (409, "stale_interrupt")
+    assert (await chat(runtime)).text == "OK."
+    assert [text[:15] for role, text in sent(model) if role == "tool"] == [
+        "shipped to prod",
+        "Error: The run ",
+    ]
+    workflow = decode_state((await runtime.http.get("/threads/w/state")).json())
+    assert (workflow.history, workflow.ending) == ([ev.UserMessage('{"n":1}')], None)
+    await runtime.stream(
+        "resume", resume_body(parked.prompts, {"payload": "once"}), thread="parked"
+    )
+    assert sorted(runtime.file("ran").split()) == ["later", "prod", "workflow"]

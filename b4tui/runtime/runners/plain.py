@@ -22,6 +22,7 @@ from b4tui.runtime.runners.stored_transcript import (
     Transcriber,
 )
 from b4tui.runtime.tools.tool import call_app
+from b4tui.sdk.params import CurrentRun, current_params, running
 
 
 @dataclass
@@ -63,7 +64,7 @@ class WorkflowRunner(TranscribingRunner):
     def start(self, scope: RunScope, before: TranscribedThread, given: Any) -> Turn:
         transcriber = Transcriber(before)
         settings = transcriber.open(scope, given)
-        return _PlainTurn(self._call(scope, given, settings), transcriber)
+        return _PlainTurn(scope, self._call(scope, given, settings), transcriber)
 
     def resume(self, scope: RunScope, before: TranscribedThread) -> Resumption:
         raise RequestError(409, "The prompts are out of date", "stale_interrupt")
@@ -81,6 +82,7 @@ class ChainRunner(WorkflowRunner):
 
 @dataclass
 class _PlainTurn:
+    scope: RunScope
     call: Callable[[], Any]
     transcriber: Transcriber
 
@@ -89,7 +91,7 @@ class _PlainTurn:
 
     async def run(self, emit: Emit) -> None:
         await self.transcriber.save()
-        with exit_as_error():
+        with app_code(self.scope):
             self._done = Done(whole_result(await call_app(self.call)))
 
     async def abandon(self, emit: Emit, error: str | None) -> None:
@@ -102,7 +104,10 @@ class _PlainTurn:
 
 
 @contextmanager
-def exit_as_error() -> Iterator[None]:
+def app_code(scope: RunScope) -> Iterator[None]:
+    """Let a route's code call `current_run()`, and make an `exit()` that gets here an error."""
+    current_params.set(scope.params)
+    running.set(CurrentRun(scope.thread_id, dict(scope.params), scope.workspace))
     try:
         yield
     except SystemExit as error:

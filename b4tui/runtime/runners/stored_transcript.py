@@ -30,7 +30,7 @@ from b4tui.runtime.runners.route_runner import RunScope
 from b4tui.runtime.runs.live_events import joined
 
 # The entries that are no events. Requests wait only while `waiting` is the last entry.
-_BOOKKEEPING = ("settings", "waiting", "resume")
+_BOOKKEEPING = ("settings", "params", "waiting", "resume")
 
 
 class StoredTranscript:
@@ -56,9 +56,12 @@ class StoredTranscript:
             self.entries = [entry for *_, batch in batches for entry in json.loads(batch)]
         return self
 
-    async def add(self, entries: Sequence[JsonObject]) -> None:
+    async def create(self) -> None:
         if self.id is None:
             self.config = await self._saver.aput(self.config, empty_checkpoint(), {}, {})
+
+    async def add(self, entries: Sequence[JsonObject]) -> None:
+        await self.create()
         self._batches += 1
         writes = [("entries", dump_json(entries))]
         await self._saver.aput_writes(self.config, writes, f"{self._batches:012}")
@@ -97,7 +100,7 @@ class TranscribedThread(StoredThread):
 
     @property
     def params(self) -> dict[str, Any]:
-        return {}
+        return dict(self.transcript.last("params") or {})
 
     @property
     def messages(self) -> list[AnyMessage]:
@@ -154,6 +157,8 @@ class Transcriber:
         self._entries.append({"type": "input", "data": given, "checkpointId": anchor})
         if (settings := self.before.settings | scope.settings) != self.before.settings:
             self.note("settings", settings)
+        if scope.params != self.before.params:
+            self.note("params", scope.params)
         return settings
 
     def emit(self, event: Event) -> None:
@@ -168,6 +173,7 @@ class Transcriber:
         self._events.append(done)
 
     async def save(self) -> None:
+        await self.before.transcript.create()  # First, so that a cancel cannot lose the batch.
         if batch := [*self._entries, *self._take_events()]:
             self._entries = []
             await self.before.transcript.add(batch)

@@ -107,7 +107,9 @@ class ThreadService:
             turn = runner.start(scope, before, given)
             if runner.closes_requests and before.waiting and not self.closing:
                 denials = dict.fromkeys(before.interrupt_ids, FullAnswer("deny"))
-                await self._log(thread, before.waiting, denials)
+                shared = all(isinstance(r, AgentRunner) for r in (runner, self._runner_of(thread)))
+                asker = thread.route if shared and thread.route else route_key
+                await self._log(thread_id, asker, before.waiting, denials)
             return self._launch(Run(thread, route_key, runner.closes_requests, before, given), turn)
 
     async def resume(self, thread_id: str, route_key: str, entries: Sequence[ResumeEntry]) -> Run:
@@ -127,7 +129,7 @@ class ThreadService:
             answers = await asyncio.to_thread(
                 self._accept, thread_id, entries, answers, before.waiting
             )
-            await self._log(thread, before.waiting, answers)
+            await self._log(thread_id, route_key, before.waiting, answers)
             choices = {id: answer.choice for id, answer in answers.items()}
             run = Run(thread, route_key, runner.closes_requests, before, choices, is_resume=True)
             return self._launch(run, make_turn(answers))
@@ -188,12 +190,13 @@ class ThreadService:
         return answers
 
     async def _log(
-        self, thread: Thread, waiting: Sequence[ParkedCall], answers: Mapping[str, FullAnswer]
+        self,
+        thread_id: str,
+        route: str,
+        waiting: Sequence[ParkedCall],
+        answers: Mapping[str, FullAnswer],
     ) -> None:
-        route = thread.route or ""
-        await asyncio.to_thread(
-            log_answers, self.loaded.app, thread.thread_id, route, waiting, answers
-        )
+        await asyncio.to_thread(log_answers, self.loaded.app, thread_id, route, waiting, answers)
 
     def _launch(self, run: Run, turn: Turn) -> Run:
         if self.closing:
@@ -241,6 +244,9 @@ class ThreadService:
     async def _state_of(self, thread_id: str, thread: Thread | None) -> StoredThread:
         """The thread as its route has it. Failing that, as an agent left it."""
         runner = self._runner_of(thread)
+        route_id, _, kind = ((thread and thread.route) or "").rpartition("#")
+        if runner is None and route_id and kind != "agent":  # The route is gone, its past is not.
+            runner = WorkflowRunner(route_id, None, self.engine.checkpoints)
         stored = await self._read(thread_id, runner)
         if stored.checkpoint_id is None and isinstance(runner, TranscribingRunner):
             return await self.engine.state(thread_id)

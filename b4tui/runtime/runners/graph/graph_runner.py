@@ -29,7 +29,7 @@ from b4tui.runtime.runners.graph import pauses
 from b4tui.runtime.runners.graph.callbacks import NodeCallbacks
 from b4tui.runtime.runners.graph.relay import Relay
 from b4tui.runtime.runners.graph.route_checkpoints import RouteCheckpoints
-from b4tui.runtime.runners.plain import TranscribingRunner, exit_as_error
+from b4tui.runtime.runners.plain import TranscribingRunner, app_code
 from b4tui.runtime.runners.route_runner import Resumption, RunScope, Turn
 from b4tui.runtime.runners.stored_transcript import TranscribedThread, Transcriber
 
@@ -80,12 +80,12 @@ class GraphRunner(TranscribingRunner):
 
     def start(self, scope: RunScope, before: TranscribedThread, given: Any) -> Turn:
         transcriber = Transcriber(before)
-        return GraphTurn(self, scope.thread_id, transcriber, transcriber.open(scope, given), given)
+        return GraphTurn(self, scope, transcriber, transcriber.open(scope, given), given)
 
     def resume(self, scope: RunScope, before: TranscribedThread) -> Resumption:
         transcriber = Transcriber(before)
         transcriber.note("resume")
-        return partial(GraphTurn, self, scope.thread_id, transcriber, before.settings, None)
+        return partial(GraphTurn, self, scope, transcriber, before.settings, None)
 
     async def fork_turns(self, thread_id: str, new_id: str, turns: int) -> None:
         transcript = await self._transcript(thread_id).load()
@@ -145,7 +145,7 @@ class GraphRunner(TranscribingRunner):
 @dataclass
 class GraphTurn:
     runner: GraphRunner
-    thread_id: str
+    scope: RunScope
     transcriber: Transcriber
     settings: JsonObject
     given: Any
@@ -166,13 +166,13 @@ class GraphTurn:
             self._relay.pick_up(before.transcript.last_turn(), by_call)
             if pauses.is_declined(before.requests, self.answers):
                 raise asyncio.CancelledError
-        async with self.runner.opened(self.thread_id, self.settings) as (graph, config):
+        async with self.runner.opened(self.scope.thread_id, self.settings) as (graph, config):
             if self.answers is None:
                 unrun = {request["envelope"].get("toolCallId") for request in before.requests}
                 graph_input = await _with_calls_closed(graph, config, self.given, unrun)
             else:
                 graph_input = pauses.resume_input(before.requests, self.answers)
-            with exit_as_error():
+            with app_code(self.scope):
                 output = await self._stream(graph, config, graph_input)
             state = await graph.aget_state(config, subgraphs=True)
         stops = graph.interrupt_after_nodes
@@ -190,7 +190,7 @@ class GraphTurn:
 
     async def conclude(self, emit: Emit) -> tuple[Any, bool]:
         """Approval requests are emitted here, so that each is stored before anyone sees it."""
-        await asyncio.to_thread(self.runner.issue_grants, self.thread_id, self._requests)
+        await asyncio.to_thread(self.runner.issue_grants, self.scope.thread_id, self._requests)
         if self._requests:
             self.transcriber.note("waiting", self._requests)
         else:
@@ -204,6 +204,7 @@ class GraphTurn:
     async def _stream(self, graph: Graph, config: RunnableConfig, graph_input: Any) -> Any:
         """Run the graph until it ends or pauses, and return what `invoke` would."""
         output = None
+        # Not `durability="sync"`: a nested graph with no checkpointer inherits that, and fails.
         stream: Any = graph.astream(
             graph_input,
             {**config, "callbacks": [NodeCallbacks(self._relay)]},
@@ -211,7 +212,6 @@ class GraphTurn:
             stream_mode=["checkpoints", "tasks", "values"],
             output_keys=graph.output_channels,
             subgraphs=True,
-            durability="sync",
         )
         async with aclosing(stream):
             async for namespace, mode, data in stream:

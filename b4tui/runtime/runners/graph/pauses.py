@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from langgraph.types import Command, Interrupt, StateSnapshot
+from langgraph.types import Command, Interrupt, PregelTask, StateSnapshot
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject, dump_json
@@ -28,8 +28,7 @@ def requests_of(
     unclaimed = dict(calls)
     requests = [
         request
-        for task in state.tasks
-        if task.name in state.next
+        for task in _unfinished(state)
         for interrupt in task.interrupts
         for request in _of_interrupt(interrupt, task.name, unclaimed)
     ]
@@ -86,13 +85,18 @@ def _answer(request: JsonObject, answers: Mapping[str, FullAnswer]) -> FullAnswe
     return answers[request["envelope"]["interruptId"]]
 
 
+def _unfinished(state: StateSnapshot) -> list[PregelTask]:
+    """Names alone will not do, since `Send` makes several tasks of one node."""
+    return [task for task in state.tasks if task.name in state.next and task.result is None]
+
+
 def _nodes_not_begun(state: StateSnapshot) -> Iterator[str]:
     """The nodes that wait at a breakpoint, in the graph or in a subgraph."""
-    for task in state.tasks:
+    for task in _unfinished(state):
         inner = task.state if isinstance(task.state, StateSnapshot) else None
         if inner and inner.next:
             yield from (f"{task.name}/{name}" for name in _nodes_not_begun(inner))
-        elif task.name in state.next and not task.interrupts:
+        elif not task.interrupts:
             yield task.name
 
 

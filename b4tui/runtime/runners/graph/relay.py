@@ -17,6 +17,7 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_messages,
 )
+from langgraph.errors import ParentCommand
 from langgraph.types import Overwrite
 
 from b4tui.core.approvals.answers import FullAnswer
@@ -27,7 +28,7 @@ from b4tui.protocol import events
 from b4tui.protocol.encoder import encode_step
 from b4tui.protocol.events import Emit, Event, NodeStatus, StepStatus, Subagent
 from b4tui.runtime.json_values import error_text, reasoning_of
-from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result
+from b4tui.runtime.runners.agent.results import EDIT_KEY, Step, announce_call, announce_result
 from b4tui.runtime.runners.stored_transcript import shown
 
 MAX_UPDATE_CHARS = 16_000
@@ -66,6 +67,7 @@ class Node:
 
     id: str
     name: str
+    namespace: tuple[str, ...]
     parent: Node | None
     """The node whose subgraph this one is in."""
     given: Sequence[Any]
@@ -76,6 +78,10 @@ class Node:
     """The ids of its replies that are still streaming."""
     said: set[str] = field(default_factory=set)
     """The texts of its replies, which viewers have had."""
+
+    @property
+    def scope(self) -> str | None:
+        return self.parent.id if self.parent else None
 
 
 @dataclass
@@ -89,8 +95,6 @@ class OpenCall:
     """Whether a message has it, so that a message will bring its result."""
     ending: events.ToolStep | None = None
     has_begun: bool = False
-    edit: JsonObject | None = None
-    """The arguments that the model `asked` for and those that `ran`, if a person changed them."""
 
 
 class Relay:
@@ -122,12 +126,9 @@ class Relay:
                 case events.NodeEnd(id, status="completed"):
                     self._completed.add(id)
                 case events.ToolCalled(id, name, args):
-                    answer = answers.get(id)
-                    step = Step(ToolCall(name=name, args=args, id=id), answer and answer.choice)
+                    step = _answered(ToolCall(name=name, args=args, id=id), answers.get(id))
                     emit = self._scoped(event.scope, event.subagent)
                     self.calls[id] = OpenCall(step, emit, event.scope)
-                    if answer and answer.args is not None:
-                        self.calls[id].edit = {"asked": args, "ran": answer.args}
                 case events.ToolResult(id):
                     self.calls.pop(id, None)
         for call in self.calls.values():
@@ -145,6 +146,9 @@ class Relay:
         if self.is_closed:
             return
         if mode == "checkpoints":
+            # The step is over, and LangGraph tells of no end for a node that came from its cache.
+            for node in [each for each in self._nodes.values() if each.namespace == namespace]:
+                self._end(node, "completed", {})
             checkpoint_id = None if namespace else data["config"]["configurable"]["checkpoint_id"]
             self._steps[namespace] = data["metadata"]["step"] + 1, checkpoint_id
         elif "result" in data:
@@ -159,8 +163,9 @@ class Relay:
         if self._has_failed and status == "failed":
             status, error = "cancelled", ""
         if status != "interrupted":
+            # Once the graph has begun, a node may have run a call with no callback to tell of it.
             for call in self.calls.values():
-                announce_result(call.emit, call.step.cancelled(may_have_run=call.has_begun))
+                announce_result(call.emit, call.step.cancelled(may_have_run=bool(self._steps)))
             self.calls.clear()
         for node in reversed([*self._nodes.values()]):
             self._end(node, status, {}, error)
@@ -233,13 +238,15 @@ class Relay:
         if parent and parent.subgraph is None:
             depth = parent.parent.subgraph.depth if parent.parent and parent.parent.subgraph else 0
             parent.subgraph = Subagent(parent.name, self._route_id, depth + 1)
-            start = events.SubagentStart(parent.name, None, parent.parent and parent.parent.id)
+            start = events.SubagentStart(parent.name, None, parent.scope)
             self._scoped(parent.id, parent.subgraph)(start)
         emit = self._scoped(parent.id, parent.subgraph) if parent else self._emit
         state = task["input"]
         given = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", ())
         given = [*given] if isinstance(given, list) else []
-        node = self._nodes[task["id"]] = Node(task["id"], task["name"], parent, given, emit)
+        node = self._nodes[task["id"]] = Node(
+            task["id"], task["name"], namespace, parent, given, emit
+        )
         step, checkpoint_id = self._steps.get(namespace, (0, None))
         if not namespace:
             self.last_step = [*self.last_step, node.name] if step == self._step else [node.name]
@@ -255,11 +262,13 @@ class Relay:
             self._end(node, "interrupted", {})
         elif isinstance(error := task["error"], asyncio.CancelledError):
             self._end(node, "cancelled", {})
-        elif error is not None:
+        elif error is not None and not isinstance(error, ParentCommand):
             self._has_failed = True
             self._end(node, "failed", {}, error_text(error))
         else:
-            self._end(node, "completed", task["result"])
+            # A state that is a plain `dict` is one channel.
+            whole = task["result"].get("__root__")
+            self._end(node, "completed", whole if isinstance(whole, dict) else task["result"])
 
     def _end(self, node: Node, status: NodeStatus, written: JsonObject, error: str = "") -> None:
         for child in [each for each in self._nodes.values() if each.parent is node]:
@@ -269,7 +278,7 @@ class Relay:
             self.reply_broke(node, reply_id)
         if node.subgraph and status != "interrupted":
             answer = "" if status == "completed" else None
-            end = events.SubagentEnd(error, answer, None, node.parent and node.parent.id)
+            end = events.SubagentEnd(error, answer, None, node.scope)
             self._scoped(node.id, node.subgraph)(end)
         messages = _new_messages(written.get("messages"), node.given)
         self._announce(node, messages)
@@ -297,8 +306,7 @@ class Relay:
     def _open_call(self, node: Node, call: ToolCall, message_id: str) -> OpenCall:
         call = ToolCall(name=call["name"], args=shown(call["args"]), id=str(call["id"]))
         announce_call(node.emit, call, message_id)
-        scope = node.parent.id if node.parent else None
-        return self.calls.setdefault(str(call["id"]), OpenCall(Step(call), node.emit, scope))
+        return self.calls.setdefault(str(call["id"]), OpenCall(Step(call), node.emit, node.scope))
 
     def _settle(self, result: ToolMessage) -> None:
         if (call := self.calls.pop(result.tool_call_id, None)) is None:
@@ -310,7 +318,8 @@ class Relay:
         if step is None or step.status != status:
             step = call.step.event(status, well_formed(str(result.text)))
         extra = {**result.additional_kwargs, "b4_step": encode_step(step)}
-        extra |= {"b4_edit": call.edit} if call.edit else {}
+        if call.step.asked_args is not None:
+            extra[EDIT_KEY] = {"asked": call.step.asked_args, "ran": call.step.call["args"]}
         named = {"name": call.step.call["name"], "additional_kwargs": extra}
         announce_result(call.emit, result.model_copy(update=named))
 
@@ -320,6 +329,14 @@ class Relay:
             self._emit(event)
 
         return emit
+
+
+def _answered(call: ToolCall, answer: FullAnswer | None) -> Step:
+    if answer is None:
+        return Step(call)
+    if answer.args is not None:
+        return Step({**call, "args": answer.args}, "once", asked_args=call["args"])
+    return Step(call, "deny" if answer.choice == "deny" else "once")
 
 
 def _new_messages(written: Any, given: Sequence[Any]) -> list[BaseMessage]:
