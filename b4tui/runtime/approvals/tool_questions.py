@@ -10,7 +10,7 @@ from collections import deque
 from dataclasses import replace
 from typing import Any
 
-from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
+from langgraph._internal._constants import CONFIG_KEY_DURABILITY, CONFIG_KEY_SCRATCHPAD
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
@@ -39,6 +39,11 @@ def supply_values(pending: PendingCall) -> None:
     settings[CONFIG_KEY_SCRATCHPAD] = replace(
         scratchpad, interrupt_counter=next_place, get_null_resume=value_for_inner_graph
     )
+
+
+def reset_durability() -> None:
+    """Keep a tool's graph from inheriting "sync", which fails if it has no checkpointer."""
+    get_config()["configurable"].pop(CONFIG_KEY_DURABILITY, None)
 
 
 def park_question(pending: PendingCall, raised: GraphInterrupt) -> ParkedCall:
