@@ -16,6 +16,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
 from b4tui.core.errors import B4Error
+from b4tui.runtime.approvals.tool_questions import reset_durability
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.final_answer import call_for_answer
 from b4tui.runtime.runners.agent.model_call import call_model
@@ -78,6 +79,7 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
 
 async def _call_tool(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:
     context = _context(runtime)
+    reset_durability()
     revision = context.state.revision
     update = await attempt_call(state, context)
     return update if context.state.revision == revision else update | context.state.update()
