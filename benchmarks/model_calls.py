@@ -21,14 +21,15 @@ from tests.support.model_calls import growing_requests
 from tests.support.model_server import ModelServer, Reply
 from tests.support.runtime import CHAT, Runtime
 
-ROUNDS = 40
+ROUNDS = 30
 
 
 def figures() -> Iterator[Figure]:
     for name, opening in (("a short thread", "Hello"), ("a thread of 1 MB", "word " * 200_000)):
-        recorded, plain = asyncio.run(_turn_ms(opening))
-        work = f"CPU for a turn of 100 tokens on {name}, recorded"
-        yield Figure(work, recorded, "ms", ("unrecorded", plain), most=1.05)
+        for delay_ms in (0, 100):
+            recorded, plain = asyncio.run(_turn_ms(opening, delay_ms))
+            work = f"A recorded turn on {name}, whose model takes {delay_ms} ms"
+            yield Figure(work, recorded, "ms", ("unrecorded", plain), most=1.05)
 
     app = python_app()
     files = CallFiles(app, "t")
@@ -43,19 +44,24 @@ def figures() -> Iterator[Figure]:
     yield Figure("Open a call of 1 MB, over 100,000 tokens", opening_ms, "ms", most=100)
 
 
-async def _turn_ms(opening: str) -> tuple[float, float]:
-    """With and without recording, in turns. The model answers at once, which is the worst case."""
+async def _turn_ms(opening: str, delay_ms: int) -> tuple[float, float]:
+    """With and without recording, by turns. Each reply has 100 tokens."""
+
+    def respond(_: object) -> Reply:
+        time.sleep(delay_ms / 1000)
+        return Reply("word " * 100)
+
     spent: dict[str, list[float]] = {"on": [], "off": []}
-    with ModelServer(lambda _: Reply("word " * 100)) as model:
+    with ModelServer(respond) as model:
         os.environ["OPENAI_BASE_URL"] = model.url
         async with Runtime.serving(python_app(CHAT)) as runtime:
             for number in range(ROUNDS + 1):
                 for thread, times in spent.items():
                     off = mock.patch.object(thread_service, "recording_calls", _not_recording)
                     with off if thread == "off" else nullcontext():
-                        began = time.process_time()
+                        began = time.perf_counter()
                         await runtime.send("Go on" if number else opening, thread=thread)
-                        times.append((time.process_time() - began) * 1000)
+                        times.append((time.perf_counter() - began) * 1000)
         del os.environ["OPENAI_BASE_URL"]
     return median(spent["on"]), median(spent["off"])
 

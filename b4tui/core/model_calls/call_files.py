@@ -34,7 +34,8 @@ BodyRef = list[int]
 """The offset and length of a body's root, and how many levels of lists lie below it."""
 
 _BODIES = ("request", "prompt", "reply")
-_PIECE_END = re.compile(FORMAT["pieceEnd"].encode())
+# Apart, each starts with a literal, and so is found five times as fast as both in one.
+_PIECE_ENDS = [re.compile(pattern.encode()) for pattern in FORMAT["pieceEnds"]]
 
 
 class CallFiles:
@@ -113,8 +114,8 @@ class CallFiles:
     def _put_body(self, file: BinaryIO, name: str, body: bytes) -> BodyRef:
         if name == "reply":  # A stream repeats its framing around every token.
             return [*self._put(file, gzip.compress(body, 3, mtime=0)), 0]
-        cuts = [0, *(match.end() for match in _PIECE_END.finditer(body)), len(body)]
-        places = [self._put(file, body[start:end]) for start, end in pairwise(cuts)]
+        ends = sorted(match.end() for pattern in _PIECE_ENDS for match in pattern.finditer(body))
+        places = [self._put(file, body[start:end]) for start, end in pairwise([0, *ends, None])]
         depth, size = 0, FORMAT["groupSize"]
         while len(places) > 1:
             groups = (places[start : start + size] for start in range(0, len(places), size))

@@ -15,7 +15,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial, wraps
@@ -150,6 +150,7 @@ class _RunRecorder(BaseCallbackHandler):
 
 
 _run: ContextVar[_RunRecorder | None] = ContextVar("recorded_run", default=None)
+_handler: ContextVar[BaseCallbackHandler | None] = ContextVar("call_recorder", default=None)
 _caller: ContextVar[_Caller] = ContextVar("model_caller")
 _chat_call: ContextVar[_Call] = ContextVar("langchain_call")
 
@@ -164,7 +165,8 @@ async def recording_calls(
     turn = turns + (not is_resume) if turns else None
     token = _run.set(run := _RunRecorder(app, thread_id, turn, is_resume=is_resume))
     try:
-        yield
+        with _handled_by(run):
+            yield
     finally:
         _run.reset(token)
         run.is_over = True
@@ -195,6 +197,12 @@ def calls_by(
         _caller.reset(token)
 
 
+def calling(model: object) -> AbstractContextManager[None]:
+    """Spare the runtime's own models a callback for each token: they always use httpx."""
+    is_own = type(model).__module__.rpartition(".")[0] == __package__
+    return _handled_by(None) if is_own else nullcontext()
+
+
 def note_turn(history: Sequence[BaseMessage]) -> None:
     """Number the run's turn by the root agent's history, since one input may open several."""
     if run := _run.get():
@@ -212,13 +220,22 @@ async def delete_calls(app: App, thread_id: str) -> None:
     await asyncio.wrap_future(_writer.submit(CallFiles(app, thread_id).delete))
 
 
+@contextmanager
+def _handled_by(handler: BaseCallbackHandler | None) -> Iterator[None]:
+    token = _handler.set(handler)
+    try:
+        yield
+    finally:
+        _handler.reset(token)
+
+
 def _count_turns(history: Sequence[Any]) -> int:
     return sum(getattr(message, "type", None) == "human" for message in history)
 
 
 @cache
 def _install() -> None:
-    register_configure_hook(_run, inheritable=False)
+    register_configure_hook(_handler, inheritable=False)
     library: Any
     for library in (httpx, httpx2):
         library.Client.send = _recorded(library.Client.send)

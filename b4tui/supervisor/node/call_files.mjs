@@ -7,7 +7,7 @@ import { parentPort, workerData } from "node:worker_threads"
 import { gzipSync } from "node:zlib"
 
 const { appRoot, format, written } = workerData
-const PIECE_END = new RegExp(format.pieceEnd, "g")
+const PIECE_END = new RegExp(format.pieceEnds.join("|"), "g")
 const FACT = new RegExp(format.fact, "g")
 const ERROR_EVENT = new RegExp(format.errorEvent)
 const KNOWN_THREADS = 32

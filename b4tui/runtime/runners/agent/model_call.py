@@ -14,7 +14,7 @@ from b4tui.core.models.reply_endings import BadEnding, IncompleteReplyError
 from b4tui.protocol.events import Notice
 from b4tui.protocol.messages import HISTORY_SHORTENED
 from b4tui.runtime.models.adjustments import Adjustments, is_overflow, room_after
-from b4tui.runtime.models.recording import calls_by, note_turn
+from b4tui.runtime.models.recording import calling, calls_by, note_turn
 from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.models.request import ORIGIN_KEY, Briefing, ModelRequest, build_request
 from b4tui.runtime.models.shortening import MIN_ROOM
@@ -83,7 +83,8 @@ async def _ask(
             reply.notify(Notice("warning", HISTORY_SHORTENED, _SHORTENED))
             is_told = True
         try:
-            message = await reply.read(request.model, request.messages, route.app.env_file)
+            with calling(destination.model):
+                message = await reply.read(request.model, request.messages, route.app.env_file)
             break
         except IncompleteReplyError:
             raise
