@@ -464,7 +464,7 @@ KINDS = {
             def on_chain_start(self, *_, **__):
                 self.starts.append(current_run().thread_id)
         def ask(state, config):
-            assert Own.starts[0] == "t"
+            assert Own.starts[0] == "own_config"
             return {"log": [config["configurable"]["n"], interrupt("?")]}
         graph = StateGraph(Log).add_node(ask).add_edge(START, "ask").compile()
         graph = graph.with_config(callbacks=[Own()], configurable={"n": 2})
@@ -481,6 +481,7 @@ async def test_each_way_to_write_a_graph_parks_and_resumes(serve):
         asked[kind] = await runtime.stream("runs/stream", body, thread=kind)
     runtime = await serve(everything)
     for kind, parked in asked.items():
+        assert len(parked.of("interrupt")) == 1, (kind, parked.output)
         body = resume_body(parked.of("interrupt"), {"payload": "yes"})
         events = await runtime.stream("resume", body, thread=kind)
         assert events.output == {"log": [2, "yes"]}, kind
