@@ -7,7 +7,7 @@ import pytest
 from b4tui.core.errors import AppError
 from b4tui.runtime.loading.app_loader import load_app
 from tests.support.apps import write_app
-from tests.support.runtime import calls, say
+from tests.support.runtime import answers, calls, say
 
 IMPORTS = """
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Tagger(BaseTool):
     description: str = "Tag."
     args_schema: Any = Tags
 
-    def _run(self, tags, run_manager=None):
+    def _run(self, tags, run_manager: "OnlyForTypeChecking" = None):
         return tags
 
 def refuse(city: str):
@@ -211,7 +211,9 @@ agent = Agent("openai:test", tools=[move])
     parked = await runtime.send()
     assert "a Command with `goto`" in contents(parked)[0]
     assert "To town?" in json.dumps(parked.prompts)
-    done = await runtime.answer(parked, "Rome")
+    body = answers(parked.prompts, ["once"])
+    body["resume"][0]["value"] = "Rome"
+    done = await runtime.stream("resume", body)
     assert (contents(done), done.output["place"]) == (["Was home."], "Rome")
 
 

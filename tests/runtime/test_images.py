@@ -52,7 +52,6 @@ async def look(root, server, source=None):
 @pytest.mark.parametrize(
     ("make", "place"),
     [
-        # The places that each provider's own package declares for an image.
         (ChatCompletions, "messages.user.content.image_url.url"),
         (lambda: ChatCompletions("alternation"), "messages.user.content.image_url.url"),
         (lambda: ChatCompletions("no_tool_role"), "messages.user.content.image_url.url"),
@@ -81,7 +80,12 @@ async def test_a_model_that_refuses_images_gets_a_note(tmp_path):
 
 
 async def test_a_model_whose_profile_has_no_images_is_sent_none(tmp_path):
-    await look(tmp_path, server := ChatCompletions(name="gpt-4"))
+    source = """
+        from langchain_openai import ChatOpenAI
+        from b4tui.sdk import Agent
+        agent = Agent(ChatOpenAI(model="test", api_key="x", profile={"image_inputs": False}))
+    """
+    await look(tmp_path, server := ChatCompletions(), source)
     assert places(server.requests) == []
 
 

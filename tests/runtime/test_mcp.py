@@ -41,7 +41,8 @@ UNRULY = """
             reply = {"result": {**hello, "serverInfo": info}}
         elif method == "tools/list":
             tools = [{"name": name, "inputSchema": {"type": "object"}} for name in names]
-            reply = {"result": {"tools": tools}}
+            odd = {"type": "object", "properties": {"a": {"properties": None}}}
+            reply = {"result": {"tools": [*tools, {"name": "odd", "inputSchema": odd}]}}
         elif method == "tools/call":
             if params["name"] == "die":
                 os._exit(1)
@@ -187,7 +188,7 @@ def test_a_reload_starts_no_server_that_it_has_seen(tmp_path):
     first = tool_names(load_app(app))
     (app.root / "more/two").touch()
     assert (tool_names(load_app(app)), len(starts(app))) == (first, 1)
-    assert "u__pid" in first
+    assert ("u__pid" in first, "u__odd" in first) == (True, False)
     assert TOKEN not in "".join(f.read_text() for f in app.console_dir.glob("mcp/*"))
 
     # An option that names a new tool is not refused on the word of the old list.

@@ -20,6 +20,8 @@ _MIN_CLIP = 200
 
 
 def media_count(message: AnyMessage) -> int:
+    if isinstance(message.content, str):
+        return 0
     return sum(isinstance(p, dict) and p.get("type") in _MEDIA_TYPES for p in message.content)
 
 

@@ -85,6 +85,8 @@ class Injector:
 
     def _context_maker(self, name: str, kind: Any = None) -> Callable[[dict[str, Any]], Any]:
         """What makes the `context` of a `ToolRuntime[kind]` from the route's parameters."""
+        if kind in (None, type(None)):
+            return lambda _: None
         is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
         if not (is_model or is_dataclass(kind) or is_typeddict(kind)):
             return dict
@@ -107,9 +109,8 @@ def fill(fillers: Mapping[str, Filler]) -> dict[str, Any]:
 def call_config() -> RunnableConfig:
     """The graph's config, with the route's parameters under `configurable`."""
     config, run = ensure_config(), current_run()
-    return config | {
-        "configurable": {**run.params, **config["configurable"], "thread_id": run.thread_id}
-    }
+    config["configurable"] = {**run.params, **config["configurable"], "thread_id": run.thread_id}
+    return config
 
 
 def _state() -> dict[str, Any]:

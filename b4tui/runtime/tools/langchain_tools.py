@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import inspect
 import logging
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Union, get_type_hints
 
 import pydantic.v1
@@ -67,7 +69,9 @@ def langchain_tool(name: str, tool: langchain.BaseTool, injector: Injector) -> T
         hints |= {key: _either(hint, hints.get(key)) for key, hint in fields.items()}
         optional |= {key for key, field in get_fields(model).items() if not _is_required(field)}
     fillers = injector.fillers(hints, optional)
-    hidden = {*fillers, *_aliases(model, fillers), *_CALLBACK_PARAMETERS}
+    aliases = _aliases(model, fillers)
+    hidden = {*fillers, *aliases.values(), *_CALLBACK_PARAMETERS}
+    fillers = {aliases.get(key, key): filler for key, filler in fillers.items()}
     parameters = _without(parameters, hidden)
 
     def prepare(given: Mapping[str, Any]) -> Action:
@@ -79,9 +83,10 @@ def langchain_tool(name: str, tool: langchain.BaseTool, injector: Injector) -> T
         if unknown:
             raise invalid_arguments(name, f"{unknown[0]}: Extra inputs are not permitted")
         if model:
-            arguments = _by_model(name, model, given, fillers)
+            checked = _by_model(name, model, given, fillers)
         else:
-            arguments = by_schema(name, parameters, given)
+            checked = by_schema(name, parameters, given)
+        arguments = {key: value for key, value in checked.items() if key not in hidden}
         return Action(partial(_invoke, tool, given, fillers), arguments=arguments)
 
     return Tool(name, definition(name, tool.description, parameters), prepare)
@@ -149,9 +154,17 @@ def _function_of(tool: langchain.BaseTool) -> Callable[..., Any]:
 def _parameters(function: Callable[..., Any]) -> tuple[dict[str, Any], set[str]]:
     """A function's hints by parameter, and the parameters that have a default."""
     parameters = inspect.signature(function).parameters
-    hints = get_type_hints(getattr(function, "func", function), include_extras=True)
-    optional = {name for name, each in parameters.items() if each.default is not each.empty}
-    return {name: hint for name, hint in hints.items() if name in parameters}, optional
+    names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    hints: dict[str, Any] = {}
+    for name, each in parameters.items():
+        holder = SimpleNamespace(__annotations__={name: each.annotation})
+        try:
+            hints |= get_type_hints(holder, names, include_extras=True)
+        except NameError as error:
+            # LangChain allows a hint that is imported only for type checking.
+            if re.search("Injected|ToolRuntime|RunnableConfig", str(each.annotation)):
+                raise TypeError(f"the hint of {name} cannot be read: {error}") from error
+    return hints, {name for name, each in parameters.items() if each.default is not each.empty}
 
 
 def _either(hint: Any, other: Any) -> Any:
@@ -162,9 +175,9 @@ def _is_required(field: Any) -> bool:
     return bool(field.is_required() if hasattr(field, "is_required") else field.required)
 
 
-def _aliases(model: Any, names: Collection[str]) -> set[str]:
+def _aliases(model: Any, names: Collection[str]) -> dict[str, str]:
     fields = get_fields(model) if model else {}
-    return {field.alias for name, field in fields.items() if name in names and field.alias}
+    return {name: field.alias for name, field in fields.items() if name in names and field.alias}
 
 
 def _without(parameters: JsonObject, hidden: Collection[str]) -> JsonObject:
@@ -177,7 +190,7 @@ def _without(parameters: JsonObject, hidden: Collection[str]) -> JsonObject:
 def _by_model(
     name: str, model: Any, given: Mapping[str, Any], fillers: Mapping[str, Filler]
 ) -> Mapping[str, Any]:
-    """The arguments after the tool's own model and its validators, less the injected ones."""
+    """The arguments after the tool's own model and its validators."""
     # Edited arguments are checked before their run starts, when there is nothing to inject.
     is_running = current_call.get(None) is not None
     try:
@@ -188,4 +201,4 @@ def _by_model(
             return given
         text = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in found)
         raise invalid_arguments(name, text) from error
-    return {key: value for key, value in values if key not in fillers}
+    return dict(values)

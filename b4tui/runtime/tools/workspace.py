@@ -61,8 +61,8 @@ class Workspace:
         """
         part = (startLine, endLine, startColumn)
         if output := self.offloader.find(path):
-            read = partial(file_tools.read_output, output, path, *part)
-            return Action(read, vetoes=[Rule("readFile", str(output))])
+            read_output = partial(file_tools.read_output, output, path, *part)
+            return Action(read_output, vetoes=[Rule("readFile", str(output))])
         file = self._resolve(path)
         read = partial(file_tools.read_file, self._filesystem, file, path, *part)
         return self._guarded(read, path, file, "readFile")

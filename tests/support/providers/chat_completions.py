@@ -57,6 +57,9 @@ class ChatCompletions(StrictServer):
         for part in content if isinstance(content, list) else ():
             if not isinstance(part, dict) or part.get("type") not in _PART_TYPES:
                 yield f"Invalid content part: {part!r}"
+            # ChatCompletionToolMessageParam, in the same package, has only text parts.
+            elif message["role"] == "tool" and part["type"] != "text":
+                yield "Images are only allowed in messages with role 'user'."
         for call in calls:
             # github.com/vercel/ai/issues/5171
             if len(call["id"]) > 40:

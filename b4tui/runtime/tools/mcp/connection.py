@@ -13,7 +13,9 @@ from typing import Any
 
 from fastmcp import Client
 from fastmcp.client.transports import SSETransport, StdioTransport, StreamableHttpTransport
+from jsonschema import Draft7Validator, FormatChecker, SchemaError
 from langchain_core.tools import StructuredTool, ToolException
+from mcp.types import Tool as ListedTool
 
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.tools.mcp.settings import ServerSettings
@@ -39,6 +41,7 @@ class Connection:
         self.stderr_reader: threading.Thread | None = None
         self._settings, self._root, self._log = settings, root, log
         self._stack = AsyncExitStack()
+        self._listed: list[ListedTool] = []
         self._tools: dict[str, StructuredTool] = {}
 
     async def open(self, on_stderr_closed: Callable[[], object]) -> None:
@@ -75,8 +78,10 @@ class Connection:
 
     async def list_tools(self) -> list[JsonObject]:
         """Each tool's `name`, `description` and `parameters`."""
-        listed = [await as_langchain_tool(t, self._client) for t in await self._client.list_tools()]
-        self._tools = {tool.name: tool for tool in listed if isinstance(tool, StructuredTool)}
+        if (listed := await self._client.list_tools()) != self._listed:
+            made = [await as_langchain_tool(t, self._client) for t in listed if self._is_valid(t)]
+            self._tools = {tool.name: tool for tool in made if isinstance(tool, StructuredTool)}
+            self._listed = listed
         return [
             {"name": name, "description": tool.description, "parameters": tool.args_schema}
             for name, tool in self._tools.items()
@@ -96,6 +101,16 @@ class Connection:
         except NotImplementedError:
             raise ToolReportedError("The tool ran, but audio results are not served.") from None
         return list(blocks or ([dump_json(artifact["structured_content"])] if artifact else []))
+
+    def _is_valid(self, tool: ListedTool) -> bool:
+        """Whether its schema is one. A provider would refuse every request that offered it."""
+        try:
+            # With no formats checked, since a pattern may be in JavaScript's dialect.
+            Draft7Validator.check_schema(tool.input_schema, format_checker=FormatChecker(()))
+        except SchemaError as error:
+            self._log(f"{tool.name} is left out, as its schema is invalid: {error.message}")
+            return False
+        return True
 
     async def _connect(self, transport: Any) -> None:
         async def log_message(message: Any) -> None:
