@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -13,6 +14,7 @@ from tests.supervisor.node import test_real_b4 as real
 from tests.support.apps import write_files
 from tests.support.model_calls import growing_requests, listed, opened, stored
 from tests.support.model_server import Refusal, Reply, held
+from tests.support.runtime import say
 from tests.support.supervisor import supervised
 from tests.support.terminal import run
 from tests.support.waiting import eventually
@@ -107,3 +109,27 @@ def test_on_a_real_b4_the_record_is_what_the_server_got(real_app, model):
     assert notes.text.endswith("Answer briefly.")
     command("threads", "delete", thread, "--yes")
     assert listed(real_app, thread) == []
+
+
+@pytest.mark.skipif(not real.INSTALLED, reason="B4TUI_NODE_APP names no app")
+@pytest.mark.timeout(300)
+async def test_on_a_real_b4_a_summary_is_named_and_a_crash_has_its_stack(real_app, model):
+    summaries = "summarization: { enabled: true, maxTokens: 1, keepRecentTurns: 1 }"
+    crashing = """
+        export const workflow = async () => {
+          setTimeout(function crashingTimer() { throw new Error("Out of compost") })
+          return {}
+        }
+    """
+    files = {"b4.config.ts": f"export default {{ {summaries} }}", "src/app/x/index.ts": crashing}
+    write_files(real_app.root, files)
+    async with supervised(real_app) as running:
+        url = (await running.next("ready")).url
+        for text in ("one", "two"):
+            await work(url, **say(text, "/garden#agent"))
+        with suppress(httpx.TransportError):
+            await work(url, route="/x#workflow", input={})
+        await eventually(lambda: any("crashingTimer" in ln.text for ln in running.supervisor.log))
+    callers = [(call.turn, call.caller) for call in listed(real_app, "work")]
+    assert callers == [(1, "agent"), (2, "summary"), (2, "agent")]
+    assert [record.request for record in opened(real_app, "work")] == model.requests
