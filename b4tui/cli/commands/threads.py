@@ -1,4 +1,4 @@
-"""`threads`: listing, reading, searching and deleting threads."""
+"""`threads`: listing, reading, searching, forking and deleting threads."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 ThreadId = Annotated[str, typer.Argument(metavar="ID")]
 
-threads = typer.Typer(help="List, search, read, export and delete threads.", no_args_is_help=True)
+threads = typer.Typer(
+    help="List, search, read, export, fork and delete threads.", no_args_is_help=True
+)
 commands = typer.Typer()
 commands.add_typer(threads, name="threads")
 
@@ -132,6 +134,28 @@ def search(
         say_json([dict(zip(("thread_id", "title", "excerpt"), row, strict=True)) for row in rows])
     else:
         say_table(["ID", "TITLE", "FOUND"], rows, "No thread has that text.")
+
+
+@threads.command()
+def fork(
+    thread_id: ThreadId,
+    turn: Annotated[int, typer.Option(min=0, metavar="N", help="How many turns to keep.")],
+    model: Annotated[str | None, typer.Option(help="Another model for its agent.")] = None,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a new thread with the first N turns, and print its id."""
+    from b4tui.cli.support.command_runtime import with_runtime
+    from b4tui.console.threads.forking import fork_thread
+
+    body, target = {"turn": turn, "model": model}, find_target(cwd, url, headers)
+    thread = with_runtime(target, lambda services: fork_thread(services, thread_id, body))
+    if as_json:
+        say_json(vars(thread))
+    else:
+        say(thread.thread_id)
 
 
 @threads.command()
