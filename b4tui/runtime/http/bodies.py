@@ -18,7 +18,7 @@ _RESERVED_KEYS = ("__", "checkpoint_id", "checkpoint_ns", "checkpoint_map", "thr
 
 
 async def thread_metadata(request: Request) -> JsonObject:
-    body = await _read(request, _MALFORMED)
+    body = await read_object(request)
     if "workspace" in body:
         raise RequestError(400, "This server takes no workspace", "workspace_not_accepted")
     metadata = body.get("metadata", {})
@@ -28,7 +28,7 @@ async def thread_metadata(request: Request) -> JsonObject:
 
 
 async def run_request(request: Request) -> tuple[str, Any, JsonObject]:
-    body = await _read(request, _MALFORMED)
+    body = await read_object(request)
     if not isinstance(body.get("route"), str):
         raise RequestError(
             400, "Request body must include route as a string (assistant_id or route_id)"
@@ -37,7 +37,7 @@ async def run_request(request: Request) -> tuple[str, Any, JsonObject]:
 
 
 async def resume_request(request: Request) -> tuple[str, list[ResumeEntry]]:
-    match await _read(request, MALFORMED_RESUME):
+    match await read_object(request, MALFORMED_RESUME):
         case {"route": str(route), "resume": list(entries), **rest} if route and not rest:
             return route, [parse_entry(entry) for entry in entries]
     raise RequestError(400, MALFORMED_RESUME)
@@ -58,7 +58,7 @@ def _settings(body: JsonObject) -> JsonObject:
     return settings
 
 
-async def _read(request: Request, malformed: str) -> JsonObject:
+async def read_object(request: Request, malformed: str = _MALFORMED) -> JsonObject:
     data = bytearray()
     async for piece in request.stream():
         data += piece

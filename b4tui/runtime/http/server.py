@@ -21,6 +21,7 @@ from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.cross_site import CorsHeaders, CrossSiteGuard
 from b4tui.runtime.http.endpoints import MemoryEndpoints, ThreadEndpoints
+from b4tui.runtime.http.fork_endpoints import ForkEndpoints
 from b4tui.runtime.http.responses import error_response
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -36,7 +37,11 @@ class RuntimeServer:
         errors = (RequestError, HTTPException, B4Error, Exception)
         cors = loaded.config.server.cors
         api = Starlette(
-            routes=[*ThreadEndpoints(self._service).routes(), *MemoryEndpoints(loaded).routes()],
+            routes=[
+                *ThreadEndpoints(self._service).routes(),
+                *ForkEndpoints(self._service).routes(),
+                *MemoryEndpoints(loaded).routes(),
+            ],
             middleware=[
                 Middleware(CrossSiteGuard, cors=cors, is_closing=lambda: self._service.closing)
             ],

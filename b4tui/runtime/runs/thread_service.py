@@ -25,6 +25,7 @@ from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.models.recording import delete_calls, recording_calls
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
+from b4tui.runtime.runners.agent.earlier_turns import ForkModels
 from b4tui.runtime.runners.agent.route import AgentRoute
 from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
 from b4tui.runtime.runners.agent.turn import AgentRunner, Engine
@@ -54,6 +55,7 @@ class ThreadService:
 
     def open(self, checkpoints: Checkpoints) -> None:
         self.engine = Engine(checkpoints)
+        self.fork_models = ForkModels(self.loaded, self.engine)
         self._runners = {each.route.key: self._new_runner(each) for each in self.loaded.routes}
 
     @property
@@ -102,6 +104,7 @@ class ThreadService:
             thread = await self.find_thread(thread_id) or await asyncio.to_thread(
                 self.threads.create_thread, thread_id
             )
+            runner = self.fork_models.runner_for(thread, route_key) or runner
             before = await self._read(thread_id, runner)
             scope = RunScope(thread_id, before.params | params, self._workspace(), settings)
             turn = runner.start(scope, before, given)
@@ -122,7 +125,8 @@ class ThreadService:
                 raise thread_not_found()
             _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
             answers = _read_answers(before, entries)
-            runner = self.runner(route_key := thread.route or route_key)
+            route_key = thread.route or route_key
+            runner = self.fork_models.runner_for(thread, route_key) or self.runner(route_key)
             make_turn = runner.resume(RunScope(thread_id, before.params, self._workspace()), before)
             self._require_no_run(thread_id)
 

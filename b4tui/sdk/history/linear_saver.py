@@ -228,7 +228,9 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
             tasks = f"SELECT task_path, task_id, writes FROM b4tui_writes WHERE {_AT}"
             writes = [
                 (task_id, channel, reference)
-                for _, task_id, packed in sorted(transaction.execute(tasks, heading.place))
+                for _, task_id, packed in sorted(
+                    map(tuple, transaction.execute(tasks, heading.place))
+                )
                 for _, channel, reference in _unpack(packed)
             ]
             references = [*values.values(), *(write[2] for write in writes)]

@@ -40,12 +40,11 @@ class AgentHistory:
     def turn_starts(self) -> list[int]:
         return [index for index, each in enumerate(self.latest.messages) if each.type == "human"]
 
-    def input_after(self, turns: int) -> JsonObject | None:
-        """The input that sends the next turn's message again, with whatever was attached to it."""
-        for start in self.turn_starts[turns : turns + 1]:
-            message = {"role": "user", "content": self.latest.messages[start].content}
-            return {**self.latest.params, "messages": [message]}
-        return None
+    @property
+    def inputs(self) -> list[JsonObject]:
+        """For each turn, the input that sends its message again, with all that was attached."""
+        sent = (each.content for each in self.latest.messages if each.type == "human")
+        return [{**self.latest.params, "messages": [{"role": "user", "content": c}]} for c in sent]
 
     async def fork(self, turns: int, target_id: str) -> None:
         """Give a new thread the first `turns` turns. Nothing waits in it, and nothing is run."""
@@ -85,7 +84,7 @@ class AgentHistory:
         """For a turn whose checkpoint was pruned, as 0.1.0 and some custom savers do."""
         places = await self.engine.checkpoints.ancestry(self.thread_id)
         oldest = (await self._at(places[0]) if places else self.latest).state
-        if "route_state" in oldest and oldest["route_state"]["values"]:
+        if "route_state" in oldest and oldest["route_state"].get("values"):
             raise RequestError(
                 409,
                 "The app's checkpointer no longer has this turn's state. Fork after the last turn, "
@@ -129,6 +128,10 @@ class ForkModels:
         self._engine = engine
         self._agents = {each.route.key: each for each in app.routes if each.route.kind == "agent"}
         self.runner = lru_cache(KEPT_MODELS)(self._new_runner)
+
+    def own_model(self, route_key: str) -> str | None:
+        """None if the route is no agent."""
+        return self._agents[route_key].route.model if route_key in self._agents else None
 
     def runner_for(self, thread: Thread, route_key: str) -> AgentRunner | None:
         model = fork_model(thread)

@@ -1,0 +1,1 @@
+"""New threads that start from an earlier point of another."""

@@ -1,0 +1,125 @@
+"""Forks: a new thread that starts from an earlier turn of another, or from a graph's step."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from b4tui.core.model_calls.call_files import CallFiles
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.fork_origin import ForkOrigin, fork_model
+from b4tui.core.threads.thread_store import Thread
+from b4tui.runtime.errors import RequestError, thread_not_found
+from b4tui.runtime.forks.graph_steps import GraphStep
+from b4tui.runtime.json_values import error_text
+from b4tui.runtime.runners.agent.earlier_turns import AgentHistory
+from b4tui.runtime.runners.graph.graph_runner import GraphRunner
+from b4tui.runtime.runners.plain import TranscribingRunner
+from b4tui.runtime.runs.thread_service import ThreadService
+
+
+class ForkService:
+    """The origin is only read. A fork's row is made last, so nobody sees half of one."""
+
+    def __init__(self, service: ThreadService) -> None:
+        self._service = service
+
+    async def describe_turn(self, thread_id: str, turn: int) -> JsonObject:
+        """The input that followed the first `turn` turns, and the model that a fork would keep."""
+        origin, route = await self._origin(thread_id)
+        inputs = await self._inputs(origin, route, turn)
+        model = fork_model(origin) or self._service.fork_models.own_model(route)
+        return {"input": inputs[turn] if turn < len(inputs) else None, "model": model}
+
+    async def describe_step(self, thread_id: str, checkpoint_id: str) -> JsonObject:
+        _, route = await self._origin(thread_id)
+        return (await self._step(thread_id, route, checkpoint_id)).to_json()
+
+    async def at_turn(self, thread_id: str, turn: int, model: str | None) -> Thread:
+        origin, route = await self._origin(thread_id)
+        await self._inputs(origin, route, turn)
+        if model is not None:
+            await self._require_usable(route, model)
+        runner = self._service.runner(route)
+        async with self._new_id() as new_id:
+            if isinstance(runner, TranscribingRunner):
+                await runner.fork_turns(thread_id, new_id, turn)
+            else:
+                history = await AgentHistory.read(self._service.engine, thread_id)
+                await history.fork(turn, new_id)
+            source = ForkOrigin(thread_id, turn, model=model or fork_model(origin))
+            return await self._create(new_id, source, turn, {"route": route})
+
+    async def at_step(self, thread_id: str, checkpoint_id: str, values: JsonObject) -> Thread:
+        _, route = await self._origin(thread_id)
+        step = await self._step(thread_id, route, checkpoint_id)
+        update = step.update_for(values)
+        async with self._new_id() as new_id:
+            waits = await step.runner.fork(thread_id, new_id, checkpoint_id, update)
+            source = ForkOrigin(thread_id, checkpoint_id=checkpoint_id)
+            routes = {"route": route} | ({"parked_route": route} if waits else {})
+            return await self._create(new_id, source, step.earlier_turns, routes)
+
+    async def _origin(self, thread_id: str) -> tuple[Thread, str]:
+        if (thread := await self._service.reported_thread(thread_id)) is None:
+            raise thread_not_found()
+        if thread.route is None:
+            raise RequestError(409, "This thread has had no run to fork", "thread_route_unknown")
+        return thread, thread.route
+
+    async def _inputs(self, origin: Thread, route: str, turn: int) -> list[object]:
+        """The input of each turn. It is refused if the first `turn` of them are not all over."""
+        runner = self._service.runner(route)
+        inputs: list[object]
+        if isinstance(runner, TranscribingRunner):
+            entries = (await runner.read(origin.thread_id)).transcript.entries
+            inputs = [entry["data"] for entry in entries if entry["type"] == "input"]
+        else:
+            inputs = [*(await AgentHistory.read(self._service.engine, origin.thread_id)).inputs]
+        if turn > len(inputs):
+            message = f"There is no turn {turn}: the thread has {len(inputs)}"
+            raise RequestError(400, message, "turn_not_found")
+        if turn == len(inputs) and origin.status == "busy":
+            message = f"Turn {turn} is still running. Wait for it, or fork before it"
+            raise RequestError(409, message, "run_in_flight")
+        return inputs
+
+    async def _step(self, thread_id: str, route: str, checkpoint_id: str) -> GraphStep:
+        if not isinstance(runner := self._service.runner(route), GraphRunner):
+            raise RequestError(400, "Only a graph has steps. Give a turn", "step_not_found")
+        return await GraphStep.read(runner, thread_id, checkpoint_id)
+
+    async def _require_usable(self, route: str, model: str) -> None:
+        models = self._service.fork_models
+        if models.own_model(route) is None:
+            raise RequestError(400, "Only an agent can take another model", "invalid_model")
+        try:
+            await asyncio.to_thread(models.runner(route, model).route.destination)
+        except Exception as error:
+            message = f"Cannot use the model {model}: {error_text(error)}"
+            raise RequestError(400, message, "invalid_model") from error
+
+    @asynccontextmanager
+    async def _new_id(self) -> AsyncIterator[str]:
+        """An id that no thread has. What was stored under it is removed if the fork fails."""
+        new_id = Thread.new(None, None).thread_id
+        while await self._service.find_thread(new_id):
+            new_id = Thread.new(None, None).thread_id
+        try:
+            yield new_id
+        except Exception:
+            with suppress(Exception):
+                await self._service.delete(new_id)
+            raise
+
+    async def _create(
+        self, new_id: str, source: ForkOrigin, turns: int, routes: JsonObject
+    ) -> Thread:
+        threads = self._service.threads
+        records = CallFiles(self._service.loaded.app, source.thread_id)
+        await asyncio.to_thread(records.copy_turns, turns, new_id)
+        thread = await asyncio.to_thread(threads.create_thread, new_id, routes | source.metadata)
+        if thread.parked:
+            await asyncio.to_thread(threads.update_status, new_id, "interrupted")
+        return await self._service.find_thread(new_id) or thread

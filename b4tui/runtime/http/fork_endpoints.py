@@ -1,0 +1,52 @@
+"""`/threads/:id/fork`, which B4 does not have."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from b4tui.runtime.errors import RequestError
+from b4tui.runtime.forks.fork_service import ForkService
+from b4tui.runtime.http.bodies import read_object
+from b4tui.runtime.http.responses import json_response
+from b4tui.runtime.runs.thread_service import ThreadService
+
+_USAGE = (
+    "Give turn, a whole number from 0, with an optional model; "
+    "or checkpoint_id, with an optional object of values"
+)
+
+
+class ForkEndpoints:
+    def __init__(self, service: ThreadService) -> None:
+        self._forks = ForkService(service)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/threads/{id}/fork", self.describe),
+            Route("/threads/{id}/fork", self.fork, methods=["POST"]),
+        ]
+
+    async def describe(self, request: Request) -> Response:
+        thread_id = request.path_params["id"]
+        match request.query_params.multi_items():
+            case [("turn", turn)] if turn.isdecimal() and len(turn) < 10:
+                return json_response(await self._forks.describe_turn(thread_id, int(turn)))
+            case [("checkpoint_id", checkpoint_id)]:
+                return json_response(await self._forks.describe_step(thread_id, checkpoint_id))
+        raise RequestError(400, _USAGE)
+
+    async def fork(self, request: Request) -> Response:
+        thread_id = request.path_params["id"]
+        body = await read_object(request)
+        match {key: given for key, given in body.items() if given is not None}:
+            case {"turn": int(turn), **rest} if type(turn) is int and turn >= 0:
+                if isinstance(model := rest.pop("model", None), str | None) and not rest:
+                    return json_response(asdict(await self._forks.at_turn(thread_id, turn, model)))
+            case {"checkpoint_id": str(step), **rest}:
+                if isinstance(values := rest.pop("values", {}), dict) and not rest:
+                    return json_response(asdict(await self._forks.at_step(thread_id, step, values)))
+        raise RequestError(400, _USAGE)
