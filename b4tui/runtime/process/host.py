@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import importlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
@@ -22,6 +23,10 @@ from b4tui.runtime.loading.describe import describe
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
 from b4tui.runtime.process.uvicorn_server import QuickServer, import_protocols
 from b4tui.sdk.backends.boundary.probe import engine_fault
+
+# A graph's synchronous nodes share the loop's pool with the stores. Python's own size for it, as
+# low as five, would let one fan-out hold up every request.
+MAX_THREADS = 1024
 
 
 class Host:
@@ -40,7 +45,9 @@ class Host:
         self._posts_done.set()
 
     def _on_ready(self) -> None:
-        asyncio.get_running_loop().add_reader(self._channel, self._on_request)
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+        loop.add_reader(self._channel, self._on_request)
         self._channel.send("ready")
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
