@@ -72,10 +72,11 @@ async def test_every_endpoint_and_error_code_is_listed(serve):
     }
     assert served == set(re.findall(r"^\| `([A-Z]+ \S+)`", HTTP, re.MULTILINE))
     source = "".join(file.read_text() for file in (ROOT / "b4tui/runtime").rglob("*.py"))
-    codes = set(re.findall(r'RequestError\(\s*4\d\d,\s*f?"[^"]+",\s*"([a-z_]+)"', source))
-    assert codes == set(
-        re.findall(r"`([a-z]+_[a-z_]+)`", "".join(re.findall(r"\| 4\d\d .*", HTTP)))
-    )
+    raised = r'RequestError\(\s*4\d\d,\s*(?:(?:f?"[^"]+"\s*)+|\w+),\s*"([a-z_]+)"'
+    codes = set(re.findall(raised, source))
+    codes |= {"invalid_args", "invalid_value"}  # These two are put together.
+    rows = re.findall(r"^\| 4\d\d[^|]*\|([^|]*)", HTTP, re.MULTILINE)
+    assert codes == set(re.findall(r"`([a-z]+_[a-z_]+)`", "".join(rows)))
 
 
 def test_everything_refused_is_listed():
