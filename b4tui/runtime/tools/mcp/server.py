@@ -7,13 +7,15 @@ before nor imports the client. Sessions live on a loop of their own, as an app l
 from __future__ import annotations
 
 import asyncio
+import atexit
+import gc
 import json
 import logging
 import math
 import threading
 import time
 from collections.abc import Coroutine, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -34,10 +36,13 @@ START_LIMIT_S = 60
 ANSWER_LIMIT_S = 5
 """A server that takes longer than this to list its tools again counts as hung."""
 RETRY_AFTER_S = 30
+EXIT_WAIT_S = 0.3
+"""How long the servers get to end by themselves. The guardian then ends what is left."""
 
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
+_started: set[McpServer] = set()
 
 
 class McpServer:
@@ -141,6 +146,7 @@ class McpServer:
             logger.warning("%s", self.fault)
         else:
             self._connection = connection
+            _started.add(self)
             self._remember(listed, "")
 
     async def _drop_if_unwell(self) -> None:
@@ -160,6 +166,7 @@ class McpServer:
     async def _stop(self) -> None:
         async with self._changing:
             connection, self._connection = self._connection, None
+            _started.discard(self)
             if connection:
                 await _close(connection)
 
@@ -196,4 +203,11 @@ def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
 def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="mcp", daemon=True).start()
+    atexit.register(_stop_all)
     return loop
+
+
+def _stop_all() -> None:
+    """Close every session at exit. A reload waits for this process, so it must be quick."""
+    wait([server.stop() for server in tuple(_started)], EXIT_WAIT_S)
+    gc.freeze()  # The last collection then skips the client's many objects.
