@@ -7,7 +7,7 @@ import pytest
 from b4tui.core.errors import AppError
 from b4tui.runtime.loading.app_loader import load_app
 from tests.support.apps import write_app
-from tests.support.runtime import answers, calls, say
+from tests.support.runtime import calls, say
 
 IMPORTS = """
 from dataclasses import dataclass
@@ -211,9 +211,7 @@ agent = Agent("openai:test", tools=[move])
     parked = await runtime.send()
     assert "a Command with `goto`" in contents(parked)[0]
     assert "To town?" in json.dumps(parked.prompts)
-    body = answers(parked.prompts, ["once"])
-    body["resume"][0]["value"] = "Rome"
-    done = await runtime.stream("resume", body)
+    done = await runtime.answer(parked, "Rome")
     assert (contents(done), done.output["place"]) == (["Was home."], "Rome")
 
 
