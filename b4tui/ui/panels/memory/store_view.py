@@ -43,7 +43,7 @@ class StoreView(ListWithDetail[StoreItem]):
     def draw(self, item: StoreItem, width: int, styles: ThemeStyles) -> Line:
         return Line(
             [
-                column(item.namespace, width // 5, styles.muted),
+                column(item.namespace, width // 4, styles.muted),
                 column(item.key, width // 6, styles.accent),
                 Segment(safe.line(item.value, width), styles.text),
             ],
