@@ -11,6 +11,7 @@ import typer
 from b4tui.cli.support.handover_to_b4 import become_b4
 from b4tui.cli.support.options import AsJson, Cwd, EnvFile, Headers, Url, find_target
 from b4tui.core.app.folder import app_at_or_above
+from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.safe import SECRETS
 
 commands = typer.Typer()
@@ -27,6 +28,9 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="A dynamic segment's value. May be repeated."),
     ] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="JSON", help="A graph's context. Its thread keeps it.")
+    ] = None,
     cwd: Cwd = None,
     env_file: EnvFile = None,
     url: Url = None,
@@ -38,7 +42,7 @@ def run(
     On a terminal it asks about tool calls. Elsewhere it leaves them waiting, and exits 1.
     """
     only_b4s_options = not (thread or param or env_file or headers or as_json or "#" in route)
-    if message is None and only_b4s_options:
+    if message is None and context is None and only_b4s_options:
         _hand_to_b4(route, cwd, url)
 
     from b4tui.cli.support.command_runtime import with_runtime
@@ -55,6 +59,7 @@ def run(
         {name: value for name, _, value in pairs},
         thread,
         report=as_json or message is None,
+        context=None if context is None else _context(context),
     )
     if not with_runtime(target, lambda services: take_turn(services, request)):
         raise typer.Exit(1)
@@ -78,6 +83,18 @@ def _hand_to_b4(route: str, cwd: Path | None, url: str | None) -> None:
     except ToolchainError:
         if url is None:
             raise
+
+
+def _context(text: str) -> JsonObject:
+    from b4tui.core.errors import B4Error
+    from b4tui.core.memory.validation.record_fields import parse_json
+
+    try:
+        if isinstance(context := parse_json(text), dict):
+            return context
+        raise B4Error('it must be a JSON object, such as {"name": "value"}')
+    except B4Error as error:
+        raise typer.BadParameter(str(error), param_hint="--context") from error
 
 
 def _piped_input(route: str) -> object:

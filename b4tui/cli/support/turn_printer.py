@@ -12,6 +12,7 @@ from b4tui.console.threads.export import confinement, tool_outcome
 from b4tui.console.transcript.blocks import (
     AnswerBlock,
     Block,
+    NodeBlock,
     NoticeBlock,
     OutputBlock,
     ToolBlock,
@@ -75,8 +76,10 @@ class TurnPrinter:
                 return not block.streaming
             case OutputBlock() if self._answers:
                 say(block.text)
-            case ToolBlock() if block.open:
+            case ToolBlock() | NodeBlock() if block.open:
                 return False
+            case NodeBlock():
+                self._print_node(block)
             case ToolBlock():
                 self._end_line()
                 _print_call(block)
@@ -84,6 +87,15 @@ class TurnPrinter:
                 self._end_line()
                 warn(f"{block.level}: {block.text}")
         return True
+
+    def _print_node(self, block: NodeBlock) -> None:
+        """Print a subgraph's calls, and what a node changed unless it has spoken for itself."""
+        for child in block.children:
+            if not isinstance(child, AnswerBlock):
+                self._print(-1, child)
+        if block.changes and not block.wrote_messages:
+            self._end_line()
+            warn(f"◆ {block.name}  {block.summary}")
 
     def _end_line(self) -> None:
         if self._mid_line:

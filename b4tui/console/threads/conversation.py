@@ -13,7 +13,7 @@ from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
 from b4tui.console.threads.run_follower import Follower
-from b4tui.console.threads.run_input import run_input
+from b4tui.console.threads.run_input import context_schema, run_input
 from b4tui.console.threads.send_answers import OverruledError, UnanswerableError, resume
 from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.blocks import tool_calls
@@ -23,6 +23,7 @@ from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import Rule
+from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import refuse_masks
 from b4tui.protocol.events import Done, UserMessage
 from b4tui.supervisor.python.app_venv import import_advice
@@ -42,6 +43,8 @@ class Conversation:
     ) -> None:
         self.route = route
         self.parameters: Mapping[str, str] = {}
+        self.new_context: JsonObject | None = None
+        """A context for a graph, which replaces the thread's with the next message."""
         self.thread_id = thread_id
         self.title = ""
         self.draft = ""
@@ -69,6 +72,16 @@ class Conversation:
     @property
     def transcript(self) -> Transcript:
         return self.follower.transcript
+
+    @property
+    def context(self) -> JsonObject:
+        return self.follower.context if self.new_context is None else self.new_context
+
+    @property
+    def lacks_context(self) -> bool:
+        """Whether the graph requires a part of its context that the thread does not have."""
+        required = context_schema(self.route).get("required", ()) if self.route else ()
+        return not set(required) <= self.context.keys()
 
     @property
     def busy(self) -> bool:
@@ -246,10 +259,12 @@ class Conversation:
             self.follower.trace = Trace()
             # From here on, only a refusal shows that the server did not take the message.
             delivered = True
+            context = self.new_context
+            events = client.run(self.thread_id, route.key, run_input, context)
             try:
-                await self.follower.follow(
-                    client, self.thread_id, client.run(self.thread_id, route.key, run_input)
-                )
+                await self.follower.follow(client, self.thread_id, events)
+                if context is not None and context is self.new_context:
+                    self.follower.context, self.new_context = context, None
             except ClientError:
                 delivered = self.follower.accepted
                 raise

@@ -22,6 +22,7 @@ def as_curl(services: Services, conversation: Conversation) -> str:
         raise B4Error("There is no request to copy yet. Send a message first.")
     address = services.target.address or Address(url)
     body = {"route": route.key, "input": run_input(route, conversation.parameters, message)}
+    body |= {"context": conversation.context} if conversation.context else {}
     words = ["curl", "-N", f"{address}{thread_path(conversation.thread_id, 'runs/stream')}"]
     words += ["-H", "content-type: application/json", "--data-raw", dump_json(body)]
     headers = (

@@ -10,6 +10,7 @@ from textwrap import indent
 from b4tui.console.transcript.blocks import (
     AnswerBlock,
     Block,
+    NodeBlock,
     NoticeBlock,
     OutputBlock,
     PlanBlock,
@@ -41,6 +42,9 @@ def to_json(block: Block) -> JsonObject:
             del fields["summary"], fields["remark"], fields["writes_notes"]
             fields["offload"] = block.offload and block.offload.path
             fields["children"] = [to_json(child) for child in block.children]
+        case NodeBlock():
+            del fields["changes"], fields["wrote_messages"]
+            fields["children"] = [to_json(child) for child in block.children]
     kind = type(block).__name__.removesuffix("Block").lower()
     return {"type": kind} | {_camel_case(key): value for key, value in fields.items()}
 
@@ -62,11 +66,13 @@ def usage_text(usage: UsageBlock) -> str:
     return " · ".join(parts)
 
 
-def tool_outcome(block: ToolBlock) -> str:
-    """How a call stands, where its mark alone does not say, and how long it took."""
+def tool_outcome(block: ToolBlock | NodeBlock) -> str:
+    """How a call or node stands, where its mark alone does not say, and how long it took."""
     state = _STATES.get(block.status, block.status)
     took = duration(block.seconds) if block.seconds is not None and block.status != "denied" else ""
-    return " · ".join(filter(None, (f"exit {block.exit_code}" if block.exit_code else state, took)))
+    if isinstance(block, ToolBlock) and block.exit_code:
+        state = f"exit {block.exit_code}"
+    return " · ".join(filter(None, (state, took)))
 
 
 def confinement(block: ToolBlock) -> str:
@@ -89,6 +95,8 @@ def _markdown(block: Block) -> str:
             return f"Reasoning:\n\n{_quoted(block.text)}"
         case ToolBlock():
             return _tool_markdown(block)
+        case NodeBlock():
+            return _node_markdown(block)
         case PlanBlock():
             marks = {"completed": "x"}
             return "\n".join(f"- [{marks.get(t.status, ' ')}] {t.content}" for t in block.todos)
@@ -109,6 +117,17 @@ def _tool_markdown(block: ToolBlock) -> str:
         _fenced(block.arguments, "json"),
         _quoted(to_markdown(block.children)),
         _fenced(block.result or ""),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _node_markdown(block: NodeBlock) -> str:
+    only_messages = block.wrote_messages and len(block.changes) == 1
+    parts = [
+        f"Node **{literal(block.name)}** ({block.status})",
+        _quoted(to_markdown(block.children)),
+        "" if only_messages else _fenced(block.update, "json"),
+        _fenced(block.error),
     ]
     return "\n\n".join(filter(None, parts))
 

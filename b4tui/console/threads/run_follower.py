@@ -24,6 +24,7 @@ from b4tui.console.transcript.reducer import Transcript
 from b4tui.console.transcript.subagent_records import keep_subagents, with_subagents
 from b4tui.core.approvals.node_checkpoints import subagent_messages
 from b4tui.core.errors import StoreError
+from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.decoder import UNNAMED, decode_done
 from b4tui.protocol.encoder import encode_output
 from b4tui.protocol.events import Delta, Done, Event, Snapshot, UserMessage
@@ -52,6 +53,8 @@ class Follower:
         self.reconnecting = False
         self.seen_update = ""
         """The `updated_at` of the thread that the transcript reflects."""
+        self.context: JsonObject = {}
+        """The context that the runtime keeps for a graph's thread."""
         self._services = services
         self._on_live = on_live
         self._heard_at: float | None = None
@@ -102,7 +105,9 @@ class Follower:
         self._services.connection.note(message)
 
     def keep_plain_run(self, thread_id: str, text: str) -> None:
-        """Write the latest run to the journal. Only an agent's is in the runtime's state."""
+        """Write the latest run to the journal. B4 keeps only an agent's in its state."""
+        if (app := self._services.target.app) and app.traits.tracks_threads:
+            return
         done = Done(error=CUT_SHORT) if self.transcript.running else self.outcome
         output = encode_output(done)
         self._services.record(self._services.journal.note_plain_run, thread_id, text, output)
@@ -235,7 +240,7 @@ class Follower:
 
     async def rebuild(self, client: AgentClient, thread_id: str, state: Snapshot) -> Transcript:
         """A transcript of the runtime's state, with what only the journal has kept."""
-        services = self._services
+        services, self.context = self._services, state.context
         if state.history:
             past = await with_subagents(services, client, thread_id, state.history)
         else:

@@ -4,10 +4,31 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from b4tui.core.app.routes import Route, Segment
 from b4tui.core.errors import B4Error
+from b4tui.core.text.json_text import JsonObject
+
+
+def is_chat(route: Route) -> bool:
+    """Whether the route takes plain text as a message."""
+    return route.kind == "agent" or (route.graph is not None and route.graph.chat)
+
+
+def input_schema(route: Route) -> JsonObject:
+    return (route.graph and route.graph.input_schema) or {}
+
+
+def context_schema(route: Route) -> JsonObject:
+    return (route.graph and route.graph.context_schema) or {}
+
+
+def has_form(route: Route) -> bool:
+    """Whether the route's schema says enough to make fields from."""
+    schema = input_schema(route)
+    return bool(schema.keys() & {"properties", "$ref"}) or schema.get("type", "object") != "object"
 
 
 def missing_segments(route: Route, parameters: Mapping[str, Any]) -> list[Segment]:
@@ -19,10 +40,35 @@ def missing_segments(route: Route, parameters: Mapping[str, Any]) -> list[Segmen
 
 
 def run_input(route: Route, parameters: Mapping[str, str], text: str) -> Any:
-    """A run's input. `text` is a message for an agent, and JSON for any other route."""
-    if route.kind == "agent":
+    """A run's input. `text` is a message for a chat, and JSON for any other route."""
+    if route.kind == "agent" or (is_chat(route) and not _is_whole_input(route, text)):
         return with_parameters(route, {"messages": [{"role": "user", "content": text}]}, parameters)
-    return with_parameters(route, parse_json(route, text), parameters)
+    return with_parameters(route, _value(route, text), parameters)
+
+
+def _is_whole_input(route: Route, text: str) -> bool:
+    """Whether text for a chat graph is its input as JSON, rather than JSON to talk about."""
+    with suppress(B4Error):
+        if isinstance(value := parse_json(route, text), dict) and value:
+            return "messages" in value or value.keys() <= _properties(route).keys()
+    return False
+
+
+def _value(route: Route, text: str) -> Any:
+    """The text as JSON. A route that takes one string also takes that without quotes."""
+    if input_schema(route).get("type") == "string":
+        with suppress(B4Error):
+            if isinstance(quoted := parse_json(route, text), str):
+                return quoted
+        return text
+    match list(_properties(route).items()):
+        case [(name, {"type": "string"})] if text.strip()[:1] not in ("{", ""):
+            return {name: text}
+    return parse_json(route, text)
+
+
+def _properties(route: Route) -> JsonObject:
+    return input_schema(route).get("properties") or {}
 
 
 def with_parameters(route: Route, value: Any, parameters: Mapping[str, str]) -> Any:
@@ -41,8 +87,9 @@ def parse_json(route: Route, text: str | bytes) -> Any:
     try:
         return json.loads(text.strip() or "{}", parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
+        example = json.dumps({next(iter(_properties(route)), "name"): "value"})
         raise B4Error(
-            f'The input for {route.key} must be JSON, such as {{"name": "value"}}: {error}.'
+            f"The input for {route.key} must be JSON, such as {example}: {error}."
         ) from error
 
 

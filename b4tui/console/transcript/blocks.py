@@ -77,6 +77,35 @@ class ToolBlock(Block):
 
 
 @dataclass(eq=False)
+class NodeBlock(Block):
+    """One visit to a graph's node. The replies and calls that it makes follow it."""
+
+    name: str
+    status: ToolStatus = "running"
+    step: int = 0
+    """The nodes of one step run in parallel."""
+    changes: dict[str, str] = field(default_factory=dict)
+    """What it wrote to each key of the state, on one line."""
+    update: str = ""
+    """All that it wrote, as indented JSON."""
+    wrote_messages: bool = False
+    error: str = ""
+    seconds: float | None = None
+    checkpoint_id: str | None = None
+    """The state that it started from."""
+    children: list[Block] = field(default_factory=list)
+    """What its subgraph did, if it is one."""
+
+    @property
+    def open(self) -> bool:
+        return self.status in ("running", "waiting")
+
+    @property
+    def summary(self) -> str:
+        return "  ".join(f"{key}: {change}" for key, change in self.changes.items())
+
+
+@dataclass(eq=False)
 class PlanBlock(Block):
     todos: list[Todo]
 
@@ -106,8 +135,9 @@ class UsageBlock(Block):
 
 
 def tool_calls(blocks: Iterable[Block]) -> Iterator[ToolBlock]:
-    """In order, those of subagents too."""
+    """In order, those of subagents and subgraphs too."""
     for block in blocks:
         if isinstance(block, ToolBlock):
             yield block
+        if isinstance(block, ToolBlock | NodeBlock):
             yield from tool_calls(block.children)

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeGuard
 
 from b4tui.console.transcript.blocks import (
     AnswerBlock,
@@ -23,6 +24,7 @@ from b4tui.console.transcript.blocks import (
     tool_calls,
 )
 from b4tui.console.transcript.call_cards import TurnCalls
+from b4tui.console.transcript.node_visits import NodeVisits
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
@@ -36,6 +38,8 @@ from b4tui.protocol.events import (
     Interrupt,
     Level,
     MessageEnd,
+    NodeEnd,
+    NodeStart,
     Notice,
     PlanUpdate,
     ReasoningDelta,
@@ -93,10 +97,13 @@ class Transcript:
         self.turn_start = 0
         """The index of the first block after the user's last message."""
         self.turns: list[UserBlock] = []
+        self.finished_well = False
+        """Whether the last turn has ended, with no error, stop or request."""
         self.summary: Summary | None = None
         self.input_tokens = 0
         self.output_tokens = 0
         self.calls = TurnCalls(self._add)
+        self.nodes = NodeVisits(self._add)
         self.earlier_tasks: Counter[str] = Counter()
         """The ids of the `task` calls before this turn."""
         self._prose: dict[str | None, _OpenProse] = {}
@@ -136,6 +143,8 @@ class Transcript:
                     self._sources.update((source.id, source) for source in step.sources)
                 if event.scope is None and isinstance(event, ToolResult):
                     self._speaker = None
+            case NodeStart() | NodeEnd():
+                self.nodes.apply(event)
             case UserMessage():
                 self._begin_turn(event.text)
             case Interrupt():
@@ -182,7 +191,7 @@ class Transcript:
         match event:
             case Usage():
                 totals: list[Transcript | UsageBlock | Usage] = [self, self._usage]
-                totals += [self.calls.host(event.scope).usage] if event.scope else []
+                totals += [self.calls.host(event.scope).usage] if self._is_task(event.scope) else []
                 for total in totals:
                     total.input_tokens += event.input_tokens
                     total.output_tokens += event.output_tokens
@@ -197,8 +206,8 @@ class Transcript:
                 self.summary = replace(event, text=safe.prose(event.text))
                 for turn in self.turns[: event.turns]:
                     turn.summarized, turn.version = True, 1
-            case SubagentStart():
-                host = self.calls.host(event.scope or "", event.name).block
+            case SubagentStart() if self._is_task(event.scope):
+                host = self.calls.host(event.scope, event.name).block
                 host.subagent = safe.line(event.name)
                 host.version += 1
                 self._speaker = event.scope if self.running else None
@@ -208,9 +217,14 @@ class Transcript:
     def _end_subagent(self, scope: str, error: str) -> None:
         self._speaker = None
         self._close_prose(scope)
-        self.calls.end_subagent(scope, failed=bool(error))
-        if error:
-            self._show_error(scope, error)
+        if self._is_task(scope):
+            self.calls.end_subagent(scope, failed=bool(error))
+            if error:
+                self._show_error(scope, error)
+
+    def _is_task(self, scope: str | None) -> TypeGuard[str]:
+        """Whether the scope is a subagent's, rather than the root's or a subgraph's."""
+        return scope is not None and scope not in self.nodes.by_id
 
     def _show_notice(self, notice: Notice) -> None:
         self._notices.append(notice)
@@ -247,10 +261,10 @@ class Transcript:
         self._end_turn()
         for task in self.calls.tasks:
             self.earlier_tasks[task.id] += 1
-        self.calls, self._notices = TurnCalls(self._add), []
+        self.calls, self.nodes, self._notices = TurnCalls(self._add), NodeVisits(self._add), []
         self.turns.append(UserBlock(safe.prose(text)))
         self._add(None, self.turns[-1])
-        self.turn_start = len(self.blocks)
+        self.turn_start, self.finished_well = len(self.blocks), False
 
     def _end_run(self, done: Done) -> None:
         if self._run_started is not None:
@@ -262,6 +276,7 @@ class Transcript:
             self.requests = []
         self._close_all_prose()
         self._run_started = self._speaker = None
+        self.finished_well = not (done.error or done.cancelled or self.requests)
         if self.requests:
             self._park(done.last_turn or ())
             return
@@ -280,6 +295,7 @@ class Transcript:
     def _park(self, last_turn: Iterable[Event]) -> None:
         self._take_notices(last_turn)
         self.calls.leave_open_calls(self.requests)
+        self.nodes.leave_open(parked=True)
         if not all(request.answerable for request in self.requests):
             self.note(UNANSWERABLE, "warning")
 
@@ -307,6 +323,7 @@ class Transcript:
     def _end_turn(self) -> None:
         self._close_all_prose()
         self.calls.leave_open_calls()
+        self.nodes.leave_open(parked=False)
         usage, self._usage, self._answered = self._usage, UsageBlock(), False
         if usage.input_tokens or usage.output_tokens or usage.seconds is not None:
             self._add(None, usage)
@@ -337,4 +354,7 @@ class Transcript:
 
     def _add(self, scope: str | None, block: Block) -> None:
         self._close_prose(scope)
-        (self.blocks if scope is None else self.calls.host(scope).block.children).append(block)
+        if scope is None:
+            self.blocks.append(block)
+        else:
+            (self.nodes.by_id.get(scope) or self.calls.host(scope).block).children.append(block)

@@ -24,6 +24,7 @@ from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.quantities import duration
 from b4tui.core.text.safe import SECRETS
 from b4tui.ui.panels.base_panel import TabbedPanel
+from b4tui.ui.panels.inspect.graph_view import GraphView
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.item_list import column
@@ -45,11 +46,14 @@ _LOOKS = {
 
 class Inspector(TabbedPanel):
     def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
-        kinds = (TimelineView, EventsView, StateView)
-        super().__init__(model, [kind(model, conversation) for kind in kinds])
+        views = [kind(model, conversation) for kind in (TimelineView, EventsView, StateView)]
+        self._has_graph = bool((route := conversation.route) and route.graph and route.graph.nodes)
+        super().__init__(
+            model, [GraphView(model, conversation), *views] if self._has_graph else views
+        )
 
     def titles(self) -> list[str]:
-        return ["Timeline", "Events", "State"]
+        return ["Graph"] * self._has_graph + ["Timeline", "Events", "State"]
 
 
 class TimelineView(ListWithDetail[Span]):

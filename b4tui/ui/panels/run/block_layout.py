@@ -13,6 +13,7 @@ from b4tui.console.transcript.blocks import (
     AnswerBlock,
     Block,
     NextStep,
+    NodeBlock,
     NoticeBlock,
     OutputBlock,
     PlanBlock,
@@ -42,6 +43,7 @@ _TOOL_MARKS = {
     "denied": ("⊘", "warning"),
     "cancelled": ("–", "muted"),
 }
+NODE_MARKS = _TOOL_MARKS | {"completed": ("◆", "success")}
 _TODO_MARKS = {"completed": ("✓", "muted"), "in_progress": ("●", "primary")}
 _NOTICE_MARKS = {"info": ("·", "muted"), "warning": ("!", "warning"), "error": ("✗", "error")}
 _NEXT_STEPS: dict[NextStep | None, str] = {
@@ -54,11 +56,13 @@ _NEXT_STEPS: dict[NextStep | None, str] = {
 
 
 def can_unfold(block: Block) -> bool:
-    return isinstance(block, ToolBlock | ReasoningBlock)
+    return isinstance(block, ToolBlock | NodeBlock | ReasoningBlock)
 
 
 def needs_gap(above: Block | None, block: Block) -> bool:
     """Whether a blank row goes above the block. One-row calls and a turn's cost get none."""
+    if isinstance(above, NodeBlock):  # It is the heading of what the node says and calls.
+        return bool(above.children) or isinstance(block, UserBlock | OutputBlock | NoticeBlock)
     if isinstance(above, ToolBlock) and isinstance(block, ToolBlock):
         return bool(above.result or above.children)
     return above is not None and not isinstance(block, UsageBlock)
@@ -81,6 +85,8 @@ class BlockLayout:
                 yield from self._reasoning(block)
             case ToolBlock():
                 yield from self._tool(block)
+            case NodeBlock():
+                yield from self._node(block)
             case PlanBlock():
                 yield from self._plan(block)
             case OutputBlock():
@@ -139,10 +145,30 @@ class BlockLayout:
             yield self._quoted(TextDocument(f"! {block.caution}", styles.warning, prose=True))
         if self.unfolded and block.arguments not in ("", "{}"):
             yield self._quoted(TextDocument(block.arguments, language="json"))
+        yield from self._children(block)
+        yield from self._result(block)
+
+    def _node(self, block: NodeBlock) -> Iterator[Section]:
+        """A node that speaks gets one faint row. Any other lists what it changed."""
+        styles, quiet = self.styles, block.wrote_messages
+        mark, role = NODE_MARKS[block.status]
+        listed = not quiet and len(block.changes) > 1
+        summary = "" if listed or self.unfolded else f"  {block.summary}"
+        name = Segment(block.name, styles.muted if quiet else styles.text + _BOLD)
+        outcome = [Segment(tool_outcome(block), styles.faint if quiet else styles.muted)]
+        heading = Line([name, Segment(summary, styles.faint if quiet else styles.muted)], outcome)
+        yield self._marked(heading, mark, "faint" if quiet else role)
+        yield from self._children(block)
+        if self.unfolded:
+            yield self._quoted(TextDocument(block.update, language="json"))
+            yield self._quoted(TextDocument(block.error, styles.error))
+        elif listed:
+            yield from self._preview("\n".join(map(": ".join, block.changes.items())))
+
+    def _children(self, block: ToolBlock | NodeBlock) -> Iterator[Section]:
         for child in block.children:
             for section in self.sections(child):
                 yield section.inside(self._bar)
-        yield from self._result(block)
 
     def _result(self, block: ToolBlock) -> Iterator[Section]:
         text, remark = block.result, block.remark + _NEXT_STEPS[block.next_step]

@@ -8,6 +8,7 @@ from textual.content import Content
 
 from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
+from b4tui.console.threads.run_input import context_schema, has_form, is_chat
 from b4tui.console.transcript.blocks import UsageBlock
 from b4tui.core.app.routes import Route
 from b4tui.core.text import safe
@@ -24,6 +25,7 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
     left = joined(
         (conversation.route.key if conversation.route else "", "bold"),
         (values, ""),
+        (f"context: {', '.join(conversation.context)}" if conversation.context else "", ""),
         (conversation.thread_id or "new thread", "$foreground-muted"),
     )
     right = joined(
@@ -57,9 +59,11 @@ def queued(conversation: Conversation) -> Content:
 def placeholder(conversation: Conversation) -> str:
     if conversation.activity == "running":
         return "Message; it is sent when this turn ends"
-    if conversation.route is not None and conversation.route.kind != "agent":
-        return "JSON input; empty sends {}"
-    return "Message"
+    if (route := conversation.route) is None or is_chat(route):
+        return "Message"
+    return (
+        "Enter opens the form; or write JSON" if has_form(route) else "JSON input; empty sends {}"
+    )
 
 
 def welcome(conversation: Conversation, *, starting: bool) -> Content:
@@ -78,7 +82,11 @@ def _introduction(route: Route) -> Iterator[Span]:
         yield "\nThe model is a script. Its tools and prompts are real.", _MUTED
     elif route.model:
         yield f"\n{safe.line(route.model)}", _MUTED
-    if route.kind != "agent":
+    if context_schema(route):
+        yield "\nAlt+X sets the context of its thread.", _MUTED
+    if has_form(route) and not is_chat(route):
+        yield f"\n\nEnter opens the form for this {route.kind}'s input.", _MUTED
+    elif not is_chat(route):
         yield f'\n\nThis {route.kind} takes JSON, such as {{"name": "value"}}.', _MUTED
     elif not route.suggestions:
         yield "\n\nWrite a message below. Enter sends it, and Ctrl+J adds a line.", _MUTED

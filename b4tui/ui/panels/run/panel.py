@@ -14,7 +14,13 @@ from textual.widget import Widget
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
-from b4tui.console.threads.run_input import missing_segments
+from b4tui.console.threads.run_input import (
+    context_schema,
+    has_form,
+    is_chat,
+    missing_segments,
+    run_input,
+)
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
@@ -44,6 +50,8 @@ class RunPanel(Panel):
         Binding("pagedown", "page(1)", tooltip="Scroll the transcript down", show=False),
         Binding("ctrl+l", "latest", tooltip="Return to the end of the transcript", show=False),
         Binding("ctrl+g", "compose", tooltip="Write the message in $EDITOR", show=False),
+        Binding("alt+n", "input_form", tooltip="Fill in the form of a graph's input", show=False),
+        Binding("alt+x", "context_form", "context", tooltip="Set the context of a graph's thread"),
         Binding("alt+t", "toggle_threads", tooltip="Hide or show the list of threads", show=False),
     ]
 
@@ -118,6 +126,12 @@ class RunPanel(Panel):
             return self._threads.current.activity == "running" or self._transcript.has_focus
         if action == "to_prompt":
             return self._card.display and not self._card.has_focus
+        if action in ("input_form", "context_form"):
+            route, has = (
+                self._threads.current.route,
+                has_form if action == "input_form" else context_schema,
+            )
+            return bool(route and has(route))
         return True
 
     def action_new_thread(self) -> None:
@@ -164,6 +178,19 @@ class RunPanel(Panel):
 
         self.model.services.spawn(edit_text(self.app, self._composer.text, "message.md", keep))
 
+    def action_input_form(self) -> None:
+        from b4tui.ui.panels.run.graph_forms import ask_input
+
+        conversation, typed = self._threads.current, self._composer.text
+        if conversation.route is not None:
+            ask_input(conversation, conversation.route, typed, partial(self._submit, typed=typed))
+
+    def action_context_form(self, then: Callable[[], None] | None = None) -> None:
+        from b4tui.ui.panels.run.graph_forms import ask_context
+
+        if (conversation := self._threads.current).route is not None:
+            ask_context(conversation, conversation.route, then or self.sync)
+
     def action_suggest(self, index: int) -> None:
         self._composer.insert(self._composer.suggestions[index])
         self.enter()
@@ -188,20 +215,31 @@ class RunPanel(Panel):
             self._threads.set_draft(self._draft)
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
-        conversation, send = self._threads.current, partial(self._send, message.text)
+        route, text = self._threads.current.route, message.text
+        if route is None or is_chat(route):
+            if text.strip():
+                self._submit(text, text)
+        elif has_form(route) and not _is_input(route, text):
+            self.action_input_form()
+        else:
+            self._submit(text, text)
+
+    def _submit(self, text: str, typed: str) -> None:
+        """Send `text` once all that it needs is asked. `typed` then leaves the composer."""
+        conversation, send = self._threads.current, partial(self._send, text, typed)
         route, prompts = conversation.route, conversation.staged_answers.requests
-        if not message.text.strip() and (route is None or route.kind == "agent"):
-            return
-        if route is not None and missing_segments(route, conversation.parameters):
+        if conversation.lacks_context and not conversation.busy:
+            self.action_context_form(partial(self._submit, text, typed))
+        elif route is not None and missing_segments(route, conversation.parameters):
             self._ask_segments(route, conversation, send)
         elif prompts and all(prompt.answerable for prompt in prompts) and not conversation.busy:
             self._confirm_denial(send)
         else:
             send()
 
-    def _send(self, text: str) -> None:
+    def _send(self, text: str, typed: str) -> None:
         # Keys typed since Enter belong to the next message.
-        rest = self._composer.set_aside + self._composer.text.removeprefix(text).lstrip("\n")
+        rest = self._composer.set_aside + self._composer.text.removeprefix(typed).lstrip("\n")
         try:
             self._threads.send(text)
         except B4Error as error:
@@ -245,3 +283,12 @@ class RunPanel(Panel):
         """Show another thread at once, so that the next key lands in its draft."""
         self.sync()
         self.enter()
+
+
+def _is_input(route: Route, text: str) -> bool:
+    """Whether the text is meant as the whole input. Broken JSON is, so that its fault is told."""
+    try:
+        value = run_input(route, {}, text)
+    except B4Error:
+        return text.lstrip().startswith("{")
+    return bool(text.strip()) and (isinstance(value, dict) or route.kind == "chain")

@@ -13,7 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 
 from b4tui.console.threads.export import plain_text
-from b4tui.console.transcript.blocks import AnswerBlock, Block, ToolBlock, UsageBlock
+from b4tui.console.transcript.blocks import AnswerBlock, Block, NodeBlock, ToolBlock, UsageBlock
 from b4tui.ui.panels.run.block_layout import BlockLayout, can_unfold, needs_gap
 from b4tui.ui.rendering.documents import Line, ScreenRow, Section, SectionPage
 from b4tui.ui.rendering.markdown.document import MarkdownDocument
@@ -77,7 +77,7 @@ class BlockPages:
 
 
 def _revision(block: Block) -> Hashable:
-    children = block.children if isinstance(block, ToolBlock) else ()
+    children = block.children if isinstance(block, ToolBlock | NodeBlock) else ()
     return block.version, *map(_revision, children)
 
 
@@ -85,8 +85,8 @@ class TranscriptView(LineView):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "choose(-1)", tooltip="Choose the block above", show=False),
         Binding("down", "choose(1)", tooltip="Choose the block below", show=False),
-        Binding("enter", "unfold", "unfold", tooltip="Unfold or fold a tool call or a thought"),
-        Binding("e", "unfold_all", "all", tooltip="Unfold or fold every tool call and thought"),
+        Binding("enter", "unfold", "unfold", tooltip="Unfold or fold a call, node or thought"),
+        Binding("e", "unfold_all", "all", tooltip="Unfold or fold every call, node and thought"),
         Binding("c", "copy", "copy", tooltip="Copy the selected text, or the chosen block"),
     ]
 
