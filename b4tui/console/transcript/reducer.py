@@ -137,20 +137,15 @@ class Transcript:
             case MessageEnd():
                 self._close_prose(event.scope)
             case ArgumentsDelta() | ToolCalled() | ToolStep() | ToolResult():
-                self.calls.apply(event, live=self.running)
-                step = event.step if isinstance(event, ToolResult) else event
-                if isinstance(step, ToolStep):
-                    self._sources.update((source.id, source) for source in step.sources)
-                if event.scope is None and isinstance(event, ToolResult):
-                    self._speaker = None
-            case NodeStart() | NodeEnd():
-                self.nodes.apply(event)
+                self._apply_call(event)
             case UserMessage():
                 self._begin_turn(event.text)
             case Interrupt():
                 self.requests.append(event.prompt)
             case Done():
                 self._end_run(event)
+            case NodeStart() | NodeEnd():
+                self.nodes.apply(event)
             case _:
                 self._annotate(event)
 
@@ -186,6 +181,14 @@ class Transcript:
     @property
     def last_message(self) -> str:
         return self.turns[-1].text if self.turns else ""
+
+    def _apply_call(self, event: ArgumentsDelta | ToolCalled | ToolStep | ToolResult) -> None:
+        self.calls.apply(event, live=self.running)
+        step = event.step if isinstance(event, ToolResult) else event
+        if isinstance(step, ToolStep):
+            self._sources.update((source.id, source) for source in step.sources)
+        if event.scope is None and isinstance(event, ToolResult):
+            self._speaker = None
 
     def _annotate(self, event: Event) -> None:
         match event:
