@@ -17,6 +17,7 @@ from b4tui.core.models.reply_endings import (
     stated_ending,
 )
 from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.attachments import split_attachments
 from b4tui.protocol.events import (
     Citation,
     Citations,
@@ -92,6 +93,8 @@ def history(messages: Sequence[Any]) -> Iterator[Event]:
         kind, fields = _unwrap(message)
         if kind == "HumanMessage":
             yield UserMessage(content_text(fields.get("content")))
+            if note := split_attachments(fields.get("content"))[1]:
+                yield Notice("info", "attached", note)
         elif kind in ("AIMessage", "AIMessageChunk"):
             ends_turn = following is None or _unwrap(following)[0] == "HumanMessage"
             yield from _assistant_message(fields, ends_turn=ends_turn)
@@ -120,7 +123,10 @@ def content_text(content: Any) -> str:
     """The words of a message, with a marker in place of each picture or file."""
     if isinstance(content, str):
         return content
-    return "".join(_part_text(part) for part in as_list(content))
+    texts = [_part_text(part) for part in as_list(split_attachments(content)[0])]
+    if texts and "[Image: " in texts[0]:  # A tool's result has a line for each of its images.
+        texts = [text for text in texts if text != "[image]"]
+    return "".join(texts)
 
 
 def tool_result(call_id: str, name: str, output: Any) -> ToolResult:

@@ -17,7 +17,13 @@ from b4tui.cli.support.turn_printer import TurnPrinter
 from b4tui.client.errors import ClientError
 from b4tui.console.session.services import Services
 from b4tui.console.threads.conversation import UNKNOWN_ROUTE, Conversation
-from b4tui.console.threads.run_input import missing_segments, parse_json, run_input, with_parameters
+from b4tui.console.threads.run_input import (
+    is_chat,
+    missing_segments,
+    parse_json,
+    run_input,
+    with_parameters,
+)
 from b4tui.console.transcript.blocks import Block, NoticeBlock
 from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, find_route
@@ -42,6 +48,7 @@ class Request:
     thread_id: str | None
     report: bool
     """Print B4's JSON report in place of the answer."""
+    context: JsonObject | None = None
 
 
 class _KindSeekingPrinter(TurnPrinter):
@@ -79,6 +86,7 @@ async def _converse(
     if conversation.staged_answers.requests and _answerable(conversation):
         raise B4Error(f"This thread has a call that waits. {_how_to_answer(conversation)}")
     conversation.parameters = {**conversation.parameters, **request.parameters}
+    conversation.new_context = request.context
     seeking = services.connection.description is None and "#" not in request.route
     kind = _KindSeekingPrinter if seeking else TurnPrinter
     printer = kind(services, conversation, answers=not request.report)
@@ -162,7 +170,7 @@ def _input(route: Route, parameters: Mapping[str, str], request: Request) -> tup
             dump_json(request.json_input),
             with_parameters(route, request.json_input, parameters),
         )
-    elif route.kind == "agent" and not request.message.strip():
+    elif is_chat(route) and not request.message.strip():
         raise B4Error("The message is empty.")
     else:
         text, payload = request.message, run_input(route, parameters, request.message)

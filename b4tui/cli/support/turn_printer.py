@@ -38,6 +38,7 @@ class TurnPrinter:
         self._timer: asyncio.TimerHandle | None = None
         services.changed.connect(self._flush_soon)
         services.streamed.connect(self._flush_soon)
+        conversation.thread_changed.connect(self._make_way_for_queue)
 
     def flush(self) -> None:
         if self._timer is not None:
@@ -58,6 +59,12 @@ class TurnPrinter:
     @property
     def _turn(self) -> list[Block]:
         return self._conversation.transcript.blocks[self._turn_start :]
+
+    def _make_way_for_queue(self) -> None:
+        """Finish this turn before a queued message, such as a denial's reason, starts the next."""
+        if self._conversation.queue and not self._conversation.busy:
+            self.flush()
+            self._characters.clear()
 
     def _flush_soon(self) -> None:
         if self._timer is None:

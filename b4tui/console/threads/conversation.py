@@ -12,6 +12,7 @@ from b4tui.console.approvals.request_wording import RequestText, word_requests
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
+from b4tui.console.threads.mentions import Mentions
 from b4tui.console.threads.run_follower import Follower
 from b4tui.console.threads.run_input import context_schema, run_input
 from b4tui.console.threads.send_answers import OverruledError, UnanswerableError, resume
@@ -243,8 +244,11 @@ class Conversation:
             self._note_thread(thread_id, first)
 
     async def _send(self, route: Route, text: str, run_input: Any) -> None:
-        delivered = False
+        delivered, attached = False, ""
         try:
+            if "@" in text:
+                attach = Mentions(self._services).attach
+                run_input, attached = await asyncio.to_thread(attach, run_input, text)
             if self.staged_answers.requests:
                 await self._deny_all()
             if self.activity == "stopping":
@@ -256,6 +260,8 @@ class Conversation:
             self._note_thread(self.thread_id, text)
             self.thread_changed.emit()
             self.transcript.apply(UserMessage(text))
+            if attached:
+                self.transcript.note(attached)
             self.follower.trace = Trace()
             # From here on, only a refusal shows that the server did not take the message.
             delivered = True
@@ -263,8 +269,7 @@ class Conversation:
             events = client.run(self.thread_id, route.key, run_input, context)
             try:
                 await self.follower.follow(client, self.thread_id, events)
-                if context is not None and context is self.new_context:
-                    self.follower.context, self.new_context = context, None
+                self._settle_context(context)
             except ClientError:
                 delivered = self.follower.accepted
                 raise
@@ -274,6 +279,11 @@ class Conversation:
         finally:
             if not delivered:
                 self.returned.emit(text)
+
+    def _settle_context(self, sent: JsonObject | None) -> None:
+        """The runtime keeps the context that was sent. One set during the run is still to go."""
+        if sent is not None and sent is self.new_context:
+            self.follower.context, self.new_context = sent, None
 
     async def _deny_all(self) -> None:
         """Deny what waits, or B4 would leave calls without results, which providers reject."""

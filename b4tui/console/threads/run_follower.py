@@ -106,7 +106,7 @@ class Follower:
 
     def keep_plain_run(self, thread_id: str, text: str) -> None:
         """Write the latest run to the journal. B4 keeps only an agent's in its state."""
-        if (app := self._services.target.app) and app.traits.tracks_threads:
+        if (app := self._services.target.app) and app.traits.keeps_plain_runs:
             return
         done = Done(error=CUT_SHORT) if self.transcript.running else self.outcome
         output = encode_output(done)

@@ -14,6 +14,7 @@ from textual.widget import Widget
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
+from b4tui.console.threads.mentions import Mentions
 from b4tui.console.threads.run_input import (
     context_schema,
     has_form,
@@ -69,7 +70,7 @@ class RunPanel(Panel):
         self._queue = LiveText(id="queue")
         self._sidebar.set_class(not model.preferences.get("show threads", True), "-hidden")
         self._card = ApprovalCard(model, self._to_next_request)
-        self._composer = Composer(model.threads.history)
+        self._composer = Composer(model.threads.history, Mentions(model.services).completions)
 
     def compose(self) -> ComposeResult:
         mark = Bar(id="mark")
