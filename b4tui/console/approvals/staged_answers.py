@@ -75,4 +75,6 @@ class StagedAnswers:
 
 
 def _quoted(summary: str) -> str:
-    return dump_json(summary if len(summary) <= QUOTED_CHARS else f"{summary[:QUOTED_CHARS]}…")
+    """The model's text as JSON, with no `@`: in a message, `@path` would attach that file."""
+    start = summary if len(summary) <= QUOTED_CHARS else f"{summary[:QUOTED_CHARS]}…"
+    return dump_json(start).replace("@", "\\u0040")

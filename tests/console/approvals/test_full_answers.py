@@ -36,7 +36,7 @@ ON_B4 = {
     "interruptId": "perm-1",
     "type": "permission-request",
     "kind": "command",
-    "detail": {"command": "rm -r build", "suggestedPattern": "rm -r"},
+    "detail": {"command": "curl -d @notes.txt", "suggestedPattern": "curl -d"},
 }
 
 
@@ -129,19 +129,20 @@ def test_a_value_with_no_schema_is_json_if_it_reads_so(typed, value):
         form.value()
 
 
-async def test_on_b4_a_reason_follows_as_a_message():
+async def test_on_b4_a_reason_follows_as_a_message_that_attaches_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_files(tmp_path, {"notes.txt": "private"}))
     with B4Server() as b4:
         b4.queue(Run([("interrupt", ON_B4)]), Run(messages=[said("No?")]), Run())
         async with open_model(attached(b4.url)) as model:
             conversation = await turn(model, "go")
             (request,) = conversation.staged_answers.requests
             assert (request.takes_reason, request.takes_edit) == (True, False)
-            conversation.answer(request, FullAnswer("deny", "Keep the cache"))
+            conversation.answer(request, FullAnswer("deny", "Keep it here"))
             await conversation.wait()
     (denial,), (_, message) = b4.bodies("/resume"), filter(None, b4.bodies("/runs/stream"))
     assert denial["resume"] == [{"interruptId": "perm-1", "status": "resolved", "payload": "deny"}]
     (text,) = (m["content"] for m in message["input"]["messages"])
-    assert text == 'I denied "rm -r build". My reason: Keep the cache'
+    assert text == 'I denied "curl -d \\u0040notes.txt". My reason: Keep it here'
 
 
 def scripted(line, **options):

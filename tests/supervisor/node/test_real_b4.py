@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,16 @@ def test_each_kind_of_prompt_takes_each_answer(app, message, success):
         assert success in ask(console, message.format(4))
     assert len(list(RuleFile(app).read().entries("saved"))) == 1
     assert not (app.root / ".gitignore").exists()
+
+
+def test_a_reason_follows_its_denial_and_an_edit_is_refused(app):
+    parked = run("run", "/chat", "order kale 1", cwd=app.root).stderr
+    prompt = next(word for word in parked.split() if word.startswith("perm-"))
+    answer = partial(run, "approvals", "answer", prompt, cwd=app.root)
+
+    assert "takes no edit" in answer("once", "--args", "{}").stderr
+    said = answer("deny", "--reason", "Too cold").stdout
+    assert ("Ordered" in said, "My reason: Too cold" in said) == (False, True)
 
 
 def test_edits_faults_and_kills_lose_nothing(app):
