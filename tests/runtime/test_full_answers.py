@@ -5,6 +5,7 @@ import json
 from b4tui.core.approvals.decision_log import DecisionLog
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import Secrets
+from tests.runtime import test_memory
 from tests.support.model_server import Reply
 from tests.support.runtime import answers, bash, calls, fault
 from tests.support.subagents import DEPLOY, OPS, agent, task, team
@@ -147,6 +148,20 @@ async def test_an_edit_passes_the_tools_constraint_again(serve, model):
     model.queue(DEPLOY)
     resumed = await edit(runtime, await runtime.send(), env="moon")
     assert (resumed.outcomes, runtime.file("deployed")) == (["denied"], None)
+
+
+async def test_an_edit_does_not_replace_a_memory_that_was_not_shown(serve, model):
+    runtime = await serve(test_memory.FILES, {"memory": {"writes": "ask"}})
+    remembering = test_memory.remembering
+    model.queue(remembering("a"), remembering("a", "zeta"), remembering("b"))
+
+    (other,), (reworded,) = (remembering(value, "zeta").tool_calls for value in "bc")
+    again = await edit(runtime, await runtime.send(), **other.args)
+    assert [prompt["detail"]["oldContent"] for prompt in again.prompts] == ["zeta pays a"]
+
+    await edit(runtime, again, **reworded.args)
+    active = sorted(record.content for record in test_memory.stored(runtime, status="active"))
+    assert active == ["acme pays a", "zeta pays c"]
 
 
 async def test_a_subagents_task_and_its_call_can_both_be_edited(serve, model):

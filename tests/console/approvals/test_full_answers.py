@@ -228,6 +228,8 @@ def test_the_first_releases_log_takes_full_answers_and_keeps_its_index(tmp_path)
         [second],
         [],
     )
+    # The index takes back a row only by the very words that it was given.
+    assert len(file.read("SELECT 1 FROM decisions WHERE words = first_words")) == 1
     log.erase([old])
     with file.transaction() as connection:
         connection.execute("INSERT INTO decision_index (decision_index) VALUES ('integrity-check')")

@@ -82,13 +82,14 @@ def test_each_kind_of_prompt_takes_each_answer(app, message, success):
 
 
 def test_a_reason_follows_its_denial_and_an_edit_is_refused(app):
-    parked = run("run", "/chat", "order kale 1", cwd=app.root).stderr
+    parked = run("run", "/garden", "order kale 1", cwd=app.root).stderr
     prompt = next(word for word in parked.split() if word.startswith("perm-"))
     answer = partial(run, "approvals", "answer", prompt, cwd=app.root)
 
     assert "takes no edit" in answer("once", "--args", "{}").stderr
-    said = answer("deny", "--reason", "Too cold").stdout
-    assert ("Ordered" in said, "My reason: Too cold" in said) == (False, True)
+    denied = answer("deny", "--reason", "Too cold")
+    assert "Ordered" not in denied.stdout
+    assert "My reason: Too cold" in denied.stdout, denied.stdout + denied.stderr
 
 
 def test_edits_faults_and_kills_lose_nothing(app):
