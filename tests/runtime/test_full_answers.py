@@ -150,6 +150,14 @@ async def test_an_edit_passes_the_tools_constraint_again(serve, model):
     assert (resumed.outcomes, runtime.file("deployed")) == (["denied"], None)
 
 
+async def test_an_edited_call_that_a_message_closes_is_reported_as_it_was_edited(serve, model):
+    runtime = await serve()
+    model.queue(bash("echo a"))
+    await edit(runtime, await runtime.send(), command="echo b", unconfined=True)
+    await runtime.send("Never mind")
+    assert '"command":"echo b"' in told(model)[0]
+
+
 async def test_an_edit_does_not_replace_a_memory_that_was_not_shown(serve, model):
     runtime = await serve(test_memory.FILES, {"memory": {"writes": "ask"}})
     remembering = test_memory.remembering

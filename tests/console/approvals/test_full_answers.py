@@ -25,7 +25,7 @@ from tests.console.approvals.test_sending import journal
 from tests.released.test_version_1 import STORED
 from tests.runtime.test_full_answers import ASK, told
 from tests.support.apps import write_files
-from tests.support.b4_server import B4Server, Run, said
+from tests.support.b4_server import THREAD, B4Server, Run, said
 from tests.support.console import attached, open_model, open_screen, turn
 from tests.support.model_server import Reply
 from tests.support.runtime import bash, calls
@@ -143,6 +143,15 @@ async def test_on_b4_a_reason_follows_as_a_message_that_attaches_nothing(tmp_pat
     assert denial["resume"] == [{"interruptId": "perm-1", "status": "resolved", "payload": "deny"}]
     (text,) = (m["content"] for m in message["input"]["messages"])
     assert text == 'I denied "curl -d \\u0040notes.txt". My reason: Keep it here'
+
+
+def test_on_b4_a_command_prints_the_answer_to_its_reason_too():
+    with B4Server() as b4:
+        replies = (Run([("chunk", text)], [said(text)]) for text in ("Denied.", "I see why."))
+        b4.queue(Run([("interrupt", ON_B4)]), *replies)
+        run("run", "/chat", "go", "--url", b4.url)
+        denied = run("approvals", "answer", THREAD, "deny", "--reason", "No", "--url", b4.url)
+    assert (denied.returncode, denied.stdout) == (0, "Denied.\nI see why.\n")
 
 
 def scripted(line, **options):

@@ -89,7 +89,7 @@ def test_a_reason_follows_its_denial_and_an_edit_is_refused(app):
     assert "takes no edit" in answer("once", "--args", "{}").stderr
     denied = answer("deny", "--reason", "Too cold")
     assert "Ordered" not in denied.stdout
-    assert "My reason: Too cold" in denied.stdout, denied.stdout + denied.stderr
+    assert "My reason: Too cold" in denied.stdout
 
 
 def test_edits_faults_and_kills_lose_nothing(app):
