@@ -103,11 +103,11 @@ class Conversation:
         if self.thread_id is not None and not self.busy:
             self._start("loading", self._load(self.thread_id))
 
-    def send(self, text: str, run_input: Any) -> None:
+    def send(self, text: str, run_input: Any, *, attach: bool = False) -> None:
         """Start a turn. Requests that still wait are denied first, so confirm that before."""
         assert self.route is not None
         assert not self.busy
-        self._start("running", self._send(self.route, text, run_input))
+        self._start("running", self._send(self.route, text, run_input, attach))
 
     def enqueue(self, *texts: str) -> None:
         """Send now, or when the thread is free. If this raises, none is taken."""
@@ -221,7 +221,8 @@ class Conversation:
             self.take_back_queue()
             self._services.failed.emit(error)
         else:
-            self.send(self.queue.pop(0), payload)
+            # Only what the user wrote attaches files, since `run` may be given anyone's text.
+            self.send(self.queue.pop(0), payload, attach=True)
 
     def _input(self, text: str) -> Any:
         if self.route is None:
@@ -243,12 +244,12 @@ class Conversation:
         if not self.title and (first := self.transcript.first_message):
             self._note_thread(thread_id, first)
 
-    async def _send(self, route: Route, text: str, run_input: Any) -> None:
+    async def _send(self, route: Route, text: str, run_input: Any, attach: bool) -> None:
         delivered, attached = False, ""
         try:
-            if "@" in text:
-                attach = Mentions(self._services).attach
-                run_input, attached = await asyncio.to_thread(attach, run_input, text)
+            if attach and "@" in text:
+                mentions = Mentions(self._services)
+                run_input, attached = await asyncio.to_thread(mentions.attach, run_input, text)
             if self.staged_answers.requests:
                 await self._deny_all()
             if self.activity == "stopping":

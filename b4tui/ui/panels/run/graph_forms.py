@@ -15,7 +15,10 @@ from b4tui.ui.widgets.form_dialog import Filled, FormDialog
 
 CONTEXT_NOTE = "The graph gets this as its context, from the thread's next message on."
 
-_input_forms: WeakKeyDictionary[Conversation, tuple[JsonObject, SchemaForm]] = WeakKeyDictionary()
+_input_forms: WeakKeyDictionary[Conversation, tuple[JsonObject, SchemaForm, str]] = (
+    WeakKeyDictionary()
+)
+"""Each thread's form, with its schema and the composer's text that it last took."""
 
 
 def ask_input(
@@ -26,18 +29,23 @@ def ask_input(
     if route.graph and route.graph.chat:
         message = {"messages": {"type": "string"}}
         schema = schema | {"properties": message | schema.get("properties", {}) | message}
-    made_from, form = _input_forms.get(conversation, (None, None))
+    made_from, form, taken = _input_forms.get(conversation, (None, None, ""))
     if form is None or made_from != schema:
         # A state's schema requires even the keys that its nodes are yet to write.
-        form = SchemaForm(schema, partial=route.kind == "graph")
-        _input_forms[conversation] = schema, form
-    if typed.strip():
+        form, taken = SchemaForm(schema, partial=route.kind == "graph"), ""
+    _input_forms[conversation] = schema, form, typed
+    if typed.strip() and typed != taken:
         first = next((field for field in form.fields if field.kind == "text"), None)
         first = first or next((field for field in form.fields if field.kind != "choice"), None)
         form.texts.update({first.name: typed} if first else {})
+
+    def submit(filled: Filled) -> None:
+        _input_forms[conversation] = schema, form, ""
+        send(dump_json(_with_message(route, filled.value)))
+
     dialog = FormDialog(f"Input · {route.key}", form, kept=True)
     dialog.set_locked(False)
-    dialog.open(lambda filled: send(dump_json(_with_message(route, filled.value))))
+    dialog.open(submit)
 
 
 def ask_context(conversation: Conversation, route: Route, then: Callable[[], None]) -> None:
