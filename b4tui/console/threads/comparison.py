@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import zip_longest
+from typing import TypeVar
 
 from b4tui.console.transcript.blocks import (
     AnswerBlock,
@@ -23,6 +24,8 @@ from b4tui.console.transcript.blocks import (
 MAX_WORDS = 1_000
 MAX_LINES = 5_000
 
+T = TypeVar("T", bound=Hashable)
+
 Marked = list[tuple[str, bool]]
 """Pieces of text, each with whether the other side lacks it."""
 
@@ -30,7 +33,10 @@ Marked = list[tuple[str, bool]]
 @dataclass
 class ComparedTurn:
     message: str = ""
-    answer: list[str] = field(default_factory=list)
+    answers: list[str] = field(default_factory=list)
+    """Each is Markdown."""
+    output: list[str] = field(default_factory=list)
+    """The lines of a route's output, and of notices."""
     calls: list[str] = field(default_factory=list)
     usage: UsageBlock = field(default_factory=UsageBlock)
 
@@ -43,8 +49,10 @@ def turns_of(blocks: Iterable[Block]) -> list[ComparedTurn]:
         match block:
             case UserBlock():
                 turns[-1].message = block.text
-            case AnswerBlock() | OutputBlock() | NoticeBlock():
-                turns[-1].answer += block.text.strip().split("\n")
+            case AnswerBlock():
+                turns[-1].answers.append(block.text.strip())
+            case OutputBlock() | NoticeBlock():
+                turns[-1].output += block.text.strip().split("\n")
             case ToolBlock():
                 turns[-1].calls += map(_call, tool_calls([block]))
             case UsageBlock():
@@ -54,15 +62,19 @@ def turns_of(blocks: Iterable[Block]) -> list[ComparedTurn]:
 
 def aligned(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[Marked, Marked]]:
     """Lines side by side, with the words that differ marked."""
+    return (by_word(left, right) for left, right in paired(old, new, ""))
+
+
+def paired(old: Sequence[T], new: Sequence[T], blank: T) -> Iterator[tuple[T, T]]:
+    """Items side by side, so that equal ones meet."""
     opcodes = [("replace", 0, len(old), 0, len(new))]
     if len(old) + len(new) <= MAX_LINES:
         opcodes = [*SequenceMatcher(None, old, new).get_opcodes()]
     for _, start, end, other_start, other_end in opcodes:
-        for left, right in zip_longest(old[start:end], new[other_start:other_end], fillvalue=""):
-            yield _by_word(left, right)
+        yield from zip_longest(old[start:end], new[other_start:other_end], fillvalue=blank)
 
 
-def _by_word(old: str, new: str) -> tuple[Marked, Marked]:
+def by_word(old: str, new: str) -> tuple[Marked, Marked]:
     left, right = re.findall(r"\w+|\W", old), re.findall(r"\w+|\W", new)
     if old == new or len(left) + len(right) > MAX_WORDS:
         return [(old, old != new)], [(new, old != new)]

@@ -13,9 +13,14 @@ from b4tui.console.background.signals import Signal
 from b4tui.console.journal.thread_notes import HISTORY_LENGTH, NEW_THREAD
 from b4tui.console.session.services import Services
 from b4tui.console.threads.conversation import Conversation
-from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
+from b4tui.console.threads.forking import fork_point, fork_thread
+from b4tui.console.threads.run_input import run_input
+from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry, under_their_origins
 from b4tui.core.app.routes import Route, find_route
 from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.secrets import refuse_masks
+from b4tui.core.threads.fork_origin import ForkOrigin
 
 PAGE = 200
 DRAFT_DELAY_S = 0.5
@@ -42,6 +47,8 @@ class Threads:
         self.moved.connect(self._stale.set)
         self._draft_timer: asyncio.TimerHandle | None = None
         self._tried: WeakKeyDictionary[Conversation, str] = WeakKeyDictionary()
+        self._origins: WeakKeyDictionary[Conversation, ForkOrigin | None] = WeakKeyDictionary()
+        """Those of the forks made here, which the list may not have yet."""
         self.opened: list[Conversation] = []
         self.current = self._adopt(Conversation(services, Route.parse(route) if route else None))
         services.connection.changed.connect(self._choose_route)
@@ -92,6 +99,7 @@ class Threads:
             self._close_old()
             unsaved = self._adopt(Conversation(self._services))
         unsaved.parameters = self.current.parameters if parameters is None else parameters
+        unsaved.new_context = None if route else self.current.context or None
         unsaved.route = route or self.current.route
         self._wanted_route = None
         self._show(unsaved)
@@ -128,9 +136,42 @@ class Threads:
         original = self.current
         again = Conversation(self._services, original.route)
         again.parameters, again.retry_of = original.parameters, original.thread_id
+        again.new_context = original.context or None
         again.enqueue(*messages)
         again.finished.connect(partial(self._after_retry, again, len(messages)))
         self._show(self._adopt(again))
+
+    async def go_back(self, origin: Conversation, turn: int, text: str | None, model: str) -> None:
+        """Fork after `turn` turns, and send `text` there, or else the next turn's own input."""
+        assert origin.thread_id is not None
+        assert origin.route is not None
+        message, given = origin.transcript.turns[turn].text, None
+        if text is None:
+            # The transcript has the message masked, and without its attachments.
+            given = (await fork_point(self._services, origin.thread_id, {"turn": turn}))["input"]
+        else:
+            refuse_masks(text)
+            run_input(origin.route, origin.parameters, text)
+        body = {"turn": turn, "model": model or None}
+        fork = await self._open_fork(origin, body, text or message, turn + 1)
+        if text is None and not fork.busy:
+            fork.send(message, given)
+        else:
+            fork.enqueue(text or message)
+
+    async def fork_step(
+        self, origin: Conversation, turn: int, checkpoint_id: str, values: JsonObject
+    ) -> None:
+        """Fork a graph's thread before a step of the turn that follows the first `turn`."""
+        body = {"checkpoint_id": checkpoint_id, "values": values}
+        await self._open_fork(origin, body, origin.title, turn + 1)
+
+    def origin_of(self, conversation: Conversation) -> ForkOrigin | None:
+        """Where the thread was forked from, if that is still listed."""
+        threads = {entry.thread.thread_id: entry.thread for entry in self.entries}
+        thread = threads.get(conversation.thread_id or "")
+        origin = self._origins.get(conversation) or (ForkOrigin.of(thread) if thread else None)
+        return origin if origin and origin.thread_id in threads else None
 
     def close(self) -> None:
         """Save as drafts the messages that have not been sent."""
@@ -150,7 +191,7 @@ class Threads:
             if conversation is self.current:
                 self.new()
             self.opened.remove(conversation)
-        self._services.record(self._services.journal.forget, thread_id)
+        self._services.forget(thread_id)
         self.deleted.emit(thread_id)
         self._stale.set()
 
@@ -166,6 +207,18 @@ class Threads:
             self._draft_timer.cancel()
             self._draft_timer = None
             self._record_draft(self.current)
+
+    async def _open_fork(
+        self, origin: Conversation, body: JsonObject, title: str, turns: int
+    ) -> Conversation:
+        """Show a new fork, which is compared with its origin when it has ended `turns` turns."""
+        thread = await fork_thread(self._services, origin.thread_id or "", body, title)
+        fork = self.conversation(thread.thread_id)
+        fork.parameters, self._origins[fork] = origin.parameters, ForkOrigin.of(thread)
+        await fork.wait()
+        fork.finished.connect(partial(self._after_retry, fork, turns))
+        self.open(thread.thread_id)
+        return fork
 
     def _after_retry(self, again: Conversation, turns: int) -> None:
         if len(again.transcript.turns) == turns:
@@ -196,7 +249,9 @@ class Threads:
         entries, problem = self.entries, ""
         try:
             await self._services.on_disk(lambda: None)  # Wait for titles still being written.
-            entries = await asyncio.to_thread(self._directory.entries, self._limit, self.query)
+            entries = await asyncio.to_thread(
+                lambda: under_their_origins(self._directory.entries(self._limit, self.query))
+            )
         except StoreError as error:
             problem = str(error)
         if (entries, problem) != (self.entries, self.problem):
@@ -216,7 +271,10 @@ class Threads:
         return next((t.updated_at for t in threads if seen and t.updated_at > known), None)
 
     def _choose_route(self) -> None:
-        """Give the unsaved thread the app's own reading of its route, or else the main one."""
+        """Give each thread the app's own reading of its route, and the unsaved one a route."""
+        latest = {route.key: route for route in self.routes}
+        for opened in self.opened:
+            opened.route = opened.route and latest.get(opened.route.key, opened.route)
         unsaved = next((c for c in self.opened if c.thread_id is None and not c.busy), None)
         if unsaved is None or not self.routes:
             return

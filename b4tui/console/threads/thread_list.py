@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from b4tui.console.journal.thread_notes import Journal, ThreadNote
 from b4tui.console.stores import Stores
 from b4tui.core.app.folder import App
 from b4tui.core.text.characters import has_words
+from b4tui.core.threads.fork_origin import ForkOrigin
 from b4tui.core.threads.thread_store import Thread
 
 
@@ -15,6 +17,8 @@ from b4tui.core.threads.thread_store import Thread
 class ThreadEntry:
     thread: Thread
     title: str
+    depth: int = 0
+    """How many forks it is from a listed thread that is no fork."""
 
     @property
     def state(self) -> str:
@@ -49,6 +53,30 @@ class ThreadDirectory:
         threads = self._stores.threads().newest(limit)
         titles = self._journal.notes([thread.thread_id for thread in threads])
         return [ThreadEntry(t, titles.get(t.thread_id, ThreadNote("")).title) for t in threads]
+
+
+def under_their_origins(entries: Sequence[ThreadEntry]) -> list[ThreadEntry]:
+    """Each fork below its origin, if that is listed. A family stands where its newest did."""
+    by_id = {entry.thread.thread_id: entry for entry in entries}
+    forks: dict[str | None, list[str]] = {}
+    placed: set[str] = set()
+    for thread_id in by_id:
+        line, wanted = set[str](), thread_id
+        while wanted not in placed:
+            line.add(wanted)
+            placed.add(wanted)
+            origin = ForkOrigin.of(by_id[wanted].thread)
+            # Metadata is a client's to write, so origins can form a circle.
+            is_listed = origin and origin.thread_id in by_id and origin.thread_id not in line
+            parent = origin.thread_id if origin and is_listed else None
+            forks.setdefault(parent, []).append(wanted)
+            wanted = parent or wanted
+    ordered, waiting = [], [(thread_id, 0) for thread_id in reversed(forks.get(None, []))]
+    while waiting:
+        thread_id, depth = waiting.pop()
+        ordered.append(replace(by_id[thread_id], depth=depth))
+        waiting += [(fork, depth + 1) for fork in reversed(forks.get(thread_id, []))]
+    return ordered
 
 
 def _remembered(note: ThreadNote) -> Thread:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import groupby, zip_longest
+from operator import itemgetter
 
 from rich.segment import Segment
 from rich.style import Style
@@ -13,12 +14,15 @@ from textual.app import ComposeResult
 from textual.strip import Strip
 
 from b4tui.console.session.console_model import ConsoleModel
-from b4tui.console.threads.comparison import Marked, aligned, turns_of
+from b4tui.console.threads.comparison import Marked, aligned, by_word, paired, turns_of
 from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
+from b4tui.core.threads.fork_origin import ForkOrigin
 from b4tui.ui.rendering.documents import Section
+from b4tui.ui.rendering.markdown.blocks import render_part
+from b4tui.ui.rendering.markdown.splitter import Part, Splitter
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
 from b4tui.ui.widgets.page_view import PageView
@@ -26,49 +30,104 @@ from b4tui.ui.widgets.view import View
 
 MAX_LINE_CHARS = 20_000
 _DIFFERENT = Style(bold=True, underline=True)
+_NO_PART = Part("")
 
-Pair = tuple[str, Marked, Marked]
-"""One row of the comparison: the name of its style, and its two sides."""
+
+@dataclass(frozen=True)
+class _PlainPair:
+    role: str
+    """The name of its style."""
+    left: Marked
+    right: Marked
+
+    @property
+    def differs(self) -> bool:
+        return any(odd for _, odd in (*self.left, *self.right))
+
+    def sides(self, width: int, styles: ThemeStyles) -> Iterator[Sequence[Strip]]:
+        base = getattr(styles, self.role)
+        for side, ink in zip((self.left, self.right), _inks(styles), strict=True):
+            yield wrap(
+                [Segment(t[:MAX_LINE_CHARS], ink if odd else base) for t, odd in side], width
+            )
+
+
+@dataclass(frozen=True)
+class _MarkdownPair:
+    """A block of each answer. The words are compared as they are drawn, without their markup."""
+
+    left: Part
+    right: Part
+
+    @property
+    def differs(self) -> bool:
+        return self.left.source.strip() != self.right.source.strip()
+
+    def sides(self, width: int, styles: ThemeStyles) -> Iterator[Sequence[Strip]]:
+        drawn = [render_part(part, width, styles) for part in (self.left, self.right)]
+        marks = by_word(*(" ".join(row.text for row in rows) for rows in drawn))
+        for rows, marked, ink in zip(drawn, marks, _inks(styles), strict=True):
+            yield _with_marks(rows, marked, ink) if self.differs else rows
 
 
 @dataclass(frozen=True)
 class _Columns:
-    pairs: Sequence[Pair]
+    pairs: Sequence[_PlainPair | _MarkdownPair]
 
     def __len__(self) -> int:
         return len(self.pairs)
 
     def lines(self, part: int, width: int, styles: ThemeStyles) -> Sequence[Strip]:
-        (role, *sides), half = self.pairs[part], max((width - 3) // 2, 1)
-        base = getattr(styles, role)
-        left, right = (
-            wrap(
-                [
-                    Segment(text[:MAX_LINE_CHARS], ink + _DIFFERENT if odd else base)
-                    for text, odd in side
-                ],
-                half,
-            )
-            for side, ink in zip(sides, (styles.error, styles.success), strict=True)
-        )
-        bar = (
-            Segment(" ≠ ", styles.warning)
-            if any(odd for s in sides for _, odd in s)
-            else Segment(" │ ", styles.faint)
-        )
+        pair, half = self.pairs[part], max((width - 3) // 2, 1)
+        same, other = Segment(" │ ", styles.faint), Segment(" ≠ ", styles.warning)
         return [
-            Strip([*old.adjust_cell_length(half, base), bar, *new])
-            for old, new in zip_longest(left, right, fillvalue=Strip([], 0))
+            Strip(
+                [
+                    *old.adjust_cell_length(half, styles.text),
+                    other if pair.differs and (old.text + new.text).strip() else same,
+                    *new,
+                ]
+            )
+            for old, new in zip_longest(*pair.sides(half, styles), fillvalue=Strip([], 0))
         ]
+
+
+def _inks(styles: ThemeStyles) -> tuple[Style, Style]:
+    return styles.error + _DIFFERENT, styles.success + _DIFFERENT
+
+
+def _with_marks(rows: Sequence[Strip], marked: Marked, ink: Style) -> list[Strip]:
+    """The rows with `ink` over what is marked in their text, which was joined by spaces."""
+    flags = (odd and not letter.isspace() for text, odd in marked for letter in text)
+    inked = []
+    for row in rows:
+        segments = [
+            Segment(
+                "".join(letter for letter, _ in run), (style or Style()) + ink if odd else style
+            )
+            for text, style, _ in row
+            for odd, run in groupby(zip(text, flags, strict=False), itemgetter(1))
+        ]
+        inked.append(Strip(segments))
+        next(flags, None)
+    return inked
 
 
 class CompareView(View):
     DEFAULT_CSS = "CompareView > PageView { height: 1fr; margin: 0 1; }"
 
-    def __init__(self, model: ConsoleModel, old: Conversation, new: Conversation) -> None:
+    def __init__(
+        self,
+        model: ConsoleModel,
+        old: Conversation,
+        new: Conversation,
+        origin: ForkOrigin | None = None,
+    ) -> None:
+        """`origin` is given if the new thread is a fork of the old."""
         super().__init__()
         self._services = model.services
         self._sides = old, new
+        self._origin = origin
         self._page = PageView()
 
     def compose(self) -> ComposeResult:
@@ -82,28 +141,44 @@ class CompareView(View):
         for side in self._sides:
             if side.activity == "loading":
                 await side.wait()
-        pairs = await asyncio.to_thread(lambda: list(_pairs(*self._sides)))
+        pairs = await asyncio.to_thread(lambda: list(_pairs(*self._sides, self._origin)))
         if self.is_attached:
             self._page.show(lambda _: [Section(_Columns(pairs))])
 
 
-def _pairs(old: Conversation, new: Conversation) -> Iterator[Pair]:
-    def plain(role: str, left: str, right: str) -> Pair:
-        return role, [(left, False)], [(right, False)]
+def _pairs(
+    old: Conversation, new: Conversation, origin: ForkOrigin | None
+) -> Iterator[_PlainPair | _MarkdownPair]:
+    def plain(role: str, left: str, right: str) -> _PlainPair:
+        return _PlainPair(role, [(left, False)], [(right, False)])
 
+    model = f" · on {origin.model}" if origin and origin.model else ""
     yield plain(
         "muted",
         f"before · {safe.line(old.thread_id or '')}",
-        f"after · {safe.line(new.thread_id or '')}",
+        f"after · {safe.line((new.thread_id or '') + model)}",
     )
     old_turns, new_turns = (turns_of(list(side.transcript.blocks)) for side in (old, new))
-    for left, right in zip(old_turns, new_turns, strict=False):
+    if shared := (origin and origin.turn) or 0:
+        yield plain("muted", *[f"… {count(shared, 'turn')} in common"] * 2)
+    for left, right in zip(old_turns[shared:], new_turns[shared:], strict=False):
         yield plain("text", "", "")
         asked = ([f"❯ {turn.message}"] * bool(turn.message) for turn in (left, right))
-        yield from (("accent", *sides) for sides in aligned(*asked))
-        yield from (("primary", *sides) for sides in aligned(left.calls, right.calls))
-        yield from (("text", *sides) for sides in aligned(left.answer, right.answer))
+        yield from (_PlainPair("accent", *sides) for sides in aligned(*asked))
+        yield from (_PlainPair("primary", *sides) for sides in aligned(left.calls, right.calls))
+        parts = paired(_parts(left.answers), _parts(right.answers), _NO_PART)
+        yield from (_MarkdownPair(*sides) for sides in parts)
+        yield from (_PlainPair("text", *sides) for sides in aligned(left.output, right.output))
         yield plain("muted", usage_text(left.usage), usage_text(right.usage))
     if surplus := len(old_turns) - len(new_turns):
         rest = f"\n… and {count(abs(surplus), 'more turn')}"
         yield plain("muted", *((rest, "") if surplus > 0 else ("", rest)))
+
+
+def _parts(answers: Sequence[str]) -> list[Part]:
+    parts = []
+    for answer in answers:
+        splitter = Splitter()
+        splitter.feed(safe.prose(answer))
+        parts += [*splitter.finished, splitter.tail()]
+    return parts

@@ -8,6 +8,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.widgets import Label
 
 from b4tui.core.errors import B4Error
 from b4tui.core.text.secrets import refuse_masks
@@ -27,8 +28,9 @@ class RetryDialog(Dialog[list[str]]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "toggle_all", priority=True)]
 
-    def __init__(self, messages: Sequence[str]) -> None:
+    def __init__(self, messages: Sequence[str], note: str = "") -> None:
         super().__init__()
+        self._note = note
         self._first, *self._later = messages
         self._all = False
         self._composer = Composer(())
@@ -36,6 +38,8 @@ class RetryDialog(Dialog[list[str]]):
 
     def compose(self) -> ComposeResult:
         with self.frame("Retry in a new thread"):
+            if self._note:
+                yield Label(Content.styled(f"{self._note}\n", "$foreground-muted"))
             yield from (self._composer, self._hint)
 
     def on_mount(self) -> None:

@@ -21,6 +21,8 @@ from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText
 from b4tui.ui.widgets.row_list import RowList
 
+MAX_INDENT = 4
+
 _MARKS = {
     "running": ("● ", "primary"),
     "waiting": ("! ", "warning"),
@@ -34,6 +36,7 @@ class _ThreadRow(NamedTuple):
     state: str
     age: str
     current: bool
+    depth: int
 
 
 class ThreadList(RowList):
@@ -68,7 +71,8 @@ class ThreadList(RowList):
         row = self._row(index)
         mark, role = _MARKS[row.state]
         title = Segment(row.title, styles.accent + Style(bold=True) if row.current else styles.text)
-        left = [Segment(f" {mark}", getattr(styles, role)), title]
+        branch = " " * (min(row.depth, MAX_INDENT) - 1) + "↳ " if row.depth else ""
+        left = [Segment(f" {mark}", getattr(styles, role)), Segment(branch, styles.muted), title]
         return spread(left, [Segment(f"{row.age} ", styles.muted)], width)
 
     def _row(self, index: int) -> _ThreadRow:
@@ -78,6 +82,7 @@ class ThreadList(RowList):
             self._threads.state_of(entry),
             age(entry.thread.updated_at),
             entry.thread.thread_id == self._threads.current.thread_id,
+            entry.depth,
         )
 
 

@@ -20,6 +20,7 @@ from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age
+from b4tui.core.threads.fork_origin import ForkOrigin
 from b4tui.ui.panels.run.transcript_view import TranscriptView
 from b4tui.ui.widgets.reading_screen import ReadingScreen
 
@@ -34,6 +35,8 @@ class ThreadTools(Vertical):
             "ctrl+y", "retry", "retry", tooltip="Send its messages to a new thread", priority=True
         ),
         Binding("ctrl+f", "find", "find", tooltip="Search it, or all threads", priority=True),
+        Binding("alt+r", "go_back", tooltip="Edit or regenerate a turn, in a fork", show=False),
+        Binding("r", "go_back_here", "go back", tooltip="Fork at the chosen turn or node"),
         Binding("ctrl+s", "open_output", tooltip="Show all of an offloaded output", show=False),
         Binding("alt+i", "inspect", tooltip="Inspect its timeline, events and state", show=False),
         Binding("alt+c", "compare", tooltip="Compare it with another thread", show=False),
@@ -60,11 +63,13 @@ class ThreadTools(Vertical):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         conversation = self._threads.current
-        if action in ("retry", "copy_curl"):
+        if action == "go_back_here" and not self._transcript.has_focus:
+            return False
+        if action in ("retry", "copy_curl", "go_back", "go_back_here"):
             return bool(conversation.transcript.turns)
         return action not in ("inspect", "compare", "export") or conversation.thread_id is not None
 
-    def action_retry(self) -> None:
+    def action_retry(self, note: str = "") -> None:
         from b4tui.ui.panels.run.retry import RetryDialog
 
         def send(messages: list[str]) -> None:
@@ -74,7 +79,17 @@ class ThreadTools(Vertical):
                 self._model.services.failed.emit(error)
             self._settle()
 
-        RetryDialog([turn.text for turn in self._threads.current.transcript.turns]).open(send)
+        messages = [turn.text for turn in self._threads.current.transcript.turns]
+        RetryDialog(messages, note).open(send)
+
+    def action_go_back(self) -> None:
+        """Fork at the chosen block, or else at the latest turn."""
+        from b4tui.ui.panels.run.go_back import GoBack
+
+        chosen = self._transcript.chosen if self._transcript.has_focus else None
+        GoBack(self._model, self._settle, self.action_retry).start(chosen)
+
+    action_go_back_here = action_go_back
 
     def action_find(self) -> None:
         from b4tui.ui.panels.run.finder import Finder
@@ -116,6 +131,9 @@ class ThreadTools(Vertical):
         from b4tui.ui.widgets.picker import Choice, Picker
 
         current = self._threads.current
+        if origin := self._threads.origin_of(current):
+            self._compare_with(origin.thread_id, origin)
+            return
         if current.retry_of:
             self._compare_with(current.retry_of)
             return
@@ -151,15 +169,15 @@ class ThreadTools(Vertical):
 
         self.app.copy_to_clipboard(as_curl(self._model.services, self._threads.current))
 
-    def _compare_with(self, thread_id: str) -> None:
+    def _compare_with(self, thread_id: str, origin: ForkOrigin | None = None) -> None:
         from b4tui.ui.panels.inspect.compare import CompareView
 
         other = self._threads.conversation(thread_id)
-        view = CompareView(self._model, other, self._threads.current)
+        view = CompareView(self._model, other, self._threads.current, origin)
         self.app.push_screen(ReadingScreen("Compare", view))
 
     def _on_retried(self, again: Conversation) -> None:
-        """Compare a finished retry with its original, unless the user has gone on."""
+        """Compare a finished retry or fork with its origin, unless the user has gone on."""
         in_sight = (
             again is self._threads.current and self.screen.is_active and self.has_focus_within
         )
