@@ -49,6 +49,8 @@ def _compared(store: str, ours: dict[str, float], theirs: dict[str, float]) -> I
 
     own_size = ("the thread", ours["thread"] / 1e6)
     yield Figure(f"{store}: most space taken", ours["peak"] / 1e6, "MB", own_size, most=4)
+    both = (ours["peak"] + ours["records"]) / 1e6
+    yield Figure(f"{store}: with the records of its calls", both, "MB", own_size, most=10)
     yield against("most space taken", "peak", "MB", 1e6)
     yield against("space after the delete", "deleted", "MB", 1e6)
     yield against("the run's CPU time", "cpu", "s", 1)

@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 from dataclasses import dataclass
 
+from b4tui.core.model_calls.call_files import CallFiles
 from tests.support.postgres import sql
 from tests.support.runtime import Runtime
 
@@ -38,6 +39,10 @@ def file_bytes(app):
     return sum(path.stat().st_size for path in app.state_dir.glob("checkpoints.py.sqlite*"))
 
 
+def record_bytes(app):
+    return sum(path.stat().st_size for path in CallFiles(app, "t").folder.iterdir())
+
+
 def table_bytes(url):
     """With indexes and out-of-line values."""
     query = "SELECT coalesce(sum(pg_total_relation_size(relid)), 0) FROM pg_stat_user_tables"
@@ -50,6 +55,7 @@ class Sizes:
     empty: int = 0
     peak: int = 0
     deleted: int = 0
+    records: int = 0
 
 
 async def read_often(app, reads, stored_bytes, interval=0.05):
@@ -64,6 +70,7 @@ async def read_often(app, reads, stored_bytes, interval=0.05):
                 sizes.peak = max(sizes.peak, await asyncio.to_thread(stored_bytes))
         assert run.result().outcomes == ["completed"] * reads
         sizes.thread = len((await runtime.http.get("/threads/t/state")).content)
+        sizes.records = record_bytes(app)
         assert (await runtime.http.delete("/threads/t")).status_code == 204
         sizes.deleted = stored_bytes()
     return sizes

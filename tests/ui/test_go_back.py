@@ -1,19 +1,34 @@
 """Going back to a turn or a step in the console, and comparing the fork with its origin."""
 
+import asyncio
+import json
+from functools import partial
 
 from b4tui.console.threads.thread_list import ThreadEntry, under_their_origins
+from b4tui.console.transcript.blocks import NodeBlock
 from b4tui.core.app.routes import Route
 from b4tui.core.text.safe import SECRETS
 from b4tui.core.threads.thread_store import Thread
+from b4tui.ui.panels.run.transcript_view import TranscriptView
 from tests.runtime.test_forks import GRAPH
 from tests.support.apps import write_files
 from tests.support.b4_server import B4Server, Run, said
-from tests.support.console import attached, open_screen, turn
+from tests.support.console import attached, open_model, open_screen, turn
 from tests.support.model_server import Reply
+from tests.support.terminal import run
 
 
 def sent(request):
     return [message["content"] for message in request["messages"] if message["role"] == "user"]
+
+
+async def go_back_from(screen, block):
+    view = screen.app.screen.query_one(TranscriptView)
+    await screen.press("ctrl+up")
+    await screen.until(lambda: view.has_focus)
+    while view.chosen is not block:
+        await screen.press("up")
+    await screen.press("r")
 
 
 async def test_a_turn_is_regenerated_on_another_model_and_compared(served, llm):
@@ -54,14 +69,16 @@ async def test_an_earlier_message_is_edited_and_a_masked_one_regenerated_whole(s
             await turn(screen.model, message)
         origin = threads.current
         assert origin.transcript.turns[1].text != secret
+        await screen.see("❯ three")
 
-        await screen.press("ctrl+up", *["up"] * 2, "r")
+        await go_back_from(screen, origin.transcript.turns[1])
         await screen.see("Go back to turn 2 of 3")
         await screen.press("enter")
         await screen.see("before ·")
         assert sent(llm.requests[-1]) == ["one", secret]
 
-        await screen.press("escape", "ctrl+up", *["up"] * 3, "r")
+        await screen.press("escape")
+        await go_back_from(screen, threads.current.transcript.blocks[1])
         await screen.see("Go back to turn 1 of 2")
         await screen.submit("!")
         await screen.see("before ·", "❯ one!")
@@ -75,7 +92,9 @@ async def test_a_graph_is_forked_at_a_node_with_its_state_edited(chat_app, serve
         threads = screen.model.threads
         threads.new(Route.parse("/flow#graph"))
         await turn(screen.model, '{"n": 2}')
-        await screen.press("ctrl+up", "up", "r")
+        await screen.see("◆ add")
+        nodes = [b for b in threads.current.transcript.blocks if isinstance(b, NodeBlock)]
+        await go_back_from(screen, nodes[1])
         await screen.see("Fork before add")
         await screen.press("tab", "end")
         await screen.type("0")
@@ -112,3 +131,19 @@ async def test_a_runtime_with_no_forks_offers_its_retry_and_says_why():
             await turn(screen.model, "one")
             await screen.press("alt+r")
             await screen.see("Retry in a new thread", "cannot fork a thread")
+
+
+async def test_the_command_prints_a_fork_that_has_its_turns_and_their_calls(served):
+    async def command(*words):
+        return await asyncio.to_thread(run, "threads", *words, cwd=served.app.root)
+
+    fork_at = partial(command, "fork", "--url", served.address.url, "--turn")
+
+    async with open_model(served) as model:
+        for message in ("one", "two"):
+            origin = (await turn(model, message)).thread_id
+    fork = (await fork_at("1", origin)).stdout.strip()
+    calls = json.loads((await command("calls", fork, "--json")).stdout)
+    assert [sent(call["request"]) for call in calls] == [["one"]]
+    refused = await fork_at("3", origin)
+    assert (refused.returncode, "the thread has 2" in refused.stderr) == (1, True)

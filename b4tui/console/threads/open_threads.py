@@ -167,11 +167,12 @@ class Threads:
         await self._open_fork(origin, body, origin.title, turn + 1)
 
     def origin_of(self, conversation: Conversation) -> ForkOrigin | None:
-        """Where the thread was forked from, if that is still listed."""
+        """Where the thread was forked from, if that thread is listed or open."""
         threads = {entry.thread.thread_id: entry.thread for entry in self.entries}
         thread = threads.get(conversation.thread_id or "")
         origin = self._origins.get(conversation) or (ForkOrigin.of(thread) if thread else None)
-        return origin if origin and origin.thread_id in threads else None
+        is_known = origin and (origin.thread_id in threads or self._find(origin.thread_id))
+        return origin if is_known else None
 
     def close(self) -> None:
         """Save as drafts the messages that have not been sent."""
@@ -213,11 +214,11 @@ class Threads:
     ) -> Conversation:
         """Show a new fork, which is compared with its origin when it has ended `turns` turns."""
         thread = await fork_thread(self._services, origin.thread_id or "", body, title)
-        fork = self.conversation(thread.thread_id)
+        self.open(thread.thread_id)
+        fork = self.current
         fork.parameters, self._origins[fork] = origin.parameters, ForkOrigin.of(thread)
         await fork.wait()
         fork.finished.connect(partial(self._after_retry, fork, turns))
-        self.open(thread.thread_id)
         return fork
 
     def _after_retry(self, again: Conversation, turns: int) -> None:

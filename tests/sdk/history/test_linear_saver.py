@@ -200,6 +200,7 @@ async def test_a_long_run_takes_a_few_times_its_size_and_a_delete_gives_it_back(
     )
     sizes = await long_run.read_often(app, 60, stored, 0.2)
     assert sizes.peak - sizes.empty < 5 * sizes.thread
+    assert sizes.peak + sizes.records < 10 * sizes.thread
     assert sizes.deleted - sizes.empty < sizes.thread / (1 if store.url else 10)
 
 

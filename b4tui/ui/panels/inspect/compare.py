@@ -79,16 +79,14 @@ class _Columns:
 
     def lines(self, part: int, width: int, styles: ThemeStyles) -> Sequence[Strip]:
         pair, half = self.pairs[part], max((width - 3) // 2, 1)
-        same, other = Segment(" │ ", styles.faint), Segment(" ≠ ", styles.warning)
+        rows = [*zip_longest(*pair.sides(half, styles), fillvalue=Strip([], 0))]
+        unequal = [pair.differs and old.text.rstrip() != new.text.rstrip() for old, new in rows]
+        if pair.differs and not any(unequal):  # Such as a link's target, or emphasis.
+            unequal = [bool(old.text.strip()) for old, _ in rows]
+        bars = Segment(" │ ", styles.faint), Segment(" ≠ ", styles.warning)
         return [
-            Strip(
-                [
-                    *old.adjust_cell_length(half, styles.text),
-                    other if pair.differs and (old.text + new.text).strip() else same,
-                    *new,
-                ]
-            )
-            for old, new in zip_longest(*pair.sides(half, styles), fillvalue=Strip([], 0))
+            Strip([*old.adjust_cell_length(half, styles.text), bars[odd], *new])
+            for (old, new), odd in zip(rows, unequal, strict=True)
         ]
 
 
