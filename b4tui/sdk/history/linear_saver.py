@@ -1,4 +1,4 @@
-"""A LangGraph saver that keeps every checkpoint, and stores what they share once.
+"""A LangGraph saver that stores what a thread's checkpoints share once, and so can keep them all.
 
 A checkpoint's row and a task's row refer to the thread's parts. A row and its new parts are written
 in one transaction, and only the tables say which parts exist, so processes can share them.
@@ -201,6 +201,24 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
                 transaction.execute(f"DELETE FROM {table} WHERE thread_id = ?", thread)
         self._memos.forget(*thread)
         self._free_space(rows)
+
+    def drop_last_runs_steps(self, thread_id: str) -> None:
+        """Keep only the last checkpoint of the root graph's last run, if its input is still there.
+
+        This is not for a graph with a `DeltaChannel`, whose state is in those steps' writes.
+        """
+        root = f"{_HEADINGS} WHERE thread_id = ? AND checkpoint_ns = ''"
+        with self._writing(thread_id) as transaction:
+            steps: Any = []
+            rows = transaction.execute(f"{root} ORDER BY checkpoint_id DESC LIMIT 1", (thread_id,))
+            while heading := next(map(self._heading, [*rows]), None):
+                steps.append(heading.place)
+                if heading.metadata.get("source") == "input":
+                    for table in ("b4tui_checkpoints", "b4tui_writes"):
+                        transaction.executemany(f"DELETE FROM {table} WHERE {_AT}", steps[1:])
+                    return
+                parent = thread_id, heading.parent_id
+                rows = transaction.execute(f"{root} AND checkpoint_id = ?", parent)
 
     def copy_checkpoints(self, places: Sequence[Place], target_id: str) -> None:
         """Copy some of a thread's checkpoints, without their writes, into a new thread."""

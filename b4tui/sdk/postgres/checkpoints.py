@@ -56,7 +56,7 @@ class _Transaction:
 
 
 class PostgresCheckpointer(LinearSaver):
-    """A `checkpointer` that keeps every step of a thread, and stores what they share once."""
+    """A `checkpointer` that stores what a thread's steps share only once."""
 
     old_tables = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
 

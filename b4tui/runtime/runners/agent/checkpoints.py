@@ -17,7 +17,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from b4tui.core.app.folder import App
 from b4tui.sdk.history.file_saver import FileSaver
-from b4tui.sdk.history.linear_saver import Heading, LinearSaver, Place, Writes
+from b4tui.sdk.history.linear_saver import LinearSaver, Place, Writes
 
 MAX_WORKERS = 32
 
@@ -112,8 +112,13 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         await wrap_future(self._queues.submit(thread_id, delete))
 
     async def keep_latest(self, thread_id: str) -> None:
-        """Have a custom saver drop its older checkpoints, each of which holds the whole thread."""
-        prune = partial(self._saver.prune, [thread_id], strategy="keep_latest")
+        """Drop the steps of an agent's run that has ended. Forks need only where each run ended.
+
+        A custom saver drops earlier runs too, since each of its checkpoints holds the whole thread.
+        """
+        prune: Callable[[], None] = partial(self._saver.prune, [thread_id], strategy="keep_latest")
+        if isinstance(self._saver, LinearSaver):
+            prune = partial(self._saver.drop_last_runs_steps, thread_id)
         with suppress(NotImplementedError):
             await wrap_future(self._queues.submit(thread_id, prune))
 
@@ -123,9 +128,9 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         return await wrap_future(self._submit(self._read_transcript, config, ref))
 
-    async def ancestry(self, thread_id: str) -> Sequence[Place]:
-        """The agent's checkpoints that led to its latest, from the first up to that one."""
-        return await wrap_future(self._submit(self._ancestry, Place(thread_id, "").config))
+    async def agent_places(self, thread_id: str) -> Sequence[Place]:
+        """The agent's checkpoints, oldest first."""
+        return await wrap_future(self._submit(self._places, Place(thread_id, "").config))
 
     async def copy_to(self, thread_id: str, places: Sequence[Place]) -> None:
         """Start a thread with these checkpoints, unless the saver would store each one whole."""
@@ -136,19 +141,12 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     def _read_transcript(self, config: RunnableConfig, ref: Any) -> Any:
         return self._saver.get_transcript(config=config, ref=ref)
 
-    def _ancestry(self, config: RunnableConfig) -> Sequence[Place]:
-        headings: Sequence[Heading] = ()
+    def _places(self, config: RunnableConfig) -> Sequence[Place]:
         if isinstance(self._saver, LinearSaver):
-            headings = self._saver.headings(config)
-        else:
-            with suppress(NotImplementedError):
-                headings = [Heading.of(found) for found in self._saver.list(config)]
-        by_id = {heading.place.checkpoint_id: heading for heading in headings}
-        line, wanted = [], next(iter(by_id), None)
-        while heading := by_id.get(wanted):
-            line.append(heading.place)
-            wanted = heading.parent_id
-        return line[::-1]
+            return [heading.place for heading in self._saver.headings(config)][::-1]
+        with suppress(NotImplementedError):
+            return [Place.of(found.config) for found in self._saver.list(config)][::-1]
+        return ()
 
     def _list_whole(
         self, config: RunnableConfig | None, **options: Any

@@ -52,7 +52,7 @@ class AgentHistory:
             return
         everything = self.latest.messages
         messages = everything[: [*self.turn_starts, len(everything)][turns]]
-        places = await self.engine.checkpoints.ancestry(self.thread_id)
+        places = await self.engine.checkpoints.agent_places(self.thread_id)
         if len(messages) == len(everything):
             state = self.latest.state
         elif places := places[: await self._count_within(places, len(messages))]:
@@ -82,7 +82,7 @@ class AgentHistory:
 
     async def _inferred_state(self, messages: Sequence[AnyMessage]) -> ThreadState:
         """For a turn whose checkpoint was pruned, as 0.1.0 and some custom savers do."""
-        places = await self.engine.checkpoints.ancestry(self.thread_id)
+        places = await self.engine.checkpoints.agent_places(self.thread_id)
         oldest = (await self._at(places[0]) if places else self.latest).state
         if "route_state" in oldest and oldest["route_state"].get("values"):
             raise RequestError(
