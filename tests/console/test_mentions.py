@@ -94,3 +94,12 @@ async def test_what_is_attached_and_what_is_refused(served, llm, tmp_path):
             assert f"Read @{name}" in conversation.draft
         assert len(llm.requests) == sent
     assert SECRET not in json.dumps(llm.requests)
+
+
+async def test_the_text_of_a_command_attaches_nothing(served, llm):
+    async with open_model(served) as model:
+        conversation = await turn(model, "Hello")
+        text = "A piped mail that names @notes.txt"
+        conversation.send(text, {"messages": [{"role": "user", "content": text}]})
+        await conversation.wait()
+    assert last_sent(llm) == text

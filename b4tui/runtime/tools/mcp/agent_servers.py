@@ -46,8 +46,10 @@ class ServerPool:
         return servers
 
     def refresh(self) -> None:
-        """Ask every server for its tools, rather than trust what it last said."""
+        """Ask every server for its tools, rather than trust what it last said, and end it."""
         self._wait_for(self._servers.values())
+        for server in self._servers.values():
+            server.stop()
 
     def findings(self) -> list[Finding]:
         faults = (server.fault for server in self._servers.values() if server.fault)
