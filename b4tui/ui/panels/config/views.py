@@ -137,11 +137,12 @@ class RoutesView(_ConfigView[Route]):
             facts["memory"] = f"{memory.kind}, by {', '.join(memory.scope)}; identity: {identity}"
         rows = [(name, text, False, False) for name, text in facts.items() if text]
         rows += [(f"{t.name}()", t.description, t.needs_approval, t.built_in) for t in item.tools]
+        width = min(max([18, *(len(row[0]) for row in rows)]), 40)  # MCP tools have long names.
         return [
             Section(
                 Line(
                     [
-                        column(name, 18, styles.muted),
+                        column(name, width, styles.muted),
                         Segment(safe.line(text), styles.text),
                     ],
                     [
