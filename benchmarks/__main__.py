@@ -13,6 +13,8 @@ GROUPS = (
     "reloads",
     "runtime",
     "commands",
+    "history",
+    "model_calls",
     "panels",
     "endurance",
     "memory",
