@@ -100,20 +100,32 @@ async def test_a_subagent_that_was_not_watched_comes_from_b4s_turns(b4_server, b
     assert [block["text"] for block in blocks(again, "answer")] == ["Done."]
 
 
-async def test_a_workflow_keeps_its_inputs_outputs_and_errors(chat_app, serve_app, monkeypatch):
-    workflow = "def workflow(given):\n    return {'echo': given['word'] * given.get('times', 1)}"
+async def test_a_workflow_keeps_its_inputs_outputs_and_errors(chat_app, serve_app, llm):
+    workflow = "def workflow(given):\n    return {'echo': given['word']}"
     write_files(chat_app.root, {"src/app/echo/index.py": workflow})
-    monkeypatch.setattr(thread_notes, "KEPT_OUTPUT_CHARS", 100)
     async with serve_app() as target, open_model(target, secrets=[SECRET]) as model:
         model.threads.new(Route("/echo", "workflow"))
-        for text in ('{"word": "kumquat"}', "{}", f'{{"word": "{SECRET}"}}'):
+        for text in ('{"word":"kumquat"}', "{}", f'{{"word":"{SECRET}"}}'):
             live = await turn(model, text)
         assert seen(await reopened(model)) == seen(live)
         assert [len(blocks(live, kind)) for kind in ("user", "output", "notice")] == [3, 2, 1]
-        assert SECRET not in str([tuple(row) for row in kept(model, "plain_runs")])
+        assert not kept(model, "plain_runs")
         assert [len(hits) async for _, hits in find_everywhere(model.services, "kumquat")] == [2]
-        await turn(model, '{"word": "x", "times": 500}')
-        assert "too long to keep" in blocks(await reopened(model), "output")[-1]["text"]
+        live.route = Route("/chat", "agent")
+        await turn(model, "And an agent?")
+        mixed = await reopened(model)
+        assert [len(blocks(mixed, kind)) for kind in ("user", "output", "answer")] == [4, 2, 1]
+
+
+async def test_the_journal_keeps_a_workflows_runs_for_b4(b4_server, b4_target, monkeypatch):
+    monkeypatch.setattr(thread_notes, "KEPT_OUTPUT_CHARS", 100)
+    async with open_model(b4_target, "/echo#workflow", secrets=[SECRET]) as model:
+        b4_server.queue(Run(output={"echo": SECRET}), Run(output="x" * 500))
+        await turn(model, f'{{"word": "{SECRET}"}}')
+        await turn(model, "{}")
+        await model.services.on_disk(lambda: None)
+        first, second = (str(tuple(row)) for row in kept(model, "plain_runs"))
+    assert ("echo" in first, SECRET in first, "too long to keep" in second) == (True, False, True)
 
 
 async def test_the_first_releases_journal_is_read_and_then_migrated(b4_server, b4_target):

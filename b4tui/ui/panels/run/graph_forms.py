@@ -48,13 +48,17 @@ def ask_input(
     dialog.open(submit)
 
 
-def ask_context(conversation: Conversation, route: Route, then: Callable[[], None]) -> None:
+def ask_context(
+    conversation: Conversation, route: Route, then: Callable[[], None], *, locked: bool
+) -> None:
     def take(filled: Filled) -> None:
         conversation.new_context = filled.value
         then()
 
     form = SchemaForm(context_schema(route), conversation.context or ABSENT)
-    FormDialog(f"Context · {route.key}", form, note=CONTEXT_NOTE, verb="set").open(take)
+    dialog = FormDialog(f"Context · {route.key}", form, note=CONTEXT_NOTE, verb="set")
+    dialog.set_locked(locked)
+    dialog.open(take)
 
 
 def _with_message(route: Route, value: Any) -> Any:

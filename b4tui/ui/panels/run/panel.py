@@ -186,11 +186,13 @@ class RunPanel(Panel):
         if conversation.route is not None:
             ask_input(conversation, conversation.route, typed, partial(self._submit, typed=typed))
 
-    def action_context_form(self, then: Callable[[], None] | None = None) -> None:
+    def action_context_form(
+        self, then: Callable[[], None] | None = None, *, locked: bool = False
+    ) -> None:
         from b4tui.ui.panels.run.graph_forms import ask_context
 
         if (conversation := self._threads.current).route is not None:
-            ask_context(conversation, conversation.route, then or self.sync)
+            ask_context(conversation, conversation.route, then or self.sync, locked=locked)
 
     def action_suggest(self, index: int) -> None:
         self._composer.insert(self._composer.suggestions[index])
@@ -230,7 +232,8 @@ class RunPanel(Panel):
         conversation, send = self._threads.current, partial(self._send, text, typed)
         route, prompts = conversation.route, conversation.staged_answers.requests
         if conversation.lacks_context and not conversation.busy:
-            self.action_context_form(partial(self._submit, text, typed))
+            # After Enter the user may still be writing, but not after the input's form.
+            self.action_context_form(partial(self._submit, text, typed), locked=text == typed)
         elif route is not None and missing_segments(route, conversation.parameters):
             self._ask_segments(route, conversation, send)
         elif prompts and all(prompt.answerable for prompt in prompts) and not conversation.busy:
