@@ -113,8 +113,10 @@ async def test_a_workflow_keeps_its_inputs_outputs_and_errors(chat_app, serve_ap
         assert [len(hits) async for _, hits in find_everywhere(model.services, "kumquat")] == [2]
         live.route = Route("/chat", "agent")
         await turn(model, "And an agent?")
-        mixed = await reopened(model)
-        assert [len(blocks(mixed, kind)) for kind in ("user", "output", "answer")] == [4, 2, 1]
+        assert [turn["text"] for turn in blocks(await reopened(model), "user")] == ["And an agent?"]
+        live.route = Route("/echo", "workflow")
+        await turn(model, '{"word":"again"}')
+        assert len(blocks(await reopened(model), "output")) == 3
 
 
 async def test_the_journal_keeps_a_workflows_runs_for_b4(b4_server, b4_target, monkeypatch):

@@ -29,7 +29,7 @@ class GraphPath:
 
 def path_taken(graph: RouteGraph, transcript: Transcript) -> GraphPath:
     """A run reports its nodes but not its edges, so those are worked out from the order."""
-    names = {safe.line(name): name for name in graph.nodes}
+    names: dict[str, str] = {safe.line(name): name for name in graph.nodes}
     visits = [visit for visit in transcript.nodes.path if visit.name in names]
     steps = [[names[v.name] for v in step] for _, step in groupby(visits, lambda v: v.step)]
     statuses = {names[visit.name]: visit.status for visit in visits}

@@ -45,6 +45,10 @@ class _TextField(TextArea):
         if self.document.line_count == 1:
             self.move_cursor(self.document.end)
 
+    def on_key(self, event: events.Key) -> None:
+        if event.key == "enter" and not self.has_class("-raw"):
+            event.prevent_default()  # The dialog gets it instead.
+
     def action_new_line(self) -> None:
         self.replace("\n", *self.selection, maintain_selection_offset=False)
 
@@ -115,8 +119,9 @@ class FormDialog(Dialog[Filled]):
     FormDialog _ChoiceField.field:focus { background: $primary 25%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+s", "submit", priority=True),
-        Binding("ctrl+r", "switch", priority=True),
+        # With priority, these would overtake the letters that a field has yet to take.
+        Binding("ctrl+s", "submit"),
+        Binding("ctrl+r", "switch"),
     ]
 
     def __init__(
@@ -151,16 +156,14 @@ class FormDialog(Dialog[Filled]):
                 yield from self._new_rows()
             yield self._status
 
-    def intercept(self, event: events.Key | events.Paste) -> bool:
-        if super().intercept(event):
-            return True
-        if not isinstance(event, events.Key) or event.key != "enter" or self._form.raw:
-            return False
+    def on_key(self, event: events.Key) -> None:
+        if event.key != "enter" or self._form.raw:
+            return
+        event.stop()
         if self.focused is not list(self._fields.values())[-1]:
             self.focus_next()
         elif self._enter_submits:
             self.action_submit()
-        return True
 
     def action_cancel(self) -> None:
         self._take_typing()
