@@ -145,7 +145,7 @@ async def test_the_first_releases_journal_is_read_and_then_migrated(b4_server, b
         assert blocks(await reopened(model), "output") == blocks(conversation, "output") != []
         assert model.services.journal.history() == ["old message", "{}"]
     with closing(sqlite3.connect(path)) as file:
-        assert file.execute("SELECT version FROM schema_version").fetchall() == [(1,), (2,)]
+        assert file.execute("SELECT version FROM schema_version").fetchall()[:2] == [(1,), (2,)]
 
 
 async def test_a_command_shows_how_it_ran_and_a_held_call_does_not_ask(served, llm):

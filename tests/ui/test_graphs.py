@@ -8,8 +8,11 @@ import pytest
 from rich.cells import cell_len
 
 from b4tui.console.threads import export
+from b4tui.console.threads.graph_path import path_taken
 from b4tui.console.threads.run_input import run_input
+from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.app.routes import GraphEdge, Route, RouteGraph
+from b4tui.protocol.events import Done, NodeEnd, NodeStart, UserMessage
 from b4tui.ui.panels.inspect.graph_view import lay_out
 from tests.support.apps import write_files
 from tests.support.console import blocks, open_model, open_screen, turn
@@ -190,3 +193,18 @@ def test_a_picture_has_a_place_for_each_name_and_fits_or_is_left_out():
         assert len(places) == len(nodes)
         assert [places[f"nodestyle:n{n}:text"] for n in (1, 2)] == [cell_len(nodes[1]) + 2, 8]
     assert lay_out(chain, 10) == ()
+
+
+def test_the_path_has_a_join_that_spans_steps_and_no_branch_that_was_not_taken():
+    fixed = ["__start__ a", "__start__ b", "b c", "a d", "c d"]
+    edges = [GraphEdge(*pair.split()) for pair in fixed]
+    again, done = GraphEdge("d", "a", True), GraphEdge("d", "__end__", True)
+    graph = RouteGraph(nodes=("__start__", *"abcd", "__end__"), edges=(*edges, again, done))
+    transcript = Transcript([UserMessage("go")])
+    for name, step in zip("abcd", (1, 1, 2, 3), strict=True):
+        transcript.apply(NodeStart(name, name, step))
+        transcript.apply(NodeEnd(name, name))
+    assert path_taken(graph, transcript).edges == set(edges)
+    transcript.apply(Done())
+    path = path_taken(graph, transcript)
+    assert (path.steps, path.edges) == ([["a", "b"], ["c"], ["d"]], {*edges, done})
