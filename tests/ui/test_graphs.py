@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from rich.cells import cell_len
@@ -184,7 +185,7 @@ def test_text_becomes_the_input_that_the_schema_asks_for(schema, text, value):
 
 def test_a_picture_has_a_place_for_each_name_and_fits_or_is_left_out():
     nodes = ("__start__", 'a"]; x --> y', "日本語", *(f"worker_{n}" for n in range(27)))
-    edges = [GraphEdge(*pair) for pair in zip(nodes, nodes[1:], strict=False)]
+    edges = [GraphEdge(*pair) for pair in pairwise(nodes)]
     chain = RouteGraph(nodes=nodes, edges=(*edges, GraphEdge(nodes[9], nodes[1], True, '"|]')))
     fan = replace(chain, edges=tuple(GraphEdge(nodes[0], name, True) for name in nodes[1:]))
     for graph in (chain, fan):
