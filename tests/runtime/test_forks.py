@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from b4tui.core.model_calls.call_files import CallFiles
+from tests.support.doubling_graph import GRAPH
 from tests.support.model_server import Reply
 from tests.support.runtime import answers, calls, fault, say
 from tests.support.waiting import eventually
@@ -30,29 +31,6 @@ COUNTING = {
         def bump():
             return {"result": "ok", "state": {"count": current_run().state["count"] + 1}}
     """,
-}
-GRAPH = {
-    "src/app/flow/index.py": """
-        import operator
-        from pathlib import Path
-        from typing import Annotated
-        from langchain_core.messages import AIMessage
-        from langgraph.graph import START, MessagesState, StateGraph
-
-        class State(MessagesState):
-            n: int
-            seen: Annotated[list[str], operator.add]
-
-        def double(state):
-            with (Path(__file__).parents[3] / "workspace/ran").open("a") as log:
-                log.write("x")
-            return {"n": state["n"] * 2, "seen": ["double"], "messages": [AIMessage("doubled")]}
-
-        def add(state):
-            return {"n": state["n"] + 1, "seen": [state["messages"][-1].text]}
-
-        graph = StateGraph(State).add_sequence([double, add]).add_edge(START, "double").compile()
-    """
 }
 
 

@@ -10,10 +10,10 @@ from b4tui.core.app.routes import Route
 from b4tui.core.text.safe import SECRETS
 from b4tui.core.threads.thread_store import Thread
 from b4tui.ui.panels.run.transcript_view import TranscriptView
-from tests.runtime.test_forks import GRAPH
 from tests.support.apps import write_files
 from tests.support.b4_server import B4Server, Run, said
 from tests.support.console import attached, open_model, open_screen, turn
+from tests.support.doubling_graph import GRAPH
 from tests.support.model_server import Reply
 from tests.support.terminal import run
 
