@@ -191,3 +191,36 @@ async def test_a_graph_goes_on_from_any_step_with_its_state_edited(serve):
             422,
             "invalid_values",
         )
+
+
+@pytest.mark.parametrize("config", ["config = {}", PRUNING], ids=["built in", "custom"])
+async def test_an_edit_at_any_step_leaves_the_same_nodes_to_run(serve, config):
+    source = """
+        import operator
+        from typing import Annotated, TypedDict
+        from langgraph.graph import START, StateGraph
+        from langgraph.types import Command, Send
+
+        class State(TypedDict):
+            n: int
+            seen: Annotated[list[str], operator.add]
+
+        builder = StateGraph(State)
+        for name in ("first", "left", "right", "sent", "last"):
+            builder.add_node(name, lambda state, name=name: {"seen": [name]})
+        builder.add_node("join", lambda state: Command(goto=[Send("sent", {}), Send("sent", {})]))
+        builder.add_edge(START, "first").add_edge("first", "left").add_edge("first", "right")
+        graph = builder.add_edge(["left", "right"], "join").add_edge("sent", "last").compile()
+    """
+    runtime = await serve({"src/app/flow/index.py": source, "b4.config.py": config})
+    run = {"route": "/flow#graph", "input": {"n": 1}}
+    whole = (await runtime.stream("runs/stream", run)).output
+    entries = (await state(runtime, "t"))["transcript"]
+    steps = dict.fromkeys(e["data"]["checkpointId"] for e in entries if e["type"] == "node_start")
+    outputs = []
+    for step in steps:
+        copy = await fork(runtime, checkpoint_id=step, values={"n": 7})
+        waiting = (await runtime.http.get(f"/threads/{copy}/pending_interrupts")).json()
+        body = answers(waiting["interrupts"], ["once"]) | {"route": "/flow#graph"}
+        outputs.append((await runtime.stream("resume", body, thread=copy)).output)
+    assert outputs == [whole | {"n": 7}] * 5

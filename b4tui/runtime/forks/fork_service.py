@@ -54,9 +54,10 @@ class ForkService:
     async def at_step(self, thread_id: str, checkpoint_id: str, values: JsonObject) -> Thread:
         _, route = await self._origin(thread_id)
         step = await self._step(thread_id, route, checkpoint_id)
-        update = step.update_for(values)
+        edited = step.checked(values)
         async with self._new_id() as new_id:
-            waits = await step.runner.fork(thread_id, new_id, checkpoint_id, update)
+            waits = await step.runner.fork(thread_id, new_id, checkpoint_id, None)
+            await step.replace_in(new_id, edited)
             source = ForkOrigin(thread_id, checkpoint_id=checkpoint_id)
             routes = {"route": route} | ({"parked_route": route} if waits else {})
             return await self._create(new_id, source, step.earlier_turns, routes)

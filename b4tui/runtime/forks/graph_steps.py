@@ -1,4 +1,4 @@
-"""A graph's state before one of its steps, as JSON to edit, and the edit as an update."""
+"""A graph's state before one of its steps, as JSON to edit, and the edit put into a fork."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages, messages_from_dict
-from langgraph.channels import BaseChannel, BinaryOperatorAggregate
-from langgraph.channels.delta import DeltaChannel
-from langgraph.types import Overwrite, StateSnapshot
+from langchain_core.runnables import RunnableConfig
+from langgraph.channels import BaseChannel
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import StateSnapshot
 from pydantic import PydanticUserError, TypeAdapter
 
 from b4tui.core.text.json_text import JsonObject
@@ -33,7 +34,10 @@ class GraphStep:
         for entry in thread.transcript.entries:
             turns += entry["type"] == "input"
             if entry["type"] == "node_start" and entry["data"].get("checkpointId") == checkpoint_id:
-                async with runner.opened(thread_id, thread.settings) as (graph, config):
+                async with runner.opened(thread_id, thread.settings, to_run=False) as (
+                    graph,
+                    config,
+                ):
                     config["configurable"]["checkpoint_id"] = checkpoint_id
                     state = await graph.aget_state(config)
                 if state.created_at:
@@ -48,22 +52,37 @@ class GraphStep:
         values = {key: shown(_editable(value)) for key, value in self.values.items()}
         return {"next": list(self.state.next), "values": values}
 
-    def update_for(self, edited: JsonObject) -> JsonObject:
-        """Each value replaces its key's. Given to a reducer, an edited list would be added."""
-        update = {}
+    def checked(self, edited: JsonObject) -> dict[str, Any]:
+        """The edited keys, each with its JSON made into the objects that the key holds."""
+        values = {}
         for key, value in edited.items():
             try:
-                typed = self._typed(key, value)
+                values[key] = self._typed(key, value)
             except (ValueError, TypeError, NotImplementedError) as error:
                 message = f"The state cannot take this {key}: {error_text(error)}"
                 raise RequestError(422, message, "invalid_values") from error
-            channel = self.graph.channels.get(key)
-            has_reducer = isinstance(channel, BinaryOperatorAggregate | DeltaChannel)
-            update[key] = Overwrite(typed) if has_reducer else typed
-        return update
+        return values
+
+    async def replace_in(self, fork_id: str, values: dict[str, Any]) -> None:
+        """Put the values in the fork's copy of this step's checkpoint.
+
+        `update_state` would pass them to reducers, drop each `Send` that waits, and refuse a step
+        that follows parallel ones.
+        """
+        saver = self.graph.checkpointer
+        assert isinstance(saver, BaseCheckpointSaver)
+        thread: RunnableConfig = {"configurable": {"thread_id": fork_id}}
+        saved = await saver.aget_tuple(thread)
+        assert saved is not None
+        versions = saved.checkpoint["channel_versions"]
+        changed = {key: saver.get_next_version(versions.get(key), None) for key in values}
+        versions.update(changed)
+        saved.checkpoint["channel_values"].update(values)
+        await saver.aput(saved.parent_config or thread, saved.checkpoint, saved.metadata, changed)
 
     def _typed(self, key: str, value: Any) -> Any:
-        """JSON as the objects that the key holds."""
+        if key not in self.graph.stream_channels_list:
+            raise ValueError("it has no such key")
         if _is_messages(self.values.get(key)):
             if not isinstance(value, list):
                 raise TypeError("it is a list of messages")
