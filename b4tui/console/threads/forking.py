@@ -20,7 +20,7 @@ WHY_NO_FORKS = (
 
 class NoForksError(B4Error):
     def __init__(self) -> None:
-        super().__init__(f"{WHY_NO_FORKS} In the console, Ctrl+Y sends its messages to a new one.")
+        super().__init__(f"{WHY_NO_FORKS} In the console, a retry sends its messages to a new one.")
 
 
 async def fork_point(services: Services, thread_id: str, point: JsonObject) -> JsonObject:
