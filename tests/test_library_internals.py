@@ -14,10 +14,16 @@ from dotenv.parser import parse_stream
 from langchain_anthropic import ChatAnthropic
 from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config
+from langgraph.func import entrypoint
+from langgraph.types import interrupt
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
+from b4tui.runtime.approvals import tool_questions
+from b4tui.runtime.loading.graph_factory import GraphFactory, open_graph
 from b4tui.runtime.models import anthropic_chat, ollama_chat, openai_chat
 from b4tui.runtime.models.model_internals import provider_and_name
 from b4tui.runtime.process.uvicorn_server import QuickServer
@@ -59,6 +65,27 @@ def test_a_models_name_and_http_client_are_within_reach(
     http = getattr(chat, client)._client
     assert not http.trust_env
     assert "b4tui.runtime.models.traffic" in {h.__module__ for h in http.event_hooks["response"]}
+
+
+def test_langgraphs_scratchpad_feeds_interrupts_and_its_durability_can_be_reset():
+    @entrypoint(checkpointer=InMemorySaver())
+    def asks(given):
+        assert get_config()["configurable"][tool_questions.CONFIG_KEY_DURABILITY] == "sync"
+        tool_questions.supply_values({"answers": [{"value": None}, {"value": "second"}]})
+        return [interrupt("one?"), interrupt("two?")]
+
+    config = {"configurable": {"thread_id": "t"}}
+    assert asks.invoke({}, config, durability="sync") == [None, "second"]
+
+
+@pytest.mark.parametrize("to_run", [True, False])
+async def test_a_factory_gets_langgraphs_own_server_runtime(to_run):
+    def make(runtime: "ServerRuntime"):  # noqa: F821
+        assert (runtime.store, runtime.execution_runtime is not None) == ("store", to_run)
+        return entrypoint()(lambda given: "ran")
+
+    async with open_graph(GraphFactory.of(make), {}, "store", to_run=to_run) as graph:
+        assert await graph.ainvoke({}) == "ran"
 
 
 def test_dotenvs_parser_gives_each_lines_place_and_fault():

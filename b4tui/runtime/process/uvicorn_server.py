@@ -36,6 +36,22 @@ class QuickServer(uvicorn.Server):
         self._on_ready = on_ready
         self._end_runs = end_runs
 
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        """Serve, whatever app code calls `exit()`.
+
+        asyncio stops its loop when any task does. Run again, the loop hands the exception to
+        whoever awaits that task, and so it fails only the run that it belongs to.
+        """
+        with asyncio.Runner(loop_factory=self.config.get_loop_factory()) as runner:
+            serving = runner.get_loop().create_task(self.serve(sockets))
+            while not serving.done():
+                try:
+                    runner.get_loop().run_until_complete(serving)
+                except SystemExit:
+                    if not self.started:
+                        raise
+            serving.result()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         loop = asyncio.get_running_loop()

@@ -77,6 +77,17 @@ class StoredTranscript:
             raise RequestError(400, f"The thread has {len(starts)} turns", "turn_not_found")
         return [*starts, len(self.entries)][turn]
 
+    def inputs_since_failure(self) -> list[JsonObject]:
+        """The entries that open each turn after the last one that failed."""
+        inputs: list[JsonObject] = []
+        for entry in self.entries:
+            match entry:
+                case {"type": "input"}:
+                    inputs.append(entry)
+                case {"type": "done", "data": {"output": {"error": _}}}:
+                    inputs.clear()
+        return inputs
+
     def last_turn(self) -> Sequence[Event]:
         starts = (i for i, entry in enumerate(self.entries) if entry["type"] == "input")
         return decode_state({"transcript": self.entries[max(starts, default=0) :]}).history

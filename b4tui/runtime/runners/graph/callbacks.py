@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
@@ -23,7 +23,9 @@ from b4tui.core.models.reply_endings import (
 )
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.json_values import error_text
-from b4tui.runtime.runners.graph.relay import Relay
+from b4tui.runtime.runners.agent.results import Step
+from b4tui.runtime.runners.graph.relay import OpenCall, Relay
+from b4tui.runtime.runners.stored_transcript import shown
 
 T = TypeVar("T")
 
@@ -74,6 +76,29 @@ class ReplyCheck(BaseCallbackHandler):
 
     def _replied(self, run_id: UUID, reply: AIMessage, code: str, error: Exception | None) -> None:
         """A reply has ended, badly if there is an error."""
+
+
+class AnswerCheck(BaseCallbackHandler):
+    """Stops a call that the user denied, or edited, from running as the model asked for it.
+
+    The graph sees to that itself, unless it was changed to ask no more while the prompt waited.
+    """
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self, calls: Mapping[str, OpenCall]) -> None:
+        self._steps = {id: call.step for id, call in calls.items()}
+
+    def on_tool_start(self, serialized: JsonObject, input_str: str, **about: Any) -> None:
+        step = self._steps.get(about.get("tool_call_id") or "")
+        if step is None or step.call["name"] != serialized.get("name"):
+            return
+        if step.decision == "deny" or _lost_its_edit(step, about.get("inputs") or {}):
+            raise B4Error(
+                f"The graph no longer asks about {step.call['name']}, so it ignored your answer. "
+                "The call did not run. Send a message to go on."
+            )
 
 
 class NodeCallbacks(ReplyCheck):
@@ -143,6 +168,14 @@ class NodeCallbacks(ReplyCheck):
     def _tell(self, run_id: UUID, method: Callable[..., None], *args: Any) -> None:
         if node_id := self._nodes.get(run_id):
             self._relay.post(node_id, lambda node: method(node, str(run_id), *args))
+
+
+def _lost_its_edit(step: Step, given: JsonObject) -> bool:
+    """Whether an argument that the user changed is back to what the model asked for."""
+    asked, edited = step.asked_args, step.call["args"]
+    return asked is not None and any(
+        shown(given.get(name)) == asked.get(name) != edited.get(name) for name in asked | edited
+    )
 
 
 def _reply(response: LLMResult) -> AIMessage | None:

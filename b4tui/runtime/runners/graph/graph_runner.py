@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,10 +12,12 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
+from langgraph.constants import START
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
 from b4tui.core.approvals.answers import FullAnswer
+from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Done, Emit
@@ -26,7 +28,7 @@ from b4tui.runtime.loading.describe_graph import is_chat
 from b4tui.runtime.loading.graph_factory import open_graph
 from b4tui.runtime.runners.agent.results import Step, last_batch
 from b4tui.runtime.runners.graph import pauses
-from b4tui.runtime.runners.graph.callbacks import NodeCallbacks
+from b4tui.runtime.runners.graph.callbacks import AnswerCheck, NodeCallbacks
 from b4tui.runtime.runners.graph.relay import Relay
 from b4tui.runtime.runners.graph.route_checkpoints import RouteCheckpoints
 from b4tui.runtime.runners.plain import TranscribingRunner, app_code
@@ -167,13 +169,13 @@ class GraphTurn:
             if pauses.is_declined(before.requests, self.answers):
                 raise asyncio.CancelledError
         async with self.runner.opened(self.scope.thread_id, self.settings) as (graph, config):
-            if self.answers is None:
-                unrun = {request["envelope"].get("toolCallId") for request in before.requests}
-                graph_input = await _with_calls_closed(graph, config, self.given, unrun)
-            else:
-                graph_input = pauses.resume_input(before.requests, self.answers)
+            config["callbacks"] = [AnswerCheck(self._relay.calls), NodeCallbacks(self._relay)]
             with app_code(self.scope):
-                output = await self._stream(graph, config, graph_input)
+                if self.answers is None:
+                    graph_input = await _with_history_mended(graph, config, self.given, before)
+                    output = await self._stream(graph, config, graph_input)
+                else:
+                    output = await self._resume(graph, config, self.answers)
             state = await graph.aget_state(config, subgraphs=True)
         stops = graph.interrupt_after_nodes
         after = [name for name in self._relay.last_step if name in stops or stops == "*"]
@@ -201,13 +203,30 @@ class GraphTurn:
                 emit(interrupt)
         return self._output, bool(self._requests)
 
+    async def _resume(
+        self, graph: Graph, config: RunnableConfig, answers: Mapping[str, FullAnswer]
+    ) -> Any:
+        """Give the answers to the graph, unless it would now take them for other calls."""
+        requests = self.transcriber.before.requests
+        if pauses.could_stray(requests, self._relay.calls):
+            output = await self._stream(graph, config, None)  # With no answers, it asks again.
+            state = await graph.aget_state(config, subgraphs=True)
+            if not pauses.ask_the_same(requests, pauses.requests_of(state, {})):
+                if any(each.choice == "deny" or each.args is not None for each in answers.values()):
+                    raise B4Error(  # New prompts would forget a denial or an edit.
+                        "The graph now asks about other calls, so your answers were not used. "
+                        "Send a message to go on."
+                    )
+                return output
+        return await self._stream(graph, config, pauses.resume_input(requests, answers))
+
     async def _stream(self, graph: Graph, config: RunnableConfig, graph_input: Any) -> Any:
         """Run the graph until it ends or pauses, and return what `invoke` would."""
         output = None
         # Not `durability="sync"`: a nested graph with no checkpointer inherits that, and fails.
         stream: Any = graph.astream(
             graph_input,
-            {**config, "callbacks": [NodeCallbacks(self._relay)]},
+            config,
             context=self.settings["context"] if graph.context_schema else None,
             stream_mode=["checkpoints", "tasks", "values"],
             output_keys=graph.output_channels,
@@ -225,28 +244,47 @@ class GraphTurn:
         return output
 
 
-async def _with_calls_closed(
-    graph: Graph, config: RunnableConfig, given: Any, unrun: Collection[str]
+async def _with_history_mended(
+    graph: Graph, config: RunnableConfig, given: Any, before: TranscribedThread
 ) -> Any:
-    """A chat's input, after a result for each call that the last run left open.
-
-    Providers refuse a history with such a call, so the thread could take no further message.
-    """
+    """A chat's input, after the messages that stopped runs left out of the state."""
     channel = graph.channels.get("messages")
     if channel is None or isinstance(channel, LastValue) or not isinstance(given, dict):
         return given
     state = await _latest_state(graph, config)
+    # An input that failed may be one that the graph refuses, so it is not given again.
+    inputs = before.transcript.inputs_since_failure()
+    checkpoint_id = state.config["configurable"].get("checkpoint_id")
+    untaken = [entry["data"] for entry in inputs if entry["checkpointId"] == checkpoint_id]
+    if len(inputs) > len(untaken) and (state.metadata or {}).get("source") == "input":
+        # The graph stored an input, mended already, but had not yet put it in its state.
+        assert isinstance(graph.checkpointer, RouteCheckpoints)
+        saved = await graph.checkpointer.aget_tuple(state.config)
+        missing = _sent(saved and saved.checkpoint["channel_values"].get(START))
+    else:
+        missing = await _missing_results(graph, state, before)
+    missing += [message for earlier in untaken for message in _sent(earlier)]
+    return {**given, "messages": [*missing, *_sent(given)]} if missing else given
+
+
+async def _missing_results(
+    graph: Graph, state: StateSnapshot, before: TranscribedThread
+) -> list[Any]:
+    """A result for each call that the last run left open, as providers refuse such a history."""
     messages = _messages(state)
     # Results that came in a step that never ended are discarded unless written again.
     kept = _messages(await graph.aget_state(state.config)) if state.tasks else messages
+    unrun = {request["envelope"].get("toolCallId") for request in before.requests}
     closed = [
         Step(call).cancelled(may_have_run=call["id"] not in unrun)
         for call in last_batch(messages)[1]
     ]
-    sent = given.get("messages", [])
-    if missing := [*messages[len(kept) :], *closed]:
-        return {**given, "messages": [*missing, *(sent if isinstance(sent, list) else [sent])]}
-    return given
+    return [*messages[len(kept) :], *closed]
+
+
+def _sent(graph_input: Any) -> list[Any]:
+    sent = graph_input.get("messages", []) if isinstance(graph_input, dict) else []
+    return [*sent] if isinstance(sent, list) else [sent]
 
 
 async def _latest_state(graph: Graph, config: RunnableConfig) -> StateSnapshot:

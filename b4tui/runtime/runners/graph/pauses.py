@@ -71,6 +71,31 @@ def resume_input(requests: Sequence[JsonObject], answers: Mapping[str, FullAnswe
     return Command(resume=values) if values else None
 
 
+def could_stray(requests: Sequence[JsonObject], calls: Mapping[str, OpenCall]) -> bool:
+    """Whether a batch's answers, which count by position, could land on a call not asked about."""
+    batched = [request["envelope"] for request in requests if request["form"] == "decisions"]
+    asked = {request["envelope"].get("toolCallId") for request in requests}
+    scopes = {envelope.get("callId") for envelope in batched}
+    return any(id not in asked and call.scope in scopes for id, call in calls.items())
+
+
+def ask_the_same(these: Sequence[JsonObject], those: Sequence[JsonObject]) -> bool:
+    """Whether the same interrupts wait, on the same calls in the same order."""
+
+    def subjects(requests: Sequence[JsonObject]) -> list[tuple[Any, ...]]:
+        return [
+            (
+                each["interrupt"],
+                each["envelope"]["detail"].get("toolName"),
+                each["envelope"].get("args"),
+            )
+            for each in requests
+            if "interrupt" in each
+        ]
+
+    return subjects(these) == subjects(those)
+
+
 def answers_by_call(
     requests: Sequence[JsonObject], answers: Mapping[str, FullAnswer]
 ) -> dict[str, FullAnswer]:

@@ -1,0 +1,93 @@
+"""A graph's thread when the graph changes under a prompt, or a run stops before it begins."""
+
+import asyncio
+
+import pytest
+
+from b4tui.runtime.runners.graph.route_checkpoints import RouteCheckpoints
+from tests.runtime.test_graph_routes import AGENT, ROUTE, answer, chat, files, pending, sent
+from tests.support.runtime import calls, say
+from tests.support.waiting import eventually
+
+BOTH = calls(("ship", {"env": "prod"}), ("wipe", {"env": "db"}))
+APPROVE, DENY = {"payload": "once"}, {"payload": "deny"}
+EDIT = {"payload": "once", "args": {"env": "qa"}}
+
+
+def asking_about(*names, mode="batched", nested=False):
+    outer = "StateGraph(MessagesState).add_node('in', graph).add_edge(START, 'in').compile()"
+    return files(f"""
+        def wipe(env: str) -> str:
+            "Wipe it."
+            note(env)
+            return "wiped"
+        review = HumanInTheLoopMiddleware(dict.fromkeys({names}, True), interrupt_mode={mode!r})
+        graph = create_agent(model, [ship, wipe], middleware=[review])
+        graph = {outer if nested else "graph"}
+    """)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_an_approval_does_not_move_to_another_call(serve, model, nested):
+    runtime = await serve(asking_about("ship", nested=nested))
+    model.queue(BOTH)
+    prompts = (await chat(runtime)).prompts
+    runtime = await serve(asking_about("wipe", nested=nested))
+    prompts = (await answer(runtime, prompts, APPROVE)).prompts
+    assert [prompt["detail"]["toolName"] for prompt in prompts] == ["wipe"]
+    assert runtime.file("ran") is None
+    assert (await answer(runtime, prompts, DENY)).text == "OK."
+    assert (runtime.file("ran"), await pending(runtime)) == ("prod ", [])
+
+
+@pytest.mark.parametrize(("mode", "entry"), [("batched", DENY), ("per_call", EDIT)])
+async def test_an_answer_holds_when_the_graph_no_longer_asks(serve, model, mode, entry):
+    runtime = await serve(asking_about("ship", mode=mode))
+    model.queue(calls(("ship", {"env": "prod"})))
+    prompts = (await chat(runtime)).prompts
+    runtime = await serve(asking_about("wipe", mode=mode))
+    assert "no longer asks about ship" in (await answer(runtime, prompts, entry)).output["error"]
+    assert (await chat(runtime)).text == "OK."
+    assert runtime.file("ran") is None
+
+
+@pytest.mark.parametrize("entry", [DENY, EDIT])
+async def test_an_answer_holds_when_the_graph_asks_about_another_call(serve, model, entry):
+    runtime = await serve(asking_about("ship"))
+    model.queue(BOTH)
+    prompts = (await chat(runtime)).prompts
+    runtime = await serve(asking_about("wipe"))
+    assert "answers were not used" in (await answer(runtime, prompts, entry)).output["error"]
+    assert (await chat(runtime)).text == "OK."
+    assert runtime.file("ran") is None
+
+
+async def test_messages_that_were_stopped_before_the_graph_took_them_are_kept(
+    serve, model, monkeypatch
+):
+    runtime = await serve(files(AGENT))
+
+    async def stop_in(method, text, when=lambda *args: True):
+        original, reached = getattr(RouteCheckpoints, method), []
+
+        async def stall(self, *args, **options):
+            if runtime.server.active_runs and when(*args):
+                reached.append(True)
+                await asyncio.sleep(0.3)
+                raise asyncio.CancelledError
+            return await original(self, *args, **options)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(RouteCheckpoints, method, stall)
+            _, reading = runtime.in_background(body=say(text, ROUTE))
+            await eventually(lambda: reached)
+            await runtime.http.post("/threads/t/cancel")
+            await reading
+
+    await stop_in("aget_tuple", "one")
+    await stop_in("aput", "two", lambda config, checkpoint, about, _: about["source"] == "loop")
+    await stop_in("aget_tuple", "three")
+    await chat(runtime, "four")
+    await chat(runtime, "five")
+    asked = [text for role, text in sent(model) if role == "user"]
+    assert asked == ["one", "two", "three", "four", "five"]
