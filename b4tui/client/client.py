@@ -6,6 +6,7 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
+from dataclasses import asdict
 from functools import cache
 from http import HTTPStatus
 from typing import Any
@@ -29,6 +30,7 @@ from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread
 from b4tui.protocol.decoder import decode_frame, decode_pending, decode_state
 from b4tui.protocol.events import Done, Event, Snapshot
+from b4tui.protocol.hand_call import HandCall
 from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
 from b4tui.protocol.turns import task_steps
 
@@ -54,6 +56,8 @@ class AgentClient:
         self.on_unauthorized: Callable[[str], object] = lambda method: None
         """Told the method of each request that gets a 401."""
         self.pace: Pace = lambda chunks: chunks
+        self.may_pause: Callable[[], bool] = lambda: False
+        """Whether a debugger can stop the runtime, and its pings with it."""
         self._address = address
         self._sends_pings = False
         self._http = httpx.AsyncClient(
@@ -129,6 +133,10 @@ class AgentClient:
         """The thread's `task` calls, each with what its subagent did."""
         return task_steps(await self._request("GET", thread_path(thread_id, "turns")))
 
+    async def tools(self, route: str) -> list[JsonObject]:
+        body = await self._request("GET", f"/tools?{urlencode({'route': route})}")
+        return [as_object(tool) for tool in as_list(body.get("tools"))]
+
     async def memory_candidates(self) -> list[JsonObject]:
         body = await self._request("GET", "/memory/candidates")
         return [as_object(record) for record in as_list(body.get("candidates"))]
@@ -143,6 +151,9 @@ class AgentClient:
     def run(
         self, thread_id: str, route: str, run_input: Any, context: JsonObject | None = None
     ) -> Events:
+        if isinstance(run_input, HandCall):
+            path = thread_path(thread_id, "tools/call")
+            return self._stream("POST", path, {"route": route, **asdict(run_input)})
         body = {"route": route, "input": run_input}
         body |= {} if context is None else {"context": context}
         return self._stream("POST", thread_path(thread_id, "runs/stream"), body)
@@ -173,7 +184,8 @@ class AgentClient:
 
     async def _stream(self, method: str, path: str, body: JsonObject | None = None) -> Events:
         """Events up to and including `Done`. Any other ending raises."""
-        timeout = httpx.Timeout(30, connect=5, read=STREAM_SILENCE_S if self._sends_pings else None)
+        pings = self._sends_pings and not self.may_pause()
+        timeout = httpx.Timeout(30, connect=5, read=STREAM_SILENCE_S if pings else None)
         with self._wire_errors():
             async with self._http.stream(
                 method,

@@ -44,6 +44,7 @@ def encode_step(step: ToolStep) -> JsonObject:
         confined=step.confined,
         settledAt=step.settled_ms,
         error={"message": step.error} if step.status == "failed" else None,
+        diagnostics=step.diagnostics.to_json() or None,
     )
 
 

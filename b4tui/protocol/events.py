@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
 from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.diagnostics import Diagnostics
 
 StepStatus = Literal["running", "completed", "failed", "denied", "cancelled"]
 NodeStatus = Literal["completed", "failed", "interrupted", "cancelled"]
@@ -121,6 +122,7 @@ class ToolStep(Event):
     confined: bool | None = None
     """Whether a command ran inside the boundary. B4 does not say."""
     decision: Answer | None = None
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
     @property
     def seconds(self) -> float | None:

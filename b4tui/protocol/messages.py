@@ -18,6 +18,7 @@ from b4tui.core.models.reply_endings import (
 )
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.attachments import split_attachments
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.events import (
     Citation,
     Citations,
@@ -170,6 +171,7 @@ def tool_step(step: JsonObject) -> ToolStep | None:
         tuple(_sources(step)),
         step["confined"] if isinstance(step.get("confined"), bool) else None,
         step["decision"] if step.get("decision") in get_args(Answer) else None,
+        Diagnostics.from_json(step.get("diagnostics")),
     )
 
 

@@ -1,7 +1,8 @@
 """A subagent's work, in the shape of B4's `/turns`, as events.
 
 The journal keeps what the console watched in the same shape. It adds what B4 leaves out: steps
-of the kinds `text` and `notice`, `usage_metadata`, and whether a command was `confined`.
+of the kinds `text` and `notice`, `usage_metadata`, `diagnostics`, and whether a command was
+`confined`.
 """
 
 from __future__ import annotations

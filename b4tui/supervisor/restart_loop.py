@@ -39,11 +39,17 @@ class LaunchOptions:
     port: int | None
     watch: bool
     allow_other_users: bool = False
+    debug_port: int | None = None
+    """0 is any that is free."""
 
-    def unmet_by(self, pid: int, port: int | None, env_file: Path | None) -> str | None:
+    def unmet_by(
+        self, pid: int, port: int | None, env_file: Path | None, debug_port: int | None = None
+    ) -> str | None:
         """The refusal to share a runtime with another port or env file, if it has one. Blocks."""
         if self.port and port and self.port != port:
             option, actual = "--port", f"on port {port}"
+        elif self.debug_port is not None and (self.debug_port or debug_port or 0) != debug_port:
+            option, actual = "--debug-port", f"with the debug port {debug_port or 'closed'}"
         elif (
             self.env_file
             and env_file
@@ -73,6 +79,7 @@ class Owner(ABC):
         self._ownership = ownership
         self._reporter = reporter
         self._port = earlier_port
+        self._debug_port: int | None = None
         self._lock = ownership.lock
         self._watcher = Watcher(options.app.root, self._on_change, reporter.note, options.app.kind)
         self._serving: Child | None = None
@@ -159,6 +166,9 @@ class Owner(ABC):
         """Forget the saves so far, since the app is about to be read, and choose its port."""
         self._forget_changes()
         self._port = await asyncio.to_thread(choose_port, self._options.port, self._port)
+        if (wanted := self._options.debug_port) is not None:
+            last, self._debug_port = self._debug_port, None
+            self._debug_port = await asyncio.to_thread(choose_port, wanted, last, "--debug-port")
         return self._port
 
     def _forget_changes(self) -> None:
@@ -209,7 +219,9 @@ class Owner(ABC):
     def _report(self, phase: Phase, detail: str = "", *, waiting: bool = False) -> None:
         url = url_of(self._port) if self._port and self._loads else None
         self._unpublished.set()
-        self._reporter.set_status(RuntimeStatus(phase, url, detail, waiting, self._attached))
+        self._reporter.set_status(
+            RuntimeStatus(phase, url, detail, waiting, self._attached, self._debug_port)
+        )
 
     async def _keep_publishing(self) -> None:
         while True:
@@ -236,4 +248,5 @@ class Owner(ABC):
             env_file=str(description.env_file) if description else None,
             permissions_mode=description.permissions_mode if description else None,
             lasting=self._options.watch or self._attached,
+            debug_port=status.debug_port,
         )

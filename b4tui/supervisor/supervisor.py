@@ -37,6 +37,7 @@ class Supervisor:
         env_file: Path | None = None,
         port: int | None = None,
         allow_other_users: bool = False,
+        debug_port: int | None = None,
         watch: bool = True,
         secrets: Secrets | None = None,
         log: RuntimeLog | None = None,
@@ -47,7 +48,7 @@ class Supervisor:
         secrets = secrets or SECRETS
         secrets.add(secret_values(os.environ))
         self.log = RuntimeLog() if log is None else log
-        self._options = LaunchOptions(app, env_file, port, watch, allow_other_users)
+        self._options = LaunchOptions(app, env_file, port, watch, allow_other_users, debug_port)
         self._reporter = Reporter(secrets, self.log, on_status, on_description, on_log)
         self._reload: Callable[[], None] = lambda: None
         self._ownership = OwnershipLock(app)

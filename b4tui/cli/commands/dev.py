@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from b4tui.cli.support.options import AllowOtherUsers, Cwd, EnvFile, Port, find_target
+from b4tui.cli.support.options import AllowOtherUsers, Cwd, DebugPort, EnvFile, Port, find_target
 from b4tui.cli.support.printing import say, warn
 
 if TYPE_CHECKING:
@@ -22,11 +22,18 @@ def dev(
     env_file: EnvFile = None,
     port: Port = None,
     allow_other_users: AllowOtherUsers = False,
+    debug_port: DebugPort = None,
 ) -> None:
     """Serve the app, and reload it on edits."""
     from b4tui.cli.support.command_runtime import with_runtime
 
-    target = find_target(cwd, env_file=env_file, port=port, allow_other_users=allow_other_users)
+    target = find_target(
+        cwd,
+        env_file=env_file,
+        port=port,
+        allow_other_users=allow_other_users,
+        debug_port=debug_port,
+    )
     with_runtime(target, _relay_log, watch=True)
 
 

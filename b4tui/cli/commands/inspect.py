@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from b4tui.cli.support.options import AllowOtherUsers, Cwd, EnvFile, Headers, Port, Url, find_target
+from b4tui.cli.support.options import (
+    AllowOtherUsers,
+    Cwd,
+    DebugPort,
+    EnvFile,
+    Headers,
+    Port,
+    Url,
+    find_target,
+)
 from b4tui.cli.support.printing import say_table, warn
 from b4tui.core.app.folder import NoAppError, find_app
 from b4tui.core.errors import B4Error
@@ -26,6 +35,7 @@ def inspect(
     env_file: EnvFile = None,
     port: Port = None,
     allow_other_users: AllowOtherUsers = False,
+    debug_port: DebugPort = None,
     route: Annotated[str | None, typer.Option(help="Start on this route, such as /chat.")] = None,
     thread: Annotated[str | None, typer.Option(metavar="ID", help="Open this thread.")] = None,
     url: Url = None,
@@ -34,7 +44,15 @@ def inspect(
     """Open the console on an app, or on a running server."""
     if url is None and _on_terminal():
         cwd = _choose_app(cwd or Path())
-    target = find_target(cwd, url, headers, env_file, port, allow_other_users=allow_other_users)
+    target = find_target(
+        cwd,
+        url,
+        headers,
+        env_file,
+        port,
+        allow_other_users=allow_other_users,
+        debug_port=debug_port,
+    )
     open_console(target, route, thread)
 
 

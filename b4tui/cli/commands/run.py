@@ -9,9 +9,18 @@ from typing import Annotated
 import typer
 
 from b4tui.cli.support.handover_to_b4 import become_b4
-from b4tui.cli.support.options import AsJson, Cwd, EnvFile, Headers, Url, find_target
+from b4tui.cli.support.options import (
+    AsJson,
+    Cwd,
+    EnvFile,
+    Headers,
+    Params,
+    Url,
+    find_target,
+    json_object,
+    named_values,
+)
 from b4tui.core.app.folder import app_at_or_above
-from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.safe import SECRETS
 
 commands = typer.Typer()
@@ -24,10 +33,7 @@ def run(
         str | None, typer.Argument(help="Without it, JSON on stdin is the input.")
     ] = None,
     thread: Annotated[str | None, typer.Option(metavar="ID", help="Continue this thread.")] = None,
-    param: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="A dynamic segment's value. May be repeated."),
-    ] = None,
+    param: Params = None,
     context: Annotated[
         str | None, typer.Option(metavar="JSON", help="A graph's context. Its thread keeps it.")
     ] = None,
@@ -48,18 +54,16 @@ def run(
     from b4tui.cli.support.command_runtime import with_runtime
     from b4tui.cli.support.run_turn import Request, take_turn
 
-    pairs = [text.partition("=") for text in param or ()]
-    if not all(name and sign for name, sign, _ in pairs):
-        raise typer.BadParameter("it must be NAME=VALUE", param_hint="--param")
+    parameters = named_values(param)
     target = find_target(cwd, url, headers, env_file)
     request = Request(
         route,
         message,
         _piped_input(route) if message is None else None,
-        {name: value for name, _, value in pairs},
+        parameters,
         thread,
         report=as_json or message is None,
-        context=None if context is None else _context(context),
+        context=None if context is None else json_object(context, "--context"),
     )
     if not with_runtime(target, lambda services: take_turn(services, request)):
         raise typer.Exit(1)
@@ -83,18 +87,6 @@ def _hand_to_b4(route: str, cwd: Path | None, url: str | None) -> None:
     except ToolchainError:
         if url is None:
             raise
-
-
-def _context(text: str) -> JsonObject:
-    from b4tui.core.errors import B4Error
-    from b4tui.core.memory.validation.record_fields import parse_json
-
-    try:
-        if isinstance(context := parse_json(text), dict):
-            return context
-        raise B4Error('it must be a JSON object, such as {"name": "value"}')
-    except B4Error as error:
-        raise typer.BadParameter(str(error), param_hint="--context") from error
 
 
 def _piped_input(route: str) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
+from textwrap import indent
 
 from b4tui.cli.support.printing import say, warn
 from b4tui.console.session.services import Services
@@ -117,6 +118,11 @@ def _print_call(block: ToolBlock) -> None:
     if block.caution:
         warn(f"warning: {block.caution}")
     for call in tool_calls([block]):
+        told = call.diagnostics
+        if told.printed:
+            warn(f"  {call.name} printed:\n{indent(told.printed, '    ')}")
+        if told.traceback:
+            warn(f"  {call.name} failed: {call.result}\n{indent(told.traceback, '    ')}")
         for child in call.children:
             if isinstance(child, NoticeBlock):
                 warn(f"{child.level}: {call.subagent}: {child.text}")

@@ -122,6 +122,7 @@ class Connection:
             env_file=self._target.env_file,
             port=self._target.port,
             allow_other_users=self._target.allow_other_users,
+            debug_port=self._target.debug_port,
             watch=self._watch,
             secrets=SECRETS,
             on_status=self._set_status,
@@ -162,6 +163,7 @@ class Connection:
                 address = Address(url, self.sent_headers)
                 self._clients[key] = await asyncio.to_thread(_make_client, address, self._stores)
                 self._clients[key].on_unauthorized = self._on_unauthorized
+                self._clients[key].may_pause = lambda: bool(self.status.debug_port)
         return self._clients[key]
 
     def _on_unauthorized(self, method: str) -> None:

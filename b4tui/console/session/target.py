@@ -27,6 +27,7 @@ class Target:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """For the app's own runtime. An `address` has its own."""
     title: str = ""
+    debug_port: int | None = None
 
     @property
     def name(self) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from b4tui.core.offloads.stub import Stub
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.events import Level, StepStatus, Todo
 
 ToolStatus = Literal["preparing", "waiting", "held"] | StepStatus
@@ -56,6 +57,8 @@ class ToolBlock(Block):
     summary: str = ""
     """The arguments on one line."""
     arguments: str = ""
+    exact_arguments: Any = field(default=None, repr=False)
+    """Unmasked, to make the call again. They are never shown as they are."""
     result: str | None = None
     exit_code: int | None = None
     confined: bool | None = None
@@ -65,6 +68,7 @@ class ToolBlock(Block):
     remark: str = ""
     """What the call means beyond its result."""
     offload: Stub | None = None
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     writes_notes: bool = False
     """Whether it is a file tool's call on AGENTS.md."""
     subagent: str = ""

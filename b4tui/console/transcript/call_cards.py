@@ -244,6 +244,9 @@ class TurnCalls:
         call.block.status = status
         if step and step.confined is not None:
             call.block.confined = step.confined
+        if step and (told := step.diagnostics).to_json():
+            printed, traceback = safe.prose(told.printed.rstrip()), safe.prose(told.traceback)
+            call.block.diagnostics = replace(told, printed=printed, traceback=traceback)
         if step and step.seconds is not None:
             call.block.seconds = step.seconds
         elif not call.block.open and call.block.seconds is None and call.started is not None:
@@ -270,7 +273,7 @@ class TurnCalls:
 
 
 def _set_arguments(call: CallRecord, arguments: Any) -> None:
-    call.arguments = arguments
+    call.arguments = call.block.exact_arguments = arguments
     path = posixpath.normpath(str(as_object(arguments).get("path")))
     call.block.writes_notes = call.name in ("writeFile", "editFile") and path == "AGENTS.md"
     call.block.arguments = safe.json(dump_json(arguments, indent=2))

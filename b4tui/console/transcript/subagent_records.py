@@ -100,6 +100,8 @@ def _call_step(call: CallRecord, calls: TurnCalls, mask: Mask) -> JsonObject:
     }
     if block.seconds is not None:
         step |= {"startedAt": 0, "settledAt": block.seconds * 1000}
+    if diagnostics := block.diagnostics.to_json():
+        step["diagnostics"] = diagnostics
     if block.result is not None:
         step["result"] = mask(dump_json(call.value))
     if block.subagent:

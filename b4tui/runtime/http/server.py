@@ -23,6 +23,7 @@ from b4tui.runtime.http.cross_site import CorsHeaders, CrossSiteGuard
 from b4tui.runtime.http.endpoints import MemoryEndpoints, ThreadEndpoints
 from b4tui.runtime.http.fork_endpoints import ForkEndpoints
 from b4tui.runtime.http.responses import error_response
+from b4tui.runtime.http.tool_endpoints import ToolEndpoints
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.agent.checkpoints import open_checkpoints
@@ -40,6 +41,7 @@ class RuntimeServer:
             routes=[
                 *ThreadEndpoints(self._service).routes(),
                 *ForkEndpoints(self._service).routes(),
+                *ToolEndpoints(self._service).routes(),
                 *MemoryEndpoints(loaded).routes(),
             ],
             middleware=[

@@ -205,7 +205,9 @@ def _with_results(
             call_id = _wire_id(str(call["id"]), used_ids, is_own=bool(_origin(message)))
             name = re.sub(r"[^a-zA-Z0-9_-]", "_", call["name"])[:64]  # A model may invent one.
             calls.append(ToolCall(name=name, args=call["args"], id=call_id, type="tool_call"))
-            results.append(result.model_copy(update={"tool_call_id": call_id, "name": name}))
+            # The extras are for people, and hold what the call printed and its traceback.
+            sent = {"tool_call_id": call_id, "name": name, "additional_kwargs": {}}
+            results.append(result.model_copy(update=sent))
         is_unchanged = calls == message.tool_calls
         reply = message if is_unchanged else AIMessage(message.text, tool_calls=calls)
         if destination.takes_images_in_results and adjustments.calls != "as_text":

@@ -16,6 +16,8 @@ from starlette.types import Receive, Scope, Send
 
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.debugging.debugger import Debugger
+from b4tui.runtime.debugging.printed import copy_streams
 from b4tui.runtime.http.owner_only import OwnerOnly
 from b4tui.runtime.http.server import RuntimeServer
 from b4tui.runtime.loading.app_loader import load_app
@@ -103,11 +105,16 @@ def main() -> None:
     request = channel.receive()
     importlib.invalidate_caches()  # A package may have been installed during the wait.
     with channel.loading(request) as (app, env_file):
+        copy_streams()
+        debugger = Debugger(app.root)
         loaded = load_app(app, env_file)
         description = describe(loaded)
     channel.report(description)
-    loaded.commands.runtime_port = request["port"]
+    debug_port = request.get("debug_port")
+    loaded.commands.closed_ports = tuple(filter(None, (request["port"], debug_port)))
     try:
+        if debug_port:
+            debugger.listen(debug_port)
         runtime = RuntimeServer(loaded)
     except B4Error as error:
         channel.fail(error)

@@ -22,7 +22,10 @@ class RunScope:
     """The values of the route's dynamic segments."""
     workspace: Workspace
     settings: JsonObject = field(default_factory=dict)
-    """The `context` and `configurable` that the request gave, for a graph or a chain."""
+    """The `context` and `configurable` that the request gave, for a graph or a chain.
+
+    For an agent, `call` is a `HandCall` that takes the place of the model's reply.
+    """
 
 
 class Turn(Protocol):

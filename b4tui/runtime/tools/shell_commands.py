@@ -53,8 +53,9 @@ class CommandRunner:
         self._shell = config.shell
         self._private: TemporaryDirectory[str] | None = None
         self._making_private = threading.Lock()
-        self.runtime_port: int | None = None
-        """The port that no confined command may reach, since it could answer its own prompts."""
+        self.closed_ports: tuple[int, ...] = ()
+        """What no confined command may reach: the runtime's port, where it could answer its own
+        prompts, and the debug port, where it could run anything."""
         try:
             self._confines = _confinement(config, protected, mode)
         except ConfigError as error:
@@ -115,7 +116,7 @@ class CommandRunner:
                 copy_git_identity(self._app.root, Path(self._private.name), write)
         private = real_path(Path(self._private.name))
         return Boundary(
-            read, write, private, granted.network, self.runtime_port, hidden=self._secret
+            read, write, private, granted.network, self.closed_ports, hidden=self._secret
         )
 
 

@@ -17,11 +17,16 @@ _PRELOAD = Path(__file__).with_name("preload.mjs")
 _ENV_KEY = re.compile(r"""^[^/\n]*\benv["']?\s*:\s*["']([^"'\n\0]+)["']""", re.MULTILINE)
 
 
-def dev_command(app: App, b4: Path, port: int, env_file: Path | None) -> ChildCommand:
+def dev_command(
+    app: App, b4: Path, port: int, env_file: Path | None, debug_port: int | None = None
+) -> ChildCommand:
     """`b4 dev`, without the env file's values: once exported, they would beat later edits."""
     options = ["--env-file", str(env_path(app, env_file))] if env_file else []
     node_options = f"{os.environ.get('NODE_OPTIONS', '')} --import={_PRELOAD.as_uri()}"
-    environment = os.environ | {"NODE_OPTIONS": node_options.lstrip()}
+    environment = os.environ | {
+        "NODE_OPTIONS": node_options.lstrip(),
+        "B4TUI_DEBUG_PORT": str(debug_port or ""),
+    }
     return ChildCommand([str(b4), "dev", "--port", str(port), *options], app.root, environment)
 
 

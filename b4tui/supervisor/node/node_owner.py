@@ -140,7 +140,9 @@ class NodeOwner(Owner):
             if output.read(source, line):
                 self._wake.set()
 
-        self._serving = Child(dev_command(app, b4, port, option), on_output, self._lock)
+        self._serving = Child(
+            dev_command(app, b4, port, option, self._debug_port), on_output, self._lock
+        )
         return _Launch(self._serving, port, output, env_file, variables)
 
     async def _follow(self, launch: _Launch) -> None:

@@ -21,6 +21,7 @@ if (given) {
   showChildErrors()
 } else if (isMainThread && process.argv.includes(CHILD)) {
   process.execArgv = process.execArgv.filter((word) => !OPTION.test(word))
+  await openInspector().catch((error) => console.error(`No debug port: ${error.message}`))
   await keepFinishReasons().catch(() => {})
   await import("./record_calls.mjs")
     .then(({ recordCalls }) => recordCalls(process.argv[process.argv.indexOf("--app-root") + 1]))
@@ -35,6 +36,17 @@ function showChildErrors() {
       createInterface(child.stderr).on("line", (line) => console.error("[app] %s", line))
     })
   })
+}
+
+/** Only the child that serves listens, and each of its successors takes the same port. */
+async function openInspector() {
+  const port = Number(process.env.B4TUI_DEBUG_PORT)
+  delete process.env.B4TUI_DEBUG_PORT
+  if (!port) return
+  const inspector = await import("node:inspector")
+  inspector.open(port, "127.0.0.1")
+  // Or an attached debugger would keep the process, and the port, past a reload.
+  process.once("exit", () => inspector.close())
 }
 
 function packageFolder(name, from) {

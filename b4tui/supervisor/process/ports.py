@@ -16,7 +16,7 @@ def url_of(port: int) -> str:
     return f"http://{LOOPBACK}:{port}"
 
 
-def choose_port(required: int | None, preferred: int | None) -> int:
+def choose_port(required: int | None, preferred: int | None, option: str = "--port") -> int:
     """The port that the user asked for, else the one used before, else any that is free."""
     port = required or preferred or 0
     try:
@@ -25,14 +25,14 @@ def choose_port(required: int | None, preferred: int | None) -> int:
             probe.bind((LOOPBACK, port))
             return int(probe.getsockname()[1])
     except OverflowError:
-        raise B4Error(f"{port} is not a port. Give --port a number from 1 to 65535.") from None
+        raise B4Error(f"{port} is not a port. Give {option} a number from 1 to 65535.") from None
     except OSError as error:
         if preferred and not required:
             return choose_port(None, None)
         in_use = error.errno == errno.EADDRINUSE
         problem = "is in use" if in_use else f"cannot be used ({error.strerror})"
         raise B4Error(
-            f"Port {port} {problem}. Give --port another number, or leave it out."
+            f"Port {port} {problem}. Give {option} another number, or leave it out."
         ) from error
 
 

@@ -54,7 +54,11 @@ class PythonOwner(Owner):
     async def _load(self, child: Child, port: int) -> AppDescription:
         """Return once the app is served. Raises `AppError` or `ExitedError`."""
         options = self._options
-        request = {"port": port, "allow_other_users": options.allow_other_users}
+        request = {
+            "port": port,
+            "allow_other_users": options.allow_other_users,
+            "debug_port": self._debug_port,
+        }
         description = await load(child, options.app, options.env_file, self._on_env_file, **request)
         await next_step(child)
         return description

@@ -31,6 +31,8 @@ class Reporter:
             return
         self.status = status
         self.note(_summarise(status))
+        if status.phase == "ready" and status.debug_port and not status.reload_waiting:
+            self.note(status.debug_warning)
         if self.on_status:
             self.on_status(status)
 

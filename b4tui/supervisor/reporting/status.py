@@ -19,3 +19,12 @@ class RuntimeStatus:
     reload_waiting: bool = False
     # Another console or command owns this runtime, or it is the user's own `b4 dev`.
     shared: bool = False
+    debug_port: int | None = None
+
+    @property
+    def debug_warning(self) -> str:
+        if not self.debug_port:
+            return ""
+        return (
+            f"Debug port 127.0.0.1:{self.debug_port} is open: any local user can run code as you."
+        )

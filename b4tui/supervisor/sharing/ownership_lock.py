@@ -44,6 +44,7 @@ class PublishedState:
     lasting: bool = True
     # The process that keeps the runtime, now that its owner has quit.
     keeper: int | None = None
+    debug_port: int | None = None
 
 
 class OwnershipLock:

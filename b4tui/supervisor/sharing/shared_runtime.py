@@ -86,7 +86,9 @@ class SharedRuntime:
         self._shown = state
         self.port = state.port or self.port
         url = url_of(state.port) if state.url and state.port else None
-        status = RuntimeStatus(state.phase, url, state.detail, state.reload_waiting, True)
+        status = RuntimeStatus(
+            state.phase, url, state.detail, state.reload_waiting, True, state.debug_port
+        )
         self._reporter.set_status(status)
         return True
 
@@ -122,4 +124,6 @@ class SharedRuntime:
 
     def _unmet_option(self, state: PublishedState) -> str | None:
         env_file = Path(state.env_file) if state.env_file else None
-        return self._options.unmet_by(state.keeper or state.pid, state.port, env_file)
+        return self._options.unmet_by(
+            state.keeper or state.pid, state.port, env_file, state.debug_port
+        )

@@ -24,9 +24,9 @@ from b4tui.ui.widgets.view import View
 
 @dataclass
 class OpenThread(Message):
-    """Show this thread in the Run panel."""
+    """Show this thread in the Run panel. With None, show the current one."""
 
-    thread_id: str
+    thread_id: str | None
 
 
 class Panel(View):

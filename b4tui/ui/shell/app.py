@@ -158,7 +158,8 @@ class ConsoleApp(ModelApp):
         self.panel.enter()
 
     async def on_open_thread(self, message: OpenThread) -> None:
-        self.model.threads.open(message.thread_id)
+        if message.thread_id is not None:
+            self.model.threads.open(message.thread_id)
         await self.action_show_panel(0)
 
     async def action_quit(self) -> None:

@@ -16,8 +16,11 @@ from textual.app import App
 
 from b4tui.core.errors import B4Error
 
+_LINE_AFTER_NAME = ("subl", "zed", "hx", "helix")
+_LINE_BY_GOTO = ("code", "code-insiders", "codium", "cursor", "windsurf")
 
-async def edit_file(app: App[None], path: Path) -> None:
+
+async def edit_file(app: App[None], path: Path, line: int = 0) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     failure = None
     # Ctrl+C reaches every process on the terminal, and is meant for the editor.
@@ -25,13 +28,24 @@ async def edit_file(app: App[None], path: Path) -> None:
     # An error that left `suspend` would leave the console suspended.
     with app.batch_update(), app.suspend():
         try:
-            command = [*shlex.split(editor), str(path)]
+            command = _command(shlex.split(editor), path, line)
             await asyncio.to_thread(subprocess.run, command, check=True)
         except (OSError, ValueError, subprocess.CalledProcessError) as error:
             failure = error
     signal.signal(signal.SIGINT, handler)
     if failure is not None:
         raise B4Error(f"The editor {editor} failed: {failure} Check $EDITOR.") from failure
+
+
+def _command(editor: list[str], path: Path, line: int) -> list[str]:
+    if line < 1:
+        return [*editor, str(path)]
+    program = Path(editor[0]).name if editor else ""
+    if program in _LINE_BY_GOTO:
+        return [*editor, "--goto", f"{path}:{line}"]
+    if program in _LINE_AFTER_NAME:
+        return [*editor, f"{path}:{line}"]
+    return [*editor, f"+{line}", str(path)]
 
 
 async def edit_text(app: App[None], text: str, name: str, keep: Callable[[str], None]) -> None:

@@ -122,14 +122,17 @@ class RuntimeBanner(LiveText):
     def sync(self) -> None:
         status = self._model.connection.status
         broken = status.phase in ("failed", "crashed")
-        self.display = broken or status.reload_waiting
+        self.display = broken or status.reload_waiting or bool(status.debug_port)
         self.set_class(broken, "-error")
         if status.reload_waiting:
-            self.show(Content("↻ Saved. The reload waits for the run to end; Ctrl+R reloads now."))
+            saved = "↻ Saved. The reload waits for the run to end; Ctrl+R reloads now."
+            self.show(Content(f"{saved}\n! {status.debug_warning}" if status.debug_port else saved))
         elif broken:
             first, *rest = safe.prose(status.detail).strip().split("\n")
             detail = "\n".join([first, *rest[1 - BANNER_LINES :]])
             self.show(Content.assemble(f"✗ {detail}\n", (self._advice(), "$foreground-muted")))
+        elif status.debug_port:
+            self.show(Content(f"! {status.debug_warning}"))
 
     def _advice(self) -> str:
         if self._model.services.target.address is not None:

@@ -53,7 +53,7 @@ def attempt(app, runner):
 
         async def run(*, unconfined=False, network=False):
             commands = runner(read=[str(outside / "readable")], network=network)
-            commands.runtime_port = ports[1]
+            commands.closed_ports = (ports[1],)
             result = await commands.run(line, unconfined=unconfined)
             assert result["exitCode"] == 0, result
             report = json.loads(result["stdout"])
@@ -92,7 +92,7 @@ async def test_closing_the_port_by_landlock_lets_files_move(runner, monkeypatch)
     monkeypatch.setattr(linux, "can_filter_sockets", lambda: False)
     commands = runner(network=True)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        commands.runtime_port = listener.getsockname()[1]
+        commands.closed_ports = (listener.getsockname()[1],)
         for line in ("mkdir d; touch f", "ln f d/f"):
             assert (await commands.run(line))["exitCode"] == 0
 
@@ -150,7 +150,7 @@ def test_a_folders_name_stays_out_of_the_seatbelt_profile():
     from b4tui.sdk.backends.boundary import macos
 
     odd = Path('/a")) (allow default) ;')
-    _, _, profile, *rest = macos.wrap(["true"], Boundary((), (odd,), Path("/p"), True, 4321))
+    _, _, profile, *rest = macos.wrap(["true"], Boundary((), (odd,), Path("/p"), True, (4321,)))
     assert "allow default" not in profile
     assert f"-DWRITE0={odd}" in rest
     assert profile.endswith('(deny network-outbound (remote ip "*:4321"))')

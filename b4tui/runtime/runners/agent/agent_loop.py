@@ -17,11 +17,12 @@ from langgraph.types import Command, Send
 
 from b4tui.core.errors import B4Error
 from b4tui.runtime.approvals.tool_questions import reset_durability
+from b4tui.runtime.runners.agent.by_hand import is_by_hand
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.final_answer import call_for_answer
 from b4tui.runtime.runners.agent.model_call import call_model
 from b4tui.runtime.runners.agent.results import last_batch
-from b4tui.runtime.runners.agent.state import PendingCall, ThreadState
+from b4tui.runtime.runners.agent.state import PendingCall, ThreadState, turn_end
 from b4tui.runtime.runners.agent.tool_calls import attempt_call
 from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
 
@@ -61,6 +62,8 @@ def _dispatch(calls: Iterable[PendingCall]) -> list[Send]:
 async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Command[Any]:
     if state["prompts"] or state["parked_tasks"]:
         return Command(goto=END)
+    if is_by_hand(state["messages"]):
+        return Command(update={"turn": turn_end("done")}, goto=END)
     context = _context(runtime)
     context.model_calls += 1
     if context.model_calls > MAX_MODEL_CALLS:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from b4tui.core.approvals.requests import Answer
 from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.encoder import encode_step
 from b4tui.protocol.events import Emit, StepStatus, ToolCalled, ToolStep
 from b4tui.protocol.messages import tool_result
 from b4tui.runtime.approvals.gates import Refusal, asked_args
+from b4tui.runtime.debugging.printed import Printed
 from b4tui.runtime.json_values import plain, whole_result
 from b4tui.runtime.runners.agent.state import PendingCall, ThreadState
 
@@ -39,6 +41,8 @@ class Step:
     confined: bool | None = None
     asked_args: JsonObject | None = None
     """The model's arguments, if the user edited them into those of `call`."""
+    printed: Printed = field(default_factory=Printed)
+    failure: Diagnostics = field(default_factory=Diagnostics)
 
     @classmethod
     def of(cls, pending: PendingCall) -> Step:
@@ -48,7 +52,10 @@ class Step:
     def event(self, status: StepStatus, error: str = "") -> ToolStep:
         settled_at = None if status == "running" else _now_ms()
         id, confined = str(self.call["id"]), self.confined
-        return ToolStep(id, status, self.started_at, settled_at, error, (), confined, self.decision)
+        diagnostics = replace(self.failure, printed=self.printed.text())
+        return ToolStep(
+            id, status, self.started_at, settled_at, error, (), confined, self.decision, diagnostics
+        )
 
     def completed(self, content: str) -> ToolMessage:
         return self._message("completed", content)

@@ -26,7 +26,9 @@ from b4tui.runtime.runners.agent.constraints import EVERY_TIME, MustAsk, apply_c
 from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall
 from b4tui.runtime.runners.agent.summaries import Summarizer
 from b4tui.runtime.runners.route_runner import RunScope
-from b4tui.runtime.tools.tool import Action, Tool, ToolError
+from b4tui.runtime.tools.agent_tools import ANSWER_TOOL_NAME
+from b4tui.runtime.tools.tool import TASK_TOOL_NAME, Action, Tool, ToolError
+from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk import Agent
 
 _CHANGING_PARTS = ("agents_md", "memory_index", "planning")
@@ -108,6 +110,19 @@ class AgentRoute:
             for half in (stable, parts[len(stable) :])
         )
         return Briefing(start, end, [tool.schema for tool in self._tools(scope).values()])
+
+    def offered(self, workspace: Workspace) -> list[JsonObject]:
+        """The model's tools, each with whether it asks, and whether a person can call it."""
+        self._loaded.servers.start()
+        asking = {*self._agent.approve, *self._agent.approve_every_time}
+        own = [TASK_TOOL_NAME] * bool(self.subagents) + [ANSWER_TOOL_NAME] * bool(
+            self.response_format
+        )
+        return [
+            tool.schema["function"]
+            | {"asks": tool.asks or name in asking, "callable": name not in own}
+            for name, tool in self._tools(RunScope("", {}, workspace)).items()
+        ]
 
     def _prepare(self, scope: RunScope, pending: PendingCall) -> tuple[Tool, Action]:
         name, tools = pending["call"]["name"], self._tools(scope)

@@ -18,6 +18,7 @@ from b4tui.protocol.events import PlanUpdate, SubagentEnd, SubagentStart, Todo
 from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.approvals.tool_questions import park_question, supply_values
+from b4tui.runtime.debugging.tracebacks import diagnose
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.models.recording import calls_by
 from b4tui.runtime.runners.agent.context import RunContext
@@ -76,7 +77,10 @@ async def _attempt(
         step = context.started[call["id"]] = replace(step, confined=admitted.confined)
         context.emit(step.event("running"))
         try:
-            with calls_by("tool", context.subagent, context.task_call_id, call["id"]):
+            with (
+                calls_by("tool", context.subagent, context.task_call_id, call["id"]),
+                step.printed.capturing(),
+            ):
                 result = await call_app(admitted.run)
         except GraphInterrupt as raised:
             return {"prompts": [park_question(pending, raised)]}
@@ -87,7 +91,8 @@ async def _attempt(
             raise
         if not isinstance(error, B4Error):
             logger.exception("The tool %s failed", call["name"])
-        return {"messages": [step.failed(error_text(error))]}
+        failure = await asyncio.to_thread(diagnose, error, context.route.app.app.root)
+        return {"messages": [replace(step, failure=failure).failed(error_text(error))]}
 
 
 async def _finish(

@@ -17,9 +17,11 @@ from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Emit
+from b4tui.protocol.hand_call import HandCall
 from b4tui.runtime.approvals.gates import Refusal, resumed_calls
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.agent_loop import MAX_MODEL_CALLS, build_graph
+from b4tui.runtime.runners.agent.by_hand import is_by_hand, stand_in_reply
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import (
@@ -32,6 +34,7 @@ from b4tui.runtime.runners.agent.results import (
 from b4tui.runtime.runners.agent.route import AgentRoute
 from b4tui.runtime.runners.agent.state import (
     ParkedCall,
+    PendingCall,
     StoredThread,
     parked_calls,
     turn_end,
@@ -62,7 +65,9 @@ class AgentRunner:
     closes_requests = True
 
     def start(self, scope: RunScope, before: StoredThread, given: Any) -> Turn:
-        return AgentTurn(self.engine, self.route, scope, before).open_with_input(given)
+        turn = AgentTurn(self.engine, self.route, scope, before)
+        call = scope.settings.get("call")
+        return turn.open_with_call(given, call) if call else turn.open_with_input(given)
 
     def resume(self, scope: RunScope, before: StoredThread) -> Resumption:
         return AgentTurn(self.engine, self.route, scope, before).open_with_answers
@@ -77,6 +82,8 @@ class AgentTurn:
         self._thread_id = scope.thread_id
         self._before = before
         self._closed: list[ToolMessage] = []
+        self._reply_id = ""
+        """Of the reply whose calls the turn opens with, if no earlier run has announced them."""
         self._opening: JsonObject = {
             "prompts": None,
             "parked_tasks": None,
@@ -112,6 +119,15 @@ class AgentTurn:
         self._opening["messages"] = [*results, *self._closed, *sent]
         return self
 
+    def open_with_call(self, given: Any, call: HandCall) -> Turn:
+        """Open with a new message, and go straight to a call that the user made."""
+        self.open_with_input(given)
+        reply = stand_in_reply(call)
+        self._opening["messages"].append(reply)
+        self._opening["resumed"] = [PendingCall(call=reply.tool_calls[0], answers=[])]
+        self._reply_id = str(reply.id)
+        return self
+
     def open_with_answers(self, answers: Mapping[str, FullAnswer]) -> Turn:
         calls = resumed_calls(self._before.state, answers)
         resumed = {pending["call"]["id"] for pending in calls}
@@ -130,7 +146,7 @@ class AgentTurn:
         for result in self._closed:
             announce_result(emit, result)
         for pending in self._opening["resumed"]:
-            announce_call(emit, pending["call"])
+            announce_call(emit, pending["call"], self._reply_id)
         config = thread_config(self._thread_id)
         config["recursion_limit"] = 2 * MAX_MODEL_CALLS + 10
         async with self._context.route.app.commands.jobs():
@@ -184,7 +200,7 @@ class AgentTurn:
 
     async def _record_episode(self, after: StoredThread) -> None:
         status = (after.state.get("turn") or {}).get("status")
-        if status in ("done", "failed"):
+        if status in ("done", "failed") and not is_by_hand(after.messages):
             current_params.set(after.params)
             await self._context.record_episode(after.messages, failed=status == "failed")
 

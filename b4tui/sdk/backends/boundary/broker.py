@@ -116,10 +116,10 @@ class Broker(threading.Thread):
             return _PROCEED
         if kind != socket.SOCK_STREAM or protocol not in (0, socket.IPPROTO_TCP):
             raise OSError(errno.EPROTONOSUPPORT, "only TCP is kept from the closed port")
-        if self._boundary.closed_port is None:
+        if not self._boundary.closed_ports:
             return _PROCEED
         with socket.socket(family) as stream:
-            drop_packets_from(self._boundary.closed_port, stream)
+            drop_packets_from(self._boundary.closed_ports, stream)
             return self._hand_over(call, stream, flags)
 
     def _connect(self, call: Notification) -> _Answer:
@@ -130,7 +130,7 @@ class Broker(threading.Thread):
             family, port = struct.unpack("=H2s", _memory(call, call.args[1], 4))
         except (OSError, struct.error):
             return _PROCEED
-        if family in _INTERNET and int.from_bytes(port) == self._boundary.closed_port:
+        if family in _INTERNET and int.from_bytes(port) in self._boundary.closed_ports:
             raise self._refusal(errno.EACCES)
         return _PROCEED
 

@@ -1,4 +1,4 @@
-"""The two ways in which Linux can keep a command that has the network from one TCP port.
+"""The two ways in which Linux can keep a command that has the network from a few TCP ports.
 
 A filter on each socket costs nothing, but the newest kernels let only root set one. Landlock
 takes Linux 6.7, and about 10 ms for each command, since it has to grant every other port.
@@ -20,19 +20,20 @@ _SO_ATTACH_FILTER, _SO_LOCK_FILTER = 26, 44
 def can_filter_sockets() -> bool:
     try:
         with socket.socket() as stream:
-            drop_packets_from(0, stream)
+            drop_packets_from((0,), stream)
     except PermissionError:
         return False
     return True
 
 
-def drop_packets_from(port: int, stream: socket.socket) -> None:
-    """Lock a filter on a socket, so that no handshake with that port can ever complete."""
+def drop_packets_from(ports: tuple[int, ...], stream: socket.socket) -> None:
+    """Lock a filter on a socket, so that no handshake with these ports can ever complete."""
     steps = (
         (0x28, 0, 0, 0),  # Load the TCP header's source port.
-        (0x15, 0, 1, port),  # If it is this one,
-        (0x06, 0, 0, 0),  # keep none of the packet,
-        (0x06, 0, 0, 0xFFFFFFFF),  # and otherwise all of it.
+        # If it is one of these, jump to the last step.
+        *((0x15, len(ports) - index, 0, port) for index, port in enumerate(ports)),
+        (0x06, 0, 0, 0xFFFFFFFF),  # Keep all of the packet.
+        (0x06, 0, 0, 0),  # Keep none of it.
     )
     code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
@@ -41,12 +42,12 @@ def drop_packets_from(port: int, stream: socket.socket) -> None:
 
 
 @lru_cache(maxsize=1)
-def ruleset_without(closed: int, ports: range) -> Ruleset:
-    """A ruleset that grants every port but one. Cached, since it takes 0.1 s to make."""
+def ruleset_without(closed: tuple[int, ...], ports: range) -> Ruleset:
+    """A ruleset that grants every port but these. Cached, since it takes 0.1 s to make."""
     # Any ruleset that does not grant REFER stops files from moving between folders.
     ruleset = Ruleset(handled_fs=AccessFS.REFER, handled_net=AccessNet.CONNECT_TCP)
     ruleset.allow_path("/", AccessFS.REFER)
     for port in ports:
-        if port != closed:
+        if port not in closed:
             ruleset.allow_port(port, AccessNet.CONNECT_TCP)
     return ruleset

@@ -120,19 +120,17 @@ def start(spawn: Callable[[], Popen[bytes]], boundary: Boundary, job: Job) -> Po
         return spawn(), listener
 
     process, listener = _in_short_lived_thread(confine_and_spawn)
-    Broker(
-        listener, boundary if ports is None else replace(boundary, closed_port=None), job
-    ).start()
+    Broker(listener, boundary if ports is None else replace(boundary, closed_ports=()), job).start()
     return process
 
 
 def _port_ruleset(boundary: Boundary, abi: int) -> Ruleset | None:
     """The ruleset that closes the runtime's port. None if it is not needed."""
-    if not boundary.network or boundary.closed_port is None or can_filter_sockets():
+    if not boundary.network or not boundary.closed_ports or can_filter_sockets():
         return None
     if not net_for_abi(abi):
         raise OSError("with shell.network, this kernel cannot close the runtime's port to them")
-    return ruleset_without(boundary.closed_port, boundary.needed_ports)
+    return ruleset_without(boundary.closed_ports, boundary.needed_ports)
 
 
 def _in_short_lived_thread(work: Callable[[], _T]) -> _T:

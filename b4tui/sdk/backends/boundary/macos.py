@@ -51,6 +51,5 @@ def wrap(arguments: list[str], boundary: Boundary) -> list[str]:
     ]
     if boundary.network:
         rules.append(_NETWORK)
-    if boundary.closed_port is not None:
-        rules.append(f'(deny network-outbound (remote ip "*:{boundary.closed_port:d}"))')
+    rules += [f'(deny network-outbound (remote ip "*:{p:d}"))' for p in boundary.closed_ports]
     return [SANDBOX_EXEC, "-p", "\n".join(rules), *parameters, "--", *arguments]

@@ -44,7 +44,7 @@ def open_ways(network: bool) -> list[str]:
         (outside / "readable").touch()
         read = [*standard_reads([workspace], [root]), outside / "readable"]
         boundary = Boundary(
-            tuple(read), (workspace,), private, network, port, range(port - 1, port + 1)
+            tuple(read), (workspace,), private, network, (port,), range(port - 1, port + 1)
         )
         program = [sys.executable, "-I", "-S", "-c", inspect.getsource(escapes)]
         # A process ignores SIGURG unless it asks for it.

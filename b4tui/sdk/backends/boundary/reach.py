@@ -52,7 +52,7 @@ class Boundary:
     private: Path
     """The command's HOME and TMPDIR, and the one place where it can reach a Unix socket."""
     network: bool = False
-    closed_port: int | None = None
+    closed_ports: tuple[int, ...] = ()
     needed_ports: range = range(65536)
     """The ports that must stay open. The probe needs few, which saves Landlock time."""
     hidden: tuple[Path, ...] = ()

@@ -14,6 +14,7 @@ from b4tui.console.config.config_model import LiveConfig
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
 from b4tui.ui.panels.base_panel import TabbedPanel
+from b4tui.ui.panels.config.tools_view import ToolsView
 from b4tui.ui.panels.config.views import EnvView, FindingsView, RoutesView, SettingsView
 from b4tui.ui.shell.external_editor import edit_file
 from b4tui.ui.widgets.bar import LiveText
@@ -31,11 +32,17 @@ class ConfigPanel(TabbedPanel):
     def __init__(self, model: ConsoleModel) -> None:
         self._config = LiveConfig(model.services, model.rules)
         kinds = (SettingsView, FindingsView, RoutesView, EnvView)
-        super().__init__(model, [kind(model, self._config) for kind in kinds])
+        super().__init__(model, [*(kind(model, self._config) for kind in kinds), ToolsView(model)])
         self._last_reload = LiveText()
 
     def titles(self) -> list[str]:
-        return ["Settings", counted("Findings", len(self._config.findings)), "Routes", "Env"]
+        return [
+            "Settings",
+            counted("Findings", len(self._config.findings)),
+            "Routes",
+            "Env",
+            "Tools",
+        ]
 
     def compose(self) -> ComposeResult:
         yield from (*super().compose(), self._last_reload)

@@ -24,6 +24,7 @@ from b4tui.console.transcript.blocks import (
 )
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.ui.rendering.documents import Document, Line, Section, TextDocument
 from b4tui.ui.rendering.styles import ThemeStyles
 
@@ -64,7 +65,7 @@ def needs_gap(above: Block | None, block: Block) -> bool:
     if isinstance(above, NodeBlock):  # It is the heading of what the node says and calls.
         return bool(above.children) or isinstance(block, UserBlock | OutputBlock | NoticeBlock)
     if isinstance(above, ToolBlock) and isinstance(block, ToolBlock):
-        return bool(above.result or above.children)
+        return bool(above.result or above.children or above.diagnostics.printed)
     return above is not None and not isinstance(block, UsageBlock)
 
 
@@ -147,6 +148,33 @@ class BlockLayout:
             yield self._quoted(TextDocument(block.arguments, language="json"))
         yield from self._children(block)
         yield from self._result(block)
+        yield from self._diagnostics(block.diagnostics)
+
+    def _diagnostics(self, told: Diagnostics) -> Iterator[Section]:
+        styles = self.styles
+        if not self.unfolded:
+            facts = (
+                [f"at {told.file}:{told.line}"]
+                if told.file
+                else ["traceback"] * bool(told.traceback)
+            )
+            facts += [f"printed {count(len(told.printed.splitlines()), 'line')}"] * bool(
+                told.printed
+            )
+            if facts:
+                yield self._quoted(Line([Segment(f"▸ {' · '.join(facts)}", styles.muted)]))
+            return
+        if told.traceback:
+            hint = Segment("  o opens the line in $EDITOR" * bool(told.file), styles.muted)
+            yield self._quoted(Line([Segment("Traceback", _BOLD), hint]))
+            for line in told.traceback.split("\n"):
+                ink = {"→ ": styles.error, "  ": styles.muted}.get(line[:2], styles.text)
+                yield self._quoted(
+                    TextDocument(line, styles.muted if line.startswith("library ") else ink)
+                )
+        if told.printed:
+            yield self._quoted(Line([Segment("Printed", _BOLD)]))
+            yield self._quoted(TextDocument(told.printed, styles.muted))
 
     def _node(self, block: NodeBlock) -> Iterator[Section]:
         """A node that speaks gets one faint row. Any other lists what it changed."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from rich.segment import Segment
 from rich.style import Style
@@ -13,11 +13,20 @@ from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 
 from b4tui.console.threads.export import plain_text
-from b4tui.console.transcript.blocks import AnswerBlock, Block, NodeBlock, ToolBlock, UsageBlock
+from b4tui.console.transcript.blocks import (
+    AnswerBlock,
+    Block,
+    NodeBlock,
+    ToolBlock,
+    UsageBlock,
+    tool_calls,
+)
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.ui.panels.run.block_layout import BlockLayout, can_unfold, needs_gap
 from b4tui.ui.rendering.documents import Line, ScreenRow, Section, SectionPage
 from b4tui.ui.rendering.markdown.document import MarkdownDocument
 from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.shell.base_app import ModelApp
 from b4tui.ui.widgets.line_view import LineView, Painter, Position
 
 CACHED_BLOCKS = 256
@@ -88,6 +97,8 @@ class TranscriptView(LineView):
         Binding("enter", "unfold", "unfold", tooltip="Unfold or fold a call, node or thought"),
         Binding("e", "unfold_all", "all", tooltip="Unfold or fold every call, node and thought"),
         Binding("c", "copy", "copy", tooltip="Copy the selected text, or the chosen block"),
+        Binding("o", "open_line", "open", tooltip="Open the line where the call failed in $EDITOR"),
+        Binding("t", "call_again", "try", tooltip="Make the call again by hand, in a new thread"),
     ]
 
     def __init__(self) -> None:
@@ -126,6 +137,7 @@ class TranscriptView(LineView):
 
     def choose(self, entry: int) -> None:
         self._chosen = entry
+        self.refresh_bindings()
         in_view = self.positions_in_view
         if in_view and not in_view[0] <= Position(entry, 1) < in_view[-1]:
             self.top = Position(entry)
@@ -170,6 +182,30 @@ class TranscriptView(LineView):
         text = self.screen.get_selected_text() or (self.chosen and plain_text(self.chosen))
         if text:
             self.app.copy_to_clipboard(text)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "open_line":
+            return self._failure() is not None
+        return action != "call_again" or isinstance(self.chosen, ToolBlock)
+
+    def action_open_line(self) -> None:
+        from b4tui.ui.panels.run.call_actions import open_failed_line
+
+        app = cast(ModelApp, self.app)
+        if failure := self._failure():
+            app.model.services.spawn(open_failed_line(app, failure))
+
+    def action_call_again(self) -> None:
+        from b4tui.ui.panels.run.call_actions import offer_call
+
+        app, call = cast(ModelApp, self.app), self.chosen
+        if isinstance(call, ToolBlock) and (route := app.model.threads.current.route):
+            app.model.services.spawn(offer_call(app, route, call.name, call.exact_arguments))
+
+    def _failure(self) -> Diagnostics | None:
+        """Where the chosen call failed, or else the first call of its subagent that did."""
+        calls = tool_calls([self.chosen] if self.chosen else [])
+        return next((call.diagnostics for call in calls if call.diagnostics.file), None)
 
     def on_click(self, event: events.Click) -> None:
         position = self.position_at(event.y)
