@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from b4tui.runtime.runners.graph.route_checkpoints import RouteCheckpoints
-from tests.runtime.test_graph_routes import AGENT, ROUTE, answer, chat, files, pending, sent
+from tests.runtime.test_graph_routes import AGENT, ROUTE, answer, chat, files, pending, run, sent
 from tests.support.runtime import calls, say
 from tests.support.waiting import eventually
 
@@ -60,6 +60,37 @@ async def test_an_answer_holds_when_the_graph_asks_about_another_call(serve, mod
     assert "answers were not used" in (await answer(runtime, prompts, entry)).output["error"]
     assert (await chat(runtime)).text == "OK."
     assert runtime.file("ran") is None
+
+
+async def test_a_tool_that_asks_for_itself_gets_its_denial(serve, model):
+    runtime = await serve(
+        files("""
+            def wipe(env: str) -> str:
+                "Wipe it."
+                asked = {"action_requests": [{"name": "wipe", "args": {"env": env}}]}
+                answer = interrupt(asked | {"review_configs": [{"allowed_decisions": ["reject"]}]})
+                return answer["decisions"][0]["type"]
+            graph = create_agent(model, [wipe])
+        """)
+    )
+    model.queue(calls(("wipe", {"env": "db"})))
+    await answer(runtime, (await chat(runtime)).prompts, DENY)
+    assert sent(model)[-1] == ("tool", "reject")
+
+
+async def test_a_state_that_cannot_be_saved_gets_advice_that_works(serve):
+    code = """
+        from langgraph.channels import UntrackedValue
+        class State(Log):
+            client: HINT
+        steps = [("a", lambda s: {"client": object()}), ("b", lambda s: {"log": ["client" in s]})]
+        builder = StateGraph(State, output_schema=Log).add_sequence(steps)
+        graph = builder.add_edge(START, "a").compile()
+    """
+    runtime = await serve(files(code.replace("HINT", "object")))
+    assert "UntrackedValue" in (await run(runtime, {"log": []})).output["error"]
+    runtime = await serve(files(code.replace("HINT", "Annotated[object, UntrackedValue]")))
+    assert (await run(runtime, {"log": []})).output["log"][-1] is True
 
 
 async def test_messages_that_were_stopped_before_the_graph_took_them_are_kept(

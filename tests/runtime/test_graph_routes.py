@@ -396,19 +396,17 @@ async def test_a_workflow_and_a_chain_keep_their_input_and_output(serve, model):
     assert "token limit" in (await run(runtime, {"topic": "bees"}, "/c#chain")).output["error"]
 
 
-async def test_a_fork_goes_on_from_a_step_with_its_state_edited(serve):
+async def test_a_fork_goes_on_from_a_step(serve):
     runtime = await serve(files(f"{STEPS}    graph = builder.compile()"))
     starts = (await run(runtime, {"log": []})).of("node_start")
     await run(runtime, {"log": ["later"]})
     service = runtime.server._service
     runner = service.runner(ROUTE)
-    assert await runner.fork("t", "step", starts[1]["checkpointId"], {"log": ["edit"]})
+    assert await runner.fork("t", "step", starts[1]["checkpointId"])
     await runner.fork_turns("t", "turn", 1)
     service.threads.create_thread("step", {"route": ROUTE})
     body = resume_body([(await service.pending("step"))[0]["value"]], {"payload": "once"})
-    assert (await runtime.stream("resume", body, thread="step")).output == {
-        "log": ["one", "edit", "two"]
-    }
+    assert (await runtime.stream("resume", body, thread="step")).output == {"log": ["one", "two"]}
     again = await runtime.stream("runs/stream", {"route": ROUTE, "input": {}}, thread="turn")
     assert again.output == {"log": ["one", "two", "one", "two"]}
     assert (await runtime.get("/state"))["values"]["log"] == ["one", "two", "later", "one", "two"]

@@ -56,7 +56,7 @@ class ForkService:
         step = await self._step(thread_id, route, checkpoint_id)
         edited = step.checked(values)
         async with self._new_id() as new_id:
-            waits = await step.runner.fork(thread_id, new_id, checkpoint_id, None)
+            waits = await step.runner.fork(thread_id, new_id, checkpoint_id)
             await step.replace_in(new_id, edited)
             source = ForkOrigin(thread_id, checkpoint_id=checkpoint_id)
             routes = {"route": route} | ({"parked_route": route} if waits else {})

@@ -98,13 +98,8 @@ class GraphRunner(TranscribingRunner):
             await self._saver.copy(thread_id, new_id, checkpoint_id)
         await self._copy_entries(transcript, new_id, count)
 
-    async def fork(
-        self, thread_id: str, new_id: str, checkpoint_id: str, values: JsonObject | None
-    ) -> bool:
-        """Give `new_id` the thread up to a node's start, with `values` written to the state.
-
-        Returns whether it waits at a breakpoint, as it does unless the edit ends the graph.
-        """
+    async def fork(self, thread_id: str, new_id: str, checkpoint_id: str) -> bool:
+        """Give `new_id` the thread up to a node's start. Returns whether it waits there."""
         transcript = await self._transcript(thread_id).load()
         starts = (
             index
@@ -117,8 +112,6 @@ class GraphRunner(TranscribingRunner):
         await self._copy_entries(transcript, new_id, count)
         copy = await self.read(new_id)
         async with self.opened(new_id, copy.settings, to_run=False) as (graph, config):
-            if values:
-                await self._edit(graph, config, values)
             requests = pauses.requests_of(await graph.aget_state(config), {})
         if requests:
             await asyncio.to_thread(self.issue_grants, new_id, requests)
@@ -132,16 +125,6 @@ class GraphRunner(TranscribingRunner):
             if grant := self.app.grants.issue(thread_id, envelope["interruptId"]):
                 envelope["grant"] = grant
         self.app.grants.settle(thread_id, [envelope["interruptId"] for envelope in envelopes])
-
-    async def _edit(self, graph: Graph, config: RunnableConfig, values: JsonObject) -> None:
-        try:
-            if unknown := values.keys() - set(graph.stream_channels_list):
-                raise ValueError(f"it has no key {', '.join(sorted(unknown))}")
-            await graph.aupdate_state(config, values)
-        except Exception as error:
-            await self.checkpoints.adelete_thread(config["configurable"]["thread_id"])
-            message = f"The state cannot take this edit: {error_text(error)}"
-            raise RequestError(422, message, "invalid_values") from error
 
 
 @dataclass
@@ -169,7 +152,8 @@ class GraphTurn:
             if pauses.is_declined(before.requests, self.answers):
                 raise asyncio.CancelledError
         async with self.runner.opened(self.scope.thread_id, self.settings) as (graph, config):
-            config["callbacks"] = [AnswerCheck(self._relay.calls), NodeCallbacks(self._relay)]
+            held = pauses.held_calls(before.requests, self._relay.calls)
+            config["callbacks"] = [AnswerCheck(held), NodeCallbacks(self._relay)]
             with app_code(self.scope):
                 if self.answers is None:
                     graph_input = await _with_history_mended(graph, config, self.given, before)

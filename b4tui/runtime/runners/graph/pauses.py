@@ -71,6 +71,14 @@ def resume_input(requests: Sequence[JsonObject], answers: Mapping[str, FullAnswe
     return Command(resume=values) if values else None
 
 
+def held_calls(
+    requests: Sequence[JsonObject], calls: Mapping[str, OpenCall]
+) -> dict[str, OpenCall]:
+    """The calls that wait to begin. A tool that asks for itself must begin again to be answered."""
+    askers = {each["envelope"]["toolCallId"] for each in requests if each.get("fromTool")}
+    return {id: call for id, call in calls.items() if id not in askers}
+
+
 def could_stray(requests: Sequence[JsonObject], calls: Mapping[str, OpenCall]) -> bool:
     """Whether a batch's answers, which count by position, could land on a call not asked about."""
     batched = [request["envelope"] for request in requests if request["form"] == "decisions"]
@@ -200,11 +208,13 @@ def _of_action(
         for id, call in calls.items()
         if (call.step.call["name"], call.step.call["args"]) == (name, args)
     )
+    request: JsonObject = {"denial": "reject" if "reject" in allowed else "respond"}
     if call_id := action.get("tool_call_id") or next(alike, None):
         envelope["toolCallId"] = call_id
-        if (call := calls.pop(call_id, None)) and call.scope:
-            envelope["callId"] = call.scope
-    return {"envelope": envelope, "denial": "reject" if "reject" in allowed else "respond"}
+        if call := calls.pop(call_id, None):
+            envelope |= {"callId": call.scope} if call.scope else {}
+            request["fromTool"] = call.has_begun
+    return request | {"envelope": envelope}
 
 
 def _decision(request: JsonObject, answer: FullAnswer) -> JsonObject:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+
+from b4tui.core.errors import B4Error
 
 
 class RouteCheckpoints(BaseCheckpointSaver[Any]):
@@ -49,7 +52,8 @@ class RouteCheckpoints(BaseCheckpointSaver[Any]):
         return self._seen(self._saver.put(self._stored(config), *args, **kwargs))
 
     async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
-        return self._seen(await self._saver.aput(self._stored(config), *args, **kwargs))
+        with _unstorable_explained():
+            return self._seen(await self._saver.aput(self._stored(config), *args, **kwargs))
 
     def put_writes(
         self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
@@ -59,7 +63,8 @@ class RouteCheckpoints(BaseCheckpointSaver[Any]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = ""
     ) -> None:
-        await self._saver.aput_writes(self._stored(config), writes, task_id, task_path)
+        with _unstorable_explained():
+            await self._saver.aput_writes(self._stored(config), writes, task_id, task_path)
 
     async def copy(self, thread_id: str, new_id: str, checkpoint_id: str | None) -> None:
         """Copy a checkpoint, or the latest, and those before it. Nothing after it has run."""
@@ -95,6 +100,18 @@ class RouteCheckpoints(BaseCheckpointSaver[Any]):
     def _as_seen(self, saved: CheckpointTuple) -> CheckpointTuple:
         parent = saved.parent_config and self._seen(saved.parent_config)
         return saved._replace(config=self._seen(saved.config), parent_config=parent)
+
+
+@contextmanager
+def _unstorable_explained() -> Iterator[None]:
+    """LangGraph's serializer raises a bare `TypeError`, which says nothing of the state."""
+    try:
+        yield
+    except TypeError as error:
+        raise B4Error(
+            f"The graph's state could not be saved in its thread: {error}. Keep that value out of "
+            "the state, or declare its key as Annotated[T, langgraph.channels.UntrackedValue]."
+        ) from error
 
 
 def _namespace(config: RunnableConfig) -> str:
