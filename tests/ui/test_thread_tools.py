@@ -96,7 +96,7 @@ async def test_a_subagents_approval_is_nested_and_on_the_timeline(chat_app, serv
         await screen.press("tab")
         await screen.decide("y")
         await screen.see("│ ✓ runBash", "OK.")
-        await screen.press("alt+i")
+        await screen.press("alt+i", "right")
         await screen.see("waiting for you", "120 in")
         spans = [
             (span.kind, span.depth) for span in screen.model.threads.current.follower.trace.spans

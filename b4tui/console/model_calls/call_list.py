@@ -6,8 +6,10 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from b4tui.core.app.folder import App
 from b4tui.core.model_calls.call_files import BodyRef, CallFiles
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.fork_origin import ForkOrigin
 
 Outcome = Literal["done", "failed", "cancelled", "unfinished"]
 
@@ -86,6 +88,19 @@ def call_before(calls: list[ModelCall], call: ModelCall) -> ModelCall | None:
     earlier = reversed(calls[: [each.id for each in calls].index(call.id)])
     same = call.caller, call.task_call_id
     return next((each for each in earlier if (each.caller, each.task_call_id) == same), None)
+
+
+def call_replaced(
+    app: App, origin: ForkOrigin, calls: list[ModelCall], call: ModelCall
+) -> ModelCall | None:
+    """For the agent's first call in a fork, the one that the origin made in its place. Blocks."""
+
+    def first_of_its_turn(among: list[ModelCall]) -> ModelCall | None:
+        return next((c for c in among if (c.turn, c.caller) == (call.turn, call.caller)), None)
+
+    if origin.turn != call.turn - 1 or call.subagent or first_of_its_turn(calls) != call:
+        return None
+    return first_of_its_turn(list_calls(CallFiles(app, origin.thread_id)))
 
 
 def _call(record: JsonObject) -> ModelCall:

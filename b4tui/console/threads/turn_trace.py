@@ -101,7 +101,7 @@ class Trace:
         if not (event.replayed or resumed or event.scope in self._models):
             self._model(event.scope).end = now
         self._calls[event.id] = Span("tool", event.name, self._depth(event.scope), now)
-        self.spans.append(self._calls[event.id])
+        self._add(self._calls[event.id], event.scope)
 
     def _end_call(self, event: ToolResult, now: float) -> None:
         self._models.pop(event.scope, None)
@@ -121,8 +121,16 @@ class Trace:
         if scope not in self._models:
             start = self._idle_since.get(scope, 0)
             self._models[scope] = Span("model", "model", self._depth(scope), start)
-            self.spans.append(self._models[scope])
+            self._add(self._models[scope], scope)
         return self._models[scope]
+
+    def _add(self, span: Span, scope: str | None) -> None:
+        """Put a subagent's span under its own `task`, whatever has started since."""
+        place = len(self.spans)
+        if (task := self._calls.get(scope or "")) and task in self.spans:
+            later = range(self.spans.index(task) + 1, place)
+            place = next((n for n in later if self.spans[n].depth < span.depth), place)
+        self.spans.insert(place, span)
 
     def _depth(self, scope: str | None) -> int:
         return self._calls[scope].depth + 1 if scope in self._calls else 0

@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple, Protocol
 
 from rich.segment import Segment
@@ -59,6 +59,19 @@ class TextDocument:
         if self._language:
             return wrap(highlight(text, self._language, styles), width, words=False)
         return wrap([Segment(text, self._style)], width, words=self._prose)
+
+    def find(self, text: str, most: int) -> list[tuple[int, int]]:
+        """Where `text` is, in any letter case: the part, and how many of its letters come before.
+
+        Only what is not white space counts as a letter, since wrapping changes that.
+        """
+        starts = [0, *accumulate(map(len, self._parts))]
+        places = []
+        for found in islice(re.finditer(re.escape(text), "".join(self._parts), re.I), most):
+            part = bisect_right(starts, found.start()) - 1
+            before = self._parts[part][: found.start() - starts[part]]
+            places.append((part, len("".join(before.split()))))
+        return places
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,12 @@ class FilterBox(Input):
         self._apply = on_change
 
     @classmethod
-    def open(cls, over: Widget, text: str, on_change: Callable[[str], None]) -> None:
-        """Open a filter box above `over`, which gets the focus back afterwards."""
-        box = cls(over, text, on_change)
-        cast(Widget, over.parent).mount(box, before=over)
+    def open(
+        cls, over: Widget, text: str, on_change: Callable[[str], None], above: Widget | None = None
+    ) -> None:
+        """Open a filter box above `above`, or else `over`, which gets the focus back afterwards."""
+        box, above = cls(over, text, on_change), above or over
+        cast(Widget, above.parent).mount(box, before=above)
         # At once, or the first letters typed would be taken for keys of the list.
         over.screen.set_focus(box)
 

@@ -1,10 +1,10 @@
-"""One thread's latest turn as a timeline and as raw events, and the thread's state."""
+"""One thread's model calls and state, and its latest turn as a timeline and as raw events."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import islice
-from typing import Any
+from itertools import islice, takewhile
+from typing import Any, TypeVar
 
 from rich.segment import Segment
 from rich.text import Text
@@ -16,7 +16,7 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
 from b4tui.console.threads.turn_trace import RawEvent, Span
-from b4tui.console.transcript.blocks import UsageBlock
+from b4tui.console.transcript.blocks import Block, UsageBlock, UserBlock
 from b4tui.core.app.description import value_at
 from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words
@@ -24,9 +24,11 @@ from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.quantities import duration
 from b4tui.core.text.safe import SECRETS
 from b4tui.ui.panels.base_panel import TabbedPanel
+from b4tui.ui.panels.inspect.calls_view import CallsView
 from b4tui.ui.panels.inspect.graph_view import GraphView
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
+from b4tui.ui.widgets.bar import Bar
 from b4tui.ui.widgets.item_list import column
 from b4tui.ui.widgets.list_with_detail import ListWithDetail
 from b4tui.ui.widgets.view import View
@@ -43,25 +45,57 @@ _LOOKS = {
     "approval": ("░", "warning"),
 }
 
+T = TypeVar("T")
+
 
 class Inspector(TabbedPanel):
-    def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
-        views = [kind(model, conversation) for kind in (TimelineView, EventsView, StateView)]
-        self._has_graph = bool((route := conversation.route) and route.graph and route.graph.nodes)
-        super().__init__(
-            model, [GraphView(model, conversation), *views] if self._has_graph else views
-        )
+    def __init__(
+        self, model: ConsoleModel, conversation: Conversation, chosen: Block | None = None
+    ) -> None:
+        """It opens on the turn of the `chosen` block, or else on the latest."""
+        views: dict[str, View] = {}
+        if (route := conversation.route) and route.graph and route.graph.nodes:
+            views["Graph"] = GraphView(model, conversation)
+        if app := model.services.target.app:  # The records are in its folder.
+            earlier = takewhile(lambda block: block is not chosen, conversation.transcript.blocks)
+            turn = sum(isinstance(block, UserBlock) for block in (*earlier, chosen))
+            views["Calls"] = CallsView(model, app, conversation, turn)
+        views["Timeline"] = TimelineView(model, conversation)
+        views["Events"] = EventsView(model, conversation)
+        views["State"] = StateView(model, conversation)
+        super().__init__(model, list(views.values()))
+        self._titles = list(views)
 
     def titles(self) -> list[str]:
-        return ["Graph"] * self._has_graph + ["Timeline", "Events", "State"]
+        return self._titles
 
 
-class TimelineView(ListWithDetail[Span]):
-    DEFAULT_CSS = "TimelineView > PageView { height: 2; }"
+class _WatchedTurnView(ListWithDetail[T]):
+    """What the console saw of the latest turn, under that turn's message."""
 
     def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
         super().__init__(model.services, self._matching)
         self._follower = conversation.follower
+        self._heading = Bar()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, *super().compose())
+
+    def sync(self) -> None:
+        super().sync()
+        turns = self._follower.transcript.turns
+        message = f"{len(turns)} ❯ {safe.line(turns[-1].text, ROW_CHARS)}" if turns else ""
+        self._heading.show([(message, "$text-primary")])
+
+    def when_empty(self) -> str:
+        return UNWATCHED
+
+    def _matching(self, query: str, limit: int) -> list[T]:
+        raise NotImplementedError
+
+
+class TimelineView(_WatchedTurnView[Span]):
+    DEFAULT_CSS = "TimelineView > PageView { height: 2; }"
 
     def draw(self, item: Span, width: int, styles: ThemeStyles) -> Line:
         (fill, role), room = _LOOKS[item.kind], max(width - 54, 8)
@@ -84,9 +118,6 @@ class TimelineView(ListWithDetail[Span]):
         text = f"{item.kind}, from {duration(item.start)} into the turn, as timed by the console."
         return [paragraph(text.capitalize(), styles.muted)]
 
-    def when_empty(self) -> str:
-        return UNWATCHED
-
     def _end(self, span: Span) -> float:
         return self._follower.trace.now if span.end is None else span.end
 
@@ -96,11 +127,7 @@ class TimelineView(ListWithDetail[Span]):
         ]
 
 
-class EventsView(ListWithDetail[RawEvent]):
-    def __init__(self, model: ConsoleModel, conversation: Conversation) -> None:
-        super().__init__(model.services, self._matching)
-        self._follower = conversation.follower
-
+class EventsView(_WatchedTurnView[RawEvent]):
     def draw(self, item: RawEvent, width: int, styles: ThemeStyles) -> Line:
         name = safe.line(item.name) + f" ×{len(item.pieces):,}" * (len(item.pieces) > 1)
         data = Segment(safe.line(self._data(item), ROW_CHARS), styles.text)
@@ -111,9 +138,6 @@ class EventsView(ListWithDetail[RawEvent]):
     def describe(self, item: RawEvent, styles: ThemeStyles) -> Sequence[Section]:
         data = self._data(item)
         return [Section(TextDocument(data, styles.text, "json" if data.startswith("{") else ""))]
-
-    def when_empty(self) -> str:
-        return UNWATCHED
 
     def _data(self, item: RawEvent) -> str:
         """The event's data, less an unfinished secret at its end, where long data was cut."""
