@@ -11,14 +11,16 @@ from statistics import median
 from unittest import mock
 
 from b4tui.console.model_calls.call_list import list_calls
-from b4tui.console.model_calls.opened_call import OpenedCall
+from b4tui.console.model_calls.opened_call import CHARACTERS_PER_TOKEN, OpenedCall
+from b4tui.core.app.folder import App
 from b4tui.core.model_calls.call_files import CallFiles
-from b4tui.core.text.json_text import dump_json
+from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.runs import thread_service
 from benchmarks.apps import python_app
 from benchmarks.table import Figure
+from benchmarks.terminal import B4TUI, Terminal
 from tests.support.model_calls import growing_requests
-from tests.support.model_server import ModelServer, Reply
+from tests.support.model_server import ModelServer, Reply, ToolCall
 from tests.support.runtime import CHAT, Runtime
 
 ROUNDS = 30
@@ -42,6 +44,44 @@ def figures() -> Iterator[Figure]:
     last = list_calls(files)[-1]
     opening_ms = _ms(lambda: OpenedCall(app, "t", last).window_shares())
     yield Figure("Open a call of 1 MB, over 100,000 tokens", opening_ms, "ms", most=100)
+    yield from _on_screen()
+
+
+def _on_screen() -> Iterator[Figure]:
+    """From the key to the text in a real terminal. The call has 99 results of 4 KB."""
+    with (
+        ModelServer(_read_one_more) as model,
+        Terminal([B4TUI], _reading_app(model.url).root) as terminal,
+    ):
+        terminal.wait_for("ready")
+        terminal.type("Read them\r")
+        terminal.wait_for("Finished")
+        terminal.settle()
+        assert len(dump_json(model.requests[-1])) > 100_000 * CHARACTERS_PER_TOKEN
+        yield Figure("Inspect, the first time", terminal.press_ms("\x1bi", "tool_calls"), "ms")
+        steps = {"readable": ("\r", "Be brief."), "its changes": ("d", "Since the call")}
+        steps["raw"] = "\x1b[C", "messages"
+        times: dict[str, list[float]] = {name: [] for name in steps}
+        for _ in range(9):
+            for name, (key, text) in steps.items():
+                time.sleep(0.3)
+                times[name].append(terminal.press_ms(key, text))
+            terminal.press_ms("q", "tool_calls")
+    for name, spent in times.items():
+        yield Figure(f"A call of 100,000 tokens on screen: {name}", median(spent), "ms", most=100)
+
+
+def _reading_app(model_url: str) -> App:
+    agent = "from b4tui.sdk import Agent\nagent = Agent('openai:test', system_prompt='Be brief.')"
+    files = {"src/app/chat/index.py": agent, "workspace/page.txt": "Some words.\n" * 340}
+    return python_app(files | {".env": f"OPENAI_BASE_URL={model_url}"})
+
+
+def _read_one_more(request: JsonObject) -> Reply:
+    read = sum(message["role"] == "tool" for message in request["messages"])
+    if read >= 99:
+        return Reply("Finished")
+    return Reply(tool_calls=[ToolCall("readFile", {"path": "page.txt"})] * 11)
 
 
 async def _turn_ms(opening: str, delay_ms: int) -> tuple[float, float]:

@@ -102,7 +102,14 @@ async def test_hostile_text_stays_text_on_every_surface(chat_app, serve_app, llm
         screen.model.connection.note(HOSTILE)
         shown = [screen.text, *[text async for text in visit_every_view(screen)]]
         await screen.panel("f2")
-        for keys in (["alt+i", "right", "right"], ["ctrl+y"], ["alt+c"], ["ctrl+o"], ["ctrl+p"]):
+        for keys in (
+            ["alt+i", "right", "right", "right"],
+            ["alt+i", "enter", "right", "right", "escape"],
+            ["ctrl+y"],
+            ["alt+c"],
+            ["ctrl+o"],
+            ["ctrl+p"],
+        ):
             for key in (*keys, "escape"):
                 await screen.press(key)
                 await screen.pilot.pause(0.1)

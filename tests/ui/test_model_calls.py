@@ -91,12 +91,12 @@ async def test_every_turn_is_listed_after_a_restart_with_subagents_under_their_t
         await screen.see("Earlier attempts: HTTP 503.")
         await screen.press("slash")
         await screen.type("bob")
-        await screen.see_no("the first message  ")
+        await screen.see_no("1 ❯")
         await screen.press("enter", "enter")
         await screen.see("Model call · bob · turn 2 ❯ the second message", "Job of bob")
 
         await screen.press("escape", "escape", "escape", "ctrl+up", *["up"] * 9, "alt+i", "enter")
-        await screen.see("turn 1 ❯ the first message", "Hello.")
+        await screen.see("turn 1 ❯ the first message", "at attempt 2")
 
 
 async def test_a_call_is_read_searched_compared_and_copied_without_its_secret(served, llm):
@@ -115,8 +115,8 @@ async def test_a_call_is_read_searched_compared_and_copied_without_its_secret(se
         for view in ("[Readable]", "[Changes]", "[Raw JSON]"):
             await screen.see(view)
             await screen.press("slash")
-            await screen.type("a needle")
-            await screen.see("1 of 1", "Needle,", "••••••")
+            await screen.type("a nee")
+            await screen.see("1 of 1", ", ••••••")
             await screen.press("enter", "c")
             await screen.until(lambda: "A Needle, ••••••" in screen.app.clipboard)
             assert SECRET[:12] not in screen.text + screen.app.clipboard
@@ -128,7 +128,7 @@ async def test_a_call_is_read_searched_compared_and_copied_without_its_secret(se
 
         await screen.press("d", "home")
         await screen.see("Since the call before", "+ readFile call", "+ readFile result")
-        assert "own prompt\n" not in "\n".join(line[:30].strip() for line in screen.lines)
+        assert "Parameters" not in screen.text
 
         await screen.press("u")
         await screen.until(lambda: "| curl" in screen.app.clipboard)

@@ -53,7 +53,8 @@ def changed_passages(opened: OpenedCall, before: OpenedCall) -> list[Passage]:
 
 def first_to_read(passages: list[Passage]) -> int:
     """Where a call opens: on memory.md or else AGENTS.md, which the transcript does not show."""
-    return max((n for n, passage in enumerate(passages) if passage.file), default=0)
+    files = {passage.file.name: n for n, passage in enumerate(passages) if passage.file}
+    return files.get("memory.md", files.get("AGENTS.md", 0))
 
 
 def _message(group: Group, title: str, part: MessagePart) -> Passage:

@@ -38,13 +38,13 @@ from b4tui.ui.widgets.bar import LiveText, Span
 READABLE, CHANGES, RAW = range(3)
 # Neighbours differ in fill as well as in colour, so that the bar reads without colour too.
 _FILLS = ("█", "▓", "▒")
-_COLOURS = ("$text-accent", "$text-primary", "$text-success", "$text-warning", "$text-error")
+_COLOURS = ("$text-accent", "$text-primary", "$text-success", "$text-error")
 
 
 class CallReader(TabbedPanel):
     DEFAULT_CSS = """
-    CallReader > LiveText { padding: 0 1; margin-bottom: 1; }
-    CallReader > TabBar { margin-bottom: 0; }
+    CallReader > LiveText { padding: 0 1; }
+    CallReader > TabBar { margin: 1 0 0 0; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("e", "edit", "edit file", tooltip="Edit this part's file in $EDITOR"),
@@ -68,7 +68,7 @@ class CallReader(TabbedPanel):
         ]
         super().__init__(model, self._texts)
         self._folder, self._calls, self._row = app, calls, row
-        self._thread_id = conversation.thread_id or ""
+        self._thread = conversation.thread_id or ""
         self._origin = model.threads.origin_of(conversation)
         entry_file = conversation.route and conversation.route.entry_file
         route_folder = Path(entry_file).parent if entry_file else None
@@ -137,7 +137,7 @@ class CallReader(TabbedPanel):
 
     def _opened(self) -> asyncio.Future[OpenedCall]:
         if self._opening is None:
-            work = asyncio.to_thread(self._open, self._thread_id, self._row.call)
+            work = asyncio.to_thread(self._open, self._thread, self._row.call)
             self._opening = asyncio.ensure_future(work)
         return asyncio.shield(self._opening)
 
@@ -159,7 +159,7 @@ class CallReader(TabbedPanel):
         if origin and (before := call_replaced(self._folder, origin, self._calls, call)):
             thread_id, since = origin.thread_id, "this call in the thread that it was forked from"
         elif before := call_before(self._calls, call):
-            thread_id, since = self._thread_id, f"the call before, in turn {before.turn}"
+            thread_id, since = self._thread, f"the call before, in turn {before.turn}"
         else:
             return Reading([], note="This is its caller's first call, so all of it is new.")
         passages = changed_passages(opened, self._open(thread_id, before))
@@ -169,7 +169,7 @@ class CallReader(TabbedPanel):
         return os.path.relpath(passage.file, self._folder.root) if passage.file else ""
 
     def _window_bar(self, width: int) -> list[Span]:
-        """The input as a bar, with a key to it. It is of the input alone, which may be tiny."""
+        """The input's parts as a bar, with a key. As wide as the window, most would not show."""
         if not (total := sum(share.tokens for share in self._shares)) or width < 1:
             return []
         looks = list(zip(self._shares, cycle(_FILLS), cycle(_COLOURS), strict=False))
@@ -178,7 +178,10 @@ class CallReader(TabbedPanel):
         for (_, fill, colour), (start, end) in zip(looks, pairwise([0, *edges]), strict=True):
             spans.append((fill * (end - start), colour))
         key = [
-            [(fill, colour), (f" {safe.line(share.title)} {share.tokens:,}  ", "$foreground-muted")]
+            [
+                (fill, colour),
+                (f" {safe.line(share.title)} ≈{share.tokens:,}  ", "$foreground-muted"),
+            ]
             for share, fill, colour in looks
         ]
         if window := self._row.price.context_window:

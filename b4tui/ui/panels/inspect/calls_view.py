@@ -37,7 +37,7 @@ NO_CALLS = "No model call of this thread is on record."
 MESSAGE_CHARS = 300
 WIDE = 108
 """The least width at which a row has the model and a bar too."""
-_FIGURES = {"IN": 7, "CACHED": 7, "OUT": 5, "FIRST TOKEN": 6, "TOOK": 6, "COST": 7}
+_FIGURES = {"IN": 7, "CACHED": 7, "OUT": 6, "FIRST TOKEN": 6, "TOOK": 6, "COST": 7}
 _HEADINGS = {name: name.split()[0].lower() for name in COLUMNS}
 
 
@@ -145,7 +145,9 @@ class CallsView(ListWithDetail[OutlineRow]):
         look = {"done": styles.text, "failed": styles.error}.get(call.outcome, styles.warning)
         cells = _cells(values, self.size.width)
         segments = [column(text, size, look) for text, size in cells]
-        if self.size.width >= WIDE:
+        if self.size.width < WIDE:
+            segments[-1] = Segment(values["ENDING"], look)
+        else:
             room = width - sum(segment.cell_length for segment in segments) - 3
             start, end = (
                 (moment - row.turn.started) / (row.turn.seconds or 1) * room

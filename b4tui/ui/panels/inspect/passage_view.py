@@ -17,6 +17,8 @@ from textual.containers import Horizontal
 from b4tui.console.background.latest_task import LatestTask
 from b4tui.console.model_calls.call_passages import Passage
 from b4tui.console.session.services import Services
+from b4tui.core.text import safe
+from b4tui.core.text.safe import SECRETS
 from b4tui.ui.rendering.documents import Line, ScreenRow, Section, SectionPage, TextDocument
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Span
@@ -27,6 +29,7 @@ from b4tui.ui.widgets.view import View
 
 MAX_MATCHES = 10_000
 ROWS_ABOVE_MATCH = 2
+START_CHARS = 100
 
 _ROLES = {"system": "accent", "tools": "muted", "parameters": "muted", "reply": "success"}
 _CHANGES = {"added": ("+ ", "success"), "removed": ("− ", "error"), "changed": ("≠ ", "warning")}
@@ -88,10 +91,8 @@ class _PassagePages(LineView, can_focus=False):
         if entry not in self._pages:
             passage = self.passages[entry]
             title = _title(passage, styles)
-            heading = Line(
-                [Segment(title.text, Style(bold=True, underline=True) + title.style)]
-                + [Segment(f"  {self._name_file(passage)}", styles.muted)]
-            )
+            file = Segment(f"  {self._name_file(passage)}", styles.muted)
+            heading = Line([Segment(title.text, Style(bold=True) + title.style), file])
             documents = heading, self.document(passage), Line()
             self._pages[entry] = SectionPage([*map(Section, documents)], width, styles)
         return self._pages[entry]
@@ -180,8 +181,7 @@ class PassageView(View):
             self._follow(in_view[0])
 
     def action_search(self) -> None:
-        box = self.query_one(Horizontal)
-        FilterBox.open(self._list, self._query, self._search, above=box)
+        FilterBox.open(self._list, self._query, self._search, above=self._status)
 
     def action_end_search(self) -> None:
         self._search("")
@@ -234,4 +234,8 @@ def _title(passage: Passage, styles: ThemeStyles) -> Segment:
 
 
 def _draw(passage: Passage, width: int, styles: ThemeStyles) -> Line:
-    return Line([_title(passage, styles)])
+    if passage.group != "messages":
+        return Line([_title(passage, styles)])
+    # Cut before it is masked, since it may be megabytes.
+    start = SECRETS.split_unfinished(passage.text[:START_CHARS])[0]
+    return Line([_title(passage, styles), Segment(f" {safe.line(start)}", styles.muted)])

@@ -15,7 +15,7 @@ from textual.containers import Vertical
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
-from b4tui.console.transcript.blocks import tool_calls
+from b4tui.console.transcript.blocks import Block, tool_calls
 from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
@@ -38,7 +38,7 @@ class ThreadTools(Vertical):
         Binding("alt+r", "go_back", tooltip="Edit or regenerate a turn, in a fork", show=False),
         Binding("r", "go_back_here", "go back", tooltip="Fork at the chosen turn or node"),
         Binding("ctrl+s", "open_output", tooltip="Show all of an offloaded output", show=False),
-        Binding("alt+i", "inspect", tooltip="Inspect its timeline, events and state", show=False),
+        Binding("alt+i", "inspect", tooltip="Inspect its model calls, times and state", show=False),
         Binding("alt+c", "compare", tooltip="Compare it with another thread", show=False),
         Binding("alt+e", "export", tooltip="Export it as Markdown or JSON", show=False),
         Binding("alt+u", "copy_curl", tooltip="Copy its last request as curl", show=False),
@@ -54,6 +54,10 @@ class ThreadTools(Vertical):
         self._transcript = transcript
         self._settle = settle
         self._finder: Finder | None = None
+
+    @property
+    def _chosen(self) -> Block | None:
+        return self._transcript.chosen if self._transcript.has_focus else None
 
     def on_mount(self) -> None:
         self._threads.retried.connect(self._on_retried)
@@ -86,8 +90,7 @@ class ThreadTools(Vertical):
         """Fork at the chosen block, or else at the latest turn."""
         from b4tui.ui.panels.run.go_back import GoBack
 
-        chosen = self._transcript.chosen if self._transcript.has_focus else None
-        GoBack(self._model, self._settle, self.action_retry).start(chosen)
+        GoBack(self._model, self._settle, self.action_retry).start(self._chosen)
 
     action_go_back_here = action_go_back
 
@@ -113,7 +116,7 @@ class ThreadTools(Vertical):
         """Open the chosen block's offloaded output, or else the thread's latest."""
         from b4tui.ui.panels.outputs.viewer import open_output
 
-        chosen = self._transcript.chosen if self._transcript.has_focus else None
+        chosen = self._chosen
         inside = [c.offload.path for c in tool_calls([chosen] if chosen else []) if c.offload]
         if paths := inside or self._threads.current.transcript.offloads:
             open_output(self.app, self._model, paths[-1])
@@ -125,7 +128,8 @@ class ThreadTools(Vertical):
 
         conversation = self._threads.current
         title = f"Inspect · {conversation.title}"
-        self.app.push_screen(ReadingScreen(title, Inspector(self._model, conversation)))
+        inspector = Inspector(self._model, conversation, self._chosen)
+        self.app.push_screen(ReadingScreen(title, inspector))
 
     def action_compare(self) -> None:
         from b4tui.ui.widgets.picker import Choice, Picker
