@@ -28,6 +28,7 @@ async def test_the_store_is_made_at_first_use_takes_any_caller_and_lasts(tmp_pat
     await asyncio.gather(*(store.aput(("users", "ann"), f"k{n}", {"n": n}) for n in range(20)))
     store.put(("notes",), "long", {"text": "Thé 100%" + "x" * MAX_VALUE_CHARACTERS})
     assert (app.state_dir / ".gitignore").read_text() == "*\n"
+    assert store_file(app).stat().st_mode & 0o077 == 0
 
     again = load_app(app).store
     assert [item.key for item in await again.asearch(("users",), filter={"n": 7})] == ["k7"]

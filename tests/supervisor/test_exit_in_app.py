@@ -8,6 +8,7 @@ from tests.support.runtime import CHAT
 from tests.support.supervisor import supervised
 
 EXITS = {
+    "interrupt#graph": "def node(state): raise KeyboardInterrupt",
     "sync#graph": "def node(state): exit(3)",
     "async#graph": "async def node(state): exit(3)",
     "task#graph": "async def quit(): exit(3)\nasync def node(state): await asyncio.gather(quit())",
@@ -28,5 +29,6 @@ async def test_an_exit_in_a_node_fails_only_its_run(tmp_path, llm):
             for key in EXITS:
                 body = {"route": f"/{key}", "input": {"log": []}}
                 response = await http.post("/threads/t/runs/stream", json=body)
-                assert "The route called exit(3)." in response.text, key
+                error = "KeyboardInterrupt" if "interrupt" in key else "The route called exit(3)."
+                assert f'{{"output":{{"error":"{error}"}}}}' in response.text, key
             assert (await http.get("/threads/t")).json()["status"] == "idle"

@@ -16,6 +16,7 @@ from langgraph.store.base import BaseStore, Op, Result
 
 from b4tui.core.app.folder import App
 from b4tui.core.memory.store_items import store_file
+from b4tui.core.storage.files import PRIVATE
 from b4tui.core.storage.sqlite import BUSY_TIMEOUT_S, store_errors, use_write_ahead_log
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class LangGraphStore(BaseStore):
             "text_fields": self._index.get("fields"),  # This store's name for them.
         }
         self._app.make_state_dirs()
+        store_file(self._app).touch(PRIVATE)  # It holds what the threads do.
         connection = sqlite3.connect(
             store_file(self._app),
             BUSY_TIMEOUT_S,

@@ -37,17 +37,17 @@ class QuickServer(uvicorn.Server):
         self._end_runs = end_runs
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
-        """Serve, whatever app code calls `exit()`.
+        """Serve on, even if app code calls `exit()` or raises `KeyboardInterrupt`.
 
-        asyncio stops its loop when any task does. Run again, the loop hands the exception to
-        whoever awaits that task, and so it fails only the run that it belongs to.
+        asyncio stops its loop when a task does either. Run again, the loop hands the exception
+        to whoever awaits that task, and so it fails only the run that it belongs to.
         """
         with asyncio.Runner(loop_factory=self.config.get_loop_factory()) as runner:
             serving = runner.get_loop().create_task(self.serve(sockets))
             while not serving.done():
                 try:
                     runner.get_loop().run_until_complete(serving)
-                except SystemExit:
+                except (SystemExit, KeyboardInterrupt):
                     if not self.started:
                         raise
             serving.result()
@@ -56,8 +56,10 @@ class QuickServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self.stopping.set)
+        loop.add_signal_handler(signal.SIGINT, self.stopping.set)
         yield
         # A late SIGTERM must not keep the app's files from being flushed at exit.
+        loop.remove_signal_handler(signal.SIGINT)
         loop.remove_signal_handler(signal.SIGTERM)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
