@@ -6,7 +6,7 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -55,9 +55,11 @@ class FileSaver(LinearSaver):
                 connection.execute("PRAGMA table_info(checkpoints)").fetchall()
             )
         if not shrinks:
-            with self._connection() as connection:
-                connection.executescript("PRAGMA auto_vacuum=FULL; VACUUM")
-            self._free_space(0)
+            # This needs room for a copy. The file works without it, and the next start tries again.
+            with suppress(StoreError):
+                with self._connection() as connection:
+                    connection.executescript("PRAGMA auto_vacuum=FULL; VACUUM")
+                self._free_space(0)
 
     def close(self) -> None:
         while self._idle:

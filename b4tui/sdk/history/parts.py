@@ -7,9 +7,9 @@ A long list is a tree of groups, so adding to it makes only a few small parts.
 
 from __future__ import annotations
 
+import marshal
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ HEADER_BYTES = 16
 GROUP_SIZE = 6
 MAX_DEPTH = 16
 
+_TEXTS = (BaseMessage, str, bytes)
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 
 Reference = bytes | list[Any]
@@ -66,7 +67,13 @@ class Splitter:
             return known.part
         if depth < MAX_DEPTH and (found := _members(value)):
             return _branch(found[0], [self.split(member, depth + 1) for member in found[1]])
-        return _leaf(value, *self._serde.dumps_typed(value), self.seen)
+        # The copy comes first: a graph may change the value while its step is being stored.
+        content = _snapshot(value)
+        kind, data = self._serde.dumps_typed(value)
+        part = _leaf(value, kind, data)
+        if content is not None:
+            self.seen[id(value)] = Serialized(value, content, part, len(data))
+        return part
 
 
 class Joiner:
@@ -87,8 +94,9 @@ class Joiner:
                 return _assemble(kind, [self.join(child) for child in children])
             kind, content = children[0][0], b"".join(piece for _, piece in children)
         value = self._serde.loads_typed((kind, content))
-        if self._seen is not None:
-            _leaf(value, kind, content, self._seen)
+        if self._seen is not None and (snapshot := _snapshot(value)) is not None:
+            part = _leaf(value, kind, content)
+            self._seen[id(value)] = Serialized(value, snapshot, part, len(content))
         return value
 
     def _open(self, reference: Reference) -> Any:
@@ -145,19 +153,15 @@ def _is_large(value: Any) -> bool:
     return size > MAX_WHOLE_BYTES
 
 
-def _leaf(value: Any, kind: str, data: bytes, seen: Memo) -> Part:
+def _leaf(value: Any, kind: str, data: bytes) -> Part:
     """A long value is cut into pieces, so that one which grows at its end shares its start."""
     if len(data) <= PIECE_BYTES or isinstance(value, BaseMessage):
-        part = _part(kind, data)
-    else:
-        # The header, which holds the length, is a piece by itself.
-        starts = [0, *range(HEADER_BYTES, len(data), PIECE_BYTES)]
-        ends = [*starts[1:], len(data)]
-        pieces = [_part(kind, data[start:end]) for start, end in zip(starts, ends, strict=True)]
-        part = _branch("pieces", pieces)
-    with suppress(TypeError):
-        seen[id(value)] = Serialized(value, _copy(_content(value)), part, len(data))
-    return part
+        return _part(kind, data)
+    # The header, which holds the length, is a piece by itself.
+    starts = [0, *range(HEADER_BYTES, len(data), PIECE_BYTES)]
+    ends = [*starts[1:], len(data)]
+    pieces = [_part(kind, data[start:end]) for start, end in zip(starts, ends, strict=True)]
+    return _branch("pieces", pieces)
 
 
 def _branch(kind: str, level: list[Part]) -> Part:
@@ -193,6 +197,19 @@ def _content(value: Any) -> Any:
     return (vars(value), value.model_extra) if isinstance(value, BaseModel) else value
 
 
+def _snapshot(value: Any) -> Any:
+    """What tells later whether a value has changed, or None unless it is plain data."""
+    try:
+        return _comparable(value, _copy(_content(value)))
+    except (TypeError, ValueError, RuntimeError):  # The last: it grew as it was being copied.
+        return None
+
+
+def _comparable(value: Any, content: Any) -> Any:
+    """Text is compared as it is. For the rest, `==` would miss 1 becoming True, or keys moving."""
+    return content if isinstance(value, _TEXTS) else marshal.dumps(content, 2)
+
+
 def _copy(value: Any) -> Any:
     """A copy of plain data that shares its strings, and so compares quickly. Else a TypeError."""
     if type(value) in _SCALARS:
@@ -206,6 +223,6 @@ def _copy(value: Any) -> Any:
 
 def _is_unchanged(known: Serialized) -> bool:
     try:
-        return bool(_content(known.value) == known.content)
-    except (TypeError, ValueError):  # An array was put in it, which has no plain `==`.
+        return bool(_comparable(known.value, _content(known.value)) == known.content)
+    except (TypeError, ValueError):  # An object was put in it, such as an array.
         return False
