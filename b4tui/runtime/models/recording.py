@@ -378,11 +378,13 @@ def _write_start(
 def _write_end(fields: JsonObject, reply: Callable[[], bytes], files: CallFiles) -> None:
     """Write the reply, and the counts and reasons in it, so that a list need not read it."""
     body, facts = reply(), dict[str, Any]()
-    for key, text in _FACT.findall(body):
+    # A stream repeats its fields for every token, so only the last of each is searched.
+    fields_once = reversed(dict.fromkeys(reversed(body.split(b","))))
+    for key, text in _FACT.findall(b",".join(fields_once)):
         if text != b"0":  # Some servers end with zeros for what they have counted before.
             facts[key.decode()] = text
     facts = {key: int(t) if t.isdigit() else t[1:-1].decode() for key, t in facts.items()}
-    if _ERROR_EVENT.search(body):
+    if b'"error"' in body and _ERROR_EVENT.search(body):
         facts["status"] = "failed"
     files.add(fields | {"facts": facts}, reply=body)
 
