@@ -52,13 +52,12 @@ class AgentHistory:
             return
         everything = self.latest.messages
         messages = everything[: [*self.turn_starts, len(everything)][turns]]
+        end = self.latest if len(messages) == len(everything) else await self._end_of(len(messages))
+        state = end.state if end else await self._inferred_state(messages)
+        # The origin may have gone on since it was read.
+        last_id = end and Place.of(end.snapshot.config).checkpoint_id
         places = await self.engine.checkpoints.agent_places(self.thread_id)
-        if len(messages) == len(everything):
-            state = self.latest.state
-        elif places := places[: await self._count_within(places, len(messages))]:
-            state = (await self._at(places[-1])).state
-        else:
-            state = await self._inferred_state(messages)
+        places = [place for place in places if str(place.checkpoint_id) <= (last_id or "")]
         closed = _closed_calls(messages, state)
         update: dict[str, Any] = {
             **state,
@@ -70,15 +69,20 @@ class AgentHistory:
         await self.engine.checkpoints.copy_to(target_id, places)
         await self.engine.graph.aupdate_state(thread_config(target_id), update, "model")
 
-    async def _count_within(self, places: Sequence[Place], messages: int) -> int:
-        """How many checkpoints were made before the input that brought any further message."""
-        low, high = 0, len(places)
+    async def _end_of(self, messages: int) -> StoredThread | None:
+        """The last checkpoint made before the input that brought any further message."""
+        places = await self.engine.checkpoints.agent_places(self.thread_id)
+        low, high, end = 0, len(places), None
         while low < high:
-            middle = (low + high) // 2
-            is_within = len((await self._at(places[middle])).messages) <= messages
-            low, high = (middle + 1, high) if is_within else (low, middle)
-        metadata = (await self._at(places[low - 1])).snapshot.metadata if low else None
-        return low - 1 if metadata and metadata.get("source") == "input" else low
+            found = await self._at(places[middle := (low + high) // 2])
+            # One that has gone was a step of a run that has just ended, and so a later one.
+            if found.snapshot.created_at and len(found.messages) <= messages:
+                low, end = middle + 1, found
+            else:
+                high = middle
+        if end and (end.snapshot.metadata or {}).get("source") == "input":
+            return await self._at(places[low - 2]) if low > 1 else None
+        return end
 
     async def _inferred_state(self, messages: Sequence[AnyMessage]) -> ThreadState:
         """For a turn whose checkpoint was pruned, as 0.1.0 and some custom savers do."""
