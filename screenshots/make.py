@@ -12,6 +12,7 @@ from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
 from b4tui.demo.copying import copy_sample
 from tests.support.console import Screen, answer, open_screen, turn
+from tests.support.projects import write_project
 
 SIZE = (112, 32)
 EDITED_CONFIG = """
@@ -21,6 +22,19 @@ config = {
     "approvals": {"grants": "required", "grantTtlMs": 86_400_000},
     "toolOutput": {"ttlMs": 21_600_000},
 }
+"""
+GRAPH = """
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+builder = StateGraph(MessagesState)
+for name in ("plan", "search_web", "search_notes", "draft"):
+    builder.add_node(name, lambda state: {})
+builder.add_node("review", lambda state: interrupt("Publish it?") and {})
+builder.add_edge(START, "plan").add_edge("plan", "search_web").add_edge("plan", "search_notes")
+builder.add_edge(["search_web", "search_notes"], "draft").add_edge("draft", "review")
+builder.add_conditional_edges("review", lambda state: "done", {"done": END, "again": "plan"})
+graph = builder.compile()
 """
 
 
@@ -68,6 +82,9 @@ async def runs(screen: Screen, app: App) -> None:
     ):
         await new_thread(screen, message)
     await new_thread(screen, "Which products are low on stock?")
+    await screen.press("alt+r")
+    await shoot(screen, "go-back", "Go back to turn")
+    await screen.press("escape")
     await turn(screen.model, "Run the release checks")
     await shoot(screen, "run", "runBash wants to run")
 
@@ -115,11 +132,21 @@ async def panels(screen: Screen, app: App) -> None:
     await shoot(screen, "log", "Reloading")
 
 
+async def graph(project: App) -> None:
+    async with open_screen(Target(project), route=None, size=SIZE) as screen:
+        await screen.see("● ready")
+        await turn(screen.model, "Write up our spring glazes")
+        await screen.press("alt+i")
+        await shoot(screen, "graph", "waits at review")
+
+
 async def main(app: App) -> None:
     async with open_screen(Target(app), route=None, size=SIZE) as screen:
         await screen.see("● ready")
         await runs(screen, app)
         await panels(screen, app)
+    graphs = {"article": "./article.py:graph"}
+    await graph(write_project(app.root.with_name("blog"), {"article.py": GRAPH}, graphs=graphs))
 
 
 if __name__ == "__main__":

@@ -76,6 +76,15 @@ def test_loading_does_not_import_langchain(tmp_path):
     subprocess.run([sys.executable, "-c", code, write_app(tmp_path, CHAT).root], check=True)
 
 
+def test_the_bridge_describes_an_agent_without_langgraph(tmp_path):
+    code = (
+        "import sys, pathlib, b4tui.core.app.folder as a, b4tui.runtime.process.bridge as bridge;"
+        "assert bridge._read(a.App(pathlib.Path(sys.argv[1])), None)[1].routes[0].tools;"
+        "assert not {'langgraph', 'jsonschema'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, write_app(tmp_path, CHAT).root], check=True)
+
+
 @pytest.mark.parametrize(
     ("key", "flag", "used"),
     [

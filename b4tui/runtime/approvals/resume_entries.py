@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from b4tui.core.approvals.answers import MAX_REASON_CHARS, FullAnswer
 from b4tui.core.approvals.requests import Answer
-from b4tui.core.memory.validation.record_data import faults
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.errors import RequestError
 
@@ -76,6 +75,8 @@ def _read(entry: ResumeEntry, envelope: JsonObject) -> FullAnswer:
 
 
 def _require_fit(name: str, data: Any, schema: JsonObject | None) -> None:
+    from b4tui.core.memory.validation.record_data import faults  # slow to import
+
     if schema and (found := faults(data, schema)):
         message = f"The answer's {name} must fit the prompt's schema: {'; '.join(found)}"
         raise RequestError(422, message, f"invalid_{name}")

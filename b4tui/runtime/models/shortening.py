@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 
 from b4tui.core.text.json_text import dump_json
 
@@ -19,7 +19,7 @@ _MESSAGE_OVERHEAD = 40
 _MIN_CLIP = 200
 
 
-def media_count(message: AnyMessage) -> int:
+def media_count(message: BaseMessage) -> int:
     if isinstance(message.content, str):
         return 0
     return sum(isinstance(p, dict) and p.get("type") in _MEDIA_TYPES for p in message.content)

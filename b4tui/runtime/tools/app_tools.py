@@ -41,8 +41,8 @@ def make_tool(
             f'"{name}" cannot be a tool\'s name, which has up to 64 ASCII letters, digits, _ and '
             "-, and starts with a letter or _"
         )
-    # An app that has not imported LangChain has nothing to inject, and is described without it.
-    if "langchain_core" not in sys.modules:
+    # Every injected type imports this. An app that has none is described without LangGraph.
+    if "langchain_core.runnables.config" not in sys.modules:
         return Tool.from_function(name, source)
     from b4tui.runtime.tools.injection import Injector
     from b4tui.runtime.tools.langchain_tools import function_tool, langchain_tool
