@@ -4,6 +4,9 @@ import asyncio
 
 import pytest
 
+from b4tui.console.transcript.blocks import AnswerBlock, OutputBlock
+from b4tui.console.transcript.reducer import Transcript
+from b4tui.protocol.decoder import decode_frame
 from b4tui.runtime.runners.graph.route_checkpoints import RouteCheckpoints
 from tests.runtime.test_graph_routes import AGENT, ROUTE, answer, chat, files, pending, run, sent
 from tests.support.runtime import calls, say
@@ -91,6 +94,19 @@ async def test_a_state_that_cannot_be_saved_gets_advice_that_works(serve):
     assert "UntrackedValue" in (await run(runtime, {"log": []})).output["error"]
     runtime = await serve(files(code.replace("HINT", "Annotated[object, UntrackedValue]")))
     assert (await run(runtime, {"log": []})).output["log"][-1] is True
+
+
+async def test_a_chat_of_plain_dicts_shows_its_answer_and_not_its_whole_state(serve):
+    runtime = await serve(
+        files("""
+            class Chat(TypedDict):
+                messages: Annotated[list, operator.add]
+            reply = lambda state: {"messages": [{"role": "assistant", "content": "Hello."}]}
+            graph = StateGraph(Chat).add_node("reply", reply).add_edge(START, "reply").compile()
+        """)
+    )
+    shown = Transcript(decode_frame(*frame) for frame in await chat(runtime)).blocks
+    assert [type(b) for b in shown if isinstance(b, AnswerBlock | OutputBlock)] == [AnswerBlock]
 
 
 async def test_messages_that_were_stopped_before_the_graph_took_them_are_kept(
