@@ -4,8 +4,12 @@ import asyncio
 import json
 from contextlib import nullcontext
 
+import pytest
+
 from b4tui.console.transcript.blocks import tool_calls
+from b4tui.core.errors import B4Error
 from b4tui.runtime.debugging.printed import MAX_PRINTED_CHARS
+from b4tui.ui.panels.run.call_actions import _file_in
 from tests.support.apps import write_files
 from tests.support.console import open_model, open_screen, turn
 from tests.support.runtime import calls, fault
@@ -39,6 +43,33 @@ HELPER = {
     """,
     "src/app/chat/subagents/clerk/tools/bill.py": TOOLS[FILE],
 }
+
+GRAPH = """
+    import asyncio
+    from langchain_core.messages import AIMessage
+    from langchain_core.tools import tool
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode
+
+    @tool
+    def look(key: str):
+        "Look."
+        print("looking", key)
+        return {}[key]
+
+    @tool
+    async def wait(key: str):
+        "Wait."
+        await asyncio.sleep(0)
+        print("waiting", key)
+
+    def ask(state):
+        made = [{"name": n, "args": {"key": n}, "id": n} for n in ("look", "wait")]
+        return {"messages": [AIMessage("", tool_calls=made)]}
+
+    steps = [("ask", ask), ("tools", ToolNode([look, wait], handle_tool_errors=True))]
+    graph = StateGraph(MessagesState).add_sequence(steps).add_edge(START, "ask").compile()
+"""
 
 
 def by_hand(name, **args):
@@ -79,6 +110,23 @@ async def test_what_parallel_calls_print_is_apart_bounded_and_masked(serve, mode
     assert KEY[-6:] not in long
 
 
+async def test_a_graphs_tools_have_both_too(serve):
+    runtime = await serve({"src/app/flow/index.py": GRAPH})
+    body = {"route": "/flow#graph", "input": {"messages": []}}
+    look, wait = told(await runtime.stream("runs/stream", body))
+    assert (look["printed"], wait) == ("looking look\n", {"printed": "waiting wait\n"})
+    assert (look["file"], "return {}[key]" in look["traceback"]) == ("src/app/flow/index.py", True)
+    refused = await runtime.http.get("/tools", params={"route": "/flow#graph"})
+    assert fault(refused) == (400, "not_an_agent")
+
+
+def test_a_server_cannot_name_a_file_outside_the_app(chat_app, tmp_path):
+    (outside := tmp_path / "outside").touch()
+    for name in ("../outside", str(outside), "gone.py"):
+        with pytest.raises(B4Error, match="has no file"):
+            _file_in(chat_app.root, name)
+
+
 async def test_a_call_by_hand_passes_the_gates_and_leaves_a_whole_thread(serve, model):
     runtime = await serve(HELPER)
     listed = (await runtime.http.get("/tools", params={"route": "/chat#agent"})).json()["tools"]
@@ -99,6 +147,8 @@ async def test_a_call_by_hand_passes_the_gates_and_leaves_a_whole_thread(serve, 
         await runtime.answer(parked, answer)
         assert runtime.file("deployed") == deployed
     assert (model.requests, (await runtime.get())["status"]) == ([], "idle")
+    logged = await asyncio.to_thread(run, "approvals", "log", "--json", cwd=runtime.app.root)
+    assert sorted(entry["answer"] for entry in json.loads(logged.stdout)) == ["deny", "once"]
 
     assert "error" not in (await runtime.send()).output
     sent = model.requests[-1]

@@ -14,7 +14,7 @@ from tests.support.supervisor import save, supervised
 FILE = "src/app/chat/tools/total.py"
 TOTAL = """\
 def total(price: int, api_token: str = "hunter2-hunter2"):
-    taxed = price * 2
+    taxed, headers = price * 2, {"x": "sk-proj-4f9a8b7c6d5e4f3a2b1c0d9e8f7a"}
     breakpoint()
     return taxed
 """
@@ -43,6 +43,7 @@ async def test_an_editor_stops_in_a_tool_before_and_after_a_reload(tmp_path, llm
             assert (result, f"at {FILE}:3" in printed, "taxed = 4" in printed) == ("4", True, True)
             assert f"attach your editor to 127.0.0.1:{port}" in printed
             assert "hunter2" not in printed + running.log_text
+            assert "4f9a8b7c" not in printed
 
             async with DebugClient.attached(port) as editor:
                 result = asyncio.create_task(call(runtime, "total", price=3))
@@ -83,6 +84,16 @@ async def test_a_confined_command_has_the_network_but_not_the_debug_port(tmp_pat
                     result, step = await call(Runtime(app, http), "runBash", command="bash dial.sh")
                     reached.append(('"exitCode":0' in result, step["confined"]))
         assert reached == [(True, True), (False, True), (False, True)]
+
+
+async def test_with_no_port_a_breakpoint_says_how_to_attach_and_none_can_be_added(tmp_path, llm):
+    app = write_app(tmp_path / "app", {**CHAT, FILE: TOTAL})
+    async with supervised(app) as running:
+        async with connect((await running.next("ready")).url.rpartition(":")[2]) as http:
+            result, step = await call(Runtime(app, http), "total", price=2)
+        assert (result, "with --debug-port" in step["diagnostics"]["printed"]) == ("4", True)
+        async with supervised(app, debug_port=0) as second:
+            assert "leave out --debug-port" in (await second.next("failed")).detail
 
 
 async def test_a_debug_port_that_is_taken_is_named(tmp_path):

@@ -14,6 +14,7 @@ from b4tui.runtime.debugging.tracebacks import app_file
 
 MAX_LOCALS = 30
 MAX_VALUE_CHARS = 200
+_SEARCHED_CHARS = 10_000
 
 
 class Debugger:
@@ -61,11 +62,13 @@ class Debugger:
             else "start b4tui with --debug-port 5678 and attach your editor"
         )
         lines = [f"breakpoint() at {file}:{frame.f_lineno} in {code.co_name}"]
-        variables = {name: value for name, value in frame.f_locals.items() if name[:2] != "__"}
-        texts = {name.upper(): text for name, text in variables.items() if isinstance(text, str)}
-        secrets = Secrets(secret_values(texts) | secret_values(os.environ))
-        for name, value in list(variables.items())[:MAX_LOCALS]:
-            lines.append(f"  {name} = {secrets.mask(_shown(value))[:MAX_VALUE_CHARS]}")
+        names = [name for name in frame.f_locals if not name.startswith("__")][:MAX_LOCALS]
+        values = {name: frame.f_locals[name] for name in names}
+        shown = {name: _shown(value)[:_SEARCHED_CHARS] for name, value in values.items()}
+        # A variable is judged as one of the environment is, by its name and its value.
+        texts = {name: value for name, value in values.items() if isinstance(value, str)}
+        secrets = Secrets(secret_values(shown | texts) | secret_values(os.environ))
+        lines += [f"  {n} = {secrets.mask(text)[:MAX_VALUE_CHARS]}" for n, text in shown.items()]
         return "\n".join([*lines, f"It went on. To stop here, {advice}."])
 
 

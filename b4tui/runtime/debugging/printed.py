@@ -28,13 +28,11 @@ class Printed:
 
     @contextmanager
     def capturing(self) -> Iterator[None]:
-        """Keep what this task prints, and the tasks and threads that take on its context."""
-        copy_streams()
-        token = _current.set(self)
+        capture_into(self)
         try:
             yield
         finally:
-            _current.reset(token)
+            capture_into(None)
 
     def add(self, text: str) -> None:
         limit = MAX_PRINTED_CHARS + _MARGIN_CHARS
@@ -54,14 +52,26 @@ class Printed:
 _current: ContextVar[Printed | None] = ContextVar("printed", default=None)
 
 
+def capture_into(printed: Printed | None) -> None:
+    """Keep what this task prints from now on, and the tasks and threads that take its context."""
+    copy_streams()
+    _current.set(printed)
+
+
 class _CopyingStream:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        written = self._stream.write(text)
-        if printed := _current.get():
-            printed.add(text)
+        if (printed := _current.get()) is None:
+            return self._stream.write(text)
+        # A debugger or the app may have wrapped an earlier copy of this class.
+        token = _current.set(None)
+        try:
+            written = self._stream.write(text)
+        finally:
+            _current.reset(token)
+        printed.add(text)
         return written
 
     def writelines(self, lines: Iterable[str]) -> None:

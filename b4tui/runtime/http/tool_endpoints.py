@@ -36,7 +36,8 @@ class ToolEndpoints:
         return json_response({"tools": await self._tools(route)})
 
     async def call(self, request: Request) -> Response:
-        match {"args": {}, "params": {}} | await read_object(request):
+        body: JsonObject = {"args": {}, "params": {}, **await read_object(request)}
+        match body:
             case {
                 "route": str(route),
                 "name": str(name),

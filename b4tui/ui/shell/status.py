@@ -122,17 +122,16 @@ class RuntimeBanner(LiveText):
     def sync(self) -> None:
         status = self._model.connection.status
         broken = status.phase in ("failed", "crashed")
-        self.display = broken or status.reload_waiting or bool(status.debug_port)
-        self.set_class(broken, "-error")
+        rows = [Content(f"! {status.debug_warning}")] if status.debug_port else []
         if status.reload_waiting:
-            saved = "↻ Saved. The reload waits for the run to end; Ctrl+R reloads now."
-            self.show(Content(f"{saved}\n! {status.debug_warning}" if status.debug_port else saved))
+            rows += [Content("↻ Saved. The reload waits for the run to end; Ctrl+R reloads now.")]
         elif broken:
             first, *rest = safe.prose(status.detail).strip().split("\n")
             detail = "\n".join([first, *rest[1 - BANNER_LINES :]])
-            self.show(Content.assemble(f"✗ {detail}\n", (self._advice(), "$foreground-muted")))
-        elif status.debug_port:
-            self.show(Content(f"! {status.debug_warning}"))
+            rows += [Content.assemble(f"✗ {detail}\n", (self._advice(), "$foreground-muted"))]
+        self.display = bool(rows)
+        self.set_class(broken, "-error")
+        self.show(Content("\n").join(rows))
 
     def _advice(self) -> str:
         if self._model.services.target.address is not None:

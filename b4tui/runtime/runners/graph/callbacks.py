@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -22,6 +23,8 @@ from b4tui.core.models.reply_endings import (
     stated_ending,
 )
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.debugging.printed import Printed, capture_into
+from b4tui.runtime.debugging.tracebacks import diagnose
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.results import Step
 from b4tui.runtime.runners.graph.relay import OpenCall, Relay
@@ -104,8 +107,9 @@ class AnswerCheck(BaseCallbackHandler):
 class NodeCallbacks(ReplyCheck):
     """Tells a relay of each model and tool call, from whichever thread the node runs on."""
 
-    def __init__(self, relay: Relay) -> None:
+    def __init__(self, relay: Relay, root: Path) -> None:
         super().__init__()
+        self._root = root
         self._relay = relay
         self._nodes: dict[UUID, str] = {}
         """The id of the node that makes each call."""
@@ -142,13 +146,18 @@ class NodeCallbacks(ReplyCheck):
     ) -> None:
         self._begin(run_id, about)
         name, args = serialized.get("name") or "", about.get("inputs") or {"input": input_str}
-        self._tell(run_id, self._relay.tool_began, about.get("tool_call_id"), name, args)
+        # This runs inline, so the tool takes on its context.
+        capture_into(printed := Printed())
+        self._tell(run_id, self._relay.tool_began, about.get("tool_call_id"), name, args, printed)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **about: Any) -> None:
+        capture_into(None)
         self._tell(run_id, self._relay.tool_ended, output, "")
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **about: Any) -> None:
+        capture_into(None)
         if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
+            self._tell(run_id, self._relay.tool_raised, diagnose(error, self._root))
             self._tell(run_id, self._relay.tool_ended, None, error_text(error))
 
     def _replied(self, run_id: UUID, reply: AIMessage, code: str, error: Exception | None) -> None:

@@ -153,7 +153,10 @@ class GraphTurn:
                 raise asyncio.CancelledError
         async with self.runner.opened(self.scope.thread_id, self.settings) as (graph, config):
             held = pauses.held_calls(before.requests, self._relay.calls)
-            config["callbacks"] = [AnswerCheck(held), NodeCallbacks(self._relay)]
+            config["callbacks"] = [
+                AnswerCheck(held),
+                NodeCallbacks(self._relay, self.runner.app.app.root),
+            ]
             with app_code(self.scope):
                 if self.answers is None:
                     graph_input = await _with_history_mended(graph, config, self.given, before)

@@ -25,8 +25,10 @@ from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.secrets import environment_secrets
 from b4tui.protocol import events
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.encoder import encode_step
 from b4tui.protocol.events import Emit, Event, NodeStatus, StepStatus, Subagent
+from b4tui.runtime.debugging.printed import Printed
 from b4tui.runtime.json_values import error_text, reasoning_of
 from b4tui.runtime.runners.agent.results import EDIT_KEY, Step, announce_call, announce_result
 from b4tui.runtime.runners.stored_transcript import shown
@@ -196,7 +198,9 @@ class Relay:
         if error:
             node.emit(events.Notice("error", code, error_text(error)))
 
-    def tool_began(self, node: Node, run_id: str, id: str | None, name: str, args: Any) -> None:
+    def tool_began(
+        self, node: Node, run_id: str, id: str | None, name: str, args: Any, printed: Printed
+    ) -> None:
         # A node may run a model's call by hand, and so without its id.
         alike = (
             key
@@ -207,8 +211,12 @@ class Relay:
         if id not in self.calls:
             self._open_call(node, ToolCall(name=name, args=args, id=id), run_id).in_state = False
         call = self.calls[id]
-        call.step, call.has_begun = replace(call.step, started_at=_now_ms()), True
+        call.step, call.has_begun = replace(call.step, started_at=_now_ms(), printed=printed), True
         call.emit(call.step.event("running"))
+
+    def tool_raised(self, node: Node, run_id: str, failure: Diagnostics) -> None:
+        if call := self.calls.get(self._tools.get(run_id, "")):
+            call.step = replace(call.step, failure=failure)
 
     def tool_ended(self, node: Node, run_id: str, output: Any, error: str) -> None:
         if (call := self.calls.get(self._tools.pop(run_id, ""))) is None:
