@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import pytest
 
+from b4tui.console.threads.export import to_json, to_markdown
 from b4tui.console.transcript.blocks import tool_calls
 from b4tui.core.errors import B4Error
 from b4tui.runtime.debugging.printed import MAX_PRINTED_CHARS
@@ -162,10 +163,10 @@ async def test_a_call_by_hand_passes_the_gates_and_leaves_a_whole_thread(serve, 
 async def test_a_subagents_traceback_is_there_live_and_reopened(chat_app, serve_app, model):
     write_files(chat_app.root, HELPER)
     model.queue(
-        calls(("task", {"subagent": "clerk", "input": "Go"})), calls(("bill", {"order": "{}"}))
+        calls(("task", {"subagent": "clerk", "input": KEY})), calls(("bill", {"order": "{}"}))
     )
     async with serve_app() as served:
-        async with open_model(served) as console:
+        async with open_model(served, secrets={KEY: "K"}) as console:
             await turn(console, "go")
             live = console.threads.current
         async with open_model(served, thread=live.thread_id) as console:
@@ -175,6 +176,13 @@ async def test_a_subagents_traceback_is_there_live_and_reopened(chat_app, serve_
         [call.diagnostics for call in tool_calls(c.transcript.blocks)] for c in (live, reopened)
     )
     assert (before[1].line, before[1].printed, before) == (3, "billing-now", after)
+    blocks = live.transcript.blocks
+    for exported in (json.dumps([*map(to_json, blocks)]), to_markdown(blocks)):
+        assert ("in _customer" in exported, "billing-now" in exported, KEY in exported) == (
+            True,
+            True,
+            False,
+        )
 
 
 async def test_a_call_is_made_from_a_form_opened_at_its_line_and_tried_again(

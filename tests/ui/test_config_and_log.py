@@ -26,7 +26,7 @@ async def test_the_panels_follow_a_reload_and_a_fault(chat_app):
         assert KEY not in screen.text
 
         save(chat_app, "b4.config.py", "config = {'envv': 1, 'agentsMd': 1}")
-        await screen.press("right", "right")
+        await screen.press("left", "left")
         await screen.see("Findings 2", "[B4_E1010]")
 
         await screen.panel("f9")

@@ -39,7 +39,13 @@ def to_json(block: Block) -> JsonObject:
         case PlanBlock():
             fields = {"todos": [asdict(todo) for todo in block.todos]}
         case ToolBlock():
-            del fields["summary"], fields["remark"], fields["writes_notes"]
+            del (
+                fields["summary"],
+                fields["remark"],
+                fields["writes_notes"],
+                fields["exact_arguments"],
+            )
+            fields["diagnostics"] = block.diagnostics.to_json() or None
             fields["offload"] = block.offload and block.offload.path
             fields["children"] = [to_json(child) for child in block.children]
         case NodeBlock():
@@ -117,6 +123,8 @@ def _tool_markdown(block: ToolBlock) -> str:
         _fenced(block.arguments, "json"),
         _quoted(to_markdown(block.children)),
         _fenced(block.result or ""),
+        _fenced(block.diagnostics.traceback),
+        block.diagnostics.printed and f"Printed:\n\n{_fenced(block.diagnostics.printed)}",
     ]
     return "\n\n".join(filter(None, parts))
 

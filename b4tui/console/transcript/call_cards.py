@@ -246,7 +246,9 @@ class TurnCalls:
             call.block.confined = step.confined
         if step and (told := step.diagnostics).to_json():
             printed, traceback = safe.prose(told.printed.rstrip()), safe.prose(told.traceback)
-            call.block.diagnostics = replace(told, printed=printed, traceback=traceback)
+            call.block.diagnostics = replace(
+                told, printed=printed, traceback=traceback, file=safe.cell(told.file)
+            )
         if step and step.seconds is not None:
             call.block.seconds = step.seconds
         elif not call.block.open and call.block.seconds is None and call.started is not None:
