@@ -92,6 +92,8 @@ class ListWithDetail(View, Generic[T]):
 
     def enter(self) -> None:
         self.screen.set_focus(self.list)
+        # Textual sends no Show to a widget that was measured before its first layout.
+        self.call_later(self.on_show)
 
     def sync(self) -> None:
         rows = self.rows

@@ -86,6 +86,13 @@ async def test_what_cannot_be_opened_is_explained(console, put):
         await screen.see("Name its folder")
 
 
+async def test_a_list_is_read_even_if_textual_never_says_that_it_shows(console, monkeypatch):
+    async with console(None) as screen:
+        monkeypatch.setattr("textual.events.Show.handler_name", "on_nothing")
+        await screen.panel("f7")
+        await screen.see("Name its folder")
+
+
 async def test_moving_about_leaves_the_file_untouched(viewing):
     async with viewing(NUMBERED) as screen:
         modified = screen.path.stat().st_mtime_ns

@@ -67,7 +67,9 @@ class FilesView(ListWithDetail[FileState]):
         yield from (*super().compose(), self._area)
 
     def enter(self) -> None:
-        self.screen.set_focus(self._area if self._editing else self.list)
+        super().enter()
+        if self._editing:
+            self.screen.set_focus(self._area)
 
     def sync(self) -> None:
         self._edits.restore()
