@@ -132,6 +132,11 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         """The agent's checkpoints, oldest first."""
         return await wrap_future(self._submit(self._places, Place(thread_id, "").config))
 
+    async def all_places(self, thread_id: str) -> Sequence[Place]:
+        """The checkpoints of every namespace. Within each, the oldest is first."""
+        whole: RunnableConfig = {"configurable": {"thread_id": thread_id}}
+        return await wrap_future(self._submit(self._places, whole))
+
     async def copy_to(self, thread_id: str, places: Sequence[Place]) -> None:
         """Start a thread with these checkpoints, unless the saver would store each one whole."""
         if isinstance(self._saver, LinearSaver):

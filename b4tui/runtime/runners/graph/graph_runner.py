@@ -108,7 +108,8 @@ class GraphRunner(TranscribingRunner):
         )
         if (count := next(starts, None)) is None:
             raise RequestError(404, "No step starts from this checkpoint", "step_not_found")
-        await self._saver.copy(thread_id, new_id, checkpoint_id)
+        # On a resume, LangGraph would skip a subgraph whose last stored run has ended.
+        await self._saver.copy(thread_id, new_id, checkpoint_id, subgraphs=False)
         await self._copy_entries(transcript, new_id, count)
         copy = await self.read(new_id)
         async with self.opened(new_id, copy.settings, to_run=False) as (graph, config):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from b4tui.core.errors import B4Error
+from b4tui.runtime.errors import thread_not_found
+from b4tui.runtime.runners.agent.checkpoints import Checkpoints
+from b4tui.sdk.history.linear_saver import Place
 
 
 class RouteCheckpoints(BaseCheckpointSaver[Any]):
@@ -19,7 +22,7 @@ class RouteCheckpoints(BaseCheckpointSaver[Any]):
     share a thread, each seeing its real id, and deleting the thread still takes everything.
     """
 
-    def __init__(self, saver: BaseCheckpointSaver[Any], route_id: str) -> None:
+    def __init__(self, saver: Checkpoints, route_id: str) -> None:
         super().__init__(serde=saver.serde)
         self._saver = saver
         self._route_id = route_id
@@ -66,22 +69,32 @@ class RouteCheckpoints(BaseCheckpointSaver[Any]):
         with _unstorable_explained():
             await self._saver.aput_writes(self._stored(config), writes, task_id, task_path)
 
-    async def copy(self, thread_id: str, new_id: str, checkpoint_id: str | None) -> None:
+    async def copy(
+        self, thread_id: str, new_id: str, checkpoint_id: str | None, *, subgraphs: bool = True
+    ) -> None:
         """Copy a checkpoint, or the latest, and those before it. Nothing after it has run."""
-        source: RunnableConfig = {"configurable": {"thread_id": thread_id}}
-        ids = [saved.checkpoint["id"] async for saved in self.alist(source)]
-        ids = ids[ids.index(checkpoint_id) :] if checkpoint_id in ids else ids
-        target: RunnableConfig = {"configurable": {"thread_id": new_id}}
+        by_namespace: dict[str, Any] = {}
+        for place in await self._saver.all_places(thread_id):
+            name = place.namespace.removeprefix(self._prefix)
+            # A subgraph's namespace has a task's id in it, unless it lasts from turn to turn.
+            if name != place.namespace and ":" not in name and (subgraphs or not name):
+                by_namespace.setdefault(name, []).append(place._replace(namespace=name))
+        for name, places in by_namespace.items():
+            # Ids are in the order of time, across namespaces too.
+            earlier = [p for p in places if not checkpoint_id or p.checkpoint_id <= checkpoint_id]
+            await self._copy_places(earlier, Place(new_id, name).config, checkpoint_id)
+
+    async def _copy_places(
+        self, places: Sequence[Place], target: RunnableConfig, without_writes: str | None
+    ) -> None:
         versions: dict[str, Any] = {}
-        for id in reversed(ids):
-            saved = await self.aget_tuple(
-                {"configurable": {"thread_id": thread_id, "checkpoint_id": id}}
-            )
-            assert saved is not None
+        for place in places:
+            if (saved := await self.aget_tuple(place.config)) is None:
+                raise thread_not_found()
             earlier, versions = versions, saved.checkpoint["channel_versions"]
             changed = {name: v for name, v in versions.items() if earlier.get(name) != v}
             target = await self.aput(target, saved.checkpoint, saved.metadata, changed)
-            if id != checkpoint_id:
+            if place.checkpoint_id != without_writes:
                 await self._copy_writes(saved, target)
 
     async def _copy_writes(self, saved: CheckpointTuple, target: RunnableConfig) -> None:
