@@ -50,7 +50,7 @@ GONE = """
     import httpx
     def workflow(input):
         url = f"http://127.0.0.1:{input['port']}/v1/chat/completions"
-        httpx.post(url, json={"model": "own"}, trust_env=False)
+        httpx.post(url, json={"model": "own", "messages": []}, trust_env=False)
 """
 
 
@@ -166,6 +166,7 @@ async def test_only_a_runs_own_calls_to_models_are_recorded(chat_app, model):
             left_behind = asyncio.create_task(call_later())
             await http.post(f"{model.url}/embeddings", json={"model": "other"})
             await http.post(f"{model.url}/responses", json={"survey": "other"})
+            await http.post(f"{model.url}/responses", json={"make": "Fiat", "model": "Panda"})
             await http.post(f"{url}?key={KEY}&alt=sse", json={"model": "own", "messages": []})
         run_is_over.set()
         await left_behind
@@ -185,6 +186,7 @@ async def test_a_wrong_line_is_traced_to_its_file_and_secrets_stay_out(serve, mo
     await runtime.send("It's $HOME")
     assert not any(word in stored(runtime.app) for word in (b"hunter2", KEY.encode()))
     (runtime.app.root / notes).write_text("# Planning\nAnswer in English.")
+    model.queue(Reply(f"You said {KEY}"))
     await runtime.send(f"My key is {KEY}")
 
     first, second = opened(runtime.app)
@@ -201,6 +203,7 @@ async def test_a_wrong_line_is_traced_to_its_file_and_secrets_stay_out(serve, mo
     del os.environ["OPENAI_API_KEY"]
     printed = run("threads", "calls", "t", "--json", cwd=runtime.app.root).stdout
     assert (json.loads(printed)[0]["request"], KEY in printed) == (model.requests[0], False)
+    assert (first.raw_reply, "data:" in second.raw_reply) == (first.reply_text, False)
     row = run("threads", "calls", "t", cwd=runtime.app.root).stdout.splitlines()[2].split()
     assert (row[:6], row[-2:]) == (["2", "agent", "test", "120", "0", "12"], ["unknown", "stop"])
     assert "no thread nope" in run("threads", "calls", "nope", cwd=runtime.app.root).stderr

@@ -113,6 +113,14 @@ class OpenedCall:
         """The request, indented."""
         return dump_json(self.request, indent=2) if self.request else self.request_text
 
+    @property
+    def raw_reply(self) -> str:
+        """The reply as it came, unless it streams a secret, whose pieces no mask would find."""
+        is_stream = "\n" in self.reply_text.strip()
+        if is_stream and any(SECRETS.mask(part.text) != part.text for part in self.reply):
+            return "This reply holds a secret, perhaps in pieces. Readable shows it masked."
+        return self.reply_text
+
     def window_shares(self) -> list[WindowShare]:
         """What fills the context window: the provider's count of the input, shared by length."""
         lengths = Counter[str]()

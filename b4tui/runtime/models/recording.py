@@ -41,8 +41,9 @@ WRITE_WAIT_S = 1
 """How long a run's end waits for its records, so that whoever reads `done` finds them."""
 
 _MODEL_PATH = re.compile(FORMAT["modelPath"])
-_MODEL_BODY, _FIRST_TOKEN, _ERROR_EVENT, _FACT = (
-    re.compile(FORMAT[name].encode()) for name in ("modelBody", "firstToken", "errorEvent", "fact")
+_MODEL_BODY, _MODEL_INPUT, _FIRST_TOKEN, _ERROR_EVENT, _FACT = (
+    re.compile(FORMAT[name].encode())
+    for name in ("modelBody", "modelInput", "firstToken", "errorEvent", "fact")
 )
 
 logger = logging.getLogger(__name__)
@@ -251,7 +252,7 @@ def _begin_request(request: Any) -> _Call | None:
         body = request.content
     except (httpx.RequestNotRead, httpx2.RequestNotRead):
         return None
-    if not (named := _MODEL_BODY.search(body)):
+    if not (_MODEL_INPUT.search(body) and (named := _MODEL_BODY.search(body))):
         return None
     if chat_call := _chat_call.get(None):
         chat_call.used_http = True

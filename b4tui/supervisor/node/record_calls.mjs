@@ -7,9 +7,8 @@ import { readFileSync } from "node:fs"
 import { Worker } from "node:worker_threads"
 
 const FORMAT = JSON.parse(readFileSync(new URL("../../core/model_calls/format.json", import.meta.url)))
-const [MODEL_PATH, MODEL_BODY, FIRST_TOKEN] = ["modelPath", "modelBody", "firstToken"].map(
-  (name) => new RegExp(FORMAT[name]),
-)
+const PATTERNS = ["modelPath", "modelBody", "modelInput", "firstToken"]
+const [MODEL_PATH, MODEL_BODY, MODEL_INPUT, FIRST_TOKEN] = PATTERNS.map((name) => new RegExp(FORMAT[name]))
 const THREAD_PATH = /^\/threads\/([^/?#]+)(\/[^?#]*)?/
 const PURPOSES = { agent: "agent", model_request: "agent", pre_model_hook: "summary", tools: "tool" }
 const EXIT_WAIT_MS = 1000
@@ -113,7 +112,7 @@ function begin(input, options) {
   const id = randomUUID()
   const fields = { id, ...callerOf(config, run), url: withoutCredentials(address), started: now() }
   const start = (request) => {
-    const named = request.match(MODEL_BODY)
+    const named = MODEL_INPUT.test(request) && request.match(MODEL_BODY)
     if (named) write({ thread, fields: { ...fields, model: named[1] }, request })
     return Boolean(named)
   }

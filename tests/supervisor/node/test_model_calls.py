@@ -38,7 +38,7 @@ async def test_calls_to_models_are_recorded_and_nothing_else(app, llm):
     llm.queue(*[Reply("Ça va.")] * 20, Refusal(503, "Busy."), Reply("Now."), held(release))
     others = [
         {"url": f"{llm.url}/embeddings", "body": '{"model":"private-0"}'},
-        {"url": f"{llm.url}/responses", "body": '{"survey":"private-1"}'},
+        {"url": f"{llm.url}/responses", "body": '{"make":"Fiat","model":"private-1"}'},
     ]
     keyed = {"url": f"{llm.url}/v1/messages?key=private-2", "headers": {"x-key": "private-3"}}
     async with supervised(app) as running:
