@@ -10,8 +10,10 @@ import threading
 import httpx
 import pytest
 
+from b4tui.console.model_calls import opened_call
 from b4tui.console.model_calls.call_list import Tokens, call_before
 from b4tui.core.model_calls.call_files import CallFiles
+from b4tui.core.text.secrets import Secrets
 from b4tui.runtime.models.recording import recording_calls
 from tests.support.model_calls import listed, opened, stored
 from tests.support.model_server import Raw, Refusal, Reply, held
@@ -203,6 +205,7 @@ async def test_a_wrong_line_is_traced_to_its_file_and_secrets_stay_out(serve, mo
     del os.environ["OPENAI_API_KEY"]
     printed = run("threads", "calls", "t", "--json", cwd=runtime.app.root).stdout
     assert (json.loads(printed)[0]["request"], KEY in printed) == (model.requests[0], False)
+    monkeypatch.setattr(opened_call, "SECRETS", Secrets([KEY]))
     assert (first.raw_reply, "data:" in second.raw_reply) == (first.reply_text, False)
     row = run("threads", "calls", "t", cwd=runtime.app.root).stdout.splitlines()[2].split()
     assert (row[:6], row[-2:]) == (["2", "agent", "test", "120", "0", "12"], ["unknown", "stop"])
