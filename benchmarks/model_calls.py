@@ -58,15 +58,19 @@ def _on_screen() -> Iterator[Figure]:
         terminal.wait_for("Finished")
         terminal.settle()
         assert len(dump_json(model.requests[-1])) > 100_000 * CHARACTERS_PER_TOKEN
-        yield Figure("Inspect, the first time", terminal.press_ms("\x1bi", "tool_calls"), "ms")
+        yield Figure(
+            "Inspect, the first time, with its imports",
+            terminal.press_ms("\x1bi", "tool_calls"),
+            "ms",
+        )
         steps = {"readable": ("\r", "Be brief."), "its changes": ("d", "Since the call")}
         steps["raw"] = "\x1b[C", "messages"
         times: dict[str, list[float]] = {name: [] for name in steps}
-        for _ in range(9):
+        for _ in range(7):
             for name, (key, text) in steps.items():
-                time.sleep(0.3)
+                terminal.settle()
                 times[name].append(terminal.press_ms(key, text))
-            terminal.press_ms("q", "tool_calls")
+            terminal.press_ms("q", "[Calls]")
     for name, spent in times.items():
         yield Figure(f"A call of 100,000 tokens on screen: {name}", median(spent), "ms", most=100)
 

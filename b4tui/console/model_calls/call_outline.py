@@ -96,9 +96,9 @@ class CallOutline:
         root = _Branch()
         placed: list[tuple[ModelCall, dict[str, _Branch]]] = []
         for call in calls:
-            branch = root
+            branch, task_id = root, call.task_call_id or ""
             # The latest that fits, since some servers use an id again.
-            for host, tasks in reversed(placed) if (task_id := call.task_call_id) else ():
+            for host, tasks in reversed(placed) if task_id else ():
                 if (host.task_call_id, host.subagent) == (task_id, call.subagent):
                     continue
                 if (arguments := self._tasks_of(host).get(task_id)) is not None:
@@ -117,9 +117,9 @@ class CallOutline:
                 yield from self._branch_rows(task, turn, depth + 1)
 
 
-def _read_tasks(files: CallFiles, call: ModelCall) -> dict[str | None, JsonObject]:
+def _read_tasks(files: CallFiles, call: ModelCall) -> dict[str, JsonObject]:
     """The arguments of each `task` call in the reply, by its id."""
-    tasks: dict[str | None, JsonObject] = {}
+    tasks: dict[str, JsonObject] = {}
     with suppress(KeyError, StoreError):  # The reply was not kept.
         for part in read_reply(files.reply(call.bodies["reply"]).decode(errors="replace")):
             if (part.kind, part.name) == ("call", "task"):

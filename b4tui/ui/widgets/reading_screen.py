@@ -25,7 +25,6 @@ class ReadingScreen(ModalScreen[None]):
 
     DEFAULT_CSS = """
     ReadingScreen #title { background: $panel; }
-    ReadingScreen > Vertical { background: $background; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", "close")]
 

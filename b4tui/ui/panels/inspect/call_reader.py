@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, cycle, pairwise
 from pathlib import Path
 from typing import ClassVar
@@ -73,10 +73,12 @@ class CallReader(TabbedPanel):
         entry_file = conversation.route and conversation.route.entry_file
         route_folder = Path(entry_file).parent if entry_file else None
         self._open = partial(OpenedCall, app, route_folder=route_folder)
-        self._opening: asyncio.Future[OpenedCall] | None = None
+        self._opened = cache(partial(self._open, self._thread, row.call))
+        """Gives the call with its bodies. It blocks."""
         self._shares: Sequence[WindowShare] = ()
         self._summary = LiveText()
         self._starts_on_changes = changes
+        self._texts[READABLE].load()
 
     def titles(self) -> list[str]:
         return ["Readable", "Changes", "Raw JSON"]
@@ -94,7 +96,7 @@ class CallReader(TabbedPanel):
     def sync(self) -> None:
         super().sync()
         facts = safe.line(call_facts(self._row.call, self._row.price))
-        self._summary.show(Content.assemble(facts, *self._window_bar(self.size.width - 2)))
+        self._summary.show(Content.assemble(facts, *self._window_bar(self.app.size.width - 2)))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action != "edit" or bool(self._chosen and self._chosen.file)
@@ -121,7 +123,7 @@ class CallReader(TabbedPanel):
 
     def action_copy_curl(self) -> None:
         async def copy() -> None:
-            self.app.copy_to_clipboard(await asyncio.to_thread((await self._opened()).as_curl))
+            self.app.copy_to_clipboard(await asyncio.to_thread(lambda: self._opened().as_curl()))
 
         self.model.services.spawn(copy())
 
@@ -135,34 +137,23 @@ class CallReader(TabbedPanel):
             "This record stays as it was. The model's next call gets the file as it is now."
         )
 
-    def _opened(self) -> asyncio.Future[OpenedCall]:
-        if self._opening is None:
-            work = asyncio.to_thread(self._open, self._thread, self._row.call)
-            self._opening = asyncio.ensure_future(work)
-        return asyncio.shield(self._opening)
-
-    async def _readable(self) -> Reading:
-        opened = await self._opened()
-        passages, self._shares = await asyncio.to_thread(
-            lambda: (readable_passages(opened), opened.window_shares())
-        )
+    def _readable(self) -> Reading:
+        self._shares = self._opened().window_shares()
+        passages = readable_passages(self._opened())
         return Reading(passages, first_to_read(passages))
 
-    async def _raw(self) -> Reading:
-        return Reading(await asyncio.to_thread(raw_passages, await self._opened()))
+    def _raw(self) -> Reading:
+        return Reading(raw_passages(self._opened()))
 
-    async def _changes(self) -> Reading:
-        return await asyncio.to_thread(self._compare, await self._opened())
-
-    def _compare(self, opened: OpenedCall) -> Reading:
-        call, origin = opened.call, self._origin
+    def _changes(self) -> Reading:
+        call, origin = self._row.call, self._origin
         if origin and (before := call_replaced(self._folder, origin, self._calls, call)):
             thread_id, since = origin.thread_id, "this call in the thread that it was forked from"
         elif before := call_before(self._calls, call):
             thread_id, since = self._thread, f"the call before, in turn {before.turn}"
         else:
             return Reading([], note="This is its caller's first call, so all of it is new.")
-        passages = changed_passages(opened, self._open(thread_id, before))
+        passages = changed_passages(self._opened(), self._open(thread_id, before))
         return Reading(passages, note=f"Since {since}:" if passages else f"The same as {since}.")
 
     def _name_file(self, passage: Passage) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import ClassVar, NamedTuple
@@ -30,6 +30,7 @@ from b4tui.ui.widgets.view import View
 MAX_MATCHES = 10_000
 ROWS_ABOVE_MATCH = 2
 START_CHARS = 100
+LARGE_CHARS = 100_000
 
 _ROLES = {"system": "accent", "tools": "muted", "parameters": "muted", "reply": "success"}
 _CHANGES = {"added": ("+ ", "success"), "removed": ("− ", "error"), "changed": ("≠ ", "warning")}
@@ -48,7 +49,7 @@ class _Match(NamedTuple):
 
 
 class _PassagePages(LineView, can_focus=False):
-    """Each passage is masked and cut only when it first comes into view or is searched."""
+    """A passage is masked and cut only when it is first needed."""
 
     FOLLOWS = False
 
@@ -93,8 +94,8 @@ class _PassagePages(LineView, can_focus=False):
             title = _title(passage, styles)
             file = Segment(f"  {self._name_file(passage)}", styles.muted)
             heading = Line([Segment(title.text, Style(bold=True) + title.style), file])
-            documents = heading, self.document(passage), Line()
-            self._pages[entry] = SectionPage([*map(Section, documents)], width, styles)
+            sections = Section(heading), Section(self.document(passage)), Section(Line())
+            self._pages[entry] = SectionPage(sections, width, styles)
         return self._pages[entry]
 
 
@@ -119,9 +120,10 @@ class PassageView(View):
     def __init__(
         self,
         services: Services,
-        read: Callable[[], Awaitable[Reading]],
+        read: Callable[[], Reading],
         name_file: Callable[[Passage], str],
     ) -> None:
+        """`read` may block."""
         super().__init__()
         self._read = read
         self._reading: Reading | None = None
@@ -141,8 +143,16 @@ class PassageView(View):
     def compose(self) -> ComposeResult:
         yield from (self._status, Horizontal(self._list, self._text))
 
+    def load(self) -> None:
+        """Start to read, unless that has begun. Before mounting, it saves a paint of no text."""
+        if self._reading is None and not self._loading_task.busy:
+            self._loading_task.start(self._load)
+
     def on_mount(self) -> None:
-        self._loading_task.start(self._load)
+        self.load()
+
+    def on_resize(self) -> None:
+        self._scroll_to_cursor()
 
     def on_unmount(self) -> None:
         self._loading_task.cancel()
@@ -199,16 +209,27 @@ class PassageView(View):
         self._list.move_to(passage)
 
     async def _load(self) -> None:
-        reading = await self._read()
-        # What is first in view may be megabytes, and so is masked off the UI thread.
-        for passage in reading.passages[reading.start :][:2]:
-            await asyncio.to_thread(self._text.document, passage)
+        def read() -> Reading:
+            reading = self._read()
+            for passage in reading.passages:
+                if len(passage.text) > LARGE_CHARS:  # Masking it would hold up the UI thread.
+                    self._text.document(passage)
+            return reading
+
+        reading = await asyncio.to_thread(read)
         self._reading, self._text.passages = reading, reading.passages
         self._list.show(reading.passages)
         self._list.cursor = reading.start
         self._text.jump_to(Position(reading.start))
-        self.call_after_refresh(lambda: self._follow(self._list.cursor))
-        self._search(self._query)
+        self._scroll_to_cursor()
+        if self._query:
+            self._search(self._query)
+
+    def _scroll_to_cursor(self) -> None:
+        if self._list.size and self._list.items:
+            self.refresh_bindings()
+            if self._list.cursor not in self._list.rows_in_view:
+                self.call_after_refresh(self._follow, self._list.cursor)
 
     def _search(self, query: str) -> None:
         self._query = query
