@@ -2,8 +2,11 @@
 
 import json
 import shlex
+import time
 
+from b4tui.console.model_calls.call_outline import CallOutline, TurnRow
 from b4tui.console.threads.turn_trace import Trace
+from b4tui.core.model_calls.call_files import CallFiles
 from b4tui.protocol.events import TextDelta, ToolCalled
 from tests.support.apps import write_files
 from tests.support.console import open_screen, turn
@@ -134,6 +137,43 @@ async def test_a_call_is_read_searched_compared_and_copied_without_its_secret(se
         await screen.until(lambda: "| curl" in screen.app.clipboard)
         sent = json.dumps(llm.requests[-1]).replace(SECRET, "••••••")
         assert json.loads(shlex.split(screen.app.clipboard)[2]) == json.loads(sent)
+
+
+async def test_a_secret_that_was_streamed_in_pieces_is_not_in_the_raw_reply(served, llm):
+    llm.queue([{"content": SECRET[n : n + 6]} for n in range(0, len(SECRET), 6)])
+    async with open_screen(served, secrets=[SECRET]) as screen:
+        await turn(screen.model, "go")
+        await screen.press("alt+i", "enter", "left")
+        await screen.see("Reply, as it came")
+        await screen.press("end", "c")
+        await screen.until(lambda: screen.app.clipboard)
+        assert SECRET[6:12] not in screen.text + screen.app.clipboard
+
+
+async def test_a_file_that_only_a_record_names_is_not_opened(served, monkeypatch):
+    monkeypatch.setenv("VISUAL", "true")
+    part = {"name": "memory_md", "text": "A line.", "file": str(served.app.root / "memory.md")}
+    async with open_screen(served) as screen:
+        files = CallFiles(served.app, (await turn(screen.model, "go")).thread_id)
+        files.add(
+            {"id": "x", "run": "r", "turn": 1, "purpose": "agent", "started": time.time()},
+            request=b'{"system": "A line."}',
+            prompt=json.dumps([part]).encode(),
+        )
+        await screen.press("alt+i", "enter")
+        await screen.see("unfinished", "A line.")
+        await screen.press("e")
+        await screen.see("is not among")
+
+
+def test_a_turn_costs_its_calls_unless_one_has_no_price(chat_app):
+    files, counts = CallFiles(chat_app, "t"), {"prompt_tokens": 10**6, "finish_reason": "stop"}
+    for n, (number, model) in enumerate([(1, "gpt-4o"), (1, "gpt-4o"), (2, "gpt-4o"), (2, "mine")]):
+        call = {"id": str(n), "run": "r", "turn": number, "started": 1.75e9 + n, "ended": 1.76e9}
+        url = "https://api.openai.com/v1/chat/completions"
+        files.add(call | {"url": url, "facts": counts | {"model": model}})
+    rows = CallOutline(files).rows()
+    assert [str(row.price) for row in rows if isinstance(row, TurnRow)] == ["$5.0000", "unknown"]
 
 
 def test_a_subagents_spans_stay_under_its_task_on_the_timeline():

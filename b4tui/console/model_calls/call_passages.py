@@ -40,7 +40,7 @@ def readable_passages(opened: OpenedCall) -> list[Passage]:
 def raw_passages(opened: OpenedCall) -> list[Passage]:
     return [
         Passage("raw", "Request", opened.request_json, "json"),
-        Passage("raw", "Reply, as it came", opened.reply_text),
+        Passage("raw", "Reply, as it came", opened.raw_reply),
     ]
 
 

@@ -133,9 +133,7 @@ class CallReader(TabbedPanel):
 
     async def _edit(self, path: Path) -> None:
         await edit_file(self.app, path)
-        self.notify(
-            "This record stays as it was. The model's next call gets the file as it is now."
-        )
+        self.notify("This record stays as it was. The next call gets the edit.", timeout=3)
 
     def _readable(self) -> Reading:
         self._shares = self._opened().window_shares()
