@@ -163,7 +163,7 @@ async def test_a_file_that_only_a_record_names_is_not_opened(served, monkeypatch
         await screen.press("alt+i", "enter")
         await screen.see("unfinished", "A line.")
         await screen.press("e")
-        await screen.see("is not among")
+        await screen.see("Only the files")
 
 
 def test_a_turn_costs_its_calls_unless_one_has_no_price(chat_app):

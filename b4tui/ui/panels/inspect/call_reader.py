@@ -109,7 +109,7 @@ class CallReader(TabbedPanel):
         path = self._chosen and self._chosen.file
         state = next((s for s in self.model.prompt_files.states if s.file.path == path), None)
         if state is None:
-            raise B4Error(f"{path} is not among the app's prompt files, which F6 lists.")
+            raise B4Error(f"Only the files that F6 lists can be edited, and not {path}.")
         if state.problem:
             raise B4Error(state.problem)
         self.model.services.spawn(self._edit(state.file.path))
