@@ -13,7 +13,7 @@ from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.secrets import refuse_masks
 
 ANY_VALUE = "JSON, such as false or 3, is sent as that value. Anything else is sent as text."
-GATES_AGAIN = "The edited call passes the rules again, and the model is told what ran."
+GATES_AGAIN = "The edited call runs in its place. An agent's rules are checked again first."
 AS_MESSAGE = "This runtime takes no reason, so yours follows as your next message."
 TO_MODEL = "The model reads this in place of the call's result."
 
