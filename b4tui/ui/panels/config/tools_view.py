@@ -41,7 +41,8 @@ class ToolsView(ListWithDetail[OfferedTool]):
         """The runtime's own lists. Until it has answered, the app's description stands in."""
         self._asking = LatestTask(model.services)
 
-    def on_show(self) -> None:
+    def enter(self) -> None:
+        super().enter()
         self._asking.start(self._ask_runtime)
 
     def sync(self) -> None:
