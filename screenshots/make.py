@@ -23,6 +23,14 @@ config = {
     "toolOutput": {"ttlMs": 21_600_000},
 }
 """
+BROKEN_TOOL = '''import json
+
+
+def bill(order: str):
+    """Send the bill for an order."""
+    print("billing", order)
+    return json.loads(order)["customer"]
+'''
 GRAPH = """
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -61,7 +69,9 @@ async def runs(screen: Screen, app: App) -> None:
     await new_thread(screen, "Announce the release")
     await asyncio.sleep(0.4)
     await answer(screen.model.threads.current, "once")
-    await screen.press("alt+i")
+    await screen.press("alt+i", "enter")
+    await shoot(screen, "model-call", "src/app/release/memory.md")
+    await screen.press("escape", "right")
     await shoot(screen, "inspect", "waiting for you")
     await screen.press("escape")
 
@@ -112,7 +122,7 @@ async def panels(screen: Screen, app: App) -> None:
     await screen.panel("f6")
     await screen.press("right", "right")
     await screen.see("Memory index")
-    await screen.press("down", "down")
+    await screen.press(*["down"] * 4)
     await shoot(screen, "context", "We close in August")
 
     await screen.panel("f7")
@@ -132,6 +142,23 @@ async def panels(screen: Screen, app: App) -> None:
     await shoot(screen, "log", "Reloading")
 
 
+async def failed_call(screen: Screen, app: App) -> None:
+    (app.root / "src/app/release/tools/bill.py").write_text(BROKEN_TOOL)
+    await screen.panel("f8")
+    await screen.press("left")
+    await screen.see("Send the bill")
+    await screen.press("slash")
+    await screen.submit("bill for")
+    await screen.see_no("readFile")
+    await screen.press("enter")
+    await screen.see("really runs")
+    await screen.type('{"id": 7}')
+    await screen.press("ctrl+s")
+    await screen.see("KeyError")
+    await screen.press("ctrl+up", "enter")
+    await shoot(screen, "traceback", "Traceback", "Printed")
+
+
 async def graph(project: App) -> None:
     async with open_screen(Target(project), route=None, size=SIZE) as screen:
         await screen.see("● ready")
@@ -145,6 +172,7 @@ async def main(app: App) -> None:
         await screen.see("● ready")
         await runs(screen, app)
         await panels(screen, app)
+        await failed_call(screen, app)
     graphs = {"article": "./article.py:graph"}
     await graph(write_project(app.root.with_name("blog"), {"article.py": GRAPH}, graphs=graphs))
 
