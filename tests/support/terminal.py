@@ -108,6 +108,11 @@ class Terminal:
         for key in keys:
             self.decide(key)
 
+    def hang_up(self):
+        """Close the terminal, as closing its window does."""
+        with open(os.devnull) as nothing:  # noqa: PTH123
+            os.dup2(nothing.fileno(), self._master)
+
     def wait_for_exit(self):
         self.until(lambda: self.process.poll() is not None)
         self.read_for(0.02)

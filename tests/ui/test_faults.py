@@ -1,6 +1,8 @@
 """A fault of our own, a small window, and the ways in which a console ends."""
 
 import signal
+import subprocess
+import sys
 import termios
 
 import psutil
@@ -15,7 +17,7 @@ from tests.support.console import open_screen, turn
 from tests.support.runtime import bash
 from tests.support.supervisor import processes_in
 from tests.support.terminal import Terminal
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_S, eventually
 
 SECRET = "hunter2hunter2"
 LEAVES_THE_SCREEN = b"\x1b[?1049l"
@@ -69,6 +71,36 @@ def test_the_terminal_is_left_as_it_was_found(chat_app, ending):
         assert console.wait_for_exit() == 0
         assert termios.tcgetattr(console.device)[3] & (termios.ICANON | termios.ECHO)
     assert (LEAVES_THE_SCREEN in console.output, processes_in(chat_app.root)) == (True, [])
+
+
+@pytest.mark.parametrize("editing", [False, True])
+def test_the_console_ends_with_its_terminal(chat_app, monkeypatch, editing):
+    monkeypatch.setenv("VISUAL", "sh -c 'echo Editing; read line'")
+    with Terminal(cwd=chat_app.root) as console:
+        console.see("● ready")
+        if editing:
+            console.send("\x07")
+            console.until(lambda: b"Editing" in console.output)
+        console.hang_up()
+        try:
+            console.process.wait(PATIENCE_S)
+        finally:
+            console.process.kill()
+    assert processes_in(chat_app.root) == []
+
+
+def test_an_input_thread_that_outlives_the_app_does_not_block_the_exit():
+    code = """if True:
+        import os, pty
+        from b4tui.ui.shell.textual_internals import ContainingApp
+        os.dup2(pty.openpty()[1], 0)
+        app = type("Brief", (ContainingApp,), {"on_ready": lambda self: self.exit()})()
+        app.driver_class.disable_input = lambda _: None
+        app.run()
+    """
+    subprocess.run(
+        [sys.executable, "-c", code], check=True, timeout=PATIENCE_S, capture_output=True
+    )
 
 
 def test_ctrl_z_gives_the_terminal_back_until_it_is_continued(chat_app):

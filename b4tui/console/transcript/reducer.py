@@ -291,13 +291,15 @@ class Transcript:
             self.note("Stopped.", "warning")
         elif done.last_turn is not None:
             self._take_from_state(done.last_turn)
-        elif done.output not in (None, {}) and not self._repeats_the_chat(done.output):
-            self._add(None, OutputBlock(safe.prose(dump_json(done.output, indent=2))))
+        elif (output := self._unsaid(done.output)) not in (None, {}):
+            self._add(None, OutputBlock(safe.prose(dump_json(output, indent=2))))
         self._end_turn()
 
-    def _repeats_the_chat(self, output: object) -> bool:
-        """Whether it is the state of a chat that keeps its messages as plain dicts."""
-        return self._answered and isinstance(output, dict) and "messages" in output
+    def _unsaid(self, output: object) -> object:
+        """The output, less the messages of a chat whose answer is already shown."""
+        if self._answered and isinstance(output, dict):
+            return {key: value for key, value in output.items() if key != "messages"}
+        return output
 
     def _park(self, last_turn: Iterable[Event]) -> None:
         self._take_notices(last_turn)

@@ -6,6 +6,7 @@ import codecs
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
+from threading import Thread
 
 from textual import events
 from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
@@ -99,6 +100,8 @@ def _mend_terminal_input() -> None:
         XTermParser=WholePasteParser,
         # The driver's strict decoder dies on a byte that is not UTF-8.
         getincrementaldecoder=lambda name: partial(codecs.getincrementaldecoder(name), "replace"),
+        # An input thread that outlives the app would spin on a closed terminal and block the exit.
+        Thread=partial(Thread, daemon=True),
     )
     # Textual would type what a Mac's Option key gives, such as ™ for Alt+2.
     for digit in "0123456789":
