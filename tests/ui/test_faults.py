@@ -1,5 +1,6 @@
 """A fault of our own, a small window, and the ways in which a console ends."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from b4tui.core.permissions.rules import Entry
 from b4tui.ui.panels.base_panel import PANELS
 from b4tui.ui.panels.rules.panel import RulesPanel
 from b4tui.ui.panels.rules.rule_table import RuleTable
+from b4tui.ui.shell.textual_internals import LastingWriterThread
 from tests.support.console import open_screen, turn
 from tests.support.runtime import bash
 from tests.support.supervisor import processes_in
@@ -87,6 +89,18 @@ def test_the_console_ends_with_its_terminal(chat_app, monkeypatch, editing):
         finally:
             console.process.kill()
     assert processes_in(chat_app.root) == []
+
+
+def test_the_writer_goes_on_after_the_terminal_has_closed():
+    master, device = os.openpty()
+    os.close(master)
+    with os.fdopen(device, "w") as terminal:
+        writer = LastingWriterThread(terminal)
+        writer.start()
+        for _ in range(100):  # More than its queue holds.
+            writer.write("a row\n")
+        assert writer.is_alive()
+        writer.stop()
 
 
 def test_an_input_thread_that_outlives_the_app_does_not_block_the_exit():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -14,6 +15,7 @@ from textual._compositor import LayoutUpdate
 from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.drivers import linux_driver
+from textual.drivers._writer_thread import WriterThread
 from textual.geometry import Region
 from textual.message import Message
 from textual.widget import Widget
@@ -61,6 +63,23 @@ class WholePasteParser(XTermParser):
         return [events.Paste(text.removesuffix(PASTE_END).replace("\0", ""))]
 
 
+class LastingWriterThread(WriterThread):
+    """Goes on after the terminal has closed. If it died, its full queue would block the app."""
+
+    def run(self) -> None:
+        while True:
+            text = self._queue.get()
+            try:
+                self._file.write(text or "")
+                if text is None or self._queue.empty():
+                    self._file.flush()
+            except OSError:
+                # What is still buffered must go somewhere too, or Python fails as it exits.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
+            if text is None:
+                return
+
+
 class ContainingApp(App[None]):
     """An app that decides for itself what an error in a message handler ends."""
 
@@ -102,6 +121,7 @@ def _mend_terminal_input() -> None:
         getincrementaldecoder=lambda name: partial(codecs.getincrementaldecoder(name), "replace"),
         # An input thread that outlives the app would spin on a closed terminal and block the exit.
         Thread=partial(Thread, daemon=True),
+        WriterThread=LastingWriterThread,
     )
     # Textual would type what a Mac's Option key gives, such as ™ for Alt+2.
     for digit in "0123456789":
