@@ -6,7 +6,6 @@ import pty
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from tests.support.supervisor import probe, probe_app, processes_in
@@ -26,6 +25,12 @@ asyncio.run(Supervisor(App(root), on_status=on_status).run())
 """
 
 
+def has_terminal(pid):
+    """psutil lists the terminals once, so it misses one that was opened later."""
+    name = subprocess.run(["ps", "-o", "tty=", "-p", str(pid)], capture_output=True).stdout
+    return bool(name.strip(b" ?\n"))
+
+
 @pytest.mark.parametrize("ending", ["sigkill", "closed terminal", "ctrl+c"])
 async def test_no_process_outlives_the_console(tmp_path, ending):
     app = probe_app(tmp_path)
@@ -40,8 +45,8 @@ async def test_no_process_outlives_the_console(tmp_path, ending):
             await eventually((app.root / "jammed").exists)
             # The runtime, the spare, a guardian for each, and the stray.
             await eventually(lambda: len(processes_in(app.root)) == 5)
-            assert psutil.Process(console.pid).terminal()
-            assert not any(process.terminal() for process in processes_in(app.root))
+            assert has_terminal(console.pid)
+            assert not any(has_terminal(process.pid) for process in processes_in(app.root))
 
             if ending == "sigkill":
                 console.kill()
