@@ -74,7 +74,7 @@ class StagedWorkspaces(ConfigBlock):
 
 class Network(ConfigBlock):
     mode: Literal["allow", "deny"] = key(
-        ..., "Whether a sandbox may reach the network: allow or deny."
+        ..., "allow or deny. With no network block, Python denies and Node allows."
     )
     denylist: Strings | None = key(
         None, "Exceptions to allow. B4's own providers do not enforce them."
@@ -85,8 +85,8 @@ class Network(ConfigBlock):
 class Resources(ConfigBlock):
     memory_mb: Weight | None = key(None, "A sandbox's memory, in MB.")
     cpus: Weight | None = key(None, "A sandbox's share of processors.")
-    timeout_ms: Positive | None = key(None, "The time limit of work in a sandbox.")
-    disk_gb: Weight | None = key(None, "A sandbox's disk, in GB. Docker ignores it.")
+    timeout_ms: Positive | None = key(None, "The time limit of a command in a sandbox.")
+    disk_gb: Weight | None = key(None, "A sandbox's disk, in GB, if its provider can limit that.")
 
 
 class User(ConfigBlock):
@@ -108,7 +108,9 @@ class Security(ConfigBlock):
 
 class Sandbox(ConfigBlock):
     provider: Instance = key(..., "What makes each thread's sandbox. A sandbox block needs one.")
-    workspace: Instance = key(None, "What each sandbox's workspace starts with.")
+    workspace: dict[str, Any] | Instance = key(
+        None, "What each sandbox's workspace starts with, or a function that chooses that."
+    )
     thread: Instance = key(
         None, "A function that chooses each thread's workspace, image and policy."
     )
@@ -119,7 +121,7 @@ class Sandbox(ConfigBlock):
     staged_workspaces: bool | StagedWorkspaces = key(
         False, "Whether a thread can be given an uploaded workspace."
     )
-    network: Network = Network(mode="allow")
+    network: Network | None = None
     env: dict[str, str] = key({}, "Variables inside a sandbox, which gets none of the host's.")
     resources: Resources = Resources()
     security: Security = Security()

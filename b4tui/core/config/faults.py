@@ -18,7 +18,7 @@ _CODES = {
     "B4_E1010": r"agentsMd(\..*)?",
     "B4_E1009": r"memory(\.distill(\.retry(\..*)?)?)?",
     "B4_E1003": r"build\.(targets|vercel|reconcileVercelJson)(\..*)?",
-    "B4_E1002": r"sandbox(\.[^.]*)?",
+    "B4_E1002": r"sandbox(\.[^.]*|\.security\..*)?",
 }
 _MISPLACED = {
     r"memory\.(?i:retry)": "It belongs in memory.distill.",

@@ -35,7 +35,7 @@ class Workspace:
             LocalFilesystem() if filesystem is None else filesystem
         )
         self._commands = loaded.commands
-        self._rules = loaded.rules
+        self.rules = loaded.rules
         self.offloader = Offloader(app, config.tool_output)
         self._read_only = None if config.agents_md.writable else agents_md(app, writable=False).path
         # Calls run in parallel, and two edits of one file must not lose either.
@@ -117,7 +117,7 @@ class Workspace:
 
     def _unasked(self, action: Action) -> Any:
         """Run an action that no rule stops. Code that is running cannot wait for an answer."""
-        policy = self._rules.current()
+        policy = self.rules.current()
         for rule in (*action.vetoes, *action.gates):
             decision = policy.check(rule.key, rule.pattern).decision
             if decision == "deny":
@@ -144,7 +144,7 @@ class Workspace:
         inside = real.is_relative_to(self._resolve("."))
         gates, vetoes = [], []
         for key in keys:
-            if inside and not self._rules.protected.find(real, writing=key == "writeFile"):
+            if inside and not self.rules.protected.find(real, writing=key == "writeFile"):
                 vetoes.append(Rule(key, str(real)))
             else:
                 gates.append(Rule(key, str(real)))
