@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import TypeVar
 
+from b4tui.console.threads.conversation import Conversation
 from b4tui.console.transcript.blocks import (
     AnswerBlock,
     Block,
@@ -19,6 +21,7 @@ from b4tui.console.transcript.blocks import (
     UserBlock,
     tool_calls,
 )
+from b4tui.core.threads.fork_origin import ForkOrigin
 
 # Matching is quadratic at worst, so longer texts are matched only by line, or not at all.
 MAX_WORDS = 1_000
@@ -39,6 +42,29 @@ class ComparedTurn:
     """The lines of a route's output, and of notices."""
     calls: list[str] = field(default_factory=list)
     usage: UsageBlock = field(default_factory=UsageBlock)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    titles: tuple[str, str]
+    old: Sequence[ComparedTurn]
+    new: Sequence[ComparedTurn]
+    shared_turns: int = 0
+    """How many turns, from the first, are the same ones and so are not shown."""
+
+
+async def compare_threads(
+    old: Conversation, new: Conversation, origin: ForkOrigin | None
+) -> Comparison:
+    """`origin` is given if the new thread is a fork of the old."""
+    turns = []
+    for side in (old, new):
+        if side.activity == "loading":
+            await side.wait()
+        turns.append(await asyncio.to_thread(turns_of, list(side.transcript.blocks)))
+    model = f" · on {origin.model}" if origin and origin.model else ""
+    titles = f"before · {old.thread_id or ''}", f"after · {new.thread_id or ''}{model}"
+    return Comparison(titles, turns[0], turns[1], (origin and origin.turn) or 0)
 
 
 def turns_of(blocks: Iterable[Block]) -> list[ComparedTurn]:

@@ -20,7 +20,7 @@ class CliOutput:
     stderr: list[str]
 
 
-async def ask_b4(app: App, *arguments: str) -> CliOutput:
+async def ask_b4(app: App, *arguments: str, time_limit_s: float | None = TIME_LIMIT_S) -> CliOutput:
     """Run the app's `b4`. Raises `ToolchainError` if it cannot run, or does not end."""
     b4 = await asyncio.to_thread(find_b4, app)
     # The user did not ask for this command, so it must not report their usage.
@@ -29,9 +29,9 @@ async def ask_b4(app: App, *arguments: str) -> CliOutput:
     command = ChildCommand([str(b4), *arguments], app.root, environment)
     child = Child(command, lambda source, text: lines[source].append(text))
     try:
-        async with asyncio.timeout(TIME_LIMIT_S):
+        async with asyncio.timeout(time_limit_s):
             return CliOutput((await child.wait()).code, **lines)
     except TimeoutError:
-        raise ToolchainError(f"`b4 {arguments[0]}` did not end in {TIME_LIMIT_S} s.") from None
+        raise ToolchainError(f"`b4 {arguments[0]}` did not end in {time_limit_s} s.") from None
     finally:
         await child.stop()

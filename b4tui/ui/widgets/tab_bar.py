@@ -23,10 +23,11 @@ class TabBar(Bar):
 
     def relabel(self, labels: Sequence[str], note: Sequence[Span] = ()) -> None:
         spans: list[Span] = []
+        crowded = 0 < self.size.width < sum(len(label) + 2 for label in labels)
         for index, label in enumerate(labels):
             chosen = index == self.index
             look = Style(bold=chosen, dim=not chosen, reverse=chosen and self.has_focus)
-            text = f"[{label}]" if chosen else f" {label} "
+            text = f"[{label}]" if chosen else f" {label}" if crowded else f" {label} "
             spans.append((text, look + clickable(f"{self._action}({index})")))
         self.show(spans, note, keep="left")
 

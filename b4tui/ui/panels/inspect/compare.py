@@ -1,9 +1,9 @@
-"""Two threads side by side."""
+"""Two threads side by side, or an eval's run beside its recording."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, zip_longest
 from operator import itemgetter
@@ -13,22 +13,22 @@ from rich.style import Style
 from textual.app import ComposeResult
 from textual.strip import Strip
 
-from b4tui.console.session.console_model import ConsoleModel
-from b4tui.console.threads.comparison import Marked, aligned, by_word, paired, turns_of
-from b4tui.console.threads.conversation import Conversation
+from b4tui.console.session.services import Services
+from b4tui.console.threads.comparison import Comparison, Marked, aligned, by_word, paired
 from b4tui.console.threads.export import usage_text
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
-from b4tui.core.threads.fork_origin import ForkOrigin
 from b4tui.ui.rendering.documents import Section
 from b4tui.ui.rendering.markdown.blocks import render_part
 from b4tui.ui.rendering.markdown.splitter import Part, Splitter
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
+from b4tui.ui.widgets.line_view import Position
 from b4tui.ui.widgets.page_view import PageView
 from b4tui.ui.widgets.view import View
 
 MAX_LINE_CHARS = 20_000
+CONTEXT_LINES = 5
 _DIFFERENT = Style(bold=True, underline=True)
 _NO_PART = Part("")
 
@@ -116,16 +116,16 @@ class CompareView(View):
 
     def __init__(
         self,
-        model: ConsoleModel,
-        old: Conversation,
-        new: Conversation,
-        origin: ForkOrigin | None = None,
+        services: Services,
+        read: Callable[[], Awaitable[Comparison]],
+        *,
+        at_difference: bool = False,
     ) -> None:
-        """`origin` is given if the new thread is a fork of the old."""
+        """With `at_difference`, it opens where the sides first differ, if that is out of view."""
         super().__init__()
-        self._services = model.services
-        self._sides = old, new
-        self._origin = origin
+        self._services = services
+        self._read = read
+        self._at_difference = at_difference
         self._page = PageView()
 
     def compose(self) -> ComposeResult:
@@ -136,28 +136,22 @@ class CompareView(View):
         self._services.spawn(self._compare())
 
     async def _compare(self) -> None:
-        for side in self._sides:
-            if side.activity == "loading":
-                await side.wait()
-        pairs = await asyncio.to_thread(lambda: list(_pairs(*self._sides, self._origin)))
+        comparison = await self._read()
+        pairs = await asyncio.to_thread(lambda: list(_pairs(comparison)))
         if self.is_attached:
             self._page.show(lambda _: [Section(_Columns(pairs))])
+            first = next((place for place, pair in enumerate(pairs) if pair.differs), 0)
+            if self._at_difference and first > self.app.size.height // 2:
+                self._page.jump_to(Position(0, first - CONTEXT_LINES))
 
 
-def _pairs(
-    old: Conversation, new: Conversation, origin: ForkOrigin | None
-) -> Iterator[_PlainPair | _MarkdownPair]:
+def _pairs(comparison: Comparison) -> Iterator[_PlainPair | _MarkdownPair]:
     def plain(role: str, left: str, right: str) -> _PlainPair:
         return _PlainPair(role, [(left, False)], [(right, False)])
 
-    model = f" · on {origin.model}" if origin and origin.model else ""
-    yield plain(
-        "muted",
-        f"before · {safe.line(old.thread_id or '')}",
-        f"after · {safe.line((new.thread_id or '') + model)}",
-    )
-    old_turns, new_turns = (turns_of(list(side.transcript.blocks)) for side in (old, new))
-    if shared := (origin and origin.turn) or 0:
+    yield plain("muted", *map(safe.line, comparison.titles))
+    old_turns, new_turns = comparison.old, comparison.new
+    if shared := comparison.shared_turns:
         yield plain("muted", *[f"… {count(shared, 'turn')} in common"] * 2)
     for left, right in zip(old_turns[shared:], new_turns[shared:], strict=False):
         yield plain("text", "", "")

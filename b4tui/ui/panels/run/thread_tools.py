@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -174,10 +175,12 @@ class ThreadTools(Vertical):
         self.app.copy_to_clipboard(as_curl(self._model.services, self._threads.current))
 
     def _compare_with(self, thread_id: str, origin: ForkOrigin | None = None) -> None:
+        from b4tui.console.threads.comparison import compare_threads
         from b4tui.ui.panels.inspect.compare import CompareView
 
         other = self._threads.conversation(thread_id)
-        view = CompareView(self._model, other, self._threads.current, origin)
+        read = partial(compare_threads, other, self._threads.current, origin)
+        view = CompareView(self._model.services, read)
         self.app.push_screen(ReadingScreen("Compare", view))
 
     def _on_retried(self, again: Conversation) -> None:
