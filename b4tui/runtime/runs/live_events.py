@@ -29,6 +29,7 @@ class _Viewer:
 class LiveEvents:
     def __init__(self) -> None:
         self._viewers: set[_Viewer] = set()
+        self._followers: list[asyncio.Queue[Event]] = []
         self._digest: list[list[Event]] | None = []
         """The run's events, with the pieces of each text together. None once it is too large."""
         self._digest_bytes = 0
@@ -43,15 +44,23 @@ class LiveEvents:
             else:
                 viewer.unsent += encoded
             viewer.changed.set()
+        for follower in self._followers:
+            follower.put_nowait(event)
 
     def close(self, done: Done) -> None:
         self._digest = None
         self.emit(done)
         self._viewers.clear()
+        self._followers.clear()
 
     def watch(self) -> AsyncIterator[bytes]:
         """The stream of the client that started the run, which is never dropped."""
         return self._add(_Viewer(b"", may_lag=True))
+
+    def follow(self) -> AsyncIterator[list[Event]]:
+        """The events from now to `Done`, in batches, for a viewer with an encoder of its own."""
+        self._followers.append(follower := asyncio.Queue[Event]())
+        return self._batches(follower)
 
     def join(self, state: JsonObject) -> AsyncIterator[bytes] | bytes:
         """A `state` frame with the turn so far, then the live events."""
@@ -79,6 +88,19 @@ class LiveEvents:
                     await asyncio.sleep(BATCH_S)
         finally:
             self._viewers.discard(viewer)
+
+    async def _batches(self, follower: asyncio.Queue[Event]) -> AsyncIterator[list[Event]]:
+        try:
+            while True:
+                batch = [await follower.get()]
+                batch += [follower.get_nowait() for _ in range(follower.qsize())]
+                yield batch
+                if any(isinstance(event, Done) for event in batch):
+                    return
+                await asyncio.sleep(BATCH_S)
+        finally:
+            if follower in self._followers:
+                self._followers.remove(follower)
 
     def _remember(self, event: Event, size: int) -> None:
         if self._digest is None:
