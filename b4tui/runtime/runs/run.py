@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,7 @@ from b4tui.protocol.events import Done
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.state import StoredThread
 from b4tui.runtime.runners.route_runner import Turn
+from b4tui.runtime.runners.stored_transcript import TranscribedThread
 from b4tui.runtime.runs.live_events import LiveEvents
 from b4tui.sdk.stores import ThreadsStore
 
@@ -56,7 +57,7 @@ class Run:
         self,
         turn: Turn,
         threads: ThreadsStore,
-        release: Callable[[], object],
+        release: Callable[[], Awaitable[None]],
         recording: AbstractAsyncContextManager[None],
     ) -> None:
         self._task = asyncio.create_task(self._see_through(turn, threads, release, recording))
@@ -66,6 +67,22 @@ class Run:
         if not self._stop.is_set():
             self._stop_error = error
             self._stop.set()
+
+    def join(self) -> AsyncIterator[bytes] | bytes:
+        """The stream for a viewer that comes late: a `state` frame, then the live events."""
+        before = self.before
+        state = {
+            "live": True,
+            "status": "busy",
+            "anchor": before.checkpoint_id,
+            "run_started_at": self.started_at,
+            "values": before.values(),
+            "input": self.given,
+            "resume": self.is_resume,
+            "interrupts": [],
+            **(before.past() if isinstance(before, TranscribedThread) else {}),
+        }
+        return self.events.join(state)
 
     def record_end(self, threads: ThreadsStore) -> None:
         """Write how the run ended to the store. It blocks, and can be tried again."""
@@ -83,7 +100,7 @@ class Run:
         self,
         turn: Turn,
         threads: ThreadsStore,
-        release: Callable[[], object],
+        release: Callable[[], Awaitable[None]],
         recording: AbstractAsyncContextManager[None],
     ) -> None:
         heartbeat = asyncio.create_task(self._beat(threads))
@@ -103,7 +120,7 @@ class Run:
         finally:
             heartbeat.cancel()
             # The slot is free before `done`, so that a client may resume as soon as it reads that.
-            release()
+            await release()
             output = None if self.error or self.cancelled else self.output
             self.events.close(Done(output, self.error or "", self.cancelled))
             self.finished.set()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -33,6 +33,7 @@ from b4tui.runtime.runners.graph.graph_runner import GraphRunner
 from b4tui.runtime.runners.graph.pauses import require_allowed
 from b4tui.runtime.runners.plain import ChainRunner, TranscribingRunner, WorkflowRunner
 from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
+from b4tui.runtime.runs.registry import Claim, Frames, LocalRunRegistry, RunRegistry
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
 from b4tui.runtime.tools.workspace import Workspace
 
@@ -45,7 +46,9 @@ class ThreadService:
     def __init__(self, loaded: LoadedApp) -> None:
         self.loaded = loaded
         self.threads = loaded.threads
+        self.registry: RunRegistry = LocalRunRegistry()
         self._runs: dict[str, Run] = {}
+        """The runs of this process."""
         self.closing = False
         self._routes = {each.route.key: each.route for each in loaded.routes}
         self._workspace = cache(partial(Workspace, loaded))
@@ -69,9 +72,23 @@ class ThreadService:
         """The thread as clients see it, which is not `busy` if no process has its run."""
         if (thread := await self.find_thread(thread_id)) is None:
             return None
-        unrecorded = thread_id in self._recording and _is_left_busy(thread)
-        lost = thread_id not in self._runs and (unrecorded or has_lost_its_runner(thread))
-        return as_reported(thread, cut_short=lost)
+        if thread.status != "busy" or thread_id in self._runs:
+            return as_reported(thread, cut_short=False)
+        if not self.registry.sees_every_run:
+            unrecorded = thread_id in self._recording and _is_left_busy(thread)
+            return as_reported(thread, cut_short=unrecorded or has_lost_its_runner(thread))
+        if await self.registry.is_claimed(thread_id):
+            return as_reported(thread, cut_short=False)
+        # The run may have ended in good order since the row was read.
+        again = await self.find_thread(thread_id)
+        return again and as_reported(again, cut_short=again == thread)
+
+    async def rejoin(self, thread_id: str) -> Frames | tuple[Thread, StoredThread]:
+        """The stream of the thread's run, whichever process has it, or else its state."""
+        while (frames := await self.registry.subscribe(thread_id)) is None:
+            if not isinstance(found := await self.watch(thread_id), Run):
+                return found
+        return frames
 
     async def watch(self, thread_id: str) -> Run | tuple[Thread, StoredThread]:
         """The thread's run, which lasts until the caller's next `await`, or else its state."""
@@ -90,7 +107,10 @@ class ThreadService:
     async def pending(self, thread_id: str) -> list[JsonObject]:
         """The approval requests that can be answered, and so none until the run has ended."""
         found = await self.watch(thread_id)
-        return [] if isinstance(found, Run) else found[1].interrupts()
+        if isinstance(found, Run) or not (interrupts := found[1].interrupts()):
+            return []
+        async with self._lock(thread_id):
+            return [] if await self.registry.is_claimed(thread_id) else interrupts
 
     async def start(
         self, thread_id: str, route_key: str, given: Any, settings: JsonObject | None = None
@@ -99,8 +119,8 @@ class ThreadService:
         _require_taken(settings, runner)
         names = (segment.name for segment in self._routes[route_key].dynamic_segments)
         params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
-        async with self._lock(thread_id):
-            self._require_no_run(thread_id)
+        async with self._claiming(thread_id) as attempt:
+            claim = _require_claim(attempt)
             thread = await self.find_thread(thread_id) or await asyncio.to_thread(
                 self.threads.create_thread, thread_id
             )
@@ -113,10 +133,11 @@ class ThreadService:
                 shared = all(isinstance(r, AgentRunner) for r in (runner, self._runner_of(thread)))
                 asker = thread.route if shared and thread.route else route_key
                 await self._log(thread_id, asker, before.waiting, denials)
-            return self._launch(Run(thread, route_key, runner.closes_requests, before, given), turn)
+            run = Run(thread, route_key, runner.closes_requests, before, given)
+            return self._launch(claim, run, turn)
 
     async def resume(self, thread_id: str, route_key: str, entries: Sequence[ResumeEntry]) -> Run:
-        async with self._lock(thread_id):
+        async with self._claiming(thread_id) as attempt:
             if (running := self._runs.get(thread_id)) and running.is_resume:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
             thread = await self.find_thread(thread_id)
@@ -128,7 +149,7 @@ class ThreadService:
             route_key = thread.route or route_key
             runner = self.fork_models.runner_for(thread, route_key) or self.runner(route_key)
             make_turn = runner.resume(RunScope(thread_id, before.params, self._workspace()), before)
-            self._require_no_run(thread_id)
+            claim = _require_claim(attempt)
 
             answers = await asyncio.to_thread(
                 self._accept, thread_id, entries, answers, before.waiting
@@ -136,20 +157,18 @@ class ThreadService:
             await self._log(thread_id, route_key, before.waiting, answers)
             choices = {id: answer.choice for id, answer in answers.items()}
             run = Run(thread, route_key, runner.closes_requests, before, choices, is_resume=True)
-            return self._launch(run, make_turn(answers))
+            return self._launch(claim, run, make_turn(answers))
 
     async def cancel(self, thread_id: str) -> None:
-        async with self._lock(thread_id):
-            if run := self._runs.get(thread_id):
-                run.stop()
-            elif await self.find_thread(thread_id):
-                raise RequestError(409, "No run is in flight", "no_run_in_flight")
-            else:
-                raise thread_not_found()
+        if await self.registry.cancel(thread_id):
+            return
+        if await self.find_thread(thread_id):
+            raise RequestError(409, "No run is in flight", "no_run_in_flight")
+        raise thread_not_found()
 
     async def delete(self, thread_id: str) -> None:
-        async with self._lock(thread_id):
-            self._require_no_run(thread_id)
+        async with self._claiming(thread_id) as attempt:
+            _require_claim(attempt)
             await self.engine.checkpoints.adelete_thread(thread_id)
             await asyncio.to_thread(self.threads.delete_thread, thread_id)
             await delete_calls(self.loaded.app, thread_id)
@@ -165,6 +184,7 @@ class ThreadService:
         for run in self._runs.values():
             run.stop(SHUTTING_DOWN)
         await self.wait_idle()
+        await self.registry.close()
 
     def _accept(
         self,
@@ -202,7 +222,7 @@ class ThreadService:
     ) -> None:
         await asyncio.to_thread(log_answers, self.loaded.app, thread_id, route, waiting, answers)
 
-    def _launch(self, run: Run, turn: Turn) -> Run:
+    def _launch(self, claim: Claim, run: Run, turn: Turn) -> Run:
         if self.closing:
             raise shutting_down()
         thread_id = run.thread.thread_id
@@ -211,11 +231,13 @@ class ThreadService:
         self._runs[thread_id] = run
         history = run.before.messages
         recording = recording_calls(self.loaded.app, thread_id, history, is_resume=run.is_resume)
-        run.start(turn, self.threads, partial(self._release, run), recording)
+        run.start(turn, self.threads, partial(self._release, claim, run), recording)
+        claim.begin(run)
         return run
 
-    def _release(self, run: Run) -> None:
+    async def _release(self, claim: Claim, run: Run) -> None:
         thread_id = run.thread.thread_id
+        await self.registry.release(claim)
         del self._runs[thread_id]
         if not run.end_recorded and not self.closing:
             self._recording[thread_id] = asyncio.create_task(self._record_end_later(run))
@@ -226,9 +248,10 @@ class ThreadService:
         while True:
             await asyncio.sleep(RECORD_RETRY_S)
             with suppress(Exception):
-                thread = await self.find_thread(thread_id)
-                async with self._lock(thread_id):
-                    if thread and _is_left_busy(thread):
+                await self.find_thread(thread_id)  # Wait for the store without holding the thread.
+                async with self._claiming(thread_id) as claim:
+                    thread = await self.find_thread(thread_id)
+                    if claim and thread and _is_left_busy(thread):
                         await asyncio.to_thread(run.record_end, self.threads)
                     del self._recording[thread_id]
                     return
@@ -274,9 +297,25 @@ class ThreadService:
         """While this is held, no run starts on the thread."""
         return self._locks.setdefault(thread_id, asyncio.Lock())
 
-    def _require_no_run(self, thread_id: str) -> None:
-        if thread_id in self._runs:
-            raise RequestError(409, "A run is already in flight on this thread", "run_in_flight")
+    @asynccontextmanager
+    async def _claiming(self, thread_id: str) -> AsyncIterator[Claim | None]:
+        """The thread's claim, unless it is taken. A run that is launched here keeps it."""
+        async with self._lock(thread_id):
+            if (claim := await self.registry.claim(thread_id)) is None:
+                yield None
+                return
+            try:
+                with claim.fenced():
+                    yield claim
+            finally:
+                if not claim.decided.is_set():
+                    await self.registry.release(claim)
+
+
+def _require_claim(attempt: Claim | None) -> Claim:
+    if attempt is None:
+        raise RequestError(409, "A run is already in flight on this thread", "run_in_flight")
+    return attempt
 
 
 def _require_one_answer_each(stored: StoredThread, answered: Sequence[str]) -> None:
