@@ -7,7 +7,7 @@ import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -35,7 +35,7 @@ from b4tui.runtime.runners.plain import ChainRunner, TranscribingRunner, Workflo
 from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
 from b4tui.runtime.runs.registry import Claim, Frames, LocalRunRegistry, RunRegistry
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
-from b4tui.runtime.tools.workspace import Workspace
+from b4tui.runtime.runs.thread_workspaces import ThreadWorkspaces
 
 RECORD_RETRY_S = 1
 
@@ -51,7 +51,7 @@ class ThreadService:
         """The runs of this process."""
         self.closing = False
         self._routes = {each.route.key: each.route for each in loaded.routes}
-        self._workspace = cache(partial(Workspace, loaded))
+        self.workspaces = ThreadWorkspaces(loaded)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._recording: dict[str, asyncio.Task[None]] = {}
         """The retries for each thread whose run ended while the store was away."""
@@ -126,7 +126,9 @@ class ThreadService:
             )
             runner = self.fork_models.runner_for(thread, route_key) or runner
             before = await self._read(thread_id, runner)
-            scope = RunScope(thread_id, before.params | params, self._workspace(), settings)
+            scope = RunScope(
+                thread_id, before.params | params, self.workspaces.of(thread_id), settings
+            )
             turn = runner.start(scope, before, given)
             if runner.closes_requests and before.waiting and not self.closing:
                 denials = dict.fromkeys(before.interrupt_ids, FullAnswer("deny"))
@@ -136,7 +138,13 @@ class ThreadService:
             run = Run(thread, route_key, runner.closes_requests, before, given)
             return self._launch(claim, run, turn)
 
-    async def resume(self, thread_id: str, route_key: str, entries: Sequence[ResumeEntry]) -> Run:
+    async def resume(
+        self,
+        thread_id: str,
+        route_key: str,
+        entries: Sequence[ResumeEntry],
+        settings: JsonObject | None = None,
+    ) -> Run:
         async with self._claiming(thread_id) as attempt:
             if (running := self._runs.get(thread_id)) and running.is_resume:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
@@ -144,11 +152,15 @@ class ThreadService:
             before = await self._read(thread_id, self._runner_of(thread))
             if thread is None or before.checkpoint_id is None:
                 raise thread_not_found()
-            _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
+            if entries or before.waiting or not before.snapshot.values.get("client_calls"):
+                _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
             answers = _read_answers(before, entries)
             route_key = thread.route or route_key
             runner = self.fork_models.runner_for(thread, route_key) or self.runner(route_key)
-            make_turn = runner.resume(RunScope(thread_id, before.params, self._workspace()), before)
+            make_turn = runner.resume(
+                RunScope(thread_id, before.params, self.workspaces.of(thread_id), settings or {}),
+                before,
+            )
             claim = _require_claim(attempt)
 
             answers = await asyncio.to_thread(
@@ -166,9 +178,16 @@ class ThreadService:
             raise RequestError(409, "No run is in flight", "no_run_in_flight")
         raise thread_not_found()
 
-    async def delete(self, thread_id: str) -> None:
+    @asynccontextmanager
+    async def without_run(self, thread_id: str) -> AsyncIterator[None]:
+        """Refuse a thread that has a run, and let none start within the block."""
         async with self._claiming(thread_id) as attempt:
             _require_claim(attempt)
+            yield
+
+    async def delete(self, thread_id: str) -> None:
+        async with self.without_run(thread_id):
+            await self.workspaces.destroy(thread_id)
             await self.engine.checkpoints.adelete_thread(thread_id)
             await asyncio.to_thread(self.threads.delete_thread, thread_id)
             await delete_calls(self.loaded.app, thread_id)
@@ -195,13 +214,14 @@ class ThreadService:
     ) -> dict[str, FullAnswer]:
         """Spend the grants, then save the rules, so an answer that loses its grant saves none."""
         granted = self.loaded.grants.verify(thread_id, entries)
-        self.loaded.rules.current()  # Unreadable rules would end the run.
+        rules = self.workspaces.of(thread_id).rules
+        rules.current()  # Unreadable rules would end the run.
         if self.closing:
             raise shutting_down()
         self.loaded.grants.spend(thread_id, granted)
         try:
-            if rules := [rule for parked in waiting for rule in rules_to_save(parked, answers)]:
-                self.loaded.rules.allow(rules)
+            if saved := [rule for parked in waiting for rule in rules_to_save(parked, answers)]:
+                rules.allow(saved)
         except Exception as error:
             if not granted:
                 raise
@@ -231,6 +251,7 @@ class ThreadService:
         self._runs[thread_id] = run
         history = run.before.messages
         recording = recording_calls(self.loaded.app, thread_id, history, is_resume=run.is_resume)
+        turn = self.workspaces.around(run.thread, turn)
         run.start(turn, self.threads, partial(self._release, claim, run), recording)
         claim.begin(run)
         return run
