@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from b4tui.sdk.auth import Principal
+
 
 class WorkspaceFiles(Protocol):
     """Files by paths that start at the workspace, under the same rules as the file tools.
@@ -34,6 +36,10 @@ class CurrentRun:
     """The values of the route's dynamic segments."""
     fs: WorkspaceFiles
     _read_state: Callable[[], dict[str, Any]] = field(default=dict, repr=False)
+    principal: Principal | None = None
+    """Who started this run, or resumed it. It is None in an app without `src/auth.py`."""
+    middleware: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The context that `src/middleware.py` allowed this run with."""
 
     @property
     def state(self) -> dict[str, Any]:

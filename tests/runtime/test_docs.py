@@ -82,7 +82,6 @@ async def test_every_endpoint_and_error_code_is_listed(serve):
 def test_everything_refused_is_listed():
     listed = re.findall(r"`(.+?)`", APPS.partition("## What is refused")[2].partition("\n- ")[2])
     assert set(listed) == {
-        *(entry.name for entry in unserved.UNSERVED),
         *unserved.TOOL_OPTIONS,
         *unserved.NODE_FILES,
     }

@@ -67,6 +67,6 @@ def test_check_verify_and_config_on_a_python_app(chat_app, monkeypatch):
     assert (config["permissions"]["mode"], config["toolOutput"]["previewLines"]) == ("bypass", 10)
     assert "sandbox" not in config
 
-    save(chat_app, "b4.config.py", "config = {'sandbox': {'provider': object()}}")
+    save(chat_app, "b4.config.py", "config = {'sandbox': {}}")
     verified = run("verify", "--json", cwd=chat_app.root)
-    assert (verified.returncode, "does not serve sandboxes" in verified.stdout) == (1, True)
+    assert (verified.returncode, "sandbox.provider" in verified.stdout) == (1, True)

@@ -27,8 +27,7 @@ async def thread_metadata(request: Request) -> JsonObject:
     return metadata
 
 
-async def run_request(request: Request) -> tuple[str, Any, JsonObject]:
-    body = await read_object(request)
+def run_request(body: JsonObject) -> tuple[str, Any, JsonObject]:
     if not isinstance(body.get("route"), str):
         raise RequestError(
             400, "Request body must include route as a string (assistant_id or route_id)"
@@ -36,8 +35,8 @@ async def run_request(request: Request) -> tuple[str, Any, JsonObject]:
     return body["route"], {} if body.get("input") is None else body["input"], _settings(body)
 
 
-async def resume_request(request: Request) -> tuple[str, list[ResumeEntry]]:
-    match await read_object(request, MALFORMED_RESUME):
+def resume_request(body: JsonObject) -> tuple[str, list[ResumeEntry]]:
+    match body:
         case {"route": str(route), "resume": list(entries), **rest} if route and not rest:
             return route, [parse_entry(entry) for entry in entries]
     raise RequestError(400, MALFORMED_RESUME)

@@ -19,8 +19,11 @@ from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.store import NotFoundError
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.encoder import frame
+from b4tui.runtime.approvals.resume_entries import MALFORMED_RESUME
+from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http import bodies
+from b4tui.runtime.http.guarded_routes import guarded
 from b4tui.runtime.http.responses import event_stream, json_response
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -39,9 +42,8 @@ class ThreadEndpoints:
         self._service = service
 
     def routes(self) -> list[Route]:
-        table = (
-            ("GET", "/healthz", self.health),
-            ("GET", "/readyz", self.readiness),
+        probes = [Route("/healthz", self.health), Route("/readyz", self.readiness)]
+        return probes + guarded(
             ("POST", "/threads", self.create_thread),
             ("GET", "/threads/{id}", self.get_thread),
             ("DELETE", "/threads/{id}", self.delete_thread),
@@ -53,7 +55,6 @@ class ThreadEndpoints:
             ("GET", "/threads/{id}/state", self.state),
             ("GET", "/threads/{id}/pending_interrupts", self.pending_interrupts),
         )
-        return [Route(path, handler, methods=[method]) for method, path, handler in table]
 
     async def health(self, request: Request) -> Response:
         return json_response({"status": "ready"})
@@ -69,26 +70,28 @@ class ThreadEndpoints:
             return json_response({"status": "ready", "checks": checks})
         return json_response({"status": "not_ready", "checks": checks}, 503)
 
-    async def create_thread(self, request: Request) -> Response:
-        metadata = await bodies.thread_metadata(request)
-        thread = await asyncio.to_thread(self._service.threads.create_thread, None, metadata)
+    async def create_thread(self, request: Request, access: RequestAccess) -> Response:
+        thread = await access.create_thread(await bodies.thread_metadata(request))
         return json_response(asdict(thread))
 
-    async def get_thread(self, request: Request) -> Response:
+    async def get_thread(self, request: Request, access: RequestAccess) -> Response:
+        missing = RequestError(404, "Thread not found")
+        await access.thread("read", "thread.get", _thread_id(request), missing=missing)
         if thread := await self._service.reported_thread(_thread_id(request)):
             return json_response(asdict(thread))
-        raise RequestError(404, "Thread not found")
+        raise missing
 
-    async def delete_thread(self, request: Request) -> Response:
+    async def delete_thread(self, request: Request, access: RequestAccess) -> Response:
+        await access.thread("delete", "thread.delete", _thread_id(request))
         await self._service.delete(_thread_id(request))
         return Response(status_code=204)
 
-    async def stream_run(self, request: Request) -> Response:
-        run = await self._service.start(_thread_id(request), *await bodies.run_request(request))
+    async def stream_run(self, request: Request, access: RequestAccess) -> Response:
+        run = await self._start(request, access, "run.stream")
         return event_stream(run.events.watch())
 
-    async def wait_for_run(self, request: Request) -> Response:
-        run = await self._service.start(_thread_id(request), *await bodies.run_request(request))
+    async def wait_for_run(self, request: Request, access: RequestAccess) -> Response:
+        run = await self._start(request, access, "run.wait")
         await run.finished.wait()
         if run.error == SHUTTING_DOWN:
             raise RequestError(503, "Request canceled during server shutdown")
@@ -98,18 +101,24 @@ class ThreadEndpoints:
             raise RequestError(409, "The run was cancelled", "run_cancelled")
         return json_response(run.output)
 
-    async def resume(self, request: Request) -> Response:
-        run = await self._service.resume(_thread_id(request), *await bodies.resume_request(request))
+    async def resume(self, request: Request, access: RequestAccess) -> Response:
+        thread_id, body = _thread_id(request), await bodies.read_object(request, MALFORMED_RESUME)
+        route, entries = bodies.resume_request(body)
+        await access.admit_resume("run.resume", thread_id, route, body)
+        run = await self._service.resume(thread_id, route, entries)
         return event_stream(run.events.watch())
 
-    async def cancel(self, request: Request) -> Response:
+    async def cancel(self, request: Request, access: RequestAccess) -> Response:
+        await access.thread("update", "thread.cancel", _thread_id(request))
         await self._service.cancel(_thread_id(request))
         return json_response({"status": "interrupted", "thread_id": _thread_id(request)})
 
-    async def reattach(self, request: Request) -> Response:
-        found = await self._service.watch(_thread_id(request))
-        if isinstance(found, Run):
-            return event_stream(found.events.join(_live_state(found)))
+    async def reattach(self, request: Request, access: RequestAccess) -> Response:
+        await access.thread("read", "thread.attach", _thread_id(request))
+        await access.middleware_of_thread(_thread_id(request))
+        found = await self._service.rejoin(_thread_id(request))
+        if not isinstance(found, tuple):
+            return event_stream(found)
         thread, stored = found
         state = {
             "live": False,
@@ -123,32 +132,28 @@ class ThreadEndpoints:
         retry = f"retry: {RETRY_MS}\n\n".encode()
         return event_stream(frame("state", state) + retry + frame("done", {"output": None}))
 
-    async def state(self, request: Request) -> Response:
+    async def state(self, request: Request, access: RequestAccess) -> Response:
+        missing = RequestError(404, "No checkpoint found for thread")
+        await access.thread("read", "thread.state", _thread_id(request), missing=missing)
         stored = await self._service.state(_thread_id(request))
         if stored.checkpoint_id is None:
-            raise RequestError(404, "No checkpoint found for thread")
+            raise missing
         return json_response(stored.to_json())
 
-    async def pending_interrupts(self, request: Request) -> Response:
+    async def pending_interrupts(self, request: Request, access: RequestAccess) -> Response:
+        await access.thread("read", "thread.pending_interrupts", _thread_id(request))
+        await access.middleware_of_thread(_thread_id(request))
         return json_response({"interrupts": await self._service.pending(_thread_id(request))})
+
+    async def _start(self, request: Request, access: RequestAccess, operation: str) -> Run:
+        thread_id, body = _thread_id(request), await bodies.read_object(request)
+        route, given, settings = bodies.run_request(body)
+        await access.admit_run(operation, thread_id, route, given, body)
+        return await self._service.start(thread_id, route, given, settings)
 
 
 def _thread_id(request: Request) -> str:
     return str(request.path_params["id"])
-
-
-def _live_state(run: Run) -> JsonObject:
-    return {
-        "live": True,
-        "status": "busy",
-        "anchor": run.before.checkpoint_id,
-        "run_started_at": run.started_at,
-        "values": run.before.values(),
-        "input": run.given,
-        "resume": run.is_resume,
-        "interrupts": [],
-        **_past(run.before),
-    }
 
 
 def _past(stored: StoredThread) -> JsonObject:
@@ -169,23 +174,26 @@ class MemoryEndpoints:
         self._keys = Definitions([each.route for each in loaded.routes]).keys
 
     def routes(self) -> list[Route]:
-        return [
-            Route("/memory/candidates", self.waiting),
-            Route("/memory/candidates/{id}/approve", self.approve, methods=["POST"]),
-            Route("/memory/candidates/{id}/reject", self.reject, methods=["POST"]),
-        ]
+        return guarded(
+            ("GET", "/memory/candidates", self.waiting),
+            ("POST", "/memory/candidates/{id}/approve", self.approve),
+            ("POST", "/memory/candidates/{id}/reject", self.reject),
+        )
 
-    async def waiting(self, request: Request) -> Response:
+    async def waiting(self, request: Request, access: RequestAccess) -> Response:
+        await access.review_memory()
         records = await asyncio.to_thread(self._store.list_candidates)
         return json_response({"candidates": [record.to_json() for record in records]})
 
-    async def approve(self, request: Request) -> Response:
+    async def approve(self, request: Request, access: RequestAccess) -> Response:
+        await access.review_memory()
         ids = [request.path_params["id"]]
         [approval] = await self._commit(lambda d: review.approve(d, ids, self._keys, now_iso()))
         return json_response(approval.to_json())
 
-    async def reject(self, request: Request) -> Response:
+    async def reject(self, request: Request, access: RequestAccess) -> Response:
         """Unlike B4, this refuses a record that has been approved meanwhile."""
+        await access.review_memory()
         await self._commit(lambda d: review.reject(d, [request.path_params["id"]], now_iso()))
         return json_response({"ok": True})
 

@@ -8,9 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.forks.fork_service import ForkService
 from b4tui.runtime.http.bodies import read_object
+from b4tui.runtime.http.guarded_routes import guarded
 from b4tui.runtime.http.responses import json_response
 from b4tui.runtime.runs.thread_service import ThreadService
 
@@ -25,13 +27,15 @@ class ForkEndpoints:
         self._forks = ForkService(service)
 
     def routes(self) -> list[Route]:
-        return [
-            Route("/threads/{id}/fork", self.describe),
-            Route("/threads/{id}/fork", self.fork, methods=["POST"]),
-        ]
+        return guarded(
+            ("GET", "/threads/{id}/fork", self.describe),
+            ("POST", "/threads/{id}/fork", self.fork),
+        )
 
-    async def describe(self, request: Request) -> Response:
+    async def describe(self, request: Request, access: RequestAccess) -> Response:
         thread_id = request.path_params["id"]
+        await access.thread("read", "thread.fork", thread_id)
+        await access.middleware_of_thread(thread_id)
         match request.query_params.multi_items():
             case [("turn", turn)] if turn.isdecimal() and len(turn) < 10:
                 return json_response(await self._forks.describe_turn(thread_id, int(turn)))
@@ -39,8 +43,10 @@ class ForkEndpoints:
                 return json_response(await self._forks.describe_step(thread_id, checkpoint_id))
         raise RequestError(400, _USAGE)
 
-    async def fork(self, request: Request) -> Response:
+    async def fork(self, request: Request, access: RequestAccess) -> Response:
         thread_id = request.path_params["id"]
+        await access.thread("read", "thread.fork", thread_id)
+        await access.middleware_of_thread(thread_id)
         body = await read_object(request)
         match {key: given for key, given in body.items() if given is not None}:
             case {"turn": int(turn), **rest} if type(turn) is int and turn >= 0:

@@ -10,8 +10,10 @@ from starlette.routing import Route
 
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.hand_call import HandCall
+from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.bodies import read_object
+from b4tui.runtime.http.guarded_routes import guarded
 from b4tui.runtime.http.responses import event_stream, json_response
 from b4tui.runtime.runners.agent.turn import AgentRunner
 from b4tui.runtime.runs.thread_service import ThreadService
@@ -25,17 +27,20 @@ class ToolEndpoints:
         self._service = service
 
     def routes(self) -> list[Route]:
-        return [
-            Route("/tools", self.offered),
-            Route("/threads/{id}/tools/call", self.call, methods=["POST"]),
-        ]
+        return guarded(
+            ("GET", "/tools", self.offered),
+            ("POST", "/threads/{id}/tools/call", self.call),
+        )
 
-    async def offered(self, request: Request) -> Response:
+    async def offered(self, request: Request, access: RequestAccess) -> Response:
         if not (route := request.query_params.get("route")):
             raise RequestError(400, "Give a route, such as ?route=/chat%23agent")
+        access.any_caller()
+        self._service.runner(route)
+        await access.middleware(route)
         return json_response({"tools": await self._tools(route)})
 
-    async def call(self, request: Request) -> Response:
+    async def call(self, request: Request, access: RequestAccess) -> Response:
         body: JsonObject = {"args": {}, "params": {}, **await read_object(request)}
         match body:
             case {
@@ -48,10 +53,11 @@ class ToolEndpoints:
                 call = HandCall(name, args, params)
             case _:
                 raise RequestError(400, _USAGE)
+        given = {**params, "messages": [{"role": "user", "content": call.message}]}
+        await access.admit_run("run.tool", request.path_params["id"], route, given, body)
         if not any(t["name"] == name and t["callable"] for t in await self._tools(route)):
             message = f"{route} has no tool {name} that runs without a model"
             raise RequestError(400, message, "tool_not_callable")
-        given = {**params, "messages": [{"role": "user", "content": call.message}]}
         run = await self._service.start(request.path_params["id"], route, given, {"call": call})
         return event_stream(run.events.watch())
 

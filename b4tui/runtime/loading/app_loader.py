@@ -18,10 +18,10 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.approvals.grant_lifecycle import Grants
 from b4tui.runtime.approvals.rule_sources import AppRules
+from b4tui.runtime.auth.hooks import AppHooks, load_hooks
 from b4tui.runtime.loading.config_file import config_fault, evaluate_config
 from b4tui.runtime.loading.project_loader import ProjectLoader
 from b4tui.runtime.loading.route_loader import LoadedRoute, RouteLoader
-from b4tui.runtime.loading.unserved import refuse_files
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.tools.mcp.agent_servers import ServerPool
 from b4tui.runtime.tools.shell_commands import CommandRunner
@@ -44,6 +44,7 @@ class LoadedApp:
     commands: CommandRunner
     mcp_servers: ServerPool
     store_options: JsonObject
+    hooks: AppHooks
 
     @cached_property
     def store(self) -> BaseStore:
@@ -66,6 +67,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     mode = permissions_mode(config, os.environ) if store is None else store.mode
     commands = CommandRunner(config, protected, mode)
     rules = AppRules(config, mode, protected, commands.confinement)
+    hooks = AppHooks() if evaluated.project else load_hooks(evaluated.importer)
     memory = AppMemory(app, config)
     loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
     store_options: JsonObject = {}
@@ -74,7 +76,6 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
             project_loader = ProjectLoader(evaluated.project, evaluated.importer)
             routes, store_options = project_loader.routes(), project_loader.store_options()
         else:
-            refuse_files("app", app.root, app.root)
             routes = loader.load_all(_app_dir(app, config))
     except OSError as error:
         file = os.path.relpath(error.filename, app.root)
@@ -93,6 +94,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         commands,
         loader.servers,
         store_options,
+        hooks,
     )
 
 

@@ -22,7 +22,7 @@ from b4tui.runtime.runners.stored_transcript import (
     Transcriber,
 )
 from b4tui.runtime.tools.tool import call_app
-from b4tui.sdk.params import CurrentRun, current_params, running
+from b4tui.sdk.params import current_params, running
 
 
 @dataclass
@@ -107,7 +107,7 @@ class _PlainTurn:
 def app_code(scope: RunScope) -> Iterator[None]:
     """Let a route's code call `current_run()`, and make an `exit()` that gets here an error."""
     current_params.set(scope.params)
-    running.set(CurrentRun(scope.thread_id, dict(scope.params), scope.workspace))
+    running.set(scope.as_current_run())
     try:
         yield
     except SystemExit as error:

@@ -9,8 +9,11 @@ from typing import Any, Protocol, TypeVar
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.events import Emit
+from b4tui.runtime.auth.caller import current_caller
 from b4tui.runtime.runners.agent.state import StoredThread
 from b4tui.runtime.tools.workspace import Workspace
+from b4tui.sdk.auth import Principal
+from b4tui.sdk.params import CurrentRun
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,18 @@ class RunScope:
 
     For an agent, `call` is a `HandCall` that takes the place of the model's reply.
     """
+    principal: Principal | None = field(default_factory=lambda: current_caller().principal)
+    middleware: Mapping[str, Any] = field(default_factory=lambda: current_caller().middleware)
+
+    def as_current_run(self, read_state: Callable[[], JsonObject] = dict) -> CurrentRun:
+        return CurrentRun(
+            self.thread_id,
+            dict(self.params),
+            self.workspace,
+            read_state,
+            self.principal,
+            self.middleware,
+        )
 
 
 class Turn(Protocol):

@@ -1,0 +1,339 @@
+"""What one request may do: its authentication, the thread access policy, and middleware."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+from starlette.requests import Request
+
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.ownership import OWNER_KEY, STAMP_KEY, owner_of
+from b4tui.core.threads.thread_store import Thread
+from b4tui.runtime.auth.caller import Caller
+from b4tui.runtime.auth.hooks import AppHooks
+from b4tui.runtime.errors import RequestError, thread_not_found
+from b4tui.runtime.runners.plain import TranscribingRunner
+from b4tui.runtime.runs.thread_service import ThreadService
+from b4tui.sdk.auth import (
+    Allowance,
+    AuthRequest,
+    Denial,
+    FinishedReply,
+    MiddlewareRequest,
+    Permit,
+    Principal,
+    Rejection,
+    ThreadAction,
+    ThreadRecord,
+    ThreadRequest,
+)
+
+
+class HookRefusalError(RequestError):
+    """A hook's `reject` or `deny`, with the body that it chose."""
+
+    def __init__(self, status: int, body: Any) -> None:
+        super().__init__(status, "The app refused this request", "request_rejected")
+        self.body = body
+
+    def to_json(self) -> Any:
+        return super().to_json() if self.body is None else self.body
+
+
+@dataclass
+class RequestAccess:
+    """Each check raises a `RequestError` if it refuses, and is free in an app without its hook."""
+
+    _service: ThreadService
+    _hooks: AppHooks
+    _request: AuthRequest
+    caller: Caller
+    checked: bool = False
+    """Whether the endpoint has asked for anything. One that has not is not served."""
+    _read: list[str] = field(default_factory=list)
+
+    @classmethod
+    async def authenticate(cls, service: ThreadService, request: Request) -> RequestAccess:
+        hooks = service.loaded.hooks
+        headers = {name: ", ".join(request.headers.getlist(name)) for name in request.headers}
+        path = request.scope.get("raw_path", b"").decode("latin-1") or request.scope["path"]
+        query = request.scope["query_string"].decode("latin-1")
+        url = f"{path}?{query}" if query else path
+        asked = AuthRequest(MappingProxyType(headers), request.method, url)
+        if hooks.auth is None:
+            return cls(service, hooks, asked, Caller())
+        match result := await hooks.auth.call("authenticate", asked):
+            case Principal():
+                return cls(service, hooks, asked, Caller(result))
+            case Rejection():
+                raise HookRefusalError(result.status, result.body)
+            case None:
+                raise RequestError(401, "This app needs to know who is calling", "unauthorized")
+        raise hooks.auth.wrong_return("authenticate", result, "a Principal, None or reject()")
+
+    @property
+    def principal(self) -> Principal | None:
+        return self.caller.principal
+
+    def any_caller(self) -> None:
+        """Declare that the endpoint shows nothing of any one user."""
+        self.checked = True
+
+    async def thread(
+        self,
+        action: ThreadAction,
+        operation: str,
+        thread_id: str,
+        *,
+        resuming: bool = False,
+        missing: RequestError | None = None,
+    ) -> None:
+        """Ask the policy about a thread. `missing` is the endpoint's own 404, if it has one."""
+        self.checked = True
+        if self._hooks.policy:
+            thread = await self._service.find_thread(thread_id)
+            await self._judge(action, operation, thread_id, thread, missing, resuming=resuming)
+
+    async def admit_run(
+        self, operation: str, thread_id: str, route_key: str, given: Any, body: Any
+    ) -> None:
+        """Everything that a new run needs, in B4's order: its route, middleware, the policy."""
+        runner = self._service.runner(route_key)
+        [route] = (
+            each.route for each in self._service.loaded.routes if each.route.key == route_key
+        )
+        names = [segment.name for segment in route.dynamic_segments]
+        params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
+        await self.middleware(route_key, params, body)
+        await self.thread_for_run(operation, thread_id)
+        if self._hooks.middleware and len(params) < len(names):
+            # A run inherits the parameters that it leaves out, and another route may have set them.
+            engine = self._service.engine
+            read = runner.read if isinstance(runner, TranscribingRunner) else engine.state
+            before = await read(thread_id)
+            if kept := {k: v for k, v in before.params.items() if k in names and k not in params}:
+                await self.middleware(route_key, kept | params, body)
+
+    async def admit_resume(self, operation: str, thread_id: str, route_key: str, body: Any) -> None:
+        """The policy, then middleware for the route that will run, whichever the client named."""
+        await self.thread("update", operation, thread_id, resuming=True)
+        if self._hooks.middleware and (thread := await self._service.find_thread(thread_id)):
+            await self.middleware(thread.route or route_key, body=body)
+
+    async def thread_for_run(
+        self, operation: str, thread_id: str, *, resuming: bool = False
+    ) -> None:
+        """Ask the policy about a run. A new thread is made here, so that it has an owner."""
+        self.checked = True
+        if self._hooks.policy is None:
+            return
+        if (thread := await self._service.find_thread(thread_id)) is None:
+            marks = await self.may_create(operation, thread_id, resuming=resuming)
+            if await self._has_history(thread_id):
+                # Either a rival has just made the thread, or its row is lost and it is nobody's.
+                if (thread := await self._service.find_thread(thread_id)) is None:
+                    raise _denied()
+            else:
+                thread = await self._insert_or_find(thread_id, marks)
+        await self._judge("update", operation, thread_id, thread, resuming=resuming)
+
+    async def create_thread(
+        self, metadata: JsonObject, workspace: Mapping[str, Any] | None = None
+    ) -> Thread:
+        """Make a thread with a client's metadata, as `POST /threads` does."""
+        metadata = {k: v for k, v in metadata.items() if k not in (OWNER_KEY, STAMP_KEY)}
+        marks = await self.may_create(
+            "thread.create",
+            requested_metadata=copy.deepcopy(metadata),
+            requested_workspace=workspace,
+        )
+        create = self._service.threads.create_thread
+        thread = await asyncio.to_thread(create, None, metadata | marks)
+        await self.created("thread.create", thread)
+        return thread
+
+    async def may_create(
+        self, operation: str, thread_id: str | None = None, **details: Any
+    ) -> JsonObject:
+        """Ask the policy for `create`. Returns the metadata that records the owner and stamp."""
+        self.checked = True
+        stamp = await self._ask("create", operation, thread_id, None, None, **details)
+        marks = {OWNER_KEY: self.principal and self.principal.id, STAMP_KEY: stamp}
+        return {key: value for key, value in marks.items() if value is not None}
+
+    async def created(self, operation: str, thread: Thread) -> None:
+        """Check a new row again as an `update`, as B4 does. If that denies, the row stays."""
+        await self._judge("update", operation, thread.thread_id, thread)
+
+    async def middleware(
+        self, route_key: str, params: Mapping[str, Any] | None = None, body: Any = None
+    ) -> None:
+        """Run the middleware. A run that this request then starts gets its context."""
+        if (hook := self._hooks.middleware) is None:
+            return
+        asked = MiddlewareRequest(
+            **vars(self._request),
+            principal=self.principal,
+            assistant_id=route_key,
+            route_id=route_key.rpartition("#")[0],
+            params=copy.deepcopy(dict(params or {})),
+            body=copy.deepcopy(body),
+        )
+        match result := await hook.call("handle", asked):
+            case Allowance():
+                self.caller.middleware = result.context
+            case Rejection():
+                raise HookRefusalError(result.status, result.body)
+            case _:
+                raise hook.wrong_return("handle", result, "allow() or reject()")
+
+    async def middleware_of_thread(self, thread_id: str) -> None:
+        """Run the middleware for each route whose output the thread would show."""
+        if self._hooks.middleware and (thread := await self._service.find_thread(thread_id)):
+            routes = (thread.metadata.get(key) for key in ("route", "parked_route"))
+            for route in dict.fromkeys(each for each in routes if each and isinstance(each, str)):
+                await self.middleware(route)
+
+    @property
+    def has_after(self) -> bool:
+        return bool(self._hooks.middleware and "after" in self._hooks.middleware.functions)
+
+    async def after(
+        self, route_key: str, thread_id: str, run_id: str, messages: list[Any], final_message: str
+    ) -> str:
+        """The final message as the middleware's `after` leaves it. Empty means none."""
+        if (hook := self._hooks.middleware) is None or not self.has_after:
+            return final_message
+        route_id, context = route_key.rpartition("#")[0], self.caller.middleware
+        reply = FinishedReply(
+            route_key, route_id, thread_id, run_id, context, messages, final_message
+        )
+        match result := await hook.call("after", reply):
+            case None:
+                return final_message
+            case {"final_message": str(text), **rest} if not rest:
+                return text
+            case Rejection():
+                raise HookRefusalError(result.status, result.body)
+        raise hook.wrong_return("after", result, 'None, {"final_message": TEXT} or reject()')
+
+    async def review_memory(self) -> None:
+        self.checked = True
+        if (auth := self._hooks.auth) is None:
+            return
+        name = "can_review_memory"
+        result = await auth.call(name, self.principal) if name in auth.functions else False
+        if not isinstance(result, bool):
+            raise auth.wrong_return(name, result, "True or False")
+        if not result:
+            message = f"Reviewing memory needs leave from {name}() in {auth.file}"
+            raise RequestError(403, message, "memory_review_denied")
+
+    async def confirm_reads(self) -> None:
+        """Raise if a thread changed hands while it was being read, which takes no lock."""
+        for thread_id in self._read:
+            await self.caller.confirm(thread_id)
+
+    async def _judge(
+        self,
+        action: ThreadAction,
+        operation: str,
+        thread_id: str,
+        thread: Thread | None,
+        missing: RequestError | None = None,
+        **details: Any,
+    ) -> None:
+        if self._hooks.policy is None:
+            return
+        await self._ask(action, operation, thread_id, thread, missing, **details)
+        self.caller.rechecks[thread_id] = partial(self._require_same, thread_id, thread)
+        if action == "read":
+            self._read.append(thread_id)
+
+    async def _ask(
+        self,
+        action: ThreadAction,
+        operation: str,
+        thread_id: str | None,
+        thread: Thread | None,
+        missing: RequestError | None,
+        **details: Any,
+    ) -> JsonObject | None:
+        """The policy's stamp, if it permits."""
+        if (policy := self._hooks.policy) is None:
+            return None
+        asked = ThreadRequest(
+            **vars(self._request),
+            principal=self.principal,
+            action=action,
+            operation=operation,
+            thread_id=thread_id,
+            thread=_record(thread) if thread else None,
+            **details,
+        )
+        name = action if action in policy.functions else "fallback"
+        result = await policy.call(name, asked)
+        if isinstance(result, Permit) and _is_json(result.stamp):
+            return result.stamp
+        if not isinstance(result, Denial):
+            policy.wrong_return(name, result, "deny(), or permit() with a stamp of plain JSON")
+            result = Denial(None, None)
+        status = result.status or (404 if action == "read" else 403)
+        if result.body is not None:
+            raise HookRefusalError(status, result.body)
+        raise _denied() if status == 403 else missing or thread_not_found()
+
+    async def _require_same(self, thread_id: str, judged: Thread | None) -> None:
+        if _identity(await self._service.find_thread(thread_id)) != _identity(judged):
+            raise thread_not_found()
+
+    async def _has_history(self, thread_id: str) -> bool:
+        checkpoints = self._service.engine.checkpoints
+        stored = checkpoints.alist({"configurable": {"thread_id": thread_id}}, limit=1)
+        return bool([each async for each in stored])
+
+    async def _insert_or_find(self, thread_id: str, marks: JsonObject) -> Thread:
+        """The new row, or that of a rival who made it first. Stores differ in what they raise."""
+        try:
+            return await asyncio.to_thread(self._service.threads.create_thread, thread_id, marks)
+        except Exception:
+            if rival := await self._service.find_thread(thread_id):
+                return rival
+            raise
+
+
+def _denied() -> RequestError:
+    return RequestError(403, "This caller may not use this thread", "thread_access_denied")
+
+
+def _record(thread: Thread) -> ThreadRecord:
+    metadata = copy.deepcopy(thread.metadata)
+    metadata.pop(OWNER_KEY, None)
+    stamp = metadata.pop(STAMP_KEY, None)
+    return ThreadRecord(
+        thread.thread_id,
+        thread.created_at,
+        thread.updated_at,
+        thread.status,
+        metadata,
+        owner_of(thread),
+        stamp if isinstance(stamp, dict) else None,
+    )
+
+
+def _identity(thread: Thread | None) -> object:
+    return thread and (thread.created_at, owner_of(thread), thread.metadata.get(STAMP_KEY))
+
+
+def _is_json(value: object) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError):
+        return False

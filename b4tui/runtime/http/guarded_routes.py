@@ -1,0 +1,58 @@
+"""Routes that are closed by default: none is served unless it checks what its caller may do."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from b4tui.runtime.auth.caller import calling_as
+from b4tui.runtime.auth.request_access import RequestAccess
+from b4tui.runtime.errors import RequestError
+
+Handler = Callable[[Request, RequestAccess], Awaitable[Response]]
+
+PROBES = ("/healthz", "/readyz")
+
+logger = logging.getLogger(__name__)
+
+
+class GuardedRoute(Route):
+    """Authenticates, then hands the handler the `RequestAccess` that it must ask."""
+
+    def __init__(self, method: str, path: str, handler: Handler) -> None:
+        async def serve(request: Request) -> Response:
+            access = await RequestAccess.authenticate(
+                getattr(request.app.state, "service", None) or _service_of(request), request
+            )
+            with calling_as(access.caller):
+                response = await handler(request, access)
+            if not access.checked:
+                logger.error("%s %s made no access check, so its reply is withheld", method, path)
+                raise RequestError(500, "This endpoint made no access check")
+            await access.confirm_reads()
+            return response
+
+        super().__init__(path, serve, methods=[method])
+
+
+def guarded(*table: tuple[str, str, Handler]) -> list[Route]:
+    """A route for each method, path and handler."""
+    return [GuardedRoute(*row) for row in table]
+
+
+def require_guarded(routes: Iterable[Route]) -> list[Route]:
+    """The routes. A server does not start with one that would skip authentication."""
+    listed = list(routes)
+    for route in listed:
+        if not isinstance(route, GuardedRoute) and route.path not in PROBES:
+            raise TypeError(f"{route.path} must be a GuardedRoute")
+    return listed
+
+
+def _service_of(request: Request) -> Any:
+    return next(r for r in request.app.routes if r.path == "/healthz").endpoint.__self__._service
