@@ -17,11 +17,20 @@ from b4tui.core.memory.settings import Settings
 from b4tui.core.memory.store import Browse, MemoryStore, Page, Pruned, Search
 from b4tui.core.permissions.rules import Decision, Mode, Policy, RuleSet, Verdict
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.client_tool_calls import (
+    AnswerOutcome,
+    ClientResult,
+    SettleOutcome,
+    ToolCallRecord,
+)
 from b4tui.core.threads.thread_store import Thread, ThreadStatus
 
 __all__ = [
+    "AnswerOutcome",
     "Browse",
     "Change",
+    "ClientResult",
+    "ClientToolCallStore",
     "ConflictError",
     "ConsumeOutcome",
     "Decision",
@@ -41,10 +50,12 @@ __all__ = [
     "RuleSet",
     "Search",
     "Settings",
+    "SettleOutcome",
     "Source",
     "Thread",
     "ThreadStatus",
     "ThreadsStore",
+    "ToolCallRecord",
     "TransactionalStore",
     "Verdict",
 ]
@@ -128,3 +139,43 @@ class GrantStore(Protocol):
 
     def prune(self, *, before: str) -> int:
         """Delete the grants voided before a time, and no others. Return how many."""
+
+
+class ClientToolCallStore(Protocol):
+    """`server.agui.clientToolStore`. It never judges expiry, except in `prune`."""
+
+    def issue(self, record: ToolCallRecord) -> None:
+        """Store a new record. Change nothing if the thread has one for that call already."""
+
+    def get(self, thread_id: str, tool_call_id: str) -> ToolCallRecord | None:
+        """Return the record of a thread's call, in any state, or None."""
+
+    def list_for_thread(self, thread_id: str) -> Sequence[ToolCallRecord]:
+        """Return a thread's records, oldest first, and then by id."""
+
+    def list_outstanding(self, thread_id: str) -> Sequence[ToolCallRecord]:
+        """Return a thread's `client` records that are not answered or voided, in that order."""
+
+    def answer(
+        self, *, thread_id: str, tool_call_id: str, result: ClientResult, at: str
+    ) -> tuple[AnswerOutcome, ToolCallRecord | None]:
+        """Store the result of an outstanding call, atomically.
+
+        Return the outcome and the record as it then is. Of all callers, one gets `answered`. The
+        others get `already_answered`, `voided`, or `missing` with None, as for a `server` record.
+        """
+
+    def void_outstanding(
+        self, *, thread_id: str, at: str, tool_call_ids: Collection[str] | None = None
+    ) -> int:
+        """Void the named outstanding calls, or all of the thread's. Return how many."""
+
+    def settle(self, *, thread_id: str, tool_call_id: str, at: str) -> SettleOutcome:
+        """Set a `server` record's `settled_at`, once. A `client` record is `missing`."""
+
+    def prune(self, *, before: str) -> int:
+        """Delete the records that ended before a time, and return how many.
+
+        A `server` record ends at `settled_at`. A `client` record ends at the first that is set of
+        `voided_at`, `answered_at` and `expires_at`.
+        """

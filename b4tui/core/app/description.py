@@ -13,13 +13,16 @@ from b4tui.core.errors import AppError
 from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.text.json_text import JsonObject
 
-StoreName = Literal["threads", "permissions", "grants", "memory", "checkpoints", "embedder"]
+StoreName = Literal[
+    "threads", "permissions", "grants", "clientTools", "memory", "checkpoints", "embedder"
+]
 
 # Where the config holds each object that takes the place of a file or a default.
 STORE_KEYS: dict[StoreName, tuple[str, ...]] = {
     "threads": ("threadsStore",),
     "permissions": ("permissions", "store"),
     "grants": ("approvals", "grantStore"),
+    "clientTools": ("server", "agui", "clientToolStore"),
     "memory": ("memory", "store"),
     "checkpoints": ("checkpointer",),
     "embedder": ("memory", "vector", "embedder"),

@@ -12,7 +12,7 @@ from b4tui.core.config.block import suggest
 from b4tui.core.memory.store import MemoryStore
 from b4tui.core.permissions.rules import Mode
 from b4tui.sdk.backends import ExecBackend, FilesystemBackend
-from b4tui.sdk.stores import GrantStore, PermissionsStore, ThreadsStore
+from b4tui.sdk.stores import ClientToolCallStore, GrantStore, PermissionsStore, ThreadsStore
 
 # The base saver is not imported, since loading an app must not need LangGraph.
 _SAVER_BASE_MODULE = "langgraph.checkpoint.base"
@@ -21,6 +21,7 @@ _PROTOCOLS = (
     ThreadsStore,
     PermissionsStore,
     GrantStore,
+    ClientToolCallStore,
     MemoryStore,
     FilesystemBackend,
     ExecBackend,
@@ -33,6 +34,10 @@ def check_instances(config: Config) -> None:
         "threadsStore": (config.threads_store, _methods(ThreadsStore)),
         "permissions.store": (config.permissions.store, _methods(PermissionsStore)),
         "approvals.grantStore": (config.approvals.grant_store, _methods(GrantStore)),
+        "server.agui.clientToolStore": (
+            config.server.agui.client_tool_store,
+            _methods(ClientToolCallStore),
+        ),
         "memory.store": (config.memory.store, _methods(MemoryStore)),
         "memory.vector.embedder": (vector and vector.embedder, ("embed_documents", "embed_query")),
         "checkpointer": (config.checkpointer, _SAVER_METHODS),

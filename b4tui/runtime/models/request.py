@@ -77,6 +77,11 @@ class Destination:
         return is_responses or self.provider in ("anthropic", "google_genai", "ollama")
 
     @property
+    def takes_response_schema(self) -> bool:
+        """Whether the provider can hold a reply to a schema while it offers tools."""
+        return self.provider in ("openai", "anthropic")
+
+    @property
     def needs_cache_marks(self) -> bool:
         """Whether to ask for caching: Anthropic needs that, unless the app asks itself."""
         own = getattr(self.model, "model_kwargs", {})
@@ -91,6 +96,8 @@ class Briefing:
     changing_prompt: str
     """The end of the system prompt, which the agent's own work rewrites."""
     tools: Sequence[JsonObject]
+    response_schema: JsonObject | None = None
+    """The JSON Schema that the provider is to hold the reply's text to."""
 
     def followed_by(self, text: str) -> Briefing:
         return replace(self, changing_prompt=system_prompt([self.changing_prompt, text]))
@@ -135,6 +142,8 @@ def build_request(
     messages = [_with_required_fields(message, adjustments) for message in messages]
 
     model = with_tools(destination.model, destination.provider, briefing.tools)
+    if briefing.response_schema is not None:
+        model = model.bind(**_output_format(destination.provider, briefing.response_schema))
     if prompt:
         system = _system_message(prompt, destination.needs_cache_marks)
         messages = with_system(system, messages, adjustments)
@@ -153,6 +162,13 @@ def with_system(
     if isinstance(first.content, str):
         return [HumanMessage(system_prompt([system.text, first.content])), *rest]
     return [HumanMessage([{"type": "text", "text": system.text}, *first.content]), *rest]
+
+
+def _output_format(provider: str, schema: JsonObject) -> JsonObject:
+    if provider == "anthropic":
+        return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+    named = {"name": "b4_response", "strict": True, "schema": schema}
+    return {"response_format": {"type": "json_schema", "json_schema": named}}
 
 
 def _readable(message: AnyMessage, destination: Destination, adjust: Adjustments) -> AnyMessage:

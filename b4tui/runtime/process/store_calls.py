@@ -144,6 +144,7 @@ _CALLS: dict[str, dict[str, Call]] = {
         "voidOutstanding": _by_keyword,
         "prune": _by_keyword,
     },
+    "clientTools": {"prune": _by_keyword},
     "memory": {
         "put": _put,
         "get": _plain,

@@ -12,6 +12,7 @@ except ImportError as error:
     ) from error
 
 from b4tui.sdk.postgres.checkpoints import PostgresCheckpointer
+from b4tui.sdk.postgres.client_tools import PostgresClientToolCallStore
 from b4tui.sdk.postgres.grants import PostgresGrantStore
 from b4tui.sdk.postgres.memory import PostgresMemoryStore
 from b4tui.sdk.postgres.permissions import PostgresPermissionStore
@@ -20,6 +21,7 @@ from b4tui.sdk.postgres.threads import PostgresThreadStore
 
 __all__ = [
     "PostgresCheckpointer",
+    "PostgresClientToolCallStore",
     "PostgresGrantStore",
     "PostgresMemoryStore",
     "PostgresPermissionStore",

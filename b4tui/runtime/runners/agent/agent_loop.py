@@ -18,6 +18,7 @@ from langgraph.types import Command, Send
 from b4tui.core.errors import B4Error
 from b4tui.runtime.approvals.tool_questions import reset_durability
 from b4tui.runtime.runners.agent.by_hand import is_by_hand
+from b4tui.runtime.runners.agent.client_tools import client_of, park_client_call, recorded
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.final_answer import call_for_answer
 from b4tui.runtime.runners.agent.model_call import call_model
@@ -60,11 +61,13 @@ def _dispatch(calls: Iterable[PendingCall]) -> list[Send]:
 
 
 async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Command[Any]:
-    if state["prompts"] or state["parked_tasks"]:
+    if state["prompts"] or state["parked_tasks"] or state["client_calls"]:
         return Command(goto=END)
     if is_by_hand(state["messages"]):
         return Command(update={"turn": turn_end("done")}, goto=END)
     context = _context(runtime)
+    if (client := client_of(context.scope)) and client.only_closes:
+        return Command(update={"turn": turn_end("stopped")}, goto=END)
     context.model_calls += 1
     if context.model_calls > MAX_MODEL_CALLS:
         raise B4Error(f"The run stopped at {MAX_MODEL_CALLS} model calls. Send a message to go on.")
@@ -82,9 +85,12 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
 
 async def _call_tool(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:
     context = _context(runtime)
+    if state["call"]["name"] in context.client_tools:
+        return await park_client_call(state["call"], context)
     reset_durability()
     revision = context.state.revision
-    update = await attempt_call(state, context)
+    async with recorded(state["call"], context):
+        update = await attempt_call(state, context)
     return update if context.state.revision == revision else update | context.state.update()
 
 

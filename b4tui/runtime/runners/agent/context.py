@@ -47,6 +47,8 @@ class RunContext:
     """Set for each call once it has a result or is parked."""
     parked: set[str | None] = field(default_factory=set)
     """The calls that wait for an answer, or follow one that does."""
+    client_tools: set[str] = field(default_factory=set)
+    """The names under which the model was last offered an AG-UI client's tools."""
     messages: Sequence[AnyMessage] = ()
     """The thread so far, for a tool that asks for it."""
     answer_faults: list[str] = field(default_factory=list)

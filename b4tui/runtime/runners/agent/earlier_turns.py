@@ -61,7 +61,7 @@ class AgentHistory:
         closed = _closed_calls(messages, state)
         update: dict[str, Any] = {
             **state,
-            **dict.fromkeys(("prompts", "parked_tasks", "held_jobs")),
+            **dict.fromkeys(("prompts", "parked_tasks", "held_jobs", "client_calls")),
             "messages": [*messages, *closed],
             "resumed": [],
             "turn": state.get("turn") or turn_end("stopped"),

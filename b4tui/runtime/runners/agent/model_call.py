@@ -18,6 +18,7 @@ from b4tui.runtime.models.recording import calling, calls_by, note_turn
 from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.models.request import ORIGIN_KEY, Briefing, ModelRequest, build_request
 from b4tui.runtime.models.shortening import MIN_ROOM
+from b4tui.runtime.runners.agent.client_tools import with_client_additions
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result
 from b4tui.runtime.runners.agent.state import ThreadState, turn_end
@@ -46,7 +47,7 @@ async def call_model(
     reply = context.reply = StreamedReply(context.emit, context.call_ids)
     with calls_by("agent", context.subagent, context.task_call_id):
         briefing = await asyncio.to_thread(route.briefing, context.scope, state.get("todos"))
-        briefing = briefing.followed_by(condensed.lead)
+        briefing = with_client_additions(briefing.followed_by(condensed.lead), context)
         message = await _ask(context, reply, briefing, [*condensed.messages, *reminder])
     if not message.tool_calls:
         return {"messages": [message], "summary": condensed.summary, "turn": turn_end("done")}

@@ -57,6 +57,13 @@ class ParkedTask(TypedDict):
     child: ThreadState
 
 
+class ClientCall(TypedDict):
+    """A call that waits for an AG-UI client to run its own tool."""
+
+    call: ToolCall
+    expires_at: str
+
+
 class RunningSummary(TypedDict):
     summary: str
     coveredCount: int
@@ -88,7 +95,9 @@ class ThreadState(TypedDict, total=False):
     prompts: Annotated[list[ParkedCall], _collect]
     parked_tasks: Annotated[list[ParkedTask], _collect]
     held_jobs: Annotated[list[PendingCall], _collect]
-    """Workspace calls that need no answer, but follow one that does. None clears these three."""
+    """Workspace calls that need no answer, but follow one that does."""
+    client_calls: Annotated[list[ClientCall], _collect]
+    """Only the root agent has any. None clears these four."""
     todos: Annotated[list[JsonObject] | None, _last]
     """Parallel calls may each write a plan."""
     summary: RunningSummary | None
@@ -136,6 +145,10 @@ class StoredThread:
         return parked_calls(self.state)
 
     @property
+    def client_calls(self) -> list[ClientCall]:
+        return self.state.get("client_calls", [])
+
+    @property
     def params(self) -> dict[str, Any]:
         return dict(self.snapshot.values.get("params", {}))
 
@@ -164,7 +177,7 @@ class StoredThread:
             "config": self.snapshot.config,
             "created_at": self.snapshot.created_at,
             "metadata": {**(self.snapshot.metadata or {}), **({"b4:turn": turn} if turn else {})},
-            "next": ["__interrupt__"] if self.waiting else [],
+            "next": ["__interrupt__"] if self.waiting or self.client_calls else [],
             "parent_config": self.snapshot.parent_config,
             "values": self.values(),
         }

@@ -23,6 +23,7 @@ from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.agent_loop import MAX_MODEL_CALLS, build_graph
 from b4tui.runtime.runners.agent.by_hand import is_by_hand, stand_in_reply
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
+from b4tui.runtime.runners.agent.client_tools import closed_client_calls
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import (
     Step,
@@ -82,12 +83,14 @@ class AgentTurn:
         self._thread_id = scope.thread_id
         self._before = before
         self._closed: list[ToolMessage] = []
+        self._client_results = closed_client_calls(scope, before)
         self._reply_id = ""
         """Of the reply whose calls the turn opens with, if no earlier run has announced them."""
         self._opening: JsonObject = {
             "prompts": None,
             "parked_tasks": None,
             "held_jobs": None,
+            "client_calls": None,
             "resumed": [],
             "turn": None,
             "response": None,
@@ -107,7 +110,8 @@ class AgentTurn:
         results, unanswered = last_batch(self._before.messages)
         held = {pending["call"]["id"] for pending in self._before.state.get("held_jobs", ())}
         self._closed = [
-            _close(
+            self._client_results.get(call["id"])
+            or _close(
                 step_of(call, self._before.state),
                 waiting.get(call["id"]),
                 may_have_run=call["id"] not in held,
@@ -133,7 +137,7 @@ class AgentTurn:
         resumed = {pending["call"]["id"] for pending in calls}
         results, unanswered = last_batch(self._before.messages)
         self._closed = [
-            _close(step_of(call, self._before.state), None)
+            self._client_results.get(call["id"]) or _close(step_of(call, self._before.state), None)
             for call in unanswered
             if call["id"] not in resumed
         ]
@@ -196,7 +200,7 @@ class AgentTurn:
         for parked in after.waiting:
             if interrupt := decode_interrupt(parked["envelope"]):
                 emit(interrupt)
-        return after.values(), bool(after.waiting)
+        return after.values(), bool(after.waiting or after.client_calls)
 
     async def _record_episode(self, after: StoredThread) -> None:
         status = (after.state.get("turn") or {}).get("status")
