@@ -1,0 +1,98 @@
+"""Placeholders for what differs between machines and runs, so that a case file can be committed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from b4tui.core.app.folder import App
+from b4tui.core.offloads.output_folder import FOLDER
+from b4tui.core.text.secrets import Secrets
+
+ANY = "{any}"
+"""In an expectation: any text, or alone, any value."""
+
+_OUTPUT = re.compile(rf"({FOLDER}/[\w-]+?)-(?:call|toolu|[0-9a-f]{{8}})[\w-]*\.txt")
+_OUTPUT_PLACEHOLDER = re.compile(rf"({FOLDER}/[\w-]+)-\{{id\}}\.txt")
+
+
+class Placeholders:
+    """Swaps an app's paths, the ids in offloaded outputs' names and secrets out of values."""
+
+    def __init__(self, app: App, secrets: Secrets, copy: App | None = None) -> None:
+        """With a `copy` of the app, its paths count as the app's, and are the ones filled in."""
+        self._secrets = secrets
+        self._outputs: dict[str, str] = {}
+        self._names = {str(Path.home()): "{home}"}
+        for each in (app, copy or app):
+            self._names |= {str(each.root): "{app}", str(each.workspace): "{workspace}"}
+        self._names.pop("/", None)
+        self._paths = {name: path for path, name in self._names.items()}
+
+    def portable(self, value: Any) -> Any:
+        """A JSON value as a case file has it."""
+        return map_texts(value, self._portable)
+
+    def filled(self, value: Any) -> Any:
+        """The reverse. An output is the latest of its tool that `portable` has seen."""
+        return map_texts(value, self._filled)
+
+    def _portable(self, text: str) -> str:
+        text = self._secrets.mask(text)
+        for path in sorted((path for path in self._names if path in text), key=len, reverse=True):
+            text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w-])", self._names[path], text)
+        return _OUTPUT.sub(self._note_output, text)
+
+    def _note_output(self, match: re.Match[str]) -> str:
+        self._outputs[match[1]] = match[0]
+        return f"{match[1]}-{{id}}.txt"
+
+    def _filled(self, text: str) -> str:
+        for name, path in self._paths.items():
+            # Only as a path's start: `f"{app}"` and `${home}/x` in a file's text stay as they are.
+            text = path if text == name else text
+            text = re.sub(rf"(?<!\$){re.escape(name)}(?=/)", path.replace("\\", r"\\"), text)
+        return _OUTPUT_PLACEHOLDER.sub(lambda match: self._outputs.get(match[1], match[0]), text)
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A JSON value with each of its texts changed, keys included."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {map_texts(key, change): map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_texts(item, change) for item in value]
+    return value
+
+
+def fits(expected: Any, actual: Any) -> bool:
+    """Whether two JSON values are equal, but for each `{any}` in the expected one."""
+    if isinstance(expected, str):
+        return expected == ANY or (isinstance(actual, str) and _text_fits(expected, actual))
+    if isinstance(expected, dict):
+        return isinstance(actual, dict) and len(actual) == len(expected) and has(expected, actual)
+    if isinstance(expected, list):
+        is_alike = isinstance(actual, list) and len(actual) == len(expected)
+        return is_alike and all(map(fits, expected, actual))
+    return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
+
+
+def has(expected: dict[str, Any], actual: Any) -> bool:
+    """Whether an object has these fields, among any others."""
+    fields = actual if isinstance(actual, dict) else {}
+    return all(key in fields and fits(value, fields[key]) for key, value in expected.items())
+
+
+def _text_fits(expected: str, actual: str) -> bool:
+    first, *rest = expected.split(ANY)
+    if not rest or not actual.startswith(first):
+        return expected == actual
+    position = len(first)
+    for piece in rest[:-1]:
+        if (found := actual.find(piece, position)) < 0:
+            return False
+        position = found + len(piece)
+    return actual[position:].endswith(rest[-1])
