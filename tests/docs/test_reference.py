@@ -7,17 +7,16 @@ import typer
 
 from b4tui.cli.program import _program
 from b4tui.console.config.setting_rows import spell
-from b4tui.core.config.keys import KEYS
-from b4tui.runtime.loading.unserved import UNSERVED
+from b4tui.core.config.keys import KEYS, PYTHON_KEYS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def config_row(key):
-    refused = any(f"{key.name}.".startswith(f"{e.name}.") for e in UNSERVED if e.where == "config")
+    refused = key.path[:2] == ("build", "vercel")
     default = "" if key.default is None else f"`{spell(key, key.default)}`"
-    runtimes = "Node" if refused else "Python" if key.path[0] == "shell" else "both"
+    runtimes = "Node" if refused else "Python" if key.path[0] in PYTHON_KEYS else "both"
     return f"| `{key.name}` | {default} | {key.meaning} | {runtimes} |"
 
 

@@ -12,7 +12,8 @@ from b4tui.sdk import stores
 
 ROOT = Path(__file__).parents[2]
 PUBLIC = {
-    "b4tui.sdk": "Agent Memory Reply ScriptedModel ToolCall current_run route_params",
+    "b4tui.sdk": """Agent Memory Principal Reply ScriptedModel ToolCall allow create_app
+        current_run deny owned_threads permit reject route_params""",
     "b4tui.sdk.backends": "CommandResult ExecBackend FilesystemBackend LocalExec LocalFilesystem",
     "b4tui.sdk.postgres": """PostgresCheckpointer PostgresGrantStore PostgresMemoryStore
         PostgresPermissionStore PostgresThreadStore create_pool""",

@@ -1,4 +1,4 @@
-"""In a Node app, what this program lacks goes to the app's own CLI."""
+"""In a Node app, what this program lacks or cannot do there goes to the app's own CLI."""
 
 from __future__ import annotations
 
@@ -30,11 +30,12 @@ _NEED_THE_ROOT = ("memory", "client-tools")
 def hand_over(arguments: list[str], ours: Collection[str]) -> None:
     """Become B4's CLI if the command is its, so the streams, signals and exit code are too."""
     command = arguments[0]
-    if command[:1] == "-" or (command in ours and " ".join(arguments[:2]) not in _THEIR_COMMANDS):
+    theirs = command in _THEIR_COMMANDS or " ".join(arguments[:2]) in _THEIR_COMMANDS
+    if command[:1] == "-" or (command in ours and not theirs):
         return
     folder, others = _without_cwd(arguments)
     app = app_at_or_above(Path(folder))
-    if app is None and command in _THEIR_COMMANDS:
+    if app is None and theirs and command not in ours:
         find_app(Path(folder))  # Its error says more than "No such command".
     if app is None or not app.traits.run_by_b4:
         return

@@ -9,7 +9,7 @@ from typing import Any
 
 from b4tui.core.app.description import INSTANCE, AppDescription, value_at
 from b4tui.core.app.folder import App
-from b4tui.core.config.keys import KEYS, Key
+from b4tui.core.config.keys import KEYS, PYTHON_KEYS, Key
 from b4tui.core.config.langgraph_project import PROJECT_KEYS
 from b4tui.core.env.env_file import env_path
 from b4tui.core.text.json_text import JsonObject, dump_json
@@ -51,7 +51,7 @@ def spell(key: Key, value: Any) -> str:
 def settings(app: App, description: AppDescription) -> list[Setting]:
     if app.traits.lists_graphs:
         return [_setting(key, app, description, description.project) for key in PROJECT_KEYS]
-    keys = (key for key in KEYS if app.traits.guards_access or key.path[0] != "shell")
+    keys = (key for key in KEYS if app.traits.guards_access or key.path[0] not in PYTHON_KEYS)
     return [_setting(key, app, description, description.config) for key in keys]
 
 

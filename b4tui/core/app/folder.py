@@ -39,6 +39,8 @@ class App:
 
     root: Path
     kind: AppKind = "python"
+    deployed: bool = False
+    """Served away from the console: its env file is not read, and the debugger is off."""
 
     @property
     def traits(self) -> Traits:

@@ -9,6 +9,9 @@ from typing import Any, get_args
 from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.model import Config
 
+PYTHON_KEYS = ("shell", "debugger")
+"""The top-level keys that B4 does not have."""
+
 
 @dataclass(frozen=True)
 class Key:

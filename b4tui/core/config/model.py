@@ -188,6 +188,9 @@ class Config(ConfigBlock):
     sandbox: Sandbox | None = None
     memory: MemoryBlock = MemoryBlock()
     server: Server = Server()
+    debugger: bool = key(
+        False, "Whether a deployed app records model calls and serves the debugging features."
+    )
 
     def to_json(self) -> JsonObject:
         """Every key under B4's name, defaults included. An instance is `{"$instance": name}`."""

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from b4tui.core.approvals.answers import MAX_REASON_CHARS, FullAnswer
 from b4tui.core.approvals.requests import Answer
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.debugging.switch import require_debugger
 from b4tui.runtime.errors import RequestError
 
 MALFORMED_RESUME = "Malformed resume request body"
@@ -68,6 +69,7 @@ def _read(entry: ResumeEntry, envelope: JsonObject) -> FullAnswer:
     if len(reason) > MAX_REASON_CHARS:
         raise _not_accepted(f"A reason can have at most {MAX_REASON_CHARS:,} characters")
     if answer.args is not None:
+        require_debugger("Editing a call's arguments")
         if "args" not in accepts or answer.choice != "once":
             raise _not_accepted('Arguments go only with "once", for a prompt that accepts them')
         _require_fit("args", answer.args, envelope.get("argsSchema"))

@@ -1,26 +1,35 @@
-"""Keeping web pages away from a server that has no authentication and can run commands."""
+"""Keeping web pages, and other machines unless it is public, from a server that runs commands."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from ipaddress import ip_address
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from b4tui.core.config.deployment import Cors
-from b4tui.runtime.errors import RequestError, shutting_down
+from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.responses import error_response
 
-_LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
+_PORT = re.compile(r":\d+$")
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
+_GO_PUBLIC = "To serve others, add src/auth.py, or pass --no-auth or no_auth=True"
+
+
+def is_loopback(address: str) -> bool:
+    return ip_address(address.removeprefix("::ffff:")).is_loopback
 
 
 class CrossSiteGuard:
-    def __init__(self, app: ASGIApp, cors: Cors | None, is_closing: Callable[[], bool]) -> None:
+    """A public server goes by any name, since each caller has to prove who it is."""
+
+    def __init__(self, app: ASGIApp, cors: Cors | None, *, public: bool, deployed: bool) -> None:
         self._cors = cors
         self._app = app
-        self._is_closing = is_closing
+        self._public = public
+        self._advice = f". {_GO_PUBLIC}" if deployed else ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
@@ -28,18 +37,36 @@ class CrossSiteGuard:
 
     def _refusal(self, scope: Scope) -> RequestError | None:
         headers = Headers(scope=scope)
-        host = headers.get("host", "")
-        # A page can point its own domain at 127.0.0.1, but cannot change the Host that it sends.
-        if not _LOOPBACK_HOST.fullmatch(host):
-            return RequestError(403, "Use the host 127.0.0.1 or localhost", "host_not_allowed")
-        cross_site = (
-            headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
-            or headers.get("origin", f"http://{host}") != f"http://{host}"
-        )
-        listed = self._cors is not None and self._cors.lists(headers.get("origin"))
-        if cross_site and not listed and scope["method"] not in ("GET", "HEAD", "OPTIONS"):
-            return RequestError(403, "List this origin in server.cors", "cross_site_request")
-        return shutting_down() if self._is_closing() else None
+        if not self._public and not _is_local(scope, headers.get("host", "")):
+            message = f"Use the host 127.0.0.1 or localhost{self._advice}"
+            return RequestError(403, message, "host_not_allowed")
+        if scope["method"] in ("GET", "HEAD", "OPTIONS") or not self._is_cross_site(headers):
+            return None
+        if self._cors is not None and self._cors.lists(headers.get("origin")):
+            return None
+        return RequestError(403, "List this origin in server.cors", "cross_site_request")
+
+    def _is_cross_site(self, headers: Headers) -> bool:
+        site, host = headers.get("sec-fetch-site"), headers.get("host", "")
+        if site not in (None, "none", "same-origin"):
+            return True
+        if site and self._public:  # The browser knows best: a proxy may have changed the Host.
+            return False
+        return headers.get("origin") not in (None, f"http://{host}", f"https://{host}")
+
+
+def _is_local(scope: Scope, host: str) -> bool:
+    """Whether a request is from this machine, and names it.
+
+    A page can point its own domain at 127.0.0.1, but cannot change the Host that it sends.
+    """
+    (server, _), (client, _) = (scope.get(end) or ("", 0) for end in ("server", "client"))
+    if _PORT.sub("", host).lower() not in (*_LOOPBACK_HOSTS, server or None):
+        return False
+    try:
+        return is_loopback(client)
+    except ValueError:  # A Unix socket, or a test client in this process.
+        return True
 
 
 class CorsHeaders(CORSMiddleware):

@@ -16,6 +16,9 @@ from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runs.run import STOP_GRACE_S
 
+DRAIN_S = 30
+"""How long the runs in flight get to finish when a deployed runtime stops."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -29,8 +32,8 @@ def event_stream(frames: AsyncIterator[bytes] | bytes) -> Response:
     return EventSourceResponse(
         frames,
         ping_message_factory=lambda: ServerSentEvent(comment="ping", sep="\n"),
-        # On a signal, leave the run time to send its `done`.
-        shutdown_grace_period=STOP_GRACE_S + 1,
+        # On a signal, leave the run time to finish and to send its `done`.
+        shutdown_grace_period=DRAIN_S + STOP_GRACE_S + 1,
     )
 
 

@@ -6,23 +6,28 @@ ahead of time.
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.threads.thread_store import SqliteThreadStore
+from b4tui.runtime.debugging.switch import debugger_off, refusal_of
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.cross_site import CorsHeaders, CrossSiteGuard
 from b4tui.runtime.http.endpoints import MemoryEndpoints, ThreadEndpoints
 from b4tui.runtime.http.fork_endpoints import ForkEndpoints
-from b4tui.runtime.http.responses import error_response
+from b4tui.runtime.http.guarded_routes import guarded, require_guarded
+from b4tui.runtime.http.intake import Intake
+from b4tui.runtime.http.responses import DRAIN_S, error_response
 from b4tui.runtime.http.tool_endpoints import ToolEndpoints
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -31,25 +36,34 @@ from b4tui.runtime.runs.thread_service import ThreadService
 
 
 class RuntimeServer:
-    def __init__(self, loaded: LoadedApp) -> None:
+    def __init__(self, loaded: LoadedApp, *, public: bool = False) -> None:
+        """Only a `public` server answers other machines."""
         loaded.app.make_state_dirs()
         self._loaded = loaded
         self._service = ThreadService(loaded)
+        self._intake = Intake()
+        self._debugs = loaded.config.debugger or not loaded.app.deployed
         errors = (RequestError, HTTPException, B4Error, Exception)
         cors = loaded.config.server.cors
         api = Starlette(
-            routes=[
-                *ThreadEndpoints(self._service).routes(),
-                *ForkEndpoints(self._service).routes(),
-                *ToolEndpoints(self._service).routes(),
-                *MemoryEndpoints(loaded).routes(),
-            ],
+            routes=require_guarded(
+                [
+                    *ThreadEndpoints(self._service).routes(),
+                    *ForkEndpoints(self._service).routes(),
+                    *self._for_debugger(
+                        "Using tools by hand", ToolEndpoints(self._service).routes()
+                    ),
+                    *MemoryEndpoints(loaded).routes(),
+                ]
+            ),
             middleware=[
-                Middleware(CrossSiteGuard, cors=cors, is_closing=lambda: self._service.closing)
+                Middleware(CrossSiteGuard, cors, public=public, deployed=loaded.app.deployed),
+                Middleware(self._intake.middleware),
             ],
             exception_handlers=dict.fromkeys(errors, _on_error),
-            lifespan=self._lifespan,
+            lifespan=lambda _: self.running(),
         )
+        api.state.service = self._service
         api.router.redirect_slashes = False
         # Outermost, so that every error carries the headers too.
         self.asgi: ASGIApp = api if cors is None else CorsHeaders(api, cors)
@@ -59,17 +73,30 @@ class RuntimeServer:
         return self._service.active_runs
 
     async def wait_idle(self) -> None:
-        await self._service.wait_idle()
+        """Wait until no run is in flight, about to start, or still sending its events."""
+        while self.active_runs or self._intake.open_posts:
+            await self._service.wait_idle()
+            await self._intake.posts_done.wait()
+
+    async def drain(self) -> None:
+        """Take no more runs, and give those in flight time to finish."""
+        self._intake.state = "draining"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_S):
+                await self.wait_idle()
 
     async def shutdown(self) -> None:
         """Refuse new requests, end each run and its commands, and close its streams. Idempotent."""
+        self._intake.state = "closed"
         await self._service.close()
 
     @asynccontextmanager
-    async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
+    async def running(self) -> AsyncIterator[None]:
+        """The span in which the stores are open and requests can be served."""
         self._load_custom_rules()
         threads, custom = self._loaded.threads, self._loaded.config.checkpointer
         with (
+            nullcontext() if self._debugs else debugger_off(),
             threads.database.in_use() if isinstance(threads, SqliteThreadStore) else nullcontext(),
             open_checkpoints(self._loaded.app, custom) as checkpoints,
         ):
@@ -78,6 +105,17 @@ class RuntimeServer:
                 yield
             finally:
                 await self.shutdown()
+                await self._loaded.hooks.dispose()
+
+    def _for_debugger(self, feature: str, routes: list[Route]) -> list[Route]:
+        """The routes, or with the debugger off, ones that refuse by name."""
+        if self._debugs:
+            return routes
+
+        async def refuse(*_: object) -> Response:
+            raise refusal_of(feature)
+
+        return guarded(*((min(route.methods or ()), route.path, refuse) for route in routes))
 
     def _load_custom_rules(self) -> None:
         try:

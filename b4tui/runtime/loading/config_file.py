@@ -16,7 +16,6 @@ from b4tui.core.env.env_file import env_path, read_env_file
 from b4tui.core.errors import AppError
 from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.loading.instance_checks import check_instances
-from b4tui.runtime.loading.unserved import refuse_config
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,8 @@ def _read_project(app: App, env_file: Path | None) -> EvaluatedConfig:
 
 
 def _export(app: App, env_file: Path) -> list[str]:
+    if app.deployed and env_file != app.config_file:  # A `langgraph.json` may hold the variables.
+        return []
     fresh = {k: v for k, v in read_env_file(app, env_file).items() if k not in os.environ}
     os.environ.update(fresh)
     return list(fresh)
@@ -75,7 +76,6 @@ def _evaluate(app: App, env_file: Path) -> EvaluatedConfig:
     if not hasattr(module, "config"):
         raise AppError("This file must define `config`, such as `config = {}`.", PYTHON_CONFIG)
     try:
-        refuse_config(module.config)
         config = parse_config(module.config)
         check_instances(config)
         return EvaluatedConfig(config, env_file, importer)

@@ -7,13 +7,8 @@ from pathlib import Path
 
 from b4tui.core.errors import AppError
 
-UNSERVED = ()
 TOOL_OPTIONS = ("returnDirect", "return_direct", "display")
 NODE_FILES = ("memory.ts", "state.ts", "tools/*.ts", "reducers/*.ts")
-
-
-def refuse_config(given: object) -> None:
-    """Every key of the config is served."""
 
 
 def refuse_node_files(folder: Path, root: Path, patterns: Iterable[str] = NODE_FILES) -> None:

@@ -35,6 +35,7 @@ from b4tui.core.model_calls.call_files import FORMAT, CallFiles
 from b4tui.core.system_prompt.assembly import PromptPart
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.events import Subagent
+from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.json_values import error_text, plain, reasoning_of
 
 WRITE_WAIT_S = 1
@@ -161,6 +162,9 @@ async def recording_calls(
     app: App, thread_id: str, history: Sequence[Any], *, is_resume: bool
 ) -> AsyncIterator[None]:
     """Record the model calls of the run inside, which follows these stored messages."""
+    if not debugger_is_on():
+        yield
+        return
     _install()
     turns = _count_turns(history)
     turn = turns + (not is_resume) if turns else None

@@ -23,12 +23,8 @@ from b4tui.runtime.http.server import RuntimeServer
 from b4tui.runtime.loading.app_loader import load_app
 from b4tui.runtime.loading.describe import describe
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
-from b4tui.runtime.process.uvicorn_server import QuickServer, import_protocols
+from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer, import_protocols
 from b4tui.sdk.backends.boundary.probe import engine_fault
-
-# A graph's synchronous nodes share the loop's pool with the stores. Python's own size for it, as
-# low as five, would let one fan-out hold up every request.
-MAX_THREADS = 1024
 
 
 class Host:
@@ -42,9 +38,6 @@ class Host:
         self._runtime = runtime
         self._channel = channel
         self._draining: asyncio.Task[None] | None = None
-        self._open_posts = 0
-        self._posts_done = asyncio.Event()
-        self._posts_done.set()
 
     def _on_ready(self) -> None:
         loop = asyncio.get_running_loop()
@@ -53,26 +46,12 @@ class Host:
         self._channel.send("ready")
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST":
-            await self._handle_post(scope, receive, send)
-            return
         try:
             await self._runtime.asgi(scope, receive, send)
         except B4Error as error:
             if not self.server.started:  # Such as a broken store, which no restart would mend.
                 self._channel.fail(error)
             raise
-
-    async def _handle_post(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Count POSTs, which cover a run from before it starts until its last event is sent."""
-        self._open_posts += 1
-        self._posts_done.clear()
-        try:
-            await self._runtime.asgi(scope, receive, send)
-        finally:
-            self._open_posts -= 1
-            if not self._open_posts:
-                self._posts_done.set()
 
     def _on_request(self) -> None:
         """Begin to drain, which is the only request. If the supervisor has gone, stop at once."""
@@ -87,9 +66,7 @@ class Host:
     async def _drain(self) -> None:
         if self._runtime.active_runs:
             self._channel.send("busy")
-        while self._runtime.active_runs or self._open_posts:
-            await self._runtime.wait_idle()
-            await self._posts_done.wait()
+        await self._runtime.wait_idle()
         self.server.stopping.set()
         with suppress(OSError):
             self._channel.send("stopping")

@@ -19,6 +19,9 @@ from b4tui.runtime.http.owner_only import connection_state
 
 # How long a slow client gets to take the end of its response.
 LAST_BYTES_S = 0.5
+# A graph's synchronous nodes share the loop's pool with the stores. Python's own size for it, as
+# low as five, would let one fan-out hold up every request.
+MAX_THREADS = 1024
 
 
 class QuickServer(uvicorn.Server):

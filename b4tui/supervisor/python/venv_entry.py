@@ -2,7 +2,7 @@
 
 The interpreter may have another b4tui installed, so this file is run by its path.
 
-Usage: python -P venv_entry.py SITE_PACKAGES MODULE
+Usage: python -P venv_entry.py SITE_PACKAGES MODULE [ARGUMENT...]
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 
 if __name__ == "__main__":
-    packages, module = sys.argv[1:]
+    packages, module, *sys.argv[1:] = sys.argv[1:]
     if packages not in sys.path:
         site.addsitedir(packages)  # Last, so that the runtime's own libraries stay as they are.
     spec = PathFinder.find_spec("b4tui", [str(Path(__file__).parents[3])])

@@ -18,6 +18,7 @@ from b4tui.protocol.events import Emit, StepStatus, ToolCalled, ToolStep
 from b4tui.protocol.messages import tool_result
 from b4tui.runtime.approvals.gates import Refusal, asked_args
 from b4tui.runtime.debugging.printed import Printed
+from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.json_values import plain, whole_result
 from b4tui.runtime.runners.agent.state import PendingCall, ThreadState
 
@@ -52,7 +53,9 @@ class Step:
     def event(self, status: StepStatus, error: str = "") -> ToolStep:
         settled_at = None if status == "running" else _now_ms()
         id, confined = str(self.call["id"]), self.confined
-        diagnostics = replace(self.failure, printed=self.printed.text())
+        diagnostics = Diagnostics()
+        if debugger_is_on():
+            diagnostics = replace(self.failure, printed=self.printed.text())
         return ToolStep(
             id, status, self.started_at, settled_at, error, (), confined, self.decision, diagnostics
         )

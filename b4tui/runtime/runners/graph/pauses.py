@@ -15,6 +15,7 @@ from langgraph.types import Command, Interrupt, PregelTask, StateSnapshot
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.runners.graph.relay import OpenCall
 from b4tui.runtime.runners.stored_transcript import shown
@@ -191,6 +192,7 @@ def _of_action(
 ) -> JsonObject:
     name, args = action["name"], action["args"]
     can_deny = "reject" in allowed or "respond" in allowed
+    can_edit = "edit" in allowed and debugger_is_on()
     detail = {"toolName": name, "argsPreview": preview(dump_json(args)), "suggestedPattern": ""}
     # The middleware's own description only repeats the name and the arguments.
     if reason := str(action.get("description", "")).partition("\n\nTool: ")[0]:
@@ -199,10 +201,10 @@ def _of_action(
         "tool",
         detail,
         args=args,
-        accepts=["reason"] * can_deny + ["args"] * ("edit" in allowed),
+        accepts=["reason"] * can_deny + ["args"] * can_edit,
         choices=["once"] * ("approve" in allowed) + ["deny"] * can_deny,
     )
-    envelope |= {"argsSchema": schema} if schema and "edit" in allowed else {}
+    envelope |= {"argsSchema": schema} if schema and can_edit else {}
     alike = (
         id
         for id, call in calls.items()

@@ -1,0 +1,37 @@
+"""The one switch for what only an app's developer should have. A deployed runtime turns it off.
+
+It belongs to the process, which serves one app, so it also holds in threads that app code starts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from b4tui.runtime.errors import RequestError
+
+_runtimes_without = 0
+
+
+def debugger_is_on() -> bool:
+    return not _runtimes_without
+
+
+def require_debugger(feature: str) -> None:
+    if not debugger_is_on():
+        raise refusal_of(feature)
+
+
+def refusal_of(feature: str) -> RequestError:
+    message = f"{feature} is off in a deployed app. To allow it, set debugger in the config"
+    return RequestError(403, message, "debugger_off")
+
+
+@contextmanager
+def debugger_off() -> Iterator[None]:
+    global _runtimes_without
+    _runtimes_without += 1
+    try:
+        yield
+    finally:
+        _runtimes_without -= 1
