@@ -164,7 +164,8 @@ def owned_threads(
         if not (name := owner(principal) if owner else principal.id):
             return deny()
         if request.action == "create":
-            return permit({"ownerId": name})
+            stamp, staged = {"ownerId": name}, request.requested_workspace
+            return permit(stamp) if not staged or stamp in staged.get("uploadedBy", ()) else deny()
         if thread is None:
             return deny(404)
         recorded = (thread.access or {}).get("ownerId") if owner else thread.owner

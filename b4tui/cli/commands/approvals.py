@@ -143,7 +143,7 @@ def log(
         [
             local_time(d.decided_at),
             d.thread_id,
-            d.label,
+            f"{d.label} by {d.decided_by}" if d.decided_by else d.label,
             ", ".join(d.rules),
             safe.revealed(d.summary),
         ]

@@ -44,6 +44,8 @@ class Decision:
     """For an edited call, the arguments that were shown. This and the next two are JSON."""
     edited_args: str = ""
     value: str = ""
+    decided_by: str = ""
+    """The id of the principal who answered, in an app that has users."""
 
     @classmethod
     def of(
@@ -89,11 +91,13 @@ class Decision:
         fields = asdict(self)
         names = {"decided_at": "decidedAt", "thread_id": "threadId", "interrupt_id": "interruptId"}
         reason = {"reason": text} if (text := fields.pop("reason")) else {}
+        by = {"decidedBy": text} if (text := fields.pop("decided_by")) else {}
         held = {key: text for name, key in _JSON_FIELDS.items() if (text := fields.pop(name))}
         for key, text in held.items():
             with suppress(ValueError):  # A mask in place of a number leaves it as text.
                 held[key] = json.loads(text)
-        return {names.get(name, name): value for name, value in fields.items()} | reason | held
+        named = {names.get(name, name): value for name, value in fields.items()}
+        return named | reason | held | by
 
 
 class DecisionLog:
@@ -136,7 +140,8 @@ class DecisionLog:
                     "AND (reason = :reason OR :reason = '') ORDER BY id DESC",
                     taken,
                 ).fetchone()
-                row = _insert(connection, dict(announced or taken))
+                by = {"decided_by": taken["decided_by"]}  # Only the runtime knows who answered.
+                row = _insert(connection, dict(announced or taken) | by)
                 connection.execute(f"DELETE {of_prompt} AND id != :row", taken | {"row": row})
 
     def search(self, query: str = "", limit: int | None = None) -> list[Decision]:

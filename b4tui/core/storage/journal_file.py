@@ -105,6 +105,14 @@ _MIGRATIONS = (
         )""",
         *_INDEX_TRIGGERS,
     ),
+    (
+        "ALTER TABLE decisions ADD COLUMN decided_by TEXT NOT NULL DEFAULT ''",
+        "DROP TRIGGER decision_added",
+        "DROP TRIGGER decision_withdrawn",
+        "ALTER TABLE decisions RENAME COLUMN words TO second_words",
+        "ALTER TABLE decisions ADD COLUMN words TEXT AS (second_words || rtrim(' ' || decided_by))",
+        *_INDEX_TRIGGERS,
+    ),
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from b4tui.core.app.folder import App
 from b4tui.core.approvals.answers import FullAnswer
@@ -13,6 +14,7 @@ from b4tui.core.errors import StoreError
 from b4tui.core.permissions.rules import Rule
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import environment_secrets
+from b4tui.runtime.auth.caller import current_caller
 from b4tui.runtime.runners.agent.state import ParkedCall
 
 logger = logging.getLogger(__name__)
@@ -32,12 +34,13 @@ def log_answers(
     answers: Mapping[str, FullAnswer],
 ) -> None:
     """Log the answers, which blocks. As in the console, a broken journal holds up no answer."""
-    decisions = []
+    decisions, principal = [], current_caller().principal
     for parked in waiting:
         if asked := ApprovalRequest.from_envelope(parked["envelope"]):
             rules, answer = rules_to_save(parked, answers), answers[asked.id]
             answer = FullAnswer("once") if answer.choice == "always" and not rules else answer
-            decisions.append(Decision.of(thread_id, route, asked, answer, rules))
+            decision = Decision.of(thread_id, route, asked, answer, rules)
+            decisions.append(replace(decision, decided_by=principal.id if principal else ""))
     journal = JournalFile.of_app(app, environment_secrets())
     try:
         DecisionLog(journal).add_taken(decisions)

@@ -6,21 +6,22 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.errors import AppError
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.loading.importer import AppImporter
-from b4tui.sdk.auth import ThreadAction, owned_threads
+from b4tui.sdk.auth import Principal, ThreadAction, owned_threads
 
-Shareable = Literal["memory", "store", "rules", "workspace"]
+Shareable = Literal["memory", "store", "workspace"]
 
 _LIFECYCLE = {"setup": 1, "dispose": 0}
 # Each file's functions with their number of arguments. The first is required.
 _FUNCTIONS = {
-    "auth": {"authenticate": 1, "can_review_memory": 1, **_LIFECYCLE},
+    "auth": {"authenticate": 1, "can_review_memory": 1, "can_save_rules": 1, **_LIFECYCLE},
     "middleware": {"handle": 1, "after": 1, **_LIFECYCLE},
     "thread_access": dict.fromkeys(("fallback", *get_args(ThreadAction)), 1),
 }
@@ -91,6 +92,23 @@ class AppHooks:
     def keeps_apart(self, what: Shareable) -> bool:
         """Whether the app has users, and has not chosen to let them share this."""
         return self.auth is not None and what not in self.shared
+
+    async def gives_leave(self, name: str, principal: Principal | None) -> bool:
+        """What `can_review_memory` or `can_save_rules` says. Left undefined, it says no."""
+        if self.auth is None or name not in self.auth.functions:
+            return self.auth is None
+        if not isinstance(result := await self.auth.call(name, principal), bool):
+            raise self.auth.wrong_return(name, result, "True or False")
+        return result
+
+    async def limit_answers(
+        self, principal: Principal | None, answers: dict[str, FullAnswer]
+    ) -> dict[str, FullAnswer]:
+        """The answers, with "always" as "once" unless the caller may make rules for everyone."""
+        always = {id: answer for id, answer in answers.items() if answer.choice == "always"}
+        if not always or await self.gives_leave("can_save_rules", principal):
+            return answers
+        return answers | {id: replace(answer, choice="once") for id, answer in always.items()}
 
     async def dispose(self) -> None:
         for hook in (self.middleware, self.auth):

@@ -35,6 +35,9 @@ from b4tui.sdk.auth import (
     ThreadRequest,
 )
 
+# These choose the route that middleware is asked about, and the model that a thread runs on.
+_STEERING_KEYS = ("route", "parked_route", "forked_from")
+
 
 class HookRefusalError(RequestError):
     """A hook's `reject` or `deny`, with the body that it chose."""
@@ -148,7 +151,7 @@ class RequestAccess:
         self, metadata: JsonObject, workspace: Mapping[str, Any] | None = None
     ) -> Thread:
         """Make a thread with a client's metadata, as `POST /threads` does."""
-        metadata = {k: v for k, v in metadata.items() if k not in (OWNER_KEY, STAMP_KEY)}
+        metadata = self.client_metadata(metadata)
         marks = await self.may_create(
             "thread.create",
             requested_metadata=copy.deepcopy(metadata),
@@ -158,6 +161,11 @@ class RequestAccess:
         thread = await asyncio.to_thread(create, None, metadata | marks)
         await self.created("thread.create", thread)
         return thread
+
+    def client_metadata(self, metadata: JsonObject) -> JsonObject:
+        """The metadata without the keys that are the runtime's to write."""
+        reserved = (OWNER_KEY, STAMP_KEY, *(_STEERING_KEYS if self._hooks.policy else ()))
+        return {key: value for key, value in metadata.items() if key not in reserved}
 
     async def may_create(
         self, operation: str, thread_id: str | None = None, **details: Any
@@ -226,14 +234,8 @@ class RequestAccess:
 
     async def review_memory(self) -> None:
         self.checked = True
-        if (auth := self._hooks.auth) is None:
-            return
-        name = "can_review_memory"
-        result = await auth.call(name, self.principal) if name in auth.functions else False
-        if not isinstance(result, bool):
-            raise auth.wrong_return(name, result, "True or False")
-        if not result:
-            message = f"Reviewing memory needs leave from {name}() in {auth.file}"
+        if not await self._hooks.gives_leave("can_review_memory", self.principal):
+            message = "Reviewing memory needs leave from can_review_memory() in src/auth.py"
             raise RequestError(403, message, "memory_review_denied")
 
     async def confirm_reads(self) -> None:

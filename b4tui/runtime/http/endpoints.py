@@ -20,6 +20,7 @@ from b4tui.core.memory.store import NotFoundError
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.encoder import frame
 from b4tui.runtime.approvals.resume_entries import MALFORMED_RESUME
+from b4tui.runtime.auth.graph_user import refuse_claimed_user
 from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http import bodies
@@ -148,6 +149,7 @@ class ThreadEndpoints:
     async def _start(self, request: Request, access: RequestAccess, operation: str) -> Run:
         thread_id, body = _thread_id(request), await bodies.read_object(request)
         route, given, settings = bodies.run_request(body)
+        refuse_claimed_user(settings)
         await access.admit_run(operation, thread_id, route, given, body)
         return await self._service.start(thread_id, route, given, settings)
 

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -43,6 +44,16 @@ class GuardedRoute(Route):
 def guarded(*table: tuple[str, str, Handler]) -> list[Route]:
     """A route for each method, path and handler."""
     return [GuardedRoute(*row) for row in table]
+
+
+async def authenticated_first(request: Request, error: Exception) -> Exception:
+    """The error to answer with. A stranger gets a 401 for a wrong path too, and learns no paths."""
+    if isinstance(error, HTTPException):
+        try:
+            await RequestAccess.authenticate(request.app.state.service, request)
+        except RequestError as refusal:
+            return refusal
+    return error
 
 
 def require_guarded(routes: Iterable[Route]) -> list[Route]:

@@ -50,8 +50,10 @@ class LoadedApp:
     def store(self) -> BaseStore:
         """The LangGraph store of the app's graphs and tools."""
         from b4tui.runtime.memory.langgraph_store import LangGraphStore
+        from b4tui.runtime.memory.user_store import UserStore
 
-        return LangGraphStore(self.app, **self.store_options)
+        store = LangGraphStore(self.app, **self.store_options)
+        return UserStore(store) if self.hooks.keeps_apart("store") else store
 
     @property
     def confinement(self) -> Confinement:
@@ -68,7 +70,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     commands = CommandRunner(config, protected, mode)
     rules = AppRules(config, mode, protected, commands.confinement)
     hooks = AppHooks() if evaluated.project else load_hooks(evaluated.importer)
-    memory = AppMemory(app, config)
+    memory = AppMemory(app, config, per_user=hooks.keeps_apart("memory"))
     loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
     store_options: JsonObject = {}
     try:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from b4tui.core.errors import B4Error
+from b4tui.runtime.auth.graph_user import USER_KEY, GraphUser
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ async def open_graph(
     if not isinstance(target, GraphFactory):
         yield target
         return
-    runtime = _server_runtime(store, context, to_run) if any(target.takes_runtime) else None
+    user = config["configurable"].get(USER_KEY)
+    user = user if isinstance(user, GraphUser) else None
+    runtime = _server_runtime(store, user, context, to_run) if any(target.takes_runtime) else None
     async with AsyncExitStack() as stack:
         made = await asyncio.to_thread(target.call, config, runtime)
         if inspect.isawaitable(made):
@@ -72,10 +75,12 @@ async def open_graph(
         yield graph
 
 
-def _server_runtime(store: Any, context: Any, to_run: bool) -> object:
+def _server_runtime(store: Any, user: Any, context: Any, to_run: bool) -> object:
     """`ServerRuntime` is a union of two classes, which have no public names."""
     from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 
     if to_run:
-        return _ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
-    return _ReadRuntime(access_context="assistants.read", store=store)
+        return _ExecutionRuntime(
+            access_context="threads.create_run", store=store, user=user, context=context
+        )
+    return _ReadRuntime(access_context="assistants.read", store=store, user=user)

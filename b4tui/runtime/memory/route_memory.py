@@ -17,12 +17,7 @@ from b4tui.core.memory.agent_tools.remember import Question, proposal, question_
 from b4tui.core.memory.b4_formats import times
 from b4tui.core.memory.identity import DEFAULT_KEYS
 from b4tui.core.memory.lifecycle.episodes import episode, record_episode
-from b4tui.core.memory.namespaces import (
-    UnscopedError,
-    namespace_for,
-    route_dimension,
-    workspace_name,
-)
+from b4tui.core.memory.namespaces import UnscopedError, route_dimension
 from b4tui.core.memory.records import Record
 from b4tui.core.memory.store import RECALL_LIMIT, Search
 from b4tui.core.permissions.rules import Rule
@@ -54,10 +49,7 @@ class BoundMemory:
         return tools
 
     def namespace(self) -> str:
-        app, resolve = self._memory.app, self._memory.resolve_scope
-        given = resolve(route_path=self._route, app_root=app.root) if resolve else None
-        values = {"workspace": workspace_name(app), "route": self._route, **(given or {})}
-        return namespace_for(self._definition.scope, {k: str(v or "") for k, v in values.items()})
+        return self._memory.namespace(self._definition.scope, self._route)
 
     def index(self) -> str:
         try:

@@ -21,6 +21,7 @@ from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Done, Emit
+from b4tui.runtime.auth.graph_user import user_config
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import error_text, whole_result
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -57,7 +58,7 @@ class GraphRunner(TranscribingRunner):
         """The graph on the runtime's checkpointer and store, with the thread's config."""
         # As on LangGraph's server, older graphs find the context in `configurable`.
         configurable = {**settings["configurable"], **settings["context"], "thread_id": thread_id}
-        config: RunnableConfig = {"configurable": configurable}
+        config: RunnableConfig = {"configurable": configurable | user_config()}
         async with open_graph(
             self.target, config, self.app.store, settings["context"], to_run=to_run
         ) as graph:

@@ -45,6 +45,7 @@ class DecisionsView(ListWithDetail[Decision]):
         rules = ", ".join(f'"{pattern}"' for pattern in item.rules)
         language = "bash" if item.kind == "command" else ""
         extras = {
+            "Answered by": (item.decided_by, ""),
             "Reason": (item.reason, ""),
             "Arguments asked for": (item.asked_args, "json"),
             "Edited to": (item.edited_args, "json"),
