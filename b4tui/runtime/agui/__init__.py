@@ -1,0 +1,1 @@
+"""The AG-UI protocol. Nothing here is imported until an AG-UI request comes."""
