@@ -114,7 +114,7 @@ async def _run(command: str, cwd: Path, scope: CommandScope) -> CommandResult:
     starting.run(is_local_exec.set, True)
     arguments = [bash, "-c", "--", command, "bash"]
     process = starting.run(start_process, arguments, cwd, variables, boundary, job)
-    stdout, stderr = _Output(process.stdout), _Output(process.stderr)
+    stdout, stderr = BoundedOutput(process.stdout), BoundedOutput(process.stderr)
     try:
         async with asyncio.timeout(TIMEOUT_S):
             own_thread = CapacityLimiter(1)
@@ -146,7 +146,7 @@ def _boundary_note(boundary: Boundary, advice: str, *, on_new_line: bool) -> str
     return "\n" * on_new_line + f"[{note.strip()}]\n"
 
 
-class _Output:
+class BoundedOutput:
     """Keeps the start of a stream, and drains the rest for as long as any process writes to it."""
 
     def __init__(self, pipe: IO[bytes] | None) -> None:

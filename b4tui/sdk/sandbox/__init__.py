@@ -1,5 +1,7 @@
 """Providers for `sandbox.provider`, which give each thread a machine of its own."""
 
+from b4tui.sdk.sandbox.bubblewrap import BubblewrapSandbox
+from b4tui.sdk.sandbox.docker import DockerSandbox
 from b4tui.sdk.sandbox.provider import (
     TIMED_OUT,
     WORKSPACE,
@@ -18,6 +20,8 @@ from b4tui.sdk.sandbox.provider import (
 __all__ = [
     "TIMED_OUT",
     "WORKSPACE",
+    "BubblewrapSandbox",
+    "DockerSandbox",
     "FileEntry",
     "Preflight",
     "SandboxFiles",

@@ -29,6 +29,7 @@ class SandboxPolicy:
     """What one sandbox may do: the config's `network`, `env`, `resources` and `security`."""
 
     network: Literal["allow", "deny"] = "deny"
+    """Even "allow" leaves out the host's loopback, where a command could answer its own prompts."""
     allowlist: Sequence[str] = ()
     denylist: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -46,8 +47,6 @@ class SandboxPolicy:
     """The image that `sandbox.thread` chose for this thread, in place of the provider's."""
     hidden: Sequence[Path] = ()
     """Folders of the host, such as the app's root, that must stay out of sight."""
-    closed_ports: Sequence[int] = ()
-    """The runtime's own ports, through which a command could answer its own prompts."""
 
 
 @dataclass(frozen=True)

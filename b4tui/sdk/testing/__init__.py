@@ -6,11 +6,12 @@ Subclass one under a name that starts with `Test`, and give it a `store` fixture
 # ruff: noqa: E402
 import pytest
 
-_MODULES = ("checkpoints", "grants", "memory", "permissions", "threads")
+_MODULES = ("checkpoints", "client_tools", "grants", "memory", "permissions", "threads")
 # Before they are imported, so that a failed assertion shows its values.
 pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _MODULES))
 
 from b4tui.sdk.testing.checkpoints import CheckpointerContract
+from b4tui.sdk.testing.client_tools import ClientToolCallStoreContract
 from b4tui.sdk.testing.grants import GrantStoreContract
 from b4tui.sdk.testing.memory import LedgerContract, MemoryStoreContract
 from b4tui.sdk.testing.permissions import PermissionsStoreContract
@@ -18,6 +19,7 @@ from b4tui.sdk.testing.threads import ThreadsStoreContract
 
 __all__ = [
     "CheckpointerContract",
+    "ClientToolCallStoreContract",
     "GrantStoreContract",
     "LedgerContract",
     "MemoryStoreContract",

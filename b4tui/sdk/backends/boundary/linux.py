@@ -222,6 +222,18 @@ def _program(abi: int, network: bool, landlock_has_ports: bool) -> bytes:
     return _NO_X32 + rules.program
 
 
+@cache
+def sandbox_program() -> bytes:
+    """The seccomp program of a bubblewrap sandbox, for what its namespaces leave open.
+
+    The user's keyrings are shared with the host, and a traced init would shed its limits.
+    """
+    rules = Filter()
+    for name in ("add_key", "keyctl", "request_key", "ptrace", "process_vm_writev", "pidfd_getfd"):
+        rules.errno(name, errno.EPERM)
+    return _NO_X32 + rules.program
+
+
 def _limit_unix_sockets(rules: Filter, abi: int, network: bool) -> None:
     """Allow only stream sockets, since a datagram names its target anew in each message."""
     landlock_judges = bool(fs_for_abi(abi) & AccessFS.RESOLVE_UNIX)
