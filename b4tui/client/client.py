@@ -282,7 +282,8 @@ def _decode(frame: ServerSentEvent) -> Event | None:
 def _refusal(response: httpx.Response) -> RefusedError:
     """The error for a failed response. Auth and middleware may send any body, or none."""
     status = response.status_code
-    error = as_object(as_object(json_or_text(response.text)).get("error"))
+    given = as_object(json_or_text(response.text)).get("error")
+    error = {"message": given} if isinstance(given, str) else as_object(given)
     code = as_text(as_object(error.get("details")).get("code")) or None
     message = as_text(error.get("message"))
     if status == HTTPStatus.NOT_FOUND and message == "Not found":
@@ -292,7 +293,10 @@ def _refusal(response: httpx.Response) -> RefusedError:
         message = f"{message[:MAX_ERROR_CHARS]}…"
     message = message or f"The server answered {status} {response.reason_phrase}"
     is_barred = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-    if is_barred and code not in ("grant_invalid", "user_not_allowed"):
-        advice = "Pass credentials with --header, or Alt+H in the console."
+    if is_barred and code not in ("grant_invalid", "user_not_allowed", "debugger_off"):
+        advice = (
+            "Pass credentials with --header, or Alt+H in the console. "
+            "Alt+I there, or B4TUI_IDENTITY, chooses a saved identity."
+        )
         message = f"Not authorized: {message.rstrip('.')}. {advice}"
     return RefusedError(message, status, code)

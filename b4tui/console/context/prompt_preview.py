@@ -46,7 +46,7 @@ TITLES: dict[PartName | Literal["tools"], str] = {
 CERTAINTIES = {
     "exact": "This is what the model gets.",
     "reconstructed": "The content is the app's. B4 words the instructions around it differently.",
-    "unknown": "This depends on the run: memory.resolveScope chooses its namespace.",
+    "unknown": "This depends on the run: its user or memory.resolveScope chooses its namespace.",
     "incomplete": "Some schemas are missing. B4 derives them from the tools' types when it starts.",
 }
 _SCHEMA_DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -150,7 +150,8 @@ def _index(stores: Stores, description: AppDescription, route: Route) -> str | N
     """The index of memories that the prompt would hold, or None if it cannot be known."""
     if route.memory is None:
         return ""
-    if value_at(description.config, "memory", "resolveScope"):
+    has_users = (stores.app.root / "src/auth.py").exists()
+    if has_users or value_at(description.config, "memory", "resolveScope"):
         return None
     values = {"workspace": workspace_name(stores.app), "route": route_dimension(route.entry_file)}
     try:

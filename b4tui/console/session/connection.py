@@ -78,9 +78,12 @@ class Connection:
     async def change_header(self, name: str, value: str, variable: str) -> None:
         """Call `RequestHeaders.change`. A run in progress keeps the headers it began with."""
         await asyncio.to_thread(self.headers.change, name, value, variable)
-        self._headers_stale, self._told_unauthorized = True, False
-        self._retry.set()
-        self._announce()
+        self._take_new_headers()
+
+    async def use_identity(self, name: str) -> None:
+        async with self._opening:  # So that no client is made from half of each.
+            await asyncio.to_thread(self.headers.use_identity, name)
+            self._take_new_headers()
 
     def set_in_use(self, in_use: bool) -> None:
         if self._supervisor is not None:
@@ -157,14 +160,22 @@ class Connection:
     async def _client_for(self, url: str) -> AgentClient:
         async with self._opening:
             if self._headers_stale:
+                identity = self.headers.identity
                 self.sent_headers = await asyncio.to_thread(self.headers.read)
                 self._headers_stale = False
+                if self.headers.identity and identity is None:
+                    self._announce()
             if (key := (url, *self.sent_headers.items())) not in self._clients:
                 address = Address(url, self.sent_headers)
                 self._clients[key] = await asyncio.to_thread(_make_client, address, self._stores)
                 self._clients[key].on_unauthorized = self._on_unauthorized
                 self._clients[key].may_pause = lambda: bool(self.status.debug_port)
         return self._clients[key]
+
+    def _take_new_headers(self) -> None:
+        self._headers_stale, self._told_unauthorized = True, False
+        self._retry.set()
+        self._announce()
 
     def _on_unauthorized(self, method: str) -> None:
         self._headers_stale = True  # The user may be about to mend the env file.

@@ -1,15 +1,17 @@
-"""The headers that go with each request: given, typed in the console, or remembered."""
+"""The headers that go with each request: given, typed, remembered, or an identity's."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+from dataclasses import astuple, replace
 from pathlib import Path
 
 from platformdirs import user_config_path
 
 from b4tui.client.address import header_secrets, parse_headers
+from b4tui.console.session.identities import Identity, IdentityFile, require_identity_name
 from b4tui.console.session.target import Target
 from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path, readable_variables
 from b4tui.core.errors import B4Error
@@ -17,6 +19,7 @@ from b4tui.core.storage.files import replace_file
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import Secrets
 
+IDENTITY_VARIABLE = "B4TUI_IDENTITY"
 # `TOKEN`, `$TOKEN` or `Bearer ${TOKEN}`. Only a known scheme, so that no secret is saved as one.
 _REFERENCE = re.compile(r"((?:Bearer|Basic|Token) )?\$?\{?([A-Z_]\w*)\}?", re.ASCII | re.IGNORECASE)
 
@@ -24,8 +27,8 @@ _REFERENCE = re.compile(r"((?:Bearer|Basic|Token) )?\$?\{?([A-Z_]\w*)\}?", re.AS
 class RequestHeaders:
     """The headers of one app or URL. Every method blocks.
 
-    Only a variable's name is remembered, and in the user's own folder, since an app's files could
-    otherwise have any variable sent.
+    Outside an identity, only a variable's name is remembered. Both are kept in the user's own
+    folder, since an app's files could otherwise have any variable sent.
     """
 
     def __init__(self, target: Target, secrets: Secrets) -> None:
@@ -36,12 +39,17 @@ class RequestHeaders:
         self._chosen = dict(target.given_headers)
         self._file = user_config_path("b4tui") / "headers.json"
         self._key = str(target.address or target.local_app.root)
+        self._identities = IdentityFile(self._key)
+        self.identity: str | None = None
+        """The name of the identity in use, or "". It is None until the first `read`."""
 
     def read(self) -> dict[str, str]:
-        """The headers to send. A given or typed one beats a remembered one of the same name."""
+        """The headers to send. An identity's beat the given and typed, which beat the rest."""
         remembered = {name: self._look_up(text) for name, text in self.remembered().items()}
-        pairs = [*remembered.items(), *self._chosen.items()]
-        headers = dict({name.lower(): (name, value) for name, value in pairs if value}.values())
+        pairs = [*remembered.items(), *self._chosen.items(), *self._of_identity().items()]
+        # An identity's unset variable sends nothing, rather than someone else's header.
+        latest = {name.lower(): (name, value) for name, value in pairs}
+        headers = {name: value for name, value in latest.values() if value}
         self._secrets.add(header_secrets(headers))
         return parse_headers(map(": ".join, headers.items()), "A remembered header")
 
@@ -52,14 +60,60 @@ class RequestHeaders:
 
     def change(self, name: str, value: str, variable: str) -> None:
         """Send `value`, or else the variable's. With neither, the header is dropped."""
-        parse_headers([f"{name}: {value}"], "A header")
-        if ":" in name:
-            raise B4Error("Give only the header's name in the first field.")
+        _require_header(name, value)
         reference = self._reference(variable, value) if variable else ""
         saved = _without(self.remembered(), name) | ({name: reference} if reference else {})
         if saved != self.remembered() and (reference or not value):
             self._save(saved)
         self._chosen = _without(self._chosen, name) | ({name: value} if value else {})
+        if name.lower() in map(str.lower, self._of_identity()):
+            self.identity = ""  # Or its header would be sent in place of this one.
+
+    def identities(self) -> dict[str, Identity]:
+        return self._identities.read().by_name
+
+    def use_identity(self, name: str) -> None:
+        """Call as this identity, or with "" as none, here and in later consoles and commands."""
+        self._identities.write(replace(self._identities.read(), chosen=name))
+        self.identity = name
+
+    def save_identity(self, identity: str, name: str, value: str, variable: str) -> None:
+        """Give an identity a header. It is made if it is new."""
+        require_identity_name(identity)
+        _require_header(name, value)
+        if bool(value) == bool(variable):
+            raise B4Error("Give the header either a value or a variable.")
+        saved = self._identities.read()
+        old = saved.by_name.get(identity, Identity())
+        new = saved.by_name[identity] = Identity(*(_without(d, name) for d in astuple(old)))
+        if value:
+            new.values[name] = value
+        else:
+            new.variables[name] = self._reference(variable, "")
+        self._identities.write(saved)
+
+    def remove_identity(self, name: str) -> None:
+        saved = self._identities.read()
+        saved.by_name.pop(name, None)
+        self._identities.write(saved)
+
+    def _of_identity(self) -> dict[str, str]:
+        """The headers of the identity in use. A `--header` sets aside the one last chosen."""
+        saved = self._identities.read()
+        if self.identity is None:
+            usual = "" if self._target.given_headers else saved.chosen
+            name = os.environ.get(IDENTITY_VARIABLE, usual)
+            if name and name not in saved.by_name:
+                raise B4Error(
+                    f"{IDENTITY_VARIABLE} names no identity of {self._target.name}. "
+                    f"It has {', '.join(saved.by_name) or 'none'}; Alt+I in the console saves one."
+                )
+            self.identity = name
+        for each in saved.by_name.values():
+            self._secrets.add(header_secrets(each.values))
+        identity = saved.by_name.get(self.identity, Identity())
+        found = {name: self._look_up(text) for name, text in identity.variables.items()}
+        return identity.values | found
 
     def _reference(self, variable: str, value: str) -> str:
         """Check and spell a variable's reference. No error repeats it, as it may be a secret."""
@@ -98,6 +152,12 @@ class RequestHeaders:
             replace_file(self._file, text.encode())
         except OSError as error:
             raise B4Error(f"Cannot save {self._file}: {error.strerror}.") from error
+
+
+def _require_header(name: str, value: str) -> None:
+    parse_headers([f"{name}: {value}"], "A header")
+    if ":" in name:
+        raise B4Error("Give only the header's name in its field.")
 
 
 def _without(headers: dict[str, str], name: str) -> dict[str, str]:

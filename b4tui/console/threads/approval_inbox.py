@@ -122,6 +122,7 @@ class Inbox:
         self._announced: set[tuple[str, str]] = set()
         threads.moved.connect(self._on_move)
         threads.deleted.connect(self._forget)
+        threads.switched.connect(self._start_over)
 
     async def run(self) -> None:
         """Keep the list current, until cancelled."""
@@ -129,21 +130,25 @@ class Inbox:
         while True:
             self._stale.clear()
             await self._services.connection.client(patient=True)
-            problem = ""
+            problem, search = "", self._search
             try:
-                await self._search.refresh(self._threads.running)
+                await search.refresh(self._threads.running)
             except B4Error as error:
                 problem = self._services.describe(error)
             if problem != self.problem:
                 self.problem = problem
                 self._services.changed.emit()
             self._collect()
-            self._searched = True
+            self._searched = search is self._search
             await pause(self._services.rest_s("threads"), unless=self._stale)
 
     def _on_move(self) -> None:
         self._collect()
         self._stale.set()
+
+    def _start_over(self) -> None:
+        self._search, self._searched = ParkedSearch(self._services), False
+        self._on_move()
 
     def _forget(self, thread_id: str) -> None:
         self._search.found.pop(thread_id, None)

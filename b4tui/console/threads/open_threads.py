@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from b4tui.client.errors import ClientError
 from b4tui.console.background.pause import pause
 from b4tui.console.background.signals import Signal
 from b4tui.console.journal.thread_notes import HISTORY_LENGTH, NEW_THREAD
@@ -16,6 +17,7 @@ from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.forking import fork_point, fork_thread
 from b4tui.console.threads.run_input import run_input
 from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry, under_their_origins
+from b4tui.console.threads.visible_threads import VisibleThreads
 from b4tui.core.app.routes import Route, find_route
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.text.json_text import JsonObject
@@ -38,7 +40,12 @@ class Threads:
         """An open thread has started, come to rest, or been created."""
         self.deleted: Signal[[str]] = Signal()
         self.retried: Signal[[Conversation]] = Signal()
+        self.switched: Signal[[]] = Signal()
+        """The console now calls as another identity."""
         self._services = services
+        self._visible = VisibleThreads(services.connection)
+        self._stored = 0
+        """How many threads the store gave, of which an identity may see only some."""
         self._directory = ThreadDirectory(services.target.app, services.journal, services.stores)
         self._wanted_route = route
         self._usual_route = usual_route
@@ -88,7 +95,7 @@ class Threads:
         self._stale.set()
 
     def list_more(self) -> None:
-        if len(self.entries) == self._limit:
+        if self._stored == self._limit:
             self._limit *= 2
             self._stale.set()
 
@@ -104,6 +111,18 @@ class Threads:
         self._wanted_route = None
         self._show(unsaved)
         self._choose_route()
+
+    async def call_as(self, identity: str) -> None:
+        """Change identity, and show only what the new one may see."""
+        if any(c.busy and c.activity != "loading" for c in self.opened):
+            raise B4Error("A run is going on as the present identity. Wait for it, or stop it.")
+        await self._services.connection.use_identity(identity)
+        self.new()
+        self.opened = [c for c in self.opened if c is self.current or c.running]
+        self.entries = []
+        self._visible.forget()
+        self._stale.set()
+        self.switched.emit()
 
     def open(self, thread_id: str) -> None:
         self._show(self.conversation(thread_id))
@@ -248,13 +267,19 @@ class Threads:
 
     async def _refresh(self) -> None:
         entries, problem = self.entries, ""
+        identity = self._services.connection.headers.identity
         try:
             await self._services.on_disk(lambda: None)  # Wait for titles still being written.
-            entries = await asyncio.to_thread(
-                lambda: under_their_origins(self._directory.entries(self._limit, self.query))
-            )
-        except StoreError as error:
-            problem = str(error)
+            stored = await asyncio.to_thread(self._directory.entries, self._limit, self.query)
+            self._stored = len(stored)
+            visible = await self._visible.among(stored)
+            if not visible:
+                self.list_more()
+            entries = await asyncio.to_thread(under_their_origins, visible)
+        except (StoreError, ClientError) as error:
+            problem = self._services.describe(error)
+        if identity != self._services.connection.headers.identity and identity is not None:
+            return  # The switch has asked for another round.
         if (entries, problem) != (self.entries, self.problem):
             self.entries, self.problem = entries, problem
             self._services.changed.emit()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -27,9 +26,7 @@ class GuardedRoute(Route):
 
     def __init__(self, method: str, path: str, handler: Handler) -> None:
         async def serve(request: Request) -> Response:
-            access = await RequestAccess.authenticate(
-                getattr(request.app.state, "service", None) or _service_of(request), request
-            )
+            access = await RequestAccess.authenticate(request.app.state.service, request)
             with calling_as(access.caller):
                 response = await handler(request, access)
             if not access.checked:
@@ -63,7 +60,3 @@ def require_guarded(routes: Iterable[Route]) -> list[Route]:
         if not isinstance(route, GuardedRoute) and route.path not in PROBES:
             raise TypeError(f"{route.path} must be a GuardedRoute")
     return listed
-
-
-def _service_of(request: Request) -> Any:
-    return next(r for r in request.app.routes if r.path == "/healthz").endpoint.__self__._service

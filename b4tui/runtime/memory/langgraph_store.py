@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from langgraph.store.base import BaseStore, Op, Result
@@ -30,6 +30,8 @@ class LangGraphStore(BaseStore):
 
     def __init__(self, app: App, index: Any = None, ttl: Any = None) -> None:
         self.ttl_config = ttl
+        self.before_use: Callable[[], None] = lambda: None
+        """Raises if the file must not be used. It may block."""
         self._app = app
         self._index = index
         self._lock = threading.Lock()
@@ -37,6 +39,7 @@ class LangGraphStore(BaseStore):
         self._sweep_at = 0.0
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
+        self.before_use()
         with store_errors(store_file(self._app)):
             with self._lock:
                 store = self._opened = self._opened or self._open()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -28,9 +28,12 @@ class UserStore(BaseStore):
 
     def __init__(self, whole: BaseStore) -> None:
         self.ttl_config = whole.ttl_config
+        self.before_use: Callable[[], None] = lambda: None
+        """Raises if the store must not be used. It may block."""
         self._whole = whole
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
+        self.before_use()
         if (principal := current_caller().principal) is None:
             raise StoreError(
                 "The store is each user's own, and this code runs for no user. Use it in the "

@@ -18,42 +18,58 @@ VARIABLE = "Or the env variable that holds it, whose name is remembered"
 SHORTEST_PASTED_VALUE = 8
 
 
-class HeaderDialog(Ask):
-    """The form for a request header. It stays open until the header is accepted."""
+class HeaderForm(Ask):
+    """A form with a header's value in the field `secret`. It stays open until it is accepted."""
 
+    def __init__(
+        self, model: ConsoleModel, title: str, fields: dict[str, str], note: str, *, secret: str
+    ) -> None:
+        super().__init__(title, fields, note)
+        self._model = model
+        self._secret = self._inputs[secret]
+        self._secret.password = True
+        self._secret.id = "value"
+        self._inputs[VARIABLE].placeholder = "API_TOKEN, or Bearer $API_TOKEN"
+
+    async def apply(self, *fields: str) -> None:
+        raise NotImplementedError
+
+    def intercept(self, event: events.Key | events.Paste) -> bool:
+        """Take a line pasted before Tab as the value, or the draft would save a secret to disk."""
+        pasted = event.text.strip() if isinstance(event, events.Paste) else ""
+        if self._locked and len(pasted) >= SHORTEST_PASTED_VALUE and "\n" not in pasted:
+            self._secret.insert_text_at_cursor(pasted)
+            return True
+        return super().intercept(event)
+
+    def action_done(self) -> None:
+        self._model.services.spawn(self._submit())
+
+    async def _submit(self) -> None:
+        fields = {label: field.value.strip() for label, field in self._inputs.items()}
+        try:
+            await self.apply(*fields.values())
+        except B4Error as error:
+            if self.is_active:
+                problem = Content.styled(f"{safe.prose(str(error))}\n", "$text-error")
+                self.query(Label).first().update(problem)
+            return
+        self.finish(fields)
+
+
+class HeaderDialog(HeaderForm):
     AUTO_FOCUS = "#value"
 
     def __init__(self, model: ConsoleModel, *, refused: bool) -> None:
         name = next(reversed(list(model.connection.sent_headers)), "Authorization")
         why = "The runtime answered 401: it wants credentials. " if refused else ""
         note = (
-            f"{why}This header goes with every request. With no value or variable, it is dropped."
+            f"{why}This header goes with every request. With no value or variable, it is dropped. "
+            "To switch between users instead, press Esc and then Alt+I."
         )
-        super().__init__("Request header", {NAME: name, VALUE: "", VARIABLE: ""}, note)
-        self._model = model
-        self._inputs[VALUE].password = True
-        self._inputs[VALUE].id = "value"
-        self._inputs[VARIABLE].placeholder = "API_TOKEN, or Bearer $API_TOKEN"
+        fields = {NAME: name, VALUE: "", VARIABLE: ""}
+        super().__init__(model, "Request header", fields, note, secret=VALUE)
 
-    def intercept(self, event: events.Key | events.Paste) -> bool:
-        """Take a line pasted before Tab as the value, or the draft would save a secret to disk."""
-        pasted = event.text.strip() if isinstance(event, events.Paste) else ""
-        if self._locked and len(pasted) >= SHORTEST_PASTED_VALUE and "\n" not in pasted:
-            self._inputs[VALUE].insert_text_at_cursor(pasted)
-            return True
-        return super().intercept(event)
-
-    def action_done(self) -> None:
-        self._model.services.spawn(self._apply())
-
-    async def _apply(self) -> None:
-        fields = {label: field.value.strip() for label, field in self._inputs.items()}
-        try:
-            await self._model.connection.change_header(*fields.values())
-        except B4Error as error:
-            if self.is_active:
-                problem = Content.styled(f"{safe.prose(str(error))}\n", "$text-error")
-                self.query(Label).first().update(problem)
-            return
+    async def apply(self, *fields: str) -> None:
+        await self._model.connection.change_header(*fields)
         self._model.threads.current.load()
-        self.finish(fields)

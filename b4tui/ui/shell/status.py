@@ -60,11 +60,12 @@ class StatusLine(Bar):
         scripted = "scripted" if crowded or (narrow and waiting) else "scripted model"
         is_scripted = route and route.scripted and not (crowded and waiting)
         kind = target.app.kind if target.app and not crowded else ""
-        rules = self._model.rules.state
+        rules, identity = self._model.rules.state, connection.headers.identity
         left = [
             (safe.line(target.name), "bold"),
             ("attached" if target.address else "shared" if status.shared else kind, ""),
             (phase, color),
+            (f"as {safe.line(identity)}" if identity else "", "bold $text-accent"),
             (mode, "bold $text-error" if mode == "bypass" else ""),
             confinement,
         ]
