@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from b4tui.runtime.auth.request_access import RequestAccess
+from b4tui.runtime.debugging.switch import require_debugger
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.forks.fork_service import ForkService
 from b4tui.runtime.http.bodies import read_object
@@ -24,6 +25,7 @@ _USAGE = (
 
 class ForkEndpoints:
     def __init__(self, service: ThreadService) -> None:
+        self._service = service
         self._forks = ForkService(service)
 
     def routes(self) -> list[Route]:
@@ -45,9 +47,11 @@ class ForkEndpoints:
 
     async def fork(self, request: Request, access: RequestAccess) -> Response:
         thread_id = request.path_params["id"]
+        body = await read_object(request)
         await access.thread("read", "thread.fork", thread_id)
         await access.middleware_of_thread(thread_id)
-        body = await read_object(request)
+        if body.get("model") is not None or body.get("values"):
+            require_debugger("Forking with another model or with edited state")
         match {key: given for key, given in body.items() if given is not None}:
             case {"turn": int(turn), **rest} if type(turn) is int and turn >= 0:
                 if isinstance(model := rest.pop("model", None), str | None) and not rest:

@@ -52,7 +52,7 @@ class AppMemory:
             SqliteMemoryStore(app, self.settings) if block.store is None else block.store
         )
         self._resolve_scope = block.resolve_scope
-        self._resolves_principal = _takes_principal(block.resolve_scope)
+        self._resolves_principal = takes_principal(block.resolve_scope)
         self._per_user = per_user
         self._embedder = Embedder(block.vector.embedder) if block.vector else None
 
@@ -81,7 +81,7 @@ class AppMemory:
             return None
 
 
-def _takes_principal(function: Any) -> bool:
+def takes_principal(function: Any) -> bool:
     with suppress(TypeError, ValueError):  # It is None, or a built-in with no signature.
         return "principal" in inspect.signature(function).parameters
     return False
