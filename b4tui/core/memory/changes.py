@@ -5,7 +5,7 @@ So a preview is the real action left unapplied, and an undo is the change revers
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -33,6 +33,8 @@ class Change:
 
     before: Mapping[str, Row | None]
     after: Mapping[str, Row | None]
+    found: Sequence[tuple[Lookup, frozenset[str]]] = field(default=(), compare=False)
+    """The lookups that the change rests on, each with the ids that it found."""
 
     def to_json(self) -> JsonObject:
         return {
@@ -75,6 +77,7 @@ class TransactionalStore(Protocol):
         """Write all the rows of `change.after` or none, deleting those that are None.
 
         Raise `ConflictError`, and write nothing, unless the store still has `change.before`.
+        A store that processes share does the same if a lookup of `change.found` finds other ids.
         """
 
 
@@ -101,11 +104,18 @@ class Draft:
         self.store = store
         self._read: dict[str, Row | None] = {}
         self._written: dict[str, Row | None] = {}
+        self._found: list[tuple[Lookup, frozenset[str]]] = []
 
     @property
     def change(self) -> Change:
         after = {id: row for id, row in self._written.items() if row != self._read[id]}
-        return Change(dict(self._read), after)
+        return Change(dict(self._read), after, tuple(self._found))
+
+    def find(self, lookup: Lookup) -> list[Record]:
+        """Look in the store, and make the change depend on no other record turning up."""
+        records = self.store.find(lookup)
+        self._found.append((lookup, frozenset(record.id for record in records)))
+        return records
 
     def load(self, ids: Iterable[str]) -> None:
         """Read many rows in one go, ahead of their use."""
@@ -158,9 +168,10 @@ def commit(
     store: TransactionalStore,
     action: Callable[[Draft], T],
     apply: Callable[[Change, T], None] | None = None,
+    attempts: int = ATTEMPTS,
 ) -> T:
     """Run `action` on a draft and apply it, or pass it to `apply`. A conflict starts it again."""
-    for _ in range(ATTEMPTS):
+    for _ in range(attempts):
         draft = Draft(store)
         try:
             result = action(draft)

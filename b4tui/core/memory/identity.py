@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from b4tui.core.memory.b4_formats.javascript import stringify
-from b4tui.core.memory.changes import Lookup, TransactionalStore
+from b4tui.core.memory.changes import Draft, Lookup, TransactionalStore
 from b4tui.core.memory.records import Record, last_updated_first
 
 DEFAULT_KEYS = ("subject", "predicate")
@@ -41,7 +41,7 @@ class Facts:
     """The active facts that share an identity with any of `proposed`, however old they are."""
 
     def __init__(
-        self, store: TransactionalStore, keys_of: KeysOf, proposed: Iterable[Record]
+        self, store: TransactionalStore | Draft, keys_of: KeysOf, proposed: Iterable[Record]
     ) -> None:
         self._keys_of = keys_of
         self._active: dict[Identity, list[Record]] = defaultdict(list)

@@ -60,7 +60,7 @@ def effect_of(candidate: Record, facts: Facts, now: str) -> Effect:
 def approve(draft: Draft, record_ids: Sequence[str], keys_of: KeysOf, now: str) -> list[Approval]:
     """Approve candidates, oldest first, so that the newest of any rivals stays active."""
     candidates = _only_candidates(oldest_first(_records(draft, record_ids)))
-    facts = Facts(draft.store, keys_of, candidates)
+    facts = Facts(draft, keys_of, candidates)
     draft.load(match.id for match in map(facts.match, candidates) if match)
     return [activate(draft, candidate, facts, now) for candidate in candidates]
 

@@ -33,6 +33,7 @@ from b4tui.runtime.runners.graph.graph_runner import GraphRunner
 from b4tui.runtime.runners.graph.pauses import require_allowed
 from b4tui.runtime.runners.plain import ChainRunner, TranscribingRunner, WorkflowRunner
 from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
+from b4tui.runtime.runs.choose_registry import open_registry
 from b4tui.runtime.runs.registry import Claim, Frames, LocalRunRegistry, RunRegistry
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
 from b4tui.runtime.runs.thread_workspaces import ThreadWorkspaces
@@ -57,6 +58,7 @@ class ThreadService:
         """The retries for each thread whose run ended while the store was away."""
 
     def open(self, checkpoints: Checkpoints) -> None:
+        self.registry = open_registry(self.loaded, checkpoints)
         self.engine = Engine(checkpoints)
         self.fork_models = ForkModels(self.loaded, self.engine)
         self._runners = {each.route.key: self._new_runner(each) for each in self.loaded.routes}

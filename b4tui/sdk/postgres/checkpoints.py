@@ -62,6 +62,7 @@ class PostgresCheckpointer(LinearSaver):
 
     def __init__(self, pool: Pool) -> None:
         super().__init__()
+        self.pool = pool
         self._database = PostgresDatabase(pool, _SCHEMA)
         self._has_old_tables: bool | None = None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,11 @@ from psycopg_pool import ConnectionPool
 from b4tui.core.errors import StoreError
 from b4tui.sdk.postgres.escaping import EscapingCursor
 from b4tui.sdk.postgres.pool import Connection, Pool, borrowed, first_line
+
+CLAIM_LOST = (
+    "The run lost its claim on the thread, as it does when Postgres restarts. "
+    "Send a message to go on."
+)
 
 # The app may use its pool too, so these are set for one operation and then put back.
 _SETTINGS = {
@@ -75,10 +81,54 @@ def take_lock(connection: Connection, name: str) -> None:
     connection.execute("SELECT pg_advisory_xact_lock(%s)", (zlib.crc32(f"b4tui {name}".encode()),))
 
 
-class PostgresDatabase:
-    """A store's tables behind a pool. The first operation creates or migrates them."""
+@dataclass
+class Fence:
+    """Lets a run's writes through only while its claim holds."""
 
-    def __init__(self, pool: Pool, schema: Schema) -> None:
+    claims: PostgresDatabase
+    query: str
+    """Finds a row if the claim holds, and keeps it from being taken until the transaction ends."""
+    parameters: Sequence[object]
+    lost: bool = False
+    released: bool = False
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Fence the writes made within the block, and by the tasks that start there."""
+        token = _fence.set(self)
+        try:
+            yield
+        finally:
+            _fence.reset(token)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """A transaction on the claims' pool, during which no other run can take the thread."""
+        if self.lost:  # Known without waiting for a database that may be away.
+            raise StoreError(CLAIM_LOST)
+        with self.claims.unfenced() as connection:
+            if not connection.execute(self.query, self.parameters).rowcount:
+                raise StoreError(CLAIM_LOST)
+            yield connection
+
+
+_fence: ContextVar[Fence | None] = ContextVar("fence", default=None)
+
+
+def require_claim() -> None:
+    """Raise if this is the work of a run that no longer has its thread."""
+    if fence := _fence.get():
+        with fence.transaction():
+            pass
+
+
+class PostgresDatabase:
+    """A store's tables behind a pool. The first operation creates or migrates them.
+
+    With `outlasts_runs`, work that a run left behind may still write once the run has ended well.
+    """
+
+    def __init__(self, pool: Pool, schema: Schema, *, outlasts_runs: bool = False) -> None:
         if not isinstance(pool, ConnectionPool):
             raise StoreError(
                 f"A Postgres store takes a psycopg ConnectionPool, not {type(pool).__name__}. "
@@ -86,6 +136,7 @@ class PostgresDatabase:
             )
         self._pool = pool
         self._schema = schema
+        self._outlasts_runs = outlasts_runs
         self._migrated = False
 
     @contextmanager
@@ -105,13 +156,30 @@ class PostgresDatabase:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        """A transaction that writes. Within a run, it first checks the run's claim."""
+        fence = _fence.get()
+        if fence is None or (self._outlasts_runs and fence.released and not fence.lost):
+            with self.unfenced() as connection:
+                yield connection
+        elif fence.claims._pool is self._pool:
+            if not self._migrated:
+                with self.connection():
+                    pass
+            with fence.transaction() as connection:
+                yield connection
+        else:
+            with fence.transaction(), self.unfenced() as connection:
+                yield connection
+
+    @contextmanager
+    def unfenced(self) -> Iterator[Connection]:
         with self.connection() as connection, connection.transaction():
             yield connection
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """One state of the tables, for any number of reads. It holds up no writer."""
-        with self.transaction() as connection:
+        with self.unfenced() as connection:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield connection
 

@@ -49,7 +49,7 @@ class PostgresMemoryStore(ChangeBasedStore):
     """A transactional `memory.store`, which ranks by the `recall` and `vector` of `settings`."""
 
     def __init__(self, pool: Pool, settings: Settings = DEFAULTS) -> None:
-        self._database = PostgresDatabase(pool, SCHEMA)
+        self._database = PostgresDatabase(pool, SCHEMA, outlasts_runs=True)
         self._settings = settings
         self._asked_for_pgvector = False
 
@@ -108,15 +108,7 @@ class PostgresMemoryStore(ChangeBasedStore):
             return read_rows(connection, ids)
 
     def find(self, lookup: Lookup) -> list[Record]:
-        condition = where("namespace = %s AND kind = %s", lookup.namespace, lookup.kind)
-        condition &= optional("status = %s", lookup.status)
-        if lookup.key and len(lookup.values) <= MAX_HINTS:
-            # As text, since jsonb refuses some of what JSON can spell.
-            pairs = [f"{dump_json(lookup.key)}:{dump_json(value)}" for value in lookup.values]
-            condition &= where(
-                "EXISTS (SELECT FROM unnest(%s::text[]) pair WHERE strpos(data, pair) > 0)", pairs
-            )
-        return self._select(condition)
+        return self._select(_selected_by(lookup))
 
     def apply(self, change: Change) -> None:
         with self._database.transaction() as connection:
@@ -125,6 +117,9 @@ class PostgresMemoryStore(ChangeBasedStore):
             expected = {id: row for id, row in change.before.items() if row}
             if read_rows(connection, change.before) != expected:
                 raise ConflictError
+            for lookup, ids in change.found:
+                if {id for (id,) in select(connection, "id", _selected_by(lookup))} != ids:
+                    raise ConflictError
             if removed := [id for id, row in change.after.items() if row is None]:
                 connection.execute("DELETE FROM b4tui_memories WHERE id = ANY(%s)", (removed,))
             write_rows(connection, (row for row in change.after.values() if row))
@@ -179,6 +174,18 @@ class PostgresCorpus:
 
     def records(self, ids: Collection[str]) -> Iterable[Record]:
         return read_records(self._connection, _one_of(ids))
+
+
+def _selected_by(lookup: Lookup) -> Where:
+    condition = where("namespace = %s AND kind = %s", lookup.namespace, lookup.kind)
+    condition &= optional("status = %s", lookup.status)
+    if lookup.key and len(lookup.values) <= MAX_HINTS:
+        # As text, since jsonb refuses some of what JSON can spell.
+        pairs = [f"{dump_json(lookup.key)}:{dump_json(value)}" for value in lookup.values]
+        condition &= where(
+            "EXISTS (SELECT FROM unnest(%s::text[]) pair WHERE strpos(data, pair) > 0)", pairs
+        )
+    return condition
 
 
 def _one_of(ids: Collection[str]) -> Where:

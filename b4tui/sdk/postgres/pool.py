@@ -84,16 +84,26 @@ def _answers(connection: Connection) -> bool:
 
 def _probe(pool: Pool) -> None:
     """Raise the reason why the pool cannot connect, which the pool itself only logs."""
+    url, options = address_of(pool)
+    try:
+        pool.connection_class.connect(url, **options).close()
+    except psycopg.Error as error:
+        raise cannot_connect(error) from error
+
+
+def address_of(pool: Pool) -> tuple[str, dict[str, Any]]:
+    """The URL and the options that the pool connects with."""
     url = pool.conninfo() if callable(pool.conninfo) else pool.conninfo
     options = pool.kwargs() if callable(pool.kwargs) else pool.kwargs
     _parsed(url)
-    try:
-        pool.connection_class.connect(url, **(options or {})).close()
-    except psycopg.Error as error:
-        raise StoreError(
-            f"Cannot connect to Postgres: {first_line(error)}. Check that the server is running, "
-            "and the address, user and password in the pool's URL."
-        ) from error
+    return url, options or {}
+
+
+def cannot_connect(error: psycopg.Error) -> StoreError:
+    return StoreError(
+        f"Cannot connect to Postgres: {first_line(error)}. Check that the server is running, "
+        "and the address, user and password in the pool's URL."
+    )
 
 
 def first_line(error: Exception) -> str:

@@ -30,6 +30,7 @@ class PostgresThreadStore:
     """A `threadsStore` on Postgres."""
 
     def __init__(self, pool: Pool) -> None:
+        self.pool = pool
         self._database = PostgresDatabase(pool, _SCHEMA)
 
     def create_thread(

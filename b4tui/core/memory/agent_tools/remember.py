@@ -19,6 +19,8 @@ from b4tui.core.text.json_text import JsonObject
 
 # Parallel tool calls about one thing must see each other, or both facts would be active.
 _ONE_AT_A_TIME = threading.Lock()
+# Between processes, one of the rivals wins each attempt.
+MAX_RIVALS = 100
 
 
 @dataclass(frozen=True)
@@ -116,11 +118,11 @@ def remember(
         return f"Superseded {old.id} with {record.id}."
 
     with _ONE_AT_A_TIME:
-        return commit(transactional(store), action)
+        return commit(transactional(store), action, attempts=MAX_RIVALS)
 
 
 def _facts(draft: Draft, proposed: Record, keys: Sequence[str]) -> Facts:
-    return Facts(draft.store, lambda _: keys, [proposed])
+    return Facts(draft, lambda _: keys, [proposed])
 
 
 def _propose(draft: Draft, proposed: Record, embedding: Embedding | None) -> str:

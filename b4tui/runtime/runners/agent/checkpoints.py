@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
@@ -33,6 +34,7 @@ class _Queues:
         self._waiting: dict[str, deque[tuple[Callable[[], Any], Future[Any]]]] = {}
 
     def submit(self, thread_id: str, call: Callable[[], T]) -> Future[T]:
+        call = partial(copy_context().run, call)  # It has the claim of the run that calls.
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()  # A caller that is cancelled leaves the call be.
         with self._lock:
@@ -64,6 +66,8 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         super().__init__(serde=saver.serde)
         self._saver = saver
         self._queues = _Queues(pool)
+        self.before_write: Callable[[], None] = lambda: None
+        """Raises if the caller may no longer write. It may block."""
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Checkpoints:
         clone = copy.copy(self)
@@ -89,20 +93,20 @@ class Checkpoints(BaseCheckpointSaver[Any]):
             yield found
 
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
-        return self._submit(self._saver.put, config, *args, **kwargs).result()
+        return self._write(self._saver.put, config, *args, **kwargs).result()
 
     async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
-        return await wrap_future(self._submit(self._saver.put, config, *args, **kwargs))
+        return await wrap_future(self._write(self._saver.put, config, *args, **kwargs))
 
     def put_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        self._submit(self._saver.put_writes, config, writes, task_id, task_path).result()
+        self._write(self._saver.put_writes, config, writes, task_id, task_path).result()
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        await wrap_future(self._submit(self._saver.put_writes, config, writes, task_id, task_path))
+        await wrap_future(self._write(self._saver.put_writes, config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: str) -> None:
         self._queues.submit(thread_id, partial(self._saver.delete_thread, thread_id)).result()
@@ -120,7 +124,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         if isinstance(self._saver, LinearSaver):
             prune = partial(self._saver.drop_last_runs_steps, thread_id)
         with suppress(NotImplementedError):
-            await wrap_future(self._queues.submit(thread_id, prune))
+            await wrap_future(self._queues.submit(thread_id, partial(self._checked, prune)))
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         return self._submit(self._read_transcript, config, ref).result()
@@ -158,6 +162,15 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     ) -> Sequence[CheckpointTuple]:
         """LangGraph's savers hold their lock until the listing has been read to its end."""
         return [*self._saver.list(config, **options)]
+
+    def _write(
+        self, method: Callable[..., T], config: RunnableConfig, *args: Any, **kwargs: Any
+    ) -> Future[T]:
+        return self._submit(partial(self._checked, method), config, *args, **kwargs)
+
+    def _checked(self, write: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        self.before_write()
+        return write(*args, **kwargs)
 
     def _submit(
         self, method: Callable[..., T], config: RunnableConfig | None, *args: Any, **kwargs: Any

@@ -1,0 +1,30 @@
+"""The registry that fits an app's stores."""
+
+from __future__ import annotations
+
+import sys
+
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.runners.agent.checkpoints import Checkpoints
+from b4tui.runtime.runs.registry import LocalRunRegistry, RunRegistry
+
+
+def open_registry(loaded: LoadedApp, checkpoints: Checkpoints) -> RunRegistry:
+    """Postgres's if the threads or their histories are there. No other app imports psycopg."""
+    if "b4tui.sdk.postgres" not in sys.modules:
+        return LocalRunRegistry()
+    from b4tui.runtime.runs.local_state import LocalState
+    from b4tui.runtime.runs.postgres_registry import PostgresRunRegistry
+    from b4tui.sdk.postgres import PostgresCheckpointer, PostgresThreadStore
+    from b4tui.sdk.postgres.database import require_claim
+
+    if isinstance(saver := loaded.config.checkpointer, PostgresCheckpointer):
+        pool = saver.pool
+    elif isinstance(loaded.threads, PostgresThreadStore):
+        pool = loaded.threads.pool
+        checkpoints.before_write = require_claim  # Another saver's transactions are its own.
+    else:
+        return LocalRunRegistry()
+    registry = PostgresRunRegistry(pool, LocalState.of(loaded))
+    registry.open()
+    return registry
