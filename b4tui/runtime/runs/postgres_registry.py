@@ -213,7 +213,9 @@ class PostgresRunRegistry:
         local = self._local_state
         async with replica_session(self._pool, replica) as payloads:
             alone = bool(local.unshared)
-            enrolled = await asyncio.to_thread(self._table.enrol, replica, local.folder, alone=alone)
+            enrolled = await asyncio.to_thread(
+                self._table.enrol, replica, local.folder, alone=alone
+            )
             self._answered.set()
             if not enrolled:
                 self._note_failure(local.refusal())

@@ -19,6 +19,7 @@ from b4tui.core.threads.lost_runs import as_reported, has_lost_its_runner, is_ma
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.approvals.decision_logging import log_answers, rules_to_save
 from b4tui.runtime.approvals.resume_entries import ResumeEntry, read_answers
+from b4tui.runtime.auth.caller import current_caller
 from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -122,6 +123,7 @@ class ThreadService:
         names = (segment.name for segment in self._routes[route_key].dynamic_segments)
         params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
         async with self._claiming(thread_id) as attempt:
+            await current_caller().confirm(thread_id)
             claim = _require_claim(attempt)
             thread = await self.find_thread(thread_id) or await asyncio.to_thread(
                 self.threads.create_thread, thread_id
@@ -148,6 +150,7 @@ class ThreadService:
         settings: JsonObject | None = None,
     ) -> Run:
         async with self._claiming(thread_id) as attempt:
+            await current_caller().confirm(thread_id)
             if (running := self._runs.get(thread_id)) and running.is_resume:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
             thread = await self.find_thread(thread_id)
@@ -157,6 +160,7 @@ class ThreadService:
             if entries or before.waiting or not before.snapshot.values.get("client_calls"):
                 _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
             answers = _read_answers(before, entries)
+            answers = await self.loaded.hooks.limit_answers(current_caller().principal, answers)
             route_key = thread.route or route_key
             runner = self.fork_models.runner_for(thread, route_key) or self.runner(route_key)
             make_turn = runner.resume(
@@ -174,6 +178,7 @@ class ThreadService:
             return self._launch(claim, run, make_turn(answers))
 
     async def cancel(self, thread_id: str) -> None:
+        await current_caller().confirm(thread_id)
         if await self.registry.cancel(thread_id):
             return
         if await self.find_thread(thread_id):
@@ -184,6 +189,7 @@ class ThreadService:
     async def without_run(self, thread_id: str) -> AsyncIterator[None]:
         """Refuse a thread that has a run, and let none start within the block."""
         async with self._claiming(thread_id) as attempt:
+            await current_caller().confirm(thread_id)
             _require_claim(attempt)
             yield
 
@@ -191,8 +197,9 @@ class ThreadService:
         async with self.without_run(thread_id):
             await self.workspaces.destroy(thread_id)
             await self.engine.checkpoints.adelete_thread(thread_id)
-            await asyncio.to_thread(self.threads.delete_thread, thread_id)
             await delete_calls(self.loaded.app, thread_id)
+            # Last, so that nobody can take the id while something of its owner's remains.
+            await asyncio.to_thread(self.threads.delete_thread, thread_id)
 
     async def wait_idle(self) -> None:
         while self._runs:
