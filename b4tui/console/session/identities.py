@@ -10,7 +10,8 @@ from platformdirs import user_config_path
 
 from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import PRIVATE, replace_file
-from b4tui.core.text.json_text import JsonObject, as_object
+from b4tui.core.text.json_text import JsonObject
+from b4tui.protocol.messages import as_object
 
 _NAME = re.compile(r"\w[\w .@+-]{0,39}")
 
