@@ -17,6 +17,7 @@ from b4tui.core.errors import B4Error
 COMMANDS = (
     *("inspect", "demo", "init", "dev", "run", "check", "verify", "config", "routes", "threads"),
     *("permissions", "approvals", "memory", "context", "outputs", "tools", "start"),
+    "client-tools",
 )
 _ROOT_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
@@ -60,7 +61,7 @@ def _program(command: str) -> typer.Typer:
     )
     program.callback(epilog=help_on_handover())(_root)
     for name in [command] if command in COMMANDS else COMMANDS:
-        program.add_typer(import_module(f"b4tui.cli.commands.{name}").commands)
+        program.add_typer(import_module(f"b4tui.cli.commands.{name.replace('-', '_')}").commands)
     return program
 
 

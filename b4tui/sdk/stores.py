@@ -90,6 +90,9 @@ class PermissionsStore(Protocol):
 
     It may also have `path_denials()`, which lists its deny rules for paths as `(key, pattern)`.
     They then count as the config's would: when relative, through links, and against commands.
+
+    With `list_rules()` and `change_rules(add, remove)`, as `PostgresPermissionStore` has them, the
+    console can list, edit and remove its rules.
     """
 
     @property

@@ -15,9 +15,11 @@ PUBLIC = {
     "b4tui.sdk": """Agent Memory Principal Reply ScriptedModel ToolCall allow create_app
         current_run deny owned_threads permit reject route_params""",
     "b4tui.sdk.backends": "CommandResult ExecBackend FilesystemBackend LocalExec LocalFilesystem",
-    "b4tui.sdk.postgres": """PostgresCheckpointer PostgresGrantStore PostgresMemoryStore
+    "b4tui.sdk.postgres": """PostgresCheckpointer PostgresClientToolCallStore
+        PostgresGrantStore PostgresMemoryStore
         PostgresPermissionStore PostgresThreadStore create_pool""",
-    "b4tui.sdk.stores": """Browse Change ConflictError ConsumeOutcome Decision Embedding Grant
+    "b4tui.sdk.stores": """AnswerOutcome ClientResult ClientToolCallStore SettleOutcome
+        ToolCallRecord Browse Change ConflictError ConsumeOutcome Decision Embedding Grant
         GrantStore JsonObject Lookup MemoryStore Mode Page PermissionsStore Policy Pruned Record
         Row RuleSet Search Settings Source Thread ThreadStatus ThreadsStore TransactionalStore
         Verdict""",

@@ -24,7 +24,12 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.quantities import duration
 
 _FOR_VIEWS = ("version", "next_step")
-_STATES = {"completed": "", "waiting": "waiting for you", "held": "runs after your answer"}
+_STATES = {
+    "completed": "",
+    "waiting": "waiting for you",
+    "held": "runs after your answer",
+    "with_client": "waiting for the client",
+}
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:

@@ -152,7 +152,8 @@ class Follower:
             prompts = self.transcript.requests if state.parked else []
         transcript = await self.rebuild(client, thread_id, state)
         transcript.requests = prompts
-        finished = prompts or transcript.ends_with_answer
+        for_client = state.parked and transcript.calls.left_for_client()
+        finished = prompts or for_client or transcript.ends_with_answer
         self.transcript = transcript
         if not live:
             self.end(state.ending or (Done() if finished else Done(error=CUT_SHORT)))

@@ -10,8 +10,11 @@ from b4tui.core.offloads.stub import Stub
 from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.events import Level, StepStatus, Todo
 
-ToolStatus = Literal["preparing", "waiting", "held"] | StepStatus
-"""A call that is `held` has no request of its own, and runs once another's is answered."""
+ToolStatus = Literal["preparing", "waiting", "held", "with_client"] | StepStatus
+"""A call that is `held` has no request of its own, and runs once another's is answered.
+
+One that is `with_client` waits for an AG-UI client to run its own tool.
+"""
 NextStep = Literal["retry_thread", "review_memory", "see_notes_change", "revert_notes"]
 
 
@@ -77,7 +80,7 @@ class ToolBlock(Block):
 
     @property
     def open(self) -> bool:
-        return self.status in ("preparing", "running", "waiting", "held")
+        return self.status in ("preparing", "running", "waiting", "held", "with_client")
 
 
 @dataclass(eq=False)

@@ -17,6 +17,7 @@ from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
+from b4tui.core.threads.client_tool_calls import CLIENT_PREFIX
 from b4tui.protocol.events import (
     ArgumentsDelta,
     Event,
@@ -150,6 +151,12 @@ class TurnCalls:
             status: ToolStatus = "cancelled" if not requests else "waiting" if waits else "held"
             call.block.status, call.started, call.parked = status, None, True
             call.block.version += 1
+
+    def left_for_client(self, requests: Sequence[ApprovalRequest] = ()) -> list[CallRecord]:
+        """The open calls of an AG-UI client's tools. No runtime lists them as requests."""
+        asking = {request.tool_call_id for request in requests}
+        own = (call for call in self._open() if not call.nested and call.id not in asking)
+        return [call for call in own if call.name.startswith(CLIENT_PREFIX)]
 
     def mark_unasked_compounds(self) -> None:
         """Warn of lines of several commands that ran unasked, as B4 checks only a line's start."""

@@ -23,7 +23,7 @@ from b4tui.console.transcript.blocks import (
     UserBlock,
     tool_calls,
 )
-from b4tui.console.transcript.call_cards import TurnCalls
+from b4tui.console.transcript.call_cards import CallRecord, TurnCalls
 from b4tui.console.transcript.node_visits import NodeVisits
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text import safe
@@ -64,6 +64,11 @@ UNANSWERABLE = (
     "The app is waiting, but B4 takes an answer only if interrupt() was given an object, such as "
     '{question: "…"}.'
 )
+WAITS_ON_CLIENT = (
+    "This thread waits for an AG-UI client to run its own tool. It takes no message or answer "
+    "from here until that client sends the result, or the call expires."
+)
+
 _ABOUT_TOOL_CALLS = re.compile(r"tool[_ ](call|use|result|output)|function[_ ](call|response)")
 _BROKE_OFF = (
     "A connection broke off in mid-reply, most likely the model's. Send a message to go on."
@@ -156,6 +161,10 @@ class Transcript:
     def ends_with_answer(self) -> bool:
         """Whether the last turn got as far as the agent's final words."""
         return not self.blocks or isinstance(self.blocks[-1], AnswerBlock | NoticeBlock)
+
+    @property
+    def waits_on_client(self) -> bool:
+        return any(call.block.status == "with_client" for call in self.calls)
 
     @property
     def reply_fault(self) -> str:
@@ -279,9 +288,11 @@ class Transcript:
             self.requests = []
         self._close_all_prose()
         self._run_started = self._speaker = None
-        self.finished_well = not (done.error or done.cancelled or self.requests)
-        if self.requests:
-            self._park(done.last_turn or ())
+        ended_badly = done.error or done.cancelled
+        left = [] if ended_badly else self.calls.left_for_client(self.requests)
+        self.finished_well = not (ended_badly or self.requests or left)
+        if self.requests or left:
+            self._park(done.last_turn or (), left)
             return
         if done.error:
             self._show_error(None, done.error)
@@ -301,9 +312,13 @@ class Transcript:
             return {key: value for key, value in output.items() if key != "messages"}
         return output
 
-    def _park(self, last_turn: Iterable[Event]) -> None:
+    def _park(self, last_turn: Iterable[Event], for_client: Sequence[CallRecord]) -> None:
         self._take_notices(last_turn)
         self.calls.leave_open_calls(self.requests)
+        for call in for_client:
+            call.block.status = "with_client"
+        if for_client:
+            self.note(WAITS_ON_CLIENT, "warning")
         self.nodes.leave_open(parked=True)
         if not all(request.answerable for request in self.requests):
             self.note(UNANSWERABLE, "warning")

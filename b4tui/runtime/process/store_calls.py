@@ -135,7 +135,9 @@ _CALLS: dict[str, dict[str, Call]] = {
         "updateStatus": _plain,
         "updateMetadata": _plain,
     },
-    "permissions": dict.fromkeys(("mode", "load", "match", "addAllow", "pathDenials"), _plain),
+    "permissions": dict.fromkeys(
+        ("mode", "load", "match", "addAllow", "pathDenials", "listRules", "changeRules"), _plain
+    ),
     "grants": {
         "issue": _issue,
         "get": _plain,

@@ -39,6 +39,7 @@ _TOOL_MARKS = {
     "running": ("●", "primary"),
     "waiting": ("!", "warning"),
     "held": ("◌", "muted"),
+    "with_client": ("◌", "warning"),
     "completed": ("✓", "success"),
     "failed": ("✗", "error"),
     "denied": ("⊘", "warning"),
