@@ -7,6 +7,7 @@ import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 CLONE = "PATH_TO_YOUR_CLONE_OF_B4TUI"
@@ -28,19 +29,27 @@ def install_for_app(root: Path, arguments: str) -> str:
     return f"python3 -m venv .venv && .venv/bin/python -m pip install {arguments}"
 
 
-def own_requirement(extra: str = "") -> str:
-    """Where this copy came from, as its installer recorded it (PEP 610), quoted for a shell."""
+def own_origin() -> dict[str, Any]:
+    """Where this copy came from, as its installer recorded it (PEP 610). Empty if it did not."""
     from importlib.metadata import PackageNotFoundError, distribution  # slow to import
 
-    extras = f"[{extra}]" if extra else ""
     try:
-        origin = json.loads(distribution("b4tui").read_text("direct_url.json") or "")
+        return dict(json.loads(distribution("b4tui").read_text("direct_url.json") or ""))
     except (PackageNotFoundError, ValueError):
-        return shlex.quote(CLONE + extras)
-    url = origin["url"]
-    if url.startswith("file:") and "vcs_info" not in origin:
-        path = unquote(urlsplit(url).path)
-        return shlex.quote((path if Path(path).exists() else CLONE) + extras)
-    if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return shlex.quote(f"b4tui{extras} @ {url}")
+        return {}
+
+
+def remote_url(origin: dict[str, Any]) -> str:
+    """An origin as the URL that pip takes, with its commit."""
+    url: str = origin.get("url", "")
+    vcs = origin.get("vcs_info")
+    return f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
+
+
+def own_requirement(extra: str = "") -> str:
+    """This copy's origin as a requirement, quoted for a shell."""
+    extras, url = f"[{extra}]" if extra else "", remote_url(own_origin())
+    if url and not url.startswith("file:"):
+        return shlex.quote(f"b4tui{extras} @ {url}")
+    path = unquote(urlsplit(url).path)
+    return shlex.quote((path if path and Path(path).exists() else CLONE) + extras)

@@ -23,7 +23,7 @@ from b4tui.core.config.block import (
 MIB = 1024 * 1024
 
 TimeoutMs = Annotated[int, Field(ge=1_000, le=1_800_000)]
-BuildTarget = Literal["node", "langsmith", "hono", "vercel"]
+BuildTarget = Literal["python", "node", "langsmith", "hono", "vercel"]
 # The name of an HTTP method or header.
 HttpNames = Annotated[list[Annotated[str, Field(pattern=r"^[A-Za-z0-9*_.-]+$")]], Strict(False)]
 
@@ -57,8 +57,10 @@ class Vercel(ConfigBlock):
 
 
 class Build(ConfigBlock):
-    targets: list[BuildTarget] = key(
-        ["node", "langsmith"], "What b4 build makes: node, langsmith, hono or vercel."
+    targets: list[BuildTarget] | None = key(
+        None,
+        "What build makes. A Python app has python and langsmith, both by default. A Node app "
+        "has node and langsmith by default, and hono and vercel.",
     )
     vercel: Vercel = Vercel()
 

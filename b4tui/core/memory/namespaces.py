@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from b4tui.core.storage.files import replace_file
 from b4tui.core.text.characters import well_formed
 
 DIMENSIONS = ("workspace", "route", "tenant", "user", "agent")
+WORKSPACE_VARIABLE = "B4_WORKSPACE_NAME"
 
 _ESCAPES = (("%", "%25"), ("|", "%7C"), ("=", "%3D"))
 _ENTRY_FILE = re.compile(r"/index\.(?:tsx?|m?js|py)$")
@@ -24,9 +26,12 @@ class UnscopedError(B4Error):
 def workspace_name(app: App) -> str:
     """The `workspace` dimension. In B4 it is the folder's name. Blocks.
 
-    A Python app keeps the name that it first had, so that its memories follow a rename.
+    A Python app keeps the name that it first had, so that its memories follow a rename. An image
+    has no `.b4/` of the app's, and so gives that name in a variable.
     """
     if app.traits.pins_workspace_name:
+        if given := os.environ.get(WORKSPACE_VARIABLE):
+            return given
         file = app.state_dir / "workspace-name"
         with suppress(OSError, ValueError):
             if kept := file.read_text(encoding="utf-8-sig").strip("\r\n"):
