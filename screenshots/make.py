@@ -52,6 +52,8 @@ async def shoot(screen: Screen, name: str, *texts: str) -> None:
     await screen.pilot.pause(0.3)
     # Without the web font, so that the picture loads nothing.
     svg = re.sub(r"@font-face \{.*?\}", "", screen.app.export_screenshot(), flags=re.DOTALL)
+    # Outside a browser, the spaces at the edges of a text are dropped without this.
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("&#160;", " ")
     Path(__file__).with_name(f"{name}.svg").write_text(svg)
 
 

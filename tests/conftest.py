@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -13,6 +14,12 @@ settings.load_profile("repeatable")
 
 # By default the collector walks the libraries' objects again and again while they are imported.
 gc.set_threshold(50_000)
+
+# A background job ignores SIGINT and SIGQUIT, and nohup SIGHUP. Unlike a handler, that would pass
+# to each process that a test starts.
+for ending in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(ending) is signal.SIG_IGN:
+        signal.signal(ending, lambda *_: None)
 
 MAX_WORKERS = 16
 

@@ -12,13 +12,11 @@ from tests.support.supervisor import probe, probe_app, processes_in
 from tests.support.waiting import eventually
 
 CONSOLE = """
-import asyncio, os, pathlib, signal, sys
+import asyncio, os, pathlib, sys
 from b4tui.core.app.folder import App
 from b4tui.supervisor.supervisor import Supervisor
 
 os.login_tty(os.dup(0))
-# A shell starts its background jobs, the tests among them, with SIGINT ignored.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 root = pathlib.Path(sys.argv[1])
 on_status = lambda status: status.url and (root / "url").write_text(status.url)
 asyncio.run(Supervisor(App(root), on_status=on_status).run())

@@ -57,7 +57,7 @@ async def open_screen(target, route="/chat", thread=None, secrets=(), size=(120,
     model = ConsoleModel(target, route, thread)
     app = ConsoleApp(model)
     try:
-        async with app.run_test(size=size, notifications=True) as pilot:
+        async with app.run_test(size=size) as pilot:
             yield Screen(app, pilot)
     finally:
         await model.close()

@@ -20,9 +20,7 @@ OTHER_MODULES = [
 ]
 
 
-@pytest.mark.parametrize(
-    "name", ["_handle_exception", "_notifications", "_batch_count", "_display"]
-)
+@pytest.mark.parametrize("name", ["_handle_exception", "_batch_count", "_display"])
 def test_textual_still_has_the_private_names_that_we_use(name):
     assert hasattr(App(), name)
 

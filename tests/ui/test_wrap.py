@@ -36,8 +36,18 @@ def test_wraps_on_words(text, width, expected):
     assert [row.text for row in wrap([Segment(text)], width)] == expected
 
 
-def test_wraps_at_the_edge_keeping_spaces():
-    assert [row.text for row in wrap([Segment("ab   cd ")], 3, words=False)] == ["ab ", "  c", "d "]
+@pytest.mark.parametrize(
+    ("code", "width", "expected"),
+    [
+        ("ab   cd ", 3, ["ab ", "  c", "d "]),
+        ("total = price * count", 12, ["total = ", "price * ", "count"]),
+        ("    shop.orders.latest()", 18, ["    shop.orders.", "latest()"]),
+        ("café.menü.latest", 12, ["café.menü.", "latest"]),
+        ("  abcdef", 4, ["  ab", "cdef"]),
+    ],
+)
+def test_code_wraps_between_words_and_keeps_its_spaces(code, width, expected):
+    assert [row.text for row in wrap([Segment(code)], width, words=False)] == expected
 
 
 def test_a_word_in_two_styles_stays_whole():

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
 
@@ -21,6 +23,14 @@ def say(text: str, *, newline: bool = True) -> None:
 def warn(text: str, *, newline: bool = True) -> None:
     """Print to stderr, which takes all that is not the command's result."""
     typer.echo(safe.prose(text), nl=newline, err=True)
+
+
+def confirm(warning: str, question: str, flag: str) -> None:
+    """Ask before going ahead. Without a terminal there is nobody to ask, so the answer is no."""
+    if not sys.stdin.isatty():
+        raise B4Error(f"{warning}\nNothing was done. To go ahead anyway, add {flag}.")
+    warn(warning)
+    typer.confirm(question, abort=True, err=True)
 
 
 def say_json(value: Any) -> None:

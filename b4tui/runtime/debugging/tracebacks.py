@@ -1,14 +1,16 @@
-"""A failed call's traceback, with the app's frames first and the innermost at the top."""
+"""A failure's traceback, with the app's frames first and the innermost at the top."""
 
 from __future__ import annotations
 
 import linecache
+import logging
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, islice
 from pathlib import Path
-from traceback import FrameSummary, extract_tb
+from traceback import FrameSummary, extract_tb, format_exception_only
+from typing import Any
 
 from b4tui.core.errors import B4Error
 from b4tui.core.text.characters import well_formed
@@ -32,7 +34,13 @@ def diagnose(error: BaseException, root: Path) -> Diagnostics:
         own = [frame for frame in reversed(frames) if app_file(frame.filename, root)]
         # What lies above the app's first frame is only how the runtime called it.
         called = list(dropwhile(lambda frame: not app_file(frame.filename, root), frames)) or frames
-        others = [frame for frame in reversed(called) if not app_file(frame.filename, root)]
+        others = [
+            frame
+            for frame in reversed(called)
+            if not app_file(frame.filename, root) and not frame.filename.startswith("<frozen ")
+        ]
+        if isinstance(each, SyntaxError) and app_file(each.filename or "", root):
+            own, others = [FrameSummary(each.filename or "", each.lineno, "<module>"), *own], []
         lines += [*heading, *_frame_lines(own, others, root)]
         places += own[:1]
     if not places and isinstance(error, B4Error):
@@ -42,6 +50,21 @@ def diagnose(error: BaseException, root: Path) -> Diagnostics:
     if not places:
         return Diagnostics(traceback=text)
     return Diagnostics("", text, app_file(places[0].filename, root), places[0].lineno or 0)
+
+
+def traceback_text(error: BaseException, root: Path) -> str:
+    """The error and its traceback, for the log."""
+    summary = environment_secrets().mask(format_exception_only(error)[-1].rstrip())
+    return f"{summary}\n{diagnose(error, root).traceback}".rstrip()
+
+
+class TracebackFormatter(logging.Formatter):
+    def __init__(self, root: Path) -> None:
+        super().__init__()
+        self._root = root
+
+    def formatException(self, exc_info: Any) -> str:  # noqa: N802
+        return traceback_text(exc_info[1], self._root) if exc_info[1] else ""
 
 
 def app_file(filename: str, root: Path) -> str:

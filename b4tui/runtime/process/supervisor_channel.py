@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import signal
 import socket
@@ -20,6 +21,7 @@ from b4tui.core.env.env_file import env_path
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import Secrets, secret_values
+from b4tui.runtime.debugging.tracebacks import TracebackFormatter, traceback_text
 from b4tui.runtime.loading.config_file import env_file_in_source
 
 
@@ -52,8 +54,7 @@ class SupervisorChannel:
         # The supervisor does not know these yet if the config computes its env file's name.
         secrets = Secrets(secret_values(os.environ))
         if error.__cause__:
-            trace = "".join(traceback.format_exception(error.__cause__))
-            print(secrets.mask(trace), end="", file=sys.stderr)
+            print(secrets.mask(traceback_text(error.__cause__, Path.cwd())), file=sys.stderr)
         self.send("failed", message=secrets.mask(fault.message), file=fault.file, line=fault.line)
         os._exit(1)  # Half-loaded code may have left threads that would never end.
 
@@ -63,6 +64,8 @@ class SupervisorChannel:
         app = App(Path(request["root"]), request["kind"])
         env_file = Path(request["env_file"]) if request["env_file"] else None
         limit = request["time_limit"]
+        if logging.lastResort:  # It writes the log, unless the app sets up its own.
+            logging.lastResort.setFormatter(TracebackFormatter(app.root))
         signal.signal(signal.SIGALRM, lambda _, frame: self.fail(_too_slow(app, frame, limit)))
         signal.setitimer(signal.ITIMER_REAL, limit)
         self._announce_env_file(env_path(app, env_file) if env_file else env_file_in_source(app))

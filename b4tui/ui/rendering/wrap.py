@@ -15,6 +15,9 @@ TAB_SIZE = 4
 # A line's "shape" has one character for each cell, so that string searches find the breaks.
 _NARROW, _WIDE, _WIDE_REST = "x", "\x01", "\x02"
 _SPACES = re.compile(" *")
+# Both pass over a row's indentation, since a break there would gain nothing.
+_TO_LAST_SPACE = re.compile(r" *+.+ ")
+_TO_LAST_SYMBOL = re.compile(r" *+.+\W", re.ASCII)
 _TOO_WIDE = "…"
 
 
@@ -22,7 +25,7 @@ def wrap(segments: Iterable[Segment], width: int, *, words: bool = True) -> list
     """Rows of at most `width` cells, at least one. The text must already be printable.
 
     With `words`, rows break at spaces, which are dropped there, and beside wide characters.
-    Without, they break at the edge and keep every space.
+    Without, as for code, they keep every space, and break after one, or else after a symbol.
     """
     width = max(width, 1)
     rows: list[Strip] = []
@@ -71,7 +74,7 @@ def _shape(line: list[Segment]) -> tuple[str, Sequence[int]]:
     for text, _, _ in line:
         for start, end, size in split_graphemes(text)[0]:
             if size == 1:
-                cells.append(" " if text[start:end] == " " else _NARROW)
+                cells.append(text[start] if text[start:end].isascii() else _NARROW)
             elif size:
                 cells.append(_WIDE + _WIDE_REST * (size - 1))
             offsets += [position + start] * size
@@ -90,6 +93,8 @@ def _breaks(shape: str, width: int, words: bool) -> Iterator[tuple[int, int]]:
             end += 1 + shape.startswith(_WIDE_REST, start + 1)
         elif words:
             end = _word_end(shape, start, end)
+        else:
+            end = _token_end(shape, start, end)
         yield start, end
         start = spaces.end() if words and (spaces := _SPACES.match(shape, end)) else end
     if start < len(shape) or not shape:
@@ -104,6 +109,13 @@ def _word_end(shape: str, start: int, edge: int) -> int:
     )
     kept = len(shape[start:last_break].rstrip(" ")) if last_break > start else 0
     return start + kept if kept else edge
+
+
+def _token_end(shape: str, start: int, edge: int) -> int:
+    if shape[edge] in (" ", _WIDE):
+        return edge
+    kept = _TO_LAST_SPACE.match(shape, start, edge) or _TO_LAST_SYMBOL.match(shape, start, edge)
+    return kept.end() if kept else edge
 
 
 def _slices(line: list[Segment], spans: Iterable[tuple[int, int]]) -> Iterator[list[Segment]]:

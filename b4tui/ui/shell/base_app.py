@@ -20,10 +20,12 @@ from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
 from b4tui.ui.shell.key_input import KeyLine, PasteCatcher
+from b4tui.ui.shell.notices import Notice, Notices
 from b4tui.ui.shell.textual_internals import ContainingApp
 from b4tui.ui.widgets.key_guard import KeyGuard
 
 FRAME_S = 1 / 25
+NOTICE_S = 5
 UNSURE_COPY = "Sent to the terminal, but it may not have arrived. Alt+S saves it to a file."
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
@@ -44,10 +46,13 @@ class ModelApp(ContainingApp):
         self._frame_requested = False
         self._whole_frame = False
         self._next_frame_at = 0.0
+        self._was_ready = False
+        self._notices = Notices(self)
         model.services.changed.connect(self.request_frame)
         model.services.streamed.connect(lambda: self.request_frame(whole=False))
         model.services.failed.connect(self.report)
         model.broken.connect(self._end)
+        model.connection.changed.connect(self._on_connection_change)
 
     @property
     def holding_keys(self) -> bool:
@@ -77,13 +82,19 @@ class ModelApp(ContainingApp):
             # Unlike Textual's own report, this has no local variables, which can hold secrets.
             self.model.connection.note("".join(traceback.format_exception(error)).rstrip())
             message = "That failed on a fault of b4tui's own. Please report what F9 shows."
-        if not self.shows_notice(message):
-            self.notify(message, severity="error", timeout=8)
+        self.notify(message, severity="error", timeout=8)
 
-    def notify(self, message: str, **options: Any) -> None:
-        """Show a toast. Its text is made safe, and is never read as markup."""
-        options["markup"] = False
-        super().notify(safe.prose(message), **options)
+    def notify(
+        self, message: str, *, severity: str = "information", timeout: float | None = None, **_: Any
+    ) -> None:
+        """Show a notice. Its text is made safe, and is never read as markup."""
+        self._notices.add(Notice(safe.prose(message), severity), timeout or NOTICE_S)
+
+    def clear_notifications(self) -> None:
+        self._notices.clear()
+
+    def on_load(self) -> None:
+        self.screen_change_signal.subscribe(self, lambda _: self._notices.show())
 
     def contain(self, widget: Widget, error: Exception) -> bool:
         """Go on without the part of the screen that has this widget, if that can be done."""
@@ -139,11 +150,19 @@ class ModelApp(ContainingApp):
         if isinstance(event, events.Paste):
             text = _COLOUR_CODE.sub("", event.text)
             event.text = printable(text.replace("\r\n", "\n").replace("\r", "\n"))
+        elif event.key in ("enter", "escape"):  # The user tries again, or gives up.
+            self._notices.clear("error")
         self._key_line.waiting.append(event)
         await self._key_line.advance()
 
     async def on_key_line_passed(self, passed: KeyLine.Passed) -> None:
         await self._key_line.advance(passed)
+
+    def _on_connection_change(self) -> None:
+        """Drop the errors that came while the runtime was away, once it is back."""
+        was_ready, self._was_ready = self._was_ready, self.model.connection.status.phase == "ready"
+        if self._was_ready and not was_ready:
+            self._notices.clear("error")
 
     def _draw_frame(self) -> None:
         whole, self._whole_frame, self._frame_requested = self._whole_frame, False, False

@@ -91,9 +91,6 @@ class ContainingApp(App[None]):
         """Deal with an error from a handler of `widget`, which has stopped taking messages."""
         raise NotImplementedError
 
-    def shows_notice(self, message: str) -> bool:
-        return any(shown.message == message for shown in self._notifications)
-
     def _handle_exception(self, error: Exception) -> None:
         owner = error.__traceback__ and error.__traceback__.tb_frame.f_locals.get("self")
         self.handle_fault(owner if isinstance(owner, Widget) else None, error)
@@ -106,7 +103,7 @@ def paint_directly(widget: Widget, rows: Region) -> bool:
     """
     app, screen = widget.app, widget.screen
     place = rows.translate(widget.region.offset)
-    if app.screen is not screen or app._notifications or app._batch_count:
+    if app.screen is not screen or app._batch_count:
         return False
     if not screen.region.contains_region(place):
         return False

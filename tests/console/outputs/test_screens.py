@@ -108,7 +108,7 @@ async def test_moving_about_leaves_the_file_untouched(viewing):
         await ask(screen, "g", "Go to a line", "ten")
         await screen.see("A line is a whole number")
         await screen.press("home")
-        await screen.see("lines 1–21")
+        await screen.see("lines 1–20")  # The notice has taken a row.
         assert screen.path.stat().st_mtime_ns == modified
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from b4tui.cli.commands.memory.shared import DryRun, Ids, Namespace, confirm, open_service
+from b4tui.cli.commands.memory.shared import DryRun, Ids, Namespace, open_service
 from b4tui.cli.support.options import AsJson, Cwd, Headers, Url, Yes, find_target
-from b4tui.cli.support.printing import say, say_json, say_table
+from b4tui.cli.support.printing import confirm, say, say_json, say_table
 from b4tui.core.text import safe
 
 commands = typer.Typer()

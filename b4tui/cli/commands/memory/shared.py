@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.support.printing import warn
-from b4tui.core.errors import B4Error
 from b4tui.core.text.safe import SECRETS
 
 if TYPE_CHECKING:
@@ -60,11 +58,3 @@ def query_of(words: list[str] | None, status: str, kind: str | None, namespace: 
         query += (Term("status", name) for name in status.split(","))
     query += (Term("kind", name) for name in (kind or "").split(",") if name)
     return query + ([Term("namespace", f"{namespace}*")] if namespace else [])
-
-
-def confirm(warning: str, question: str, flag: str) -> None:
-    """Ask before going ahead. Without a terminal there is nobody to ask, so the answer is no."""
-    if not sys.stdin.isatty():
-        raise B4Error(f"{warning}\nNothing was done. To go ahead anyway, add {flag}.")
-    warn(warning)
-    typer.confirm(question, abort=True, err=True)

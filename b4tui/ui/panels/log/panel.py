@@ -10,6 +10,7 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.strip import Strip
 from textual.widget import Widget
 
 from b4tui.console.session.console_model import ConsoleModel
@@ -25,6 +26,8 @@ from b4tui.ui.widgets.filter_box import FilterBox
 from b4tui.ui.widgets.line_view import LineView, Position
 
 _ROLES = {"stdout": "muted", "stderr": "warning", "supervisor": "primary", "console": "accent"}
+# In a narrower view, lines share a label above them, which leaves a traceback its width.
+LABEL_BESIDE_FROM = 100
 EMPTY = "Nothing yet. What the app prints shows here, with each start and reload."
 B4_HIDES = "b4 dev hides the app's stderr"
 
@@ -53,10 +56,16 @@ class LogLines(LineView):
 
     def part_rows(self, entry: int, part: int) -> Sequence[ScreenRow]:
         line, styles = self.lines[entry], ThemeStyles.of(self.app)
-        gutter = Segment(f" {label(line)} ", getattr(styles, _ROLES[line.source]))
-        blank = Segment(" " * len(gutter.text), styles.text)
-        rows = wrap([Segment(line.text, styles.text)], self.size.width - len(gutter.text) - 1)
-        return [ScreenRow((blank if index else gutter,), row) for index, row in enumerate(rows)]
+        ink, text = getattr(styles, _ROLES[line.source]), [Segment(line.text, styles.text)]
+        if self.size.width >= LABEL_BESIDE_FROM:
+            gutter = Segment(f" {label(line)} ", ink)
+            blank = Segment(" " * len(gutter.text), styles.text)
+            rows = wrap(text, self.size.width - len(gutter.text) - 1)
+            return [ScreenRow((blank if n else gutter,), row) for n, row in enumerate(rows)]
+        is_new = entry == 0 or label(self.lines[entry - 1]) != label(line)
+        heading = [ScreenRow((Segment(f" {label(line)}", ink),), Strip([]))] if is_new else []
+        bar = (Segment(" │ ", ink),)
+        return heading + [ScreenRow(bar, row) for row in wrap(text, self.size.width - 4)]
 
 
 class LogPanel(Panel):
