@@ -164,9 +164,10 @@ class _Namespaces(LocalSandbox):
                     hold = ("/bin/sh", "-c", "echo; read -r _")
                     pid = await self._hold(_program("unshare"), *user, "--net", *hold)
                     await self._hold(
+                        *("/bin/sh", "-c", 'exec "$@" 3>&1 >/dev/null', "sh"),
                         *(_program("slirp4netns"), "--configure", "--mtu=65520"),
                         *("--disable-host-loopback", "--enable-seccomp", "--exit-fd=0"),
-                        *("--ready-fd=1", str(pid), "tap0"),
+                        *("--ready-fd=3", str(pid), "tap0"),
                     )
                 except BaseException:
                     await asyncio.shield(self._disconnect())
@@ -239,7 +240,7 @@ def _system_mounts(hidden: Iterable[Path]) -> Iterator[str]:
         elif folder.is_dir():
             shown.append(folder)
             yield from ("--ro-bind", str(folder), str(folder))
-    real = (path.resolve() for path in hidden if path.is_dir())
+    real = (path.resolve() for path in hidden if os.access(path, os.F_OK))
     inside = (path for path in real if any(map(path.is_relative_to, shown)))
     for path in outermost(map(_first_closed, inside)):
         yield from ("--tmpfs", str(path), "--remount-ro", str(path))

@@ -25,6 +25,7 @@ from b4tui.sdk.sandbox.processes import (
     NotStartedError,
     SandboxProcess,
     command_argv,
+    with_note,
 )
 from b4tui.sdk.sandbox.provider import WORKSPACE, SandboxPolicy, SandboxUnavailableError
 from b4tui.sdk.sandbox.storage import short_hash
@@ -32,6 +33,7 @@ from b4tui.sdk.sandbox.storage import short_hash
 _IMAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,511}")
 # Docker's client copies these from its own config into each container, passwords and all.
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
+_ENDED = f"The container was ended, with all its processes. Only {WORKSPACE} was kept."
 
 # The container's first process. It says what the kernel really enforces, since an engine drops
 # a limit that it cannot set with only a warning. Then it reaps orphans until its input closes.
@@ -211,10 +213,12 @@ class _Container(LocalSandbox):
             if not in_time:
                 await asyncio.shield(self._end(name, process))
         try:
-            return await process.command_result(self.policy, in_time=in_time)
+            result = await process.command_result(self.policy, in_time=in_time)
         except NotStartedError:
             await self._end(name, process)
             raise
+        was_ended = self._init is None or name != self._name
+        return with_note(result, _ENDED) if result.exit_code and was_ended else result
 
     async def _end(self, name: str, client: SandboxProcess) -> None:
         async with self._changing:

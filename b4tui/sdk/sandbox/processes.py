@@ -7,6 +7,7 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
@@ -51,6 +52,11 @@ def command_argv(command: str, cwd: Path) -> list[str]:
     if len(os.fsencode(command)) > MAX_COMMAND_BYTES:
         raise B4Error(f"A command can be {MAX_COMMAND_BYTES:,} bytes long. Put it in a file.")
     return ["/bin/sh", "-c", _RUN_COMMAND, "sh", str(WORKSPACE / cwd), command]
+
+
+def with_note(result: CommandResult, note: str) -> CommandResult:
+    gap = "" if result.stderr[-1:] in "\n" else "\n"
+    return replace(result, stderr=f"{result.stderr}{gap}[{note}]\n")
 
 
 class SandboxProcess:
@@ -98,10 +104,10 @@ class SandboxProcess:
         result = await self.output()
         before, started, stderr = result.stderr.partition(_STARTED)
         if not in_time:
-            note = f"[The command was killed at its time limit of {policy.timeout_ms / 1000:g} s.]"
-            gap = "" if stderr[-1:] in "\n" else "\n"
-            return CommandResult(result.stdout, f"{stderr}{gap}{note}\n", TIMED_OUT)
-        if not started:
+            note = f"The command was killed at its time limit of {policy.timeout_ms / 1000:g} s."
+            return with_note(CommandResult(result.stdout, stderr, TIMED_OUT), note)
+        # A kill can come between the mark and its delivery, so that command may have run.
+        if not started and result.exit_code != 128 + signal.SIGKILL:
             raise NotStartedError(before.strip() or f"it ended with code {result.exit_code}")
         return CommandResult(result.stdout, stderr, result.exit_code)
 

@@ -1,0 +1,131 @@
+import asyncio
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from b4tui.core.errors import B4Error
+from b4tui.sdk.sandbox import WORKSPACE, DockerSandbox, SandboxPolicy, SandboxUnavailableError
+from tests.support.sandboxes import private_podman, require
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def podman():
+    require("podman", "runc")
+    with private_podman() as podman:
+        yield podman
+
+
+async def test_one_container_with_its_hardening_turned_off(podman, tmp_path):
+    provider, after_reload = podman.provider(tmp_path), podman.provider(tmp_path)
+    policy = SandboxPolicy(
+        drop_all_capabilities=False,
+        no_new_privileges=False,
+        read_only_root_filesystem=False,
+        run_as_non_root=False,
+    )
+    sandbox = await provider.acquire("t", policy)
+
+    def run(command):
+        return sandbox.exec.run_command(command, WORKSPACE)
+
+    result = await run("echo $UID > /new && cat /new /proc/self/status; mknod x c 1 5; (true &)")
+    assert result.stdout.startswith("0\n")
+    assert "NoNewPrivs:\t0" in result.stdout
+    assert f"CapEff:\t{'0' * 16}" not in result.stdout
+    assert "Operation not permitted" in result.stderr
+    assert "zombie" not in (await run("cat /proc/[0-9]*/status")).stdout
+
+    first, second = (asyncio.ensure_future(run(f"echo >> {n}; sleep 60")) for n in "ab")
+    await eventually(lambda: len(sandbox.filesystem.list_dir(WORKSPACE)) == 2)
+    first.cancel()
+    assert "The container was ended" in (await second).stderr
+    assert (await run("cat b")).stdout == "\n"
+
+    await after_reload.destroy("t")
+    assert podman.containers() == []
+    await provider.release("t")
+
+
+async def test_a_limit_that_the_engine_drops_is_an_error(podman, tmp_path):
+    careless = ["bash", "-c", 'exec "$0" "${@/#--memory*/--quiet}"', podman.options["command"]]
+    provider = podman.provider(tmp_path, command=careless)
+    with pytest.raises(
+        SandboxUnavailableError, match=r"cannot enforce sandbox\.resources\.memoryMb"
+    ):
+        await provider.acquire("t", SandboxPolicy(memory_mb=64))
+    assert podman.containers() == []
+
+
+async def test_a_missing_image_or_engine_is_named(podman, tmp_path):
+    preflight = await podman.provider(tmp_path, image="localhost/none").preflight(SandboxPolicy())
+    assert not preflight.ok
+    assert "pull localhost/none" in preflight.detail
+    absent = podman.provider(tmp_path, command=str(tmp_path / "docker"))
+    assert "cannot run" in (await absent.preflight(SandboxPolicy())).detail
+    await absent.clear_strays()
+
+
+def test_a_thread_gets_only_an_allowed_image():
+    provider = DockerSandbox(scope="test", image="base", images=lambda name: name != "other")
+    refused = [
+        n
+        for n in ("base", "ours", "other", "--privileged")
+        if provider.refusals(SandboxPolicy(image=n))
+    ]
+    assert refused == ["other", "--privileged"]
+    assert DockerSandbox(scope="test", image="base").refusals(SandboxPolicy(image="ours"))
+    with pytest.raises(B4Error, match="answer its own prompts"):
+        DockerSandbox(scope="test", image="base", network="host")
+
+
+@pytest.mark.skipif(not shutil.which("docker"), reason="There is no docker client on PATH.")
+async def test_what_dockers_own_client_asks_its_engine_for(tmp_path):
+    """No engine runs here, so a server of ours records the request and refuses it."""
+    asked = []
+
+    class Engine(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            self.send_header("Api-Version", "1.45")
+            self.end_headers()
+
+        def do_POST(self):
+            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_error(500)
+
+        def log_message(self, *_):
+            pass
+
+    (tmp_path / "config.json").write_text('{"proxies": {"default": {"httpProxy": "u:pw@proxy"}}}')
+    with HTTPServer(("127.0.0.1", 0), Engine) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        host = f"--host=tcp://127.0.0.1:{server.server_port}"
+        command = ["docker", f"--config={tmp_path}", host]
+        provider = DockerSandbox(
+            scope="s", image="base", command=command, storage=tmp_path / 'a,"b'
+        )
+        preflight = await provider.preflight(SandboxPolicy(memory_mb=64, cpus=0.5))
+        server.shutdown()
+    assert not preflight.ok
+    assert asked, preflight.detail
+    [container] = asked
+    assert "pw@proxy" not in json.dumps(container)
+    assert container["StdinOnce"]
+    assert not container["User"].startswith("0")
+    assert container["HostConfig"]["Mounts"][0]["Source"].startswith(str(tmp_path / 'a,"b'))
+    expected = {
+        "AutoRemove": True,
+        "NetworkMode": "none",
+        "ReadonlyRootfs": True,
+        "CapDrop": ["ALL"],
+        "SecurityOpt": ["no-new-privileges"],
+        "PidsLimit": 512,
+        "Memory": 2**26,
+        "MemorySwap": 2**26,
+        "NanoCpus": 500_000_000,
+    }
+    assert {key: container["HostConfig"][key] for key in expected} == expected

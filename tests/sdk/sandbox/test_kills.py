@@ -1,0 +1,98 @@
+"""A process that uses a provider is killed at random moments."""
+
+import asyncio
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from b4tui.sdk import sandbox
+from tests.support.sandboxes import private_podman, require
+from tests.support.waiting import wait_until
+
+ROUNDS = int(os.environ.get("B4TUI_FAULT_ROUNDS", 2))
+SEEDED = 20
+
+WORKER = f"""
+import asyncio, json, sys
+from b4tui.sdk import sandbox
+
+kind, options, network, mark, name = json.loads(sys.argv[1])
+provider = getattr(sandbox, kind)(**options)
+
+async def work(thread, linger):
+    seed = [sandbox.SeedFile(f"seed/{{n}}", b"seed") for n in range({SEEDED})]
+    box = await provider.acquire(thread, sandbox.SandboxPolicy(network=network), seed)
+    box.filesystem.write_file(sandbox.WORKSPACE / "written", b"whole")
+    await box.exec.run_command("printf whole > made", sandbox.WORKSPACE)
+    print(thread, flush=True)
+    command = f"set -m; exec -a {{mark}} sleep {{linger}} & wait"
+    await box.exec.run_command(command, sandbox.WORKSPACE)
+
+async def main():
+    lingering = asyncio.ensure_future(work(f"{{name}}-0", 100))
+    for number in range(1, 200):
+        await work(f"{{name}}-{{number}}", 0)
+        await provider.release(f"{{name}}-{{number}}")
+
+asyncio.run(main())
+"""
+
+
+def marked(mark):
+    """Processes with the mark in their command line or their variables."""
+    found = psutil.process_iter(["cmdline", "environ"])
+    return [p for p in found if mark in f"{p.info['cmdline']} {p.info['environ']}"]
+
+
+@pytest.fixture(params=["bubblewrap", "bubblewrap with a network", "podman"])
+def setting(request):
+    """The provider's class, its options, its network, and how long a thread's work takes."""
+    if request.param == "podman":
+        require("podman", "runc")
+        with private_podman() as podman:
+            yield "DockerSandbox", podman.options, "deny", 0.6
+            assert podman.containers() == []
+    else:
+        require("bwrap", "slirp4netns")
+        yield "BubblewrapSandbox", {}, "allow" if "network" in request.param else "deny", 0.1
+
+
+def test_a_kill_leaves_no_process_and_loses_no_file(setting, tmp_path):
+    kind, options, network, seconds = setting
+    mark, moments = f"mark{os.urandom(6).hex()}", random.Random(19)
+    options = {**options, "scope": mark, "storage": str(tmp_path)}
+    provider = getattr(sandbox, kind)(**options)
+    for number in range(ROUNDS):
+        argv = [sys.executable, "-c", WORKER, json.dumps([kind, options, network, mark, number])]
+        variables = {**os.environ, "MARK": mark}
+        with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, env=variables) as worker:
+            finished = [worker.stdout.readline().strip()]
+            time.sleep(moments.uniform(0, seconds))
+            assert marked(mark)
+            children = psutil.Process(worker.pid).children()
+            worker.kill()
+            # In every other round its children die too, as when a supervisor clears up.
+            for child in children * (number % 2):
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            finished += worker.stdout.read().split()
+        if number % 2 and kind == "DockerSandbox":
+            asyncio.run(provider.clear_strays())
+        wait_until(lambda: not marked(mark))
+        asyncio.run(provider.clear_strays())
+
+        assert not list(tmp_path.glob("*/runtimes/*"))
+        for thread in finished:
+            files = asyncio.run(provider.open_files(thread))
+            for name in ("written", "made"):
+                assert files.read_file(sandbox.WORKSPACE / name, 9) == b"whole"
+        for workspace in tmp_path.glob("*/threads/*"):
+            assert len(list(workspace.glob("seed/*"))) == SEEDED
+            assert {each.name for each in workspace.iterdir()} <= {"seed", "written", "made"}

@@ -1,0 +1,89 @@
+"""Real bubblewrap and real Podman, with storage of their own and an image made on the spot."""
+
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from b4tui.sdk.sandbox import DockerSandbox
+
+IMAGE = "localhost/b4tui-test"
+PROGRAMS = "bash sh cat chmod env head id ln ls mkdir mkfifo mknod rm seq sleep tail timeout true"
+
+# runc, no systemd and low limits work in the most places, such as inside another container.
+CONTAINERS_CONF = """
+[containers]
+default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+lock_type = "file"
+tmp_dir = "{folder}/tmp"
+[network]
+network_config_dir = "{folder}/networks"
+"""
+
+
+def require(*programs):
+    """Skip without these programs, or fail in CI."""
+    if absent := [name for name in programs if not shutil.which(name)]:
+        reason = f"There is no {' or '.join(absent)} on PATH. `.ci/run` names the packages."
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+class Podman:
+    """A Podman that shares no image, container or setting with the user's."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "containers.conf").write_text(CONTAINERS_CONF.format(folder=folder))
+        program = folder / "podman"
+        program.write_text(
+            f"#!/bin/sh\nexport CONTAINERS_CONF={folder}/containers.conf\n"
+            f'exec podman --root {folder}/root --runroot {folder}/run --storage-driver vfs "$@"\n'
+        )
+        program.chmod(0o755)
+        # slirp4netns, since a bridge would change this machine's interfaces and firewall.
+        self.options = {"image": IMAGE, "command": str(program), "network": "slirp4netns"}
+
+    def __call__(self, *arguments):
+        argv = [self.options["command"], *map(str, arguments)]
+        done = subprocess.run(argv, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def provider(self, storage, **options):
+        return DockerSandbox(scope="test", storage=storage, **self.options | options)
+
+    def containers(self):
+        return self("ps", "--all", "--format", "{{.Names}}").split()
+
+    def import_image(self):
+        """An image of a few of this machine's programs, with the libraries that they load."""
+        programs = {f"bin/{name}": shutil.which(name) for name in PROGRAMS.split()}
+        loaded = subprocess.run(["ldd", *programs.values()], capture_output=True, text=True).stdout
+        libraries = {path[1:]: path for path in re.findall(r"(/\S+) \(0x", loaded)}
+        with tarfile.open(self.folder / "image.tar", "w", dereference=True) as tar:
+            for name, path in (programs | libraries).items():
+                tar.add(path, name)
+        self("import", "--change", "ENV PATH=/bin", self.folder / "image.tar", IMAGE)
+
+
+@contextmanager
+def private_podman():
+    # Not under pytest's folder, since Podman takes only a short path.
+    with tempfile.TemporaryDirectory(prefix="b4tui-pm-", dir="/tmp") as folder:
+        podman = Podman(Path(folder))
+        podman.import_image()
+        try:
+            yield podman
+        finally:
+            podman("rm", "--all", "--force", "--time=0")
+            podman("rmi", "--all", "--force")
