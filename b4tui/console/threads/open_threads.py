@@ -76,7 +76,8 @@ class Threads:
         if opened and opened.running:
             return "running"
         if opened and opened.follower.seen_update >= entry.thread.updated_at:
-            return "waiting" if opened.staged_answers.requests else entry.resting_state
+            waits = opened.staged_answers.requests or opened.transcript.waits_on_client
+            return "waiting" if waits else entry.resting_state
         return entry.state
 
     async def run(self) -> None:

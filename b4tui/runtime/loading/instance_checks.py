@@ -11,6 +11,7 @@ from b4tui.core.config import Config, ConfigError
 from b4tui.core.config.block import suggest
 from b4tui.core.memory.store import MemoryStore
 from b4tui.core.permissions.rules import Mode
+from b4tui.runtime.memory.app_memory import takes_principal
 from b4tui.sdk.backends import ExecBackend, FilesystemBackend
 from b4tui.sdk.stores import ClientToolCallStore, GrantStore, PermissionsStore, ThreadsStore
 
@@ -53,9 +54,9 @@ def check_instances(config: Config) -> None:
         mode, modes = getattr(config.permissions.store, "mode", None), get_args(Mode)
         if mode not in modes:
             raise _fault("permissions.store", f"its mode is {mode!r}. {suggest(mode, modes)}")
-    _require_callable(
-        "memory.resolveScope", config.memory.resolve_scope, route_path="", app_root=""
-    )
+    resolve = config.memory.resolve_scope
+    optional = {"principal": None} if takes_principal(resolve) else {}
+    _require_callable("memory.resolveScope", resolve, route_path="", app_root="", **optional)
     settings = config.summarization
     _require_callable("summarization.tokenCounter", settings.token_counter, "text")
     _require_callable(

@@ -20,6 +20,7 @@ from textual.widget import Widget
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.approval_inbox import WaitingRequest
+from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
@@ -62,6 +63,7 @@ class ConsoleApp(ModelApp):
             "alt+s", "save_copy", tooltip="Save the last copy to a file", show=False, priority=True
         ),
         Binding("alt+h", "set_header", tooltip="Set a request header", show=False, priority=True),
+        Binding("alt+a", "call_as", tooltip="Call as a saved identity", show=False, priority=True),
         Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit", show=False),
         Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True),
     ]
@@ -139,7 +141,7 @@ class ConsoleApp(ModelApp):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "save_copy":
             return bool(self.clipboard)
-        opens_screen = action in ("help", "show_panel", "command_palette", "set_header")
+        opens_screen = action in ("help", "show_panel", "command_palette", "set_header", "call_as")
         return not (self.screen.is_modal and opens_screen)
 
     def action_help(self) -> None:
@@ -174,10 +176,18 @@ class ConsoleApp(ModelApp):
         self._quit_question = Confirm("Quit?", message, "quit")
         self._quit_question.open(lambda _: self.exit())
 
-    def action_set_header(self, refused: bool = False) -> None:
+    def action_set_header(self) -> None:
         from b4tui.ui.shell.header_dialog import HeaderDialog
 
-        self.push_screen(HeaderDialog(self.model, refused=refused))
+        self.push_screen(HeaderDialog(self.model, refused=False))
+
+    async def action_call_as(self, refused: bool = False) -> None:
+        from b4tui.ui.shell.identity_dialogs import ask_who_calls
+
+        try:
+            await ask_who_calls(self, self.model, refused=refused)
+        except B4Error as error:
+            self.model.services.failed.emit(error)
 
     async def action_interrupt(self) -> None:
         if time.monotonic() < self._quits_until:
@@ -212,11 +222,7 @@ class ConsoleApp(ModelApp):
                 raise
 
     def _on_unauthorized(self) -> None:
-        def ask() -> None:
-            if not self.screen.is_modal:
-                self.action_set_header(refused=True)
-
-        self.call_later(ask)
+        self.call_later(self.action_call_as, refused=True)
 
     def _on_theme(self, _: object) -> None:
         self.model.preferences.change("theme", self.theme)

@@ -65,7 +65,7 @@ class HeaderDialog(HeaderForm):
         why = "The runtime answered 401: it wants credentials. " if refused else ""
         note = (
             f"{why}This header goes with every request. With no value or variable, it is dropped. "
-            "To switch between users instead, press Esc and then Alt+I."
+            "To switch between users instead, press Esc and then Alt+A."
         )
         fields = {NAME: name, VALUE: "", VARIABLE: ""}
         super().__init__(model, "Request header", fields, note, secret=VALUE)
