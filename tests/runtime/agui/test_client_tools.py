@@ -214,7 +214,7 @@ async def test_the_console_shows_the_wait_and_a_fork_does_not_inherit_it(serve, 
         await turn(console, "hello?")
         assert "to run its tool openPanel" in conversation.follower.outcome.error
 
-    fork = (await runtime.http.post("/threads/t/fork", json={"turns": 1})).json()["thread_id"]
+    fork = (await runtime.http.post("/threads/t/fork", json={"turn": 1})).json()["thread_id"]
     assert (await runtime.send(thread=fork)).text == "OK."
     assert (await run(runtime, result(call_id))).text == "OK."
 

@@ -93,7 +93,7 @@ async def test_a_conversation_with_a_tool_an_approval_a_client_tool_and_a_subage
     assert names == ["readFile", "deploy", "openPanel", "task", "deploy"]
     assert sorted(call["id"] for call in made) == sorted(each["toolCallId"] for each in results)
     assert json.loads(made[2]["function"]["arguments"]) == {"panel": "cart"}
-    assert "one\\ntwo" in json.dumps(results[0]["content"]).replace("\\\\", "\\")
+    assert "three" in results[0]["content"]
     assert [m["content"] for m in client.messages if m["role"] == "reasoning"] == ["Hm."]
     told = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "tool"]
     assert told[-2:] == ["opened", "Shipped."]
@@ -125,7 +125,7 @@ async def test_failures_cancels_and_disconnects(serve, model):
 
         model.queue(held(release))
         await client.run(user(), thread="left", abort_on="TEXT_MESSAGE_CONTENT")
-        await asyncio.wait_for(runtime.server.wait_idle(), 10)
+        await eventually(lambda: not runtime.server.active_runs, 10)
         assert await status("left") == "interrupted"
 
         model.queue(held(release))
@@ -170,9 +170,9 @@ async def test_middleware_judges_the_final_message_before_the_client_sees_it(ser
                 return reject(403, "Not that")
             if reply.final_message == "secret raise":
                 raise ValueError
-            return {"secret edit": {"final_message": "Edited."}, "secret drop": {"final_message": ""}}.get(
-                reply.final_message
-            )
+            edits = {"secret edit": "Edited.", "secret drop": ""}
+            if reply.final_message in edits:
+                return {"final_message": edits[reply.final_message]}
     """
     runtime = await serve({"src/middleware.py": middleware})
     async with real_client(runtime) as client:
