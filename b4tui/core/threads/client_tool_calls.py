@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from b4tui.core.app.folder import App
@@ -148,7 +148,7 @@ class SqlToolCallStore:
         sql = f"SELECT {', '.join(_COLUMNS)} FROM {self._table} WHERE {condition}"
         rows = self._read(f"{sql} ORDER BY issued_at, tool_call_id", *parameters)
         named = (dict(zip(_COLUMNS, row, strict=True)) for row in rows)
-        return [ToolCallRecord(**row | {"result": _decode(row["result"])}) for row in named]
+        return [replace(ToolCallRecord(**row), result=_decode(row["result"])) for row in named]
 
     def _read(self, sql: str, *parameters: object) -> Sequence[Any]:
         """The rows of a query, whose placeholders are `?`."""

@@ -41,7 +41,7 @@ class AguiEncoder:
         client_tools: Collection[str] = (),
         closed_calls: Collection[str] = (),
     ) -> None:
-        self._ids = {"thread_id": thread_id, "run_id": run_id}
+        self._ids: JsonObject = {"thread_id": thread_id, "run_id": run_id}
         self._client_tools = client_tools
         self._unstreamed = set(closed_calls)
         """The calls whose events the client does not get: it has the result, or gets a plan."""

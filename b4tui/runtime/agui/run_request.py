@@ -129,7 +129,7 @@ def _block(part: JsonObject) -> JsonObject:
     return {"type": part["type"], key: source["value"], "mime_type": source.get("mimeType")}
 
 
-def _content(content: str | Sequence[Any]) -> ClientResult:
+def _content(content: str | list[Any]) -> ClientResult:
     if isinstance(content, str):
         return content
     return [part.model_dump(by_alias=True) for part in content]
@@ -143,7 +143,7 @@ def _text_bytes(content: ClientResult) -> int:
 
 
 def _is_inline(part: JsonObject) -> bool:
-    return part["type"] != "text" and part["source"]["type"] == "data"
+    return bool(part["type"] != "text" and part["source"]["type"] == "data")
 
 
 def _check_id(name: str, value: str, code: str) -> None:
