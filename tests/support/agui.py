@@ -59,6 +59,7 @@ class Stream(list):
 
     @property
     def outcome(self):
+        assert self[-1]["type"] == "RUN_FINISHED", self[-1]
         return self[-1]["outcome"]
 
     @property
