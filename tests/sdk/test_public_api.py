@@ -18,15 +18,22 @@ PUBLIC = {
     "b4tui.sdk.postgres": """PostgresCheckpointer PostgresClientToolCallStore
         PostgresGrantStore PostgresMemoryStore
         PostgresPermissionStore PostgresThreadStore create_pool""",
-    "b4tui.sdk.stores": """AnswerOutcome ClientResult ClientToolCallStore SettleOutcome
-        ToolCallRecord Browse Change ConflictError ConsumeOutcome Decision Embedding Grant
-        GrantStore JsonObject Lookup MemoryStore Mode Page PermissionsStore Policy Pruned Record
-        Row RuleSet Search Settings Source Thread ThreadStatus ThreadsStore TransactionalStore
+    "b4tui.sdk.stores": """AnswerOutcome Browse Change ClientResult ClientToolCallStore
+        ConflictError ConsumeOutcome Decision Embedding Grant GrantStore JsonObject Lookup
+        MemoryStore Mode Page PermissionsStore Policy Pruned Record Row RuleSet Search Settings
+        SettleOutcome Source Thread ThreadStatus ThreadsStore ToolCallRecord TransactionalStore
         Verdict""",
-    "b4tui.sdk.testing": """CheckpointerContract GrantStoreContract LedgerContract
-        MemoryStoreContract PermissionsStoreContract ThreadsStoreContract""",
+    "b4tui.sdk.testing": """CheckpointerContract ClientToolCallStoreContract GrantStoreContract
+        LedgerContract MemoryStoreContract PermissionsStoreContract ThreadsStoreContract""",
 }
-PROTOCOLS = ["GrantStore", "MemoryStore", "PermissionsStore", "ThreadsStore", "TransactionalStore"]
+PROTOCOLS = [
+    "ClientToolCallStore",
+    "GrantStore",
+    "MemoryStore",
+    "PermissionsStore",
+    "ThreadsStore",
+    "TransactionalStore",
+]
 
 
 @pytest.mark.parametrize("name", PUBLIC)

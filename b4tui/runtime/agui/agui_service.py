@@ -6,7 +6,6 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -29,6 +28,7 @@ from b4tui.runtime.agui.run_request import (
     takes_prop,
 )
 from b4tui.runtime.approvals.grant_lifecycle import SWEEP_INTERVAL_S
+from b4tui.runtime.approvals.resume_entries import ResumeEntry
 from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.responses import event_stream
@@ -73,12 +73,25 @@ class AguiService:
         await access.caller.confirm(request.thread_id)
         call_ids = [str(parked["call"]["id"]) for parked in before.client_calls]
         encoder = AguiEncoder(request.thread_id, request.run_id, request.tools, call_ids)
-        begin = self._resume if request.is_resuming else self._start
-        run = await begin(route_key, request, before)
-        if not isinstance(run, Run):
-            return event_stream(frames([encoder.started(), *encoder.finish(Done(), pending=run)]))
         ids = route_key, request.thread_id, request.run_id
         review = partial(access.after, *ids, body["messages"]) if access.has_after else None
+        if not request.is_resuming:
+            return AguiStream(await self._start(route_key, request, before), encoder, review)
+
+        await self._require_parking_route(route_key, request.thread_id, before)
+        results = await asyncio.to_thread(self._results, route_key, request, before, give_up=False)
+        client = self._client(request, results)
+        if not request.entries:
+            if before.waiting:
+                raise _resume_required()
+            if (pending := [id for id in call_ids if id not in results]) or not call_ids:
+                ending = encoder.finish(Done(), pending=pending)
+                return event_stream(frames([encoder.started(), *ending]))
+            if None in results.values():
+                client, review = replace(client, only_closes=True), None
+        is_agent = isinstance(self._service.runner(route_key), AgentRunner)
+        settings = {"client": client} if is_agent else {}
+        run = await self._service.resume(request.thread_id, route_key, request.entries, settings)
         return AguiStream(run, encoder, review)
 
     async def capabilities(self, route_key: str) -> JsonObject:
@@ -130,7 +143,9 @@ class AguiService:
 
     async def _start(self, route_key: str, request: RunRequest, before: StoredThread) -> Run:
         """Start a turn, which closes the client's calls with whatever results they have."""
-        if before.waiting:
+        if before.waiting and await asyncio.to_thread(
+            self._can_be_answered, request.thread_id, before
+        ):
             raise _resume_required()
         given = await asyncio.to_thread(request.route_input)
         if not isinstance(self._service.runner(route_key), AgentRunner):
@@ -141,27 +156,27 @@ class AguiService:
         settings = {"client": self._client(request, results)}
         return await self._service.start(request.thread_id, route_key, given, settings)
 
-    async def _resume(
-        self, route_key: str, request: RunRequest, before: StoredThread
-    ) -> Run | Collection[str]:
-        """Go on with the turn. If it cannot go on yet, return the calls that it still waits for."""
+    async def _require_parking_route(
+        self, route_key: str, thread_id: str, before: StoredThread
+    ) -> None:
+        """A resume runs the route that parked, and the middleware has judged only the one named."""
         if before.waiting or before.client_calls:
-            thread = await self._service.find_thread(request.thread_id)
+            thread = await self._service.find_thread(thread_id)
             if thread and thread.route != route_key:
                 message = "Another route is waiting on this thread. Send the answer to that route"
                 raise RequestError(409, message, "resume_route_mismatch")
-        results = await asyncio.to_thread(self._results, route_key, request, before, give_up=False)
-        client = self._client(request, results)
-        if not request.entries:
-            if before.waiting:
-                raise _resume_required()
-            ids = (str(parked["call"]["id"]) for parked in before.client_calls)
-            if (pending := [id for id in ids if id not in results]) or not results:
-                return pending
-            client = replace(client, only_closes=None in results.values())
-        is_agent = isinstance(self._service.runner(route_key), AgentRunner)
-        settings = {"client": client} if is_agent else {}
-        return await self._service.resume(request.thread_id, route_key, request.entries, settings)
+
+    def _can_be_answered(self, thread_id: str, before: StoredThread) -> bool:
+        """Whether the prompts' grants still hold. If not, only a message can free the thread."""
+        entries = [
+            ResumeEntry(each["interruptId"], "deny", each.get("grant"))
+            for each in before.interrupts()
+        ]
+        try:
+            self._service.loaded.grants.verify(thread_id, entries)
+        except RequestError:
+            return False
+        return True
 
     def _client(self, request: RunRequest, results: dict[str, RichResult | None]) -> AguiClient:
         store = self._store if self._records_calls else None

@@ -64,6 +64,10 @@ class CompatibleChat(ChatOpenAI):
                 for call in sent.get("tool_calls", ()):
                     if extra := value_at(kept, "extra_content", call["id"]):
                         call["extra_content"] = extra
+            if payload.get("stream") and isinstance(payload.get("response_format"), dict):
+                # With this key, LangChain would stream through a helper that reshapes each chunk.
+                moved = {"response_format": payload.pop("response_format")}
+                payload["extra_body"] = {**(payload.get("extra_body") or {}), **moved}
         return payload
 
     def _convert_chunk_to_generation_chunk(

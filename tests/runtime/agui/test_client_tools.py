@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
+from b4tui.core.approvals.grants import SqliteGrantStore
 from b4tui.core.clock import now_iso
 from b4tui.core.threads.client_tool_calls import SqliteClientToolCallStore, ToolCallRecord
 from b4tui.runtime.runners.agent.client_tools import NO_RESULT
@@ -111,6 +112,17 @@ async def test_a_client_cannot_forge_an_approval(serve, model):
     assert await refusal(resume=[good]) == (409, "stale_interrupt")
 
 
+async def test_a_message_frees_a_thread_whose_grant_has_expired(serve, model):
+    runtime = await serve(config={"approvals": {"grants": "required", "grantTtlMs": 1}})
+    [asked] = (await park(runtime, model, DEPLOY, tools=[])).outcome["interrupts"]
+    [grant] = SqliteGrantStore(runtime.app).list_for_thread("t")
+    await eventually(lambda: grant.expires_at < now_iso())
+
+    assert fault(await post(runtime, resume=[resolved(asked)])) == (409, "grant_expired")
+    assert (await run(runtime)).text == "OK."
+    assert runtime.file("deployed") is None
+
+
 async def test_a_client_cannot_shadow_a_tool_or_rewrite_history(serve, model):
     own = "def client_list() -> str:\n    '''Ours.'''\n    return 'the app ran this'"
     runtime = await serve({"src/app/chat/tools/client_list.py": own}, opened())
@@ -188,7 +200,7 @@ async def test_the_apps_calls_are_recorded_first_and_only_if_it_opts_in(serve, m
     path = runtime.app.state_dir / "client-tool-calls.sqlite"
     assert not path.exists()
 
-    runtime = await serve(team(), opened())
+    runtime = await serve(team(), opened() | {"permissions": {"mode": "bypass"}})
     model.queue(task("look"), calls(("listDir", {})))
     await run(runtime)
     outer, inner = records(runtime)

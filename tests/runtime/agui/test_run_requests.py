@@ -1,7 +1,6 @@
 import json
-import subprocess
-import sys
 
+import grimp
 import pytest
 
 from tests.support.agui import OPEN_PANEL, PANEL_CALL, opened, path_of, post, result, run, user
@@ -168,6 +167,9 @@ async def test_a_client_gets_no_traceback_or_printed_text(serve, model):
     assert "fail.py" not in stream
 
 
-def test_the_server_does_not_import_the_package():
-    code = "import sys, b4tui.runtime.http.server; sys.exit('ag_ui' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_only_an_agui_request_imports_the_package():
+    options = {"include_external_packages": True, "exclude_type_checking_imports": True}
+    graph = grimp.build_graph("b4tui", cache_dir=None, **options)
+    importers = graph.find_downstream_modules("ag_ui")
+    assert importers
+    assert all(name.startswith("b4tui.runtime.agui.") for name in importers)
