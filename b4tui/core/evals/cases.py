@@ -174,6 +174,12 @@ def _check_inside(path: str) -> str:
     return path
 
 
+def _check_principal(fields: JsonObject) -> JsonObject:
+    if not isinstance(id := fields.get("id"), str) or not id.strip():
+        raise invalid("a principal needs an `id`, which is a text")
+    return fields
+
+
 class Case(CasePart):
     """One thread. A case of one turn may give that turn's keys in place of `turns`."""
 
@@ -187,6 +193,10 @@ class Case(CasePart):
     )
     """Changes to the copy of the workspace: a file's text, or None to remove it."""
     memories: list[SeededMemory] = Field(default_factory=list)
+    principal: Annotated[JsonObject, AfterValidator(_check_principal)] | None = None
+    """The caller's `id` and claims. Neither `auth.py` nor `middleware.py` runs."""
+    middleware: JsonObject = Field(default_factory=dict)
+    """The context that the middleware would have given."""
     input: Any = None
     replies: list[RecordedReply] = Field(default_factory=list)
     answers: list[PromptAnswer] = Field(default_factory=list)
@@ -211,13 +221,10 @@ class Case(CasePart):
         own = {name: getattr(self, name) for name in CaseTurn.model_fields}
         return self.turns or [CaseTurn.model_construct(**own)]
 
-    def with_replies(self, replies: Iterable[list[RecordedReply]]) -> Case:
-        """The case with other replies, a list for each turn."""
-        pairs = zip(self.each_turn, replies, strict=True)
-        turns = [turn.model_copy(update={"replies": new}) for turn, new in pairs]
-        return self.model_copy(
-            update={"turns": turns} if self.turns else {"replies": turns[0].replies}
-        )
+    def with_turns(self, turns: Iterable[CaseTurn]) -> Case:
+        """The case with as many other turns, in the form that it has."""
+        new = list(turns)
+        return self.model_copy(update={"turns": new} if self.turns else dict(new[0]))
 
 
 def all_replies(replies: Iterable[RecordedReply]) -> Iterator[RecordedReply]:

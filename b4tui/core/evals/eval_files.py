@@ -1,12 +1,9 @@
-"""Eval files: finding, reading and writing them."""
+"""Eval files: reading and writing them."""
 
 from __future__ import annotations
 
 import json
-import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -18,12 +15,8 @@ from b4tui.core.evals.definition import Eval
 from b4tui.core.evals.yaml_text import Place, YamlDocument, dump_yaml, with_value
 from b4tui.core.storage.files import replace_file
 
-EVALS_FOLDER = "evals"
-DATA_ENDING = ".eval.yaml"
 MAX_FILE_BYTES = 8 * 2**20
 
-_EVAL_FILE = re.compile(r"[^._].*\.eval\.(ya?ml|py)", re.IGNORECASE)
-_NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__")
 _PROBLEMS = {
     "missing": "this key is missing",
     "model_type": "must be a mapping of keys to values",
@@ -34,28 +27,6 @@ _PROBLEMS = {
 }
 
 Part = TypeVar("Part", bound=CasePart)
-
-
-def find_eval_files(app: App) -> list[str]:
-    """Each eval file under an `evals/` folder, from the app's root. Reads the disk."""
-    found = []
-    for folder, folders, names in os.walk(app.root):
-        path = Path(folder).relative_to(app.root)
-        if "pyvenv.cfg" in names or Path(folder) == app.workspace:  # An agent writes there.
-            folders.clear()
-        folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_SEARCHED]
-        if EVALS_FOLDER in path.parts:
-            found += [(path / name).as_posix() for name in names if _EVAL_FILE.fullmatch(name)]
-    return sorted(found)
-
-
-def eval_name(file: str) -> str:
-    return Path(file).name.rsplit(".", 2)[0]
-
-
-def slug(name: str) -> str:
-    """A name as part of a file's."""
-    return re.sub(r"[\W_]+", "-", name.lower()).strip("-")[:80]
 
 
 def read_eval(app: App, file: str) -> Eval:

@@ -55,6 +55,12 @@ class AppImporter:
         sys.path_hooks.insert(0, self._find_in)
         self._forget_finders()
 
+    @classmethod
+    def current(cls) -> AppImporter:
+        """The importer of the app that was loaded last."""
+        assert cls._current is not None
+        return cls._current
+
     def import_file(self, file: Path) -> ModuleType:
         """Run a file as part of a package that mirrors the app, so that relative imports work."""
         with self.faults(file):

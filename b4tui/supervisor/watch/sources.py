@@ -37,6 +37,8 @@ class FileStamp(NamedTuple):
 
 def is_source(name: str, kind: AppKind) -> bool:
     """Whether a name is code. An editor's own files start with a dot or change the ending."""
+    if name.endswith(".eval.py"):  # The runtime never loads one.
+        return False
     return name in _READ_AT_LOAD.get(kind, ()) or (
         name.endswith(_ENDINGS[kind]) and not name.startswith(".") and name != "package-lock.json"
     )

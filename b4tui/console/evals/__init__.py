@@ -1,0 +1,1 @@
+"""Evals from the console and the command line."""

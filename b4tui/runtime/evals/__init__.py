@@ -1,0 +1,1 @@
+"""Running routes where nothing real is touched, and judging what they do."""

@@ -1,0 +1,9 @@
+"""The process that runs an app's evals, and reports to the console or command that started it."""
+
+import gc
+
+gc.disable()  # Until the libraries are imported, which leaves next to no garbage.
+
+from b4tui.runtime.process.eval_host import main  # noqa: E402
+
+main()

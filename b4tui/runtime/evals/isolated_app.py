@@ -1,0 +1,399 @@
+"""Running an app's routes in this process, each thread on stores and a workspace of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.pregel import Pregel
+
+from b4tui.core.app.folder import App
+from b4tui.core.app.routes import find_route
+from b4tui.core.approvals.answers import FullAnswer
+from b4tui.core.approvals.requests import ApprovalRequest
+from b4tui.core.config.block import suggest
+from b4tui.core.errors import B4Error
+from b4tui.core.evals.cases import (
+    PromptAnswer,
+    RecordedReply,
+    RecordedResult,
+    SeededMemory,
+    prompt_subject,
+)
+from b4tui.core.evals.drift import drift_between
+from b4tui.core.evals.placeholders import Placeholders, fits
+from b4tui.core.evals.report import Difference
+from b4tui.core.evals.run_result import RaisedPrompt, RunResult
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.core.text.secrets import environment_secrets
+from b4tui.protocol.events import Done
+from b4tui.runtime.approvals.decision_logging import rules_to_save
+from b4tui.runtime.approvals.resume_entries import ResumeEntry, read_answers
+from b4tui.runtime.auth.caller import Caller, calling_as
+from b4tui.runtime.evals.app_copy import (
+    AppCopy,
+    CopiedMemory,
+    copy_workspace,
+    loaded_copy,
+    workspace_entries,
+)
+from b4tui.runtime.evals.observation import Observation
+from b4tui.runtime.evals.stand_ins import GraphGuard, IsolatedRoute, StandIns, graph_guard
+from b4tui.runtime.json_values import error_text
+from b4tui.runtime.loading.app_loader import LoadedApp, load_app
+from b4tui.runtime.loading.describe_graph import is_chat
+from b4tui.runtime.loading.route_loader import LoadedRoute
+from b4tui.runtime.models.chat_models import chat_model
+from b4tui.runtime.runners.agent.checkpoints import Checkpoints
+from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
+from b4tui.runtime.runners.agent.turn import AgentRunner, AgentTurn, Engine
+from b4tui.runtime.runners.graph.graph_runner import Graph, GraphRunner
+from b4tui.runtime.runners.graph.pauses import require_allowed
+from b4tui.runtime.runners.plain import ChainRunner, TranscribingRunner, WorkflowRunner
+from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
+from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
+from b4tui.runtime.tools.workspace import Workspace
+from b4tui.sdk.auth import Principal
+from b4tui.sdk.params import current_params
+
+MAX_RESUMES = 250
+
+
+class IsolatedApp:
+    """An app that is loaded once, for any number of threads that share nothing."""
+
+    def __init__(
+        self, app: App, env_file: Path | None = None, *, loaded: LoadedApp | None = None
+    ) -> None:
+        self.loaded = loaded or load_app(app, env_file)
+        self.secrets = environment_secrets()
+        self._folder = TemporaryDirectory(prefix="b4tui-eval-", ignore_cleanup_errors=True)
+        self._real_folder = Path(self._folder.name).resolve()
+        self._pool = ThreadPoolExecutor(1, "checkpoints")
+        self._saver = InMemorySaver()
+        self._engine = Engine(Checkpoints(self._saver, self._pool))
+        # A client's connections belong to the loop that opened them.
+        self._models: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Any, BaseChatModel]]
+        self._models = WeakKeyDictionary()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.loaded.mcp_servers.close()
+        self._pool.shutdown()
+        self._folder.cleanup()
+
+    def route(self, name: str) -> LoadedRoute:
+        found = find_route([each.route for each in self.loaded.routes], name)
+        return next(each for each in self.loaded.routes if each.route is found)
+
+    def chat_model(self, model: Any, loop: asyncio.AbstractEventLoop) -> BaseChatModel:
+        """The client for a model, made once. Blocks, and raises if a key is missing."""
+        made = self._models.setdefault(loop, {})
+        if not isinstance(model, str):
+            return chat_model(model, self.loaded.env_file)
+        if model not in made:
+            made[model] = chat_model(model, self.loaded.env_file)
+        return made[model]
+
+    def check(
+        self, route: LoadedRoute, run: Collection[str], named: Collection[str], params: JsonObject
+    ) -> None:
+        """Raise unless a thread can start. `named` are the tools that have stand-ins."""
+        id, kind = route.route.id, route.route.kind
+        for segment in route.route.dynamic_segments:
+            if segment.kind != "optional-catchall" and segment.name not in params:
+                raise B4Error(f"The route {id} needs a value for {segment.name} in `params`.")
+        if kind != "agent" and id not in run:
+            raise B4Error(
+                f"The route {id} is a {kind}, whose code cannot be replaced by a recording. "
+                f"If all that it does is safe, list {id} under `run`."
+            )
+        if kind == "agent":
+            names = [*run, *named]
+            known = {name for each in agents_of(route) for name in _tool_names(each, names)}
+            for name in (name for name in names if name not in known):
+                raise B4Error(
+                    f'The route {id} has no tool "{name}". {suggest(name, sorted(known))}'
+                )
+
+    @asynccontextmanager
+    async def thread(
+        self,
+        route: str,
+        *,
+        run: Collection[str] = (),
+        results: Sequence[RecordedResult] = (),
+        tools: Mapping[str, Callable[..., Any]] | None = None,
+        params: JsonObject | None = None,
+        files: Mapping[str, str | None] | None = None,
+        memories: Sequence[SeededMemory] = (),
+        model: Any = None,
+        principal: Principal | None = None,
+        middleware: JsonObject | None = None,
+        offline: bool = False,
+    ) -> AsyncIterator[IsolatedThread]:
+        """A new thread, whose files are removed afterwards.
+
+        An app's tool runs only if `run` lists it. Otherwise its function in `tools` is called, or
+        it gives one of `results`. `model` takes the place of every agent's own. `offline` turns
+        off what else would call a model: summaries and embeddings.
+        """
+        found, thread_id, loop = self.route(route), str(uuid.uuid4()), asyncio.get_running_loop()
+        self.check(found, run, tools or (), params or {})
+        folder = await asyncio.to_thread(partial(TemporaryDirectory, dir=self._real_folder))
+        app = self.loaded.app
+        copy = AppCopy(app.root, app.kind, Path(folder.name))
+        caller = Caller(principal, middleware or {})
+
+        def prepare() -> IsolatedThread:
+            copy_workspace(app, copy, self._workspace_entries, files or {})
+            loaded = loaded_copy(self.loaded, copy, offline=offline)
+            stand_ins = StandIns(
+                Placeholders(app, self.secrets, copy),
+                run,
+                results,
+                tools or {},
+                lambda own: self.chat_model(model or own, loop),
+            )
+            runner = self._runner(loaded, found, stand_ins)
+            with calling_as(caller):
+                scope = RunScope(thread_id, params or {}, Workspace(loaded))
+                _seed(runner, scope, memories)
+            return IsolatedThread(loaded, found, runner, scope, stand_ins, caller)
+
+        try:
+            yield await asyncio.to_thread(prepare)
+        finally:
+            await self._engine.checkpoints.adelete_thread(thread_id)
+            await asyncio.to_thread(folder.cleanup)
+
+    @cached_property
+    def _workspace_entries(self) -> list[Path]:
+        return workspace_entries(self.loaded.app)
+
+    def _runner(self, app: LoadedApp, route: LoadedRoute, stand_ins: StandIns) -> RouteRunner[Any]:
+        if route.route.kind == "agent":
+            return AgentRunner(self._engine, IsolatedRoute(app, route, stand_ins))
+        parts = route.route.id, route.target, self._engine.checkpoints
+        if route.route.kind == "workflow":
+            return WorkflowRunner(*parts)
+        if hasattr(route.target, "ainvoke") and not isinstance(route.target, Pregel):
+            return ChainRunner(*parts)
+        return _IsolatedGraphRunner(*parts, app)
+
+
+class _IsolatedGraphRunner(GraphRunner):
+    @asynccontextmanager
+    async def opened(
+        self, thread_id: str, settings: JsonObject, *, to_run: bool = True
+    ) -> AsyncIterator[tuple[Graph, RunnableConfig]]:
+        """The graph on the copy's store, even if it was compiled with its own."""
+        async with super().opened(thread_id, settings, to_run=to_run) as (graph, config):
+            yield graph.copy({"store": self.app.store, "cache": None}), config
+
+
+@dataclass
+class IsolatedThread:
+    _app: LoadedApp
+    _route: LoadedRoute
+    _runner: RouteRunner[Any]
+    _scope: RunScope
+    _stand_ins: StandIns
+    _caller: Caller
+    is_cut_short: bool = False
+    """Whether a turn has ended in an error or at a prompt with no answer."""
+
+    @property
+    def workspace(self) -> Path:
+        return self._app.app.workspace
+
+    async def send(
+        self,
+        given: Any,
+        answers: Sequence[PromptAnswer] = (),
+        replies: Sequence[RecordedReply] | None = None,
+    ) -> RunResult:
+        """One turn, through all of its prompts. With no `replies`, the model is asked."""
+        stand_ins, result = self._stand_ins, RunResult()
+        seen, unused = Observation(stand_ins.placeholders), list(answers)
+        stand_ins.begin_turn(replies)
+        given = self._as_input(stand_ins.placeholders.filled(given))
+        with calling_as(self._caller):
+            # A task of its own keeps the run's context variables from the caller.
+            done = await asyncio.create_task(self._take_turn(given, unused, seen, result))
+        portable = stand_ins.placeholders.portable
+        result.error, result.calls = portable(done.error), list(seen.calls.values())
+        result.state, result.text = portable(done.output), seen.text
+        if isinstance(self._runner, AgentRunner):
+            done = Done(error=done.error)
+            result.replies = seen.replies(given, stand_ins.briefings)
+            if (typed := (result.state or {}).get("structured_response")) is not None:
+                result.text = dump_json(typed)
+        elif not result.text and result.state is not None:
+            result.text = result.state if isinstance(result.state, str) else dump_json(result.state)
+        result.input_tokens, result.output_tokens = seen.input_tokens, seen.output_tokens
+        result.transcript = seen.transcript(given, done)
+        result.differences = [*stand_ins.differences, *result.differences]
+        if result.error and result.error not in (each.message for each in result.differences):
+            result.differences.append(Difference("error", f"The run failed: {result.error}"))
+        self.is_cut_short = self.is_cut_short or bool(result.differences)
+        if not self.is_cut_short:
+            result.differences += self._left_over(unused)
+        result.drift = [*stand_ins.drift, *drift_between(replies or (), result.replies)]
+        return result
+
+    async def _take_turn(
+        self, given: Any, unused: list[PromptAnswer], seen: Observation, result: RunResult
+    ) -> Done:
+        if not isinstance(self._runner, AgentRunner):
+            graph_guard.set(GraphGuard(self._stand_ins))
+        try:
+            turn = self._runner.start(self._scope, await self._read(), given)
+            for _ in range(MAX_RESUMES):
+                done, is_parked = await _see_through(turn, seen)
+                if done.error or not is_parked:
+                    return done
+                before = await self._read()
+                answers = self._answers(before.waiting, unused, seen, result)
+                if answers is None:
+                    return done
+                rules = [rule for each in before.waiting for rule in rules_to_save(each, answers)]
+                if rules:
+                    await asyncio.to_thread(self._app.rules.allow, rules)
+                turn = self._runner.resume(self._scope, before)(answers)
+        except B4Error as error:
+            return Done(error=error_text(error))
+        return Done(error=f"The turn was still asking after {MAX_RESUMES} rounds of prompts.")
+
+    def _answers(
+        self,
+        waiting: Sequence[ParkedCall],
+        unused: list[PromptAnswer],
+        seen: Observation,
+        result: RunResult,
+    ) -> dict[str, FullAnswer] | None:
+        """An answer for each request, or None if one of them is unexpected."""
+        placeholders, entries = self._stand_ins.placeholders, []
+        for parked in waiting:
+            request = ApprovalRequest.from_envelope(parked["envelope"])
+            assert request is not None
+            call = seen.calls.get(request.tool_call_id or "")
+            tool, about = call.tool if call else "", placeholders.portable(prompt_subject(request))
+            found = _take_answer(unused, tool, about, takes_value=request.takes_value)
+            result.prompts.append(RaisedPrompt(tool, request.kind, about, found and found.answer))
+            if found is None:
+                wanted = [_shown(each.tool, each.about) for each in unused if not each.optional]
+                problem = f"{tool or 'The route'} raised a prompt that the case does not answer."
+                result.differences.append(
+                    Difference("prompt", problem, wanted, [_shown(tool, about)])
+                )
+                continue
+            gives_value = request.takes_value and found.answer != "deny"
+            payload = placeholders.filled(found.value) if gives_value else found.answer
+            args, declines = placeholders.filled(found.args), found.answer == "deny"
+            entries.append(
+                ResumeEntry(request.id, found.answer, None, found.reason, args, payload, declines)
+            )
+        if len(entries) < len(waiting):
+            return None
+        answers = read_answers(entries, [parked["envelope"] for parked in waiting])
+        for parked in waiting:
+            require_allowed(parked["envelope"], answers[parked["envelope"]["interruptId"]])
+        return answers
+
+    def _left_over(self, unused: Sequence[PromptAnswer]) -> Iterator[Difference]:
+        for answer in unused:
+            # A tool that gives its recorded result asks no question.
+            is_moot = answer.has("value") and answer.tool not in ("", *self._stand_ins.run)
+            if not answer.optional and not is_moot:
+                problem = f"{answer.tool or 'The route'} did not raise the expected prompt."
+                yield Difference("prompt", problem, [_shown(answer.tool, answer.about)], [])
+        if (replies := self._stand_ins.replies) and replies[None]:
+            left = [reply.to_json() for reply in replies[None]]
+            yield Difference("reply", "The turn ended before these replies were used.", left, [])
+
+    def _as_input(self, given: Any) -> Any:
+        """A text as the user's message, for a route that takes messages."""
+        kind, target = self._route.route.kind, self._route.target
+        is_factory = kind == "graph" and not hasattr(target, "ainvoke")
+        takes_messages = kind == "agent" or is_factory or (kind != "workflow" and is_chat(target))
+        if isinstance(given, str) and takes_messages:
+            return {"messages": [{"role": "user", "content": given}]}
+        return given
+
+    async def _read(self) -> StoredThread:
+        if isinstance(self._runner, TranscribingRunner):
+            return await self._runner.read(self._scope.thread_id)
+        assert isinstance(self._runner, AgentRunner)
+        return await self._runner.engine.state(self._scope.thread_id)
+
+
+async def _see_through(turn: Turn, seen: Observation) -> tuple[Done, bool]:
+    """How a run ended, and whether it left requests waiting."""
+    error = ""
+    try:
+        await turn.run(seen.emit)
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        await turn.abandon(seen.emit, None)  # A graph's question was declined.
+    except Exception as raised:
+        error = error_text(raised)
+        await turn.abandon(seen.emit, error)
+    output, is_parked = await turn.conclude(seen.emit)
+    if isinstance(turn, AgentTurn):
+        output = {key: value for key, value in (output or {}).items() if key != "messages"}
+    return Done(None if error else output, error), is_parked
+
+
+def _take_answer(
+    unused: list[PromptAnswer], tool: str, about: str, *, takes_value: bool
+) -> PromptAnswer | None:
+    """The answer that says most about the prompt. One that is not optional is used up."""
+    fitting = [
+        answer
+        for answer in unused
+        if answer.tool == tool
+        and (answer.about is None or fits(answer.about, about))
+        and (answer.has("value") == takes_value or answer.answer == "deny")
+    ]
+    found = min(fitting, key=lambda each: (each.optional, each.about is None), default=None)
+    if found and not found.optional:
+        unused.remove(found)
+    return found
+
+
+def _shown(tool: str, about: str | None) -> JsonObject:
+    return {name: value for name, value in (("tool", tool), ("about", about)) if value}
+
+
+def _seed(runner: RouteRunner[Any], scope: RunScope, memories: Sequence[SeededMemory]) -> None:
+    current_params.set(scope.params)
+    for each in memories:
+        if not isinstance(runner, AgentRunner) or not isinstance(runner.route.memory, CopiedMemory):
+            raise B4Error("The case has `memories`, but its route has no memory.py.")
+        runner.route.memory.seed(each)
+
+
+def agents_of(route: LoadedRoute) -> Iterator[LoadedRoute]:
+    yield route
+    for child in route.subagents.values():
+        yield from agents_of(child)
+
+
+def _tool_names(route: LoadedRoute, named: Collection[str]) -> list[str]:
+    return [*route.tools, *route.servers.possible_names(named), *WORKSPACE_TOOL_NAMES]

@@ -1,0 +1,255 @@
+"""What takes the place of the model and of the tools in an isolated thread."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from typing import Any, Self
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessageChunk, BaseMessage, ToolCall
+from langchain_core.messages.ai import UsageMetadata
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.tracers.context import register_configure_hook
+
+from b4tui.core.errors import B4Error
+from b4tui.core.evals.cases import RecordedReply, RecordedResult
+from b4tui.core.evals.drift import digest
+from b4tui.core.evals.placeholders import Placeholders, fits
+from b4tui.core.evals.report import Difference
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.protocol.messages import json_or_text
+from b4tui.runtime.approvals.gates import Refusal
+from b4tui.runtime.approvals.rule_sources import Judge
+from b4tui.runtime.evals.app_copy import CopiedMemory
+from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.loading.route_loader import LoadedRoute
+from b4tui.runtime.models.request import Briefing, Destination
+from b4tui.runtime.runners.agent.route import AgentRoute
+from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall
+from b4tui.runtime.runners.route_runner import RunScope
+from b4tui.runtime.tools.injection import current_call
+from b4tui.runtime.tools.mcp.agent_servers import AgentServers
+from b4tui.runtime.tools.tool import (
+    WORKSPACE_TOOL_NAMES,
+    Action,
+    RichResult,
+    Tool,
+    ToolError,
+    definition,
+)
+from b4tui.sdk.scripted_chat import ScriptedChatModel
+
+_RENEW = "Renew the replies with --record."
+
+
+@dataclass
+class StandIns:
+    """One thread's recorded replies and results, and what was asked of them."""
+
+    placeholders: Placeholders
+    run: Collection[str]
+    results: Sequence[RecordedResult]
+    functions: Mapping[str, Callable[..., Any]]
+    live_model: Callable[[Any], BaseChatModel]
+    """Makes the chat model for an agent's `model`."""
+    replies: dict[str | None, deque[RecordedReply]] | None = None
+    """What is left of the turn's replies, by the `task` call of their subagent. None if live."""
+    briefings: defaultdict[str | None, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The digests of the system prompt and the tools for each of the turn's model calls."""
+    differences: list[Difference] = field(default_factory=list)
+    drift: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._unused = list(self.results)
+        self._call_numbers = count(1)
+
+    def begin_turn(self, replies: Sequence[RecordedReply] | None) -> None:
+        self.replies = None if replies is None else {None: deque(replies)}
+        self.briefings.clear()
+        self.differences, self.drift = [], []
+
+    def next_reply(self, task_call_id: str | None) -> AIMessageChunk:
+        assert self.replies is not None
+        if not self.replies.get(task_call_id):
+            whose = "A subagent" if task_call_id else "The agent"
+            raise B4Error(f"{whose} called its model more often than was recorded. {_RENEW}")
+        reply, chunks = self.replies[task_call_id].popleft(), []
+        for index, call in enumerate(reply.calls):
+            id, args = f"call_{next(self._call_numbers)}", self.placeholders.filled(call.args)
+            self.replies[id] = deque(call.replies)
+            chunks.append(tool_call_chunk(name=call.tool, args=dump_json(args), id=id, index=index))
+        written = len(reply.text.split()) + len(chunks)
+        usage = UsageMetadata(input_tokens=0, output_tokens=written, total_tokens=written)
+        return AIMessageChunk(reply.text, tool_call_chunks=chunks, usage_metadata=usage)
+
+    def has_result(self, tool: str) -> bool:
+        return any(each.tool == tool for each in self.results)
+
+    async def recorded_result(self, call: ToolCall, remedy: str) -> RichResult:
+        tool, args = call["name"], self.placeholders.portable(call["args"])
+        unused = [each for each in self._unused if each.tool == tool]
+        known = [each for each in (*unused, *self.results) if each.tool == tool]
+        same = [each for each in known if each.args is not None and fits(each.args, args)]
+        general = [each for each in known if each.args is None]
+        if (found := next(iter([*same, *general, *unused]), None)) is None:
+            problem = f"{tool} did not run, and the case has no result for this call. {remedy}"
+            self.differences.append(Difference("result", problem, actual=args))
+            raise ToolError(f"{tool} is not available.")
+        if not same and not general:
+            self.drift.append(f"{tool} was given the result that was recorded for other arguments.")
+        self._unused = [each for each in self._unused if each is not found]
+        if found.error:
+            raise ToolError(self.placeholders.filled(found.error))
+        value = self.placeholders.filled(found.result)
+        is_plain = isinstance(value, str) and json_or_text(value) == value
+        return RichResult(value if is_plain else dump_json(value), state=found.state)
+
+
+class _ReplayChat(BaseChatModel):
+    next_reply: Callable[[], AIMessageChunk]
+
+    @property
+    def _llm_type(self) -> str:
+        return "replay"
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Self:
+        return self
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        raise NotImplementedError("An agent always streams.")
+
+    async def _astream(
+        self, messages: list[BaseMessage], *args: Any, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        yield ChatGenerationChunk(message=self.next_reply())
+
+
+class IsolatedRoute(AgentRoute):
+    """An agent whose gates are its own, and whose admitted calls run only if that is safe."""
+
+    def __init__(
+        self, app: LoadedApp, loaded: LoadedRoute, stand_ins: StandIns, *, is_root: bool = True
+    ) -> None:
+        self._stand_ins, self._is_root = stand_ins, is_root
+        self._authored, self._built_in = loaded.authored, loaded.tools.keys() - set(loaded.authored)
+        memory = loaded.memory and CopiedMemory(loaded.memory, app.memory)
+        served = _served_tools(loaded.servers, stand_ins)
+        tools = {**served, **loaded.tools, **(memory.tools() if memory else {})}
+        # With no servers, none starts until a call of a tool that is listed to run.
+        own = replace(loaded, tools=tools, memory=memory, servers=AgentServers(), subagents={})
+        super().__init__(app, own)
+        self.subagents = {
+            name: IsolatedRoute(app, child, stand_ins, is_root=False)
+            for name, child in loaded.subagents.items()
+        }
+
+    def destination(self) -> Destination:
+        if self._stand_ins.replies is None:
+            return Destination.of(self._stand_ins.live_model(self._agent.model))
+        next_reply = partial(self._stand_ins.next_reply, self._task_call_id())
+        return Destination(_ReplayChat(next_reply=next_reply), "replay", "", "replay")
+
+    def briefing(self, scope: RunScope, todos: Sequence[JsonObject] | None) -> Briefing:
+        briefing = super().briefing(scope, todos)
+        prompt = [briefing.stable_prompt, briefing.changing_prompt]
+        # The words for `runBash` depend on the machine, and the built-in tools on no app's code.
+        functions = {tool["function"]["name"]: tool["function"] for tool in briefing.tools}
+        tools = {k: k if self._is_workspace_tool(k) else v for k, v in functions.items()}
+        portable = self._stand_ins.placeholders.portable(prompt)
+        self._stand_ins.briefings[self._task_call_id()].append(
+            f"{digest(portable)}-{digest(tools)}"
+        )
+        return briefing
+
+    async def admit_call(
+        self, scope: RunScope, pending: PendingCall, policy: Judge
+    ) -> Action | Refusal | ParkedCall:
+        action = await super().admit_call(scope, pending, policy)
+        if not isinstance(action, Action):
+            return action
+        call, stand_ins = pending["call"], self._stand_ins
+        if function := stand_ins.functions.get(call["name"]):
+            return replace(action, run=partial(function, **action.arguments))
+        if remedy := self._why_it_cannot_run(call["name"], action):
+            return replace(action, run=partial(stand_ins.recorded_result, call, remedy))
+        return action
+
+    def _why_it_cannot_run(self, tool: str, action: Action) -> str:
+        if self._is_workspace_tool(tool):
+            leaves = any(gate.key in WORKSPACE_TOOL_NAMES for gate in action.gates)
+            if leaves or action.confined is False:
+                return "It would not be confined to the workspace's copy. Add it to `results`."
+            return ""
+        if tool in self._stand_ins.run:
+            return ""
+        # The thread that a case came from recalled the real memories, which the copy lacks.
+        if tool in self._built_in and not (tool == "recall" and self._stand_ins.has_result(tool)):
+            return ""
+        return "Add one to `results`, or list the tool under `run`."
+
+    def _is_workspace_tool(self, tool: str) -> bool:
+        return tool in WORKSPACE_TOOL_NAMES and tool not in self._authored
+
+    def _task_call_id(self) -> str | None:
+        """A subagent works inside its `task` call."""
+        return None if self._is_root else current_call.get().id
+
+
+def _served_tools(servers: AgentServers, stand_ins: StandIns) -> dict[str, Tool]:
+    """The MCP servers' tools. Of a server that is down, they are those that have stand-ins."""
+    known = servers.tools()
+    named = [*(result.tool for result in stand_ins.results), *stand_ins.functions]
+
+    def unlisted(name: str) -> Tool:
+        def prepare(given: Mapping[str, Any]) -> Action:
+            return Action(partial(_server_is_down, name), arguments=given)
+
+        return Tool(name, definition(name, None, {}), prepare, asks=True)
+
+    return {name: known.get(name) or unlisted(name) for name in servers.possible_names(named)}
+
+
+def _server_is_down(tool: str) -> None:
+    raise ToolError(f"The MCP server of {tool} did not start. `b4tui check` says why.")
+
+
+class GraphGuard(BaseCallbackHandler):
+    """Stops what can be seen of a route that is no agent: LangChain's tools and models."""
+
+    raise_error = run_inline = True
+
+    def __init__(self, stand_ins: StandIns) -> None:
+        self._stand_ins = stand_ins
+
+    def on_tool_start(self, serialized: JsonObject, input_str: str, **kwargs: Any) -> None:
+        if (tool := serialized.get("name")) not in self._stand_ins.run:
+            self._refuse(
+                f"{tool} did not run. Only an agent's tools can give recorded results, so list "
+                "it under `run` if it is safe."
+            )
+
+    def on_chat_model_start(self, serialized: JsonObject, messages: Any, **kwargs: Any) -> None:
+        if serialized.get("id", [""])[-1] != ScriptedChatModel.__name__:
+            self.on_llm_start(serialized, [])
+
+    def on_llm_start(self, serialized: JsonObject, prompts: Any, **kwargs: Any) -> None:
+        if self._stand_ins.replies is not None:
+            self._refuse(
+                "The route calls a model, and only an agent's can be replayed. Use --live."
+            )
+
+    def _refuse(self, problem: str) -> None:
+        # The route's code may catch the error, and the case must fail all the same.
+        self._stand_ins.differences.append(Difference("error", problem))
+        raise B4Error(problem)
+
+
+graph_guard: ContextVar[BaseCallbackHandler | None] = ContextVar("graph_guard", default=None)
+register_configure_hook(graph_guard, inheritable=True)
