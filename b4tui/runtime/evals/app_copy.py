@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from b4tui.core.app.folder import App
@@ -35,7 +35,7 @@ MAX_WORKSPACE_BYTES = 2**30
 class AppCopy(App):
     """The app's own code, with its workspace and `.b4/` in another folder."""
 
-    folder: Path = Path()
+    folder: Path = field(kw_only=True)
 
     @property
     def workspace(self) -> Path:

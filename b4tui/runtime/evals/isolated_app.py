@@ -156,7 +156,7 @@ class IsolatedApp:
         self.check(found, run, tools or (), params or {})
         folder = await asyncio.to_thread(partial(TemporaryDirectory, dir=self._real_folder))
         app = self.loaded.app
-        copy = AppCopy(app.root, app.kind, Path(folder.name))
+        copy = AppCopy(app.root, app.kind, folder=Path(folder.name))
         caller = Caller(principal, middleware or {})
 
         def prepare() -> IsolatedThread:
