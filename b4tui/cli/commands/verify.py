@@ -15,6 +15,7 @@ from b4tui.core.text.quantities import count
 
 if TYPE_CHECKING:
     from b4tui.console.config.app_check import Examination
+    from b4tui.core.app.description import AppDescription
     from b4tui.core.app.findings import Finding
     from b4tui.core.app.folder import App
     from b4tui.core.text.json_text import JsonObject
@@ -74,7 +75,15 @@ def _preflight(app: App, examined: Examination) -> list[JsonObject]:
         found,
         {"name": "routes", "status": "passed", "routeCount": len(description.routes)},
         {"name": "deps", "status": status, "missingEnvVars": keys, "missingPackages": packages},
+        *([_sandbox(description)] if description.confinement.sandbox else []),
     ]
+
+
+def _sandbox(description: AppDescription) -> JsonObject:
+    for finding in description.findings:
+        if (finding.level, finding.path) == ("error", "sandbox.provider"):
+            return _failed("sandbox", f"{finding.message} [B4_E2002]")
+    return {"name": "sandbox", "status": "passed"}
 
 
 def _failed(name: str, message: str) -> JsonObject:

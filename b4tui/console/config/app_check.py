@@ -84,6 +84,8 @@ def _fault(error: AppError) -> Finding:
     key, _, problem = error.message.partition(": ")
     if key == "appDir" or key.startswith("shell."):
         return Finding("error", key, problem)
+    if key.split(".")[0] == "sandbox":
+        return Finding("error", key, problem, "B4_E1002")
     place = ":".join(str(part) for part in (error.file, error.line) if part)
     return Finding("error", place, error.message)
 

@@ -24,12 +24,17 @@ class Confinement:
     write: tuple[str, ...] = ()
     """Those that it can change: the workspace, then `shell.write`."""
     network: bool = False
+    sandbox: str = ""
+    """The name of the provider, if each thread has a sandbox. No path of the host is then open."""
 
     @property
     def summary(self) -> str:
         """The confinement in a sentence or two. Empty for a Node app."""
+        network = f"with {'' if self.network else 'no '}network access"
+        if self.sandbox:
+            return f"Each thread has a sandbox of its own ({self.sandbox}), {network}."
         if self.state == "on":
-            return f"Commands are confined, with {'' if self.network else 'no '}network access."
+            return f"Commands are confined, {network}."
         if self.state == "off" and self.reason:
             return f"Commands are not confined. {self.reason}"
         return self.reason

@@ -73,7 +73,11 @@ class PromptFile:
             body = self._body(check)
         except (OSError, B4Error):
             return ""
-        return "\n\n".join((self.heading, self.introduction, "---", body)) if body else ""
+        return self._framed(body)
+
+    def fragment_of(self, content: bytes, length: int) -> str:
+        """What the model is told of a copy that is kept elsewhere, and is `length` bytes long."""
+        return self._framed(self._excess(length) or content.decode("utf-8-sig", "replace").strip())
 
     def refusal(self, check: LinkCheck) -> str:
         """Why the file is not followed, if it is such a link."""
@@ -106,11 +110,16 @@ class PromptFile:
         if not self.path.is_file():
             return ""
         file = follow_link(self.path, check)
-        length = file.stat().st_size
-        if length > self.max_bytes:
-            limit = f"{self.max_bytes // KIB} KiB"
-            return f"({self.label} is {length} bytes; exceeds {limit} limit — not loaded)"
-        return read_resolved(file, errors="replace").strip()
+        return self._excess(file.stat().st_size) or read_resolved(file, errors="replace").strip()
+
+    def _excess(self, length: int) -> str:
+        if length <= self.max_bytes:
+            return ""
+        limit = f"{self.max_bytes // KIB} KiB"
+        return f"({self.label} is {length} bytes; exceeds {limit} limit — not loaded)"
+
+    def _framed(self, body: str) -> str:
+        return "\n\n".join((self.heading, self.introduction, "---", body)) if body else ""
 
 
 def agents_md(app: App, *, writable: bool) -> PromptFile:

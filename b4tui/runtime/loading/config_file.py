@@ -78,6 +78,10 @@ def _evaluate(app: App, env_file: Path) -> EvaluatedConfig:
     try:
         config = parse_config(module.config)
         check_instances(config)
+        if config.sandbox is not None:
+            from b4tui.runtime.sandboxes.settings import check_sandbox
+
+            check_sandbox(app, config, config.sandbox)
         return EvaluatedConfig(config, env_file, importer)
     except ConfigError as error:
         raise config_fault(app, error) from error

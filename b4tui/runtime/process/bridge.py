@@ -49,7 +49,13 @@ def _read(app: App, env_file: Path | None) -> tuple[Any, AppDescription]:
         fault = Fault(error.message, error.file, error.line)
         return config, replace(describe_config(app, config, env_file), fault=fault)
     loaded.mcp_servers.refresh()  # So that `check` reports the servers as they are now.
-    return written_config(loaded.config), describe(loaded)
+    description = describe(loaded)
+    if loaded.config.sandbox is not None:
+        from b4tui.runtime.sandboxes.settings import preflight
+
+        found = preflight(app, loaded.config, loaded.config.sandbox)
+        description = replace(description, findings=(*description.findings, *found))
+    return written_config(loaded.config), description
 
 
 def _config_alone(app: App, env_file: Path | None) -> Any:

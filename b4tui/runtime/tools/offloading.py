@@ -8,8 +8,8 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
-from b4tui.core.app.folder import App
 from b4tui.core.config.model import ToolOutput
 from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 from b4tui.core.offloads.stub import char_count, failure_text, stub_text
@@ -22,11 +22,17 @@ ALWAYS_EXEMPT = ("readFile", "listDir")
 logger = logging.getLogger(__name__)
 
 
-class Offloader:
-    """Saves large outputs. They stay on this machine whatever the backend, for the console."""
+class OutputStore(Protocol):
+    def save(self, tool: str, call_id: str, content: str) -> str: ...
 
-    def __init__(self, app: App, settings: ToolOutput) -> None:
-        self._folder = OutputFolder(app)
+    def collect(self, *, ttl_ms: int, max_bytes: int, keep: str) -> None: ...
+
+
+class Offloader:
+    """Saves large outputs: in the thread's sandbox, or else on this machine whatever the backend."""
+
+    def __init__(self, folder: OutputStore, settings: ToolOutput) -> None:
+        self._folder = folder
         self._settings = settings
         self._collected_at = -math.inf
 
@@ -48,7 +54,9 @@ class Offloader:
         return well_formed(stub_text(content, path, **limits))
 
     def find(self, path: str) -> Path | None:
-        """The offloaded output that a tool's `path` names, if it names one. Blocks."""
+        """The output on this machine that a tool's `path` names, if it names one. Blocks."""
+        if not isinstance(self._folder, OutputFolder):
+            return None
         wanted = Path(os.path.normpath(self._folder.path.parent / path))
         if wanted.parent == self._folder.path:
             with suppress(OutputError):

@@ -61,6 +61,8 @@ class CommandRunner:
         except ConfigError as error:
             raise config_fault(self._app, error) from error
         self.confinement = self._confines
+        if self.confinement.sandbox:
+            return
         if self._confines.state != "off" and not _reaches_local_exec(self._backend):
             self.confinement = Confinement("off", "backends.exec runs commands in its own way.")
         if self.confinement.state == "on" and type(self._backend) is not LocalExec:
@@ -123,6 +125,9 @@ class CommandRunner:
 def _confinement(config: Config, protected: ProtectedPaths, mode: Mode) -> Confinement:
     """The confinement of a command that reaches `LocalExec`."""
     app, shell = protected.app, config.shell
+    if sandbox := config.sandbox:
+        has_network = sandbox.network is not None and sandbox.network.mode == "allow"
+        return Confinement("on", network=has_network, sandbox=sandbox.provider.name)
     if not shell.confine:
         return Confinement("off", "shell.confine is False.")
     if mode == "bypass":

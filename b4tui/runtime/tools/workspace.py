@@ -6,20 +6,20 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 from pydantic import Field
 
-from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.permissions.rules import Rule
-from b4tui.core.system_prompt.prompt_files import agents_md
+from b4tui.core.system_prompt.assembly import PromptPart
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.tools import file_tools
-from b4tui.runtime.tools.offloading import Offloader
+from b4tui.runtime.tools.machine import Machine, default_machine
 from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES, Action, Text, Tool, ToolError
-from b4tui.sdk.backends import FilesystemBackend, LocalFilesystem
+from b4tui.sdk.backends import FilesystemBackend
 
 LineNumber = Annotated[int, Field(ge=1)]
 
@@ -27,25 +27,39 @@ LineNumber = Annotated[int, Field(ge=1)]
 class Workspace:
     """The workspace tools. Each method plans a call; the model reads its docstring and hints."""
 
-    def __init__(self, loaded: LoadedApp) -> None:
-        app, config = loaded.app, loaded.config
-        filesystem = config.backends.filesystem
-        self._root = app.workspace
-        self._filesystem: FilesystemBackend = (
-            LocalFilesystem() if filesystem is None else filesystem
-        )
-        self._commands = loaded.commands
-        self.rules = loaded.rules
-        self.offloader = Offloader(app, config.tool_output)
-        self._read_only = None if config.agents_md.writable else agents_md(app, writable=False).path
+    def __init__(self, loaded: LoadedApp, machine: Machine | None = None) -> None:
+        self._machine = machine or default_machine(loaded)
+        self.rules = self._machine.rules
+        self.offloader = self._machine.offloader
+        self._notes_are_writable = loaded.config.agents_md.writable
         # Calls run in parallel, and two edits of one file must not lose either.
         self._writing = threading.Lock()
+        hidden = () if self._machine.takes_unconfined else ("unconfined",)
         planners = {name: getattr(self, name) for name in WORKSPACE_TOOL_NAMES}
-        self._tools = {name: Tool.from_planner(name, plan, plan) for name, plan in planners.items()}
-        self._tools["runBash"].schema["function"]["description"] += _limits(loaded.confinement)
+        self._tools = {
+            name: Tool.from_planner(name, plan, plan, hidden) for name, plan in planners.items()
+        }
+        self._about_commands = self._tools["runBash"].schema["function"]["description"]
+
+    @property
+    def _root(self) -> Path:
+        return self._machine.root
+
+    @property
+    def _filesystem(self) -> FilesystemBackend:
+        return self._machine.filesystem
 
     def tools(self, names: Iterable[str]) -> dict[str, Tool]:
-        return {name: self._tools[name] for name in names} if self._root.is_dir() else {}
+        # A sandbox's limits are known only once it has started.
+        about = self._about_commands + self._machine.command_limits()
+        self._tools["runBash"].schema["function"]["description"] = about
+        return {name: self._tools[name] for name in names} if self._machine.has_workspace() else {}
+
+    def with_own_notes(self, part: PromptPart) -> PromptPart:
+        """A part of the system prompt, with the `AGENTS.md` of this workspace. Blocks."""
+        file = part.file if part.name == "agents_md" else None
+        text = self._machine.own_notes(file) if file else None
+        return part if text is None else replace(part, text=text)
 
     def readFile(
         self,
@@ -89,9 +103,9 @@ class Workspace:
 
     def runBash(self, command: Text, unconfined: bool = False) -> Action:
         """Run a bash command in the workspace, with no input. Returns stdout, stderr, exitCode."""
-        run = partial(self._commands.run, command, unconfined=unconfined)
+        run = partial(self._machine.run, command, unconfined=unconfined)
         gate = Rule("hostBash" if unconfined else "bash", command)
-        confined = self._commands.confinement.state == "on" and not unconfined
+        confined = self._machine.confined and not unconfined
         return Action(run, [gate], confined=confined)
 
     # These four are `current_run().fs`, for an app's own code.
@@ -132,9 +146,9 @@ class Workspace:
 
     def _resolve_for_writing(self, path: str) -> Path:
         file = self._resolve(path)
-        if self._read_only is not None:
+        if not self._notes_are_writable:
             # Letter case is ignored, as it is on a Mac's disk.
-            protected = Path(str(self._filesystem.real_path(self._read_only)).lower())
+            protected = Path(str(self._filesystem.real_path(self._root / "AGENTS.md")).lower())
             if Path(str(file).lower()).is_relative_to(protected):
                 raise ToolError(f"{path} is read-only: the config sets agentsMd.writable to false")
         return file
@@ -144,10 +158,10 @@ class Workspace:
         inside = real.is_relative_to(self._resolve("."))
         gates, vetoes = [], []
         for key in keys:
-            if inside and not self.rules.protected.find(real, writing=key == "writeFile"):
-                vetoes.append(Rule(key, str(real)))
-            else:
+            if self._machine.needs_permission(real, inside=inside, writing=key == "writeFile"):
                 gates.append(Rule(key, str(real)))
+            else:
+                vetoes.append(Rule(key, str(real)))
             # A link in a denied folder is denied too, wherever it leads.
             if (written := os.path.normpath(self._root / given)) != str(real):
                 vetoes.append(Rule(key, written))
@@ -156,18 +170,3 @@ class Workspace:
     def _alone(self, change: Callable[[], object]) -> object:
         with self._writing:
             return change()
-
-
-def _limits(confinement: Confinement) -> str:
-    """What the model is told of `runBash`, beyond its docstring."""
-    if confinement.state != "on":
-        return " Commands are not confined here, so leave `unconfined` out."
-    lacks = "a file elsewhere" if confinement.network else "the network or a file elsewhere"
-    more = "".join(f", {folder}" for folder in confinement.write[1:])
-    return (
-        f" It is confined: it can write only in the workspace{more} and $TMPDIR (not /tmp), it can "
-        "read only those, the system and what the app grants, and it has "
-        f"{'the' if confinement.network else 'no'} network. Set `unconfined` only if it needs "
-        f"{lacks}, or if its result says that the boundary stopped it. A person must then approve "
-        "it each time, so keep that command short and do the rest confined."
-    )

@@ -103,6 +103,7 @@ class AgentRoute:
         parts = self._recipe.parts(
             self.app.app, todos=todos, memory_index=index, link_check=self.app.rules.link_refusal
         )
+        parts = [scope.workspace.with_own_notes(part) for part in parts]
         note_prompt(parts)
         stable = list(takewhile(lambda part: part.name not in _CHANGING_PARTS, parts))
         start, end = (

@@ -45,7 +45,7 @@ async def attempt_call(pending: PendingCall, context: RunContext) -> ThreadState
     if earlier:
         # The gates wait too: the earlier call may change where a path leads.
         await context.attempted[earlier].wait()
-    policy = await asyncio.to_thread(context.route.app.rules.current)
+    policy = await asyncio.to_thread(context.scope.workspace.rules.current)
     held = earlier in context.parked
     update = await _attempt(pending, policy, context, held=held)
     if held or "prompts" in update:

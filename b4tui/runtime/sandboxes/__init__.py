@@ -1,0 +1,1 @@
+"""Each thread's sandbox: what it starts with, its lifecycle, its rules and its files."""
