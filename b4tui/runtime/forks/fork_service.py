@@ -10,6 +10,7 @@ from b4tui.core.model_calls.call_files import CallFiles
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.fork_origin import ForkOrigin, fork_model
 from b4tui.core.threads.thread_store import Thread
+from b4tui.runtime.debugging.switch import require_debugger
 from b4tui.runtime.errors import RequestError, thread_not_found
 from b4tui.runtime.forks.graph_steps import GraphStep
 from b4tui.runtime.json_values import error_text
@@ -22,8 +23,10 @@ from b4tui.runtime.runs.thread_service import ThreadService
 class ForkService:
     """The origin is only read. A fork's row is made last, so nobody sees half of one."""
 
-    def __init__(self, service: ThreadService) -> None:
+    def __init__(self, service: ThreadService, marks: JsonObject | None = None) -> None:
+        """`marks` is the metadata that records whose the fork is."""
         self._service = service
+        self._marks = marks or {}
 
     async def describe_turn(self, thread_id: str, turn: int) -> JsonObject:
         """The input that followed the first `turn` turns, and the model that a fork would keep."""
@@ -40,6 +43,7 @@ class ForkService:
         origin, route = await self._origin(thread_id)
         await self._inputs(origin, route, turn)
         if model is not None:
+            require_debugger("Forking with another model")
             await self._require_usable(route, model)
         runner = self._service.runner(route)
         async with self._new_id() as new_id:
@@ -52,6 +56,8 @@ class ForkService:
             return await self._create(new_id, source, turn, {"route": route})
 
     async def at_step(self, thread_id: str, checkpoint_id: str, values: JsonObject) -> Thread:
+        if values:
+            require_debugger("Forking with edited state")
         _, route = await self._origin(thread_id)
         step = await self._step(thread_id, route, checkpoint_id)
         edited = step.checked(values)
@@ -114,13 +120,28 @@ class ForkService:
                 await self._service.delete(new_id)
             raise
 
+    @asynccontextmanager
+    async def _copied_sandbox(self, origin_id: str, new_id: str) -> AsyncIterator[JsonObject]:
+        """The metadata of a fork that has a copy of its origin's sandbox, if there is one."""
+        if (sandboxes := self._service.workspaces.sandboxes) is None:
+            yield {}
+            return
+        origin, _ = await self._origin(origin_id)
+        if origin.status == "busy":
+            message = "Cannot copy this thread's sandbox while a run is changing it. Wait for that"
+            raise RequestError(409, message, "run_in_flight")
+        async with self._service.without_run(origin_id), sandboxes.copied(origin, new_id) as marks:
+            yield marks
+
     async def _create(
         self, new_id: str, source: ForkOrigin, turns: int, routes: JsonObject
     ) -> Thread:
         threads = self._service.threads
         records = CallFiles(self._service.loaded.app, source.thread_id)
         await asyncio.to_thread(records.copy_turns, turns, new_id)
-        thread = await asyncio.to_thread(threads.create_thread, new_id, routes | source.metadata)
+        async with self._copied_sandbox(source.thread_id, new_id) as sandbox:
+            metadata = routes | source.metadata | self._marks | sandbox
+            thread = await asyncio.to_thread(threads.create_thread, new_id, metadata)
         if thread.parked:
             await asyncio.to_thread(threads.update_status, new_id, "interrupted")
         return await self._service.find_thread(new_id) or thread

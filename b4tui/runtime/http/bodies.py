@@ -57,14 +57,21 @@ def _settings(body: JsonObject) -> JsonObject:
     return settings
 
 
-async def read_object(request: Request, malformed: str = _MALFORMED) -> JsonObject:
+async def read_bytes(request: Request, limit: int) -> bytes:
     data = bytearray()
     async for piece in request.stream():
         data += piece
-        if len(data) > MAX_BODY_BYTES:
+        if len(data) > limit:
             raise RequestError(
-                413, "Request body is too large", "payload_too_large", maxBytes=MAX_BODY_BYTES
+                413, "Request body is too large", "payload_too_large", maxBytes=limit
             )
+    return bytes(data)
+
+
+async def read_object(
+    request: Request, malformed: str = _MALFORMED, limit: int = MAX_BODY_BYTES
+) -> JsonObject:
+    data = await read_bytes(request, limit)
     try:
         body = parse_storable(data.decode("utf-8-sig").strip() or "{}")
     except ValueError as error:

@@ -45,4 +45,7 @@ def error_response(error: Exception) -> Response:
         error = RequestError(500, error_text(error))
     elif not isinstance(error, RequestError):
         error = RequestError(500, "Unexpected runtime server failure")
-    return json_response(error.to_json(), error.status)
+    response = json_response(error.to_json(), error.status)
+    if error.status == 429:
+        response.headers["retry-after"] = "1"
+    return response

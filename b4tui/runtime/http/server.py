@@ -28,6 +28,7 @@ from b4tui.runtime.http.fork_endpoints import ForkEndpoints
 from b4tui.runtime.http.guarded_routes import guarded, require_guarded
 from b4tui.runtime.http.intake import Intake
 from b4tui.runtime.http.responses import DRAIN_S, error_response
+from b4tui.runtime.http.sandbox_endpoints import SandboxEndpoints
 from b4tui.runtime.http.tool_endpoints import ToolEndpoints
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -45,6 +46,7 @@ class RuntimeServer:
         self._debugs = loaded.config.debugger or not loaded.app.deployed
         errors = (RequestError, HTTPException, B4Error, Exception)
         cors = loaded.config.server.cors
+        sandboxes = SandboxEndpoints(self._service)
         api = Starlette(
             routes=require_guarded(
                 [
@@ -53,6 +55,8 @@ class RuntimeServer:
                     *self._for_debugger(
                         "Using tools by hand", ToolEndpoints(self._service).routes()
                     ),
+                    *sandboxes.routes(),
+                    *self._for_debugger("Looking into a sandbox", sandboxes.debug_routes()),
                     *MemoryEndpoints(loaded).routes(),
                 ]
             ),
@@ -101,11 +105,12 @@ class RuntimeServer:
             open_checkpoints(self._loaded.app, custom) as checkpoints,
         ):
             self._service.open(checkpoints)
-            try:
-                yield
-            finally:
-                await self.shutdown()
-                await self._loaded.hooks.dispose()
+            async with self._service.workspaces.running():
+                try:
+                    yield
+                finally:
+                    await self.shutdown()
+                    await self._loaded.hooks.dispose()
 
     def _for_debugger(self, feature: str, routes: list[Route]) -> list[Route]:
         """The routes, or with the debugger off, ones that refuse by name."""

@@ -2,102 +2,122 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
+from b4tui.core.config import ConfigError
 from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.deployment import MIB
 from b4tui.core.offloads.output_folder import FOLDER
-from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.core.text.quantities import size
 from b4tui.protocol.sandboxes import FileChange, SandboxChanges
 from b4tui.runtime.errors import RequestError
-from b4tui.runtime.sandboxes.seeds import SeedOptions
+from b4tui.runtime.sandboxes.records import SandboxRecord, SandboxRecords
+from b4tui.runtime.sandboxes.seeds import parse_block
 from b4tui.sdk.sandbox import WORKSPACE, FileEntry, SandboxFiles, SeedFile
 
 MAX_ADDED = 10_000
+MAX_SERVED_BYTES = 64 * MIB
 
-_NAME = r"(?:[^./\\\x00-\x1f\x7f]|\.[^./\\\x00-\x1f\x7f]|\.\.[^/\\\x00-\x1f\x7f])[^/\\\x00-\x1f\x7f]*"
+_CHARACTER = r"[^/\\\x00-\x1f\x7f]"
+_NOT_A_DOT = r"[^./\\\x00-\x1f\x7f]"
+_NAME = rf"(?:\.?{_NOT_A_DOT}|\.\.{_CHARACTER}){_CHARACTER}*"
 _Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
 _Text = Annotated[str, Field(min_length=1)]
 
 
-def changes(files: SandboxFiles, seeded: Iterable[SeedFile], options: SeedOptions) -> JsonObject:
-    """Compare the files with their seed, by content. Blocks, and follows no link."""
-    found, known = [], set()
-    for file in seeded:
-        known.add(file.path)
-        entry = _find(files, WORKSPACE / file.path)
-        if entry is None or entry.kind == "folder":
-            found.append(FileChange(file.path, "removed", size=len(file.content)))
-        elif not _is_same(files, entry, file):
-            found.append(_change(entry, added=False))
-    for link in options.environment_links:
-        known.add(link.path)
-        entry = _find(files, WORKSPACE / link.path)
-        if entry is None or entry.kind == "folder":
-            found.append(FileChange(link.path, "removed", "link", target=link.target))
-        elif entry.target != link.target:
-            found.append(_change(entry, added=False))
+@dataclass(frozen=True)
+class SandboxContents:
+    """A thread's files beside its seed. Every call blocks, and starts no process."""
 
-    outputs = WORKSPACE / FOLDER
-    skipped = [outputs, *([WORKSPACE / ".git"] if options.baseline else [])]
-    added = list(islice(_new_in(files.walk(WORKSPACE, skipped), known), MAX_ADDED + 1))
-    has_outputs = (folder := _find(files, outputs)) and folder.kind == "folder"
-    saved = islice(_new_in(files.walk(outputs) if has_outputs else (), known), MAX_ADDED)
-    listed = sorted([*found, *added[:MAX_ADDED]], key=lambda change: change.path)
-    return asdict(SandboxChanges(listed, list(saved), truncated=len(added) > MAX_ADDED))
+    record: SandboxRecord
+    records: SandboxRecords
+    files: SandboxFiles
 
+    def changes(self) -> SandboxChanges:
+        """Compare the files with their seed, by content. No link is followed."""
+        seeded = {file.path: file for file in self.records.files(self.record.digest)}
+        links = {link.path: link.target for link in self.record.options.environment_links}
+        known = {*seeded, *links}
+        found = []
+        for path in known:
+            entry, file = _find(self.files, WORKSPACE / path), seeded.get(path)
+            if entry is None or entry.kind == "folder":
+                found.append(
+                    FileChange(path, "removed", size=len(file.content))
+                    if file
+                    else FileChange(path, "removed", "link", target=links[path])
+                )
+            elif not (_is_same(self.files, entry, file) if file else entry.target == links[path]):
+                found.append(_change(entry, added=False))
 
-def _new_in(entries: Iterable[FileEntry], known: set[str]) -> Iterator[FileChange]:
-    found = (_change(entry, added=True) for entry in entries if entry.kind != "folder")
-    return (change for change in found if change.path not in known)
+        outputs = _find(self.files, WORKSPACE / FOLDER)
+        apart = [outputs.path] if outputs and outputs.kind == "folder" else []
+        saved = _new_in((entry for top in apart for entry in self.files.walk(top)), known)
+        skipped = [*apart, *([WORKSPACE / ".git"] if self.record.options.baseline else [])]
+        added = list(islice(_new_in(self.files.walk(WORKSPACE, skipped), known), MAX_ADDED + 1))
+        listed = sorted([*found, *added[:MAX_ADDED]], key=lambda change: change.path)
+        return SandboxChanges(listed, list(islice(saved, MAX_ADDED)), len(added) > MAX_ADDED)
 
+    def present(self, path: str) -> bytes:
+        """A file as a tool would read it: through links, but never out of the workspace."""
+        try:
+            file = self.files.real_path(WORKSPACE / path)
+            if self.files.stat(file).size <= MAX_SERVED_BYTES:
+                data = self.files.read_file(file, MAX_SERVED_BYTES + 1)
+                if len(data) <= MAX_SERVED_BYTES:
+                    return data
+        except FileNotFoundError:
+            raise RequestError(404, f"The sandbox has no {path}", "file_not_found") from None
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise RequestError(422, f"Cannot read {path}: {cause}", "file_not_readable") from None
+        raise RequestError(422, f"{path} is over {size(MAX_SERVED_BYTES)}", "file_too_large")
 
-def _find(files: SandboxFiles, path: Path) -> FileEntry | None:
-    try:
-        return files.stat(path)
-    except OSError:
-        return None
+    def seeded(self, path: str) -> bytes:
+        name = os.path.relpath(WORKSPACE / path, WORKSPACE)
+        if (content := self.records.content(self.record.digest, name)) is None:
+            raise RequestError(404, f"The sandbox was not seeded with {path}", "file_not_found")
+        return content
 
-
-def _is_same(files: SandboxFiles, entry: FileEntry, seeded: SeedFile) -> bool:
-    if (entry.kind, entry.size, entry.executable) != ("file", len(seeded.content), seeded.executable):
-        return False
-    try:
-        return files.read_file(entry.path, entry.size + 1) == seeded.content
-    except OSError:
-        return False
-
-
-def _change(entry: FileEntry, *, added: bool) -> FileChange:
-    assert entry.kind != "folder"
-    path = entry.path.relative_to(WORKSPACE).as_posix()
-    return FileChange(
-        path,
-        "added" if added else "changed",
-        entry.kind,
-        entry.size,
-        entry.executable,
-        entry.modified_ns / 1e9,
-        entry.target,
-    )
+    def inspect(self, wanted: Inspection) -> JsonObject:
+        """The answer of `workspace/inspect`."""
+        record = self.record
+        intent = dump_json([record.key, record.digest, record.options.model_dump()])
+        return {
+            "threadId": record.thread_id,
+            "sourceDigest": record.digest,
+            "intentDigest": hashlib.sha256(intent.encode()).hexdigest(),
+            **({"root": wanted.root} if wanted.root else {}),
+            "inspection": wanted.read(self.files),
+        }
 
 
 class Inspection(ConfigBlock):
     """The body of `workspace/inspect`."""
 
-    root: str | None = Field(None, pattern=f"^{_NAME}(/{_NAME})*$", max_length=1024)
-    exclude_root_directories: list[_Name] = Field([], max_length=64)
-    ignore_prefixes: list[_Text] = Field([], max_length=64)
-    expected_root_symlinks: dict[_Name, _Text] = Field({}, max_length=64)
-    max_entries: int = Field(10_000, ge=0, le=10_000)
-    max_file_bytes: int = Field(2 * MIB, ge=0, le=16 * MIB)
-    max_total_bytes: int = Field(16 * MIB, ge=0, le=32 * MIB)
+    root: str | None = Field(default=None, pattern=f"^{_NAME}(/{_NAME})*$", max_length=1024)
+    exclude_root_directories: list[_Name] = Field(default=[], max_length=64)
+    ignore_prefixes: list[_Text] = Field(default=[], max_length=64)
+    expected_root_symlinks: dict[_Name, _Text] = Field(default={}, max_length=64)
+    max_entries: int = Field(default=10_000, ge=0, le=10_000)
+    max_file_bytes: int = Field(default=2 * MIB, ge=0, le=16 * MIB)
+    max_total_bytes: int = Field(default=16 * MIB, ge=0, le=32 * MIB)
+
+    @classmethod
+    def parse(cls, given: object) -> Inspection:
+        try:
+            return parse_block(cls, given)
+        except ConfigError as error:
+            raise RequestError(400, str(error), "invalid_request") from None
 
     def read(self, files: SandboxFiles) -> JsonObject:
         """Every file as text, or a refusal if one entry is anything else. Blocks."""
@@ -131,7 +151,9 @@ class Inspection(ConfigBlock):
             if entry is None or entry.kind != "folder":
                 kind = "absent" if entry is None else "not_directory"
                 message = f"The workspace has no folder {self.root}"
-                raise RequestError(422, message, "workspace_root_missing", root=self.root, kind=kind)
+                raise RequestError(
+                    422, message, "workspace_root_missing", root=self.root, kind=kind
+                )
         return path
 
     def _text(self, files: SandboxFiles, entry: FileEntry, path: str, room: int) -> str:
@@ -151,6 +173,45 @@ class Inspection(ConfigBlock):
         except UnicodeDecodeError:
             pass
         raise _refused(f"{path} is not UTF-8 text")
+
+
+def _new_in(entries: Iterable[FileEntry], known: set[str]) -> Iterator[FileChange]:
+    found = (_change(entry, added=True) for entry in entries if entry.kind != "folder")
+    return (change for change in found if change.path not in known)
+
+
+def _find(files: SandboxFiles, path: Path) -> FileEntry | None:
+    try:
+        return files.stat(path)
+    except OSError:
+        return None
+
+
+def _is_same(files: SandboxFiles, entry: FileEntry, seeded: SeedFile) -> bool:
+    if (entry.kind, entry.size, entry.executable) != (
+        "file",
+        len(seeded.content),
+        seeded.executable,
+    ):
+        return False
+    try:
+        return files.read_file(entry.path, entry.size + 1) == seeded.content
+    except OSError:
+        return False
+
+
+def _change(entry: FileEntry, *, added: bool) -> FileChange:
+    assert entry.kind != "folder"
+    path = entry.path.relative_to(WORKSPACE).as_posix()
+    return FileChange(
+        path,
+        "added" if added else "changed",
+        entry.kind,
+        entry.size,
+        entry.executable,
+        entry.modified_ns / 1e9,
+        entry.target,
+    )
 
 
 def _refused(message: str) -> RequestError:

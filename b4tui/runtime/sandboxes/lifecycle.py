@@ -12,23 +12,26 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 from weakref import WeakValueDictionary
 
 from b4tui.core.config import ConfigError
 from b4tui.core.config.deployment import Sandbox, StagedWorkspaces
-from b4tui.core.permissions.rules import Rule
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.ownership import STAMP_KEY
 from b4tui.core.threads.thread_store import Thread
+from b4tui.protocol.sandboxes import SandboxInfo
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
+from b4tui.runtime.sandboxes.contents import SandboxContents
 from b4tui.runtime.sandboxes.records import SandboxRecord, SandboxRecords
 from b4tui.runtime.sandboxes.seeds import SourceBundle, WorkspaceSeed, parse_block
 from b4tui.runtime.sandboxes.settings import ThreadChoice, policy_for
 from b4tui.runtime.sandboxes.thread_sandbox import ThreadSandbox
+from b4tui.runtime.sandboxes.uploads import Uploads
 from b4tui.runtime.tools.tool import call_app
 from b4tui.sdk.sandbox import (
-    SandboxFiles,
     SandboxHandle,
     SandboxPolicy,
     SandboxProvider,
@@ -70,6 +73,7 @@ class Sandboxes:
         staging = block.staged_workspaces
         self.staging = staging if isinstance(staging, StagedWorkspaces) else StagedWorkspaces()
         self.records = SandboxRecords(loaded.app, self.staging)
+        self.uploads = Uploads(self.records)
         self._loaded = loaded
         self._sandboxes: WeakValueDictionary[str, ThreadSandbox] = WeakValueDictionary()
         self._slots: WeakValueDictionary[str, _Slot] = WeakValueDictionary()
@@ -80,8 +84,7 @@ class Sandboxes:
         return self._sandboxes.setdefault(thread_id, made)
 
     def policy(self, record: SandboxRecord | None) -> SandboxPolicy:
-        policy = policy_for(self._loaded.app, self.block, record.settings if record else None)
-        return replace(policy, closed_ports=self._loaded.commands.closed_ports)
+        return policy_for(self._loaded.app, self.block, record.settings if record else None)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -125,7 +128,7 @@ class Sandboxes:
             return record if record.thread_created_at == thread.created_at else None
         return record if record.token == thread.metadata.get(TOKEN_KEY) else None
 
-    async def files_of(self, thread: Thread) -> tuple[SandboxRecord, SandboxFiles]:
+    async def contents(self, thread: Thread) -> SandboxContents:
         """The thread's files, with no process started. Raises B4's refusal if there are none."""
         record = await self.record_of(thread)
         if (record is None or record.state == "staged") and TOKEN_KEY not in thread.metadata:
@@ -135,7 +138,36 @@ class Sandboxes:
             raise RequestError(409, "This thread's sandbox is not ready", "workspace_not_ready")
         if record is None or (files := await self.provider.open_files(record.key)) is None:
             raise RequestError(404, f"The sandbox is lost: {LOST}", "workspace_lost")
-        return record, files
+        return SandboxContents(record, self.records, files)
+
+    async def describe(self, thread: Thread) -> SandboxInfo:
+        record, permissions = await self.record_of(thread), None
+        policy = self.policy(record)
+        state: Literal["none", "running", "released", "lost"]
+        try:
+            await self.contents(thread)
+            state = "running" if self.of(thread.thread_id).started else "released"
+        except RequestError as refusal:
+            state = "lost" if refusal.details["code"] == "workspace_lost" else "none"
+        if record and record.settings and (own := record.settings.permissions):
+            saved = await asyncio.to_thread(self.records.saved_rules, thread.thread_id)
+            permissions = own.model_dump() | {"saved": saved.allow}
+        return SandboxInfo(
+            self.provider.name,
+            state,
+            str(self.of(thread.thread_id).root),
+            policy.network,
+            policy.timeout_ms,
+            policy.pids_limit,
+            self.block.idle_timeout_ms,
+            policy.memory_mb,
+            policy.cpus,
+            policy.disk_gb,
+            policy.image,
+            sorted(policy.env),
+            record.digest if record else None,
+            permissions,
+        )
 
     async def destroy(self, thread_id: str) -> None:
         slot = self._slot(thread_id)
@@ -148,8 +180,10 @@ class Sandboxes:
         if TOKEN_KEY not in origin.metadata:
             yield {}
             return
-        source, _ = await self.files_of(origin)
-        record = SandboxRecord(new_id, "", "copying", source.digest, source.options, source.settings)
+        source = (await self.contents(origin)).record
+        record = SandboxRecord(
+            new_id, "", "copying", source.digest, source.options, source.settings
+        )
         await asyncio.to_thread(self.records.add, record)
         try:
             await self.provider.copy(source.key, record.key)
@@ -157,7 +191,7 @@ class Sandboxes:
             message = f"Cannot copy this thread's sandbox for a fork: {error_text(error)}"
             raise RequestError(409, message, "sandbox_not_copied") from error
         saved = await asyncio.to_thread(self.records.saved_rules, origin.thread_id)
-        rules: list[Rule] = [entry.rule for entry in saved.entries("saved")]
+        rules = [entry.rule for entry in saved.entries("saved")]
         await asyncio.to_thread(self.records.save_rules, new_id, rules)
         yield {TOKEN_KEY: record.token}
         await asyncio.to_thread(self.records.set_state, new_id, "ready")
@@ -173,14 +207,17 @@ class Sandboxes:
                 record = await self._adopt(thread)
         if record is None or record.state == "staged":
             record = await self._choose(thread, record)
-        if slot.sandbox.started and slot.acquired_key == record.key:
+        policy, is_new = self.policy(record), record.state == "creating"
+        if (started := slot.sandbox.started) and (started[0].key, started[1]) == (
+            record.key,
+            policy,
+        ):
             return
         if self.block.thread is not None and record.settings is None:
             raise SandboxUnavailableError(
                 "this thread began before sandbox.thread was set, and so has none of the limits "
                 "that it chooses. Start a new thread."
             )
-        policy, is_new = self.policy(record), record.state == "creating"
         if not is_new and await self.provider.open_files(record.key) is None:
             raise SandboxUnavailableError(LOST)
         slot.acquired_key = record.key
@@ -194,7 +231,11 @@ class Sandboxes:
         token = thread.metadata[TOKEN_KEY]
         record = SandboxRecord(thread.thread_id, thread.created_at, "ready", token=str(token))
         is_seeded = self.block.workspace is not None or self.block.thread is not None
-        if is_seeded or not record.token.isalnum() or not await self.provider.open_files(record.key):
+        if (
+            is_seeded
+            or not record.token.isalnum()
+            or not await self.provider.open_files(record.key)
+        ):
             raise SandboxUnavailableError(LOST)
         await asyncio.to_thread(self.records.add, record)
         return record
@@ -206,8 +247,8 @@ class Sandboxes:
         definition, source = getattr(self.block, key), None
         is_seeded = definition is not None
         if callable(definition):
-            offered = staged and await asyncio.to_thread(self._captured, staged)
-            metadata = {k: v for k, v in thread.metadata.items() if k != "b4:access"}
+            offered = await asyncio.to_thread(self._captured, staged) if staged else None
+            metadata = {k: v for k, v in thread.metadata.items() if k != STAMP_KEY}
             arguments = {"thread_id": thread.thread_id, "metadata": metadata, "staged": offered}
             try:
                 definition = await call_app(partial(definition, **arguments))
@@ -218,9 +259,7 @@ class Sandboxes:
         try:
             if key == "thread":
                 choice = parse_block(ThreadChoice, definition)
-                if choice.permissions:
-                    choice.permissions.require_known_keys()
-                record, definition = replace(record, settings=choice), choice.workspace
+                record, definition = replace(record, settings=choice.settings()), choice.workspace
             if is_seeded:
                 seed = await asyncio.to_thread(WorkspaceSeed.capture, self._loaded.app, definition)
                 source, digest = seed.source, await asyncio.to_thread(lambda: seed.source.digest)

@@ -100,9 +100,7 @@ class SandboxRecords:
 
     def add(self, record: SandboxRecord, source: SourceBundle | None = None) -> None:
         """Record a sandbox. Unless its source is given, that must be held already."""
-        settings = record.settings and record.settings.model_dump_json(
-            by_alias=True, exclude_none=True, include=set(ThreadSettings.model_fields)
-        )
+        settings = record.settings and record.settings.model_dump_json(by_alias=True)
         options = record.options.model_dump_json(by_alias=True)
         head = record.thread_id, record.thread_created_at, record.state, record.digest
         with self._database.transaction() as connection:
@@ -212,4 +210,5 @@ def _add_source(connection: sqlite3.Connection, source: SourceBundle) -> None:
 def _record(row: sqlite3.Row) -> SandboxRecord:
     settings = row["settings"] and ThreadSettings.model_validate(json.loads(row["settings"]))
     options = SeedOptions.model_validate(json.loads(row["options"]))
-    return SandboxRecord(**dict(row) | {"options": options, "settings": settings})
+    fields: JsonObject = dict(row) | {"options": options, "settings": settings}
+    return SandboxRecord(**fields)

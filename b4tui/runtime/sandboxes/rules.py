@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from b4tui.core.app.folder import App
-from b4tui.core.permissions.rules import BASH_KEYS, BYPASSED, PATH_KEYS, Entry, Mode, Policy, Verdict
+from b4tui.core.permissions.rules import (
+    BASH_KEYS,
+    BYPASSED,
+    PATH_KEYS,
+    Entry,
+    Mode,
+    Policy,
+    Verdict,
+)
 from b4tui.core.permissions.store_policy import StorePolicy
 
 
@@ -36,8 +44,8 @@ class SandboxAccess:
             verdict = self.thread_policy.check(key, candidate)
         if key not in BASH_KEYS:
             return verdict
-        if verdict.decision != "deny" and (denial := self._within_reach_of_commands()):
-            reason = f"A command could get round the rule {denial}, so every command asks."
+        if verdict.decision != "deny" and (exposed := self._within_reach_of_commands()):
+            reason = f"A command could get round the rule {exposed}, so every command asks."
             verdict = Verdict("unknown", reason=reason)
         return replace(verdict, confined=True)
 

@@ -53,7 +53,9 @@ class Link(ConfigBlock):
 
 
 class SeedOptions(ConfigBlock):
-    environment_links: Annotated[list[Link], Strict(False)] = Field([], max_length=MAX_LINKS)
+    environment_links: Annotated[list[Link], Strict(False)] = Field(
+        default=[], max_length=MAX_LINKS
+    )
     baseline: Literal["git"] | None = None
 
 
@@ -67,8 +69,8 @@ class _ExtraFile(ConfigBlock):
 class _Folder(ConfigBlock):
     directory: str
     include: Strings
-    exclude_directories: Strings = Field([])
-    files: Annotated[list[_ExtraFile], Strict(False)] = Field([])
+    exclude_directories: Strings = Field(default=[])
+    files: Annotated[list[_ExtraFile], Strict(False)] = Field(default=[])
 
 
 class _Definition(SeedOptions):

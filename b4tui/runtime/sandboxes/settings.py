@@ -52,14 +52,8 @@ class _ThreadPolicy(ConfigBlock):
 
 
 class _ThreadPermissions(ConfigBlock):
-    allow: _Rules = Field({})
-    deny: _Rules = Field({})
-
-    def require_known_keys(self) -> None:
-        """A misspelt key would leave a deny rule without effect."""
-        for key in (*self.allow, *self.deny):
-            if key not in KEYS:
-                raise ConfigError(("permissions", key), f"unknown key. {suggest(key, KEYS)}")
+    allow: _Rules = Field(default={})
+    deny: _Rules = Field(default={})
 
 
 class ThreadSettings(ConfigBlock):
@@ -74,6 +68,15 @@ class ThreadChoice(ThreadSettings):
     """All that `sandbox.thread` returns."""
 
     workspace: dict[str, Any]
+
+    def settings(self) -> ThreadSettings:
+        """Raises `ConfigError` for a misspelt key, which would leave a deny rule without effect."""
+        for key in (*self.permissions.allow, *self.permissions.deny) if self.permissions else ():
+            if key not in KEYS:
+                raise ConfigError(("permissions", key), f"unknown key. {suggest(key, KEYS)}")
+        return ThreadSettings(
+            environment=self.environment, policy=self.policy, permissions=self.permissions
+        )
 
 
 def policy_for(app: App, block: Sandbox, chosen: ThreadSettings | None = None) -> SandboxPolicy:

@@ -34,7 +34,7 @@ from b4tui.runtime.tools.agent_tools import Delegation, NewPlan
 from b4tui.runtime.tools.content_blocks import as_rich
 from b4tui.runtime.tools.injection import CallContext, current_call
 from b4tui.runtime.tools.tool import Action, RichResult, call_app
-from b4tui.sdk.params import CurrentRun, running
+from b4tui.sdk.params import running
 
 logger = logging.getLogger(__name__)
 
@@ -122,10 +122,7 @@ async def _finish(
 
 def _show_run_to_tool(call: ToolCall, context: RunContext) -> None:
     """Set what `current_run()` and injected parameters read. Each call has a task of its own."""
-    scope = context.scope
-    running.set(
-        CurrentRun(scope.thread_id, dict(scope.params), scope.workspace, context.state.read)
-    )
+    running.set(context.scope.as_current_run(context.state.read))
     current_call.set(
         CallContext(str(call["id"]), lambda: context.messages, lambda: context.route.app.store)
     )
