@@ -142,18 +142,18 @@ async def create_staged_thread(
     service: ThreadService, access: RequestAccess, metadata: JsonObject, workspace: object
 ) -> Thread:
     """`POST /threads` with a `workspace`. The policy is asked before anything is given away."""
+    sandboxes = service.workspaces.sandboxes
+    if sandboxes is None or not sandboxes.block.staged_workspaces:
+        raise RequestError(400, "This server takes no workspace", "workspace_not_accepted")
     from b4tui.runtime.sandboxes.uploads import WorkspaceRequest
 
-    wanted, sandboxes = WorkspaceRequest.parse(workspace), service.workspaces.sandboxes
-    uploads = sandboxes.uploads if sandboxes and sandboxes.block.staged_workspaces else None
+    wanted, uploads = WorkspaceRequest.parse(workspace), sandboxes.uploads
     requested = wanted.model_dump(by_alias=True, exclude_unset=True)
-    requested["uploadedBy"] = (uploads and await uploads.uploaders(wanted)) or []
+    requested["uploadedBy"] = await uploads.uploaders(wanted) or []
     metadata = access.client_metadata(metadata)
     marks = await access.may_create(
         "thread.create", requested_metadata=copy.deepcopy(metadata), requested_workspace=requested
     )
-    if uploads is None:
-        raise RequestError(400, "This server takes no workspace", "workspace_not_accepted")
     await uploads.require_usable(wanted)
     thread = await asyncio.to_thread(service.threads.create_thread, None, metadata | marks)
     try:

@@ -70,6 +70,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     commands = CommandRunner(config, protected, mode)
     rules = AppRules(config, mode, protected, commands.confinement)
     hooks = AppHooks() if evaluated.project else load_hooks(evaluated.importer)
+    _require_policy(app, config, hooks)
     memory = AppMemory(app, config, per_user=hooks.keeps_apart("memory"))
     loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
     store_options: JsonObject = {}
@@ -98,6 +99,18 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         store_options,
         hooks,
     )
+
+
+def _require_policy(app: App, config: Config, hooks: AppHooks) -> None:
+    """Without a policy, these keys would open each thread's files to every caller."""
+    if (sandbox := config.sandbox) and hooks.policy is None:
+        for key, is_on in (
+            ("workspaceRead", sandbox.workspace_read),
+            ("stagedWorkspaces", sandbox.staged_workspaces),
+        ):
+            if is_on:
+                problem = "needs a thread access policy. Add src/auth.py or src/thread_access.py."
+                raise config_fault(app, ConfigError(("sandbox", key), problem))
 
 
 def _app_dir(app: App, config: Config) -> Path:

@@ -207,19 +207,17 @@ class Sandboxes:
                 record = await self._adopt(thread)
         if record is None or record.state == "staged":
             record = await self._choose(thread, record)
-        policy, is_new = self.policy(record), record.state == "creating"
-        if (started := slot.sandbox.started) and (started[0].key, started[1]) == (
-            record.key,
-            policy,
-        ):
+        if slot.sandbox.started and slot.acquired_key == record.key:
             return
         if self.block.thread is not None and record.settings is None:
             raise SandboxUnavailableError(
                 "this thread began before sandbox.thread was set, and so has none of the limits "
                 "that it chooses. Start a new thread."
             )
+        policy, is_new = self.policy(record), record.state == "creating"
         if not is_new and await self.provider.open_files(record.key) is None:
             raise SandboxUnavailableError(LOST)
+        await self._end_compute(slot)
         slot.acquired_key = record.key
         handle = await self.provider.acquire(record.key, policy, self._seed(record))
         if is_new:

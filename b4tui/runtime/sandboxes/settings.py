@@ -130,6 +130,10 @@ def check_sandbox(app: App, config: Config, block: Sandbox) -> None:
         raise _fault("stagedWorkspaces", problem)
     if refusals := block.provider.refusals(policy_for(app, block)):
         raise ConfigError(("sandbox",), " ".join(refusals))
+    _check_seed(app, block)
+
+
+def _check_seed(app: App, block: Sandbox) -> None:
     if block.thread is not None:
         _require_resolver("thread", block.thread)
     elif isinstance(block.workspace, Mapping):

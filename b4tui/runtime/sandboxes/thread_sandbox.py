@@ -134,7 +134,7 @@ class SandboxRules:
 
 
 class _Outputs:
-    """`tool-outputs/` in a sandbox. A digest in its name marks a file as one that may be deleted."""
+    """`tool-outputs/` in a sandbox. A digest in its name marks a file that may be deleted."""
 
     def __init__(self, sandbox: ThreadSandbox) -> None:
         self._sandbox = sandbox

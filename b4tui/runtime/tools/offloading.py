@@ -29,7 +29,7 @@ class OutputStore(Protocol):
 
 
 class Offloader:
-    """Saves large outputs: in the thread's sandbox, or else on this machine whatever the backend."""
+    """Saves large outputs: in the thread's sandbox, or on this machine whatever the backend."""
 
     def __init__(self, folder: OutputStore, settings: ToolOutput) -> None:
         self._folder = folder
