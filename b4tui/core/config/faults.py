@@ -10,6 +10,7 @@ from typing import Any
 from b4tui.core.app.description import INSTANCE, value_at
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.traits import TRAITS, AppKind
+from b4tui.core.config.build_targets import target_findings
 from b4tui.core.config.keys import KEYS
 from b4tui.core.config.parse import ConfigError, config_faults
 from b4tui.core.text.json_text import JsonObject
@@ -54,6 +55,7 @@ def check_config(config: JsonObject, kind: AppKind) -> list[Finding]:
         problem = "is a key of Python apps, which B4 ignores. To confine commands, use sandbox."
         findings = [finding for finding in findings if finding.path.split(".")[0] != "shell"]
         findings.append(Finding("warning", "shell", problem))
+    findings += target_findings(config, TRAITS[kind])
     targets = value_at(config, "build", "targets")
     if config.get("toolOutput") and isinstance(targets, list) and "hono" in targets:
         problem = "the hono target has no disk to offload to. Remove this block, or that target."

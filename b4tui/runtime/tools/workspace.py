@@ -32,6 +32,8 @@ class Workspace:
         self.rules = self._machine.rules
         self.offloader = self._machine.offloader
         self._notes_are_writable = loaded.config.agents_md.writable
+        self.before_write: Callable[[], None] = lambda: None
+        """Raises if no file may be written. It may block."""
         # Calls run in parallel, and two edits of one file must not lose either.
         self._writing = threading.Lock()
         hidden = () if self._machine.takes_unconfined else ("unconfined",)
@@ -168,5 +170,6 @@ class Workspace:
         return Action(run, gates, vetoes)
 
     def _alone(self, change: Callable[[], object]) -> object:
+        self.before_write()
         with self._writing:
             return change()
