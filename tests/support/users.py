@@ -29,4 +29,4 @@ async def tool_result(runtime, model, user, tool, **args):
     model.queue(calls((tool, args)))
     events = await called_by(runtime, user).send(thread=f"of-{user}")
     assert not events.prompts
-    return events.results[0]["content"]
+    return events.results[0]["content"].strip('"')

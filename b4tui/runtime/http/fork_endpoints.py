@@ -8,6 +8,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.debugging.switch import require_debugger
 from b4tui.runtime.errors import RequestError
@@ -52,11 +54,23 @@ class ForkEndpoints:
         await access.middleware_of_thread(thread_id)
         if body.get("model") is not None or body.get("values"):
             require_debugger("Forking with another model or with edited state")
-        match {key: given for key, given in body.items() if given is not None}:
-            case {"turn": int(turn), **rest} if type(turn) is int and turn >= 0:
-                if isinstance(model := rest.pop("model", None), str | None) and not rest:
-                    return json_response(asdict(await self._forks.at_turn(thread_id, turn, model)))
-            case {"checkpoint_id": str(step), **rest}:
-                if isinstance(values := rest.pop("values", {}), dict) and not rest:
-                    return json_response(asdict(await self._forks.at_step(thread_id, step, values)))
-        raise RequestError(400, _USAGE)
+        forks = ForkService(self._service, await access.may_create("thread.fork"))
+        fork = await _fork(forks, thread_id, body)
+        try:
+            await access.confirm_reads()
+        except RequestError:  # It may hold the history of the id's next owner.
+            await self._service.delete(fork.thread_id)
+            raise
+        await access.created("thread.fork", fork)
+        return json_response(asdict(fork))
+
+
+async def _fork(forks: ForkService, thread_id: str, body: JsonObject) -> Thread:
+    match {key: given for key, given in body.items() if given is not None}:
+        case {"turn": int(turn), **rest} if type(turn) is int and turn >= 0:
+            if isinstance(model := rest.pop("model", None), str | None) and not rest:
+                return await forks.at_turn(thread_id, turn, model)
+        case {"checkpoint_id": str(step), **rest}:
+            if isinstance(values := rest.pop("values", {}), dict) and not rest:
+                return await forks.at_step(thread_id, step, values)
+    raise RequestError(400, _USAGE)

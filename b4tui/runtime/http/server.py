@@ -26,7 +26,7 @@ from b4tui.runtime.http.agui_endpoints import AguiEndpoints
 from b4tui.runtime.http.cross_site import CorsHeaders, CrossSiteGuard
 from b4tui.runtime.http.endpoints import MemoryEndpoints, ThreadEndpoints
 from b4tui.runtime.http.fork_endpoints import ForkEndpoints
-from b4tui.runtime.http.guarded_routes import guarded, require_guarded
+from b4tui.runtime.http.guarded_routes import authenticated_first, guarded, require_guarded
 from b4tui.runtime.http.intake import Intake
 from b4tui.runtime.http.responses import DRAIN_S, error_response
 from b4tui.runtime.http.sandbox_endpoints import SandboxEndpoints
@@ -132,5 +132,5 @@ class RuntimeServer:
             raise StoreError(f"permissions.store did not load: {error_text(error)}") from error
 
 
-async def _on_error(_: Request, error: Exception) -> Response:
-    return error_response(error)
+async def _on_error(request: Request, error: Exception) -> Response:
+    return error_response(await authenticated_first(request, error))

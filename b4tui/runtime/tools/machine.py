@@ -60,7 +60,8 @@ class LocalMachine:
         backend = loaded.config.backends.filesystem
         self.root = loaded.app.workspace
         self.filesystem: FilesystemBackend = LocalFilesystem() if backend is None else backend
-        self.rules = loaded.rules
+        self.rules: Rules = loaded.rules
+        self._protected = loaded.rules.protected
         self.confined = loaded.confinement.state == "on"
         self.offloader = Offloader(OutputFolder(loaded.app), loaded.config.tool_output)
         self._commands = loaded.commands
@@ -69,7 +70,7 @@ class LocalMachine:
         return self.root.is_dir()
 
     def needs_permission(self, path: Path, *, inside: bool, writing: bool) -> bool:
-        return not inside or self.rules.protected.find(path, writing=writing) is not None
+        return not inside or self._protected.find(path, writing=writing) is not None
 
     def command_limits(self) -> str:
         confinement = self._commands.confinement
@@ -95,7 +96,9 @@ class LocalMachine:
 def default_machine(loaded: LoadedApp) -> Machine:
     """This machine or, in an app that has sandboxes, one that belongs to no thread."""
     if (block := loaded.config.sandbox) is None:
-        return LocalMachine(loaded)
+        from b4tui.runtime.tools.multi_user_machine import MultiUserMachine
+
+        return MultiUserMachine(loaded) if loaded.hooks.auth else LocalMachine(loaded)
     from b4tui.runtime.sandboxes.lifecycle import Sandboxes
 
     return Sandboxes(loaded, block).of("")

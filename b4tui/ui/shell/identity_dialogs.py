@@ -21,7 +21,7 @@ Step = Callable[[], Coroutine[None, None, None]]
 
 class IdentityDialog(HeaderForm):
     def __init__(self, model: ConsoleModel, header: str) -> None:
-        note = "To add another header to an identity, or change one, give its name again."
+        note = "To add or change a header of an identity, give its name again."
         fields = {IDENTITY: "", NAME: header, SAVED_VALUE: "", VARIABLE: ""}
         super().__init__(model, "Save an identity", fields, note, secret=SAVED_VALUE)
 

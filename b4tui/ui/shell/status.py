@@ -79,7 +79,7 @@ class StatusLine(Bar):
         )
         whole = [("b4tui  ", "bold $text-primary"), *joined(*left)]
         room = self.app.size.width - self.gutter.width - (_cells(right) + 2 if right else 0)
-        too_long = confinement[0] and _cells(whole) > room
+        too_long = (confinement[0] or identity) and _cells(whole) > room
         self.show(_shortened(left, room) if too_long else whole, right)
 
 
