@@ -124,7 +124,7 @@ def loaded_copy(loaded: LoadedApp, copy: AppCopy, *, offline: bool) -> LoadedApp
         rules=AppRules(config, mode, protected, commands.confinement),
         threads=SqliteThreadStore(copy),
         grants=Grants(config.approvals, SqliteGrantStore(copy)),
-        memory=AppMemory(copy, config),
+        memory=AppMemory(copy, config, per_user=loaded.hooks.keeps_apart("memory")),
         commands=commands,
         store_options={} if offline else loaded.store_options,
     )
