@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import shutil
 import uuid
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -71,6 +72,24 @@ from b4tui.sdk.params import current_params
 MAX_RESUMES = 250
 
 
+@dataclass(frozen=True)
+class _Place:
+    """A folder, and the app set up to work in it.
+
+    That takes longer than most cases do, so once the folder is empty it serves another thread.
+    """
+
+    copy: AppCopy
+    loaded: LoadedApp
+    workspace: Workspace
+
+    def clear(self) -> bool:
+        """Empty the folder. Returns whether that worked."""
+        for entry in self.copy.folder.iterdir():
+            shutil.rmtree(entry, ignore_errors=True)
+        return not any(self.copy.folder.iterdir())
+
+
 class IsolatedApp:
     """An app that is loaded once, for any number of threads that share nothing."""
 
@@ -80,7 +99,8 @@ class IsolatedApp:
         self.loaded = loaded or load_app(app, env_file)
         self.secrets = environment_secrets()
         self._folder = TemporaryDirectory(prefix="b4tui-eval-", ignore_cleanup_errors=True)
-        self._real_folder = Path(self._folder.name).resolve()
+        self._spares: dict[bool, list[_Place]] = {False: [], True: []}
+        """The places that no thread is using, by whether they are offline."""
         self._pool = ThreadPoolExecutor(1, "checkpoints")
         self._saver = InMemorySaver()
         self._engine = Engine(Checkpoints(self._saver, self._pool))
@@ -154,32 +174,41 @@ class IsolatedApp:
         """
         found, thread_id, loop = self.route(route), str(uuid.uuid4()), asyncio.get_running_loop()
         self.check(found, run, tools or (), params or {})
-        folder = await asyncio.to_thread(partial(TemporaryDirectory, dir=self._real_folder))
-        app = self.loaded.app
-        copy = AppCopy(app.root, app.kind, folder=Path(folder.name))
-        caller = Caller(principal, middleware or {})
+        app, caller = self.loaded.app, Caller(principal, middleware or {})
+        spare = self._spares[offline]
+        place = spare.pop() if spare else await asyncio.to_thread(self._new_place, offline)
+        stand_ins = StandIns(
+            Placeholders(app, self.secrets, place.copy),
+            run,
+            results,
+            tools or {},
+            lambda own: self.chat_model(model or own, loop),
+        )
 
         def prepare() -> IsolatedThread:
-            copy_workspace(app, copy, self._workspace_entries, files or {})
-            loaded = loaded_copy(self.loaded, copy, offline=offline)
-            stand_ins = StandIns(
-                Placeholders(app, self.secrets, copy),
-                run,
-                results,
-                tools or {},
-                lambda own: self.chat_model(model or own, loop),
-            )
+            copy_workspace(app, place.copy, self._workspace_entries, files or {})
+            loaded = replace(place.loaded)  # So that it opens a LangGraph store of its own.
             runner = self._runner(loaded, found, stand_ins)
             with calling_as(caller):
-                scope = RunScope(thread_id, params or {}, Workspace(loaded))
+                scope = RunScope(thread_id, params or {}, place.workspace)
                 _seed(runner, scope, memories)
             return IsolatedThread(loaded, found, runner, scope, stand_ins, caller)
 
+        is_reusable = False
         try:
             yield await asyncio.to_thread(prepare)
+            # Commands leave files in their home folder, and a tool that was cut off may run on.
+            is_reusable = not stand_ins.ran_command and not stand_ins.is_in_turn
         finally:
             await self._engine.checkpoints.adelete_thread(thread_id)
-            await asyncio.to_thread(folder.cleanup)
+            if await asyncio.to_thread(place.clear) and is_reusable:
+                spare.append(place)
+
+    def _new_place(self, offline: bool) -> _Place:
+        app, folder = self.loaded.app, Path(mkdtemp(dir=self._folder.name)).resolve()
+        copy = AppCopy(app.root, app.kind, folder=folder)
+        loaded = loaded_copy(self.loaded, copy, offline=offline)
+        return _Place(copy, loaded, Workspace(loaded))
 
     @cached_property
     def _workspace_entries(self) -> list[Path]:
@@ -235,6 +264,7 @@ class IsolatedThread:
         with calling_as(self._caller):
             # A task of its own keeps the run's context variables from the caller.
             done = await asyncio.create_task(self._take_turn(given, unused, seen, result))
+        stand_ins.is_in_turn = False
         portable = stand_ins.placeholders.portable
         result.error, result.calls = portable(done.error), list(seen.calls.values())
         result.state, result.text = portable(done.output), seen.text

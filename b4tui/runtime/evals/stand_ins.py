@@ -65,6 +65,8 @@ class StandIns:
     """The digests of the system prompt and the tools for each of the turn's model calls."""
     differences: list[Difference] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
+    is_in_turn: bool = False
+    ran_command: bool = False
 
     def __post_init__(self) -> None:
         self._unused = list(self.results)
@@ -72,6 +74,7 @@ class StandIns:
 
     def begin_turn(self, replies: Sequence[RecordedReply] | None) -> None:
         self.replies = None if replies is None else {None: deque(replies)}
+        self.is_in_turn = True
         self.briefings.clear()
         self.differences, self.drift = [], []
 
@@ -179,6 +182,7 @@ class IsolatedRoute(AgentRoute):
             return replace(action, run=partial(function, **action.arguments))
         if remedy := self._why_it_cannot_run(call["name"], action):
             return replace(action, run=partial(stand_ins.recorded_result, call, remedy))
+        stand_ins.ran_command |= bool(action.confined)
         return action
 
     def _why_it_cannot_run(self, tool: str, action: Action) -> str:
