@@ -39,9 +39,7 @@ class _OptionalFiles(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = [
-            f"{word}={_IN_STATE_DIR}"
-            if word in _DEFAULT_FILES and following[:1] == "-" and following != "-"
-            else word
+            f"{word}={_IN_STATE_DIR}" if word in _DEFAULT_FILES and following[:1] == "-" else word
             for word, following in zip(args, [*args[1:], "--"], strict=False)
         ]
         return super().parse_args(ctx, given)
@@ -88,6 +86,10 @@ def run_eval(
     if record and (live or repeat > 1):
         other = "--live" if live else "--repeat"
         raise typer.BadParameter(f"it cannot go with {other}", param_hint="--record")
+    for option, file in (("--json", json_file), ("--junit", junit)):
+        if file and file != _IN_STATE_DIR and (".eval." in file.lower() or Path(file).is_dir()):
+            problem = f"{file} cannot take the report. Put the evals' paths before {option}."
+            raise typer.BadParameter(problem, param_hint=option)
     mode: EvalMode = "record" if record else "live" if live or model else "replay"
     try:
         app = find_target(cwd, env_file=env_file).local_app
@@ -191,8 +193,6 @@ def _write(app: App, option: str, given: str, text: str) -> None:
     if given == _IN_STATE_DIR:
         app.make_state_dirs()
         file = app.state_dir / _DEFAULT_FILES[option]
-    elif ".eval." in file.name.lower():
-        raise B4Error(f"{option} would write over {file}. Put the evals' paths before {option}.")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")

@@ -16,7 +16,7 @@ from b4tui.protocol import events
 from b4tui.protocol.encoder import encode_past_event
 from b4tui.runtime.runs.live_events import joined
 
-_NOT_KEPT = (events.ArgumentsDelta, events.ToolStep, events.Interrupt, events.ReasoningDelta)
+_NOT_KEPT = (events.ArgumentsDelta, events.ToolStep, events.ReasoningDelta)
 
 
 @dataclass
