@@ -16,7 +16,7 @@ from b4tui.core.errors import B4Error
 # In the order of the help. Each is a module with a `commands`, imported only if it is needed.
 COMMANDS = (
     *("inspect", "demo", "init", "dev", "run", "check", "verify", "config", "routes", "threads"),
-    *("permissions", "approvals", "memory", "context", "outputs", "tools", "start"),
+    *("permissions", "approvals", "memory", "context", "outputs", "tools", "start", "build"),
     "client-tools",
 )
 _ROOT_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")

@@ -62,6 +62,8 @@ class AppDescription:
     """The served keys of a `langgraph.json`, without the values of variables."""
     findings: tuple[Finding, ...] = ()
     """What loading found that does not stop the app."""
+    langsmith_findings: tuple[Finding, ...] = ()
+    """What a build for a LangGraph server refuses, or warns of."""
     sources: tuple[str, ...] = field(default=(), compare=False)
     """The files that were imported, and the folders that were searched for routes."""
     read_at_ns: int = field(default=0, compare=False)
@@ -75,7 +77,10 @@ class AppDescription:
             "routes": tuple(map(Route.from_json, data["routes"])),
             "env_file": Path(data["env_file"]),
             "confinement": Confinement.from_json(data.get("confinement", {})),
-            "findings": tuple(Finding(**finding) for finding in data.get("findings", ())),
+            **{
+                key: tuple(Finding(**finding) for finding in data.get(key, ()))
+                for key in ("findings", "langsmith_findings")
+            },
             "fault": Fault(**data["fault"]) if data.get("fault") else None,
             **{key: tuple(data.get(key, ())) for key in ("models", "missing_packages", "sources")},
         }

@@ -23,6 +23,7 @@ from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.langgraph_project import LangGraphProject
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
 from b4tui.core.permissions.confinement import Confinement
+from b4tui.runtime.deployed.langsmith.limits import langsmith_findings
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.describe_graph import describe_graph
 from b4tui.runtime.loading.graph_factory import open_graph
@@ -54,6 +55,7 @@ def describe(loaded: LoadedApp) -> AppDescription:
         description,
         routes=routes,
         findings=(*description.findings, *undescribed, *loaded.mcp_servers.findings()),
+        langsmith_findings=langsmith_findings(loaded),
         permissions_mode=loaded.rules.mode,
         confinement=Confinement() if loaded.app.traits.lists_graphs else loaded.confinement,
         models=models,

@@ -85,6 +85,11 @@ class StreamedReply:
             raise self.fail(ending) from failure
         return message
 
+    @property
+    def chunk_id(self) -> str | None:
+        """The id under which LangChain's callbacks saw the reply's pieces."""
+        return self._chunks[0].id if self._chunks else None
+
     def fail(self, ending: BadEnding) -> IncompleteReplyError:
         """Mark the reply as no answer, and return the error to raise."""
         error = IncompleteReplyError(ending, [call.name or "a tool" for call in self._drafts.calls])

@@ -32,14 +32,14 @@ MAX_MODEL_CALLS = 250
 
 def build_graph() -> StateGraph[ThreadState, RunContext]:
     graph = StateGraph(ThreadState, RunContext)
-    graph.add_node("model", _call_model)
-    graph.add_node("tool", _call_tool, input_schema=PendingCall)
-    graph.add_conditional_edges(START, _begin)
+    graph.add_node("model", model_node)
+    graph.add_node("tool", tool_node, input_schema=PendingCall)
+    graph.add_conditional_edges(START, begin_node)
     graph.add_edge("tool", "model")
     return graph
 
 
-async def _begin(state: ThreadState, runtime: Runtime[RunContext]) -> list[Send] | str:
+async def begin_node(state: ThreadState, runtime: Runtime[RunContext]) -> list[Send] | str:
     runtime.context.state.load(state)
     runtime.context.messages = state["messages"]
     if not state["resumed"]:
@@ -60,7 +60,7 @@ def _dispatch(calls: Iterable[PendingCall]) -> list[Send]:
     return sends
 
 
-async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Command[Any]:
+async def model_node(state: ThreadState, runtime: Runtime[RunContext]) -> Command[Any]:
     if state["prompts"] or state["parked_tasks"] or state["client_calls"]:
         return Command(goto=END)
     if is_by_hand(state["messages"]):
@@ -83,7 +83,7 @@ async def _call_model(state: ThreadState, runtime: Runtime[RunContext]) -> Comma
     return Command(update=update, goto=END if update.get("turn") else calls or "model")
 
 
-async def _call_tool(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:
+async def tool_node(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:
     context = _context(runtime)
     if state["call"]["name"] in context.client_tools:
         return await park_client_call(state["call"], context)

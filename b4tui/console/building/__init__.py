@@ -1,0 +1,1 @@
+"""`b4tui build`: the files that deploy a Python app."""

@@ -1,0 +1,67 @@
+"""An app's `src/auth.py` as a LangGraph server's `Auth`: each thread is its creator's alone."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph_sdk import Auth
+from starlette.requests import HTTPConnection
+
+from b4tui.runtime.auth.graph_user import USER_KEY
+from b4tui.runtime.auth.hooks import HookFile
+from b4tui.sdk.auth import AuthRequest, Principal, Rejection
+
+OWNER = "b4:owner"
+
+
+def server_auth(hook: HookFile) -> Auth:
+    auth = Auth()
+
+    @auth.authenticate
+    async def authenticate(scope: dict[str, Any]) -> Any:
+        connection = HTTPConnection(scope)
+        headers = {name: ", ".join(connection.headers.getlist(name)) for name in connection.headers}
+        url = f"{connection.url.path}?{connection.url.query}".removesuffix("?")
+        request = AuthRequest(MappingProxyType(headers), scope.get("method", "GET"), url)
+        match result := await hook.call("authenticate", request):
+            case Principal():
+                return {**result.claims, "identity": result.id}
+            case Rejection() | None:  # The server passes on no other status than these two.
+                status = 403 if result and result.status != 401 else 401
+                raise Auth.exceptions.HTTPException(status)
+        raise hook.wrong_return("authenticate", result, "a Principal, None or reject()")
+
+    auth.on(_authorize)
+    return auth
+
+
+async def _authorize(ctx: Auth.types.AuthContext, value: Any) -> bool | dict[str, Any]:
+    """Callers may list the graphs and use their own threads. The store and crons are closed."""
+    if ctx.resource == "assistants":
+        return ctx.action in ("read", "search")
+    if ctx.resource != "threads" or _writes_state(ctx.action, value):
+        return False
+    owned = {OWNER: ctx.user.identity}
+    if ctx.action in ("create", "create_run", "update"):
+        if value.get("metadata") is None:
+            value["metadata"] = {}
+        value["metadata"].update(owned)
+    return owned
+
+
+def _writes_state(action: str, value: Any) -> bool:
+    """The state holds the answers to approval requests, so a forged one would beat a deny rule."""
+    if action == "update":
+        return "metadata" not in value
+    command = (value.get("kwargs") or {}).get("command") or {}
+    return bool(command.get("update") or command.get("goto"))
+
+
+def principal_of(config: RunnableConfig) -> Principal | None:
+    """The caller that the server has put in a run's config. A client cannot set that key."""
+    if (user := config.get("configurable", {}).get(USER_KEY)) is None:
+        return None
+    own = ("identity", "is_authenticated")
+    return Principal(user["identity"], **{name: user[name] for name in user if name not in own})
