@@ -23,7 +23,7 @@ from b4tui.console.transcript.blocks import (
     UserBlock,
     tool_calls,
 )
-from b4tui.console.transcript.call_cards import CallRecord, TurnCalls
+from b4tui.console.transcript.call_cards import TurnCalls
 from b4tui.console.transcript.node_visits import NodeVisits
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text import safe
@@ -115,6 +115,8 @@ class Transcript:
         self._usage = UsageBlock()
         self._run_started: float | None = None
         self._answered = False
+        self._for_client: list[ToolBlock] = []
+        """The calls that the latest run left for an AG-UI client."""
         self._notices: list[Notice] = []
         """The notices that this turn shows."""
         self._sources: dict[str, Citation] = {}
@@ -132,6 +134,7 @@ class Transcript:
         """Undo `begin_run` for a run that never started, so the earlier requests still wait."""
         self.requests = requests
         self._run_started = None
+        self._mark_client_calls()
 
     def apply(self, event: Event) -> None:
         match event:
@@ -164,7 +167,7 @@ class Transcript:
 
     @property
     def waits_on_client(self) -> bool:
-        return any(call.block.status == "with_client" for call in self.calls)
+        return bool(self._for_client)
 
     @property
     def reply_fault(self) -> str:
@@ -290,9 +293,10 @@ class Transcript:
         self._run_started = self._speaker = None
         ended_badly = done.error or done.cancelled
         left = [] if ended_badly else self.calls.left_for_client(self.requests)
+        self._for_client = [call.block for call in left]
         self.finished_well = not (ended_badly or self.requests or left)
         if self.requests or left:
-            self._park(done.last_turn or (), left)
+            self._park(done.last_turn or ())
             return
         if done.error:
             self._show_error(None, done.error)
@@ -312,16 +316,20 @@ class Transcript:
             return {key: value for key, value in output.items() if key != "messages"}
         return output
 
-    def _park(self, last_turn: Iterable[Event], for_client: Sequence[CallRecord]) -> None:
+    def _park(self, last_turn: Iterable[Event]) -> None:
         self._take_notices(last_turn)
         self.calls.leave_open_calls(self.requests)
-        for call in for_client:
-            call.block.status = "with_client"
-        if for_client:
+        self._mark_client_calls()
+        if self._for_client:
             self.note(WAITS_ON_CLIENT, "warning")
         self.nodes.leave_open(parked=True)
         if not all(request.answerable for request in self.requests):
             self.note(UNANSWERABLE, "warning")
+
+    def _mark_client_calls(self) -> None:
+        for block in self._for_client:
+            block.status = "with_client"
+            block.version += 1
 
     def _take_from_state(self, last_turn: Sequence[Event]) -> None:
         """Take the text and usage from the final state, if the runtime streamed none."""

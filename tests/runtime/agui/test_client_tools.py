@@ -225,6 +225,7 @@ async def test_the_console_shows_the_wait_and_a_fork_does_not_inherit_it(serve, 
         assert ["AG-UI client" in each["text"] for each in blocks(conversation, "notice")] == [True]
         await turn(console, "hello?")
         assert "to run its tool openPanel" in conversation.follower.outcome.error
+        assert [call["status"] for call in blocks(conversation, "tool")] == ["with_client"]
 
     fork = (await runtime.http.post("/threads/t/fork", json={"turn": 1})).json()["thread_id"]
     assert (await runtime.send(thread=fork)).text == "OK."

@@ -10,12 +10,14 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from langchain_core.messages import ToolCall, ToolMessage
 
 from b4tui.core.clock import now_iso
 from b4tui.core.memory.b4_formats.times import shift
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.quantities import countdown
 from b4tui.core.threads.client_tool_calls import CLIENT_PREFIX, ToolCallRecord
 from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.errors import RequestError
@@ -60,16 +62,17 @@ def closed_client_calls(scope: RunScope, before: StoredThread) -> dict[str | Non
     for parked in before.client_calls:
         call = parked["call"]
         if call["id"] not in results and parked["expires_at"] > now_iso():
-            raise client_tool_pending(parked)
-        closed[call["id"]] = _closed(call, results.get(str(call["id"])))
+            raise _still_waiting(parked)
+        closed[call["id"]] = _closed(parked, results.get(str(call["id"])))
     return closed
 
 
-def client_tool_pending(parked: ClientCall) -> RequestError:
+def _still_waiting(parked: ClientCall) -> RequestError:
     name = parked["call"]["name"].removeprefix(CLIENT_PREFIX)
+    left = datetime.fromisoformat(parked["expires_at"]) - datetime.now(UTC)
     message = (
         f"The thread waits for an AG-UI client to run its tool {name}. Send the result from that "
-        f"client, or wait until the call expires at {parked['expires_at']}"
+        f"client, or wait until the call expires in {countdown(left.total_seconds())}."
     )
     return RequestError(409, message, "client_tool_pending")
 
@@ -131,7 +134,7 @@ def _record_client_call(call: ToolCall, context: RunContext) -> ClientCall | Too
     # A deleted thread's records outlast it, and their results must not answer a new call.
     if client.store.get(record.thread_id, record.tool_call_id) != record:
         return Step(call).failed(_ID_TAKEN)
-    return ClientCall(call=call, expires_at=expires_at)
+    return ClientCall(call=call, started_ms=Step(call).started_at, expires_at=expires_at)
 
 
 def _new_record(call: ToolCall, context: RunContext, client: AguiClient) -> ToolCallRecord:
@@ -147,10 +150,11 @@ def _new_record(call: ToolCall, context: RunContext, client: AguiClient) -> Tool
     )
 
 
-def _closed(call: ToolCall, result: RichResult | None) -> ToolMessage:
+def _closed(parked: ClientCall, result: RichResult | None) -> ToolMessage:
+    step = Step(parked["call"], started_at=parked["started_ms"])
     if result is None:
-        return Step(call).failed(NO_RESULT)
-    message = Step(call).completed(result.text)
+        return step.failed(NO_RESULT)
+    message = step.completed(result.text)
     if result.images:
         message.content = [{"type": "text", "text": result.text}, *result.images]
     return message

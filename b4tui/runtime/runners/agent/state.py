@@ -61,6 +61,7 @@ class ClientCall(TypedDict):
     """A call that waits for an AG-UI client to run its own tool."""
 
     call: ToolCall
+    started_ms: int
     expires_at: str
 
 
