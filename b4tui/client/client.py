@@ -9,7 +9,7 @@ from contextlib import aclosing, contextmanager
 from dataclasses import asdict
 from functools import cache
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import httpx
@@ -32,6 +32,7 @@ from b4tui.protocol.decoder import decode_frame, decode_pending, decode_state
 from b4tui.protocol.events import Done, Event, Snapshot
 from b4tui.protocol.hand_call import HandCall
 from b4tui.protocol.messages import as_list, as_object, as_text, json_or_text
+from b4tui.protocol.sandboxes import SandboxChanges, SandboxInfo
 from b4tui.protocol.turns import task_steps
 
 TIMEOUT = httpx.Timeout(30, connect=5)
@@ -42,6 +43,7 @@ LARGE_FRAME_CHARS = 200_000
 MAX_ERROR_CHARS = 300
 RAW_CHARS = 4_000
 
+T = TypeVar("T")
 Events = AsyncGenerator[Event, None]
 
 
@@ -137,6 +139,37 @@ class AgentClient:
         body = await self._request("GET", f"/tools?{urlencode({'route': route})}")
         return [as_object(tool) for tool in as_list(body.get("tools"))]
 
+    async def sandbox(self, thread_id: str) -> SandboxInfo:
+        """The thread's sandbox. Raises `UnsupportedError` if the runtime shows none."""
+        return self._as(SandboxInfo, await self._request("GET", thread_path(thread_id, "sandbox")))
+
+    async def sandbox_changes(self, thread_id: str) -> SandboxChanges:
+        body = await self._request("GET", thread_path(thread_id, "sandbox/changes"))
+        return await asyncio.to_thread(self._as, SandboxChanges, body)
+
+    async def sandbox_file(
+        self, thread_id: str, path: str, *, seeded: bool = False
+    ) -> bytes | None:
+        """A file as it is now, or as it was seeded. None if there is no such file."""
+        query = {"path": path, "version": "seeded" if seeded else "present"}
+        url = thread_path(thread_id, "sandbox/file")
+        try:
+            return (await self._send("GET", f"{url}?{urlencode(query, errors='replace')}")).content
+        except RefusedError as error:
+            if error.code == "file_not_found":
+                return None
+            raise
+
+    async def sandbox_shell(self, thread_id: str) -> list[str]:
+        """The command, on the runtime's machine, of a shell inside. Each call defers idling."""
+        body = await self._request("POST", thread_path(thread_id, "sandbox/shell"))
+        return self._as(list[str], body.get("argv"))
+
+    async def inspect_workspace(self, thread_id: str, options: JsonObject) -> JsonObject:
+        """B4's `inspection` of a thread's workspace, with its `files` as text by path."""
+        body = await self._request("POST", thread_path(thread_id, "workspace/inspect"), options)
+        return as_object(body.get("inspection"))
+
     async def memory_candidates(self) -> list[JsonObject]:
         body = await self._request("GET", "/memory/candidates")
         return [as_object(record) for record in as_list(body.get("candidates"))]
@@ -170,11 +203,15 @@ class AgentClient:
         """A snapshot, then the rest of the run in progress."""
         return self._stream("GET", thread_path(thread_id, "runs/stream"))
 
-    async def _request(self, method: str, path: str, body: JsonObject | None = None) -> JsonObject:
+    async def _send(self, method: str, path: str, body: JsonObject | None = None) -> httpx.Response:
         with self._wire_errors():
             response = await self._http.request(method, path, content=_encode(body))
         if not response.is_success:
             raise _refusal(response)
+        return response
+
+    async def _request(self, method: str, path: str, body: JsonObject | None = None) -> JsonObject:
+        response = await self._send(method, path, body)
         if not response.content:
             return {}
         try:
@@ -240,6 +277,14 @@ class AgentClient:
         metadata = as_object(body.get("metadata"))
         return Thread(body["thread_id"], *times, metadata, as_text(body.get("status")))
 
+    def _as(self, kind: type[T], value: object) -> T:
+        from pydantic import TypeAdapter, ValidationError  # slow to import
+
+        try:
+            return TypeAdapter(kind).validate_python(value)
+        except ValidationError as error:
+            raise self._not_a_runtime() from error
+
     def _not_a_runtime(self) -> ProtocolError:
         return ProtocolError(f"{self._address} does not answer like a B4 runtime. Check the URL.")
 
@@ -296,7 +341,7 @@ def _refusal(response: httpx.Response) -> RefusedError:
     if is_barred and code not in ("grant_invalid", "user_not_allowed", "debugger_off"):
         advice = (
             "Pass credentials with --header, or Alt+H in the console. "
-            "Alt+I there, or B4TUI_IDENTITY, chooses a saved identity."
+            "Alt+A there, or B4TUI_IDENTITY, chooses a saved identity."
         )
         message = f"Not authorized: {message.rstrip('.')}. {advice}"
     return RefusedError(message, status, code)

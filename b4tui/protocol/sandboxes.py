@@ -7,6 +7,9 @@ from typing import Literal
 
 from b4tui.core.text.json_text import JsonObject
 
+TOKEN_KEY = "b4tui:sandbox"
+"""In a thread's metadata once it has a sandbox, so that a runtime without its files knows that."""
+
 
 @dataclass(frozen=True)
 class SandboxInfo:

@@ -17,10 +17,7 @@ _MALFORMED = "Malformed request body"
 _RESERVED_KEYS = ("__", "checkpoint_id", "checkpoint_ns", "checkpoint_map", "thread_id")
 
 
-async def thread_metadata(request: Request) -> JsonObject:
-    body = await read_object(request)
-    if "workspace" in body:
-        raise RequestError(400, "This server takes no workspace", "workspace_not_accepted")
+def thread_metadata(body: JsonObject) -> JsonObject:
     metadata = body.get("metadata", {})
     if not isinstance(metadata, dict):
         raise RequestError(400, "metadata must be an object")

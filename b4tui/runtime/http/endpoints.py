@@ -26,6 +26,7 @@ from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http import bodies
 from b4tui.runtime.http.guarded_routes import guarded
 from b4tui.runtime.http.responses import event_stream, json_response
+from b4tui.runtime.http.sandbox_endpoints import create_staged_thread
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.agent.state import StoredThread
@@ -72,7 +73,12 @@ class ThreadEndpoints:
         return json_response({"status": "not_ready", "checks": checks}, 503)
 
     async def create_thread(self, request: Request, access: RequestAccess) -> Response:
-        thread = await access.create_thread(await bodies.thread_metadata(request))
+        body = await bodies.read_object(request)
+        metadata = bodies.thread_metadata(body)
+        if "workspace" in body:
+            thread = await create_staged_thread(self._service, access, metadata, body["workspace"])
+        else:
+            thread = await access.create_thread(metadata)
         return json_response(asdict(thread))
 
     async def get_thread(self, request: Request, access: RequestAccess) -> Response:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 from weakref import WeakValueDictionary
 
 from b4tui.core.threads.thread_store import Thread
 from b4tui.protocol.events import Emit
+from b4tui.protocol.sandboxes import TOKEN_KEY
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.route_runner import Turn
 from b4tui.runtime.tools.workspace import Workspace
@@ -43,14 +44,24 @@ class ThreadWorkspaces:
 
     def around(self, thread: Thread, turn: Turn) -> Turn:
         """The turn, with the thread's workspace ready while it runs."""
-        if self.sandboxes is None:
-            return turn
-        return _SandboxedTurn(turn, partial(self.sandboxes.in_use, thread))
+        if self.sandboxes:
+            return _SandboxedTurn(turn, partial(self.sandboxes.in_use, thread))
+        return _SandboxedTurn(turn, _no_sandbox) if TOKEN_KEY in thread.metadata else turn
 
     async def destroy(self, thread_id: str) -> None:
         """Remove the files that are the thread's alone."""
         if self.sandboxes:
             await self.sandboxes.destroy(thread_id)
+            self._own.pop(thread_id, None)
+
+
+def _no_sandbox() -> NoReturn:
+    from b4tui.sdk.sandbox import SandboxUnavailableError
+
+    raise SandboxUnavailableError(
+        "this thread has its files in a sandbox, and the app no longer has one. Put the sandbox "
+        "key back, or start a new thread."
+    )
 
 
 @dataclass

@@ -20,7 +20,7 @@ from b4tui.core.config.deployment import Sandbox, StagedWorkspaces
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.ownership import STAMP_KEY
 from b4tui.core.threads.thread_store import Thread
-from b4tui.protocol.sandboxes import SandboxInfo
+from b4tui.protocol.sandboxes import TOKEN_KEY, SandboxInfo
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -40,8 +40,6 @@ from b4tui.sdk.sandbox import (
     SeedLink,
 )
 
-TOKEN_KEY = "b4tui:sandbox"
-"""In a thread's metadata once it has a sandbox, so that a runtime without its files knows that."""
 LOST = (
     "this thread's files are not where its provider keeps them. They were removed, are on another "
     "machine, or belong to another provider or scope. Restore that, or start a new thread."
@@ -173,6 +171,9 @@ class Sandboxes:
         slot = self._slot(thread_id)
         async with slot.lock:
             await self._destroy(slot)
+            # A tool that outlived its run must not reach the next thread with this id.
+            self._slots.pop(thread_id, None)
+            self._sandboxes.pop(thread_id, None)
 
     @asynccontextmanager
     async def copied(self, origin: Thread, new_id: str) -> AsyncIterator[JsonObject]:

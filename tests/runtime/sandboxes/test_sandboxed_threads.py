@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from b4tui.core.offloads.stub import parse_stub
+from b4tui.sdk.sandbox import SandboxUnavailableError
 from tests.support.model_server import Reply
 from tests.support.runtime import bash, calls, fault, say
 from tests.support.sandboxed_app import (
@@ -207,6 +208,27 @@ async def test_a_runtime_without_the_record_does_not_seed_the_thread_again(serve
     runtime = await serve(sandboxed(SEEDED))
     records.remove("t")
     assert "files are not where" in await error_of(runtime)
+
+
+async def test_a_thread_that_had_a_sandbox_never_moves_to_the_host(serve, model):
+    await (await serve(sandboxed())).send()
+
+    runtime = await serve(config={})
+
+    assert "the app no longer has one" in await error_of(runtime)
+    assert (await runtime.send(thread="new")).text == "OK."
+
+
+async def test_code_that_outlives_its_thread_cannot_reach_the_next_with_that_id(serve, model):
+    runtime = await serve(sandboxed())
+    await runtime.send()
+    earlier = runtime.server._service.workspaces.of("t")
+
+    await runtime.http.delete("/threads/t")
+    await stdout(runtime, model, "touch private")
+
+    with pytest.raises(SandboxUnavailableError):
+        earlier.list_dir()
 
 
 async def test_the_agents_own_notes_reach_its_prompt_and_no_other_threads(serve, model):
