@@ -18,13 +18,17 @@ PUBLIC = {
     "b4tui.sdk.postgres": """PostgresCheckpointer PostgresClientToolCallStore
         PostgresGrantStore PostgresMemoryStore
         PostgresPermissionStore PostgresThreadStore create_pool""",
+    "b4tui.sdk.sandbox": """TIMED_OUT WORKSPACE BubblewrapSandbox DockerSandbox FileEntry Preflight
+        SandboxFiles SandboxHandle SandboxPolicy SandboxProvider SandboxUnavailableError Seed
+        SeedFile SeedLink""",
     "b4tui.sdk.stores": """AnswerOutcome Browse Change ClientResult ClientToolCallStore
         ConflictError ConsumeOutcome Decision Embedding Grant GrantStore JsonObject Lookup
         MemoryStore Mode Page PermissionsStore Policy Pruned Record Row RuleSet Search Settings
         SettleOutcome Source Thread ThreadStatus ThreadsStore ToolCallRecord TransactionalStore
         Verdict""",
     "b4tui.sdk.testing": """CheckpointerContract ClientToolCallStoreContract GrantStoreContract
-        LedgerContract MemoryStoreContract PermissionsStoreContract ThreadsStoreContract""",
+        LedgerContract MemoryStoreContract PermissionsStoreContract
+        SandboxProviderContract ThreadsStoreContract""",
 }
 PROTOCOLS = [
     "ClientToolCallStore",

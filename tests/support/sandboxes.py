@@ -1,6 +1,7 @@
 """Real bubblewrap and real Podman, with storage of their own and an image made on the spot."""
 
 import os
+import pty
 import re
 import shutil
 import subprocess
@@ -16,13 +17,13 @@ from b4tui.sdk.sandbox import DockerSandbox
 IMAGE = "localhost/b4tui-test"
 PROGRAMS = "bash sh cat chmod env head id ln ls mkdir mkfifo mknod rm seq sleep tail timeout true"
 
-# runc, no systemd and low limits work in the most places, such as inside another container.
+# runc and low limits work in the most places, such as inside another container.
 CONTAINERS_CONF = """
 [containers]
 default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
 [engine]
 runtime = "runc"
-cgroup_manager = "cgroupfs"
+cgroup_manager = "{cgroups}"
 events_logger = "none"
 lock_type = "file"
 tmp_dir = "{folder}/tmp"
@@ -38,12 +39,29 @@ def require(*programs):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def type_into(argv, keys):
+    """Run a program on a terminal of its own, type `keys`, and give its exit code."""
+    ours, theirs = pty.openpty()
+    try:
+        with subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs) as program:
+            seen = b""
+            while b"bash" not in seen:  # The prompt.
+                seen += os.read(ours, 4096)
+            os.write(ours, keys)
+        return program.returncode
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
 class Podman:
     """A Podman that shares no image, container or setting with the user's."""
 
     def __init__(self, folder):
         self.folder = folder
-        (folder / "containers.conf").write_text(CONTAINERS_CONF.format(folder=folder))
+        cgroups = "cgroupfs" if os.geteuid() == 0 else "systemd"
+        settings = CONTAINERS_CONF.format(folder=folder, cgroups=cgroups)
+        (folder / "containers.conf").write_text(settings)
         program = folder / "podman"
         program.write_text(
             f"#!/bin/sh\nexport CONTAINERS_CONF={folder}/containers.conf\n"

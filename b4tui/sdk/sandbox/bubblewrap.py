@@ -9,6 +9,7 @@ import shutil
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE
 
@@ -24,7 +25,7 @@ from b4tui.sdk.sandbox.processes import (
     SandboxProcess,
     command_argv,
 )
-from b4tui.sdk.sandbox.provider import WORKSPACE, SandboxPolicy, SandboxUnavailableError
+from b4tui.sdk.sandbox.provider import WORKSPACE, Preflight, SandboxPolicy, SandboxUnavailableError
 
 SYSTEM_FOLDERS = (
     *("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store"),
@@ -48,8 +49,8 @@ unset PWD
 { read -r _ <&3; kill -KILL 0; } >/dev/null 2>&1 &
 "$@" 3<&-
 code=$?
-kill $!
-wait
+kill -KILL $!
+wait 2>/dev/null
 exit $code
 """
 _UNWATCHED = 'unset PWD; exec "$@" 4<"$0"'
@@ -70,6 +71,11 @@ class BubblewrapSandbox(LocalProvider):
 
     def __init__(self, *, scope: str, storage: str | Path | None = None) -> None:
         super().__init__(scope, storage)
+
+    async def preflight(self, policy: SandboxPolicy) -> Preflight:
+        warning = "bubblewrap applies sandbox.resources.memoryMb to each process, not to their sum."
+        preflight = await super().preflight(policy)
+        return replace(preflight, warnings=[warning]) if policy.memory_mb else preflight
 
     def _own_refusals(self, policy: SandboxPolicy) -> Iterator[str]:
         if policy.cpus is not None:
@@ -112,7 +118,8 @@ class _Namespaces(LocalSandbox):
         await asyncio.to_thread(self._write_files)
         self._argv = await asyncio.to_thread(self._build_argv)
         # A run must fail before its first model call if its commands could not start.
-        await self._run(command_argv(":", WORKSPACE), SandboxPolicy())
+        if (result := await self._run(command_argv(":", WORKSPACE), SandboxPolicy())).exit_code:
+            raise SandboxUnavailableError(f"bash gave code {result.exit_code}: {result.stderr}")
 
     async def run_command(self, command: str, cwd: Path) -> CommandResult:
         return await self._run(command_argv(command, cwd), self.policy)
@@ -143,8 +150,8 @@ class _Namespaces(LocalSandbox):
         except NotStartedError as error:
             self.require_live()
             raise SandboxUnavailableError(
-                f"{error.reason}. It takes bubblewrap 0.8 or later, leave to make user "
-                "namespaces, and limits that a shell can start within"
+                f"{error.reason}. Check that bubblewrap is 0.8 or later, that it may make user "
+                "namespaces, and that bash is installed and can start within the limits"
             ) from None
 
     async def _host_argv(self, script: str) -> list[str]:

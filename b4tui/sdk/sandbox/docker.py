@@ -141,7 +141,7 @@ class _Engine:
         """Asked, since Podman is often installed under the name `docker`."""
         if self._is_podman is None:
             # Podman prints the name that it was called by, but its help names itself.
-            self._is_podman = "pods" in await self.call("--help")
+            self._is_podman = "Manage pods" in await self.call("--help")
         return self._is_podman
 
     async def call(self, *arguments: str) -> str:

@@ -33,7 +33,7 @@ INTERACTIVE_BASH = "bash --noprofile --norc -i"
 _STARTED = "b4tui:started\n"
 # The mark comes from a subshell, and so also shows that there is room for one more process.
 _RUN_COMMAND = (
-    f'(echo {_STARTED.strip()} >&2) && bash=$(command -v bash) && cd "$1" && . {VARIABLES_FILE} '
+    f'bash=$(command -v bash && echo {_STARTED.strip()} >&2) && cd "$1" && . {VARIABLES_FILE} '
     '&& exec "$bash" -c -- "$2" bash'
 )
 _LAST_OUTPUT_S = 1.0

@@ -1,7 +1,4 @@
 import asyncio
-import os
-import pty
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,7 +14,7 @@ from b4tui.sdk.sandbox import (
     SeedFile,
     bubblewrap,
 )
-from tests.support.sandboxes import require
+from tests.support.sandboxes import require, type_into
 
 
 @pytest.fixture
@@ -94,13 +91,8 @@ async def test_a_release_ends_a_command_in_flight(provider):
 async def test_the_shell_has_a_terminal_and_reads_none_of_the_agents_files(provider):
     policy = SandboxPolicy(env={"GIVEN": "yes"})
     sandbox = await provider.acquire("t", policy, [SeedFile(".bashrc", b"GIVEN=rc")])
-    ours, theirs = pty.openpty()
-    argv = await sandbox.shell_argv()
-    with subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs) as shell:
-        os.write(ours, b'[[ $- = *m* ]] && echo "$GIVEN $PYTEST_CURRENT_TEST" > said; exit 3\n')
-    os.close(ours)
-    os.close(theirs)
-    assert shell.returncode == 3
+    keys = b'[[ $- = *m* ]] && echo "$GIVEN $PYTEST_CURRENT_TEST" > said; exit 3\n'
+    assert type_into(await sandbox.shell_argv(), keys) == 3
     assert sandbox.filesystem.read_file(WORKSPACE / "said", 99) == b"yes \n"
 
 
@@ -120,6 +112,12 @@ async def test_the_shell_has_a_terminal_and_reads_none_of_the_agents_files(provi
 def test_a_setting_that_cannot_hold_is_refused_by_name(policy, key):
     [refusal] = BubblewrapSandbox(scope="test").refusals(SandboxPolicy(**policy))
     assert key in refusal
+
+
+async def test_the_preflight_says_that_memory_is_limited_for_each_process(provider, tmp_path):
+    assert not (await provider.preflight(SandboxPolicy())).warnings
+    assert "each process" in (await provider.preflight(SandboxPolicy(memory_mb=64))).warnings[0]
+    assert not list(tmp_path.glob("*/threads/*"))
 
 
 async def test_a_sandbox_that_cannot_start_says_why(provider, tmp_path, monkeypatch):

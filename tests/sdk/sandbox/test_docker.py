@@ -8,7 +8,7 @@ import pytest
 
 from b4tui.core.errors import B4Error
 from b4tui.sdk.sandbox import WORKSPACE, DockerSandbox, SandboxPolicy, SandboxUnavailableError
-from tests.support.sandboxes import private_podman, require
+from tests.support.sandboxes import private_podman, require, type_into
 from tests.support.waiting import eventually
 
 
@@ -45,17 +45,21 @@ async def test_one_container_with_its_hardening_turned_off(podman, tmp_path):
     assert "The container was ended" in (await second).stderr
     assert (await run("cat b")).stdout == "\n"
 
+    assert type_into(await sandbox.shell_argv(), b"[[ -e b && $- = *m* ]] && exit 3; exit\n") == 3
+
     await after_reload.destroy("t")
     assert podman.containers() == []
     await provider.release("t")
 
 
-async def test_a_limit_that_the_engine_drops_is_an_error(podman, tmp_path):
-    careless = ["bash", "-c", 'exec "$0" "${@/#--memory*/--quiet}"', podman.options["command"]]
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [("--memory*/--quiet", "enforce sandbox.resources.memoryMb"), ("--user=*/--user=5", "owner")],
+)
+async def test_a_setting_that_the_engine_drops_is_an_error(podman, tmp_path, change, fault):
+    careless = ["bash", "-c", f'exec "$0" "${{@/#{change}}}"', podman.options["command"]]
     provider = podman.provider(tmp_path, command=careless)
-    with pytest.raises(
-        SandboxUnavailableError, match=r"cannot enforce sandbox\.resources\.memoryMb"
-    ):
+    with pytest.raises(SandboxUnavailableError, match=fault):
         await provider.acquire("t", SandboxPolicy(memory_mb=64))
     assert podman.containers() == []
 
