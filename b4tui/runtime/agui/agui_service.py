@@ -143,9 +143,7 @@ class AguiService:
 
     async def _start(self, route_key: str, request: RunRequest, before: StoredThread) -> Run:
         """Start a turn, which closes the client's calls with whatever results they have."""
-        if before.waiting and await asyncio.to_thread(
-            self._can_be_answered, request.thread_id, before
-        ):
+        if await asyncio.to_thread(self._needs_answers, request.thread_id, before):
             raise _resume_required()
         given = await asyncio.to_thread(request.route_input)
         if not isinstance(self._service.runner(route_key), AgentRunner):
@@ -166,8 +164,8 @@ class AguiService:
                 message = "Another route is waiting on this thread. Send the answer to that route"
                 raise RequestError(409, message, "resume_route_mismatch")
 
-    def _can_be_answered(self, thread_id: str, before: StoredThread) -> bool:
-        """Whether the prompts' grants still hold. If not, only a message can free the thread."""
+    def _needs_answers(self, thread_id: str, before: StoredThread) -> bool:
+        """Whether prompts wait whose grants hold. Past that, only a message frees the thread."""
         entries = [
             ResumeEntry(each["interruptId"], "deny", each.get("grant"))
             for each in before.interrupts()
@@ -176,7 +174,7 @@ class AguiService:
             self._service.loaded.grants.verify(thread_id, entries)
         except RequestError:
             return False
-        return True
+        return bool(entries)
 
     def _client(self, request: RunRequest, results: dict[str, RichResult | None]) -> AguiClient:
         store = self._store if self._records_calls else None
