@@ -1,7 +1,8 @@
-"""`threads`: listing, reading, searching, forking and deleting threads."""
+"""`threads`: listing, reading, searching, forking and deleting threads, and saving evals."""
 
 from __future__ import annotations
 
+import os
 import sys
 from contextlib import nullcontext
 from enum import StrEnum
@@ -156,6 +157,44 @@ def fork(
         say_json(vars(thread))
     else:
         say(thread.thread_id)
+
+
+@threads.command("save-eval")
+def save_eval(
+    thread_id: ThreadId,
+    name: Annotated[str, typer.Argument(help="It becomes the name of the file.")],
+    run: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOOL", help="A tool that really runs in a replay. Repeatable."),
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace an eval of that name.")
+    ] = False,
+    cwd: Cwd = None,
+    url: Url = None,
+    headers: Headers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a thread as an eval under its route's evals/, and print the file."""
+    from b4tui.cli.support.command_runtime import with_runtime
+    from b4tui.console.evals.saving import SavedEval, propose_eval, require_own_runtime, save_eval
+
+    async def save(services: Services) -> SavedEval:
+        proposal = await propose_eval(services, thread_id)
+        proposal.tick_to_run(run or ())
+        return await save_eval(target, proposal, name, replace=replace)
+
+    target = find_target(cwd, url, headers)
+    require_own_runtime(target)
+    saved = with_runtime(target, save)
+    if as_json:
+        say_json(vars(saved))
+    else:
+        say(os.path.relpath(target.local_app.root / saved.file))
+        for note in saved.notes:
+            warn(note)
+    if not saved.passed:
+        raise typer.Exit(1)
 
 
 @threads.command()

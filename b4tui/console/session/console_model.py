@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from b4tui.console.background.signals import Signal
 from b4tui.console.context.files_model import PromptFiles
+from b4tui.console.evals.evals_model import LiveEvals
 from b4tui.console.memory.candidate_count import CandidateCount
 from b4tui.console.rules.rules_model import LiveRules
 from b4tui.console.session.preferences import Preferences
@@ -44,6 +45,7 @@ class ConsoleModel:
         self.rules = LiveRules(self.services)
         self.candidates = CandidateCount(self.services)
         self.prompt_files = PromptFiles(self.services, self.threads)
+        self.evals = LiveEvals(self.services)
         self.broken: Signal[[Exception]] = Signal()
         """A part that the console cannot do without has raised."""
         self._first_thread = thread_id

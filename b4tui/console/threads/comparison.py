@@ -67,7 +67,7 @@ async def compare_threads(
     return Comparison(titles, turns[0], turns[1], (origin and origin.turn) or 0)
 
 
-def turns_of(blocks: Iterable[Block]) -> list[ComparedTurn]:
+def turns_of(blocks: Iterable[Block], *, with_results: bool = False) -> list[ComparedTurn]:
     turns: list[ComparedTurn] = []
     for block in blocks:
         if isinstance(block, UserBlock) or not turns:
@@ -80,7 +80,9 @@ def turns_of(blocks: Iterable[Block]) -> list[ComparedTurn]:
             case OutputBlock() | NoticeBlock():
                 turns[-1].output += block.text.strip().split("\n")
             case ToolBlock():
-                turns[-1].calls += map(_call, tool_calls([block]))
+                for call in tool_calls([block]):
+                    result = (call.result or "").splitlines() if with_results else []
+                    turns[-1].calls += [_call(call), *(f"  {line}" for line in result)]
             case UsageBlock():
                 turns[-1].usage = block
     return turns

@@ -143,4 +143,5 @@ PANELS = (
     PanelEntry("Outputs", "f7", "outputs", agents_only=_NO_OUTPUTS),
     PanelEntry("Config", "f8", "config"),
     PanelEntry("Log", "f9", "log"),
+    PanelEntry("Evals", "f10", "evals", lambda model: model.evals.failures),
 )

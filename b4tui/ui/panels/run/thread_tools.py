@@ -42,6 +42,7 @@ class ThreadTools(Vertical):
         Binding("alt+i", "inspect", tooltip="Inspect its model calls, times and state", show=False),
         Binding("alt+c", "compare", tooltip="Compare it with another thread", show=False),
         Binding("alt+e", "export", tooltip="Export it as Markdown or JSON", show=False),
+        Binding("alt+v", "save_eval", tooltip="Save it as an eval", show=False),
         Binding("alt+u", "copy_curl", tooltip="Copy its last request as curl", show=False),
     ]
 
@@ -72,7 +73,8 @@ class ThreadTools(Vertical):
             return False
         if action in ("retry", "copy_curl", "go_back", "go_back_here"):
             return bool(conversation.transcript.turns)
-        return action not in ("inspect", "compare", "export") or conversation.thread_id is not None
+        needs_thread = action in ("inspect", "compare", "export", "save_eval")
+        return not needs_thread or conversation.thread_id is not None
 
     def action_retry(self, note: str = "") -> None:
         from b4tui.ui.panels.run.retry import RetryDialog
@@ -168,6 +170,11 @@ class ThreadTools(Vertical):
         name = f"~/{Path(safe.line(thread_id)).name}.md"
         note = "A name that ends in .json gives JSON."
         ask_file("Export the thread", name, lambda file: services.spawn(export(file)), note)
+
+    def action_save_eval(self) -> None:
+        from b4tui.ui.panels.evals.save_dialog import SaveEvalDialog
+
+        self.app.push_screen(SaveEvalDialog(self._model, self._threads.current))
 
     def action_copy_curl(self) -> None:
         from b4tui.console.threads.curl import as_curl

@@ -1,0 +1,233 @@
+"""What an eval of a thread could expect and run, as boxes to tick, and the case that they make."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from b4tui.console.evals.past_turns import ANSWER_TOOL, PastCall, PastReply, PastTurn
+from b4tui.core.app.routes import Route
+from b4tui.core.errors import B4Error
+from b4tui.core.evals.cases import Case
+from b4tui.core.evals.placeholders import ANY, Placeholders, map_texts
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.protocol.messages import as_text
+
+MAX_PROPOSED_CHARS = 4_000
+"""A longer result of a built-in tool starts unticked, to keep the file short."""
+
+FILE_TOOLS = ("readFile", "writeFile", "editFile", "listDir")
+BUILT_IN_TOOLS = (
+    *FILE_TOOLS,
+    *("runBash", "task", "writeTodos", "readSkill", "remember", "recall", ANSWER_TOOL),
+)
+MEMORY_ID = re.compile(r"\bmemory_(?:[a-z]+_)*[0-9a-f]{16}\b")
+
+_THREAD, _MEMORY = "{thread}", "{memory}"
+_WHOLE_READ = "readFile", "completed", 1
+"""A call's tool, status and number of arguments."""
+_NEVER_RAN = re.compile(r"Error: (There is no tool|Invalid arguments for) ")
+_CHANGING = re.compile(
+    rf"{re.escape(_THREAD)}|{re.escape(_MEMORY)}"
+    r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+    r"|\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+)
+
+TickKind = Literal["run", "call", "args", "result", "text", "output"]
+
+
+@dataclass(eq=False)
+class Tick:
+    kind: TickKind
+    label: str
+    value: Any = None
+    """What is expected, as the file would have it."""
+    turn: PastTurn | None = None
+    call: PastCall | None = None
+    ticked: bool = True
+
+
+@dataclass
+class Proposal:
+    thread_id: str
+    route: Route
+    turns: Sequence[PastTurn]
+    placeholders: Placeholders
+    confines: bool = True
+    """Whether the app's commands are known to run confined. A replay runs no others."""
+    setting: JsonObject = field(default_factory=dict)
+    """The case's `params` and `memories`."""
+    whole_outputs: Mapping[PastCall, Any] = field(default_factory=dict)
+    """The offloaded outputs that a later call reads, and for which a stub is not enough."""
+    values: Mapping[PastCall, list[JsonObject]] = field(default_factory=dict)
+    """The answers to the questions that a tool asked."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences on what the eval leaves out."""
+
+    def __post_init__(self) -> None:
+        self._own_tools = {tool.name for tool in self.route.tools if not tool.built_in}
+        own = dict.fromkeys(call.tool for call in self.calls if self._is_own(call))
+        runnable = own if self.route.kind == "agent" else [self.route.id]
+        self.ticks = [Tick("run", name, ticked=False) for name in runnable]
+        self.ticks += [tick for turn in self.turns for tick in self._expectations(turn)]
+
+    @property
+    def calls(self) -> list[PastCall]:
+        return [call for turn in self.turns for call in turn.calls]
+
+    @property
+    def to_run(self) -> list[str]:
+        return [tick.label for tick in self.ticks if tick.kind == "run" and tick.ticked]
+
+    @property
+    def offered(self) -> list[Tick]:
+        """The ticks that have an effect. A result that is only played back can never differ."""
+        dropped = {tick.call for tick in self.ticks if tick.kind == "call" and not tick.ticked}
+        to_run = self.to_run
+        played = {c for c in self.calls if self._is_played_back(c) and c.tool not in to_run}
+        return [
+            tick
+            for tick in self.ticks
+            if (tick.kind == "call" or tick.call not in dropped)
+            and not (tick.kind == "result" and tick.call in played)
+        ]
+
+    def tick_to_run(self, tools: Collection[str]) -> None:
+        ticks = {tick.label: tick for tick in self.ticks if tick.kind == "run"}
+        for name in tools:
+            if name in ticks:
+                ticks[name].ticked = True
+            elif name not in BUILT_IN_TOOLS:  # Those always run, on the copy.
+                raise B4Error(
+                    f"This thread ran no tool {name}. It can run: {', '.join(ticks) or 'none'}."
+                )
+
+    def portable(self, value: Any) -> Any:
+        """A value as the file has it."""
+        return map_texts(self.placeholders.portable(value), self._without_ids)
+
+    def expected_calls(self, turn: PastTurn) -> dict[PastCall, JsonObject]:
+        expected: dict[PastCall, JsonObject] = {}
+        for tick in self.offered:
+            if tick.ticked and tick.turn is turn and tick.call:
+                fields = tick.value if tick.kind == "call" else {tick.kind: tick.value}
+                expected.setdefault(tick.call, {}).update(fields)
+        return expected
+
+    def case(self, name: str, answers: Mapping[PastTurn, list[JsonObject]]) -> Case:
+        turns = [
+            {"input": self.portable(turn.input)}
+            | _given(
+                replies=self.portable(_replies(turn.replies)),
+                answers=self.portable(answers.get(turn)),
+                expect=self._expect(turn),
+            )
+            for turn in self.turns
+        ]
+        results = [self._recorded(call) for call in self.calls if self._needs_result(call)]
+        setting = self.portable(self.setting | {"files": dict(self._files_before())})
+        return Case.model_validate(
+            _given(name=self.portable(name), run=self.to_run, **setting)
+            | (turns[0] if len(turns) == 1 else {"turns": turns})
+            | _given(results=self.portable(results))
+        )
+
+    def _without_ids(self, text: str) -> str:
+        # An id that a client chose may be an ordinary word.
+        if re.search("[0-9a-f]{8}", self.thread_id):
+            text = text.replace(self.thread_id, _THREAD)
+        return MEMORY_ID.sub(_MEMORY, text)
+
+    def _expectations(self, turn: PastTurn) -> Iterator[Tick]:
+        for call in turn.calls:
+            if call.status == "cancelled":
+                continue
+            status = {} if call.status == "completed" else {"status": call.status}
+            outcome = {"denied": "is denied", "failed": "fails"}.get(call.status, "is called")
+            yield Tick("call", f"{call.tool} {outcome}", {"tool": call.tool, **status}, turn, call)
+            if call.args:
+                yield Tick("args", "with", self.portable(call.args), turn, call)
+            if call.tool not in ("writeTodos", ANSWER_TOOL):  # Theirs says nothing new.
+                result = self._steady(call.result)
+                is_short = self._is_own(call) or len(dump_json(result)) <= MAX_PROPOSED_CHARS
+                yield Tick("result", "gives", result, turn, call, is_short)
+        if not turn.replies:
+            yield Tick("output", "The output is", self._steady(turn.output), turn)
+        elif not turn.replies[-1].calls:
+            yield Tick("text", "The final text is", self.portable(turn.replies[-1].text), turn)
+
+    def _steady(self, result: Any) -> Any:
+        """A result to expect, with `{any}` for the ids and times that differ in each run."""
+        return map_texts(self.portable(result), lambda text: _CHANGING.sub(ANY, text))
+
+    def _expect(self, turn: PastTurn) -> JsonObject:
+        expect = _given(calls=list(self.expected_calls(turn).values()))
+        for tick in self.ticks:
+            if tick.turn is turn and tick.ticked and tick.kind in ("text", "output"):
+                if isinstance(tick.value, dict):
+                    expect["state"] = tick.value
+                else:
+                    expect["text"] = as_text(tick.value) or dump_json(tick.value)
+        return expect
+
+    def _is_own(self, call: PastCall) -> bool:
+        """Whether a call ran a tool of the app's, or of an MCP server's."""
+        if call.tool in BUILT_IN_TOOLS and call.tool not in self._own_tools:
+            return False
+        return _has_run(call)
+
+    def _is_played_back(self, call: PastCall) -> bool:
+        """Whether it would reach beyond the copies of the workspace and the stores."""
+        path = posixpath.normpath(as_text(self.portable(call.ran_with.get("path"))))
+        is_outside = path.partition("/")[0] in ("", "..", "~", "{app}", "{home}")
+        reaches_out = (call.tool in FILE_TOOLS and is_outside) or (
+            call.tool == "runBash" and bool(call.ran_with.get("unconfined"))
+        )
+        return self._is_own(call) or ((reaches_out or call.tool == "recall") and _has_run(call))
+
+    def _needs_result(self, call: PastCall) -> bool:
+        may_not_run = call.tool == "runBash" and not self.confines and _has_run(call)
+        return may_not_run or self._is_played_back(call)
+
+    def _recorded(self, call: PastCall) -> JsonObject:
+        recorded = _given(tool=call.tool, args=call.ran_with)
+        if call.status == "failed":
+            return recorded | {"error": as_text(call.result).removeprefix("Error: ") or "failed"}
+        return recorded | {"result": self.whole_outputs.get(call, call.result)}
+
+    def _files_before(self) -> Iterator[tuple[str, str]]:
+        """Each file that the thread read whole and then changed, as it was."""
+        first: dict[str, PastCall] = {}
+        for call in self.calls:
+            if call.tool in FILE_TOOLS and _has_run(call) and not self._is_played_back(call):
+                path = posixpath.normpath(as_text(self.portable(call.ran_with.get("path"))))
+                read = first.setdefault(path := path.removeprefix("{workspace}/"), call)
+                was_read = (read.tool, read.status, len(read.ran_with)) == _WHOLE_READ
+                if was_read and call.tool in ("writeFile", "editFile"):
+                    yield path, as_text(read.result)
+
+
+def _has_run(call: PastCall) -> bool:
+    if call.status == "denied":
+        return as_text(call.result).startswith("The user declined")  # To answer its question.
+    return call.status != "cancelled" and not _NEVER_RAN.match(as_text(call.result))
+
+
+def _replies(replies: Iterable[PastReply]) -> list[JsonObject]:
+    return [
+        _given(
+            text=reply.text,
+            calls=[
+                _given(tool=c.tool, args=c.args, replies=_replies(c.replies)) for c in reply.calls
+            ],
+        )
+        for reply in replies
+        if reply.calls or reply.text.strip()
+    ]
+
+
+def _given(**fields: Any) -> JsonObject:
+    return {name: value for name, value in fields.items() if value}

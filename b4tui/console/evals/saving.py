@@ -1,0 +1,308 @@
+"""Saving a thread as an eval.
+
+The case is replayed once before it is written, with none of the app's own tools. Only that can
+tell which prompts come without the user's saved rules, and which results hold on a fresh copy.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from b4tui.console.evals.eval_process import run_evals
+from b4tui.core.evals.file_names import DATA_ENDING, EVALS_FOLDER, slug
+
+from b4tui.console.evals.past_turns import PastCall, PastTurn, agent_turns, workflow_turns
+from b4tui.console.evals.proposal import MEMORY_ID, Proposal
+from b4tui.console.memory.record_sources import origin_of
+from b4tui.console.session.services import Services
+from b4tui.console.session.target import Target
+from b4tui.core.app.folder import App
+from b4tui.core.app.routes import Route, find_route
+from b4tui.core.approvals.decision_log import Decision, DecisionLog
+from b4tui.core.errors import B4Error
+from b4tui.core.evals.cases import Case, prompt_subject
+from b4tui.core.evals.eval_files import eval_text, read_eval, write_file
+from b4tui.core.evals.placeholders import Placeholders, fits
+from b4tui.core.evals.report import CaseReport, EvalOptions
+from b4tui.core.memory.settings import Settings
+from b4tui.core.offloads.output_folder import OutputError, OutputFolder
+from b4tui.core.offloads.stub import parse_stub
+from b4tui.core.storage.files import write_new
+from b4tui.core.text import safe
+from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.core.text.safe import SECRETS
+from b4tui.protocol.decoder import decode_state
+from b4tui.protocol.events import Event, Interrupt, ToolCalled, ToolResult, UserMessage
+from b4tui.protocol.messages import as_list, as_object, as_text, result_value
+from b4tui.supervisor.process.waiting import finish
+
+MAX_WHOLE_OUTPUT_BYTES = 2**20
+
+Answers = dict[PastTurn, list[JsonObject]]
+
+
+class EvalExistsError(B4Error):
+    def __init__(self, file: str) -> None:
+        super().__init__(f"{file} exists already. Choose another name, or add --replace.")
+        self.file = file
+
+
+@dataclass(frozen=True)
+class SavedEval:
+    file: str
+    """From the app's root."""
+    passed: bool
+    """Whether the replay that checked it went as the thread did."""
+    notes: list[str] = field(default_factory=list)
+
+
+def require_own_runtime(target: Target) -> None:
+    if target.local_app.traits.run_by_b4:
+        raise B4Error(
+            "Only a Python app's thread can be saved as an eval. For a Node app, write "
+            "ROUTE/evals/NAME.eval.ts, and record its replies with `b4 eval --record`."
+        )
+
+
+async def propose_eval(services: Services, thread_id: str) -> Proposal:
+    client = await services.connection.client()
+    thread = await client.get_thread(thread_id)
+    if thread.status == "busy" or thread.parked:
+        step = "Let its run end" if thread.status == "busy" else "Answer its prompt"
+        raise B4Error(f"This thread's last turn has not ended. {step}, then save it.")
+    state = await client.raw_state(thread_id)
+    description = await services.connection.described()
+    if state is None or thread.route is None or description is None:
+        raise B4Error("This thread has no turns to save. Send it a message first.")
+    route = find_route(description.routes, thread.route)
+    if route.kind not in ("agent", "workflow"):
+        raise B4Error(
+            f"A {route.kind}'s thread cannot be saved as an eval, since its model calls cannot be "
+            "replayed. Write its case by hand, and run that with `eval --live`."
+        )
+    confines = description.confinement.state == "on"
+    return await asyncio.to_thread(_propose, services, thread_id, route, state, confines)
+
+
+async def save_eval(
+    target: Target, proposal: Proposal, name: str, *, replace: bool = False
+) -> SavedEval:
+    """Write the eval. An expectation that the replay does not meet is left out, with a note."""
+    app = target.local_app
+    stem = slug(safe.line(name).removesuffix(DATA_ENDING))
+    if not stem:
+        raise B4Error("The eval needs a name with a letter or a digit in it.")
+    folder = (app.root / proposal.route.entry_file).parent.relative_to(app.root) / EVALS_FOLDER
+    file = (folder / f"{stem}{DATA_ENDING}").as_posix()
+    if not replace and await asyncio.to_thread((app.root / file).exists):
+        raise EvalExistsError(file)
+
+    notes, passed = list(proposal.notes), True
+    if proposal.route.kind != "agent":
+        if not proposal.to_run:
+            route = proposal.route.id
+            raise B4Error(f"A workflow's eval runs its code. Tick {route}, or add --run {route}.")
+        case = proposal.case(stem, {})
+    else:
+        draft = proposal.case(stem, {turn: _likely_answers(turn) for turn in proposal.turns})
+        report, stamped = await _try_out(target, folder, draft)
+        answers: Answers = {}
+        for turn, events in zip(proposal.turns, _by_turn(report), strict=False):
+            replayed = _pair_calls(proposal, turn, events)
+            answers[turn] = list(_answers_given(proposal, events, replayed))
+            notes += _untick_unmet(proposal, turn, events, replayed)
+        case = proposal.case(stem, answers)
+        pairs = zip(case.each_turn, stamped.each_turn, strict=True)
+        case = case.with_turns(a.model_copy(update={"replies": b.replies}) for a, b in pairs)
+        # A replay that stopped early stamps nothing, and its last turn says why.
+        if not (passed := bool(stamped.each_turn[0].replies[0].request)):
+            cause = max(report.differences, key=lambda difference: difference.turn)
+            notes.append(f"It fails in turn {cause.turn}: {cause.message}")
+    await asyncio.to_thread(_write, app, file, eval_text([case]), replace)
+    return SavedEval(file, passed, notes)
+
+
+def _propose(
+    services: Services, thread_id: str, route: Route, state: JsonObject, confines: bool
+) -> Proposal:
+    app, values = services.target.local_app, as_object(state.get("values"))
+    if route.kind == "agent":
+        every_turn = agent_turns(app, thread_id, as_list(values.get("messages")))
+    else:
+        every_turn = workflow_turns(as_list(state.get("transcript")))
+    if not (turns := [turn for turn in every_turn if turn.finished]):
+        raise B4Error("No turn of this thread got as far as an answer, so there is none to save.")
+    calls = [call for turn in turns for call in turn.calls]
+    names = [segment.name for segment in route.dynamic_segments]
+    setting = {
+        "params": {name: values[name] for name in names if name in values},
+        "memories": list(_memories_before(services, turns)),
+    }
+    decisions = DecisionLog(services.journal.file).search(thread_id)
+    return Proposal(
+        thread_id,
+        route,
+        turns,
+        Placeholders(app, SECRETS),
+        confines,
+        setting,
+        dict(_outputs_read_later(app, calls)),
+        _values_given(turns, [d for d in reversed(decisions) if d.thread_id == thread_id]),
+        [
+            f"Turn {turn.number} is left out, because it did not get as far as an answer."
+            for turn in every_turn
+            if not turn.finished
+        ],
+    )
+
+
+def _memories_before(services: Services, turns: Sequence[PastTurn]) -> Iterator[JsonObject]:
+    """The older memories that the root agent's `remember` calls repeated or contradicted."""
+    is_older: dict[str, bool] = {}
+    for call in (call for turn in turns for reply in turn.replies for call in reply.calls):
+        text = as_text(call.result) if call.tool == "remember" else ""
+        for found in MEMORY_ID.finditer(text):
+            is_new = text[: found.start()].endswith((" with ", "candidate ", "Stored memory "))
+            is_older.setdefault(found[0], not is_new)
+    if any(is_older.values()) and (stores := services.stores):
+        store = origin_of(stores, Settings.from_json(stores.summary().memory)).store
+        for record in filter(None, (store.get(each) for each in is_older if is_older[each])):
+            yield {"data": record.data, "content": record.content}
+
+
+def _outputs_read_later(app: App, calls: Sequence[PastCall]) -> Iterator[tuple[PastCall, object]]:
+    arguments = dump_json([call.args for call in calls])
+    for call in calls:
+        if (stub := parse_stub(as_text(call.result))) and stub.path in arguments:
+            with suppress(OutputError, OSError):  # The reading is then not expected to work.
+                output = OutputFolder(app).resolve(stub.path)
+                if output.stat().st_size <= MAX_WHOLE_OUTPUT_BYTES:
+                    yield call, result_value(output.read_text("utf-8", "replace"))
+
+
+def _values_given(
+    turns: Sequence[PastTurn], decisions: Sequence[Decision]
+) -> dict[PastCall, list[JsonObject]]:
+    """The answers to tools' questions. The log names no call, so each goes to the next to end."""
+    answered = [call for turn in turns for call in turn.calls if call.answered]
+    values: dict[PastCall, list[JsonObject]] = {}
+    for decision in (each for each in decisions if each.kind == "question"):
+        at_ms = datetime.fromisoformat(decision.decided_at).timestamp() * 1000
+        if later := [call for call in answered if call.settled_ms >= at_ms - 1]:
+            call = min(later, key=lambda each: each.settled_ms)
+            answer = {"value": json.loads(decision.value)} if decision.value else _answer_to(call)
+            values.setdefault(call, []).append({"tool": call.tool, **answer})
+    return values
+
+
+def _likely_answers(turn: PastTurn) -> list[JsonObject]:
+    """Answers for the trial, where any call may ask. Those that the user gave come first."""
+    own = [call for reply in turn.replies for call in reply.calls]
+    unasked = {call for call in own if not call.answered}
+    answers = []
+    for call in sorted(turn.calls, key=unasked.__contains__):
+        about = {"about": call.args.get("command")} if call.tool == "runBash" else {}
+        if call not in unasked or call.status == "denied":
+            answers.append(_answer_to(call) | about)
+    tools = dict.fromkeys(call.tool for call in turn.calls)
+    return [*answers, *({"tool": tool, "answer": "once", "optional": True} for tool in tools)]
+
+
+def _answer_to(call: PastCall) -> JsonObject:
+    """An "always" is kept as "once", so that each later call has an answer of its own."""
+    if call.status == "denied":
+        return {"tool": call.tool, "answer": "deny"} | (
+            {"reason": call.reason} if call.reason else {}
+        )
+    edit = {} if call.edited_args is None else {"args": call.edited_args}
+    return {"tool": call.tool, "answer": "once", **edit}
+
+
+async def _try_out(target: Target, folder: Path, case: Case) -> tuple[CaseReport, Case]:
+    """The report of a replay, and the case with the digests of that replay's requests."""
+    app = target.local_app
+    draft = (folder / f".draft-{secrets.token_hex(4)}{DATA_ENDING}").as_posix()
+    try:
+        await asyncio.to_thread(_write, app, draft, eval_text([case]), False)
+        options = EvalOptions(files=(draft,), mode="stamp")
+        running = run_evals(app, options, env_file=target.env_file, secrets=SECRETS)
+        async with aclosing(running):
+            [report] = [each async for each in running if isinstance(each, CaseReport)]
+        return report, (await asyncio.to_thread(read_eval, app, draft)).cases[0]
+    finally:
+        await finish(asyncio.to_thread((app.root / draft).unlink, missing_ok=True))
+
+
+def _by_turn(report: CaseReport) -> list[list[Event]]:
+    turns: list[list[Event]] = []
+    for event in decode_state({"transcript": report.transcript}).history:
+        if isinstance(event, UserMessage):
+            turns.append([])
+        elif turns:
+            turns[-1].append(event)
+    return turns
+
+
+def _pair_calls(proposal: Proposal, turn: PastTurn, events: Sequence[Event]) -> dict[str, PastCall]:
+    """The thread's calls, by the ids that they have in the replay."""
+    left, paired = turn.calls, {}
+    for event in events:
+        if isinstance(event, ToolCalled) and event.id not in paired:
+            made = event.name, proposal.portable(event.arguments)
+            if call := next((c for c in left if (c.tool, proposal.portable(c.args)) == made), None):
+                paired[event.id] = left.pop(left.index(call))
+    return paired
+
+
+def _answers_given(
+    proposal: Proposal, events: Sequence[Event], replayed: dict[str, PastCall]
+) -> Iterator[JsonObject]:
+    """An answer for each prompt that the replay raised, then those that a real tool will need."""
+    answered = set()
+    for event in events:
+        if isinstance(event, Interrupt) and (call := replayed.get(event.prompt.tool_call_id or "")):
+            subject = prompt_subject(event.prompt)
+            answer = {"tool": call.tool, "answer": "once"} if call in answered else _answer_to(call)
+            yield {"tool": call.tool} | ({"about": subject} if subject else {}) | answer
+            answered.add(call)
+    for call in replayed.values():
+        if call.tool in proposal.to_run:
+            yield from proposal.values.get(call, ())
+
+
+def _untick_unmet(
+    proposal: Proposal, turn: PastTurn, events: Sequence[Event], replayed: dict[str, PastCall]
+) -> Iterator[str]:
+    results = {replayed.get(e.id): e for e in events if isinstance(e, ToolResult)}
+    for tick in proposal.offered:
+        if not (tick.ticked and tick.turn is turn and (call := tick.call) and call in results):
+            continue
+        if tick.kind == "call" and results[call].status != call.status:
+            what = f"The call of {call.tool} is not expected: in a replay it {results[call].status}"
+        elif tick.kind == "result" and results[call].status == call.status:
+            if fits(tick.value, proposal.portable(results[call].value)):
+                continue
+            what = f"The result of {call.tool} is not expected: in a replay it differs"
+        else:
+            continue
+        tick.ticked = False
+        yield f"Turn {turn.number}: {what}."
+
+
+def _write(app: App, file: str, text: str, replace: bool) -> None:
+    path = app.root / file
+    try:
+        path.parent.mkdir(exist_ok=True)
+    except OSError as error:
+        raise B4Error(f"Cannot make {path.parent}: {error.strerror}.") from error
+    if replace:
+        write_file(app, file, text)
+    else:
+        write_new(path, text)

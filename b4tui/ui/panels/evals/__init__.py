@@ -1,0 +1,1 @@
+"""The Evals panel, and the dialog that saves a thread as an eval."""

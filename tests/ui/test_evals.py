@@ -1,0 +1,63 @@
+"""Saving a thread as an eval, and the Evals panel, with real keys and the real runner."""
+
+from b4tui.core.evals.eval_files import read_eval
+from tests.support.console import answer, open_screen, turn
+from tests.support.model_server import Reply
+from tests.support.runtime import calls
+from tests.support.supervisor import save
+
+FILE = "src/app/chat/evals/ship-it.eval.yaml"
+
+
+async def test_a_saved_thread_fails_when_its_tool_breaks_and_passes_when_it_is_mended(served, llm):
+    tool = served.app.root / "src/app/chat/tools/deploy.py"
+    source = tool.read_text()
+    llm.queue(calls(("deploy", {"env": "staging"})), Reply("Shipped."))
+    async with open_screen(served, size=(80, 24)) as screen:
+        await answer(await turn(screen.model, "Ship it!"), "once")
+        await screen.press("alt+v")
+        await screen.see("ship-it", "[ ] deploy", "[x] deploy is called", "[x] The final text")
+        assert "gives" not in screen.text
+        await screen.press("tab", "space")
+        await screen.see("[x] gives deployed to staging")
+        await screen.press("end", "space", "enter")
+        await screen.see(f"Saved {FILE}")
+        [case] = read_eval(served.app, FILE).cases
+        assert (case.run, case.expect.text, case.answers[0].tool) == (["deploy"], None, "deploy")
+        assert (served.app.workspace / "deployed").read_text() == "staging\n"
+
+        written = (served.app.root / FILE).read_text()
+        await screen.press("alt+v")
+        await screen.see("[ ] deploy")
+        await screen.press("enter")
+        await screen.see("Replace this eval?")
+        await screen.press("escape", "escape")
+        assert (served.app.root / FILE).read_text() == written
+
+        await screen.panel("f10")
+        await screen.see("It has not been run yet")
+        await screen.press("w")
+        await screen.see("✓ pass", "1 passed", "runs on each save")
+        await screen.panel("f2")
+        save(tool, source.replace("deployed to", "dropped"))
+        await screen.see("1 eval case failed", "Evals 1")
+        await screen.panel("f10")
+        await screen.see("✗ fail", "-deployed to staging", "+dropped staging")
+        await screen.press("enter")
+        await screen.see("recorded", "this run")
+        assert any(
+            line.split() == ["deployed", "to", "staging", "≠", "dropped", "staging"] for line in screen.lines
+        )
+        await screen.press("escape")
+        save(tool, source)
+        await screen.see("✓ pass", "[Evals]")
+    assert len(llm.requests) == 2
+
+
+async def test_the_tabs_fit_80_columns_with_their_counts(served):
+    async with open_screen(served, size=(80, 24)) as screen:
+        await screen.see("Evals")
+        screen.model.candidates.count = 100_000
+        screen.model.evals.failures = 1_000
+        screen.model.services.changed.emit()
+        await screen.see("Memory 100000", "Evals 1000")
