@@ -4,7 +4,6 @@ from b4tui.core.evals.eval_files import read_eval
 from tests.support.console import answer, open_screen, turn
 from tests.support.model_server import Reply
 from tests.support.runtime import calls
-from tests.support.supervisor import save
 
 FILE = "src/app/chat/evals/ship-it.eval.yaml"
 
@@ -39,17 +38,15 @@ async def test_a_saved_thread_fails_when_its_tool_breaks_and_passes_when_it_is_m
         await screen.press("w")
         await screen.see("✓ pass", "1 passed", "runs on each save")
         await screen.panel("f2")
-        save(tool, source.replace("deployed to", "dropped"))
+        tool.write_text(source.replace("deployed to", "dropped"))
         await screen.see("1 eval case failed", "Evals 1")
         await screen.panel("f10")
         await screen.see("✗ fail", "-deployed to staging", "+dropped staging")
         await screen.press("enter")
         await screen.see("recorded", "this run")
-        assert any(
-            line.split() == ["deployed", "to", "staging", "≠", "dropped", "staging"] for line in screen.lines
-        )
+        assert "deployed to staging ≠ dropped staging" in " ".join(screen.text.split())
         await screen.press("escape")
-        save(tool, source)
+        tool.write_text(source)
         await screen.see("✓ pass", "[Evals]")
     assert len(llm.requests) == 2
 

@@ -20,6 +20,7 @@ from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError
 from b4tui.core.evals.report import CaseReport, EvalOptions, EvalReport
+from b4tui.core.text import safe
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.safe import SECRETS
 from b4tui.protocol.decoder import decode_state
@@ -79,8 +80,12 @@ async def run_sources(target: Target, sources: Sequence[str]) -> AsyncGenerator[
 
 
 def compare_with_recording(report: CaseReport) -> Comparison:
-    """Blocks."""
-    return Comparison(("recorded", "this run"), _turns(report.recording), _turns(report.transcript))
+    """Blocks. A difference that neither side's calls or text can show is added as a sentence."""
+    recorded, made = _turns(report.recording), _turns(report.transcript)
+    for difference in report.differences:
+        if difference.kind in ("prompt", "reply", "state") and difference.turn <= len(made):
+            made[difference.turn - 1].output.append(safe.line(difference.message))
+    return Comparison(("recorded", "this run"), recorded, made)
 
 
 def _turns(entries: Sequence[JsonObject]) -> list[ComparedTurn]:

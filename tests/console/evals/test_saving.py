@@ -127,7 +127,7 @@ async def talk_with_state(model, llm):
     await answer(await turn(model, f"How hot? My key is {KEY}"), ONCE)
     edit = {"path": "notes.txt", "oldText": "two", "newText": "2"}
     llm.queue(calls(("readFile", {"path": "notes.txt"}), ("editFile", edit), ("whoami", {})))
-    llm.queue(calls(("writeFile", {"path": "new.txt", "content": "x"}), ("listDir", {})))
+    llm.queue(calls(("listDir", {}), ("writeFile", {"path": "new.txt", "content": "x"})))
     llm.queue(Reply("Edited."))
     await turn(model, "Edit the notes")
     llm.queue(calls(("export", {})))
@@ -173,7 +173,7 @@ async def test_threads_of_every_kind_replay_green_and_are_fit_to_commit(chat_app
     assert [len(each.expect.calls) for each in case.turns] == [3, 2, 4, 4]
     assert len(case.turns[2].replies[0].calls[0].replies[0].calls) == 3
 
-    # The workspace has the new file from the start, and the folder of outputs.
+    # The workspace now has the new file from the start.
     assert state.notes == ["Turn 2: The result of listDir is not expected: in a replay it differs."]
     [case] = read_eval(chat_app, state.file).cases
     assert case.results[0].result == "{memory}: The kiln reaches 1200"
@@ -196,7 +196,7 @@ async def test_nothing_is_overwritten_and_what_cannot_be_saved_says_why(chat_app
             with pytest.raises(B4Error, match="Answer its prompt"):
                 await save(model, "early")
             await answer(thread, ONCE)
-            with pytest.raises(B4Error, match="no tool deplyo. It can run: deploy"):
+            with pytest.raises(B4Error, match=r"no tool deplyo\. It can run: deploy"):
                 await save(model, "typo", "deplyo")
             with pytest.raises(B4Error, match="needs a name"):
                 await save(model, "../..")

@@ -13,7 +13,10 @@ from b4tui.core.errors import B4Error
 from tests.support.apps import write_files
 
 INSTALLED = os.environ.get("B4TUI_NODE_APP")
-AGENT = 'import { agent } from "@b4run/sdk"\nexport default agent({ model: "gpt-4o", systemPrompt: "Hi" })'
+AGENT = """
+    import { agent } from "@b4run/sdk"
+    export default agent({ model: "gpt-4o", systemPrompt: "Hi" })
+"""
 EVAL = """
     import { contains, defineEval } from "@b4run/evals"
     import { script } from "@b4run/testing"

@@ -57,7 +57,7 @@ class SaveEvalDialog(Dialog[None]):
         require_own_runtime(model.services.target)
         super().__init__()
         self._model = model
-        self._thread_id = conversation.thread_id or ""
+        self._conversation = conversation
         self._proposal: Proposal | None = None
         self._work = LatestTask(model.services)
         words = slug(safe.line(conversation.title)).split("-")[:NAME_WORDS]
@@ -107,7 +107,9 @@ class SaveEvalDialog(Dialog[None]):
             self.sync()
 
     async def _read(self) -> None:
-        self._proposal = await propose_eval(self._model.services, self._thread_id)
+        self._proposal = await propose_eval(
+            self._model.services, self._conversation.thread_id or ""
+        )
         self._list.show(await asyncio.to_thread(list, _rows(self._proposal)))
         self._list.move_to(1)
 
