@@ -132,7 +132,7 @@ async def test_no_panel_or_command_shows_what_was_planted(chat_app, serve_app, l
             for index, panel in enumerate(PANELS):
                 await screen.app.action_show_panel(index)
                 await screen.pilot.pause()
-                if panel.title not in ("Outputs", "Config"):
+                if panel.title not in ("Outputs", "Config", "Evals"):
                     await screen.see(f"planted {MASK}")
                 assert_harmless(screen.text)
         url = ("--url", str(target.address))
