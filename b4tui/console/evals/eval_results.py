@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from b4tui.console.evals.eval_process import run_evals
-from b4tui.core.evals.file_names import EVALS_FOLDER, eval_name, find_eval_files
-
 from b4tui.console.session.target import Target
 from b4tui.console.threads.comparison import ComparedTurn, Comparison, turns_of
 from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError
+from b4tui.core.evals.file_names import EVALS_FOLDER, eval_name, find_eval_files
 from b4tui.core.evals.report import CaseReport, EvalOptions, EvalReport
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import JsonObject

@@ -16,8 +16,6 @@ from datetime import datetime
 from pathlib import Path
 
 from b4tui.console.evals.eval_process import run_evals
-from b4tui.core.evals.file_names import DATA_ENDING, EVALS_FOLDER, slug
-
 from b4tui.console.evals.past_turns import PastCall, PastTurn, agent_turns, workflow_turns
 from b4tui.console.evals.proposal import MEMORY_ID, Proposal
 from b4tui.console.memory.record_sources import origin_of
@@ -29,6 +27,7 @@ from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.cases import Case, prompt_subject
 from b4tui.core.evals.eval_files import eval_text, read_eval, write_file
+from b4tui.core.evals.file_names import DATA_ENDING, EVALS_FOLDER, slug
 from b4tui.core.evals.placeholders import Placeholders, fits
 from b4tui.core.evals.report import CaseReport, EvalOptions
 from b4tui.core.memory.settings import Settings

@@ -34,6 +34,8 @@ from b4tui.ui.widgets.row_list import RowList
 
 NAME_WORDS = 6
 ROW_CHARS = 200
+OTHER_ROWS = 14
+"""What the screen needs besides the list: margins, the frame, the name, a note and the keys."""
 _RUN_HEADING = "Really run in each replay, side effects included"
 
 TickRow = Tick | str
@@ -42,11 +44,7 @@ TickRow = Tick | str
 
 class SaveEvalDialog(Dialog[None]):
     AUTO_FOCUS = "Input"
-    DEFAULT_CSS = """
-    SaveEvalDialog .dialog { width: 100; }
-    SaveEvalDialog ItemList { height: auto; max-height: 45vh; }
-    SaveEvalDialog LiveText { margin-top: 1; }
-    """
+    DEFAULT_CSS = "SaveEvalDialog LiveText { margin-top: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "save", priority=True),
         Binding("space", "tick"),
@@ -77,6 +75,8 @@ class SaveEvalDialog(Dialog[None]):
         self._work.cancel()
 
     def sync(self) -> None:
+        room = max(self.app.size.height - OTHER_ROWS, 1)
+        self._list.styles.height = min(self._list.length, room)
         keys = [("Esc", "cancel", "cancel")]
         if self._work.busy:
             state = "Checking it with one replay…" if self._proposal else "Reading the thread…"
@@ -100,6 +100,7 @@ class SaveEvalDialog(Dialog[None]):
         if self._proposal and isinstance(tick, Tick) and not self._work.busy:
             tick.ticked = not tick.ticked
             self._list.show(list(_rows(self._proposal)))
+            self.sync()
 
     def action_save(self, replace: bool = False) -> None:
         if (proposal := self._proposal) and not self._work.busy:
