@@ -149,9 +149,9 @@ def _rule_service(cwd: Path | None) -> Iterator[RuleService]:
 
 
 def _sound_state(rule_service: RuleService) -> RuleState:
-    """The rules, or an error if their file is broken, since a verdict could then be wrong."""
+    """The rules, or an error if they cannot be read, since a verdict could then be wrong."""
     state = rule_service.state()
-    if state.problem and state.unread and state.policy.mode == "interactive":
+    if state.unread and (state.in_store or state.policy.mode == "interactive"):
         raise B4Error(state.problem)
     if state.problem:
         warn(f"warning: {state.problem}")

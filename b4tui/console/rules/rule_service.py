@@ -15,7 +15,7 @@ from b4tui.core.app.findings import Finding
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.permissions.path_comparison import real_path
 from b4tui.core.permissions.rule_file import RuleFile
-from b4tui.core.permissions.rule_state import SOURCES, RuleState
+from b4tui.core.permissions.rule_state import RuleState
 from b4tui.core.permissions.rules import BASH_KEYS, PATH_KEYS, Entry, Verdict
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.system_prompt.prompt_files import markdown_only
@@ -79,12 +79,12 @@ class RuleService:
     def findings(self) -> list[Finding]:
         """What `check` says of the rules."""
         state = self.state()
-        found = [Finding("error", SOURCES["saved"], state.problem)] if state.problem else []
+        found = [Finding("error", state.place("saved"), state.problem)] if state.problem else []
         for entry in state.entries:
             is_call = entry.key in (*BASH_KEYS, *PATH_KEYS)
             if is_call and (remark := state.remark(entry)).startswith("dead:"):
                 in_config = f"permissions.{entry.effect}.{entry.key}"
-                place = in_config if entry.source == "config" else SOURCES["saved"]
+                place = in_config if entry.source == "config" else state.place("saved")
                 found.append(Finding("warning", place, f"The rule {entry} is {remark}."))
         if self._stores.summary().confinement.state == "on":
             with suppress(StoreError):  # Already listed, or the store's own fault.
@@ -118,15 +118,16 @@ class RuleService:
                 self._history.drop(latest[0])
 
     def undo(self) -> RuleChange:
-        if limits := self._stores.rules().limits:
-            raise B4Error(limits)
+        rules = self._stores.rules()
+        if rules.limits:
+            raise B4Error(rules.limits)
         if (latest := self._history.latest()) is None:
             raise B4Error("There is no change of rules to undo.")
         change_id, change = latest
         if any(MASK in entry.pattern for entry in (*change.added, *change.removed)):
             self._history.drop(change_id)
             raise B4Error("That rule held a secret, so it was not recorded. Change it by hand.")
-        undone = RuleChange(*self.file.change(add=change.removed, remove=change.added))
+        undone = RuleChange(*rules.change(add=change.removed, remove=change.added))
         self._note_revoked(undone, change.removed)
         self._history.drop(change_id)
         return undone

@@ -15,6 +15,9 @@ from b4tui.core.errors import StoreError
 from b4tui.core.permissions.rule_state import RuleState
 from b4tui.core.storage.files import file_version
 
+STORE_POLL_S = 3
+"""A store has no file to watch, and any replica may change it."""
+
 
 class LiveRules:
     def __init__(self, services: Services) -> None:
@@ -29,6 +32,10 @@ class LiveRules:
     def console_saves(self) -> bool:
         return self.state is not None and self.state.console_saves
 
+    @property
+    def _lists_a_store(self) -> bool:
+        return self.state is not None and self.state.in_store and not self.state.limits
+
     async def run(self) -> None:
         """Keep `state` current until cancelled."""
         seen = None
@@ -40,19 +47,23 @@ class LiveRules:
             # A summary taken during a load would evaluate the config a second time.
             if status.phase not in ("starting", "reloading"):
                 version = await asyncio.to_thread(file_version, self.rule_service.file.path)
-                if seen != (now := (version, self._services.connection.description, status)):
+                now = version, self._services.connection.description, status
+                if seen != now or self._lists_a_store:
                     with suppress(StoreError):  # the journal's, which the thread list reports
-                        await self._refresh()
+                        await self._refresh(only_if_changed=seen == now)
                         seen = now
-            await pause(REST_S, unless=self._stale)
+            await pause(STORE_POLL_S if self._lists_a_store else REST_S, unless=self._stale)
 
     async def apply(self, work: Callable[[], RuleChange]) -> RuleChange:
         change = await asyncio.to_thread(work)
         await self._refresh()
         return change
 
-    async def _refresh(self) -> None:
-        self.state = await asyncio.to_thread(self._read)
+    async def _refresh(self, *, only_if_changed: bool = False) -> None:
+        old, new = self.state, await asyncio.to_thread(self._read)
+        if only_if_changed and old and (old.entries, old.problem) == (new.entries, new.problem):
+            return
+        self.state = new
         self._services.changed.emit()
 
     def _read(self) -> RuleState:

@@ -101,10 +101,13 @@ class Stores:
         return CustomGrants(store, self.threads()) if store else SqliteGrantStore(self.app)
 
     def rules(self) -> StoredRules:
-        from b4tui.console.stores.stored_rules import CustomRules, FileRules
+        from b4tui.console.stores.stored_rules import CustomRules, EditableRules, FileRules
 
         summary, store = self.summary(), self.custom("permissions")
-        return CustomRules(self.app, summary, store) if store else FileRules(self.app, summary)
+        if store is None:
+            return FileRules(self.app, summary)
+        kind = EditableRules if all(map(store.has, EditableRules.METHODS)) else CustomRules
+        return kind(self.app, summary, store)
 
     def custom(self, name: StoreName) -> CustomStore | None:
         """The config's own store, if any. Its file in `.b4/` is then stale, and is not shown."""

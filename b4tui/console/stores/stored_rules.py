@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ from b4tui.core.permissions.path_comparison import real_path
 from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rule_state import RuleState
-from b4tui.core.permissions.rules import Entry, Policy, RuleSet, Verdict
+from b4tui.core.permissions.rules import Entry, Policy, RuleSet, Source, Verdict
 from b4tui.core.permissions.store_policy import StorePolicy
 
 Entries = Sequence[Entry]
@@ -96,7 +96,9 @@ class CustomRules(StoredRules):
         summary, traits = self.summary, self.app.traits
         policy = Policy(summary.mode, RuleSet(), dialect=traits.dialect)
         judge = self._ask if traits.guards_access or summary.mode != "bypass" else policy.check
-        return RuleState(policy, judge, summary.mode_source, summary.notice, self.limits)
+        return RuleState(
+            policy, judge, summary.mode_source, summary.notice, self.limits, in_store=True
+        )
 
     def access(self) -> Access:
         store = self.store
@@ -119,3 +121,39 @@ class CustomRules(StoredRules):
             self.store.call("load")
             verdict = Verdict(self.store.call("match", key, candidate))
         return replace(verdict, reason=verdict.reason or "The app's own store says so.")
+
+
+class EditableRules(CustomRules):
+    """The rules of a custom store that can list and change them, as the Postgres store can."""
+
+    limits = ""
+    METHODS = ("listRules", "changeRules")
+
+    def state(self) -> RuleState:
+        state = super().state()
+        try:
+            entries = [Entry(**rule) for rule in self.store.call("listRules")]
+        except StoreError as error:
+            return replace(state, problem=str(error), unread=True)
+        policy = Policy(self.summary.mode, _set_of(entries, "config"), _set_of(entries, "saved"))
+        listed = self._guard(policy)
+
+        def judge(key: str, candidate: str) -> Verdict:
+            """The store decides. The list can say which rule did, if it agrees."""
+            verdict, explained = self._ask(key, candidate), listed.check(key, candidate)
+            return explained if explained.decision == verdict.decision else verdict
+
+        return replace(state, policy=policy, judge=judge, suspension=listed.suspension())
+
+    def change(self, add: Entries, remove: Entries) -> tuple[Entries, Entries]:
+        sides = ([asdict(entry) for entry in side] for side in (add, remove))
+        added, removed = self.store.call("changeRules", *sides)
+        return [Entry(**rule) for rule in added], [Entry(**rule) for rule in removed]
+
+
+def _set_of(entries: Iterable[Entry], source: Source) -> RuleSet:
+    patterns: dict[str, dict[str, list[str]]] = {"allow": {}, "deny": {}}
+    for entry in entries:
+        if entry.source == source:
+            patterns[entry.effect].setdefault(entry.key, []).append(entry.pattern)
+    return RuleSet(**patterns)

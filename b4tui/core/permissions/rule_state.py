@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from b4tui.core.permissions.rule_wording import remark
-from b4tui.core.permissions.rules import PATH_KEYS, Entry, Policy, Verdict
+from b4tui.core.permissions.rules import PATH_KEYS, Entry, Policy, Source, Verdict
 
-SOURCES = {"config": "the config", "saved": ".b4/permissions.json", "store": "the app's store"}
+_PLACES = {"config": "the config", "saved": ".b4/permissions.json", "store": "the app's store"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +22,13 @@ class RuleState:
     notice: str = ""
     limits: str = ""
     """What a custom store cannot do, such as list its rules; empty for the file."""
+    in_store: bool = False
+    """Whether the saved rules are in the config's `permissions.store`, and not in the file."""
     sandboxed: bool = False
     problem: str = ""
-    """What is wrong with the file. The runtime fails every run until that is mended."""
+    """What is wrong with the file or the store. The runtime fails every run until that is mended."""
     unread: bool = False
-    """The file's rules are missing from `policy`."""
+    """The saved rules are missing from `policy`."""
     revoked: frozenset[Entry] = frozenset()
     workspace: str = ""
     suspension: str = ""
@@ -35,7 +37,11 @@ class RuleState:
     @property
     def console_saves(self) -> bool:
         """Whether "always" is ours to save. A sandbox thread may keep rules of its own."""
-        return not (self.limits or self.sandboxed)
+        return not (self.in_store or self.sandboxed)
+
+    def place(self, source: Source) -> str:
+        """Where the rules of a source are kept."""
+        return _PLACES["store" if self.in_store and source == "saved" else source]
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -65,7 +71,7 @@ class RuleState:
 
 def explain(verdict: Verdict, key: str, state: RuleState) -> list[str]:
     """Which rules decided and where they are from, or else what happens with none."""
-    lines = [f"{entry}, from {SOURCES[entry.source]}" for entry in verdict.deciding]
+    lines = [f"{entry}, from {state.place(entry.source)}" for entry in verdict.deciding]
     if verdict.confined is not None and verdict.decision != "deny":
         lines.append("It would run confined." if verdict.confined else "It would run unconfined.")
     if verdict.reason:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
@@ -13,6 +14,8 @@ def open_registry(loaded: LoadedApp, checkpoints: Checkpoints) -> RunRegistry:
     """Postgres's if the threads or their histories are there. No other app imports psycopg."""
     if "b4tui.sdk.postgres" not in sys.modules:
         return LocalRunRegistry()
+    from b4tui.runtime.memory.langgraph_store import LangGraphStore
+    from b4tui.runtime.memory.user_store import UserStore
     from b4tui.runtime.runs.local_state import LocalState
     from b4tui.runtime.runs.postgres_registry import PostgresRunRegistry
     from b4tui.sdk.postgres import PostgresCheckpointer, PostgresThreadStore
@@ -26,5 +29,7 @@ def open_registry(loaded: LoadedApp, checkpoints: Checkpoints) -> RunRegistry:
     else:
         return LocalRunRegistry()
     registry = PostgresRunRegistry(pool, LocalState.of(loaded))
+    assert isinstance(loaded.store, LangGraphStore | UserStore)
+    loaded.store.before_use = partial(registry.require_one_folder, "The LangGraph store")
     registry.open()
     return registry

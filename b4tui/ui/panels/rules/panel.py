@@ -72,6 +72,8 @@ class RulesPanel(Panel):
         state, chosen = self.model.rules.state, self._table.list.chosen
         if action == "back":
             return self._tester.has_focus_within
+        if action == "open_file":
+            return state is not None and not state.in_store
         if action == "keep":
             return state is not None and chosen in state.revoked
         if action in ("edit", "remove"):
@@ -145,7 +147,8 @@ class RulesPanel(Panel):
         ]
         if state.problem:
             problem = safe.prose(state.problem)
-            spans.append((f"\n✗ {problem} Press o to open it in $EDITOR.", "$text-error"))
+            advice = "" if state.in_store else " Press o to open it in $EDITOR."
+            spans.append((f"\n✗ {problem}{advice}", "$text-error"))
         if state.returned:
             returned = f"{count(len(state.returned), 'rule')} that you revoked"
             spans.append((f"\n! B4 wrote back {returned}. d removes, k keeps.", "$text-warning"))

@@ -8,7 +8,7 @@ from rich.segment import Segment
 
 from b4tui.console.approvals.request_wording import word_rule
 from b4tui.console.session.console_model import ConsoleModel
-from b4tui.core.permissions.rule_state import SOURCES, RuleState
+from b4tui.core.permissions.rule_state import RuleState
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words
@@ -55,9 +55,8 @@ class RuleTable(ListWithDetail[Entry]):
 
     def describe(self, item: Entry, styles: ThemeStyles) -> Sequence[Section]:
         text = word_rule(item.effect, item.rule, self._model.rules.dialect)
-        origin = f"From {SOURCES[item.source]}" + (
-            ", so read-only here." if item.source == "config" else "."
-        )
+        place = self._state.place(item.source) if self._state else ""
+        origin = f"From {place}" + (", so read-only here." if item.source == "config" else ".")
         remark = self._remark(item)
         return [
             paragraph(text.coverage, styles.text),
@@ -70,6 +69,8 @@ class RuleTable(ListWithDetail[Entry]):
             return NO_APP
         if self._state is None:
             return "Reading the config…"
+        if self._state.unread and self._state.in_store:
+            return "The rules cannot be read."
         if self._state.limits:
             return self._state.limits
         return 'No rules. Press a to add one, or answer a prompt with "always".'

@@ -1,0 +1,230 @@
+"""Two runtimes on one database: one run for a thread, whichever of them is asked."""
+
+import asyncio
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from unittest import mock
+
+import psycopg
+import pytest
+
+from b4tui.core.errors import StoreError
+from b4tui.core.memory.agent_tools.remember import proposal, remember
+from b4tui.core.memory.store import Browse
+from b4tui.sdk import postgres
+from b4tui.sdk.postgres.claims import ClaimTable, Replica
+from tests.support.apps import write_app
+from tests.support.model_server import Reply, held
+from tests.support.postgres import GUIDE_FILES, sql
+from tests.support.runtime import CHAT, Runtime, calls, fault, say
+from tests.support.waiting import eventually, wait_until
+
+CONFIG = GUIDE_FILES["b4.config.py"]
+LANGGRAPHS_SAVER = CONFIG.replace("postgres.PostgresCheckpointer(pool)", "saver").replace(
+    "config = {",
+    """import psycopg
+from langgraph.checkpoint.postgres import PostgresSaver
+saver = PostgresSaver(psycopg.connect(os.environ["DATABASE_URL"], autocommit=True))
+saver.setup()
+config = {""",
+)
+END_SESSION = """
+    SELECT pg_terminate_backend(pid, 5000) FROM pg_locks JOIN b4tui_claims
+    ON lock_key = (classid::bigint << 32 | objid::bigint) AND mode = 'ExclusiveLock'
+"""
+
+
+@pytest.fixture
+async def serve(url, tmp_path):
+    async def serve(folder, config=CONFIG, **files):
+        app = write_app(tmp_path / folder, {**CHAT, "b4.config.py": config, **files})
+        return await stack.enter_async_context(Runtime.serving(app))
+
+    with mock.patch.dict(os.environ, DATABASE_URL=url):
+        async with AsyncExitStack() as stack:
+            yield serve
+
+
+@pytest.fixture
+def release():
+    yield (event := threading.Event())
+    event.set()
+
+
+async def start_held_run(runtime, llm, release, text="go"):
+    llm.queue(held(release))
+    events, reading = runtime.in_background(body=say(text))
+    await eventually(lambda: events.text)
+    return events, reading
+
+
+async def texts(runtime):
+    return [
+        each["kwargs"]["content"] for each in (await runtime.get("/state"))["values"]["messages"]
+    ]
+
+
+async def test_a_run_is_guarded_rejoined_and_cancelled_from_another_replica(serve, llm, release):
+    first, second = await serve("1"), await serve("2")
+    long = "é\0 " * 20_000  # Its state takes many notifications, some of them alike.
+    events, reading = await start_held_run(first, llm, release, long)
+
+    for refused in (
+        await second.http.post("/threads/t/runs/stream", json=say("rival")),
+        await second.http.delete("/threads/t"),
+    ):
+        assert fault(refused) == (409, "run_in_flight")
+    assert (await second.get())["status"] == "busy"
+
+    near, far = (runtime.in_background() for runtime in (first, second))
+    await eventually(lambda: near[0] and far[0])
+    release.set()
+    await asyncio.gather(reading, near[1], far[1])
+    assert far[0] == near[0]
+    assert far[0].of("state")[0]["input"]["messages"][0]["content"] == long
+    assert far[0].of("state")[0]["turn"] == [{"type": "chunk", "data": "So far"}]
+    assert far[0].output == events.output
+
+    release.clear()
+    events, reading = await start_held_run(second, llm, release)
+    assert (await first.http.post("/threads/t/cancel")).status_code == 200
+    await reading
+    assert events.output == {"cancelled": True}
+    assert fault(await first.http.post("/threads/t/cancel")) == (409, "no_run_in_flight")
+    assert (await first.stream("runs/stream")).of("state")[0]["live"] is False
+    assert (await first.http.delete("/threads/t")).status_code == 204
+    assert (await second.http.get("/threads/t/state")).status_code == 404
+
+
+async def test_a_viewer_that_leaves_frees_its_place(serve, llm, release):
+    first, second = await serve("1"), await serve("2")
+    await start_held_run(first, llm, release)
+    events, watching = second.in_background()
+    await eventually(lambda: events)
+    with mock.patch("b4tui.runtime.runs.live_events.MAX_VIEWERS", 1):
+        assert (await second.stream("runs/stream")) == [("detached", {"reason": "capacity"})]
+        watching.cancel()
+        async with asyncio.timeout(10):
+            while True:
+                async with second.http.stream("GET", "/threads/t/runs/stream") as response:
+                    if await anext(response.aiter_lines()) == "event: state":
+                        break
+
+
+async def test_a_run_stops_when_its_session_ends_and_the_thread_is_free(serve, url, llm, release):
+    first, second = await serve("1"), await serve("2")
+    events, reading = await start_held_run(first, llm, release)
+    seen, watching = second.in_background()
+    await eventually(lambda: seen)
+    assert await asyncio.to_thread(sql, url, END_SESSION) == [(True,)]
+    await asyncio.gather(reading, watching)  # The model is still held.
+    assert "lost its claim" in events.output["error"]
+    thread = await second.get()
+    assert (thread["status"], thread["metadata"]["cut_short"]) == ("interrupted", True)
+    assert (await first.send()).text == "OK."
+
+
+@pytest.mark.parametrize("config", [CONFIG, LANGGRAPHS_SAVER], ids=["ours", "langgraphs"])
+async def test_a_run_that_is_unaware_of_its_loss_writes_nothing(serve, url, llm, release, config):
+    first, second = await serve("1", config), await serve("2", config)
+    events, reading = await start_held_run(first, llm, release)
+    sql(url, "DELETE FROM b4tui_claims")
+    llm.queue(Reply("The later reply."))
+    await second.send("later")
+    before = await second.get(), await second.get("/state")
+
+    release.set()
+    await reading
+    assert "lost its claim" in events.output["error"]
+    assert (await first.get(), await first.get("/state")) == before
+    assert await texts(first) == ["go", "later", "The later reply."]
+
+
+@pytest.mark.parametrize("same_pool", [True, False])
+def test_a_claim_waits_for_the_write_in_progress_and_bars_the_next(url, pool, new_pool, same_pool):
+    table, old, new = ClaimTable(pool), Replica(), Replica()
+    threads = postgres.PostgresThreadStore(pool if same_pool else new_pool(url))
+    threads.create_thread("t")
+
+    def write(patch):
+        with table.new_fence("t", "old").applied():
+            threads.update_metadata("t", patch)
+
+    def waiting():
+        return sql(url, "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'")[0][
+            0
+        ]
+
+    with ThreadPoolExecutor() as workers, psycopg.connect(url) as blocker:
+        with psycopg.connect(url, autocommit=True) as session:
+            session.execute("SELECT pg_advisory_lock(%s)", (old.lock_key,))
+            assert table.take("t", "old", old)
+            assert not table.take("t", "new", new)
+            blocker.execute("SELECT FROM b4tui_threads FOR UPDATE")
+            writing = workers.submit(write, {"early": True})
+            wait_until(lambda: waiting() == 1)
+        wait_until(lambda: table.holder("t") is None)
+        with pytest.raises(StoreError, match="lost its claim"):
+            write({"unclaimed": True})
+        taking = workers.submit(table.take, "t", "new", new)
+        wait_until(lambda: waiting() == 2 or taking.done())
+        assert not taking.done()
+        blocker.commit()
+        writing.result()
+        assert taking.result()
+    with pytest.raises(StoreError, match="lost its claim"):
+        write({"late": True})
+    assert threads.get_thread("t").metadata == {"early": True}
+
+
+async def test_a_replica_that_cannot_see_anothers_files_takes_no_run(serve, llm):
+    config = CONFIG.replace(', "grantStore": postgres.PostgresGrantStore(pool)', "")
+    assert config != CONFIG
+    await (await serve("1", config)).send()
+    await (await serve("1", config)).send()
+    refused = await (await serve("2", config)).http.post("/threads/t/runs/wait", json=say("go"))
+    assert "Put these in Postgres too: approvals.grantStore." in fault(refused)[1]
+
+
+async def test_the_langgraph_store_is_refused_once_a_second_folder_serves(serve, llm):
+    source = '''
+        from langgraph.prebuilt import ToolRuntime
+        def note(runtime: ToolRuntime) -> str:
+            """Keep a note."""
+            runtime.store.put(("notes",), "a", {})
+            return "kept"
+    '''
+    first = await serve("1", **{"src/app/chat/tools/note.py": source})
+    llm.queue(calls(("note", {})))
+    assert (await first.send()).outcomes == ["completed"]
+    await (await serve("2")).send()
+    llm.queue(calls(("note", {})))
+    assert "other replicas cannot see" in (await first.send()).results[0]["content"]
+
+
+def test_of_rival_facts_from_many_processes_one_stays_active(pool):
+    rivals, now = 8, "2026-01-01T00:00:00.000Z"
+    have_looked, looked = threading.Barrier(rivals), threading.local()
+
+    class Store(postgres.PostgresMemoryStore):
+        def find(self, lookup):
+            found = super().find(lookup)
+            if not hasattr(looked, "once"):
+                looked.once = have_looked.wait(30)
+            return found
+
+    def learn(number):
+        data = {"subject": "acme", "predicate": "terms", "value": number}
+        remember(store, proposal("semantic", "n", data, now), ("subject", "predicate"), "auto")
+
+    store = Store(pool)
+    # Processes do not share this lock.
+    with (
+        mock.patch("b4tui.core.memory.agent_tools.remember._ONE_AT_A_TIME", mock.MagicMock()),
+        ThreadPoolExecutor(rivals) as workers,
+    ):
+        list(workers.map(learn, range(rivals)))
+    statuses = sorted(record.status for record in store.browse(Browse()).records)
+    assert statuses == ["active", *["superseded"] * (rivals - 1)]
