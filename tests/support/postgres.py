@@ -58,6 +58,10 @@ class Server:
             self._process.send_signal(how)
             self._process.wait()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def restart(self, how=signal.SIGINT):
         self.stop(how)
         self.start()

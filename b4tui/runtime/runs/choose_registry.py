@@ -8,9 +8,12 @@ from functools import partial
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
 from b4tui.runtime.runs.registry import LocalRunRegistry, RunRegistry
+from b4tui.runtime.runs.thread_workspaces import ThreadWorkspaces
 
 
-def open_registry(loaded: LoadedApp, checkpoints: Checkpoints) -> RunRegistry:
+def open_registry(
+    loaded: LoadedApp, checkpoints: Checkpoints, workspaces: ThreadWorkspaces
+) -> RunRegistry:
     """Postgres's if the threads or their histories are there. No other app imports psycopg."""
     if "b4tui.sdk.postgres" not in sys.modules:
         return LocalRunRegistry()
@@ -31,5 +34,7 @@ def open_registry(loaded: LoadedApp, checkpoints: Checkpoints) -> RunRegistry:
     registry = PostgresRunRegistry(pool, LocalState.of(loaded))
     assert isinstance(loaded.store, LangGraphStore | UserStore)
     loaded.store.before_use = partial(registry.require_one_folder, "The LangGraph store")
+    if loaded.config.sandbox is None and loaded.config.backends.filesystem is None:
+        workspaces.of("").before_write = registry.require_one_workspace
     registry.open()
     return registry

@@ -14,6 +14,7 @@ from b4tui.runtime.loading.app_loader import LoadedApp
 class LocalState:
     folder: str
     """Equal in processes that have the very same `.b4/`, even in different containers."""
+    workspace: Path
     unshared: Sequence[str]
     """The config keys whose present values would make replicas give different results."""
 
@@ -32,7 +33,7 @@ class LocalState:
         }
         stat = loaded.app.state_dir.stat()
         folder = f"{_kernel()} {stat.st_dev} {stat.st_ino}"
-        return cls(folder, [key for key, local in is_local.items() if local])
+        return cls(folder, loaded.app.workspace, [key for key, local in is_local.items() if local])
 
     def refusal(self) -> str:
         stores = ", ".join(key for key in self.unshared if key != "sandbox")

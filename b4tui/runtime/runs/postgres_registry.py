@@ -1,12 +1,13 @@
 """The claims of every replica that shares a database, and what replicas ask of each other.
 
-A replica writes to another only to cancel or to watch one of its runs, so a run that nobody
-rejoins sends nothing. A message is `VERB REQUEST_ID ARGUMENTS`:
+A run that nobody rejoins sends nothing. The messages between replicas are:
 
-| `cancel`, `watch` | `TOKEN CHANNEL` | about the run with that claim; answer on that channel |
-| `leave`           |                 | the viewer has gone                                   |
-| `part`            | `LEFT BASE64`   | a piece of an answer, which `LEFT` more complete      |
-| `end`             |                 | no more answers follow; if none came, there is no run |
+    cancel ID TOKEN CHANNEL    stop the run that has this claim, and answer on that channel
+    watch ID TOKEN CHANNEL     send its stream there
+    leave ID                   the viewer has gone
+    part ID LEFT BASE64        a piece of an answer, which LEFT more pieces complete
+    end ID                     no more answers follow; if none came, there is no such run
+    look NAME CHANNEL          say whether the workspace has this file
 """
 
 from __future__ import annotations
@@ -14,11 +15,13 @@ from __future__ import annotations
 import asyncio
 import logging
 import secrets
+import tempfile
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -101,6 +104,8 @@ class PostgresRunRegistry:
         self._failure = ""
         self._asked: WeakValueDictionary[str, _Answers] = WeakValueDictionary()
         self._answering: dict[str, asyncio.Task[None]] = {}
+        self._share_the_workspace: set[str] = set()
+        """The channels of the replicas that are known to."""
         self._chores: set[asyncio.Task[None]] = set()
 
     def open(self) -> None:
@@ -160,11 +165,26 @@ class PostgresRunRegistry:
 
     def require_one_folder(self, what: str) -> None:
         """Refuse to use something in `.b4/` that another replica cannot see. It blocks."""
-        if self._table.has_replica_outside(self._local_state.folder):
+        if self._table.channels_outside(self._local_state.folder):
             raise StoreError(
                 f"{what} is a file in .b4/, which the app's other replicas cannot see. "
                 "Keep this data in Postgres, or run one replica."
             )
+
+    def require_one_workspace(self) -> None:
+        """Refuse to write a file that another replica would not find. It blocks."""
+        local = self._local_state
+        others = self._table.channels_outside(local.folder)
+        if unknown := others - self._share_the_workspace:
+            # Nothing else tells one network volume from two copies of a folder.
+            with tempfile.NamedTemporaryFile(dir=local.workspace, prefix=".b4tui-") as probe:
+                seen = self._table.poll(unknown, f"look {Path(probe.name).name}", ANSWER_LIMIT_S)
+            if not unknown & self._table.channels_outside(local.folder) <= set(seen):
+                raise StoreError(
+                    "Nothing was written, since another replica of the app cannot see this "
+                    "workspace/. Mount one volume there on all of them, or set backends.filesystem."
+                )
+        self._share_the_workspace = others
 
     async def _forget(self, claim: Claim) -> None:
         del self._held[claim.thread_id]
@@ -222,7 +242,7 @@ class PostgresRunRegistry:
                 return
             self._replica, self._failure = replica, ""
             async for payload in payloads:
-                self._receive(payload)
+                self._receive(replica, payload)
 
     def _note_failure(self, failure: str) -> None:
         if failure != self._failure:
@@ -237,7 +257,7 @@ class PostgresRunRegistry:
         for answers in list(self._asked.values()):
             answers.end()
 
-    def _receive(self, payload: str) -> None:
+    def _receive(self, replica: Replica, payload: str) -> None:
         match payload.split(" "):
             case ["cancel" | "watch" as verb, request_id, token, channel]:
                 task = self._spawn(self._answer(verb, request_id, token, channel))
@@ -249,6 +269,8 @@ class PostgresRunRegistry:
                 answers.add(b64decode(part), is_last=left == "0")
             case ["end", request_id] if answers := self._asked.get(request_id):
                 answers.end()
+            case ["look", name, channel]:
+                self._spawn(self._look(replica, name, channel))
 
     async def _send(self, channel: str, *payloads: str) -> None:
         await asyncio.to_thread(self._table.notify, channel, payloads)
@@ -298,7 +320,12 @@ class PostgresRunRegistry:
         with suppress(StoreError):
             await self._send(answers.holder.channel, f"leave {answers.request_id}")
 
-    # Answering for a run of this replica
+    # Answering other replicas
+
+    async def _look(self, replica: Replica, name: str, channel: str) -> None:
+        with suppress(StoreError, OSError):
+            is_there = await asyncio.to_thread((self._local_state.workspace / name).exists)
+            await self._send(channel, replica.channel if is_there else "no")
 
     async def _answer(self, verb: str, request_id: str, token: str, channel: str) -> None:
         thread_id = next((id for id, held in self._held.items() if held.token == token), None)

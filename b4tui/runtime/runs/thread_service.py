@@ -59,7 +59,7 @@ class ThreadService:
         """The retries for each thread whose run ended while the store was away."""
 
     def open(self, checkpoints: Checkpoints) -> None:
-        self.registry = open_registry(self.loaded, checkpoints)
+        self.registry = open_registry(self.loaded, checkpoints, self.workspaces)
         self.engine = Engine(checkpoints)
         self.fork_models = ForkModels(self.loaded, self.engine)
         self._runners = {each.route.key: self._new_runner(each) for each in self.loaded.routes}

@@ -7,7 +7,7 @@ lock that it names is held. So a replica that dies frees its threads without wri
 from __future__ import annotations
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from b4tui.sdk.postgres.database import Fence, PostgresDatabase, Schema, take_lock
@@ -18,7 +18,9 @@ _SCHEMA = Schema(
     "b4tui_claims_migrations",
     [
         """
-        CREATE UNLOGGED TABLE b4tui_replicas (lock_key bigint PRIMARY KEY, folder text NOT NULL);
+        CREATE UNLOGGED TABLE b4tui_replicas (
+            lock_key bigint PRIMARY KEY, channel text NOT NULL, folder text NOT NULL
+        );
         CREATE UNLOGGED TABLE b4tui_claims (
             thread_id text PRIMARY KEY, token text NOT NULL,
             lock_key bigint NOT NULL, channel text NOT NULL
@@ -27,7 +29,7 @@ _SCHEMA = Schema(
     ],
 )
 _IS_GONE = "pg_try_advisory_xact_lock_shared(lock_key)"
-_ELSEWHERE = f"SELECT FROM b4tui_replicas WHERE folder <> %s AND NOT {_IS_GONE} LIMIT 1"
+_ELSEWHERE = f"SELECT channel FROM b4tui_replicas WHERE folder <> %s AND NOT {_IS_GONE}"
 # The row's lock makes the next claim wait for this write. The timeout ends that wait if the
 # writer's machine vanishes in the middle.
 _HOLDS = f"""
@@ -36,13 +38,17 @@ _HOLDS = f"""
 """
 
 
+def _new_channel() -> str:
+    return f"b4tui_{secrets.token_hex(16)}"
+
+
 @dataclass(frozen=True)
 class Replica:
     """One session of one process. After a reconnection, the process is a new replica."""
 
     lock_key: int = field(default_factory=lambda: secrets.randbits(63))
-    channel: str = field(default_factory=lambda: f"b4tui_{secrets.token_hex(16)}")
-    """Any role may use any channel, so its name is known only to those who can read the claims."""
+    channel: str = field(default_factory=_new_channel)
+    """Any role may use any channel, so its name is known only to those who can read the tables."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +74,13 @@ class ClaimTable:
                 connection.execute(f"DELETE FROM {table} WHERE ctid = ANY(ARRAY({dead}))")
             if alone and connection.execute(_ELSEWHERE, (folder,)).rowcount:
                 return False
-            row = (replica.lock_key, folder)
-            connection.execute("INSERT INTO b4tui_replicas VALUES (%s, %s)", row)
+            row = (replica.lock_key, replica.channel, folder)
+            connection.execute("INSERT INTO b4tui_replicas VALUES (%s, %s, %s)", row)
             return True
 
-    def has_replica_outside(self, folder: str) -> bool:
-        return bool(self._database.read(_ELSEWHERE, folder))
+    def channels_outside(self, folder: str) -> set[str]:
+        """Of the live replicas that work from any other folder."""
+        return {channel for (channel,) in self._database.read(_ELSEWHERE, folder)}
 
     def new_fence(self, thread_id: str, token: str) -> Fence:
         return Fence(self._database, _HOLDS, (thread_id, token))
@@ -102,3 +109,16 @@ class ClaimTable:
         """Send all or none, in order. Postgres drops a payload that repeats an earlier one."""
         sql = "SELECT pg_notify(%s, payload) FROM unnest(%s::text[]) payload"
         self._database.read(sql, channel, list(payloads))
+
+    def poll(self, channels: Collection[str], question: str, seconds: float) -> list[str]:
+        """Send each channel `question` and where to answer, and return the answers that come."""
+        here = _new_channel()
+        with self._database.connection() as connection:
+            connection.execute(f"LISTEN {here}")
+            try:
+                sql = "SELECT pg_notify(channel, %s) FROM unnest(%s::text[]) channel"
+                connection.execute(sql, (f"{question} {here}", list(channels)))
+                answers = connection.notifies(timeout=seconds, stop_after=len(channels))
+                return [answer.payload for answer in answers if answer.channel == here]
+            finally:
+                connection.execute(f"UNLISTEN {here}")

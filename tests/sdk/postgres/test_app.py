@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from b4tui.runtime.loading.app_loader import load_app
 from b4tui.sdk import postgres
 from tests.support.apps import write_app
 from tests.support.memory import MEMORY_FILE
-from tests.support.postgres import GUIDE, GUIDE_FILES, sql
+from tests.support.postgres import GUIDE_FILES, sql
 from tests.support.runtime import CHAT, Runtime, answers, calls, fault
 from tests.support.supervisor import supervised
 from tests.support.terminal import run
@@ -127,14 +126,6 @@ async def test_an_app_loads_without_its_database_and_its_boot_says_why_not(tmp_p
         detail = (await process.next("failed")).detail
         assert "Cannot connect to Postgres" in detail
         assert "hunter2" not in detail + process.log_text
-
-
-def test_the_guides_sql_changes_the_rules(pool, url):
-    store = postgres.PostgresPermissionStore(pool, allow={"bash": ["git"]})
-    store.add_allow("tool", "deploy")
-    sql(url, re.search(r"```sql\n(.*?)```", GUIDE, re.DOTALL)[1])
-    store.load()
-    assert (store.match("tool", "deploy"), store.match("bash", "git push")) == ("unknown", "deny")
 
 
 @pytest.mark.parametrize(

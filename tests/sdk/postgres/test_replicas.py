@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -202,6 +203,21 @@ async def test_the_langgraph_store_is_refused_once_a_second_folder_serves(serve,
     await (await serve("2")).send()
     llm.queue(calls(("note", {})))
     assert "other replicas cannot see" in (await first.send()).results[0]["content"]
+
+
+async def test_a_file_is_written_only_where_every_replica_finds_it(serve, llm):
+    first, second = await serve("1"), await serve("2")
+    await second.send()
+    write = calls(("writeFile", {"path": "new.txt", "content": "x"}))
+    llm.queue(write)
+    assert "cannot see this workspace/" in (await first.send()).results[0]["content"]
+    assert first.file("new.txt") is None
+
+    shutil.rmtree(second.app.workspace)
+    second.app.workspace.symlink_to(first.app.workspace)
+    llm.queue(write)
+    assert (await first.send()).outcomes == ["completed"]
+    assert sorted(os.listdir(second.app.workspace)) == ["new.txt", "notes.txt"]
 
 
 def test_of_rival_facts_from_many_processes_one_stays_active(pool):
