@@ -1,4 +1,4 @@
-"""What one process on Postgres can serve, and what it asks of the database. The model is instant."""
+"""What one process on Postgres serves with an instant model, and what it asks of the database."""
 
 from __future__ import annotations
 

@@ -112,7 +112,7 @@ async def cause_faults(users, replicas, postgres):
     for fault in cycle(("kill", "crash", "kill", "kill", "restart")):
         due = (caused.total() + 1) * TURNS_BETWEEN_FAULTS
         if due >= TURNS:
-            return caused
+            break
         await eventually(lambda due=due: users.turns >= due, timeout=300)
         if fault == "kill":
             await (victim := chance.choice(replicas)).kill()
@@ -122,6 +122,7 @@ async def cause_faults(users, replicas, postgres):
             how = signal.SIGQUIT if fault == "crash" else signal.SIGINT
             await asyncio.to_thread(postgres.restart, how)
         caused[fault] += 1
+    return caused
 
 
 async def test_no_call_runs_twice_no_reply_is_lost_and_no_thread_stays_busy(
@@ -155,7 +156,7 @@ async def test_no_call_runs_twice_no_reply_is_lost_and_no_thread_stays_busy(
     runs = Counter(log.read_text().splitlines())
     finished = [each for replies in users.replies.values() for each in replies]
     shipped = [each.removeprefix("done with ") for each in finished if "ship" in each]
-    print(  # noqa: T201
+    print(
         f"{len(finished)} turns ({len(shipped)} with an approval) on {len(users.replies)} threads "
         f"in {time.monotonic() - began:.0f} s; faults {dict(faults.result())}; other requests "
         f"{dict(users.outcomes)}; {len(users.answered)} prompts answered, {len(runs)} calls run, "

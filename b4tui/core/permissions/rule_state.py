@@ -26,7 +26,7 @@ class RuleState:
     """Whether the saved rules are in the config's `permissions.store`, and not in the file."""
     sandboxed: bool = False
     problem: str = ""
-    """What is wrong with the file or the store. The runtime fails every run until that is mended."""
+    """What is wrong with the file or the store. Every run fails until that is mended."""
     unread: bool = False
     """The saved rules are missing from `policy`."""
     revoked: frozenset[Entry] = frozenset()

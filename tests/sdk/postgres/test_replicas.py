@@ -217,7 +217,7 @@ async def test_a_file_is_written_only_where_every_replica_finds_it(serve, llm):
     second.app.workspace.symlink_to(first.app.workspace)
     llm.queue(write)
     assert (await first.send()).outcomes == ["completed"]
-    assert sorted(os.listdir(second.app.workspace)) == ["new.txt", "notes.txt"]
+    assert {path.name for path in second.app.workspace.iterdir()} == {"new.txt", "notes.txt"}
 
 
 def test_of_rival_facts_from_many_processes_one_stays_active(pool):
