@@ -45,7 +45,7 @@ async def test_rules_are_listed_edited_and_removed_with_no_sql(url, pool, llm, t
         with mock.patch("b4tui.console.rules.rules_model.STORE_POLL_S", 0.05):
             async with open_screen(attached(runtime.http.base_url, app)) as screen:
                 await screen.panel("f4")
-                await screen.see("✓ allow tool")
+                await screen.see("deploy")
                 await screen.press("down")
                 await screen.see("From the app's store.")
                 await screen.press("e")
