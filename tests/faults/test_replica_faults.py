@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from itertools import count, cycle
 
 import httpx
+import pytest
 from httpx_sse import aconnect_sse
 
 from tests.support.replicas import replicas_of, round_robin
@@ -125,6 +126,7 @@ async def cause_faults(users, replicas, postgres):
     return caused
 
 
+@pytest.mark.timeout(120 + TURNS)
 async def test_no_call_runs_twice_no_reply_is_lost_and_no_thread_stays_busy(
     postgres_server, postgres_url, tmp_path
 ):

@@ -79,6 +79,8 @@ class RuleService:
     def findings(self) -> list[Finding]:
         """What `check` says of the rules."""
         state = self.state()
+        if state.in_store and state.unread:  # A sound app can be checked away from its database.
+            return []
         found = [Finding("error", state.place("saved"), state.problem)] if state.problem else []
         for entry in state.entries:
             is_call = entry.key in (*BASH_KEYS, *PATH_KEYS)

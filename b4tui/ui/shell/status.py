@@ -69,9 +69,10 @@ class StatusLine(Bar):
             (mode, "bold $text-error" if mode == "bypass" else ""),
             confinement,
         ]
+        rules_name = "permissions.store" if rules and rules.in_store else "permissions.json"
         right = joined(
             (scripted if is_scripted else "", "$foreground-muted"),
-            ("✗ permissions.json" if rules and rules.problem else "", "bold $text-error"),
+            (f"✗ {rules_name}" if rules and rules.problem else "", "bold $text-error"),
             ("! revoked rule is back" if rules and rules.returned else "", _WARNING),
             (f"! {dropped[0]} too large, not loaded" if dropped else "", _WARNING),
             (f"! {waiting} waiting" if waiting else "", _WARNING),

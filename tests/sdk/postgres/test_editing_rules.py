@@ -4,6 +4,10 @@ import asyncio
 import json
 from unittest import mock
 
+from b4tui.console.rules.rule_service import RuleService
+from b4tui.console.stores import Stores
+from b4tui.core.storage.journal_file import JournalFile
+from b4tui.core.text.secrets import Secrets
 from b4tui.sdk.postgres import PostgresPermissionStore
 from tests.support.apps import write_app
 from tests.support.console import attached, open_screen
@@ -11,6 +15,7 @@ from tests.support.postgres import GUIDE_FILES, sql
 from tests.support.runtime import CHAT, Runtime, calls
 from tests.support.terminal import run
 
+CONFIG = GUIDE_FILES["b4.config.py"]
 RULES = "SELECT effect, key, pattern FROM b4tui_rules ORDER BY id"
 
 
@@ -25,7 +30,7 @@ def test_a_change_reports_only_what_it_changed_and_keeps_any_text(pool):
 
 
 async def test_rules_are_listed_edited_and_removed_with_no_sql(url, pool, llm, tmp_path):
-    own = {"b4.config.py": GUIDE_FILES["b4.config.py"], ".env": f"DATABASE_URL={url}\n"}
+    own = {"b4.config.py": CONFIG, ".env": f"DATABASE_URL={url}\n"}
     app = write_app(tmp_path / "app", CHAT | own)
 
     async def command(*arguments):
@@ -64,3 +69,12 @@ async def test_rules_are_listed_edited_and_removed_with_no_sql(url, pool, llm, t
     assert 'Added allow tool "deployAll"' in await command("undo")
     assert sql(url, RULES)[-1] == ("allow", "tool", "deployAll")
     assert not (app.state_dir / "permissions.json").exists()
+
+
+def test_with_the_database_away_check_passes_and_a_listing_says_why_not(tmp_path):
+    env = f"DATABASE_URL=postgresql://app@/app?host={tmp_path}\n"
+    app = write_app(tmp_path / "app", CHAT | {"b4.config.py": CONFIG, ".env": env})
+    with Stores(app) as stores:
+        rule_service = RuleService(stores, JournalFile.of_app(app, Secrets()))
+        assert "Cannot connect to Postgres" in rule_service.state().problem
+        assert rule_service.findings() == []

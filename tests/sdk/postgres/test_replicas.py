@@ -143,6 +143,41 @@ async def test_a_run_that_is_unaware_of_its_loss_writes_nothing(serve, url, llm,
     assert await texts(first) == ["go", "later", "The later reply."]
 
 
+async def test_a_graphs_approved_node_runs_once_and_its_writes_are_fenced(serve, url, tmp_path):
+    began, may_end = tmp_path / "began", tmp_path / "may_end"
+    source = f"""
+        import pathlib, time
+        from langgraph.graph import MessagesState, StateGraph
+        from langgraph.types import interrupt
+
+        def pay(state):
+            interrupt("Pay?")
+            with open({str(began)!r}, "a") as log:
+                log.write("x")
+            while not pathlib.Path({str(may_end)!r}).exists():
+                time.sleep(0.01)
+            return {{"messages": [("ai", "paid")]}}
+
+        graph = StateGraph(MessagesState).add_node(pay).set_entry_point("pay").compile()
+    """
+    first, second = [await serve(each, **{"src/app/pay/index.py": source}) for each in "12"]
+    [prompt] = (await second.stream("runs/stream", say("go", "/pay#graph"))).of("interrupt")
+    entry = {"interruptId": prompt["interruptId"], "grant": prompt["grant"], "status": "resolved"}
+    answer = {"route": "/pay#graph", "resume": [entry | {"payload": {"value": True}}]}
+    events, reading = first.in_background("resume", answer)
+    tables = "SELECT (SELECT count(*) FROM b4tui_checkpoints), count(*) FROM b4tui_writes"
+    try:
+        await eventually(lambda: began.exists() or reading.done())
+        sql(url, "DELETE FROM b4tui_claims")
+        before = sql(url, tables)
+        assert fault(await second.http.post("/threads/t/resume", json=answer))[0] == 409
+    finally:
+        may_end.touch()
+    await reading
+    assert "lost its claim" in events.output["error"]
+    assert (began.read_text(), sql(url, tables)) == ("x", before)
+
+
 @pytest.mark.parametrize("same_pool", [True, False])
 def test_a_claim_waits_for_the_write_in_progress_and_bars_the_next(url, pool, new_pool, same_pool):
     table, old, new = ClaimTable(pool), Replica(), Replica()
