@@ -3,6 +3,8 @@
 import json
 from xml.etree import ElementTree
 
+from b4tui.core.evals.report import EvalOptions
+from b4tui.runtime.evals.worker_processes import process_count
 from tests.evals.mail_app import CASE, FILE, mail_app
 from tests.support.apps import write_files
 from tests.support.terminal import run
@@ -55,3 +57,13 @@ def test_faults_exit_with_2_and_no_evals_with_1(tmp_path):
     done = run("eval", cwd=app.root)
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith(f"error: {FILE}:18: expcet: unknown key.")
+
+
+def test_a_long_replay_is_shared_among_processes_and_reported_in_order(tmp_path):
+    tool = "import os\ndef add(a: int, b: int): return os.getpid()"
+    app = mail_app(tmp_path, {"src/app/chat/tools/add.py": tool, FILE: CASE + "#" * 10_000})
+    assert run("eval", "--repeat", "4", "--json", cwd=app.root).returncode == 1
+    [report] = json.loads((app.state_dir / "eval-report.json").read_text())
+    assert [case["attempt"] for case in report["cases"]] == [1, 2, 3, 4]
+    processes = {case["differences"][0]["actual"] for case in report["cases"]}
+    assert len(processes) == process_count(app, EvalOptions((FILE,), repeat=4))

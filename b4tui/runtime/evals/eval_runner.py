@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import json
 import re
 import time
@@ -29,6 +30,7 @@ from b4tui.core.evals.run_result import RunResult
 from b4tui.core.evals.scorers import DEFAULT_THRESHOLD, JudgeQuestion, Scorer, as_case_score, mean
 from b4tui.runtime.evals.eval_loader import LoadedCase, LoadedEval, load_eval, save_recording
 from b4tui.runtime.evals.isolated_app import IsolatedApp, agents_of
+from b4tui.runtime.evals.worker_processes import Deliver, WorkerProcesses
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.models.reply import whole_text
 from b4tui.runtime.tools.tool import call_app
@@ -44,6 +46,7 @@ _JUDGING = (
 )
 
 Report = Callable[[PlannedEval | CaseReport | EvalReport], None]
+_Attempt = tuple[LoadedEval, LoadedCase, int]
 
 
 class EvalRunner:
@@ -55,8 +58,39 @@ class EvalRunner:
         self._slots = asyncio.Semaphore(options.jobs)
         self._saving = asyncio.Lock()
 
-    async def run(self) -> None:
+    async def run(self, workers: WorkerProcesses | None = None) -> None:
         """Raises `AppError`, before any case runs if the fault is in a file or a model's setup."""
+        evals, numbers = self._load(), itertools.count()
+        for each in evals:
+            names = [loaded.case.name for loaded in each.cases]
+            self._report(PlannedEval(each.file, each.name, each.route.route.id, names))
+        if workers:
+            workers.listen(sum(len(self._attempts(each)) for each in evals))
+
+        async def report_of(number: int, attempt: _Attempt) -> CaseReport:
+            elsewhere = workers.report_of(number) if workers else None
+            report = await (self._run_case(*attempt) if elsewhere is None else elsewhere)
+            self._report(report)
+            return report
+
+        async def run_eval(loaded: LoadedEval, own: list[tuple[int, _Attempt]]) -> None:
+            cases = await asyncio.gather(*itertools.starmap(report_of, own))
+            self._report(self._verdict(loaded, list(cases)))
+
+        await asyncio.gather(
+            *(run_eval(e, [(next(numbers), each) for each in self._attempts(e)]) for e in evals)
+        )
+
+    async def run_share(self, index: int, count: int, deliver: Deliver) -> None:
+        """As one of `count` processes, run the cases that are this one's."""
+        attempts = [attempt for each in self._load() for attempt in self._attempts(each)]
+
+        async def run_one(number: int) -> None:
+            deliver(number, await self._run_case(*attempts[number]))
+
+        await asyncio.gather(*map(run_one, range(index, len(attempts), count)))
+
+    def _load(self) -> list[LoadedEval]:
         evals = [self._selected(load_eval(self._isolated, file)) for file in self._options.files]
         evals = [each for each in evals if each.cases]
         names = {loaded.case.name for each in evals for loaded in each.cases}
@@ -64,10 +98,10 @@ class EvalRunner:
             raise AppError(f'There is no case "{name}" in these evals.')
         for each in evals:
             self._check(each)
-        for each in evals:
-            cases = [loaded.case.name for loaded in each.cases]
-            self._report(PlannedEval(each.file, each.name, each.route.route.id, cases))
-        await asyncio.gather(*map(self._run_eval, evals))
+        return evals
+
+    def _attempts(self, loaded: LoadedEval) -> list[_Attempt]:
+        return [(loaded, case, n + 1) for case in loaded.cases for n in range(self._options.repeat)]
 
     def _selected(self, loaded: LoadedEval) -> LoadedEval:
         wanted = self._options.cases
@@ -94,10 +128,8 @@ class EvalRunner:
     def _replays(self, loaded: LoadedCase) -> bool:
         return not self._is_live or (self._options.mode == "record" and loaded.keeps_replies)
 
-    async def _run_eval(self, loaded: LoadedEval) -> None:
-        attempts = range(1, self._options.repeat + 1)
-        runs = (self._run_case(loaded, case, n) for case in loaded.cases for n in attempts)
-        definition, cases = loaded.definition, list(await asyncio.gather(*runs))
+    def _verdict(self, loaded: LoadedEval, cases: list[CaseReport]) -> EvalReport:
+        definition = loaded.definition
         thresholds = {s.name: s.threshold for s in definition.scorers if s.threshold is not None}
         report = EvalReport(loaded.file, loaded.name, cases, thresholds)
         gate = definition.gate
@@ -111,7 +143,7 @@ class EvalRunner:
             reason = _gate_failure(gate, report) if gate else None
         gated = bool(gate) or EXPECTATIONS in report.by_scorer
         shown = reason if gated else "informational (no gate)"
-        self._report(replace(report, gated=gated, passed=not reason, reason=shown))
+        return replace(report, gated=gated, passed=not reason, reason=shown)
 
     async def _run_case(self, loaded: LoadedEval, each: LoadedCase, attempt: int) -> CaseReport:
         async with self._slots:
@@ -136,7 +168,7 @@ class EvalRunner:
         passed = not differences and all(s.score >= b for s, b in zip(scores, bars, strict=True))
         if differences or not scores or any(map(_expects, case.each_turn)):
             scores.insert(0, CaseScore(EXPECTATIONS, float(not differences)))
-        report = CaseReport(
+        return CaseReport(
             loaded.file,
             case.name,
             passed,
@@ -148,8 +180,6 @@ class EvalRunner:
             whole.transcript,
             [] if passed else recording_of(case, turns),
         )
-        self._report(report)
-        return report
 
     async def _converse(self, loaded: LoadedEval, each: LoadedCase, turns: list[RunResult]) -> bool:
         """Add each turn's result to `turns`. Returns whether they all ran to their end."""

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import shutil
+import threading
 import uuid
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 from langchain_core.language_models import BaseChatModel
@@ -71,6 +72,28 @@ from b4tui.sdk.params import current_params
 
 MAX_RESUMES = 250
 
+T = TypeVar("T")
+
+
+class _MemoryCheckpoints(Checkpoints):
+    """Checkpoints in memory. No call waits for a disk, so none is handed to another thread."""
+
+    def __init__(self) -> None:
+        super().__init__(InMemorySaver(), ThreadPoolExecutor(1))
+        self._lock = threading.Lock()
+
+    def _submit(self, method: Callable[..., T], *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        with self._lock:
+            future.set_result(method(*args, **kwargs))
+        return future
+
+    async def keep_latest(self, thread_id: str) -> None:
+        """The whole thread is deleted soon."""
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        self._submit(self._saver.delete_thread, thread_id)
+
 
 @dataclass(frozen=True)
 class _Place:
@@ -101,9 +124,7 @@ class IsolatedApp:
         self._folder = TemporaryDirectory(prefix="b4tui-eval-", ignore_cleanup_errors=True)
         self._spares: dict[bool, list[_Place]] = {False: [], True: []}
         """The places that no thread is using, by whether they are offline."""
-        self._pool = ThreadPoolExecutor(1, "checkpoints")
-        self._saver = InMemorySaver()
-        self._engine = Engine(Checkpoints(self._saver, self._pool))
+        self._engine = Engine(_MemoryCheckpoints())
         # A client's connections belong to the loop that opened them.
         self._models: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Any, BaseChatModel]]
         self._models = WeakKeyDictionary()
@@ -113,7 +134,6 @@ class IsolatedApp:
 
     def __exit__(self, *_: object) -> None:
         self.loaded.mcp_servers.close()
-        self._pool.shutdown()
         self._folder.cleanup()
 
     def route(self, name: str) -> LoadedRoute:

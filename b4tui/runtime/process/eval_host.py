@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import gc
 import os
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from b4tui.core.app.folder import App
 from b4tui.core.env.env_file import env_path, readable_variables
@@ -16,6 +18,7 @@ from b4tui.core.evals.report import CaseReport, EvalOptions, EvalReport, Planned
 from b4tui.core.models.providers import PROVIDER_KEYS
 from b4tui.runtime.evals.eval_runner import EvalRunner
 from b4tui.runtime.evals.isolated_app import IsolatedApp
+from b4tui.runtime.evals.worker_processes import Deliver, WorkerProcesses, process_count
 from b4tui.runtime.loading.app_loader import load_app
 from b4tui.runtime.loading.config_file import env_file_in_source
 from b4tui.runtime.loading.describe import describe_config, written_config
@@ -33,23 +36,41 @@ def main() -> None:
     with channel.loading(request) as (app, env_file):
         if options.mode in ("replay", "stamp"):
             _go_offline(app, env_file)
+        count = process_count(app, options)
+        options = replace(options, jobs=options.jobs // count)
+
+        def work(index: int, deliver: Deliver) -> None:
+            with IsolatedApp(app, env_file) as own:
+                _run(EvalRunner(own, options, lambda _: None).run_share(index, count, deliver))
+
+        workers = WorkerProcesses(count, work)
         loaded = load_app(app, env_file)
     channel.report(describe_config(app, written_config(loaded.config), loaded.env_file))
 
     def report(item: PlannedEval | CaseReport | EvalReport) -> None:
         # The console has the cases already, and together they could be too long for a message.
-        fields = vars(item) | {"cases": []} if isinstance(item, EvalReport) else asdict(item)
+        fields = vars(item) | {"cases": []} if isinstance(item, EvalReport) else _as_json(item)
         channel.send(type(item).__name__, **fields)
 
-    runner = asyncio.Runner()  # Never closed: that would wait for a tool that hangs.
-    runner.get_loop().set_default_executor(ThreadPoolExecutor(MAX_THREADS))
     try:
         with IsolatedApp(app, loaded=loaded) as isolated:
-            runner.run(EvalRunner(isolated, options, report).run())
+            _run(EvalRunner(isolated, options, report).run(workers))
     except B4Error as error:
         channel.fail(error)
     channel.send("finished")
     os._exit(0)
+
+
+def _as_json(item: PlannedEval | CaseReport) -> dict[str, Any]:
+    """`asdict`, without its deep copy of the transcripts."""
+    nested = ("scores", "differences") if isinstance(item, CaseReport) else ()
+    return vars(item) | {name: list(map(vars, getattr(item, name))) for name in nested}
+
+
+def _run(work: Coroutine[Any, Any, None]) -> None:
+    loop = asyncio.new_event_loop()  # Unlike `asyncio.run`, it waits for no tool that hangs.
+    loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+    loop.run_until_complete(work)
 
 
 def _go_offline(app: App, env_file: Path | None) -> None:
