@@ -17,7 +17,7 @@ from b4tui.core.errors import B4Error
 COMMANDS = (
     *("inspect", "demo", "init", "dev", "run", "check", "verify", "config", "routes", "threads"),
     *("permissions", "approvals", "memory", "context", "outputs", "tools", "start", "build"),
-    "client-tools",
+    *("eval", "client-tools"),
 )
 _ROOT_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 

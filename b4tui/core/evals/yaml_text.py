@@ -127,7 +127,7 @@ def dump_yaml(value: Any, *, flow: bool = False) -> str:
 def with_value(text: str, place: Place, value: Any) -> str:
     """A parsed document's text with one key set. The other lines, comments too, are kept."""
     *path, name = place
-    node = yaml.compose(text, _Loader)
+    node: Any = yaml.compose(text, _Loader)
     for step in path:
         children = {k.value: v for k, v in node.value} if isinstance(step, str) else node.value
         node = children[step]
@@ -136,7 +136,7 @@ def with_value(text: str, place: Place, value: Any) -> str:
     if node.flow_style:
         entry = _flow_entry(str(name), value)
         first = node.value[0][0].start_mark
-        start, end = (key.start_mark, old.end_mark) if key else (first, first)
+        start, end = (key.start_mark, old.end_mark) if key and old else (first, first)
         middle = entry if key else f"{entry}, "
         edited = lines[start.line][: start.column] + middle + lines[end.line][end.column :]
         return "".join([*lines[: start.line], edited, *lines[end.line + 1 :]])

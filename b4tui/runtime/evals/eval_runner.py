@@ -137,6 +137,7 @@ class EvalRunner:
             gate = mean(definition.threshold)
         # A real model may miss now and then, and a gate says how often. A replay must be exact.
         differing = sum(bool(case.differences) for case in cases)
+        reason: str | None
         if differing and not (gate and self._is_live):
             reason = f"{differing} of {len(cases)} differ from what was expected"
         else:
@@ -160,7 +161,7 @@ class EvalRunner:
             whole, verdicts = _as_one(turns), list(case.verdicts if not self._is_live else ())
             scorers = loaded.definition.scorers if self._options.mode != "stamp" else ()
             scores = [await self._score(scorer, whole, case, verdicts) for scorer in scorers]
-            notes = []
+            notes: list[str] = []
             if self._options.mode in ("record", "stamp"):
                 case, notes = await self._save(each, turns if is_whole else None, verdicts)
         differences = [*_differences(case, turns), *problems]

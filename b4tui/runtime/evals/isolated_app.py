@@ -344,7 +344,8 @@ class IsolatedThread:
             call = seen.calls.get(request.tool_call_id or "")
             tool, about = call.tool if call else "", placeholders.portable(prompt_subject(request))
             found = _take_answer(unused, tool, about, takes_value=request.takes_value)
-            result.prompts.append(RaisedPrompt(tool, request.kind, about, found and found.answer))
+            choice = found.answer if found else None
+            result.prompts.append(RaisedPrompt(tool, request.kind, about, choice))
             if found is None:
                 wanted = [_shown(each.tool, each.about) for each in unused if not each.optional]
                 problem = f"{tool or 'The route'} raised a prompt that the case does not answer."

@@ -90,7 +90,7 @@ class StandIns:
             chunks.append(tool_call_chunk(name=call.tool, args=dump_json(args), id=id, index=index))
         written = len(reply.text.split()) + len(chunks)
         usage = UsageMetadata(input_tokens=0, output_tokens=written, total_tokens=written)
-        return AIMessageChunk(reply.text, tool_call_chunks=chunks, usage_metadata=usage)
+        return AIMessageChunk(content=reply.text, tool_call_chunks=chunks, usage_metadata=usage)
 
     def has_result(self, tool: str) -> bool:
         return any(each.tool == tool for each in self.results)
