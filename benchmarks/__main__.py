@@ -21,6 +21,7 @@ GROUPS = (
     "endurance",
     "memory",
     "outputs",
+    "evals",
 )
 
 if __name__ == "__main__":

@@ -157,10 +157,13 @@ class _Engine:
         return result.stdout
 
     async def remove(self, names: Sequence[str]) -> None:
-        if names:
-            with suppress(SandboxUnavailableError):  # They may be removing themselves.
+        """Remove containers that may be removing themselves. What stays is a later stray."""
+        # If a container's monitor was killed, Podman's first try only finds that it has stopped.
+        for _ in range(2 if names else 0):
+            with suppress(SandboxUnavailableError):
                 at_once = ["--time=0"] if await self.is_podman() else []
                 await self.call("rm", "--force", "--volumes", *at_once, *names)
+                return
 
 
 class _Container(LocalSandbox):

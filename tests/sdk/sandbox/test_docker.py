@@ -2,8 +2,10 @@ import asyncio
 import json
 import shutil
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import psutil
 import pytest
 
 from b4tui.core.errors import B4Error
@@ -61,6 +63,19 @@ async def test_a_setting_that_the_engine_drops_is_an_error(podman, tmp_path, cha
     provider = podman.provider(tmp_path, command=careless)
     with pytest.raises(SandboxUnavailableError, match=fault):
         await provider.acquire("t", SandboxPolicy(memory_mb=64))
+    assert podman.containers() == []
+
+
+async def test_a_container_whose_monitor_was_killed_ends_and_is_removed(podman, tmp_path):
+    provider = podman.provider(tmp_path)
+    sandbox = await provider.acquire("t", SandboxPolicy())
+    pids = podman("inspect", "--latest", "--format", "{{.State.ConmonPid}} {{.State.Pid}}")
+    monitor, init = (psutil.Process(int(pid)) for pid in pids.split())
+    sandbox._init.popen.kill()
+    monitor.kill()
+    with suppress(psutil.NoSuchProcess):
+        await eventually(lambda: init.status() == psutil.STATUS_ZOMBIE)
+    await provider.release("t")
     assert podman.containers() == []
 
 
