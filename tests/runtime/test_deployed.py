@@ -26,12 +26,14 @@ from tests.support.apps import write_app, write_files
 from tests.support.model_server import Reply
 from tests.support.runtime import CHAT, QuickServer, Runtime, answers, bash, calls, fault, say
 from tests.support.runtime import connect as connect_to
+from tests.support.shipped_app import AUTH
 from tests.support.waiting import eventually
 
 KEY = "sk-live-0123456789abcdefXYZ"
 TOOLS = {
     "src/app/chat/tools/broken.py": '''
-        import os
+        import os, sys
+        getattr(sys.stdout, 'reconfigure')
         def broken() -> str:
             """Fail."""
             print("key:", os.environ.get("SERVICE_TOKEN"), "file:", os.environ.get("FROM_FILE"))
@@ -146,6 +148,7 @@ async def test_start_serves_logs_json_and_drains(app, llm):
         line for line in log if line.get("status") == 503
     ).items()
     assert "/healthz" not in text
+    assert ".env is not read" in text
 
 
 def test_start_refuses_another_address_without_auth_and_names_a_taken_port():
@@ -227,6 +230,20 @@ def test_a_test_client_works_with_a_lifespan_and_with_a_loop_for_each_request(ap
     client = TestClient(Starlette(routes=[Mount("/agent", agent)]))
     assert client.post("/agent/threads/t/runs/wait", json=say("2")).status_code == 200
     assert len(client.get("/agent/threads/t/state").json()["values"]["messages"]) == 4
+
+
+async def test_an_auth_file_makes_a_mounted_app_public_and_guards_it(app):
+    write_files(app.root, AUTH)
+    agent = create_app(app.root)
+    web = FastAPI()
+    web.mount("/agent", agent)
+    async with agent.lifespan(), hosted(app, web) as runtime:
+        runtime.http.headers["host"] = "app.example"
+        assert (await runtime.http.get("/healthz")).status_code == 200
+        assert (await runtime.http.post("/threads", json={})).status_code == 401
+        assert (await runtime.http.get("/tools")).status_code == 401
+        made = await runtime.http.post("/threads", json={}, headers={"x-user": "ada"})
+        assert made.status_code == 200
 
 
 SAME_SITE = {"host": "app.example", "origin": "https://app.example"}

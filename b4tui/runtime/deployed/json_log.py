@@ -11,7 +11,7 @@ import threading
 import time
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import TextIO
+from typing import Any, TextIO
 
 from starlette.datastructures import Headers
 from starlette.requests import cookie_parser
@@ -70,7 +70,9 @@ class _PrintedLines(io.TextIOBase):
         self._handler = handler
         self._real = real
         self._unfinished = threading.local()
-        self.buffer = real.buffer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
 
     def fileno(self) -> int:
         return self._real.fileno()

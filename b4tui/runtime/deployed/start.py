@@ -101,6 +101,8 @@ def serve(root: Path, host: str, port: int, *, no_auth: bool) -> None:
     loaded.commands.closed_ports = (listener.getsockname()[1],)
     if loaded.hooks.auth is None:
         logger.warning("The app has no src/auth.py, so whoever can connect is served")
+    if loaded.env_file.is_file() and loaded.env_file != loaded.app.config_file:
+        logger.warning("%s is not read. Set its variables in the environment", loaded.env_file)
     if loaded.config.debugger:
         logger.warning("The config turns the debugger on, for every caller")
     gc.freeze()  # Collections now skip the libraries' objects.
