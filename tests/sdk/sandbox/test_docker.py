@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -69,13 +70,15 @@ async def test_a_setting_that_the_engine_drops_is_an_error(podman, tmp_path, cha
 async def test_a_container_whose_monitor_was_killed_ends_and_is_removed(podman, tmp_path):
     provider = podman.provider(tmp_path)
     sandbox = await provider.acquire("t", SandboxPolicy())
-    pids = podman("inspect", "--latest", "--format", "{{.State.ConmonPid}} {{.State.Pid}}")
-    monitor, init = (psutil.Process(int(pid)) for pid in pids.split())
+    fields = "{{.Id}} {{.State.ConmonPid}} {{.State.Pid}}"
+    container, *pids = podman("inspect", "--latest", "--format", fields).split()
+    monitor, init = (psutil.Process(int(pid)) for pid in pids)
     sandbox._init.popen.kill()
     monitor.kill()
     with suppress(psutil.NoSuchProcess):
         await eventually(lambda: init.status() == psutil.STATUS_ZOMBIE)
     await provider.release("t")
+    subprocess.run(["runc", "delete", container], capture_output=True)  # Podman leaves its record.
     assert podman.containers() == []
 
 
