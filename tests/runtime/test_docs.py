@@ -67,7 +67,8 @@ async def test_the_backends_wrap_the_defaults(tmp_path, model, capsys):
 
 async def test_every_endpoint_and_error_code_is_listed(serve):
     served = {
-        f"{min(route.methods)} {route.path.replace('/threads/{id}', 'T').replace('{id}', 'ID')}"
+        f"{min(route.methods)} "
+        + re.sub(r"{(\w+).*?}", lambda m: m[1].upper(), route.path.replace("/threads/{id}", "T"))
         for route in (await serve()).server.asgi.routes
     }
     assert served == set(re.findall(r"^\| `([A-Z]+ \S+)`", HTTP, re.MULTILINE))

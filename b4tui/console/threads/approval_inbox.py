@@ -129,9 +129,9 @@ class Inbox:
         self._services.watch_threads(self._stale)
         while True:
             self._stale.clear()
-            await self._services.connection.client(patient=True)
             problem, search = "", self._search
             try:
+                await self._services.connection.client(patient=True)
                 await search.refresh(self._threads.running)
             except B4Error as error:
                 problem = self._services.describe(error)

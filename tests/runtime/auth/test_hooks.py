@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -299,6 +301,27 @@ async def test_authenticate_gets_the_request_as_b4_gives_it(serve):
     headers = [("X-Twice", "a"), ("x-twice", "b")]
     response = await runtime.http.get("/threads/a%20b?q=1", headers=headers)
     assert json.loads(response.text) == ["GET", "/threads/a%20b?q=1", "a, b"]
+
+
+async def test_the_examples_in_the_docs_work_together(serve, model, monkeypatch):
+    jwt = pytest.importorskip("jwt")
+    monkeypatch.setenv("JWT_SECRET", secret := "s" * 32)
+    page = (Path(__file__).parents[3] / "docs/auth.md").read_text()
+    files = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL))
+    runtime = await serve(files | {"src/app/admin/index.py": AGENT})
+    assert len(files) == 4
+
+    def sign_in(key, **claims):
+        runtime.http.headers["authorization"] = f"Bearer {jwt.encode(claims, key)}"
+
+    sign_in("x" * 32, sub="ada", org="acme")
+    assert (await runtime.http.post("/threads")).status_code == 401
+    sign_in(secret, sub="ada", org="acme")
+    assert "Orders of ada" in await tool_result(runtime, model, "ada", "my_orders")
+    refused = await runtime.http.post("/threads/t/runs/wait", json=say("hi", "/admin#agent"))
+    assert refused.json() == {"error": "This route is for admins"}
+    sign_in(secret, sub="sam", role="support")
+    assert (await runtime.http.get("/threads/of-ada/state")).status_code == 200
 
 
 async def test_middleware_alone_needs_no_auth_file(serve, model):
