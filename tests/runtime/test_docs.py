@@ -73,11 +73,15 @@ async def test_every_endpoint_and_error_code_is_listed(serve):
     }
     assert served == set(re.findall(r"^\| `([A-Z]+ \S+)`", HTTP, re.MULTILINE))
     source = "".join(file.read_text() for file in (ROOT / "b4tui/runtime").rglob("*.py"))
-    raised = r'RequestError\(\s*4\d\d,\s*(?:(?:f?"[^"]+"\s*)+|\w+),\s*"([a-z_]+)"'
+    raised = r'RequestError\(\s*4\d\d,\s*(?:(?:f?"[^"]+"\s*)+|\w+|str\(error\)),\s*"([a-z_]+)"'
     codes = set(re.findall(raised, source))
-    codes |= {"invalid_args", "invalid_value"}  # These two are put together.
+    codes |= {
+        "invalid_args",
+        "invalid_value",
+        "workspace_source_not_held",
+    }  # These are put together.
     rows = re.findall(r"^\| 4\d\d[^|]*\|([^|]*)", HTTP, re.MULTILINE)
-    assert codes == set(re.findall(r"`([a-z]+_[a-z_]+)`", "".join(rows)))
+    assert codes == set(re.findall(r"`([a-z_]+)`", "".join(rows)))
 
 
 def test_everything_refused_is_listed():

@@ -25,6 +25,13 @@ class Judge(Protocol):
     def check(self, key: str, candidate: str) -> Verdict: ...
 
 
+class Rules(Protocol):
+    def current(self) -> Judge: ...
+
+    def allow(self, rules: Iterable[Rule]) -> None:
+        """Save the rules of an "always"."""
+
+
 class AppRules:
     """An app's rules, read afresh for each call. Every method blocks."""
 

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from b4tui.core.offloads.output_folder import FOLDER, OutputError, OutputFolder
 from b4tui.core.permissions.rules import BASH_KEYS, PATH_KEYS, Mode, Rule, Verdict
-from b4tui.runtime.approvals.rule_sources import Judge
+from b4tui.runtime.approvals.rule_sources import Judge, Rules
 from b4tui.runtime.auth.caller import current_caller
 from b4tui.runtime.loading.app_loader import LoadedApp
-from b4tui.runtime.tools.machine import LocalMachine, Rules
+from b4tui.runtime.tools.local_machine import LocalMachine
 from b4tui.runtime.tools.offloading import Offloader
 from b4tui.runtime.tools.tool import ToolError
 
