@@ -1,6 +1,7 @@
 """Evals on the real runtime, in this process."""
 
 import json
+import shutil
 import sys
 from textwrap import dedent
 
@@ -467,3 +468,51 @@ async def test_an_mcp_tool_gives_its_recorded_result_with_its_server_down(tmp_pa
 async def test_a_case_that_does_not_fit_the_app_names_its_line(tmp_path, old, new, error):
     with pytest.raises(B4Error, match=error):
         await evaluate(mail_app(tmp_path, {FILE: CASE.replace(old, new)}))
+
+
+async def test_a_thread_finds_nothing_of_the_one_before_it(tmp_path):
+    if fault := engine_fault(False):
+        pytest.skip(fault)
+    leave = [
+        ("writeFile", {"path": "left", "content": "x"}),
+        ("runBash", {"command": "touch ~/left"}),
+    ]
+    look = calling(("runBash", {"command": "ls -A . ~ | grep -c left"}))
+    with IsolatedApp(mail_app(tmp_path)) as isolated:
+        for call in leave:
+            async with isolated.thread("/chat") as thread:
+                assert (await thread.send("Go", [ALLOW_BASH], calling(call))).differences == []
+            async with isolated.thread("/chat") as thread:
+                result = await thread.send("Go", [ALLOW_BASH], look)
+                assert result.calls[0].result["stdout"] == "0\n"
+
+
+async def test_neither_postgres_nor_a_sandbox_is_used(tmp_path, postgres_url):
+    import psycopg
+
+    config = f"""
+        from b4tui.sdk import postgres
+        from b4tui.sdk.sandbox import BubblewrapSandbox
+        class Unused(BubblewrapSandbox):
+            async def acquire(self, *args, **kwargs): raise SystemError("the real sandbox")
+        pool = postgres.create_pool({postgres_url!r})
+        config = {{
+            "checkpointer": postgres.PostgresCheckpointer(pool),
+            "threadsStore": postgres.PostgresThreadStore(pool),
+            "permissions": {{"store": postgres.PostgresPermissionStore(pool, mode="bypass")}},
+            "sandbox": {{"provider": Unused(scope="evals")}},
+        }}
+    """
+    app = mail_app(tmp_path, {"b4.config.py": config})
+    shutil.rmtree(app.workspace)
+    result = await replay(
+        app,
+        ("writeFile", {"path": "a", "content": "x"}),
+        ("send_mail", {"to": "ada"}),
+        answers=[PromptAnswer(tool="send_mail", answer="always")],
+        tools={"send_mail": lambda to: "ok"},
+    )
+    assert ([call.status for call in result.calls], result.differences) == (["completed"] * 2, [])
+    with psycopg.connect(postgres_url) as connection:
+        tables = "SELECT count(*) FROM pg_stat_user_tables"
+        assert connection.execute(tables).fetchone() == (0,)

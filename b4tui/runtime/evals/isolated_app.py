@@ -207,6 +207,8 @@ class IsolatedApp:
 
         def prepare() -> IsolatedThread:
             copy_workspace(app, place.copy, self._workspace_entries, files or {})
+            if self.loaded.config.sandbox:  # It has a workspace even if the app has none.
+                place.copy.workspace.mkdir(exist_ok=True)
             loaded = replace(place.loaded)  # So that it opens a LangGraph store of its own.
             runner = self._runner(loaded, found, stand_ins)
             with calling_as(caller):

@@ -17,6 +17,9 @@ from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.json_values import parse_storable
 
+FRAGMENT_EXTRAS = "fragment_extras"
+"""In a chunk's `additional_kwargs`: the `extra_content` of each of its call fragments."""
+
 
 @dataclass
 class CallDraft:

@@ -16,7 +16,6 @@ from urllib.parse import urlsplit
 
 import httpx
 import httpx2
-import openai
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
@@ -29,7 +28,6 @@ from b4tui.core.models.providers import (
     server_url,
     split_model,
 )
-from b4tui.runtime.models import openai_chat
 from b4tui.runtime.models.traffic import traffic_hooks
 from b4tui.sdk import ScriptedModel
 
@@ -50,7 +48,10 @@ def chat_model(
         return _adopted(model)
     provider, name = split_model(model)
     if key := missing_key(model, os.environ):
-        raise B4Error(f"The model {model} needs {key}. Set it in {env_file}.")
+        raise B4Error(
+            f"The model {model} needs {key}. Set it in {env_file}, or in the environment of a "
+            "deployed app."
+        )
     try:
         if build := _BUILDERS.get(provider):
             return build(name, _Endpoint.of(provider), max_retries)
@@ -70,6 +71,8 @@ def _adopted(model: BaseChatModel) -> BaseChatModel:
     """A copy of the app's model that acts as a named one does. A subclass is returned as it is."""
     match type(model).__module__.partition(".")[0], type(model).__name__:
         case "langchain_openai", "ChatOpenAI":
+            from b4tui.runtime.models import openai_chat
+
             return openai_chat.adopt(model)
         case "langchain_anthropic", "ChatAnthropic":
             from b4tui.runtime.models import anthropic_chat
@@ -136,6 +139,8 @@ def _certificates(trust_env: bool, named: object) -> ssl.SSLContext:
 
 
 def _openai(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
+    from b4tui.runtime.models import openai_chat
+
     uses_responses = openai_chat.chosen_api()
     return openai_chat.CompatibleChat(
         model=name,
@@ -143,7 +148,7 @@ def _openai(name: str, endpoint: _Endpoint, max_retries: int) -> BaseChatModel:
         stream_usage=True,
         use_responses_api=uses_responses,
         is_api_guessed=uses_responses is None,
-        **endpoint.sdk_options(openai),
+        **endpoint.sdk_options(import_module("openai")),
     )
 
 

@@ -17,10 +17,8 @@ from langchain_openai import ChatOpenAI
 from b4tui.core.app.description import value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.models.call_drafts import FRAGMENT_EXTRAS
 from b4tui.runtime.models.model_internals import copy_as, watched_client
-
-FRAGMENT_EXTRAS = "fragment_extras"
-"""In a chunk's `additional_kwargs`: the `extra_content` of each of its call fragments."""
 
 _SENT_BACK = ("reasoning_content", "reasoning_details")
 _USES_RESPONSES = {"": None, "chat": False, "responses": True}

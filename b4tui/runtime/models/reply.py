@@ -28,9 +28,8 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol import events
 from b4tui.protocol.encoder import encode_notice
 from b4tui.runtime.json_values import error_text, plain, reasoning_of
-from b4tui.runtime.models.call_drafts import CallDraft, CallDrafts
+from b4tui.runtime.models.call_drafts import FRAGMENT_EXTRAS, CallDraft, CallDrafts
 from b4tui.runtime.models.failures import explain_failure, failure_words
-from b4tui.runtime.models.openai_chat import FRAGMENT_EXTRAS
 from b4tui.runtime.models.traffic import ModelTraffic, watched_traffic
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
 
