@@ -9,8 +9,9 @@ from dataclasses import replace
 import pytest
 
 from b4tui.console.building import contents as contents_module
-from b4tui.console.building.build_app import build_findings, write_targets
+from b4tui.console.building.build_app import build_findings, configured_targets, write_targets
 from b4tui.console.building.contents import Contents
+from b4tui.core.app.folder import App
 from b4tui.core.config.faults import check_config
 from b4tui.core.errors import AppError
 from b4tui.core.memory.namespaces import workspace_name
@@ -179,3 +180,20 @@ def test_a_target_of_the_other_language_names_its_counterpart(kind, target, coun
     [finding] = check_config({"build": {"targets": [target, "langsmith"]}}, kind)
     assert (finding.level, finding.path) == ("error", "build.targets")
     assert counterpart in finding.message
+
+
+def test_vercels_settings_are_an_error_in_a_python_app():
+    [finding] = check_config({"build": {"vercel": {"maxDuration": 60}}}, "python")
+    assert (finding.level, finding.path) == ("error", "build.vercel")
+
+
+def test_a_langgraph_project_gets_an_image_and_keeps_its_own_file(tmp_path):
+    project = '{"graphs": {"g": "./g.py:graph"}, "dependencies": [".", "rich"], "env": {"A": "b"}}'
+    files = {"langgraph.json": project, "g.py": SHIPPED["src/app/count/index.py"]}
+    app = App(write_files(tmp_path, files | {"requirements.txt": "cowsay"}), "langgraph")
+    contents = Contents(app, describe(load_app(app)))
+    write_targets(contents, configured_targets(contents), force=False)
+    built = written(contents)
+    assert "-r requirements.txt rich\n" in built["Dockerfile"]
+    assert "langgraph.json" not in built["Dockerfile"] + built[".dockerignore"]
+    assert (app.root / "langgraph.json").read_text() == project

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pydantic import ValidationError
+
 from b4tui.core.app.description import value_at
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.traits import Traits
+from b4tui.core.config.deployment import Vercel
 from b4tui.core.text.json_text import JsonObject
 
 PYTHON_TARGETS = ("python", "langsmith")
@@ -31,5 +34,12 @@ def target_findings(config: JsonObject, traits: Traits) -> Iterator[Finding]:
     for target in targets if isinstance(targets, list) else ():
         if fault := target_fault(target, traits):
             yield Finding("error", "build.targets", fault, "B4_E1003")
-    if value_at(config, "build", "vercel") and (fault := target_fault("vercel", traits)):
+    if _sets_up_vercel(config) and (fault := target_fault("vercel", traits)):
         yield Finding("error", "build.vercel", fault, "B4_E1003")
+
+
+def _sets_up_vercel(config: JsonObject) -> bool:
+    try:
+        return Vercel.model_validate(value_at(config, "build", "vercel")) != Vercel()
+    except ValidationError:  # It is absent, or has a finding of its own.
+        return False
