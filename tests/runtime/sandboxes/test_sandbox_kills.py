@@ -4,9 +4,10 @@ import asyncio
 import json
 import os
 import random
+import signal
 import sqlite3
 import uuid
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 
 import httpx
 import psutil
@@ -41,7 +42,7 @@ async def killable(app):
         async with connect(httpx.URL(url).port) as http:
             yield process, Runtime(app, http)
     finally:
-        with suppress(ProcessLookupError):
+        if process.returncode is None:
             process.kill()
         await process.communicate()
 
@@ -58,7 +59,8 @@ async def test_kills_at_random_moments(tmp_path, model):
     definition = {"source": {"directory": "seed", "include": SEED}}
     files = {f"seed/{name}": "x" for name in SEED} | sandboxed(f"'workspace': {definition}")
     app = write_app(tmp_path / "app", CHAT | files)
-    mark, chance, written, begun = uuid.uuid4().hex, random.Random(19), set(), set()
+    mark, chance = uuid.uuid4().hex, random.Random(19)
+    begun, written, deleted = set(), set(), set()
 
     def respond(request):
         last = request["messages"][-1]
@@ -69,8 +71,8 @@ async def test_kills_at_random_moments(tmp_path, model):
             begun.add(thread := f"{prefix}-{number}")
             if (await runtime.send("touch mine", thread=thread)).outcomes == ["completed"]:
                 written.add(thread)
-            if number % 3 == 2:
-                written.discard(thread)
+            if number % 3 == 1:
+                deleted.add(thread)
                 await runtime.http.delete(f"/threads/{thread}")
 
     model.respond = respond
@@ -83,14 +85,16 @@ async def test_kills_at_random_moments(tmp_path, model):
             )
             tasks += [asyncio.create_task(work(runtime, f"{round_number}{w}")) for w in "ab"]
             await asyncio.sleep(chance.uniform(0, 1))
-            process.kill()
+            os.kill(process.pid, signal.SIGKILL)
+            await process.wait()
             await asyncio.gather(*tasks, return_exceptions=True)
         await eventually(lambda: not marked_processes(mark, str(tmp_path / "storage")))
 
     async with Runtime.serving(app) as runtime:
-        for thread in sorted(begun):
-            [result] = (await runtime.send("ls", thread=thread)).results[-1:]
-            names = set(json.loads(result["content"])["stdout"].split())
+        for thread in sorted(begun - deleted):
+            # A call that the kill cut short gets its result first.
+            result = (await runtime.send("ls", thread=thread)).of("tool_result")[-1]
+            names = set(json.loads(result["output"]["kwargs"]["content"])["stdout"].split())
             assert names - {"mine"} == set(SEED), thread
             assert "mine" in names or thread not in written, thread
         for thread in (*begun, "long"):
