@@ -59,7 +59,7 @@ async def open_graph(
     if not isinstance(target, GraphFactory):
         yield target
         return
-    user = config["configurable"].get(USER_KEY)
+    user = config.get("configurable", {}).get(USER_KEY)
     user = user if isinstance(user, GraphUser) else None
     runtime = _server_runtime(store, user, context, to_run) if any(target.takes_runtime) else None
     async with AsyncExitStack() as stack:
