@@ -75,11 +75,8 @@ async def test_every_endpoint_and_error_code_is_listed(serve):
     source = "".join(file.read_text() for file in (ROOT / "b4tui/runtime").rglob("*.py"))
     raised = r'RequestError\(\s*4\d\d,\s*(?:(?:f?"[^"]+"\s*)+|\w+|str\(error\)),\s*"([a-z_]+)"'
     codes = set(re.findall(raised, source))
-    codes |= {
-        "invalid_args",
-        "invalid_value",
-        "workspace_source_not_held",
-    }  # These are put together.
+    # These are put together, or take their status from the caller.
+    codes |= {"invalid_args", "invalid_value", "workspace_source_not_held"}
     rows = re.findall(r"^\| 4\d\d[^|]*\|([^|]*)", HTTP, re.MULTILINE)
     assert codes == set(re.findall(r"`([a-z_]+)`", "".join(rows)))
 
