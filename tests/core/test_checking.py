@@ -30,7 +30,9 @@ def setting(name, value):
 def test_every_key_has_a_meaning_and_a_valid_value():
     assert [key.name for key in KEYS if not key.meaning] == []
     for key in KEYS:
-        guesses = [LIVE] if key.takes_instance else [60_000, True, "http", ["a"], ["node"], "*"]
+        guesses = (
+            [LIVE] if key.takes_instance else [60_000, True, "http", "deny", ["a"], ["node"], "*"]
+        )
         values = guesses if key.default is None else [key.default]
         kind = "python" if key.name.startswith("shell") else "node"
         assert any(not check_config(setting(key.name, v), kind) for v in values), key.name
