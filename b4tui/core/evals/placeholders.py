@@ -41,6 +41,8 @@ class Placeholders:
 
     def _portable(self, text: str) -> str:
         text = self._secrets.mask(text)
+        if "/" not in text:
+            return text
         for path in sorted((path for path in self._names if path in text), key=len, reverse=True):
             text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w-])", self._names[path], text)
         return _OUTPUT.sub(self._note_output, text)

@@ -30,6 +30,7 @@ MAX_THREADS = 256
 def main() -> None:
     channel = SupervisorChannel()
     gc.freeze()
+    gc.set_threshold(50_000)  # Each case makes many objects, and few of them form cycles.
     gc.enable()
     request = channel.receive()
     options = EvalOptions(**request["options"])
