@@ -1,8 +1,10 @@
 """Evals on the real runtime, in this process."""
 
 import json
+import re
 import shutil
 import sys
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -516,3 +518,21 @@ async def test_neither_postgres_nor_a_sandbox_is_used(tmp_path, postgres_url):
     with psycopg.connect(postgres_url) as connection:
         tables = "SELECT count(*) FROM pg_stat_user_tables"
         assert connection.execute(tables).fetchone() == (0,)
+
+
+def test_a_folder_of_evals_is_no_route_but_a_route_may_have_that_name(tmp_path):
+    files = {f"{CHAT}/evals/index.py": "helper = 1", "src/app/evals/index.py": "workflow = str"}
+    with IsolatedApp(mail_app(tmp_path, files)) as isolated:
+        assert [each.route.id for each in isolated.loaded.routes] == ["/chat", "/evals"]
+
+
+async def test_the_examples_in_the_docs_pass(tmp_path, llm):
+    page = (Path(__file__).parents[2] / "docs/evals.md").read_text()
+    [replayed, _, judged] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert (await evaluate(mail_app(tmp_path, {FILE: replayed}))).pass_rate == 1
+    llm.queue(Reply("It is Lima."), Reply('{"score": 1}'))
+    assert (await evaluate(mail_app(tmp_path, {FILE: judged}), mode="live")).pass_rate == 1
+    [code] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    llm.queue(Reply(tool_calls=[ToolCall("add", {"a": 1, "b": 1})]), Reply("2"))
+    app = mail_app(tmp_path, {f"{CHAT}/evals/sums.eval.py": code})
+    assert (await evaluate(app, mode="live", cases=("1 and 1",))).pass_rate == 1

@@ -128,7 +128,8 @@ def _as_it_should_end(
     if wanted := next((each for each in expected if _has_args(each, call)), None):
         expected.remove(wanted)
         call.status = wanted.status
-        call.result = wanted.result if wanted.has("result") else call.result
+        if wanted.has("result") and not fits(wanted.result, call.result):
+            call.result = wanted.result
     return call
 
 

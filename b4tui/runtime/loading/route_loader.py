@@ -19,6 +19,7 @@ from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
 from b4tui.core.config.block import suggest
 from b4tui.core.errors import AppError
+from b4tui.core.evals.file_names import EVALS_FOLDER
 from b4tui.core.system_prompt.assembly import PromptRecipe
 from b4tui.core.system_prompt.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
 from b4tui.core.system_prompt.prompt_files import (
@@ -376,6 +377,7 @@ def _route_folders(folder: Path) -> Iterator[Path]:
         yield folder
     for child in sorted(folder.iterdir()):
         is_part = child.name in ("tools", "subagents") and (folder / ENTRY_FILE).is_file()
+        is_part = is_part or (child.name == EVALS_FOLDER and any(child.glob("*.eval.*")))
         if child.is_dir() and not (child.is_symlink() or _is_private(child) or is_part):
             yield from _route_folders(child)
 
