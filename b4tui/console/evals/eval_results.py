@@ -109,10 +109,12 @@ def _results(report: JsonObject, ours: Sequence[CaseReport] = ()) -> Iterator[Ca
     """The cases of a report in B4's form. A gate that fails though they all pass is one more."""
     name, cases = report["name"], report["cases"]
     verdict = "passes" if report["passed"] else f"fails: {report.get('reason')}"
-    gate = [f"The eval's gate {verdict}."] if report["gated"] else []
+    # With no scorer of the user's, the score and the gate only say again that a case passed.
+    is_scored = not ours or any(each["scorer"] != "expectations" for each in report["byScorer"])
+    gate = [f"The eval's gate {verdict}."] if report["gated"] and is_scored else []
     for place, case in enumerate(cases):
         own = ours[place] if ours else None
-        scores = [f"{each['scorer']}={each['score']:.2f}" for each in case["scores"]]
+        scores = [f"{each['scorer']}={each['score']:.2f}" for each in case["scores"] if is_scored]
         reasons = [f"{s['scorer']}: {s['reason']}" for s in case["scores"] if s.get("reason")]
         problems = list(own.explanation()) if own else reasons
         drift = own.drift if own else []
@@ -120,8 +122,8 @@ def _results(report: JsonObject, ours: Sequence[CaseReport] = ()) -> Iterator[Ca
         title = name if len(cases) == 1 and ours else f"{name} › {case['name']}"
         lines = [*problems, *drift, *scores, *gate]
         yield CaseResult(title, case["passed"], " ".join(summary), lines, own)
-    if gate and not report["passed"] and all(case["passed"] for case in cases):
-        yield CaseResult(name, False, gate[0], gate)
+    if report["gated"] and not report["passed"] and all(case["passed"] for case in cases):
+        yield CaseResult(name, False, f"Its gate {verdict}.", [f"Its gate {verdict}."])
 
 
 def _broken(source: str, problem: str) -> CaseResult:

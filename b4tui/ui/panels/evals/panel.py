@@ -41,7 +41,7 @@ class EvalRow(NamedTuple):
 
 
 class EvalList(ListWithDetail[EvalRow]):
-    DEFAULT_CSS = "EvalList > PageView { height: 2fr; }"
+    DEFAULT_CSS = "EvalList > PageView { height: 3fr; }"
 
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(model.services, self._matching)

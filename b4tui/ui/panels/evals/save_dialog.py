@@ -122,8 +122,10 @@ class SaveEvalDialog(Dialog[None]):
             self.app.call_later(self._ask_to_replace, error.file)
             return
         message = "\n".join([f"Saved {saved.file}. F10 runs it.", *saved.notes])
-        severity = "information" if saved.passed else "warning"
-        self.app.notify(message, severity=severity, timeout=15 if saved.notes else 5)
+        timeout = 15 if saved.notes else 5
+        self.app.notify(
+            message, severity="information" if saved.passed else "warning", timeout=timeout
+        )
         self._model.evals.forget(saved.file)
         self.app.call_later(self.finish, None)
 
