@@ -87,7 +87,8 @@ class PastTurn:
         """Whether it got as far as the agent's answer, or the workflow's output."""
         if not self.replies:
             return self.output is not None
-        return not self.replies[-1].calls or _is_accepted(self.replies[-1])
+        last = self.replies[-1]
+        return _is_accepted(last) if last.calls else bool(last.text.strip())
 
 
 def agent_turns(app: App, thread_id: str, messages: Sequence[Any]) -> list[PastTurn]:

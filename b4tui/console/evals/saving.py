@@ -25,7 +25,7 @@ from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, find_route
 from b4tui.core.approvals.decision_log import Decision, DecisionLog
 from b4tui.core.errors import B4Error
-from b4tui.core.evals.cases import Case, prompt_subject
+from b4tui.core.evals.cases import Case, CaseTurn, prompt_subject
 from b4tui.core.evals.eval_files import eval_text, read_eval, write_file
 from b4tui.core.evals.file_names import DATA_ENDING, EVALS_FOLDER, slug
 from b4tui.core.evals.placeholders import Placeholders, fits
@@ -118,8 +118,7 @@ async def save_eval(
             answers[turn] = list(_answers_given(proposal, events, replayed))
             notes += _untick_unmet(proposal, turn, events, replayed)
         case = proposal.case(stem, answers)
-        pairs = zip(case.each_turn, stamped.each_turn, strict=True)
-        case = case.with_turns(a.model_copy(update={"replies": b.replies}) for a, b in pairs)
+        case = case.with_turns(map(_as_stamped, case.each_turn, stamped.each_turn))
         # A replay that stopped early stamps nothing, and its last turn says why.
         if not (passed := bool(stamped.each_turn[0].replies[0].request)):
             cause = max(report.differences, key=lambda difference: difference.turn)
@@ -237,6 +236,15 @@ async def _try_out(target: Target, folder: Path, case: Case) -> tuple[CaseReport
         return report, (await asyncio.to_thread(read_eval, app, draft)).cases[0]
     finally:
         await finish(asyncio.to_thread((app.root / draft).unlink, missing_ok=True))
+
+
+def _as_stamped(turn: CaseTurn, stamped: CaseTurn) -> CaseTurn:
+    """The turn with the replay's replies and final text, which for a typed answer is JSON."""
+    expect = turn.expect
+    if expect.text is not None:
+        expect = expect.model_copy(update={"text": stamped.expect.text})
+    changes = {"replies": stamped.replies} | ({"expect": expect} if turn.has("expect") else {})
+    return turn.model_copy(update=changes)
 
 
 def _by_turn(report: CaseReport) -> list[list[Event]]:

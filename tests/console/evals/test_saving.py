@@ -1,5 +1,6 @@
 """Real threads saved as evals, which are then replayed by the real runner."""
 
+import asyncio
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from b4tui.console.evals.eval_results import find_sources, run_sources
 from b4tui.console.evals.saving import EvalExistsError, propose_eval, save_eval
+from b4tui.core.app.routes import Route
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.eval_files import read_eval
@@ -15,6 +17,7 @@ from tests.support.apps import write_files
 from tests.support.console import open_model, turn
 from tests.support.model_server import Refusal, Reply
 from tests.support.runtime import bash, calls
+from tests.support.terminal import run
 
 KEY = "sk-proj-4f9a8b7c6d5e4f3a2b1c0d9e8f7a"
 FILES = {
@@ -65,6 +68,13 @@ FILES = {
                 outbox.write(to + "\\n")
             return f"sent to {to}"
     ''',
+    "src/app/[shop]/triage/index.py": """
+        from pydantic import BaseModel
+        from b4tui.sdk import Agent
+        class Ticket(BaseModel):
+            title: str
+        agent = Agent("openai:test", "Triage.", response_format=Ticket)
+    """,
     "src/app/double/index.py": "def workflow(given):\n    return {'n': given['n'] * 2}\n",
 }
 FACT = {"subject": "kiln", "predicate": "heat", "value": "1200"}
@@ -77,10 +87,10 @@ async def answer(conversation, *answers):
     await conversation.wait()
 
 
-async def save(model, name, *run, **options):
+async def save(model, name, *tools):
     proposal = await propose_eval(model.services, model.threads.current.thread_id)
-    proposal.tick_to_run(run)
-    return await save_eval(model.services.target, proposal, name, **options)
+    proposal.tick_to_run(tools)
+    return await save_eval(model.services.target, proposal, name)
 
 
 async def replay(target):
@@ -144,13 +154,23 @@ async def test_threads_of_every_kind_replay_green_and_are_fit_to_commit(chat_app
         await talk_with_state(model, llm)
         state = await save(model, "state", "whoami")
         thread_id = model.threads.current.thread_id
+        model.threads.new(Route("/[shop]/triage"), {"shop": "kiln"})
+        llm.queue(calls(("finalAnswer", {"title": "Down"})), Reply('{"title":   "Up"}'))
+        await turn(model, "See @notes.txt")
+        await turn(model, "And now?")
+        typed = await save(model, "typed")
+        model.threads.new(Route("/double", "workflow"))
+        await turn(model, '{"n": 2}')
+        await save(model, "two", "/double")
+        write_files(chat_app.root, {"src/app/double/evals/bad.eval.yaml": "cases:\n  - inptu: hi"})
         asked = len(llm.requests)
 
         results = await replay(target)
 
-    assert results["prompts-denials"] == "passed"
+    assert [results[name] for name in ("prompts-denials", "typed", "two")] == ["passed"] * 3
+    assert "bad.eval.yaml:2" in results["bad"][0]
     # The real `whoami` passes, and tells the model another time.
-    assert len(results["state"]) == 1, results["state"]
+    assert ["request" in note for note in results["state"]] == [True], results["state"]
 
     assert len(llm.requests) == asked
     assert (chat_app.workspace / "deployed").read_text().split() in (
@@ -180,7 +200,12 @@ async def test_threads_of_every_kind_replay_green_and_are_fit_to_commit(chat_app
     assert [each.tool for each in case.turns[0].answers] == ["remember"]
     assert case.turns[0].expect.calls[1].result == "Superseded {any} with {any}."
     assert case.files == {"notes.txt": "one\ntwo\nthree\n"}
-    for saved in (prompts, state):
+
+    [case] = read_eval(chat_app, typed.file).cases
+    assert (case.params, "three" in str(case.turns[0].input)) == ({"shop": "kiln"}, True)
+    assert [len(each.replies) for each in case.turns] == [1, 1]
+
+    for saved in (prompts, state, typed):
         text = (chat_app.root / saved.file).read_text()
         local = (KEY[8:], str(chat_app.root.parent), str(Path.home()), thread_id)
         assert [each for each in local if each in text] == []
@@ -202,7 +227,7 @@ async def test_nothing_is_overwritten_and_what_cannot_be_saved_says_why(chat_app
                 await save(model, "../..")
 
         async with open_model(target, "/double#workflow") as model:
-            await turn(model, '{"n": 2}')
+            thread_id = (await turn(model, '{"n": 2}')).thread_id
             with pytest.raises(B4Error, match="--run /double"):
                 await save(model, "two")
             file = chat_app.root / (await save(model, "two", "/double")).file
@@ -211,9 +236,8 @@ async def test_nothing_is_overwritten_and_what_cannot_be_saved_says_why(chat_app
             with pytest.raises(EvalExistsError):
                 await save(model, "Two", "/double")
             assert file.read_text() == "mine"
-            await save(model, "two", "/double", replace=True)
-            assert file.read_text() == written
 
-        write_files(chat_app.root, {"src/app/chat/evals/bad.eval.yaml": "cases:\n  - inptu: hi\n"})
-        results = await replay(target)
-        assert (results["two"], "bad.eval.yaml:2" in results["bad"][0]) == ("passed", True)
+        options = ("--run", "/double", "--replace", "--url", target.address, "--cwd", ".")
+        command = ("threads", "save-eval", thread_id, "two", *options)
+        ran = await asyncio.to_thread(run, *command, cwd=chat_app.root)
+        assert (ran.stdout, file.read_text()) == ("src/app/double/evals/two.eval.yaml\n", written)
