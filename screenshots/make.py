@@ -161,6 +161,23 @@ async def failed_call(screen: Screen, app: App) -> None:
     await shoot(screen, "traceback", "Traceback", "Printed")
 
 
+async def evals(screen: Screen, app: App) -> None:
+    await new_thread(screen, "Deploy to staging")
+    await asyncio.sleep(0.4)
+    await answer(screen.model.threads.current, "once")
+    await screen.press("alt+v")
+    await shoot(screen, "save-eval", "deploy is called")
+    await screen.press("escape")
+    edit(app.workspace / "products.csv", "68.00,0", "68.00,1")
+    await screen.panel("f10")
+    await screen.see("low-stock")
+    await screen.press("a")
+    await screen.see("1 failed", "passed")
+    await screen.click("✗ fail")
+    await shoot(screen, "evals", "+++ actual")
+    edit(app.workspace / "products.csv", "68.00,1", "68.00,0")
+
+
 async def graph(project: App) -> None:
     async with open_screen(Target(project), route=None, size=SIZE) as screen:
         await screen.see("● ready")
@@ -174,6 +191,7 @@ async def main(app: App) -> None:
         await screen.see("● ready")
         await runs(screen, app)
         await panels(screen, app)
+        await evals(screen, app)
         await failed_call(screen, app)
     graphs = {"article": "./article.py:graph"}
     await graph(write_project(app.root.with_name("blog"), {"article.py": GRAPH}, graphs=graphs))
