@@ -1,5 +1,8 @@
 """Saving a thread as an eval, and the Evals panel, with real keys and the real runner."""
 
+from dataclasses import replace
+
+from b4tui.core.app.folder import App
 from b4tui.core.evals.eval_files import read_eval
 from tests.support.console import answer, open_screen, turn
 from tests.support.model_server import Reply
@@ -58,3 +61,11 @@ async def test_the_tabs_fit_80_columns_with_their_counts(served):
         screen.model.evals.failures = 1_000
         screen.model.services.changed.emit()
         await screen.see("Memory 100000", "Evals 1000")
+
+
+async def test_in_a_node_app_the_key_says_how_b4_records_an_eval(served):
+    async with open_screen(served) as screen:
+        await turn(screen.model, "Hello")
+        screen.model.services.target = replace(served, app=App(served.app.root, "node"))
+        await screen.press("alt+v")
+        await screen.see("Only a Python app's thread")

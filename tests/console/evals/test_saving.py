@@ -170,7 +170,7 @@ async def test_threads_of_every_kind_replay_green_and_are_fit_to_commit(chat_app
     assert [results[name] for name in ("prompts-denials", "typed", "two")] == ["passed"] * 3
     assert "bad.eval.yaml:2" in results["bad"][0]
     # The real `whoami` passes, and tells the model another time.
-    assert ["request" in note for note in results["state"]] == [True], results["state"]
+    assert ["result has changed" in note for note in results["state"]] == [True], results["state"]
 
     assert len(llm.requests) == asked
     assert (chat_app.workspace / "deployed").read_text().split() in (

@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 
 from b4tui.console.evals.eval_results import find_sources, run_sources
-from b4tui.console.evals.saving import require_own_runtime
 from b4tui.console.session.target import Target
 from b4tui.core.app.folder import App
-from b4tui.core.errors import B4Error
 from tests.support.apps import write_files
 
 INSTALLED = os.environ.get("B4TUI_NODE_APP")
@@ -50,8 +48,3 @@ async def test_each_folder_is_run_by_b4_and_a_broken_one_fails_alone(tmp_path, l
     assert (broken.passed, 'a non-empty string "name"' in broken.lines[-1]) == (False, True)
     assert (day.name, day.passed, day.summary) == ("day › greets", True, "contains(day)=1.00")
     assert (night.passed, night.lines[-1]) == (False, "The eval's gate fails: mean 0.00 < 1.")
-
-
-def test_a_node_apps_thread_is_not_saved(tmp_path):
-    with pytest.raises(B4Error, match="b4 eval --record"):
-        require_own_runtime(Target(App(tmp_path, "node")))
