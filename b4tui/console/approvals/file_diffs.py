@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from b4tui.core.text.edits import apply_edit
 MAX_FILE_BYTES = 256 * 1024
 MAX_LINES = 5_000
 
+Files = App | Mapping[str, bytes] | None
+"""Where a tool's files are: on this disk, read from a sandbox by path, or out of reach."""
+
 
 def app_on_this_disk(services: Services) -> App | None:
     """The app, if its file tools are known to use the files that the console reads. It blocks."""
@@ -24,13 +28,13 @@ def app_on_this_disk(services: Services) -> App | None:
     return None if summary.sandboxed or summary.custom_files or summary.notice else stores.app
 
 
-def file_diff(app: App | None, tool: str, arguments: Any) -> str | None:
+def file_diff(files: Files, tool: str, arguments: Any) -> str | None:
     """The diff of a file tool's call, or None unless the change is certain. It reads the disk."""
     match tool, arguments:
         case "writeFile", {"path": str(path), "content": str(new)}:
-            old = _current_text(app, path)
+            old = _current_text(files, path)
         case "editFile", {"path": str(path), "oldText": str(before), "newText": str(after)}:
-            if not ((old := _current_text(app, path)) and before):
+            if not ((old := _current_text(files, path)) and before):
                 return None
             replace_all = arguments.get("replaceAll") is True
             try:
@@ -39,20 +43,36 @@ def file_diff(app: App | None, tool: str, arguments: Any) -> str | None:
                 return None
         case _:
             return None
-    if old is None or max(old.count("\n"), new.count("\n")) > MAX_LINES:
-        return None
-    return text_diff(old, new) or "(no change)"
+    diff = None if old is None else _bounded_diff(old, new)
+    return "(no change)" if diff == "" else diff
 
 
-def _current_text(app: App | None, path: str) -> str | None:
-    if app is None:
-        return None
+def content_diff(old: bytes, new: bytes) -> str | None:
+    """The diff of two files' contents, or None if one is too long or is not text."""
+    before, after = _text_of(old), _text_of(new)
+    return None if before is None or after is None else _bounded_diff(before, after)
+
+
+def _bounded_diff(old: str, new: str) -> str | None:
+    return None if max(old.count("\n"), new.count("\n")) > MAX_LINES else text_diff(old, new)
+
+
+def _text_of(content: bytes) -> str | None:
     try:
-        file = Path(app.workspace, path)
+        return content.decode() if len(content) <= MAX_FILE_BYTES else None
+    except UnicodeDecodeError:
+        return None
+
+
+def _current_text(files: Files, path: str) -> str | None:
+    if not isinstance(files, App):
+        return _text_of(files[path]) if files and path in files else None
+    try:
+        file = Path(files.workspace, path)
         if not file.exists():
             return ""
         if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES:
-            return file.read_bytes().decode()
+            return _text_of(file.read_bytes())
     except (OSError, ValueError):
         pass
     return None

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-from b4tui.console.approvals.file_diffs import app_on_this_disk, file_diff
+from b4tui.console.approvals.file_diffs import Files, app_on_this_disk, file_diff
 from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.session.services import Services
 from b4tui.console.transcript.call_cards import PREVIEW_ELLIPSIS, TurnCalls
-from b4tui.core.app.folder import App
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.permissions.rule_widening import Proposal, proposals_for
 from b4tui.core.permissions.rule_wording import coverage
@@ -31,6 +31,7 @@ SERVER_SAVES = (
 )
 
 _ANSWER_NAMES = {"question": ("answer…", "decline"), "breakpoint": ("go on", "stop here")}
+_WRITERS = ("writeFile", "editFile")
 _PATH_VERBS = {"readFile": "read", "writeFile": "write", "listDir": "list"}
 
 
@@ -122,26 +123,53 @@ def saves_rules(services: Services) -> bool:
 
 
 def word_requests(
-    services: Services, requests: Sequence[ApprovalRequest], calls: TurnCalls
+    services: Services,
+    requests: Sequence[ApprovalRequest],
+    calls: TurnCalls,
+    sandbox: Mapping[str, bytes] | None = None,
 ) -> dict[str, RequestText]:
-    """Each request's words, by id. It blocks, since it reads the rules and the files to diff."""
+    """Each request's words, by id. It blocks, since it reads the rules and the files to diff.
+
+    A thread that has a sandbox gives `sandbox`, with what it could read of `paths_to_diff`.
+    """
     dialect, console_saves = services.target.traits.dialect, saves_rules(services)
-    app = app_on_this_disk(services)
-    return {
-        r.id: _word_request(r, calls, app, proposals_for(r, dialect, console_saves=console_saves))
-        for r in requests
-    }
+    files = app_on_this_disk(services) if sandbox is None else sandbox
+    choices = partial(proposals_for, console_saves=console_saves, sandboxed=sandbox is not None)
+    return {r.id: _word_request(r, calls, files, choices(r, dialect)) for r in requests}
+
+
+def paths_to_diff(requests: Sequence[ApprovalRequest], calls: TurnCalls) -> set[str]:
+    """The files that the requests would write, as their calls name them."""
+    made = (_call_of(request, calls) for request in requests)
+    paths = (as_object(arguments).get("path") for tool, arguments in made if tool in _WRITERS)
+    return {path for path in paths if isinstance(path, str)}
+
+
+def _call_of(request: ApprovalRequest, calls: TurnCalls) -> tuple[str, Any]:
+    """The tool behind a path or tool request, and its arguments if they are known."""
+    match request.kind, request.detail:
+        case "path", {"operation": str(operation)}:
+            tool, arguments = calls.file_call(request) or (operation, None)
+            return tool, arguments if request.args is None else request.args
+        case "tool", {"toolName": str(name), "argsPreview": str(preview)}:
+            return name, _whole(request, calls) if _is_cut(request) else json_or_text(preview)
+    return "", None
+
+
+def _is_in_sandbox(request: ApprovalRequest, files: Files) -> bool:
+    return isinstance(files, Mapping) and request.confined is not False
 
 
 def _word_request(
     request: ApprovalRequest,
     calls: TurnCalls,
-    app: App | None,
+    files: Files,
     proposals: Sequence[Proposal],
 ) -> RequestText:
-    wording = _wording(request, calls, app)
+    wording = _wording(request, calls, files)
     asker = calls.asking_subagent(request)
     unstated = request.kind == "command" and request.confined is None
+    unstated = unstated and not _is_in_sandbox(request, files)
     notes = [MAYBE_SANDBOXED if unstated else "", request.reason]
     if _is_cut(request) and _whole(request, calls) is None:
         notes.append("The runtime sent only the start of this.")
@@ -158,24 +186,25 @@ def _word_request(
     )
 
 
-def _wording(request: ApprovalRequest, calls: TurnCalls, app: App | None) -> _Wording:
+def _wording(request: ApprovalRequest, calls: TurnCalls, files: Files) -> _Wording:
     match request.kind, request.detail:
         case "command", {"command": str(command)}:
             how = {True: ", confined", False: ", NOT confined", None: ""}[request.confined]
+            how = " in the sandbox" if _is_in_sandbox(request, files) else how
             return _Wording(f"runBash wants to run{how}", command, "bash")
         case "path", {"operation": str(operation), "path": str(path)}:
-            tool, arguments = calls.file_call(request) or (operation, None)
-            arguments = arguments if request.args is None else request.args
-            where = request.protected or "outside the workspace"
+            tool, arguments = _call_of(request, calls)
+            whose = "sandbox's " if _is_in_sandbox(request, files) else ""
+            where = request.protected or f"outside the {whose}workspace"
             title = f"{tool} wants to {_PATH_VERBS.get(operation, 'reach')} {where}"
-            if tool not in ("writeFile", "editFile") or arguments is None:
+            if tool not in _WRITERS or arguments is None:
                 return _Wording(title, path)
-            return _with_arguments(title, app, tool, arguments)._replace(subject=path)
+            return _with_arguments(title, files, tool, arguments)._replace(subject=path)
         case "tool", {"toolName": str(name), "argsPreview": str(preview)}:
-            arguments = _whole(request, calls) if _is_cut(request) else json_or_text(preview)
+            _, arguments = _call_of(request, calls)
             title = f"{name} wants to run with"
             if isinstance(arguments, dict):
-                return _with_arguments(title, app, name, arguments)
+                return _with_arguments(title, files, name, arguments)
             return _Wording(title, preview, "json")
         case "subagent", {"subagentName": str(name), "inputPreview": str(preview)}:
             whole = _whole(request, calls) if _is_cut(request) else None
@@ -201,8 +230,8 @@ def _app_wording(request: ApprovalRequest) -> _Wording:
     return _Wording("The app is waiting for approval", dump_json(request.detail, indent=2), "json")
 
 
-def _with_arguments(title: str, app: App | None, tool: str, arguments: Any) -> _Wording:
-    if (diff := file_diff(app, tool, arguments)) is not None:
+def _with_arguments(title: str, files: Files, tool: str, arguments: Any) -> _Wording:
+    if (diff := file_diff(files, tool, arguments)) is not None:
         return _Wording(title, diff, "diff", as_object(arguments)["path"])
     return _Wording(title, dump_json(arguments, indent=2), "json")
 

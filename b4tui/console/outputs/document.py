@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import threading
 from collections.abc import Iterator
 from itertools import count, takewhile
+from typing import IO
 
 from b4tui.console.outputs.forms import INDENTED, Form, Mark, form_of
 from b4tui.console.outputs.page import OutputPage
@@ -28,17 +30,17 @@ class OutputBytes:
     mapped, since touching the map of a file that has shrunk kills the process.
     """
 
-    def __init__(self, app: App, stub_path: str) -> None:
+    def __init__(self, origin: App | bytes, stub_path: str) -> None:
+        """Open an app's output, or hold the bytes of one that was fetched from a sandbox."""
         self._lock = threading.Lock()
         try:
-            path = OutputFolder(app).resolve(stub_path)
-            # A link or a pipe may have taken the file's place since it was checked.
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            self._file = os.fdopen(descriptor, "rb", buffering=0)
+            self._file = (
+                _holding(origin) if isinstance(origin, bytes) else _opened(origin, stub_path)
+            )
         except OSError as error:
             raise OutputError(f"Cannot open {stub_path}: {error.strerror}.") from error
-        self.name = path.name
-        self.size = os.fstat(descriptor).st_size
+        self.name = stub_path.rpartition("/")[2]
+        self.size = os.fstat(self._file.fileno()).st_size
         self.form = form_of(self.read(0, HEAD_BYTES), whole=self.size <= HEAD_BYTES)
 
     def read(self, offset: int, length: int) -> bytes:
@@ -58,6 +60,20 @@ class OutputBytes:
     def close(self) -> None:
         with self._lock:
             self._file.close()
+
+
+def _opened(app: App, stub_path: str) -> IO[bytes]:
+    path = OutputFolder(app).resolve(stub_path)
+    # A link or a pipe may have taken the file's place since it was checked.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    return os.fdopen(descriptor, "rb", buffering=0)
+
+
+def _holding(content: bytes) -> IO[bytes]:
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(content)
+    file.flush()
+    return file
 
 
 class OutputDocument:

@@ -82,7 +82,7 @@ class OutputListing:
     @property
     def when_empty(self) -> str:
         if self.sandboxed:
-            return "No outputs here. This app has a sandbox, and B4 keeps them inside it."
+            return "No outputs here. Each thread keeps its own in its sandbox, which Files lists."
         return (
             f"No outputs. A tool result of over {self.threshold:,} "
             f"characters is saved in workspace/{FOLDER}/, and the model gets a preview of it."

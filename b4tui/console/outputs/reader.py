@@ -13,6 +13,7 @@ from b4tui.console.outputs import whole_file_tasks
 from b4tui.console.outputs.document import OutputBytes, OutputDocument
 from b4tui.console.outputs.forms import RAW
 from b4tui.console.outputs.page import OutputPage, Place
+from b4tui.console.sandbox.file_sources import FileSource
 from b4tui.console.session.services import Services
 from b4tui.core.offloads.output_folder import OutputError
 from b4tui.core.text.quantities import size
@@ -49,13 +50,16 @@ class Reader:
         self._saves: list[asyncio.Task[Path]] = []
 
     @classmethod
-    async def open(cls, services: Services, stub_path: str) -> Reader:
+    async def open(
+        cls, services: Services, stub_path: str, sandbox: FileSource | None = None
+    ) -> Reader:
         """Open an output, with its first pages ready. An unsafe path raises `OutputError`."""
+        origin = await sandbox.read(stub_path) if sandbox else services.target.app
+        if origin is None:
+            raise OutputError(f"{stub_path} is no longer in the sandbox." if sandbox else NO_APP)
 
         def first_pages() -> tuple[OutputDocument, dict[int, OutputPage]]:
-            if services.target.app is None:
-                raise OutputError(NO_APP)
-            source = OutputBytes(services.target.app, stub_path)
+            source = OutputBytes(origin, stub_path)
             document = OutputDocument(source, source.form)
             return document, _pages_around(document, 0, {})
 

@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from b4tui.client.errors import ClientError
-from b4tui.console.approvals.request_wording import RequestText, word_requests
+from b4tui.console.approvals.request_wording import RequestText, paths_to_diff, word_requests
 from b4tui.console.approvals.staged_answers import StagedAnswer, StagedAnswers
 from b4tui.console.background.signals import Signal
+from b4tui.console.sandbox.sandbox_facts import ask_for_sandbox, sandbox_block
 from b4tui.console.session.services import Services
 from b4tui.console.threads.mentions import Mentions
 from b4tui.console.threads.run_follower import Follower
@@ -27,6 +28,7 @@ from b4tui.core.permissions.rules import Rule
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import refuse_masks
 from b4tui.protocol.events import Done, UserMessage
+from b4tui.protocol.sandboxes import TOKEN_KEY, SandboxInfo
 from b4tui.supervisor.python.app_venv import import_advice
 
 Activity = Literal["idle", "loading", "running", "stopping"]
@@ -56,6 +58,8 @@ class Conversation:
         """The waiting requests and their answers. They are out of date while it is busy."""
         self.texts: dict[str, RequestText] = {}
         """The waiting requests in words, by id."""
+        self.sandbox: SandboxInfo | None = None
+        """The thread's sandbox, as the runtime last reported it."""
         self.activity: Activity = "idle"
         self.follower = Follower(services, on_live=self._mark_running)
         self.thread_changed: Signal[[]] = Signal()
@@ -69,6 +73,7 @@ class Conversation:
         self._task: asyncio.Task[None] | None = None
         self._noted_outputs: set[str] = set()
         self._advised: set[str] = set()
+        self._was_sandboxed = False
 
     @property
     def transcript(self) -> Transcript:
@@ -176,10 +181,9 @@ class Conversation:
             self._note_outputs()
             if self.activity == "running":
                 await self._advise_on_imports()
+            await self._learn_sandbox()
             if self.transcript.requests:
-                self.texts = await asyncio.to_thread(
-                    word_requests, self._services, self.transcript.requests, self.transcript.calls
-                )
+                await self._word_requests()
         finally:
             worded = all(request.id in self.texts for request in self.transcript.requests)
             waiting = tuple(self.transcript.requests) if worded else ()
@@ -193,6 +197,29 @@ class Conversation:
             self._send_next()
         elif activity == "running" and not (ended_badly or self.staged_answers.requests):
             self.finished.emit()
+
+    async def _learn_sandbox(self) -> None:
+        """Ask for the thread's limits. A bare server is asked only when the answer is needed."""
+        services, requests = self._services, self.transcript.requests
+        if services.target.app is None:
+            writes = paths_to_diff(requests, self.transcript.calls)
+            wanted = bool(writes or self.transcript.offloads or any(r.confined for r in requests))
+        else:
+            wanted = bool(sandbox_block(services)) and not services.target.traits.run_by_b4
+        if self.thread_id and (wanted or self._was_sandboxed):
+            self.sandbox = await ask_for_sandbox(services, self.thread_id) or self.sandbox
+
+    async def _word_requests(self) -> None:
+        services, requests, calls = self._services, self.transcript.requests, self.transcript.calls
+        files: dict[str, bytes] | None = None
+        # A server elsewhere may run another config, so only its own word counts.
+        is_here = services.target.address is None or services.target.address.is_loopback
+        if self.thread_id and (self.sandbox or (is_here and sandbox_block(services))):
+            from b4tui.console.sandbox.file_sources import read_known
+
+            paths = paths_to_diff(requests, calls)
+            files = await read_known(services, self.thread_id, paths) if paths else {}
+        self.texts = await asyncio.to_thread(word_requests, services, requests, calls, files)
 
     def _kind_advice(self, error: str) -> str:
         """Advice to give the route's kind, since a bare server's routes are taken for agents."""
@@ -236,6 +263,7 @@ class Conversation:
             self.title, self.parameters = note.title, self.parameters or note.parameters
         client = await self._services.connection.client(patient=True)
         thread = await client.get_thread(thread_id)
+        self._was_sandboxed = TOKEN_KEY in thread.metadata
         if route := thread.route or (note and note.route):
             description = self._services.connection.description
             known = (r for r in (description.routes if description else ()) if r.key == route)

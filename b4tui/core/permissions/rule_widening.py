@@ -17,6 +17,7 @@ _CONFINEMENT = {
     True: "It runs confined.",
     False: "It is not confined, so it can read and change any of your files.",
 }
+_IN_SANDBOX = "It runs in its thread's sandbox."
 _NO_SANDBOX = "Without a sandbox, nothing confines it: it can read and change any of your files."
 
 
@@ -32,7 +33,11 @@ class Proposal:
 
 
 def proposals_for(
-    prompt: ApprovalRequest, dialect: Dialect, *, console_saves: bool = True
+    prompt: ApprovalRequest,
+    dialect: Dialect,
+    *,
+    console_saves: bool = True,
+    sandboxed: bool = False,
 ) -> list[Proposal]:
     """The choices for "always". The first is the default; with none, it is not offered.
 
@@ -41,16 +46,21 @@ def proposals_for(
     if prompt.gate is None or not prompt.rules:
         return []
     steps = list(_steps(prompt, prompt.gate, dialect)) if console_saves else []
-    return [propose(prompt, rules, dialect) for rules in dict.fromkeys(steps or [prompt.rules])]
+    choices = dict.fromkeys(steps or [prompt.rules])
+    return [propose(prompt, rules, dialect, sandboxed=sandboxed) for rules in choices]
 
 
-def propose(prompt: ApprovalRequest, rules: tuple[Rule, ...], dialect: Dialect) -> Proposal:
+def propose(
+    prompt: ApprovalRequest, rules: tuple[Rule, ...], dialect: Dialect, *, sandboxed: bool = False
+) -> Proposal:
     """The wording for any rules that answer this prompt, such as ones that the user edited."""
     sentences = [coverage("allow", rule, dialect) for rule in rules]
     if len(rules) > 1 and dialect == "words" and all(rule.key == "bash" for rule in rules):
         starts = " or ".join(f'"{rule.pattern}"' for rule in rules)
         sentences = [f"Admits commands whose first words are {starts}, with any arguments."]
-    if prompt.kind == "command" and dialect == "prefix":
+    if prompt.kind == "command" and sandboxed and prompt.confined is not False:
+        sentences.append(_IN_SANDBOX)
+    elif prompt.kind == "command" and dialect == "prefix":
         sentences.append(_NO_SANDBOX)
     elif prompt.confined is not None:
         sentences.append(_CONFINEMENT[prompt.confined])

@@ -9,7 +9,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -58,8 +58,17 @@ def list_without_links(path: Path) -> list[str]:
             os.close(listed)
 
 
-def replace_without_links(path: Path, content: bytes, new_mode: int = PRIVATE) -> None:
-    """Replace a resolved path atomically, keeping its mode, and make any folders above it."""
+def replace_without_links(
+    path: Path,
+    content: bytes,
+    new_mode: int = PRIVATE,
+    *,
+    last_check: Callable[[], None] = lambda: None,
+) -> None:
+    """Replace a resolved path atomically, keeping its mode, and make any folders above it.
+
+    `last_check` is called once the content is on disk, and may raise to leave the path as it is.
+    """
     draft = f"{path.name[:50]}.{os.urandom(4).hex()}.tmp"
     with parent_folder(path, create=True) as folder:
         try:
@@ -75,6 +84,7 @@ def replace_without_links(path: Path, content: bytes, new_mode: int = PRIVATE) -
                 os.fsync(descriptor)
                 if mode is not None:
                     os.fchmod(descriptor, mode)
+            last_check()
             os.replace(draft, path.name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):

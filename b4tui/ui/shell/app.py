@@ -18,6 +18,7 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
+from b4tui.console.sandbox.sandbox_facts import may_have_sandbox
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.approval_inbox import WaitingRequest
 from b4tui.core.errors import B4Error
@@ -64,6 +65,9 @@ class ConsoleApp(ModelApp):
         ),
         Binding("alt+h", "set_header", tooltip="Set a request header", show=False, priority=True),
         Binding("alt+a", "call_as", tooltip="Call as a saved identity", show=False, priority=True),
+        Binding(
+            "alt+w", "sandbox_shell", tooltip="Open a shell in the thread's sandbox", show=False
+        ),
         Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit", show=False),
         Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True),
     ]
@@ -141,6 +145,8 @@ class ConsoleApp(ModelApp):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "save_copy":
             return bool(self.clipboard)
+        if action == "sandbox_shell":
+            return may_have_sandbox(self.model.services) and not self.screen.is_modal
         opens_screen = action in ("help", "show_panel", "command_palette", "set_header", "call_as")
         return not (self.screen.is_modal and opens_screen)
 
@@ -188,6 +194,11 @@ class ConsoleApp(ModelApp):
             await ask_who_calls(self, self.model, refused=refused)
         except B4Error as error:
             self.model.services.failed.emit(error)
+
+    async def action_sandbox_shell(self) -> None:
+        from b4tui.ui.shell.sandbox_shell import open_shell
+
+        await open_shell(self)
 
     async def action_interrupt(self) -> None:
         if time.monotonic() < self._quits_until:

@@ -8,8 +8,8 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from textual.app import App
@@ -22,19 +22,29 @@ _LINE_BY_GOTO = ("code", "code-insiders", "codium", "cursor", "windsurf")
 
 async def edit_file(app: App[None], path: Path, line: int = 0) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    try:
+        with terminal_lent(app):
+            command = _command(shlex.split(editor), path, line)
+            await asyncio.to_thread(subprocess.run, command, check=True)
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        raise B4Error(f"The editor {editor} failed: {error} Check $EDITOR.") from error
+
+
+@contextmanager
+def terminal_lent(app: App[None]) -> Iterator[None]:
+    """Suspend the screen, for another program to use the terminal."""
     failure = None
-    # Ctrl+C reaches every process on the terminal, and is meant for the editor.
+    # Ctrl+C reaches every process on the terminal, and is meant for that program.
     handler = signal.signal(signal.SIGINT, lambda *_: None)
     # An error that left `suspend` would leave the console suspended.
     with app.batch_update(), app.suspend():
         try:
-            command = _command(shlex.split(editor), path, line)
-            await asyncio.to_thread(subprocess.run, command, check=True)
-        except (OSError, ValueError, subprocess.CalledProcessError) as error:
+            yield
+        except Exception as error:
             failure = error
     signal.signal(signal.SIGINT, handler)
     if failure is not None:
-        raise B4Error(f"The editor {editor} failed: {failure} Check $EDITOR.") from failure
+        raise failure
 
 
 def _command(editor: list[str], path: Path, line: int) -> list[str]:

@@ -99,6 +99,8 @@ def _cells(spans: list[Span]) -> int:
 
 def _confinement(description: AppDescription | None, narrow: bool) -> tuple[str, str]:
     """The label for confinement. A Node app has none, and bypass mode has its own warning."""
+    if description is not None and description.config.get("sandbox"):
+        return "" if narrow else "sandboxed", ""  # Each thread states its own limits.
     if description is None or description.permissions_mode == "bypass":
         return "", ""
     confinement = description.confinement

@@ -1,4 +1,4 @@
-"""The Outputs panel: the list of offloaded outputs, below their total size."""
+"""The Outputs panel: the offloaded outputs and, if there are sandboxes, a thread's files."""
 
 from __future__ import annotations
 
@@ -14,15 +14,18 @@ from textual.widget import Widget
 
 from b4tui.console.outputs.listing import Output, OutputListing, read_listing
 from b4tui.console.outputs.reader import NO_APP
+from b4tui.console.sandbox.sandbox_facts import may_have_sandbox, sandbox_block
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text.quantities import countdown, local_time, size
-from b4tui.ui.panels.base_panel import OpenThread, Panel
+from b4tui.ui.panels.base_panel import OpenThread, TabbedPanel
+from b4tui.ui.panels.outputs.sandbox_view import SandboxView
 from b4tui.ui.panels.outputs.viewer import open_output
 from b4tui.ui.rendering.documents import Line, Section, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Span, joined
 from b4tui.ui.widgets.item_list import column
 from b4tui.ui.widgets.list_with_detail import ListWithDetail
+from b4tui.ui.widgets.view import View
 
 
 class OutputTable(ListWithDetail[Output]):
@@ -83,57 +86,89 @@ class OutputTable(ListWithDetail[Output]):
         return [output for output in outputs if output.matches(query)] if query else outputs
 
 
-class OutputsPanel(Panel):
-    DEFAULT_CSS = "OutputsPanel > Bar { margin-bottom: 1; }"
+class OutputsView(View):
+    DEFAULT_CSS = "OutputsView > Bar { margin-bottom: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "read", tooltip="Read the chosen output"),
         Binding("t", "thread", "thread", tooltip="Open the thread that made the chosen output"),
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
-        super().__init__(model)
+        super().__init__()
+        self.model = model
         self._summary = Bar()
-        self._table = OutputTable(model)
+        self.table = OutputTable(model)
 
     def compose(self) -> ComposeResult:
-        yield from (self._summary, self._table)
-
-    def key_groups(self) -> Sequence[tuple[str, Widget]]:
-        return [("Outputs", self), ("List", self._table)]
+        yield from (self._summary, self.table)
 
     def enter(self) -> None:
-        self._table.enter()
+        self.table.enter()
 
     def sync(self) -> None:
-        self._table.sync()
+        self.table.sync()
         self._summary.display = self.model.services.stores is not None
         self._summary.show(self._summarise())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        chosen = self._table.list.chosen
+        chosen = self.table.list.chosen
         return chosen is not None and (action != "thread" or bool(chosen.thread_id))
 
     def on_item_list_moved(self) -> None:
         self.refresh_bindings()
 
     def on_click(self, event: events.Click) -> None:
-        if event.chain == 2 and event.widget is self._table.list:
+        if event.chain == 2 and event.widget is self.table.list:
             self.action_open()
 
     def action_open(self) -> None:
-        if output := self._table.list.chosen:
-            open_output(self.app, self.model, output.file.path)
+        if output := self.table.list.chosen:
+            open_output(self.app, self.model, output.file.path, on_host=True)
 
     def action_thread(self) -> None:
-        if output := self._table.list.chosen:
+        if output := self.table.list.chosen:
             self.post_message(OpenThread(output.thread_id))
 
     def _summarise(self) -> list[Span]:
-        if (listing := self._table.latest) is None:
-            return [("" if self._table.rows.loaded else "Reading…", "$foreground-muted")]
+        if (listing := self.table.latest) is None:
+            return [("" if self.table.rows.loaded else "Reading…", "$foreground-muted")]
         over = listing.total > listing.max_bytes
         return joined(
             (listing.usage, "bold"),
             ("! over maxBytes" if over else "", "$text-warning"),
             (f"each is kept for {countdown(listing.ttl_ms / 1000)}", "$foreground-muted"),
         )
+
+
+class OutputsPanel(TabbedPanel):
+    """An app without sandboxes has only the first view, and so no tabs."""
+
+    def __init__(self, model: ConsoleModel) -> None:
+        self._outputs, self._files = OutputsView(model), SandboxView(model)
+        super().__init__(model, (self._outputs, self._files))
+        if model.threads.current.sandbox or sandbox_block(model.services):
+            self.view, self._tabs.index = self._files, 1
+
+    def titles(self) -> list[str]:
+        return ["Outputs", "Files"]
+
+    def note(self) -> Sequence[Span]:
+        totals = self._files.changes.totals if self.view is self._files else ""
+        return [(totals, "$foreground-muted")]
+
+    def key_groups(self) -> Sequence[tuple[str, Widget]]:
+        if self.view is self._files:
+            return [("Outputs", self), ("Files", self._files)]
+        views = [("Views", self)] if self._has_tabs else []
+        return [("Outputs", self._outputs), ("List", self._outputs.table), *views]
+
+    def sync(self) -> None:
+        self._tabs.display = self._has_tabs
+        super().sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "turn" or self._has_tabs
+
+    @property
+    def _has_tabs(self) -> bool:
+        return self.view is self._files or may_have_sandbox(self.model.services)

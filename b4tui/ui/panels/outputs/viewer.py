@@ -14,6 +14,8 @@ from textual.widget import Widget
 from b4tui.console.outputs.forms import INDENTED, RAW
 from b4tui.console.outputs.page import Place
 from b4tui.console.outputs.reader import Reader
+from b4tui.console.sandbox.file_sources import FileSource, open_files
+from b4tui.console.sandbox.sandbox_facts import sandbox_block
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.session.services import Services
 from b4tui.core.text import safe
@@ -29,18 +31,33 @@ _MUTED = "$foreground-muted"
 _MATCH_KEYS = key_hints(("n", "next", "next"), ("N", "previous", "previous"), gap=2)
 
 
-def open_output(app: App[None], model: ConsoleModel, stub_path: str) -> None:
-    """Show the output that an untrusted path names, or a notice of why that cannot be."""
+def open_output(
+    app: App[None],
+    model: ConsoleModel,
+    stub_path: str,
+    sandbox: FileSource | None = None,
+    *,
+    on_host: bool = False,
+) -> None:
+    """Show the output that an untrusted path names, or a notice of why that cannot be.
+
+    If the current thread has a sandbox, the output is read from there, unless it is `on_host`.
+    """
+    services, conversation = model.services, model.threads.current
 
     async def show(asked_on: object) -> None:
-        reader = await Reader.open(model.services, stub_path)
+        source, thread_id = sandbox, conversation.thread_id
+        is_inside = not on_host and (conversation.sandbox or sandbox_block(services))
+        if source is None and thread_id and is_inside:
+            source = await open_files(services, thread_id)
+        reader = await Reader.open(services, stub_path, source)
         # A key that repeats asks twice.
         if app.screen is asked_on:
-            app.push_screen(Viewer(model.services, reader))
+            app.push_screen(Viewer(services, reader))
         else:
             await reader.close()
 
-    model.services.spawn(show(app.screen))
+    services.spawn(show(app.screen))
 
 
 class SearchBox(FilterBox):

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
+from b4tui.console.sandbox.sandbox_facts import sandbox_limits
+from b4tui.console.session.services import Services
 from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
 from b4tui.console.threads.run_input import context_schema, has_form, is_chat
@@ -14,6 +16,8 @@ from b4tui.core.app.routes import Route
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import countdown
 from b4tui.ui.widgets.bar import Span, clickable, joined
+
+NARROW_LIMITS = 4
 
 _MUTED = "$foreground-muted"
 
@@ -37,6 +41,13 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
         ),
     )
     return left, right
+
+
+def sandbox_line(services: Services, conversation: Conversation, *, narrow: bool) -> list[Span]:
+    """The row that says that a thread is sandboxed. Empty if it is not."""
+    limits = sandbox_limits(services, conversation.sandbox)[: NARROW_LIMITS if narrow else None]
+    spans = ((safe.line(limit), _MUTED) for limit in limits)
+    return joined(("Sandbox", "$text-success"), *spans) if limits else []
 
 
 def _activity(conversation: Conversation) -> str:

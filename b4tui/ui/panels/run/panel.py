@@ -28,12 +28,13 @@ from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
 from b4tui.ui.panels.approvals.approval_card import ApprovalCard
 from b4tui.ui.panels.base_panel import Panel
-from b4tui.ui.panels.run.captions import heading, placeholder, queued, welcome
+from b4tui.ui.panels.run.captions import heading, placeholder, queued, sandbox_line, welcome
 from b4tui.ui.panels.run.composer import Composer
 from b4tui.ui.panels.run.sidebar import Sidebar
 from b4tui.ui.panels.run.thread_tools import ThreadTools
 from b4tui.ui.panels.run.transcript_view import TranscriptView
 from b4tui.ui.shell.external_editor import edit_text
+from b4tui.ui.shell.status import is_narrow
 from b4tui.ui.shell.textual_internals import paint_directly
 from b4tui.ui.widgets.bar import Bar, LiveText
 
@@ -64,6 +65,7 @@ class RunPanel(Panel):
         """The draft as the composer and the model last agreed on it."""
         self._sidebar = Sidebar(model)
         self._heading = Bar()
+        self._sandbox = Bar()
         self._welcome = LiveText(id="welcome")
         self._transcript = TranscriptView()
         self._tools = ThreadTools(model, self._transcript, self._settle)
@@ -77,7 +79,8 @@ class RunPanel(Panel):
         mark.show([("❯", "bold $text-accent")])
         yield self._sidebar
         with self._tools:
-            yield from (self._heading, self._welcome, self._transcript, self._queue, self._card)
+            yield from (self._heading, self._sandbox, self._welcome)
+            yield from (self._transcript, self._queue, self._card)
             yield Horizontal(mark, self._composer, id="writing")
 
     def key_groups(self) -> Sequence[tuple[str, Widget]]:
@@ -112,6 +115,9 @@ class RunPanel(Panel):
             self._welcome.show(welcome(conversation, starting=starting))
         self._transcript.show(blocks, same_thread=same_thread)
         self._heading.show(*heading(conversation, scrolled=self._transcript.top is not None))
+        sandbox = sandbox_line(self.model.services, conversation, narrow=is_narrow(self.app))
+        self._sandbox.display = bool(sandbox)
+        self._sandbox.show(sandbox, [("F7 files", "$foreground-muted")])
         if not same_thread:
             self._tools.follow_thread()
         self._queue.display = bool(conversation.queue)
