@@ -120,7 +120,8 @@ async def test_a_run_stops_when_its_session_ends_and_the_thread_is_free(serve, u
     seen, watching = second.in_background()
     await eventually(lambda: seen)
     assert await asyncio.to_thread(sql, url, END_SESSION) == [(True,)]
-    await asyncio.gather(reading, watching)  # The model is still held.
+    async with asyncio.timeout(20):  # The model is held for longer.
+        await asyncio.gather(reading, watching)
     assert "lost its claim" in events.output["error"]
     thread = await second.get()
     assert (thread["status"], thread["metadata"]["cut_short"]) == ("interrupted", True)
