@@ -117,9 +117,10 @@ async def read_known(services: Services, thread_id: str, paths: Iterable[str]) -
 
 
 async def _inspect(client: AgentClient, thread_id: str, block: JsonObject) -> InspectedFiles:
-    """B4 refuses the whole read for one link or binary file, so those it seeds are named."""
+    """One link or binary file fails B4's whole read, so the links that it seeds are named."""
     seeded = map(as_object, as_list(value_at(block, "workspace", "environmentLinks")))
     links = {as_text(link.get("path")): as_text(link.get("target")) for link in seeded}
+    links = {path: target for path, target in links.items() if "/" not in path}
     options: JsonObject = {**INSPECTION_LIMITS, "expectedRootSymlinks": links}
     skipped: list[str] = []
     try:
