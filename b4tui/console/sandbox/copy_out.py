@@ -29,6 +29,10 @@ MAX_REPLACED_BYTES = 64 << 20
 MAX_PLAN_BYTES = 256 << 20
 
 CHANGED_SINCE = "It changed on this machine after it was shown"
+BREAKS_SEED = (
+    "This adds files to the folder that seeds each sandbox. The app will not start until "
+    "sandbox.workspace.source.include lists them."
+)
 _HIDDEN = "a hidden file, which programs may take settings or commands from"
 
 
@@ -63,6 +67,13 @@ class CopyPlan:
     """A real path."""
     copies: list[FileCopy]
     left_out: list[NotCopied]
+    seed: Path | None
+    """The real path of the folder that seeds the app's sandboxes, if the config names one."""
+
+    @property
+    def warning(self) -> str:
+        new = (self.folder / copy.path for copy in self.copies if copy.replaced is None)
+        return BREAKS_SEED if self.seed and any(p.is_relative_to(self.seed) for p in new) else ""
 
     def write(self, *, protected: bool = False) -> tuple[list[FileCopy], list[NotCopied]]:
         """Write the ordinary copies, or else the protected ones. Returns how that went. Blocks."""
@@ -79,12 +90,12 @@ class CopyPlan:
         return written, failed
 
 
-def usual_folder(services: Services) -> Path:
-    """The folder that the app seeds its sandboxes from, or else its workspace."""
-    if (app := services.target.app) is None:
-        return Path("~/b4tui-files")
-    seed = value_at(sandbox_block(services), "workspace", "source", "directory")
-    return app.root / seed if isinstance(seed, str) else app.workspace
+def usual_folder(services: Services, changes: Iterable[FileChange]) -> Path:
+    """The folder to suggest: where the files came from, unless a new one would break the seed."""
+    app, seed = services.target.app, _seed_folder(services)
+    if app is None or (seed and any(change.status == "added" for change in changes)):
+        return Path(f"~/{app.name if app else 'b4tui'}-files")
+    return seed or app.workspace
 
 
 async def plan_copy(
@@ -92,7 +103,9 @@ async def plan_copy(
 ) -> CopyPlan:
     """Read the files on both sides. What is written later is what is read here."""
     protected = await asyncio.to_thread(_protected_paths, services)
-    plan, total = CopyPlan(await asyncio.to_thread(real_path, folder), [], []), 0
+    seed = _seed_folder(services)
+    real_seed = await asyncio.to_thread(real_path, seed) if seed else None
+    plan, total = CopyPlan(await asyncio.to_thread(real_path, folder), [], [], real_seed), 0
     for change in changes:
         try:
             _require_copyable(change)
@@ -133,6 +146,12 @@ def _plan_one(
     label = place.label if place else _HIDDEN if is_hidden else ""
     diff = content_diff(replaced or b"", content)
     return FileCopy(change.path, content, replaced, change.executable, label, diff)
+
+
+def _seed_folder(services: Services) -> Path | None:
+    app = services.target.app
+    seed = value_at(sandbox_block(services), "workspace", "source", "directory")
+    return app.root / seed if app and isinstance(seed, str) else None
 
 
 def _protected_paths(services: Services) -> ProtectedPaths | None:

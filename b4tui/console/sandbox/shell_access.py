@@ -40,6 +40,8 @@ async def shell_command(services: Services, thread_id: str | None) -> list[str]:
         raise B4Error(reason)
     if thread_id is None:
         raise B4Error(NO_THREAD)
+    if services.connection.status.phase != "ready":  # Later, the user may be typing elsewhere.
+        raise B4Error("The runtime is not ready. Try again when it is.")
     client = await services.connection.client()
     # A shared runtime's address comes from a file, and may have passed to someone else.
     url = urlsplit(services.connection.status.url or "")

@@ -91,7 +91,11 @@ async def test_files_shows_changes_opens_outputs_and_copies_out(serve, model, tm
         await screen.see("-two", "+TWO")
         await screen.press("down")
         await screen.see("A link to")
-        await screen.press("a", "c", "enter")
+        await screen.press("a", "c")
+        await screen.see("~/app-files")  # New files in the seed's folder would stop the app.
+        screen.app.focused.value = str(workspace)
+        await screen.press("enter")
+        await screen.see("This adds files to the folder that seeds")
         await screen.see("Write 1 file", "notes.txt: replaces", "out: left out. It is a link.")
         assert "TWO" not in (workspace / "notes.txt").read_text()
         await screen.decide("y")
@@ -156,7 +160,11 @@ async def test_only_the_users_own_runtime_is_asked_for_a_shell(serve, model, mon
         shell = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
         assert b"marked" in (await shell.communicate(b"cat mark; exit\n"))[0]
 
+        ready, connection.status = connection.status, replace(connection.status, phase="reloading")
+        with pytest.raises(B4Error, match="not ready"):
+            await shell_access.shell_command(services, "t")
+
         with unheard_port() as port:
-            connection.status = replace(connection.status, url=f"http://127.0.0.1:{port}")
+            connection.status = replace(ready, url=f"http://127.0.0.1:{port}")
             with pytest.raises(B4Error, match="No process of yours"):
                 await shell_access.shell_command(services, "t")

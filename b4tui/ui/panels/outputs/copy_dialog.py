@@ -67,6 +67,7 @@ class CopyReview(Dialog[bool]):
 
         gap = paragraph(" ", styles.text)
         yield from (paragraph(safe.revealed_line(f"In {self._plan.folder}"), styles.muted), gap)
+        yield paragraph(self._plan.warning and f"! {self._plan.warning}", styles.warning)
         for copy in self._copies:
             style = styles.text if copy.replaced is None else styles.warning
             yield row(copy.path, copy.effect, style)
@@ -111,4 +112,4 @@ def copy_out(
             services.spawn(review(Path(os.path.expanduser(fields["Folder"]))))  # noqa: PTH111
 
     title = f"Copy {count(len(changes), 'file')} out of the sandbox"
-    Ask(title, {"Folder": str(usual_folder(services))}, _ASK_NOTE).open(named)
+    Ask(title, {"Folder": str(usual_folder(services, changes))}, _ASK_NOTE).open(named)
