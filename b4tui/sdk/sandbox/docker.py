@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -33,10 +34,13 @@ from b4tui.sdk.sandbox.storage import short_hash
 _IMAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,511}")
 # Docker's client copies these from its own config into each container, passwords and all.
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
+_ROOTLESS_DOCKER_HOST = "10.0.2.2"
+_OWN_PROMPTS = "where a command could answer its own prompts"
 _ENDED = f"The container was ended, with all its processes. Only {WORKSPACE} was kept."
 
 # The container's first process. It says what the kernel really enforces, since an engine drops
-# a limit that it cannot set with only a warning. Then it reaps orphans until its input closes.
+# a limit that it cannot set with only a warning. Given a port and addresses, it tries that port
+# on each of them and on its gateway. Then it reaps orphans until its input closes.
 _INIT = f"""
 cd /sys/fs/cgroup
 limited() {{
@@ -48,6 +52,14 @@ limited pidsLimit pids.max pids/pids.max
 limited memoryMb memory.max memory/memory.limit_in_bytes
 limited cpus cpu.max cpu/cpu.cfs_quota_us
 [[ -O {WORKSPACE} ]] && found+=" owner"
+while read -r _ to via _; do
+    [[ $1 && $to == 00000000 && $via != 00000000 ]] || continue
+    printf -v gateway %d.%d.%d.%d 0x${{via:6}} 0x${{via:4:2}} 0x${{via:2:2}} 0x${{via::2}}
+    set -- "$@" "$gateway"
+done </proc/net/route
+for host in "${{@:2}}"; do
+    read -rt 1 < <(: >"/dev/tcp/$host/$1") || kill $!
+done 2>/dev/null
 echo "ready$found"
 while read -r _; do :; done
 """
@@ -133,7 +145,8 @@ class _Engine:
     """The `docker` or `podman` command."""
 
     def __init__(self, argv: Sequence[str], network: str | None) -> None:
-        self.argv = list(argv)
+        # Absolute if it is a path, since containers are started from another folder.
+        self.argv = [str(Path(argv[0]).absolute()) if os.sep in argv[0] else argv[0], *argv[1:]]
         self.network = network
         self._is_podman: bool | None = None
 
@@ -143,6 +156,29 @@ class _Engine:
             # Podman prints the name that it was called by, but its help names itself.
             self._is_podman = "Manage pods" in await self.call("--help")
         return self._is_podman
+
+    async def require_closed_loopback(self) -> list[str]:
+        """Refuse a virtual machine's network. Gives the addresses that a container must try.
+
+        Such an engine forwards an address of its own choice to the host's loopback, and only an
+        internal network has no route to it.
+        """
+        is_podman = await self.is_podman()
+        docker_fields = "{{.KernelVersion}} {{.OperatingSystem}} {{.SecurityOptions}}"
+        about = await self.call(
+            "info", "--format", "{{.Host.Kernel}}" if is_podman else docker_fields
+        )
+        # Under WSL, Docker Desktop has this very kernel.
+        if about.split()[:1] == [os.uname().release] and "Desktop" not in about:
+            return ["127.0.0.1", *[_ROOTLESS_DOCKER_HOST] * ("name=rootless" in about)]
+        inspect = ("network", "inspect", "--format", "{{.Internal}}")
+        if self.network and (await self.call(*inspect, self.network)).strip() == "true":
+            return ["127.0.0.1"]
+        raise SandboxUnavailableError(
+            f"{self.argv[0]} runs in a virtual machine, whose network leads to this machine's "
+            f"loopback, {_OWN_PROMPTS}. Remove sandbox.network, or give DockerSandbox a `network` "
+            "that was created with --internal"
+        )
 
     async def call(self, *arguments: str) -> str:
         process = SandboxProcess([*self.argv, *arguments])
@@ -184,6 +220,8 @@ class _Container(LocalSandbox):
         self._image = image
         self._label = label
         self._name = ""
+        self._cwd = private.parent
+        """Podman's monitor leaves a file named `oom` in the folder where it was started."""
         self._init: HeldProcess | None = None
         self._changing = asyncio.Lock()
 
@@ -207,7 +245,7 @@ class _Container(LocalSandbox):
 
     async def _run(self, inside: Sequence[str]) -> CommandResult:
         name = await self._running()
-        process = SandboxProcess([*self._engine.argv, "exec", name, *inside])
+        process = SandboxProcess([*self._engine.argv, "exec", name, *inside], cwd=self._cwd)
         in_time = False
         try:
             in_time = await process.exits_within(self.policy.timeout_ms / 1000)
@@ -237,23 +275,42 @@ class _Container(LocalSandbox):
                 await self._stop()
                 runtime, unique = self.private.parent.name, os.urandom(4).hex()
                 self._name = f"b4tui-{runtime}-{unique}-{self.workspace.name}"
-                self._init = HeldProcess(self._run_argv(await self._engine.is_podman()))
                 try:
-                    self._require_enforced(await self._ready(self._init))
+                    await (
+                        self._start_connected if self.policy.network == "allow" else self._start
+                    )()
                 except BaseException:
                     await asyncio.shield(self._stop())
                     raise
             return self._name
 
-    async def _ready(self, init: HeldProcess) -> list[str]:
+    async def _start_connected(self) -> None:
+        """Start it, and refuse it if it reaches a listener on the host's loopback."""
+        addresses = await self._engine.require_closed_loopback()
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            await self._start(str(listener.getsockname()[1]), *addresses)
+            listener.setblocking(False)
+            try:
+                listener.accept()[0].close()
+            except BlockingIOError:
+                return
+        raise SandboxUnavailableError(
+            f"the container's network leads to this machine's loopback, {_OWN_PROMPTS}. Turn that "
+            "off in the engine, give DockerSandbox another `network`, or remove sandbox.network"
+        )
+
+    async def _start(self, *port_and_addresses: str) -> None:
+        argv = [*self._run_argv(await self._engine.is_podman()), *port_and_addresses]
+        self._init = HeldProcess(argv, cwd=self._cwd)
         try:
-            return (await init.ready()).split()
+            found = (await self._init.ready()).split()
         except SandboxUnavailableError as error:
             pull = shlex.join([self._engine.argv[0], "pull", self._image])
             raise SandboxUnavailableError(
                 f"{error.reason.removesuffix('.')}. The engine must be running on this machine, "
                 f"and the image must be there (`{pull}`) and have bash"
             ) from None
+        self._require_enforced(found)
 
     async def _stop(self) -> None:
         init, self._init = self._init, None
@@ -305,7 +362,7 @@ class _Container(LocalSandbox):
             argv += [f"--memory={memory}", f"--memory-swap={memory}"]
         if policy.cpus is not None:
             argv.append(f"--cpus={policy.cpus:g}")
-        return [*argv, "--entrypoint=bash", self._image, "-c", _INIT]
+        return [*argv, "--entrypoint=bash", self._image, "-c", _INIT, "bash"]
 
     def _user_options(self, is_podman: bool) -> list[str]:
         """Commands must run as the user who owns the files on the host."""

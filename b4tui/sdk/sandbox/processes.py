@@ -62,13 +62,21 @@ def with_note(result: CommandResult, note: str) -> CommandResult:
 class SandboxProcess:
     """A process of the host that runs something inside, with its output kept within bounds."""
 
-    def __init__(self, argv: Sequence[str], *, stdin: int = DEVNULL, inherit: bool = True) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        stdin: int = DEVNULL,
+        inherit: bool = True,
+        cwd: Path | None = None,
+    ) -> None:
         try:
             self.popen = Popen(
                 argv,
                 stdin=stdin,
                 stdout=PIPE,
                 stderr=PIPE,
+                cwd=cwd,
                 env=None if inherit else {},
                 start_new_session=True,
             )
@@ -118,11 +126,11 @@ class HeldProcess:
     The kernel closes that pipe when the runtime dies, so even a kill leaves nothing running.
     """
 
-    def __init__(self, argv: Sequence[str]) -> None:
+    def __init__(self, argv: Sequence[str], *, cwd: Path | None = None) -> None:
         self._errors = TemporaryFile()  # noqa: SIM115 - closed by `stop`
         try:
             self.popen = Popen(
-                argv, stdin=PIPE, stdout=PIPE, stderr=self._errors, start_new_session=True
+                argv, stdin=PIPE, stdout=PIPE, stderr=self._errors, cwd=cwd, start_new_session=True
             )
         except OSError as error:
             self._errors.close()

@@ -1,9 +1,10 @@
 import asyncio
 import json
+import os
 import shutil
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
@@ -67,6 +68,24 @@ async def test_a_setting_that_the_engine_drops_is_an_error(podman, tmp_path, cha
     assert podman.containers() == []
 
 
+@pytest.mark.parametrize("network", ["slirp4netns:allow_host_loopback=true", "ns:/proc/{}/ns/net"])
+async def test_a_network_that_leads_to_the_hosts_loopback_is_refused(podman, tmp_path, network):
+    provider = podman.provider(tmp_path, network=network.format(os.getpid()))
+    with pytest.raises(SandboxUnavailableError, match="network leads to this machine's loopback"):
+        await provider.acquire("t", SandboxPolicy(network="allow"))
+    assert podman.containers() == []
+
+
+async def test_a_memory_hog_leaves_no_file_in_the_apps_folder(podman, tmp_path, monkeypatch):
+    (app := tmp_path / "app").mkdir()
+    monkeypatch.chdir(app)
+    provider = podman.provider(tmp_path, command=os.path.relpath(podman.options["command"]))
+    sandbox = await provider.acquire("t", SandboxPolicy(memory_mb=32))
+    hog = await sandbox.exec.run_command("head -c 99M /dev/zero | tail -c 99M >&-", WORKSPACE)
+    await provider.release("t")
+    assert (hog.exit_code, list(app.iterdir())) == (137, [])
+
+
 async def test_a_container_whose_monitor_was_killed_ends_and_is_removed(podman, tmp_path):
     provider = podman.provider(tmp_path)
     sandbox = await provider.acquire("t", SandboxPolicy())
@@ -104,9 +123,14 @@ def test_a_thread_gets_only_an_allowed_image():
         DockerSandbox(scope="test", image="base", network="host")
 
 
-@pytest.mark.skipif(not shutil.which("docker"), reason="There is no docker client on PATH.")
-async def test_what_dockers_own_client_asks_its_engine_for(tmp_path):
-    """No engine runs here, so a server of ours records the request and refuses it."""
+@contextmanager
+def docker_client(config, answers=None):
+    """Docker's own client, and the containers that it asks for.
+
+    No engine runs here, so a server of ours gives `answers` by the path's end, and starts nothing.
+    """
+    if not shutil.which("docker"):
+        pytest.skip("There is no docker client on PATH.")
     asked = []
 
     class Engine(BaseHTTPRequestHandler):
@@ -115,6 +139,10 @@ async def test_what_dockers_own_client_asks_its_engine_for(tmp_path):
             self.send_header("Api-Version", "1.45")
             self.end_headers()
 
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(json.dumps(answers[self.path.rpartition("/")[2]]).encode())
+
         def do_POST(self):
             asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_error(500)
@@ -122,16 +150,46 @@ async def test_what_dockers_own_client_asks_its_engine_for(tmp_path):
         def log_message(self, *_):
             pass
 
-    (tmp_path / "config.json").write_text('{"proxies": {"default": {"httpProxy": "u:pw@proxy"}}}')
     with HTTPServer(("127.0.0.1", 0), Engine) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         host = f"--host=tcp://127.0.0.1:{server.server_port}"
-        command = ["docker", f"--config={tmp_path}", host]
+        try:
+            yield ["docker", f"--config={config}", host], asked
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "system", "network", "is_refused"),
+    [
+        ("6.10.14-linuxkit", "Docker Desktop", None, True),
+        (os.uname().release, "Docker Desktop", None, True),
+        ("6.8.0-other", "Ubuntu 24.04", "open", True),
+        ("6.10.14-linuxkit", "Docker Desktop", "closed", False),
+        (os.uname().release, "Ubuntu 24.04", None, False),
+    ],
+)
+async def test_a_virtual_machine_gives_only_an_internal_network(
+    tmp_path, kernel, system, network, is_refused
+):
+    info = {"KernelVersion": kernel, "OperatingSystem": system}
+    answers = {"info": info, "open": {"Internal": False}, "closed": {"Internal": True}}
+    with docker_client(tmp_path, answers) as (command, asked):
+        provider = DockerSandbox(
+            scope="s", image="base", command=command, network=network, storage=tmp_path
+        )
+        with pytest.raises(SandboxUnavailableError) as refusal:
+            await provider.acquire("t", SandboxPolicy(network="allow"))
+    assert ("virtual machine" in str(refusal.value), not asked) == (is_refused, is_refused)
+
+
+async def test_what_dockers_own_client_asks_its_engine_for(tmp_path):
+    (tmp_path / "config.json").write_text('{"proxies": {"default": {"httpProxy": "u:pw@proxy"}}}')
+    with docker_client(tmp_path, {"json": []}) as (command, asked):
         provider = DockerSandbox(
             scope="s", image="base", command=command, storage=tmp_path / 'a,"b'
         )
         preflight = await provider.preflight(SandboxPolicy(memory_mb=64, cpus=0.5))
-        server.shutdown()
     assert not preflight.ok
     assert asked, preflight.detail
     [container] = asked
