@@ -16,6 +16,7 @@ WHY_NO_FORKS = (
     "This runtime cannot fork a thread: B4 has no request that copies a history, and takes only "
     "user messages as input."
 )
+PRESENT_FILES = "The fork gets the sandbox's files as they are now, not as they were at that point."
 
 
 class NoForksError(B4Error):

@@ -10,6 +10,7 @@ from b4tui.core.model_calls.call_files import CallFiles
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.fork_origin import ForkOrigin, fork_model
 from b4tui.core.threads.thread_store import Thread
+from b4tui.protocol.sandboxes import TOKEN_KEY
 from b4tui.runtime.debugging.switch import require_debugger
 from b4tui.runtime.errors import RequestError, thread_not_found
 from b4tui.runtime.forks.graph_steps import GraphStep
@@ -33,11 +34,13 @@ class ForkService:
         origin, route = await self._origin(thread_id)
         inputs = await self._inputs(origin, route, turn)
         model = fork_model(origin) or self._service.fork_models.own_model(route)
-        return {"input": inputs[turn] if turn < len(inputs) else None, "model": model}
+        given = inputs[turn] if turn < len(inputs) else None
+        return {"input": given, "model": model, **_about_sandbox(origin)}
 
     async def describe_step(self, thread_id: str, checkpoint_id: str) -> JsonObject:
-        _, route = await self._origin(thread_id)
-        return (await self._step(thread_id, route, checkpoint_id)).to_json()
+        origin, route = await self._origin(thread_id)
+        step = await self._step(thread_id, route, checkpoint_id)
+        return step.to_json() | _about_sandbox(origin)
 
     async def at_turn(self, thread_id: str, turn: int, model: str | None) -> Thread:
         origin, route = await self._origin(thread_id)
@@ -123,10 +126,13 @@ class ForkService:
     @asynccontextmanager
     async def _copied_sandbox(self, origin_id: str, new_id: str) -> AsyncIterator[JsonObject]:
         """The metadata of a fork that has a copy of its origin's sandbox, if there is one."""
+        origin, _ = await self._origin(origin_id)
         if (sandboxes := self._service.workspaces.sandboxes) is None:
+            if TOKEN_KEY in origin.metadata:  # The fork would go on with its work on the host.
+                message = "Cannot copy this thread's sandbox. Put the config's sandbox key back"
+                raise RequestError(409, message, "sandbox_not_copied")
             yield {}
             return
-        origin, _ = await self._origin(origin_id)
         if origin.status == "busy":
             message = "Cannot copy this thread's sandbox while a run is changing it. Wait for that"
             raise RequestError(409, message, "run_in_flight")
@@ -145,3 +151,7 @@ class ForkService:
         if thread.parked:
             await asyncio.to_thread(threads.update_status, new_id, "interrupted")
         return await self._service.find_thread(new_id) or thread
+
+
+def _about_sandbox(origin: Thread) -> JsonObject:
+    return {"copies_sandbox": True} if TOKEN_KEY in origin.metadata else {}

@@ -347,6 +347,10 @@ async def test_a_fork_has_a_copy_of_the_files_or_says_that_it_cannot(serve, mode
     seeded = await runtime.http.get(f"/threads/{fork}/sandbox/file?path=notes.txt&version=seeded")
     assert seeded.text == "one\ntwo\nthree\n"
 
+    runtime = await serve()
+    on_the_host = await runtime.http.post(f"/threads/{fork}/fork", json={"turn": 1})
+    assert fault(on_the_host) == (409, "sandbox_not_copied")
+
 
 @pytest.mark.skipif(not shutil.which("git"), reason="There is no git on PATH")
 async def test_a_seed_can_have_links_modes_and_a_baseline_commit(serve, model):

@@ -13,7 +13,7 @@ from textual.widgets import Input, Label
 
 from b4tui.console.schema_form import SchemaForm
 from b4tui.console.session.console_model import ConsoleModel
-from b4tui.console.threads.forking import WHY_NO_FORKS, NoForksError, fork_point
+from b4tui.console.threads.forking import PRESENT_FILES, WHY_NO_FORKS, NoForksError, fork_point
 from b4tui.console.transcript.blocks import Block, NodeBlock, UserBlock
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
@@ -71,9 +71,12 @@ class GoBack:
             dialog.show_problem(str(error))
         else:
             dialog.show_model(str(point.get("model") or ""))
+            if point.get("copies_sandbox"):
+                dialog.show_caution(PRESENT_FILES)
 
     async def _from_step(self, turn: int, node: str, checkpoint_id: str) -> None:
-        before = (await self._point({"checkpoint_id": checkpoint_id})).get("values") or {}
+        point = await self._point({"checkpoint_id": checkpoint_id})
+        before = point.get("values") or {}
 
         async def fork(values: Any) -> None:
             if not isinstance(values, dict) or before.keys() - values.keys():
@@ -83,6 +86,8 @@ class GoBack:
 
         form = SchemaForm(_schema_of(before), before, partial=True)
         note = f"This is the state that {safe.line(node)} starts from. {_NOT_UNDONE}"
+        if point.get("copies_sandbox"):
+            note += f" {PRESENT_FILES}"
         dialog = FormDialog(f"Fork before {node}", form, note=note, verb="fork", check=fork)
         dialog.open(lambda _: self._settle())
 
@@ -143,6 +148,9 @@ class TurnDialog(Dialog[bool]):
     def show_model(self, model: str) -> None:
         if self._model is not None:
             self._model.placeholder = safe.line(model)
+
+    def show_caution(self, caution: str) -> None:
+        self._problem.update(Content.styled(f"{caution}\n", "$text-warning"))
 
     def show_problem(self, problem: str) -> None:
         self._problem.update(Content.styled(f"{safe.prose(problem)}\n", "$text-error"))
