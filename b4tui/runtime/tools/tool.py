@@ -84,19 +84,30 @@ class Tool:
         hidden: Collection[str] = (),
     ) -> Tool:
         """A tool with the parameters of `signature`, less the `hidden` ones."""
-        arguments = _arguments_model(name, signature, hidden)
-        fields = arguments.model_fields
+        return ToolSignature(name, signature, hidden).tool(plan)
+
+
+class ToolSignature:
+    """A tool's parameters. Working them out takes milliseconds, so tools may share one."""
+
+    def __init__(self, name: str, function: Callable[..., Any], hidden: Collection[str]) -> None:
+        self._name = name
+        self._description = inspect.getdoc(function)
+        self._arguments = _arguments_model(name, function, hidden)
+        self._parameters = self._arguments.model_json_schema()
+
+    def tool(self, plan: Callable[..., Action]) -> Tool:
+        name, fields = self._name, self._arguments.model_fields
 
         def prepare(given: Mapping[str, Any]) -> Action:
             try:
-                values = arguments.model_validate(given)
+                values = self._arguments.model_validate(given)
             except ValidationError as error:
                 raise invalid_arguments(name, list_faults(error)) from error
             named = {str(fields[key].alias): value for key, value in values}
             return replace(plan(**named), arguments=named)
 
-        schema = definition(name, inspect.getdoc(signature), arguments.model_json_schema())
-        return cls(name, schema, prepare)
+        return Tool(name, definition(name, self._description, self._parameters), prepare)
 
 
 def definition(name: str, description: str | None, parameters: JsonObject) -> JsonObject:

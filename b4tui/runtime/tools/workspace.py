@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -18,7 +18,14 @@ from b4tui.core.system_prompt.assembly import PromptPart
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.tools import file_tools
 from b4tui.runtime.tools.machine import Machine, default_machine
-from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES, Action, Text, Tool, ToolError
+from b4tui.runtime.tools.tool import (
+    WORKSPACE_TOOL_NAMES,
+    Action,
+    Text,
+    Tool,
+    ToolError,
+    ToolSignature,
+)
 from b4tui.sdk.backends import FilesystemBackend
 
 LineNumber = Annotated[int, Field(ge=1)]
@@ -37,9 +44,9 @@ class Workspace:
         # Calls run in parallel, and two edits of one file must not lose either.
         self._writing = threading.Lock()
         hidden = () if self._machine.takes_unconfined else ("unconfined",)
-        planners = {name: getattr(self, name) for name in WORKSPACE_TOOL_NAMES}
         self._tools = {
-            name: Tool.from_planner(name, plan, plan, hidden) for name, plan in planners.items()
+            name: _signature(name, hidden).tool(getattr(self, name))
+            for name in WORKSPACE_TOOL_NAMES
         }
         self._about_commands = self._tools["runBash"].schema["function"]["description"]
 
@@ -173,3 +180,9 @@ class Workspace:
         self.before_write()
         with self._writing:
             return change()
+
+
+@cache
+def _signature(name: str, hidden: tuple[str, ...]) -> ToolSignature:
+    """Cached, since each sandboxed thread has a `Workspace` of its own."""
+    return ToolSignature(name, getattr(Workspace, name), ("self", *hidden))

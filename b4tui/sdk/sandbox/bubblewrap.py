@@ -8,10 +8,12 @@ import resource
 import shutil
 import stat
 import sys
+import threading
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import PIPE, Popen
 
 from b4tui.sdk.backends import CommandResult
 from b4tui.sdk.backends.boundary.reach import outermost
@@ -71,6 +73,8 @@ class BubblewrapSandbox(LocalProvider):
 
     def __init__(self, *, scope: str, storage: str | Path | None = None) -> None:
         super().__init__(scope, storage)
+        self._passages: dict[Path, _Passage] = {}
+        self._making_passage = threading.Lock()
 
     async def preflight(self, policy: SandboxPolicy) -> Preflight:
         warning = "bubblewrap applies sandbox.resources.memoryMb to each process, not to their sum."
@@ -98,16 +102,57 @@ class BubblewrapSandbox(LocalProvider):
     ) -> LocalSandbox:
         if sys.platform != "linux":
             raise SandboxUnavailableError("bubblewrap needs Linux. Use DockerSandbox here")
-        return _Namespaces(policy, files, workspace, private, self._storage.base)
+        passage = None
+        if os.geteuid() == 0:
+            with self._making_passage:
+                if private.parent not in self._passages:
+                    self._passages[private.parent] = _Passage(workspace.parent, private.parent)
+            passage = self._passages[private.parent]
+        return _Namespaces(policy, files, workspace, private, self._storage.base, passage)
+
+
+class _Passage:
+    """A mount namespace in which the user that root becomes can reach two of root's folders.
+
+    A descriptor keeps it, and no process. Making one for each command would add a third to its
+    cost. Making it blocks.
+    """
+
+    THREADS, PRIVATE = "/run/threads", "/run/private"
+
+    def __init__(self, threads: Path, private: Path) -> None:
+        argv = [_program("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/run"]
+        for folder, place in ((threads, self.THREADS), (private, self.PRIVATE)):
+            folder.chmod(0o755)  # Whatever the umask. The folder above keeps other users out.
+            argv += ["--bind", str(folder), place]
+        argv += ["/bin/sh", "-c", "echo $$; read -r _"]
+        with Popen(argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as holder:
+            assert holder.stdout is not None
+            if not (pid := holder.stdout.readline().strip()):
+                raise SandboxUnavailableError(holder.communicate()[1].strip())
+            self._descriptor = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def nsenter_options(self) -> list[str]:
+        uid, gid = UNPRIVILEGED
+        namespace = f"/proc/{os.getpid()}/fd/{self._descriptor}"
+        return [f"--mount={namespace}", f"--setuid={uid}", f"--setgid={gid}"]
 
 
 class _Namespaces(LocalSandbox):
     """Holds no process between commands, but for those that carry an allowed network."""
 
     def __init__(
-        self, policy: SandboxPolicy, files: HostFiles, workspace: Path, private: Path, storage: Path
+        self,
+        policy: SandboxPolicy,
+        files: HostFiles,
+        workspace: Path,
+        private: Path,
+        storage: Path,
+        passage: _Passage | None,
     ) -> None:
         super().__init__(policy, files, workspace, private)
+        self._passage = passage
         self._hidden = (Path.home(), storage, *policy.hidden)
         self._argv: list[str] = []
         self._commands: set[SandboxProcess] = set()
@@ -115,8 +160,7 @@ class _Namespaces(LocalSandbox):
         self._connecting = asyncio.Lock()
 
     async def start(self) -> None:
-        await asyncio.to_thread(self._write_files)
-        self._argv = await asyncio.to_thread(self._build_argv)
+        await asyncio.to_thread(self._prepare)
         # A run must fail before its first model call if its commands could not start.
         if (result := await self._run(command_argv(":", WORKSPACE), SandboxPolicy())).exit_code:
             raise SandboxUnavailableError(f"bash gave code {result.exit_code}: {result.stderr}")
@@ -155,12 +199,14 @@ class _Namespaces(LocalSandbox):
             ) from None
 
     async def _host_argv(self, script: str) -> list[str]:
-        network = await self._enter_network() if self.policy.network == "allow" else []
+        options = await self._enter_network() if self.policy.network == "allow" else []
+        options += self._passage.nsenter_options() if self._passage else []
         self.require_live()
-        return ["/bin/sh", "-c", script, str(self.private / "seccomp"), *network, *self._argv]
+        enter = [_program("nsenter"), *options] if options else []
+        return ["/bin/sh", "-c", script, str(self.private / "seccomp"), *enter, *self._argv]
 
     async def _enter_network(self) -> list[str]:
-        """The way into the thread's network. The host's own would expose its loopback."""
+        """nsenter's options for the thread's network. The host's own would expose its loopback."""
         is_root = os.geteuid() == 0
         async with self._connecting:
             self.require_live()
@@ -180,7 +226,7 @@ class _Namespaces(LocalSandbox):
                     await asyncio.shield(self._disconnect())
                     raise
             user = () if is_root else ("--user", "--preserve-credentials")
-            return [_program("nsenter"), f"--target={self._network[0].popen.pid}", *user, "--net"]
+            return [f"--target={self._network[0].popen.pid}", *user, "--net"]
 
     async def _hold(self, *argv: str) -> int:
         self._network.append(held := HeldProcess(argv))
@@ -191,12 +237,16 @@ class _Namespaces(LocalSandbox):
         network, self._network = self._network, []
         await asyncio.gather(*(held.stop() for held in network))
 
+    def _prepare(self) -> None:
+        self._write_files()
+        self._argv = self._build_argv()
+
     def _write_files(self) -> None:
         from b4tui.sdk.backends.boundary.linux import sandbox_program
 
         uid, gid = user_inside(self.policy)
         name = "sandbox" if uid else "root"
-        self.write_variables()
+        self.write_variables(LANG="C.UTF-8")  # Set last, since loading a locale slows each step.
         self.write_private("seccomp", sandbox_program())
         self.write_private("passwd", f"{name}:x:{uid}:{gid}::{WORKSPACE}:/bin/bash\n".encode())
         self.write_private("group", f"{name}:x:{gid}:\n".encode())
@@ -206,25 +256,17 @@ class _Namespaces(LocalSandbox):
         (self.private / "tmp").chmod(0o1777)
 
     def _build_argv(self) -> list[str]:
-        workspace, private, as_other_user = str(self.workspace), str(self.private), []
-        if os.geteuid() == 0:
-            # That user cannot pass through root's folders, so these two are mounted in its reach.
-            as_other_user = [
-                *(_program("bwrap"), "--die-with-parent", "--dev-bind", "/", "/"),
-                *("--tmpfs", "/run", "--bind", workspace, "/run/workspace"),
-                *("--bind", private, "/run/private"),
-                *(_program("setpriv"), "--clear-groups"),
-                *(f"--reuid={UNPRIVILEGED[0]}", f"--regid={UNPRIVILEGED[1]}"),
-            ]
-            workspace, private = "/run/workspace", "/run/private"
+        workspace, private = str(self.workspace), str(self.private)
+        if self._passage:
+            workspace = f"{_Passage.THREADS}/{self.workspace.name}"
+            private = f"{_Passage.PRIVATE}/{self.private.name}"
         uid, gid = user_inside(self.policy)
         return [
-            *as_other_user,
             *(_program("bwrap"), "--unshare-all", "--unshare-user", "--disable-userns"),
             *(["--share-net"] if self.policy.network == "allow" else []),
             *("--die-with-parent", "--cap-drop", "ALL", "--seccomp", "4"),
             *("--uid", str(uid), "--gid", str(gid), "--hostname", "sandbox"),
-            *("--clearenv", "--setenv", "PATH", _PATH, "--setenv", "LANG", "C.UTF-8"),
+            *("--clearenv", "--setenv", "PATH", _PATH),
             *_system_mounts(self._hidden),
             *_replaced_files(private),
             *("--ro-bind", f"{private}/variables", VARIABLES_FILE),
@@ -239,7 +281,7 @@ class _Namespaces(LocalSandbox):
 
 
 def _system_mounts(hidden: Iterable[Path]) -> Iterator[str]:
-    """The system's folders, with an empty one over each of `hidden` that lies in them."""
+    """The system's folders, with a cover over each of `hidden` that lies in them."""
     shown = []
     for folder in map(Path, SYSTEM_FOLDERS):
         if folder.is_symlink():
@@ -250,7 +292,10 @@ def _system_mounts(hidden: Iterable[Path]) -> Iterator[str]:
     real = (path.resolve() for path in hidden if os.access(path, os.F_OK))
     inside = (path for path in real if any(map(path.is_relative_to, shown)))
     for path in outermost(map(_first_closed, inside)):
-        yield from ("--tmpfs", str(path), "--remount-ro", str(path))
+        if path.is_dir():
+            yield from ("--tmpfs", str(path), "--remount-ro", str(path))
+        else:
+            yield from ("--ro-bind", os.devnull, str(path))
 
 
 def _first_closed(path: Path) -> Path:

@@ -75,8 +75,8 @@ class LocalSandbox(ABC):
         file.chmod(0o644)
         return file
 
-    def write_variables(self) -> None:
-        variables = {"HOME": str(WORKSPACE), **self.policy.env}
+    def write_variables(self, **defaults: str) -> None:
+        variables = {"HOME": str(WORKSPACE), **defaults, **self.policy.env}
         lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
         self.write_private("variables", os.fsencode("".join(lines)))
 

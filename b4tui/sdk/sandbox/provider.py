@@ -46,7 +46,7 @@ class SandboxPolicy:
     image: str | None = None
     """The image that `sandbox.thread` chose for this thread, in place of the provider's."""
     hidden: Sequence[Path] = ()
-    """Folders of the host, such as the app's root, that must stay out of sight."""
+    """Folders and files of the host, such as the app's root, that must stay out of sight."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
 import asyncio
+import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -45,6 +47,18 @@ async def test_what_is_private_stays_hidden_inside_a_system_folder(monkeypatch, 
         await provider.acquire("other", SandboxPolicy(), [SeedFile("file", b"")])
         result = await run(provider, f"find {name} -name file", hidden=[system / "link"])
         assert result.stdout == f"{name}/tool/file\n"
+
+
+async def test_a_strict_umask_and_a_storage_that_was_removed_still_give_a_sandbox(
+    provider, tmp_path
+):
+    umask = os.umask(0o077)
+    try:
+        assert (await run(provider, "echo $LANG > a; cat a")).stdout == "C.UTF-8\n"
+        shutil.rmtree(tmp_path)
+        assert (await run(provider, "touch b; ls")).stdout == "b\n"
+    finally:
+        os.umask(umask)
 
 
 async def test_root_inside_is_not_root_outside(provider):
