@@ -44,6 +44,12 @@ class SandboxContents:
 
     def changes(self) -> SandboxChanges:
         """Compare the files with their seed, by content. No link is followed."""
+        try:
+            return self._compare()
+        except OSError as error:
+            raise RequestError(422, _cannot_read(error), "file_not_readable") from None
+
+    def _compare(self) -> SandboxChanges:
         seeded = {file.path: file for file in self.records.files(self.record.digest)}
         links = {link.path: link.target for link in self.record.options.environment_links}
         known = {*seeded, *links}
@@ -121,6 +127,12 @@ class Inspection(ConfigBlock):
 
     def read(self, files: SandboxFiles) -> JsonObject:
         """Every file as text, or a refusal if one entry is anything else. Blocks."""
+        try:
+            return self._read(files)
+        except OSError as error:
+            raise _refused(_cannot_read(error)) from None
+
+    def _read(self, files: SandboxFiles) -> JsonObject:
         root = self._find_root(files)
         excluded = [root / name for name in self.exclude_root_directories]
         folders = [entry for path in excluded if (entry := _find(files, path))]
@@ -129,6 +141,11 @@ class Inspection(ConfigBlock):
         entries = list(islice(files.walk(root, excluded), self.max_entries + 1))
         if len(entries) + len(folders) > self.max_entries:
             raise _refused(f"There are over {self.max_entries} entries")
+        # A walk passes over what it may not open, and this read must be whole.
+        found = {entry.path for entry in (*entries, *folders)}
+        for folder in (root, *(entry.path for entry in entries if entry.kind == "folder")):
+            if any(folder / name not in found for name in files.list_dir(folder)):
+                raise _refused(f"{folder} cannot be read whole")
         texts, links, total = {}, {}, 0
         for entry in entries:
             path = entry.path.relative_to(root).as_posix()
@@ -212,6 +229,10 @@ def _change(entry: FileEntry, *, added: bool) -> FileChange:
         entry.modified_ns / 1e9,
         entry.target,
     )
+
+
+def _cannot_read(error: OSError) -> str:
+    return f"Cannot read {error.filename or WORKSPACE}: {error.strerror or error}"
 
 
 def _refused(message: str) -> RequestError:

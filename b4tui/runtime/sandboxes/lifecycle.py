@@ -82,7 +82,11 @@ class Sandboxes:
         return self._sandboxes.setdefault(thread_id, made)
 
     def policy(self, record: SandboxRecord | None) -> SandboxPolicy:
-        return policy_for(self._loaded.app, self.block, record.settings if record else None)
+        app = self._loaded.app
+        policy = policy_for(app, self.block, record.settings if record else None)
+        # These may lie outside the app, as an env file in /etc does.
+        secret = (app.state_dir, self._loaded.env_file, app.root / ".env")
+        return replace(policy, hidden=(*policy.hidden, *secret))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -3,14 +3,19 @@ import base64
 import hashlib
 import json
 import subprocess
-from contextlib import aclosing
+import threading
+from contextlib import aclosing, contextmanager
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from b4tui.client.address import Address
 from b4tui.client.client import AgentClient
 from b4tui.client.errors import RefusedError, UnsupportedError
+from b4tui.runtime.http import sandbox_endpoints
+from b4tui.runtime.sandboxes.uploads import MAX_CREATES, Uploads
+from b4tui.sdk.sandbox.host_files import HostFiles
 from tests.support.apps import write_app
 from tests.support.runtime import CHAT, Runtime, bash, fault, say
 from tests.support.sandboxed_app import (
@@ -178,6 +183,60 @@ async def test_inspection_gives_every_file_as_text_or_refuses(serve, model):
     await running
     assert fault(await upload(runtime, bundle({}))) == (404, "Not found")
     assert fault(await create(runtime, bundle({}))) == (400, "workspace_not_accepted")
+
+
+@contextmanager
+def held_back(kind, method):
+    """Calls of a blocking method wait until the block ends. Gives the list of those that began."""
+    original, begun, go_on = getattr(kind, method), [], threading.Event()
+
+    def wait_first(*arguments):
+        begun.append(arguments)
+        go_on.wait(20)
+        return original(*arguments)
+
+    with mock.patch.object(kind, method, wait_first):
+        try:
+            yield begun
+        finally:
+            go_on.set()
+
+
+async def test_a_slow_large_or_deep_inspection_is_refused_and_frees_the_thread(serve, model):
+    keys = f"{SEEDED}, 'workspaceRead': 'http', 'workspaceReadTimeoutMs': 1000"
+    runtime = await serve(AUTH | sandboxed(keys))
+
+    def inspect(**body):
+        return runtime.http.post("/threads/t/workspace/inspect", json=body)
+
+    await stdout(runtime, model, "mkdir d; echo text > d/$'\\xff'")
+    with held_back(HostFiles, "read_file"):
+        assert fault(await inspect()) == (504, "workspace_read_timeout")
+        await stdout(runtime, model, "true")
+
+    whole = await inspect(root="d")
+    assert whole.json()["inspection"]["files"] == {"\udcff": "text\n"}
+    with mock.patch.object(sandbox_endpoints, "MAX_INSPECTION_BYTES", len(whole.content)):
+        assert (await inspect(root="d")).status_code == 200
+        assert fault(await inspect()) == (422, "workspace_response_too_large")
+
+    await stdout(runtime, model, "mkdir -p $(printf 'a/%.0s' {1..210})")
+    assert fault(await inspect()) == (422, "workspace_inspection_refused")
+    assert fault(await runtime.http.get("/threads/t/sandbox/changes")) == (422, "file_not_readable")
+
+
+async def test_only_a_few_threads_are_given_an_upload_at_once(serve):
+    runtime = await serve(AUTH | sandboxed(f"{TAKES_UPLOADS}, 'stagedWorkspaces': True"))
+    await upload(runtime, source := bundle({"a": b"1"}))
+
+    with held_back(Uploads, "_check") as begun:
+        creates = asyncio.gather(*(create(runtime, source) for _ in range(MAX_CREATES)))
+        await eventually(lambda: len(begun) == MAX_CREATES)
+        rival = await create(runtime, source)
+
+    assert fault(rival) == (429, "workspace_create_in_flight")
+    assert rival.headers["retry-after"] == "1"
+    assert {each.status_code for each in (*await creates, await create(runtime, source))} == {200}
 
 
 async def test_an_upload_seeds_the_thread_that_its_uploader_names_it_for(serve, model):

@@ -2,11 +2,13 @@ import json
 import shutil
 import socket
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from b4tui.core.offloads.stub import parse_stub
-from b4tui.sdk.sandbox import SandboxUnavailableError
+from b4tui.sdk.sandbox import SandboxUnavailableError, bubblewrap
 from tests.support.model_server import Reply
 from tests.support.runtime import bash, calls, fault, say
 from tests.support.sandboxed_app import (
@@ -326,6 +328,16 @@ async def test_a_bad_choice_fails_the_run_and_records_nothing(serve, model):
         assert (await runtime.http.get(f"/threads/{thread}/sandbox")).json()["state"] == "none"
     assert "began before sandbox.thread was set" in await error_of(runtime, "early")
     assert model.requests == []
+
+
+async def test_an_env_file_in_a_system_folder_is_hidden(serve, model, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as system:
+        Path(system).chmod(0o755)
+        for name in ("app.env", "other"):
+            Path(system, name).write_text(f"FROM={name}\n")
+        monkeypatch.setattr(bubblewrap, "SYSTEM_FOLDERS", (*bubblewrap.SYSTEM_FOLDERS, system))
+        runtime = await serve(sandboxed(rest=f"'env': '{system}/app.env'"))
+        assert (await run_command(runtime, model, f"cat {system}/*"))["stdout"] == "FROM=other\n"
 
 
 async def test_a_fork_has_a_copy_of_the_files_or_says_that_it_cannot(serve, model):

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from b4tui.runtime.errors import RequestError
+from b4tui.runtime.sandboxes.contents import Inspection
 from b4tui.sdk.sandbox import BubblewrapSandbox, SandboxPolicy
 from b4tui.sdk.testing import SandboxProviderContract
 from tests.support.sandboxes import private_podman, require
@@ -77,6 +79,14 @@ class TestBubblewrapWithoutRoot(SandboxProviderContract):
             preflight = rig.wait(rig.provider.preflight(SandboxPolicy(network="allow")))
             assert not preflight.ok
             assert "/dev/net/tun" in preflight.detail
+
+    def test_an_inspection_leaves_out_no_locked_folder_in_silence(self, rig):
+        sandbox = rig.acquire("inspected")
+        rig.say("mkdir d; touch d/file", sandbox)
+        for mode in ("0", "400"):
+            rig.say(f"chmod {mode} d", sandbox)
+            with pytest.raises(RequestError, match="/workspace/d"):
+                Inspection().read(sandbox.filesystem)
 
     def test_folders_that_a_command_locked_are_still_destroyed(self, rig):
         rig.say("mkdir -p a/b/c /tmp/d/e; chmod 0 a/b/c a/b a /tmp/d .", rig.acquire("locked"))
