@@ -34,7 +34,7 @@ def figures() -> Iterator[Figure]:
         yield Figure("Added to a command by the boundary", confined - unconfined, "ms", most=10)
         for work, step in (
             ("Working out an app's grants, in each reload", load),
-            ("The probe, which a spare runs before a reload", lambda: open_ways(False)),
+            ("The probe, which runs once at launch", lambda: open_ways(False)),
         ):
             yield Figure(work, statistics.median(_milliseconds(step) for _ in range(20)), "ms")
 

@@ -22,7 +22,6 @@ from typing import Any
 from unittest import mock
 
 import httpx
-import psutil
 
 from b4tui.supervisor.node.toolchain import find_b4
 from benchmarks.apps import node_app
@@ -62,7 +61,6 @@ agent = Agent(ScriptedModel(script, tokens_per_second=50))
 class _Runtime:
     root: Path
     http: httpx.Client
-    process: psutil.Process
 
     def turn(self, thread: str, words: int) -> float:
         """Seconds to the end of the stream."""
@@ -72,10 +70,6 @@ class _Runtime:
                 received += piece
         _require_finished(received, words)
         return time.perf_counter() - began
-
-    def cpu_seconds(self) -> float:
-        times = (process.cpu_times() for process in self.process.children(recursive=True))
-        return sum(spent.user + spent.system for spent in times)
 
     def stored_bytes(self) -> int:
         """The history's file, without SQLite's log, whose size is bounded."""
@@ -112,7 +106,7 @@ def _runtime() -> Iterator[_Runtime]:
         command = [sys.executable, "-m", "b4tui", "dev", "--port", str(port)]
         with subprocess.Popen(command, cwd=root, stdout=subprocess.DEVNULL) as dev:
             try:
-                runtime = _Runtime(root, http, psutil.Process(dev.pid))
+                runtime = _Runtime(root, http)
                 _warm_up(runtime, dev)
                 yield runtime
             finally:
@@ -127,11 +121,6 @@ def _warm_up(runtime: _Runtime, dev: subprocess.Popen[bytes]) -> None:
         time.sleep(0.1)
     else:
         raise RuntimeError("b4tui dev ended before it was ready.")
-    # The spare process imports its libraries meanwhile, which is no part of what is measured.
-    spent = -1.0
-    while (now := runtime.cpu_seconds()) - spent > 0.02:
-        spent = now
-        time.sleep(0.5)
 
 
 def _stream_at_once(url: str, threads: int) -> None:

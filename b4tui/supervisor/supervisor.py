@@ -26,7 +26,7 @@ from b4tui.supervisor.sharing.shared_runtime import SharedRuntime
 class Supervisor:
     """The source of an app's runtime. It calls back on the event loop, and never blocks it.
 
-    `watch=False` is for one-shot commands: saves reload nothing, and no spare process is kept.
+    `watch=False` is for one-shot commands: saves reload nothing, and no fork server is kept.
     The secret values of the environment and of the app's env file are added to `secrets`.
     """
 

@@ -78,11 +78,11 @@ class Story:
     def find(self, victim):
         if victim == "console":
             return psutil.Process(self.console.process.pid)
-        module = {"runtime": "b4tui.runtime", "bridge": "b4tui.runtime.process.bridge"}[victim]
+        module = "b4tui.runtime.process." + {"runtime": "preload", "bridge": "bridge"}[victim]
         for process in processes_in(self.app.root):
             with suppress(psutil.Error):
                 words = process.cmdline()
-                ours = words[-1:] == [module] and "b4tui.supervisor.process.guardian" not in words
+                ours = module in words and "b4tui.supervisor.process.guardian" not in words
                 if ours and (victim == "bridge" or process.net_connections()):
                     return process
         return None

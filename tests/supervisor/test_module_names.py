@@ -14,7 +14,8 @@ def test_each_module_that_is_named_in_a_string_can_be_run():
         name for text in SOURCES.values() for name in re.findall(r'(?:"|-m )(b4tui\.[\w.]+)', text)
     }
     assert {name.rpartition(".")[2] for name in names} >= {
-        "runtime",
+        "fork_server",
+        "preload",
         "bridge",
         "guardian",
         "keeper",
@@ -22,10 +23,9 @@ def test_each_module_that_is_named_in_a_string_can_be_run():
     for name in names:
         spec = find_spec(name)
         assert spec, name
-        if spec.submodule_search_locations:
-            assert find_spec(f"{name}.__main__"), name
-        else:
-            assert 'if __name__ == "__main__":' in Path(spec.origin).read_text(), name
+        # The fork server imports its program, and calls it.
+        entry = "def prepare(" if name.endswith("preload") else 'if __name__ == "__main__":'
+        assert entry in Path(spec.origin).read_text(), name
 
 
 def test_each_script_that_is_named_in_a_string_exists():

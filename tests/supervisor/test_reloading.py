@@ -134,7 +134,7 @@ async def test_a_crash_is_shown_and_retried_ever_more_slowly(tmp_path):
         url = (await running.next("ready")).url
         pid = (await running.probe(spawn=True))["pid"]
         strays = [p for p in processes_in(app.root) if p.name() == "sleep"]
-        assert len(processes_in(app.root)) == 3  # With the guardian, and no spare.
+        assert len(processes_in(app.root)) == 3  # With the guardian, and no fork server.
         (app.root / "doomed").touch()
         os.kill(pid, signal.SIGKILL)
 

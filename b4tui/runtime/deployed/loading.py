@@ -8,6 +8,7 @@ from pathlib import Path
 from b4tui.core.app.folder import find_app
 from b4tui.core.errors import AppError
 from b4tui.runtime.loading.app_loader import LoadedApp, load_app
+from b4tui.runtime.models import openai_chat  # noqa: F401 - so that no first reply waits for it
 
 
 def load_deployed(root: Path) -> LoadedApp:

@@ -2,7 +2,10 @@
 
 import gc
 
+from b4tui.runtime.process.lazy_libraries import defer_unused_modules
+
 gc.disable()  # Until the libraries are imported, which leaves next to no garbage.
+defer_unused_modules()
 
 from b4tui.runtime.process.eval_host import main  # noqa: E402
 

@@ -1,8 +1,4 @@
-"""A loaded app as an ASGI application.
-
-Importing this module imports the heavy libraries and no app code, so a spare process can do that
-ahead of time.
-"""
+"""A loaded app as an ASGI application."""
 
 from __future__ import annotations
 
@@ -33,7 +29,6 @@ from b4tui.runtime.http.sandbox_endpoints import SandboxEndpoints
 from b4tui.runtime.http.tool_endpoints import ToolEndpoints
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
-from b4tui.runtime.models import openai_chat  # noqa: F401 - so that no first reply waits for it
 from b4tui.runtime.runners.agent.checkpoints import open_checkpoints
 from b4tui.runtime.runs.thread_service import ThreadService
 

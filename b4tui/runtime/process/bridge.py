@@ -17,11 +17,13 @@ from b4tui.runtime.loading.config_file import evaluate_config
 from b4tui.runtime.loading.describe import describe, describe_config, stores_in, written_config
 from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.memory.distiller import Distiller
+from b4tui.runtime.process.lazy_libraries import defer_unused_modules
 from b4tui.runtime.process.store_calls import forward
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
 
 
 def main() -> NoReturn:
+    defer_unused_modules()
     channel = SupervisorChannel()
     with channel.loading(channel.receive()) as (app, env_file):
         config, description = _read(app, env_file)

@@ -1,13 +1,8 @@
-"""Serving one version of an app, from the supervisor's request until it asks for the next.
-
-Importing this module imports the heavy libraries and no app code, so a process can do that
-ahead of time and wait as a spare.
-"""
+"""Serving one version of an app, from the supervisor's request until it asks for the next."""
 
 from __future__ import annotations
 
 import asyncio
-import gc
 import importlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,8 +18,7 @@ from b4tui.runtime.http.server import RuntimeServer
 from b4tui.runtime.loading.app_loader import load_app
 from b4tui.runtime.loading.describe import describe
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
-from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer, import_protocols
-from b4tui.sdk.backends.boundary.probe import engine_fault
+from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer
 
 
 class Host:
@@ -74,11 +68,6 @@ class Host:
 
 def main() -> None:
     channel = SupervisorChannel()
-    import_protocols()
-    engine_fault(False)  # The boundary's probe is cached, so a reload does not wait for it.
-    gc.freeze()  # Collections, the one at exit above all, now skip the libraries' objects.
-    gc.enable()  # `__main__` may have turned it off for the imports.
-    channel.send("warm")
     request = channel.receive()
     importlib.invalidate_caches()  # A package may have been installed during the wait.
     with channel.loading(request) as (app, env_file):

@@ -91,7 +91,9 @@ class _ProtocolWithState(H11Protocol):
 
 def import_protocols() -> None:
     """Import now what uvicorn would import as it starts."""
-    _configure(Starlette(), 0).load()
+    config = _configure(Starlette(), 0)
+    config.load()
+    config.get_loop_factory()
 
 
 def _configure(asgi: ASGIApp, port: int) -> uvicorn.Config:

@@ -12,7 +12,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from io import FileIO
 from pathlib import Path
 from typing import IO
 
@@ -34,6 +35,9 @@ class ChildCommand:
     arguments: Sequence[str]
     folder: Path
     environment: Mapping[str, str]
+
+    def with_arguments(self, *more: str) -> ChildCommand:
+        return replace(self, arguments=[*self.arguments, *more])
 
 
 class ExitedError(B4Error):
@@ -58,6 +62,7 @@ class Child:
 
     def __init__(self, command: ChildCommand, on_output: OnOutput, lock: int | None = None) -> None:
         self.command = command
+        self._lock = lock
         self._on_output = on_output
         self._mark = f"B4TUI_CHILD_{os.urandom(8).hex()}"
         self._tail: deque[str] = deque(maxlen=TAIL_LINES)
@@ -67,7 +72,7 @@ class Child:
         self._lifeline.setblocking(False)
         self._control.setblocking(False)
         self._pipes: list[int] = []
-        self._task = asyncio.create_task(self._run(guardians_end, childs_end, lock))
+        self._task = asyncio.create_task(self._run(guardians_end, childs_end))
 
     @property
     def running(self) -> bool:
@@ -105,61 +110,67 @@ class Child:
         self._task.cancel()
         await finish(asyncio.wait([self._task]))
 
-    async def _run(self, lifeline: socket.socket, control: socket.socket, lock: int | None) -> int:
+    async def _run(self, lifeline: socket.socket, control: socket.socket) -> int:
         with ExitStack() as cleanup:
             cleanup.callback(self._messages.put_nowait, None)
             cleanup.enter_context(self._lifeline)
             cleanup.enter_context(self._control)
             try:
-                guardian = await asyncio.to_thread(self._spawn, lifeline, control, lock)
+                with lifeline, control, ExitStack() as given:
+                    stdout, childs_stdout = _pipe(cleanup, given)
+                    stderr, childs_stderr = _pipe(cleanup, given)
+                    ends = (lifeline, control, childs_stdout, childs_stderr)
+                    await self._start(*(end.fileno() for end in ends))
             except OSError as error:
                 self._tail.append(f"Cannot start a process: {error}")
                 return 1
-            assert guardian.stdout
-            assert guardian.stderr
-            self._pipes = [guardian.stdout.fileno(), guardian.stderr.fileno()]
+            self._pipes = [stdout.fileno(), stderr.fileno()]
             readers = [
                 asyncio.create_task(self._read_messages()),
-                asyncio.create_task(self._read_output("stdout", guardian.stdout)),
-                asyncio.create_task(self._read_output("stderr", guardian.stderr)),
+                asyncio.create_task(self._read_output("stdout", stdout)),
+                asyncio.create_task(self._read_output("stderr", stderr)),
             ]
             try:
-                code = await self._exit_code(guardian)
+                code = await self._exit_code(await self._reported_code())
                 await asyncio.wait(readers, timeout=_LAST_OUTPUT_S)
             finally:
                 for reader in readers:
                     reader.cancel()
+                await finish(asyncio.wait(readers))
             return code
 
-    def _spawn(
-        self, lifeline: socket.socket, control: socket.socket, lock: int | None
-    ) -> subprocess.Popen[bytes]:
+    async def _start(self, lifeline: int, stdin: int, stdout: int, stderr: int) -> None:
         guardian = [sys.executable, "-P", "-m", "b4tui.supervisor.process.guardian"]
-        with lifeline, control:
-            return subprocess.Popen(
-                [*guardian, str(lifeline.fileno()), self._mark, *self.command.arguments],
-                cwd=self.command.folder,
-                env=self.command.environment,
-                stdin=control.fileno(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=[lifeline.fileno(), *([] if lock is None else [lock])],
-                start_new_session=True,
-            )
+        spawning = asyncio.to_thread(
+            subprocess.Popen,
+            [*guardian, str(lifeline), self._mark, *self.command.arguments],
+            cwd=self.command.folder,
+            env=self.command.environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=[lifeline, *([] if self._lock is None else [self._lock])],
+            start_new_session=True,
+        )
+        self._guardian = await finish(spawning)  # The descriptors stay open until then.
 
-    async def _exit_code(self, guardian: subprocess.Popen[bytes]) -> int:
+    async def _reported_code(self) -> int | None:
+        """What the guardian says as the tree has ended. None if the guardian died."""
         report = b""
         with suppress(OSError):
             report = await asyncio.get_running_loop().sock_recv(self._lifeline, 16)
-        if not report:
-            await asyncio.to_thread(self._stand_in_for, guardian)
-        guardians_code = await asyncio.to_thread(guardian.wait)
-        return int(report) if report else guardians_code
+        return int(report) if report else None
 
-    def _stand_in_for(self, dead_guardian: subprocess.Popen[bytes]) -> None:
+    async def _exit_code(self, reported: int | None) -> int:
+        if reported is None:
+            await asyncio.to_thread(self._stand_in_for_guardian)
+        guardians_code = await asyncio.to_thread(self._guardian.wait)
+        return guardians_code if reported is None else reported
+
+    def _stand_in_for_guardian(self) -> None:
         from b4tui.supervisor.process.strays import end_strays
 
-        end_strays(dead_guardian.pid, self._mark)
+        end_strays(self._guardian.pid, self._mark)
 
     async def _read_messages(self) -> None:
         reader, writer = await asyncio.open_connection(
@@ -198,3 +209,35 @@ class Child:
         text = line.decode(errors="replace")
         self._tail.append(text)
         self._on_output(source, text)
+
+
+class ForkedChild(Child):
+    """A child that a fork server makes of itself, and guards. It cannot outlast the server."""
+
+    def __init__(self, server: Child, on_output: OnOutput) -> None:
+        super().__init__(server.command, on_output)
+        self._server = server
+
+    @property
+    def descriptors(self) -> list[int]:
+        return super().descriptors + self._server.descriptors
+
+    async def let_go(self) -> None:
+        await finish(asyncio.gather(super().let_go(), self._server.let_go()))
+
+    async def _start(self, lifeline: int, stdin: int, stdout: int, stderr: int) -> None:
+        request = json.dumps({"request": "fork", "mark": self._server._mark}).encode()
+        socket.send_fds(self._server._control, [request], [lifeline, stdin, stdout, stderr])
+
+    async def _exit_code(self, reported: int | None) -> int:
+        if reported is not None:
+            return reported
+        ended = await self._server.wait()  # The server died, so its own guardian ends the tree.
+        self._tail.extend(ended.last_lines)
+        return ended.code
+
+
+def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
+    """A pipe's reading and writing ends, each of which is closed with its stack."""
+    reading, writing = os.pipe()
+    return ours.enter_context(FileIO(reading)), theirs.enter_context(FileIO(writing, "w"))

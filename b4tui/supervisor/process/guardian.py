@@ -17,6 +17,8 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import cache
+from typing import Any
 
 # Between SIGTERM and SIGKILL. Longer than the second that `b4 dev` gives its own child.
 GRACE_S = 1.5
@@ -26,37 +28,57 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(lifeline: socket.socket, mark: str, command: list[str]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: lifeline.shutdown(socket.SHUT_RD))
-    adopts_orphans = _adopt_orphans()
+    stop_on_signals(lifeline)
+    adopt_orphans()
     try:
         child = subprocess.Popen(command, process_group=0, env={**os.environ, mark: "1"})
     except OSError as error:
         print(f"Cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         code = CANNOT_RUN
     else:
-        exited = threading.Event()
-        threading.Thread(target=_stop, args=(child.pid, lifeline, exited), daemon=True).start()
-        if not adopts_orphans:
-            # Imported now, so that no reload waits for it.
-            from b4tui.supervisor.process.strays import end_strays
-        code = _reap_until(child.pid)
-        exited.set()
-        if not adopts_orphans or _has_children():
-            from b4tui.supervisor.process.strays import end_strays
-
-            end_strays(os.getpid(), mark)
-            _has_children()
-    with suppress(OSError):
-        lifeline.sendall(b"%d\n" % code)
+        code = guard(child.pid, lifeline, mark)
+    report(lifeline, code)
     os._exit(0)
 
 
-def _adopt_orphans() -> bool:
+def stop_on_signals(lifeline: socket.socket) -> dict[signal.Signals, Any]:
+    """Have a signal to end this process stop its child. Returns the handlers that it replaced."""
+    return {
+        number: signal.signal(number, lambda *_: lifeline.shutdown(socket.SHUT_RD))
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    }
+
+
+@cache
+def adopt_orphans() -> bool:
     """On Linux, become the parent of every descendant whose own parent dies."""
     if sys.platform != "linux":
         return False
     return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+
+
+def guard(pid: int, lifeline: socket.socket, mark: str) -> int:
+    """The exit code of a child that leads its own group, once all that it started has ended."""
+    exited = threading.Event()
+    threading.Thread(target=_stop, args=(pid, lifeline, exited), daemon=True).start()
+    if not adopt_orphans():
+        # Imported now, so that no reload waits for it.
+        from b4tui.supervisor.process.strays import end_strays
+    code = _reap_until(pid)
+    exited.set()
+    if not adopt_orphans() or _has_children():
+        from b4tui.supervisor.process.strays import end_strays
+
+        end_strays(os.getpid(), mark)
+        _has_children()
+    with suppress(OSError):
+        lifeline.shutdown(socket.SHUT_RD)  # It ends the thread.
+    return code
+
+
+def report(lifeline: socket.socket, code: int) -> None:
+    with suppress(OSError):
+        lifeline.sendall(b"%d\n" % code)
 
 
 def _stop(group: int, lifeline: socket.socket, exited: threading.Event) -> None:

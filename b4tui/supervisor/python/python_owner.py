@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from b4tui.core.app.description import AppDescription
+from b4tui.core.models.providers import split_model
 from b4tui.supervisor.process.child import Child
-from b4tui.supervisor.process.waiting import finish, unless
+from b4tui.supervisor.process.waiting import unless
 from b4tui.supervisor.python.app_venv import AppVenv
-from b4tui.supervisor.python.child_command import load, next_step, python_command
+from b4tui.supervisor.python.child_command import load, next_step
+from b4tui.supervisor.python.launcher import Launcher
 from b4tui.supervisor.reporting.env_secrets import fit_to_show, learn_secrets
 from b4tui.supervisor.restart_loop import Owner
 
@@ -19,23 +22,28 @@ _ANSWER_S = 0.5
 
 
 class PythonOwner(Owner):
-    """The owner of a Python runtime. A spare process imports the libraries ahead of a reload."""
+    """The owner of a Python runtime."""
 
-    _spare: Child | None = None
+    @cached_property
+    def _launcher(self) -> Launcher:
+        options = self._options
+        return Launcher(options.app, self._reporter.output, self._lock, reloads=options.watch)
+
+    def _needs(self) -> set[str]:
+        """What is worth importing ahead. OpenAI's client is the guess before the first load."""
+        description = self._reporter.description
+        needs = {split_model(model)[0] for model in (description.models if description else ())}
+        if self._options.watch:
+            needs.add("openai")
+        if self._options.app.traits.lists_graphs:
+            needs.add("graphs")
+        return needs
 
     async def _warm_up(self) -> None:
-        command = await asyncio.to_thread(python_command, self._options.app, "b4tui.runtime")
-        if self._spare and (not self._spare.running or self._spare.command != command):
-            await self._spare.stop()
-            self._spare = None
-        self._spare = self._spare or Child(command, self._reporter.output, self._lock)
+        await self._launcher.warm_up(self._needs())
 
     async def _run_process(self) -> None:
-        await self._warm_up()
-        child = self._serving = self._spare
-        self._spare = None
-        assert child
-        await next_step(child)  # It has imported the libraries.
+        child = self._serving = await self._launcher.launch(self._needs())
         description = await unless(self._reload, self._load(child, await self._begin()))
         if description is None:  # Another save came first.
             return
@@ -48,8 +56,10 @@ class PythonOwner(Owner):
         await self._serve(child)
 
     async def _close(self) -> None:
-        children = [child for child in (self._serving, self._spare) if child]
-        await finish(asyncio.gather(*(child.stop() for child in children)))
+        try:
+            await self._stop()
+        finally:
+            await self._launcher.close()
 
     async def _load(self, child: Child, port: int) -> AppDescription:
         """Return once the app is served. Raises `AppError` or `ExitedError`."""

@@ -1,0 +1,26 @@
+"""The generated packages of the real clients, imported lazily in a process of their own."""
+
+import subprocess
+import sys
+
+CHECK = """
+import importlib, sys
+from b4tui.runtime.process.lazy_libraries import defer_unused_modules
+defer_unused_modules()
+import httpx, openai, langsmith.run_trees
+assert not {"rich", "openai.types.batch", "langsmith.types.dataset"} & set(sys.modules)
+
+assert openai.types.batch.Batch is openai.types.Batch
+assert not hasattr(openai.types, "NoSuchType")
+exec("from openai.types.chat import *; ChatCompletion")
+for name in ("openai.types", "openai.types.responses", "langsmith.types", "anthropic.types"):
+    package = importlib.import_module(name)
+    assert len(dir(package)) > 20
+    for each in dir(package):
+        assert not isinstance(getattr(package, each), type(sys)) or each.islower(), each
+"""
+
+
+def test_what_is_unused_is_not_imported_and_every_name_still_resolves():
+    done = subprocess.run([sys.executable, "-c", CHECK], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
