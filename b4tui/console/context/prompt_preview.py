@@ -47,6 +47,7 @@ CERTAINTIES = {
     "exact": "This is what the model gets.",
     "reconstructed": "The content is the app's. B4 words the instructions around it differently.",
     "unknown": "This depends on the run: its user or memory.resolveScope chooses its namespace.",
+    "sandboxed": "A thread whose sandbox has an AGENTS.md gets that file in place of the app's.",
     "incomplete": "Some schemas are missing. B4 derives them from the tools' types when it starts.",
 }
 _SCHEMA_DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -80,6 +81,8 @@ def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> l
     def described(name: PartName, text: str) -> PreviewPart:
         if name == "memory_index" and index is None:
             return PreviewPart(name, text, "unknown")
+        if name == "agents_md" and description.confinement.sandbox:
+            return PreviewPart(name, text, "sandboxed")
         if name in route.b4_sections:
             return PreviewPart(name, _as_b4_words_it(name, text, route.b4_sections[name]), "exact")
         exact = route.recipe or name == "route" or not text

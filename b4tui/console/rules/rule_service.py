@@ -13,6 +13,7 @@ from b4tui.console.rules.rule_change_log import RuleChange, RuleHistory
 from b4tui.console.stores import Stores
 from b4tui.core.app.findings import Finding
 from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.permissions.confinement import SANDBOX_WORKSPACE
 from b4tui.core.permissions.path_comparison import real_path
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rule_state import RuleState
@@ -62,6 +63,10 @@ class RuleService:
 
     def test(self, state: RuleState, key: str, candidate: str) -> Verdict:
         """What the runtime would say. A path starts at the workspace, as a tool's does."""
+        if self._stores.summary().confinement.sandbox:
+            if key in PATH_KEYS:
+                candidate = os.path.normpath(SANDBOX_WORKSPACE / candidate)
+            return state.judge("bash" if key in BASH_KEYS else key, candidate)
         written = candidate
         if key in PATH_KEYS:
             path = self._stores.app.workspace / candidate
@@ -90,7 +95,8 @@ class RuleService:
                 found.append(Finding("warning", place, f"The rule {entry} is {remark}."))
         if self._stores.summary().confinement.state == "on":
             with suppress(StoreError):  # Already listed, or the store's own fault.
-                if suspension := self._stores.rules().access().suspension():
+                rules = self._stores.rules()
+                if suspension := rules.for_tools(rules.access()).suspension():
                     found.append(Finding("warning", "permissions.deny", suspension))
         return found
 

@@ -13,11 +13,13 @@ from b4tui.core.app.folder import App
 from b4tui.core.app.summary import AppSummary
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.permissions.access import Access
+from b4tui.core.permissions.confinement import SANDBOX_WORKSPACE
 from b4tui.core.permissions.path_comparison import real_path
 from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rule_state import RuleState
 from b4tui.core.permissions.rules import Entry, Policy, RuleSet, Source, Verdict
+from b4tui.core.permissions.sandbox_access import SandboxAccess
 from b4tui.core.permissions.store_policy import StorePolicy
 
 Entries = Sequence[Entry]
@@ -38,11 +40,17 @@ class StoredRules(ABC):
 
     @abstractmethod
     def access(self) -> Access:
-        """How a runtime that guards access would judge a call now. Raises `StoreError`."""
+        """How a runtime that guards access would judge a call on the host. Raises `StoreError`."""
 
     @abstractmethod
     def change(self, add: Entries, remove: Entries) -> tuple[Entries, Entries]:
         """Save a change, and return what was really added and removed."""
+
+    def for_tools(self, access: Access) -> Access | SandboxAccess:
+        """What judges a tool's call: `access`, unless the tools act in a sandbox."""
+        if self.summary.confinement.sandbox:
+            return SandboxAccess(self.app, SANDBOX_WORKSPACE, access.policy)
+        return access
 
     def _guard(self, policy: Policy | StorePolicy) -> Access:
         app, summary = self.app, self.summary
@@ -64,7 +72,7 @@ class FileRules(StoredRules):
                 "Save it as plain UTF-8, or change any rule here."
             )
         policy = Policy(summary.mode, summary.rules, saved or RuleSet(), traits.dialect)
-        access = self._guard(policy) if traits.guards_access else None
+        access = self.for_tools(self._guard(policy)) if traits.guards_access else None
         return RuleState(
             policy,
             (access or policy).check,
@@ -116,7 +124,7 @@ class CustomRules(StoredRules):
 
     def _ask(self, key: str, candidate: str) -> Verdict:
         if self.app.traits.guards_access:
-            verdict = self.access().check(key, candidate)
+            verdict = self.for_tools(self.access()).check(key, candidate)
         else:
             self.store.call("load")
             verdict = Verdict(self.store.call("match", key, candidate))
@@ -136,7 +144,7 @@ class EditableRules(CustomRules):
         except StoreError as error:
             return replace(state, problem=str(error), unread=True)
         policy = Policy(self.summary.mode, _set_of(entries, "config"), _set_of(entries, "saved"))
-        listed = self._guard(policy)
+        listed = self.for_tools(self._guard(policy))
 
         def judge(key: str, candidate: str) -> Verdict:
             """The store decides. The list can say which rule did, if it agrees."""

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from b4tui.core.text.json_text import JsonObject
+
+SANDBOX_WORKSPACE = Path("/workspace")
 
 
 @dataclass(frozen=True)

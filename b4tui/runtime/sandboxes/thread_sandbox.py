@@ -13,12 +13,12 @@ from pathlib import Path
 from b4tui.core.errors import B4Error
 from b4tui.core.offloads.output_folder import FOLDER, MAX_NAME_CHARS, file_name
 from b4tui.core.permissions.rules import Policy, Rule, RuleSet
+from b4tui.core.permissions.sandbox_access import SandboxAccess
 from b4tui.core.system_prompt.prompt_files import PromptFile
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.sandboxes.records import SandboxRecord, SandboxRecords
-from b4tui.runtime.sandboxes.rules import SandboxAccess
-from b4tui.runtime.sandboxes.settings import MAX_PATTERN_CHARS
+from b4tui.runtime.sandboxes.settings import MAX_PATTERN_CHARS, policy_for
 from b4tui.runtime.tools.offloading import Offloader
 from b4tui.runtime.tools.tool import ToolError, call_app
 from b4tui.sdk.sandbox import (
@@ -71,12 +71,12 @@ class ThreadSandbox:
         return False
 
     def command_limits(self) -> str:
-        about = f" It runs in this conversation's own sandbox, whose files in {self.root} last."
-        if self.started is None:
-            return about
-        policy = self.started[1]
+        block = self._loaded.config.sandbox
+        assert block is not None
+        policy = self.started[1] if self.started else policy_for(self._loaded.app, block)
         return (
-            f"{about} It has {'the' if policy.network == 'allow' else 'no'} network, and is "
+            f" It runs in this conversation's own sandbox, whose files in {self.root} last."
+            f" It has {'the' if policy.network == 'allow' else 'no'} network, and is "
             f"stopped after {policy.timeout_ms / 1000:g} s."
         )
 

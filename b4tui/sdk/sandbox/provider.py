@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
 from b4tui.core.errors import B4Error
+from b4tui.core.permissions.confinement import SANDBOX_WORKSPACE
 from b4tui.sdk.backends import ExecBackend, FilesystemBackend
 
-WORKSPACE = Path("/workspace")
+WORKSPACE = SANDBOX_WORKSPACE
 """Where a sandbox sees its thread's files."""
 TIMED_OUT = 124
 """The exit code of a command that reached its time limit."""

@@ -1,4 +1,7 @@
-"""The verdict on a call in a sandbox, by the app's rules or by the thread's own."""
+"""The verdict on a call in a sandbox, by the app's rules or by the thread's own.
+
+The runtime's gates and the console's rule tester both ask this, so they cannot disagree.
+"""
 
 from __future__ import annotations
 
@@ -34,6 +37,8 @@ class SandboxAccess:
         return self.app_policy.mode
 
     def check(self, key: str, candidate: str) -> Verdict:
+        if key in PATH_KEYS and not Path(candidate).is_relative_to(self.root):
+            return Verdict("deny", reason=f"In a sandbox, file tools reach only {self.root}.")
         if self.mode == "bypass":
             return BYPASSED
         for denial in self._path_denials() if key in PATH_KEYS else ():
@@ -42,12 +47,19 @@ class SandboxAccess:
         verdict = self.app_policy.check(key, candidate)
         if self.thread_policy is not None and verdict.decision != "deny":
             verdict = self.thread_policy.check(key, candidate)
+        if key in PATH_KEYS and verdict.decision != "deny":
+            return Verdict("allow", reason="A path inside the workspace needs no rule.")
         if key not in BASH_KEYS:
             return verdict
-        if verdict.decision != "deny" and (exposed := self._within_reach_of_commands()):
-            reason = f"A command could get round the rule {exposed}, so every command asks."
-            verdict = Verdict("unknown", reason=reason)
+        if verdict.decision != "deny" and (suspension := self.suspension()):
+            verdict = Verdict("unknown", reason=suspension)
         return replace(verdict, confined=True)
+
+    def suspension(self) -> str:
+        """Why `bash` and `exactBash` rules admit nothing now; empty if they count."""
+        if (exposed := self._within_reach_of_commands()) is None:
+            return ""
+        return f"A command could get round the rule {exposed}, so every command asks."
 
     def _path_denials(self) -> list[Entry]:
         own = self.thread_policy.path_denials() if self.thread_policy else []
