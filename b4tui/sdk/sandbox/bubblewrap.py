@@ -21,6 +21,7 @@ from b4tui.sdk.sandbox.host_files import HostFiles, Owner
 from b4tui.sdk.sandbox.local_provider import LocalProvider, LocalSandbox, user_inside
 from b4tui.sdk.sandbox.processes import (
     INTERACTIVE_BASH,
+    SHELL_VARIABLES,
     VARIABLES_FILE,
     HeldProcess,
     NotStartedError,
@@ -169,7 +170,7 @@ class _Namespaces(LocalSandbox):
         return await self._run(command_argv(command, cwd), self.policy)
 
     async def shell_argv(self) -> Sequence[str]:
-        inside = ("/bin/sh", "-c", f"export TERM=xterm-256color; . {VARIABLES_FILE}; {_SHELL}")
+        inside = ("/bin/sh", "-c", f"export TERM=xterm-256color; {SHELL_VARIABLES}; {_SHELL}")
         return [_program("env"), "-i", *await self._host_argv(_UNWATCHED), *inside]
 
     async def end_processes(self) -> None:

@@ -20,6 +20,7 @@ from b4tui.sdk.sandbox.host_files import HostFiles, Owner
 from b4tui.sdk.sandbox.local_provider import DEFAULT_USER, LocalProvider, LocalSandbox, user_inside
 from b4tui.sdk.sandbox.processes import (
     INTERACTIVE_BASH,
+    SHELL_VARIABLES,
     START_TIMEOUT_S,
     VARIABLES_FILE,
     HeldProcess,
@@ -236,7 +237,7 @@ class _Container(LocalSandbox):
         return await self._run(inside)
 
     async def shell_argv(self) -> Sequence[str]:
-        shell = ("/bin/sh", "-c", f". {VARIABLES_FILE}; exec {INTERACTIVE_BASH}")
+        shell = ("/bin/sh", "-c", f"{SHELL_VARIABLES}; exec {INTERACTIVE_BASH}")
         return [*self._engine.argv, "exec", "--interactive", "--tty", await self._running(), *shell]
 
     async def end_processes(self) -> None:

@@ -29,6 +29,8 @@ VARIABLES_FILE = "/run/b4tui/variables"
 """Where a sandbox finds `sandbox.env`. On a command line, any user of the host could read it."""
 INTERACTIVE_BASH = "bash --noprofile --norc -i"
 """The home folder is the workspace, so its start-up files are whatever the agent wrote."""
+SHELL_VARIABLES = f". {VARIABLES_FILE}; export HISTFILE= INPUTRC=/etc/inputrc"
+"""For the same reason, the user's shell keeps no history there, and takes no key bindings."""
 
 _STARTED = "b4tui:started\n"
 # The mark comes from a subshell, and so also shows that there is room for one more process.

@@ -104,10 +104,12 @@ async def test_a_release_ends_a_command_in_flight(provider):
 
 async def test_the_shell_has_a_terminal_and_reads_none_of_the_agents_files(provider):
     policy = SandboxPolicy(env={"GIVEN": "yes"})
-    sandbox = await provider.acquire("t", policy, [SeedFile(".bashrc", b"GIVEN=rc")])
+    planted = [SeedFile(".bashrc", b"GIVEN=rc"), SeedFile(".inputrc", b'"3": "4"\n')]
+    sandbox = await provider.acquire("t", policy, planted)
     keys = b'[[ $- = *m* ]] && echo "$GIVEN $PYTEST_CURRENT_TEST" > said; exit 3\n'
     assert type_into(await sandbox.shell_argv(), keys) == 3
     assert sandbox.filesystem.read_file(WORKSPACE / "said", 99) == b"yes \n"
+    assert ".bash_history" not in sandbox.filesystem.list_dir(WORKSPACE)
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ async def test_one_container_with_its_hardening_turned_off(podman, tmp_path):
     assert (await run("cat b")).stdout == "\n"
 
     assert type_into(await sandbox.shell_argv(), b"[[ -e b && $- = *m* ]] && exit 3; exit\n") == 3
+    assert sorted(sandbox.filesystem.list_dir(WORKSPACE)) == ["a", "b"]
 
     await after_reload.destroy("t")
     assert podman.containers() == []
