@@ -18,6 +18,7 @@ from b4tui.supervisor.node.node_commands import (
     configured_env_file,
     expected_env_file,
 )
+from b4tui.supervisor.node.spare_bridge import SpareBridge
 from b4tui.supervisor.process.child import Child, ChildCommand, ExitedError
 from b4tui.supervisor.python.child_command import load, python_command
 from b4tui.supervisor.reporting.env_secrets import fit_to_show, learn_secrets
@@ -27,13 +28,18 @@ MODEL_TIME_LIMIT_S = 600.0
 
 
 async def describe_app(
-    app: App, env_file: Path | None = None, *, secrets: Secrets | None = None, partial: bool = False
+    app: App,
+    env_file: Path | None = None,
+    *,
+    secrets: Secrets | None = None,
+    partial: bool = False,
+    spare: SpareBridge | None = None,
 ) -> AppDescription:
     """Evaluate the app as its runtime would. Raises `AppError`, with secrets masked.
 
     With `partial`, it is enough that the config evaluates; any other fault is in the description.
     """
-    bridge = Bridge(app, env_file, secrets or Secrets())
+    bridge = Bridge(app, env_file, secrets or Secrets(), spare)
     try:
         description = await bridge.open()
     finally:
@@ -46,8 +52,11 @@ async def describe_app(
 class Bridge:
     """A bridge process. It holds the app as it was at `open`, and takes one call at a time."""
 
-    def __init__(self, app: App, env_file: Path | None, secrets: Secrets) -> None:
+    def __init__(
+        self, app: App, env_file: Path | None, secrets: Secrets, spare: SpareBridge | None = None
+    ) -> None:
         self._app = app
+        self._spare = spare
         self._env_file = env_file
         self._secrets = secrets
         self._child: Child | None = None
@@ -114,6 +123,7 @@ class Bridge:
 
     async def _load(self, command: ChildCommand, env_file: Path | None) -> AppDescription:
         await self.close()
-        self._child = Child(command, on_output=lambda source, text: None)
+        spare = await self._spare.take(command) if self._spare else None
+        self._child = spare or Child(command, on_output=lambda source, text: None)
         on_env_file = bind(learn_secrets, self._secrets, self._app)
         return await load(self._child, self._app, env_file, on_env_file)

@@ -5,6 +5,7 @@ import { Socket } from "node:net"
 import { createInterface } from "node:readline"
 import { Readable } from "node:stream"
 import { customStores, describeConfig, membersOf } from "./config.mjs"
+import { Libraries } from "./libraries.mjs"
 import { Loader } from "./loader.mjs"
 import { describeRoutes } from "./routes.mjs"
 
@@ -12,6 +13,7 @@ const VECTOR_KEYS = ["embedding", "queryEmbedding"]
 
 const control = new Socket({ fd: 0, readable: true, writable: true })
 const requests = createInterface({ input: control })[Symbol.asyncIterator]()
+const libraries = new Libraries()
 const { stringify } = JSON
 const nothing = Readable.from([])
 Object.defineProperty(process, "stdin", { get: () => nothing })
@@ -35,7 +37,7 @@ async function fail(fault) {
 }
 
 async function load({ root, env_file, time_limit }) {
-  const loader = new Loader(root)
+  const loader = new Loader(root, libraries.urls)
   const tooSlow = `This file was still loading after ${time_limit} s. Move slow or endless work into a tool or a function.`
   const timer = setTimeout(() => fail(loader.fault(new Error(tooSlow))), time_limit * 1000)
   const config = await loader.config().catch((error) => fail(loader.fault(error)))
@@ -64,6 +66,15 @@ function withVectors(argument) {
   return argument
 }
 
+/** A spare imports the libraries, and waits. If anything is amiss it exits, and is replaced. */
+async function waitAsSpare(root) {
+  await libraries.import(root)
+  await receive()
+  if (!libraries.areCurrent()) process.exit(0)
+  await send("current")
+}
+
+if (process.argv.includes("--spare")) await waitAsSpare(process.cwd())
 const stores = await load(await receive())
 for (;;) {
   const { store, method, arguments: given } = await receive()

@@ -23,8 +23,7 @@ const SCHEMA_OPTIONS = { unrepresentable: "any" }
 
 /** `@b4run/core`, or null if it is not installed or will not load. */
 export async function importCore(root) {
-  // Under pnpm, only the CLI's own folder can see it.
-  const folder = findPackage(findPackage(root, "@b4run/cli") ?? root, "@b4run/core")
+  const folder = findCore(root)
   try {
     const { exports } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"))
     const load = (entry) => import(pathToFileURL(join(folder, exports[entry].default)).href)
@@ -32,6 +31,11 @@ export async function importCore(root) {
   } catch {
     return null
   }
+}
+
+/** The folder of `@b4run/core`. Under pnpm, only the CLI's own folder can see it. */
+export function findCore(root) {
+  return findPackage(findPackage(root, "@b4run/cli") ?? root, "@b4run/core")
 }
 
 function findPackage(from, name) {

@@ -17,14 +17,16 @@ export class Loader {
   #sources = new Set()
   #current = CONFIG
 
-  constructor(root) {
+  /** `imported` are the URLs of the files that this process has loaded already. */
+  constructor(root, imported) {
     this.root = root
+    for (const url of imported) this.#noteImport(url)
   }
 
   async config() {
     this.#requireModuleType()
     this.#current = null
-    const { register } = await this.#tsx()
+    const { register } = await importTsx(this.root)
     process.setSourceMapsEnabled(true)
     register({ onImport: (url) => this.#noteImport(url) })
     const config = (await this.import(join(this.root, CONFIG))).default
@@ -75,25 +77,28 @@ export class Loader {
       throw new Error('B4 needs "type": "module" in this file. Add it (B4_E1006).')
     }
   }
+}
 
-  /** The tsx that B4 itself uses, which under pnpm only B4's own folder can see. */
-  async #tsx() {
-    for (const folder of [findUp(this.root, "node_modules/@b4run/cli"), this.root]) {
-      const manifest = folder && locate(folder, "tsx/package.json")
-      if (manifest) {
-        const entry = JSON.parse(readFileSync(manifest, "utf8")).exports["./esm/api"].import
-        return import(pathToFileURL(resolve(dirname(manifest), entry.default ?? entry)).href)
-      }
-    }
+/** The manifest of the tsx that B4 itself uses, which under pnpm only B4's own folder can see. */
+export function findTsx(root) {
+  const folders = [findUp(root, "node_modules/@b4run/cli"), root]
+  return folders.map((folder) => folder && locate(folder, "tsx/package.json")).find(Boolean)
+}
+
+export function importTsx(root) {
+  const manifest = findTsx(root)
+  if (!manifest) {
     throw new Error(
       `Reading ${CONFIG} needs tsx, which comes with @b4run/cli. Install the app's packages.`,
     )
   }
+  const entry = JSON.parse(readFileSync(manifest, "utf8")).exports["./esm/api"].import
+  return import(pathToFileURL(resolve(dirname(manifest), entry.default ?? entry)).href)
 }
 
 function locate(folder, specifier) {
   try {
-    return createRequire(join(realpathSync(folder), "package.json")).resolve(specifier)
+    return createRequire(join(realpathSync.native(folder), "package.json")).resolve(specifier)
   } catch {
     return null
   }

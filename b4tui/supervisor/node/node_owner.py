@@ -18,6 +18,7 @@ from b4tui.core.errors import AppError
 from b4tui.supervisor.bridge_process import describe_app
 from b4tui.supervisor.node.dev_output import DevOutput
 from b4tui.supervisor.node.node_commands import dev_command, expected_env_file
+from b4tui.supervisor.node.spare_bridge import SpareBridge
 from b4tui.supervisor.node.toolchain import B4_BIN, ToolchainError, find_b4
 from b4tui.supervisor.process.child import Child
 from b4tui.supervisor.process.ports import is_healthy, url_of
@@ -44,6 +45,7 @@ class _Describer:
         self._options = options
         self._reporter = reporter
         self._on_done = on_done
+        self._spare = SpareBridge()
         self._began_ns = -1
         self._task: asyncio.Task[None] | None = None
 
@@ -64,13 +66,23 @@ class _Describer:
             await asyncio.wait([self._task])
 
     async def stop(self) -> None:
-        await _cancel(self._task)
+        try:
+            await _cancel(self._task)
+        finally:
+            await self._spare.stop()
+
+    def prepare(self) -> None:
+        """Get ready for the next save. This takes CPU, so call it only once B4 has loaded."""
+        if self._options.watch:
+            self._spare.start()
 
     async def _describe(self, outdated: asyncio.Task[None] | None) -> None:
         await _cancel(outdated)
         app, env_file, secrets = self._options.app, self._options.env_file, self._reporter.secrets
         try:
-            description = await describe_app(app, env_file, secrets=secrets, partial=True)
+            description = await describe_app(
+                app, env_file, secrets=secrets, partial=True, spare=self._spare
+            )
         except AppError as error:
             self.fault = error
             self._reporter.note(f"Cannot read the config: {error}")
@@ -209,12 +221,14 @@ class NodeOwner(Owner):
                 self._report("reloading", output.reason)
         elif output.phase == "failed" and not self._describer.busy:
             self._report("failed", str(self._explain(launch)))
+            self._describer.prepare()
         elif output.phase == "ready" and shown.phase != "ready":
             if self._describer.busy or _awaits_restart(launch):
                 return False
             if not await asyncio.to_thread(is_healthy, launch.port) or output.phase != "ready":
                 return False
             self._report_loaded(output.load_began_ns / 1e9)
+            self._describer.prepare()
         return not _awaits_restart(launch)
 
     def _report_loaded(self, began_s: float) -> None:
