@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from typing import Any
 
 import psycopg
-from psycopg.sql import Identifier
 
 from b4tui.core.memory.changes import Change, ChangeBasedStore, ConflictError, Lookup, commit
 from b4tui.core.memory.lifecycle import retention
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import Row
-from b4tui.core.memory.search.algorithm import Vectors, explain
-from b4tui.core.memory.search.conditions import Where, folded, optional, where
+from b4tui.core.memory.search.algorithm import Terms, Vectors, explain
+from b4tui.core.memory.search.conditions import Where, any_of, folded, optional, where
 from b4tui.core.memory.search.ranking import Scored
 from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.sdk.postgres.database import PostgresDatabase, take_lock
+from b4tui.sdk.postgres.memory_indexes import IndexBuilder, Pgvector
 from b4tui.sdk.postgres.memory_table import (
     SCHEMA,
     comparable,
@@ -36,6 +37,8 @@ from b4tui.sdk.postgres.pool import Connection, Pool
 MAX_HINTS = 100
 # pgvector's cosines are less exact than ours, so it picks this many times more than are wanted.
 SHORTLIST_FACTOR = 2
+# Up to this many records, comparing them all is quick, and it is exact.
+MAX_COMPARED = 5_000
 
 _STATS = {
     "byStatus": "status",
@@ -52,6 +55,7 @@ class PostgresMemoryStore(ChangeBasedStore):
         self._database = PostgresDatabase(pool, SCHEMA, outlasts_runs=True)
         self._settings = settings
         self._asked_for_pgvector = False
+        self._indexes = IndexBuilder(pool)
 
     def get(self, id: str) -> Record | None:
         return next(iter(self._select(where("id = %s", id))), None)
@@ -67,7 +71,7 @@ class PostgresMemoryStore(ChangeBasedStore):
                 connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
             self._asked_for_pgvector = True
         with self._database.snapshot() as connection:
-            return explain(PostgresCorpus(connection, query), query, self._settings)
+            return explain(PostgresCorpus(connection, query, self._indexes), query, self._settings)
 
     def list_candidates(self, prefix: str = "") -> list[Record]:
         candidates = where("status = 'candidate'") & under(prefix)
@@ -130,8 +134,9 @@ class PostgresMemoryStore(ChangeBasedStore):
 
 
 class PostgresCorpus:
-    def __init__(self, connection: Connection, search: Search) -> None:
+    def __init__(self, connection: Connection, search: Search, indexes: IndexBuilder) -> None:
         self._connection = connection
+        self._indexes = indexes
         self._scope = (
             where("namespace = %s AND status = %s", search.namespace, search.status)
             & optional("kind = %s", search.kind)
@@ -139,41 +144,62 @@ class PostgresCorpus:
         )
         self._tagged = optional("tag_list && %s", list(search.tags))
 
-    def size(self) -> int:
-        return count_records(self._connection, self._scope)
+    def latest(self, time: str, limit: int) -> list[Record]:
+        return self._newest(self._scope, time, limit)
 
-    def holders(self, tokens: Sequence[str], texts: Sequence[str]) -> dict[str, set[str]]:
-        """The ids of the records that have each term, found in one pass over the corpus."""
-        tests = {token: where("%s = ANY(tokens)", token) for token in tokens}
-        tests |= {text: where("strpos(folded_text, %s) > 0", folded(text)) for text in texts}
-        lists = ", ".join(f"array_agg(id) FILTER (WHERE {test.sql})" for test in tests.values())
-        terms = (term for test in tests.values() for term in test.parameters)
-        scope = Where(self._scope.sql, (*terms, *self._scope.parameters))
-        [found] = select(self._connection, lists, scope)
-        return {term: set(ids or ()) for term, ids in zip(tests, found, strict=True)}
+    def matching(self, terms: Terms, limit: int) -> list[Record]:
+        return self._newest(self._scope & _has_any(terms), "updated_at", limit)
 
-    def latest(self, time: str, limit: int, among: Collection[str] | None = None) -> list[Record]:
-        condition = (self._scope if among is None else _one_of(among)) & self._tagged
-        return read_records(
-            self._connection, condition, f"ORDER BY {time} DESC, id LIMIT %s", limit
-        )
+    def holders(self, terms: Terms, among: Collection[str]) -> dict[str, set[str]]:
+        found = self._for_each_term("array_agg(id)", terms, _one_of(among))
+        return {term: set(ids or ()) for term, ids in found.items()}
+
+    def counts(self, terms: Terms) -> tuple[int, dict[str, int]]:
+        counts = self._for_each_term("count(*)", terms, self._scope & _has_any(terms))
+        return count_records(self._connection, self._scope), counts
 
     def vectors(self, query: Embedding, wanted: int) -> Vectors:
+        connection, vector = self._connection, list(query.vector)
         embedded = where("embedding IS NOT NULL AND embedding_model = %s", query.model)
-        condition, vector = self._scope & self._tagged & embedded, list(query.vector)
-        if not (comparable(vector) and (schema := _pgvector_schema(self._connection))):
-            return select(self._connection, "id, embedding", condition)
-        # What cannot be compared has a cosine of 0, which is a distance of 1.
-        shortlist = (
-            "ORDER BY CASE WHEN comparable AND cardinality(embedding) = %s "
-            f"THEN {schema}.cosine_distance(embedding::{schema}.vector, %s::{schema}.vector) "
-            "ELSE 1 END, id LIMIT %s"
-        )
-        given = (len(vector), vector, SHORTLIST_FACTOR * wanted)
-        return select(self._connection, "id, embedding", condition, shortlist, *given)
+        condition, shortlist = self._scope & self._tagged & embedded, SHORTLIST_FACTOR * wanted
+        if not (comparable(vector) and (pgvector := Pgvector.find(connection, len(vector)))):
+            return select(connection, "id, embedding", condition)
+        if pgvector.can_index and self._is_large(condition):
+            self._indexes.build_missing(pgvector)
+            found = pgvector.nearest_by_index(connection, condition, vector, shortlist)
+            # An index can miss records, which must not leave a search with too few.
+            if len(found) >= shortlist:
+                return found
+        return pgvector.nearest(connection, condition, vector, shortlist)
 
     def records(self, ids: Collection[str]) -> Iterable[Record]:
         return read_records(self._connection, _one_of(ids))
+
+    def _newest(self, condition: Where, time: str, limit: int) -> list[Record]:
+        order = f"ORDER BY {time} DESC, id LIMIT %s"
+        return read_records(self._connection, condition & self._tagged, order, limit)
+
+    def _for_each_term(self, aggregate: str, terms: Terms, condition: Where) -> dict[str, Any]:
+        """An aggregate of the records that have each term, in one pass."""
+        tests = {token: where("%s = ANY(tokens)", token) for token in terms.tokens}
+        tests |= {text: _has_text(text) for text in terms.texts}
+        columns = ", ".join(f"{aggregate} FILTER (WHERE {test.sql})" for test in tests.values())
+        given = (*(p for test in tests.values() for p in test.parameters), *condition.parameters)
+        [found] = select(self._connection, columns, Where(condition.sql, given))
+        return dict(zip(tests, found, strict=True))
+
+    def _is_large(self, condition: Where) -> bool:
+        # The order has Postgres read the namespace's index, and not search the table.
+        beyond = "ORDER BY updated_at DESC OFFSET %s LIMIT 1"
+        return bool(select(self._connection, "1", condition, beyond, MAX_COMPARED))
+
+
+def _has_text(text: str) -> Where:
+    return where("strpos(folded_text, %s) > 0", folded(text))
+
+
+def _has_any(terms: Terms) -> Where:
+    return any_of([where("tokens && %s::text[]", list(terms.tokens)), *map(_has_text, terms.texts)])
 
 
 def _selected_by(lookup: Lookup) -> Where:
@@ -190,12 +216,3 @@ def _selected_by(lookup: Lookup) -> Where:
 
 def _one_of(ids: Collection[str]) -> Where:
     return where("id = ANY(%s)", list(ids))
-
-
-def _pgvector_schema(connection: Connection) -> str | None:
-    """The quoted name of pgvector's schema, which hosted servers keep off the search path."""
-    row = connection.execute(
-        "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace "
-        "WHERE extname = 'vector' AND has_schema_privilege(n.oid, 'USAGE')"
-    ).fetchone()
-    return Identifier(row[0]).as_string(connection).replace("%", "%%") if row else None

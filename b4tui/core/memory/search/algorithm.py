@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.search.conditions import EVENT_TIME
 from b4tui.core.memory.search.keywords import fragments, tokenize
-from b4tui.core.memory.search.ranking import Matches, Scored, cosine, rank_by_keyword, rank_hybrid
+from b4tui.core.memory.search.ranking import (
+    Matches,
+    Scored,
+    cosine,
+    rank_by_keyword,
+    rank_hybrid,
+    rarity,
+)
 from b4tui.core.memory.settings import Settings
 from b4tui.core.memory.store import Search
 
@@ -19,20 +26,31 @@ MAX_TERMS = 200
 Vectors = Iterable[tuple[str, Sequence[float]]]
 
 
+class Terms(NamedTuple):
+    """What a query looks for: stored tokens, and texts that only a record's own text has."""
+
+    tokens: Sequence[str]
+    texts: Sequence[str]
+
+
 class Corpus(Protocol):
     """The records that one search may see.
 
     Its tags choose among the results before the limit does, and leave the scores alone. So they
-    narrow `latest` and `vectors` only.
+    narrow `latest`, `matching` and `vectors` only.
     """
 
-    def size(self) -> int: ...
-
-    def holders(self, tokens: Sequence[str], texts: Sequence[str]) -> dict[str, set[str]]:
-        """For each token and each text, the ids of the records that have it."""
-
-    def latest(self, time: str, limit: int, among: Collection[str] | None = None) -> list[Record]:
+    def latest(self, time: str, limit: int) -> list[Record]:
         """The newest records by `time`, which is an SQL expression."""
+
+    def matching(self, terms: Terms, limit: int) -> list[Record]:
+        """The most recently updated records that have any of the terms."""
+
+    def holders(self, terms: Terms, among: Collection[str]) -> Mapping[str, Collection[str]]:
+        """For each term, those of the ids whose record has it."""
+
+    def counts(self, terms: Terms) -> tuple[int, Mapping[str, int]]:
+        """How many records there are, and how many have each term."""
 
     def vectors(self, query: Embedding, wanted: int) -> Vectors | None:
         """(id, vector) pairs that include the `wanted` nearest. None if it can hold no vector."""
@@ -42,18 +60,32 @@ class Corpus(Protocol):
 
 def explain(corpus: Corpus, search: Search, settings: Settings) -> list[Scored]:
     limit = max(search.limit, 0)
-    tokens, texts = tokenize(search.query)[:MAX_TERMS], fragments(search.query)[:MAX_TERMS]
-    if not (tokens or texts):
+    terms = Terms(tokenize(search.query)[:MAX_TERMS], fragments(search.query)[:MAX_TERMS])
+    if not any(terms):
         newest = EVENT_TIME if search.since or search.until else "updated_at"
         return [Scored(record) for record in corpus.latest(newest, limit)]
-    holders = corpus.holders(tokens, texts)
-    matching = set().union(*holders.values())
-    pool = corpus.latest("updated_at", settings.recall.candidate_pool, matching)
-    matches = Matches(corpus.size(), holders, pool)
+    pool = corpus.matching(terms, settings.recall.candidate_pool)
     query = search.embedding
-    if query is None or (nearest := _nearest(corpus, query, settings.vector.vector_k)) is None:
+    nearest = _nearest(corpus, query, settings.vector.vector_k) if query else None
+    ranked = {record.id for record in pool} | {record.id for record, _ in nearest or ()}
+    holders = corpus.holders(terms, ranked)
+    matches = Matches(_weights(corpus, terms, holders), holders, pool)
+    if nearest is None:
         return rank_by_keyword(matches, search.now, settings.recall)[:limit]
     return rank_hybrid(matches, nearest, search.now, settings.recall, settings.vector)[:limit]
+
+
+def _weights(
+    corpus: Corpus, terms: Terms, holders: Mapping[str, Collection[str]]
+) -> dict[str, float]:
+    """Each term's rarity. That takes a pass over the corpus, so it is skipped where it cancels out.
+
+    Relevance is a share of the query's weight, so a record with all terms or none has 1 or 0.
+    """
+    if len({frozenset(ids) for ids in holders.values()}) == 1:
+        return dict.fromkeys(holders, 1.0)
+    size, counts = corpus.counts(terms)
+    return {term: rarity(counts[term], size) for term in holders}
 
 
 def _nearest(corpus: Corpus, query: Embedding, limit: int) -> list[tuple[Record, float]] | None:

@@ -38,6 +38,12 @@ def optional(sql: str, value: object) -> Where:
     return where(sql, value) if value else Where()
 
 
+def any_of(conditions: Sequence[Where]) -> Where:
+    """A flat OR, since SQLite's parser refuses a hundred levels of brackets."""
+    sql = " OR ".join(condition.sql for condition in conditions)
+    return Where(f"({sql})", tuple(p for condition in conditions for p in condition.parameters))
+
+
 def starts_with(column: str, prefix: str) -> Where:
     """A test for a prefix. Unlike LIKE, it minds letter case and has no wildcards."""
     return optional(f"instr({column}, ?) = 1", prefix)

@@ -33,11 +33,17 @@ class Scored:
 
 @dataclass(frozen=True)
 class Matches:
-    corpus_size: int
+    weights: Mapping[str, float]
+    """For each term of the query, its `rarity`."""
     holders: Mapping[str, Collection[str]]
-    """For each term of the query, the ids of all the corpus's records that have it."""
+    """For each term, the ids that have it, of the records to be ranked."""
     pool: Sequence[Record]
-    """The `candidate_pool` most recently updated of those."""
+    """The `candidate_pool` most recently updated records that have any term."""
+
+
+def rarity(holders: int, corpus_size: int) -> float:
+    """A term's inverse document frequency."""
+    return math.log(1 + (corpus_size - holders + 0.5) / (holders + 0.5))
 
 
 def rank_by_keyword(matches: Matches, now: str | None, settings: Recall) -> list[Scored]:
@@ -99,10 +105,7 @@ def cosine(first: Sequence[float], second: Sequence[float]) -> float:
 def _measured(
     matches: Matches, records: Sequence[Record], now: str | None, settings: Recall
 ) -> list[Scored]:
-    idf = {
-        term: math.log(1 + (matches.corpus_size - len(ids) + 0.5) / (len(ids) + 0.5))
-        for term, ids in matches.holders.items()
-    }
+    idf = matches.weights
     whole = sum(idf.values())
     present = now or max((record.updated_at for record in records), default="")
 

@@ -6,10 +6,9 @@ temporary tables, and one statement checks and writes it all, with no Python run
 
 from __future__ import annotations
 
+import json
 from array import array
 from collections.abc import Collection, Iterable, Sequence
-from functools import reduce
-from operator import or_
 from sqlite3 import Connection, IntegrityError
 
 from b4tui.core.app.folder import App
@@ -17,11 +16,12 @@ from b4tui.core.memory.changes import Change, ChangeBasedStore, ConflictError, L
 from b4tui.core.memory.lifecycle import retention
 from b4tui.core.memory.records import Embedding, Record
 from b4tui.core.memory.rows import Row
-from b4tui.core.memory.search.algorithm import Vectors, explain
+from b4tui.core.memory.search.algorithm import Terms, Vectors, explain
 from b4tui.core.memory.search.conditions import (
     IN_LIST,
     SOURCE_TYPE,
     Where,
+    any_of,
     has_tag,
     mentions,
     optional,
@@ -50,6 +50,11 @@ _STATS = {
     "bySourceType": SOURCE_TYPE,
 }
 
+
+# Reading a record's tokens costs about as much as reading this many rows of one token.
+_TOKEN_ROWS_PER_RECORD = 6
+# With more rows than this, tokens are common, and the newest records soon fill the pool.
+_FEW_TOKEN_ROWS = 5_000
 
 _CONFLICT = "changed meanwhile"
 
@@ -174,30 +179,51 @@ class SqliteCorpus:
 
     def __init__(self, connection: Connection, search: Search) -> None:
         self._connection = connection
-        self._scope = (
-            where("namespace = ? AND status = ?", search.namespace, search.status)
-            & optional("+kind = ?", search.kind)
-            & within(search.since, search.until, search.now)
+        own = (search.namespace, search.status)
+        rest = optional("+kind = ?", search.kind) & within(search.since, search.until, search.now)
+        self._scope = where("namespace = ? AND status = ?", *own) & rest
+        # A plus keeps SQLite from using that column's index.
+        self._scope_as_filter = where("+namespace = ? AND +status = ?", *own) & rest
+        self._tagged = any_of([*map(has_tag, search.tags)]) if search.tags else Where()
+
+    def latest(self, time: str, limit: int) -> list[Record]:
+        return self._newest(self._scope, time, limit)
+
+    def matching(self, terms: Terms, limit: int) -> list[Record]:
+        if terms.texts or self._has_more_rows(terms.tokens, _FEW_TOKEN_ROWS):
+            tests = [_has_token(terms.tokens)] if terms.tokens else []
+            any_term = any_of([*tests, *map(mentions, terms.texts)])
+            return self._newest(self._scope & any_term, "updated_at", limit)
+        listed = where(
+            f"id IN (SELECT memory_id FROM memory_tokens WHERE token {IN_LIST})",
+            dump_json(terms.tokens),
         )
-        self._tagged = reduce(or_, map(has_tag, search.tags)) if search.tags else Where()
+        return self._newest(listed & self._scope_as_filter, "+updated_at", limit)
 
-    def size(self) -> int:
-        return count_records(self._connection, self._scope)
+    def holders(self, terms: Terms, among: Collection[str]) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {token: set() for token in terms.tokens}
+        for token, id in self._connection.execute(
+            f"SELECT token, memory_id FROM memory_tokens "
+            f"WHERE memory_id {IN_LIST} AND +token {IN_LIST}",
+            (dump_json(list(among)), dump_json(terms.tokens)),
+        ):
+            found[token].add(id)
+        listed = _one_of(among)
+        return found | {text: set(self._ids(listed & mentions(text))) for text in terms.texts}
 
-    def holders(self, tokens: Sequence[str], texts: Sequence[str]) -> dict[str, set[str]]:
-        def ids(tables: str, condition: Where) -> set[str]:
-            sql = f"SELECT id FROM {tables} WHERE {condition.sql}"
-            return {row[0] for row in self._connection.execute(sql, condition.parameters)}
+    def counts(self, terms: Terms) -> tuple[int, dict[str, int]]:
+        ids = set(self._ids(self._scope))
 
-        # CROSS JOIN fixes the order: from the token to its records.
-        indexed = "memory_tokens CROSS JOIN memories ON id = memory_id"
-        by_token = {t: ids(indexed, where("token = ?", t) & self._scope) for t in tokens}
-        return by_token | {text: ids("memories", self._scope & mentions(text)) for text in texts}
+        def count(token: str) -> int:
+            if self._has_more_rows([token], _TOKEN_ROWS_PER_RECORD * len(ids)):
+                return count_records(self._connection, self._scope & _has_token([token]))
+            rows = self._ids(where("token = ?", token), "memory_id", "memory_tokens")
+            return len(ids.intersection(rows))
 
-    def latest(self, time: str, limit: int, among: Collection[str] | None = None) -> list[Record]:
-        condition = (self._scope if among is None else _one_of(among)) & self._tagged
-        order = f"ORDER BY {time} DESC, id LIMIT {limit:.0f}"
-        return list(read_records(self._connection, condition, order))
+        return len(ids), {token: count(token) for token in terms.tokens} | {
+            text: count_records(self._connection, self._scope & mentions(text))
+            for text in terms.texts
+        }
 
     def vectors(self, query: Embedding, wanted: int) -> Vectors | None:
         if not has_embeddings(self._connection):
@@ -211,6 +237,26 @@ class SqliteCorpus:
 
     def records(self, ids: Collection[str]) -> Iterable[Record]:
         return read_records(self._connection, _one_of(ids))
+
+    def _newest(self, condition: Where, time: str, limit: int) -> list[Record]:
+        order = f"ORDER BY {time} DESC, id LIMIT {limit:.0f}"
+        return list(read_records(self._connection, condition & self._tagged, order))
+
+    def _has_more_rows(self, tokens: Sequence[str], than: int) -> bool:
+        sql = f"SELECT 1 FROM memory_tokens WHERE token {IN_LIST} LIMIT 1 OFFSET ?"
+        return bool(self._connection.execute(sql, (dump_json(tokens), than)).fetchone())
+
+    def _ids(self, condition: Where, column: str = "id", table: str = "memories") -> list[str]:
+        """One JSON array is several times quicker to fetch than a row for each id."""
+        sql = f"SELECT json_group_array({column}) FROM {table} WHERE {condition.sql}"
+        return list(json.loads(self._connection.execute(sql, condition.parameters).fetchone()[0]))
+
+
+def _has_token(tokens: Sequence[str]) -> Where:
+    return where(
+        f"EXISTS (SELECT 1 FROM memory_tokens WHERE memory_id = id AND +token {IN_LIST})",
+        dump_json(tokens),
+    )
 
 
 def _one_of(ids: Collection[str]) -> Where:
