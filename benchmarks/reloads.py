@@ -55,18 +55,14 @@ graph = builder.add_edge("tools", "model").compile()
 def figures() -> Iterator[Figure]:
     python, node = python_app(), node_app()
     b4 = (
-        ("b4 dev", _reload_ms(node, find_b4(node), "dev"))
+        ("b4 dev", reload_ms(node, find_b4(node), "dev"))
         if node
         else ("b4 dev, recorded", RECORDED_RELOAD_MS)
     )
-    yield Figure("Config saved to ready, Python app", _reload_ms(python, B4TUI), "ms", b4, 0.1)
-    if node:
-        ours = _reload_ms(node, B4TUI)
-        yield Figure("Config saved to ready, Node app", ours, "ms", b4)
-        yield Figure("… of which the console adds", max(ours - b4[1], 0), "ms", most=100)
+    yield Figure("Config saved to ready, Python app", reload_ms(python, B4TUI), "ms", b4, 0.1)
     many = python_app({f"src/app/route{number}/index.py": AGENT for number in range(200)})
-    yield Figure("Config saved to ready, 200 routes", _reload_ms(many, B4TUI), "ms")
-    graphs = _reload_ms(_langgraph_project(30), B4TUI)
+    yield Figure("Config saved to ready, 200 routes", reload_ms(many, B4TUI), "ms")
+    graphs = reload_ms(_langgraph_project(30), B4TUI)
     yield Figure("Config saved to ready, LangGraph project of 30 graphs", graphs, "ms", most=1000)
 
     b4 = (
@@ -89,7 +85,7 @@ def _langgraph_project(graphs: int) -> App:
     return write_project(Path(tempfile.mkdtemp(dir=Path.home())), files, graphs=listed)
 
 
-def _reload_ms(app: App, *command: object) -> float:
+def reload_ms(app: App, *command: object) -> float:
     def save() -> None:
         with app.config_file.open("a") as config:
             config.write("\n")

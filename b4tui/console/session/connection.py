@@ -186,6 +186,8 @@ class Connection:
     def _set_status(self, status: RuntimeStatus) -> None:
         if status != self.status:
             self.status = status
+            if self._stores is not None:
+                self._stores.reloading = status.phase == "reloading"
             self.reload_cause = status.detail if status.phase == "reloading" else self.reload_cause
             self._announce()
 

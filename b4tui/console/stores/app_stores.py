@@ -48,6 +48,8 @@ class Stores:
         self, app: App, secrets: Secrets | None = None, env_file: Path | None = None
     ) -> None:
         self.app = app
+        self.reloading = False
+        """Whether a supervisor is reading the app now, and will hand it to `adopt`."""
         self._secrets = secrets or Secrets()
         self._env_option = str(env_file) if env_file else None
         self._lock = threading.RLock()
@@ -165,7 +167,12 @@ class Stores:
 
     def _current(self) -> CachedSummary:
         self._take_offers()
-        if self._cached and self._cached.stamp.files_unchanged() and self._trusted:
+        # Evaluating the app beside a reload would only slow that down.
+        if (
+            self._cached
+            and self._trusted
+            and (self.reloading or self._cached.stamp.files_unchanged())
+        ):
             return self._cached
         if saved := CachedSummary.load(self.app):
             self._secrets.add(secrets_in(self.app, Path(saved.env_file)))
