@@ -7,7 +7,6 @@ import pytest
 
 from b4tui.console.journal import thread_notes
 from b4tui.console.threads import export
-from b4tui.console.threads.text_search import find_everywhere
 from b4tui.core.app.routes import Route
 from b4tui.core.storage import journal_file
 from b4tui.core.text.secrets import Secrets
@@ -18,6 +17,7 @@ from tests.support.model_server import Reply
 from tests.support.reopening import reopened
 from tests.support.runtime import calls
 from tests.support.subagents import DEPLOY, OPS, agent, task, team
+from tests.support.thread_search import found_by
 from tests.support.waiting import eventually
 
 SECRET = "sk-seen-0123456789abcdef"
@@ -110,7 +110,7 @@ async def test_a_workflow_keeps_its_inputs_outputs_and_errors(chat_app, serve_ap
         assert seen(await reopened(model)) == seen(live)
         assert [len(blocks(live, kind)) for kind in ("user", "output", "notice")] == [3, 2, 1]
         assert not kept(model, "plain_runs")
-        assert [len(hits) async for _, hits in find_everywhere(model.services, "kumquat")] == [2]
+        assert [len(hits) for hits in (await found_by(model, "kumquat")).values()] == [2]
         live.route = Route("/chat", "agent")
         await turn(model, "And an agent?")
         assert [turn["text"] for turn in blocks(await reopened(model), "user")] == ["And an agent?"]

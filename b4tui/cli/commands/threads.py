@@ -15,11 +15,15 @@ from b4tui.cli.support.options import AsJson, Cwd, Headers, Url, Yes, find_targe
 from b4tui.cli.support.printing import say, say_json, say_table, warn
 from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import write_new
+from b4tui.core.text import safe
 from b4tui.core.text.safe import SECRETS
 
 if TYPE_CHECKING:
     from b4tui.console.session.services import Services
     from b4tui.console.session.target import Target
+    from b4tui.console.threads.indexed_search import Found
+
+TITLE_CELLS = 30
 
 ThreadId = Annotated[str, typer.Argument(metavar="ID")]
 
@@ -120,21 +124,53 @@ def search(
     text: str, cwd: Cwd = None, url: Url = None, headers: Headers = None, as_json: AsJson = False
 ) -> None:
     """Find text in the messages, answers and tool calls of every thread."""
-    from b4tui.cli.support.command_runtime import with_runtime
-    from b4tui.console.threads.text_search import find_everywhere
+    from b4tui.console.threads.indexed_search import IndexedSearch, newest_first
 
-    async def find(services: Services) -> list[list[str]]:
-        return [
-            [entry.thread.thread_id, entry.title, hit.excerpt]
-            async for entry, hits in find_everywhere(services, text)
-            for hit in hits
-        ]
+    target = find_target(cwd, url, headers)
+    found: list[Found] = []
 
-    rows = with_runtime(find_target(cwd, url, headers), find)
+    def take(batch: list[Found]) -> None:
+        if batch and not as_json:
+            _say_found(batch, headings=not found)
+        found.extend(batch)
+
+    with open_stores(target) if target.app else nullcontext() as stores:
+        indexed = IndexedSearch(target, target.journal(SECRETS), stores, text)
+        for batch in indexed.from_index():
+            take(batch)
+    if indexed.unsettled:
+        from b4tui.cli.support.command_runtime import with_runtime
+        from b4tui.console.threads.text_search import find_in_the_rest
+
+        async def find(services: Services) -> None:
+            async for batch in find_in_the_rest(services, indexed):
+                take(batch)
+
+        with_runtime(target, find)
     if as_json:
-        say_json([dict(zip(("thread_id", "title", "excerpt"), row, strict=True)) for row in rows])
-    else:
-        say_table(["ID", "TITLE", "FOUND"], rows, "No thread has that text.")
+        say_json(
+            [
+                {"thread_id": entry.thread.thread_id, "title": entry.title, "excerpt": hit.excerpt}
+                for entry, hits in newest_first(found)
+                for hit in hits
+            ]
+        )
+    elif not found:
+        warn("No thread has that text.")
+
+
+def _say_found(found: list[Found], *, headings: bool) -> None:
+    """Print rows as they come. Later ones are not known yet, so the columns have set widths."""
+    from rich.cells import set_cell_size
+
+    rows = [("ID", "TITLE", "FOUND")] if headings else []
+    rows += [(e.thread.thread_id, e.title, hit.excerpt) for e, hits in found for hit in hits]
+    say(
+        "\n".join(
+            f"{safe.line(id):<10}  {set_cell_size(safe.line(title), TITLE_CELLS)}  {excerpt}"
+            for id, title, excerpt in rows
+        )
+    )
 
 
 @threads.command()
@@ -149,10 +185,13 @@ def fork(
 ) -> None:
     """Make a new thread with the first N turns, and print its id."""
     from b4tui.cli.support.command_runtime import with_runtime
-    from b4tui.console.threads.forking import fork_thread
+    from b4tui.console.threads.forking import PRESENT_FILES, fork_thread
+    from b4tui.protocol.sandboxes import TOKEN_KEY
 
     body, target = {"turn": turn, "model": model}, find_target(cwd, url, headers)
     thread = with_runtime(target, lambda services: fork_thread(services, thread_id, body))
+    if TOKEN_KEY in thread.metadata:
+        warn(PRESENT_FILES)
     if as_json:
         say_json(vars(thread))
     else:

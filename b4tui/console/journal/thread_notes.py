@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from b4tui.console.journal.text_index import TextIndex
 from b4tui.core.clock import now_iso
 from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text import safe
@@ -36,6 +37,7 @@ class Journal:
 
     def __init__(self, file: JournalFile) -> None:
         self.file = file
+        self.text_index = TextIndex(file)
 
     def notes(self, thread_ids: list[str]) -> dict[str, ThreadNote]:
         notes = self._notes(
@@ -71,6 +73,15 @@ class Journal:
         with self.file.transaction() as connection:
             for table in ("threads", "drafts", "outputs", "subagents", "plain_runs"):
                 connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+        self.text_index.forget([thread_id])
+
+    def transcript_versions(self) -> dict[str, str]:
+        """For each thread, a value that changes with what the journal adds to its transcript."""
+        select = """SELECT thread_id, group_concat(latest) FROM (
+            SELECT thread_id, max(id) AS latest FROM plain_runs GROUP BY 1
+            UNION ALL SELECT thread_id, -max(rowid) FROM subagents GROUP BY 1
+        ) GROUP BY 1"""
+        return {row[0]: row[1] for row in self.file.read(select, since=2)}
 
     def note_subagents(self, thread_id: str, records: Mapping[str, str]) -> None:
         """Keep what a thread's subagents did. Each record is JSON with its secrets masked."""

@@ -1,4 +1,4 @@
-"""`journal.sqlite`: the one file in which the console keeps data of its own."""
+"""`journal.sqlite`: the file in which the console keeps data of its own."""
 
 from __future__ import annotations
 
@@ -119,8 +119,14 @@ _MIGRATIONS = (
 class JournalFile:
     """The journal's database, which is created at the first write. Every call blocks."""
 
-    def __init__(self, path: Path, secrets: Secrets, app: App | None = None) -> None:
-        self._database = Database(path, _MIGRATIONS)
+    def __init__(
+        self,
+        path: Path,
+        secrets: Secrets,
+        app: App | None = None,
+        migrations: Sequence[Sequence[str]] = _MIGRATIONS,
+    ) -> None:
+        self._database = Database(path, migrations)
         self._secrets = secrets
         self._app = app
 
@@ -134,6 +140,12 @@ class JournalFile:
 
         folder = user_state_path("b4tui") / hashlib.sha256(url.encode()).hexdigest()[:16]
         return cls(folder / "journal.sqlite", secrets)
+
+    def beside(self, name: str, migrations: Sequence[Sequence[str]]) -> JournalFile:
+        """Another database in the journal's folder, as private and with the same secrets masked."""
+        return JournalFile(
+            self._database.path.with_name(name), self._secrets, self._app, migrations
+        )
 
     def read(self, sql: str, parameters: Sequence[object] = (), *, since: int = 1) -> list[Row]:
         return self._database.read(sql, parameters, since=since)

@@ -16,8 +16,8 @@ from textual.widgets import Input
 from b4tui.console.background.latest_task import LatestTask
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.session.services import Services
-from b4tui.console.threads.text_search import Hit, find_everywhere, find_in
-from b4tui.console.threads.thread_list import ThreadEntry
+from b4tui.console.threads.indexed_search import Found, Hit, IndexedSearch, newest_first
+from b4tui.console.threads.text_search import find_everywhere, find_in
 from b4tui.core.text.quantities import age, count
 from b4tui.ui.panels.base_panel import Panel
 from b4tui.ui.panels.run.transcript_view import TranscriptView
@@ -27,8 +27,6 @@ from b4tui.ui.widgets.bar import Bar
 from b4tui.ui.widgets.item_list import ItemList, column
 from b4tui.ui.widgets.reading_screen import ReadingScreen
 from b4tui.ui.widgets.view import View
-
-Found = tuple[ThreadEntry, list[Hit]]
 
 
 class Finder(Widget):
@@ -109,25 +107,24 @@ class FoundThreads(View):
     def __init__(self, services: Services, text: str, on_open: Callable[[str], None]) -> None:
         super().__init__()
         self._services = services
-        self._text = text
+        self._search = IndexedSearch(services.target, services.journal, services.stores, text)
         self._on_open = on_open
         self._search_task = LatestTask(services)
         self._progress = Bar()
-        self._list: ItemList[Found] = ItemList(_draw, lambda found: found[0].thread.thread_id)
-        self._searched = 0
+        self._list: ItemList[Found] = ItemList(_draw, lambda found: found.entry.thread.thread_id)
 
     def compose(self) -> ComposeResult:
         yield from (self._progress, self._list)
 
     def enter(self) -> None:
         self.screen.set_focus(self._list)
-        self._search_task.start(self._search)
+        self._search_task.start(self._find)
 
     def on_unmount(self) -> None:
         self._search_task.cancel()
 
     def sync(self) -> None:
-        found = f"Found in {len(self._list.items):,} of {count(self._searched, 'thread')}"
+        found = f"Found in {len(self._list.items):,} of {count(self._search.searched, 'thread')}"
         problem = (f"  {self._search_task.problem}", "$text-error")
         self._progress.show(
             [(found + (" so far…" if self._search_task.busy else "."), ""), problem]
@@ -139,13 +136,12 @@ class FoundThreads(View):
     def action_open(self) -> None:
         if found := self._list.chosen:
             self.screen.dismiss()
-            self._on_open(found[0].thread.thread_id)
+            self._on_open(found.entry.thread.thread_id)
 
-    async def _search(self) -> None:
-        async for entry, hits in find_everywhere(self._services, self._text):
-            self._searched += 1
-            if hits:
-                self._list.show([*self._list.items, (entry, hits)])
+    async def _find(self) -> None:
+        async for found in find_everywhere(self._services, self._search):
+            if found:
+                self._list.show(newest_first([*self._list.items, *found]))
             self._services.changed.emit()
 
 

@@ -1,0 +1,149 @@
+"""The part of a search of every thread that needs no runtime: what the index can settle.
+
+The index's copy of a thread counts only while the thread's row is as it was. It is shown only if
+anyone could read that history. Otherwise it just tells which threads to ask the runtime for.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from b4tui.console.journal.thread_notes import Journal, ThreadNote
+from b4tui.console.session.target import Target
+from b4tui.console.stores import Stores
+from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
+from b4tui.core.app.folder import App
+from b4tui.core.errors import StoreError
+from b4tui.core.text import safe
+from b4tui.core.threads.thread_store import Thread
+
+CONTEXT_CHARS = 30
+EXCERPT_CHARS = 160
+# The first batch fills a screen. Each one after it is twice as large, up to the limit.
+FIRST_BATCH = 16
+MAX_BATCH = 256
+
+_ACCESS_FILES = ("auth", "middleware", "thread_access", "thread-access")
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A block that has the text."""
+
+    index: int
+    depth: float
+    """How far into the block it first comes, from 0 to 1."""
+    excerpt: str
+
+
+class Found(NamedTuple):
+    entry: ThreadEntry
+    hits: list[Hit]
+
+
+def hits_in(blocks: Iterable[str], text: str) -> list[Hit]:
+    """The blocks that have the text, in any letter case."""
+    hits, wanted = [], text.lower()
+    for index, whole in enumerate(blocks if wanted.strip() else ()):
+        if (at := whole.lower().find(wanted)) >= 0:
+            start = max(at - CONTEXT_CHARS, 0)
+            hits.append(
+                Hit(index, at / len(whole), safe.line(whole[start : start + EXCERPT_CHARS]))
+            )
+    return hits
+
+
+def newest_first(found: Iterable[Found]) -> list[Found]:
+    return sorted(found, key=lambda each: each.entry.thread.updated_at, reverse=True)
+
+
+class IndexedSearch:
+    """One search. `from_index` comes first, and leaves the rest in `unsettled`."""
+
+    def __init__(self, target: Target, journal: Journal, stores: Stores | None, text: str) -> None:
+        self.text = text
+        self.unsettled: deque[ThreadEntry] = deque()
+        """The threads to ask the runtime about, the likeliest first."""
+        self.is_open_to_all = False
+        """Whether the runtime is the app's own, and lets anyone read any thread."""
+        self._target = target
+        self._journal = journal
+        self._stores = stores
+        self._total = 0
+        self._indexed: dict[str, str] = {}
+        self._candidates: set[str] = set()
+        self._journal_versions: dict[str, str] = {}
+
+    @property
+    def searched(self) -> int:
+        return self._total - len(self.unsettled)
+
+    def from_index(self) -> Iterator[list[Found]]:
+        """Batches of the threads that are known to have the text, newest first. It blocks."""
+        target, index = self._target, self._journal.text_index
+        self.is_open_to_all = not target.address and not _limits_access(target.local_app)
+        self._journal_versions = self._journal.transcript_versions()
+        self._indexed, self._candidates = index.versions(), index.candidates(self.text)
+        threads = self._threads()
+        likely = [t for t in threads if t.thread_id in self._candidates]
+        to_ask: list[Thread] = []
+        if self.is_open_to_all:
+            for batch in _batches(likely):
+                yield self._settle(batch, to_ask)
+        else:
+            to_ask += likely
+        # The rows at hand say nothing of the threads of a server that was attached by its URL.
+        others = (t for t in threads if t.thread_id not in self._candidates)
+        to_ask += (t for t in others if target.address or not self.is_known_to_lack_text(t))
+        self.unsettled, self._total = deque(self._entries(to_ask)), len(threads)
+        with suppress(StoreError):  # A read-only app's index cannot be changed.
+            index.forget(self._indexed.keys() - {thread.thread_id for thread in threads})
+
+    def version_of(self, thread: Thread) -> str | None:
+        """A value that changes with the thread's transcript. A running thread has none."""
+        if thread.status == "busy":
+            return None
+        added = self._journal_versions.get(thread.thread_id, "")
+        return f"{thread.created_at} {thread.updated_at} {added}"
+
+    def is_known_to_lack_text(self, thread: Thread) -> bool:
+        id = thread.thread_id
+        return id not in self._candidates and self._indexed.get(id, "") == self.version_of(thread)
+
+    def _threads(self) -> list[Thread]:
+        if self._stores is None:
+            return [entry.thread for entry in ThreadDirectory(None, self._journal).entries()]
+        stored = self._stores.threads()
+        return stored.without_dead_runs(stored.rows(None))
+
+    def _settle(self, threads: list[Thread], to_ask: list[Thread]) -> list[Found]:
+        copies = self._journal.text_index.read([thread.thread_id for thread in threads])
+        found = []
+        for entry in self._entries(threads):
+            copy = copies.get(entry.thread.thread_id)
+            if not (copy and copy.anonymous and copy.version == self.version_of(entry.thread)):
+                to_ask.append(entry.thread)
+            elif hits := hits_in(copy.blocks, self.text):
+                found.append(Found(entry, hits))
+        return found
+
+    def _entries(self, threads: list[Thread]) -> list[ThreadEntry]:
+        notes = self._journal.notes([thread.thread_id for thread in threads])
+        return [ThreadEntry(t, notes.get(t.thread_id, ThreadNote("")).title) for t in threads]
+
+
+def _batches(threads: list[Thread]) -> Iterator[list[Thread]]:
+    start, size = 0, FIRST_BATCH
+    while batch := threads[start : start + size]:
+        yield batch
+        start, size = start + size, min(2 * size, MAX_BATCH)
+
+
+def _limits_access(app: App) -> bool:
+    """Whether the app has a file by which either runtime could refuse a caller."""
+    files = (*app.root.glob("*.*"), *app.root.glob("src/*.*"))
+    return any(file.stem in _ACCESS_FILES for file in files)

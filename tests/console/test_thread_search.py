@@ -1,0 +1,135 @@
+"""Searching every thread: the index spares reading histories, and never changes what is found."""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import closing
+
+import httpx
+import pytest
+
+from b4tui.client.client import AgentClient
+from b4tui.console.journal.text_index import ThreadText
+from b4tui.console.session.target import Target
+from b4tui.core.text.secrets import Secrets
+from tests.support.apps import write_files
+from tests.support.b4_server import THREAD, Run
+from tests.support.console import attached, open_model, turn
+from tests.support.runtime import Runtime
+from tests.support.terminal import run
+from tests.support.thread_search import found_by
+from tests.support.users import auth
+
+SECRET = "sk-indexed-0123456789abcdef"
+
+
+@pytest.fixture
+def histories_read(monkeypatch):
+    read, state = [], AgentClient.state
+
+    def noting(self, thread_id):
+        read.append(thread_id)
+        return state(self, thread_id)
+
+    monkeypatch.setattr(AgentClient, "state", noting)
+    return read
+
+
+def other_client(target, **headers):
+    return httpx.AsyncClient(base_url=target.address.url, headers=headers, trust_env=False)
+
+
+def left_in_index(app):
+    """The bytes of the index's files, and the trigrams that it still knows."""
+    files = b"".join(file.read_bytes() for file in app.console_dir.glob("search.sqlite*"))
+    with closing(sqlite3.connect(app.console_dir / "search.sqlite")) as connection:
+        connection.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, trigrams, row)")
+        return files.decode(errors="ignore") + str(
+            connection.execute("SELECT * FROM terms").fetchall()
+        )
+
+
+async def command_finds(app, text, *options):
+    done = await asyncio.to_thread(
+        run, "threads", "search", text, "--json", "--cwd", app.root, *options
+    )
+    return [row["thread_id"] for row in json.loads(done.stdout)]
+
+
+async def test_it_follows_what_another_client_adds_changes_and_deletes(served, histories_read):
+    async with open_model(served, secrets=[SECRET]) as model, other_client(served) as http:
+        other = Runtime(None, http)
+        await other.send(f"Quinces, and {SECRET}", thread="a")
+        await other.send("Medlars 枇杷葉", thread="b")
+        assert [*await found_by(model, "quince")] == ["a"]
+        assert "quinces" in left_in_index(served.app).lower()
+        assert "0123456789" not in left_in_index(served.app)
+
+        histories_read.clear()
+        assert await found_by(model, "sloes") == {}
+        assert histories_read == []
+        await other.send("Sloes", thread="b")
+        assert await found_by(model, "sloes") == {"b": ["Sloes"]}
+        assert histories_read == ["b"]
+
+        await http.delete("/threads/b")
+        assert await found_by(model, "medlars") == {}
+        assert not any(text in left_in_index(served.app) for text in ("edlars", "枇杷葉"))
+        model.services.forget("a")
+        await model.services.on_disk(lambda: None)
+        assert "uinces" not in left_in_index(served.app)
+
+
+async def test_a_bare_servers_threads_are_checked_with_it(served):
+    async with open_model(attached(served.address)) as model, other_client(served) as http:
+        thread_id = (await turn(model, "Quinces")).thread_id
+        assert [*await found_by(model, "quince")] == [thread_id]
+        await Runtime(None, http).send("Sloes", thread=thread_id)
+        assert [*await found_by(model, "sloes")] == [thread_id]
+        await http.delete(f"/threads/{thread_id}")
+        assert await found_by(model, "sloes") == {}
+        assert model.services.journal.text_index.versions() == {}
+
+
+async def test_the_command_needs_a_runtime_only_for_what_has_changed(chat_app, serve_app):
+    async with serve_app() as target, open_model(target) as model, other_client(target) as http:
+        for thread in "ab":
+            await Runtime(None, http).send("Quinces", thread=thread)
+        await found_by(model, "anything")
+        await Runtime(None, http).send("Sloes", thread="a")
+    assert await command_finds(chat_app, "sloes") == ["a"]
+    write_files(chat_app.root, {"src/app/chat/index.py": "raise SystemExit('No runtime starts')"})
+    assert await command_finds(chat_app, "QUINCE") == ["a", "b"]
+
+
+async def test_one_users_text_is_not_found_by_another(chat_app, serve_app):
+    async with serve_app() as target, open_model(target) as model:
+        await turn(model, "Plans from before there were users")
+        assert await found_by(model, "plans")
+    write_files(chat_app.root, auth())
+    async with serve_app() as target:
+        for user in ("ada", "bob"):
+            async with other_client(target, **{"x-user": user}) as http:
+                await Runtime(None, http).send(f"Plans of {user}", thread=user)
+        for user in ("ada", "bob", "ada"):
+            async with open_model(attached(target.address, chat_app, [f"x-user: {user}"])) as model:
+                assert await found_by(model, "plans") == {user: [f"Plans of {user}"]}
+    assert await command_finds(chat_app, "plans", "--header", "x-user: bob") == ["bob"]
+
+
+async def test_runs_that_only_the_journal_has_are_found(b4_server, b4_target):
+    async with open_model(b4_target, "/echo#workflow") as model:
+        for word in ("quince", "medlar"):
+            b4_server.queue(Run(output=word))
+            await turn(model, "{}")
+            assert [*await found_by(model, word)] == [THREAD]
+
+
+@pytest.mark.parametrize(
+    "text", ['say "hi', "a OR b*", "İst", "ΟΔΟΣ", "\0after", "ß", "枇杷", "one\ntwo"]
+)
+def test_any_text_that_a_thread_has_makes_it_a_candidate(chat_app, text):
+    index = Target(chat_app).journal(Secrets()).text_index
+    blocks = ['They SAY "hi" to a or B*', "İSTANBUL ΟΔΟΣ \0after Straße 枇杷葉 one\ntwo"]
+    index.store([ThreadText("has", "1", True, blocks), ThreadText("lacks", "1", True, ["other"])])
+    assert index.candidates(text) == ({"has"} if len(text) > 2 else {"has", "lacks"})
