@@ -22,6 +22,7 @@ LANGGRAPH_CONFIG = TRAITS["langgraph"].config_name
 # Limits of the search below a folder, which may be a home folder.
 SEARCH_DEPTH = 4
 SEARCH_FOLDERS = 5_000
+MAX_LISTED_APPS = 20
 
 
 class NoAppError(B4Error):
@@ -99,9 +100,15 @@ def find_app(start: Path) -> App:
                 'Add one that holds {"type": "module"}.'
             )
     if below := _apps_below(start):
-        options = [f"--cwd {shlex.quote(os.path.relpath(app.root))}" for app in below]
+        listed = below[:MAX_LISTED_APPS]
+        options = [f"--cwd {shlex.quote(os.path.relpath(app.root))}" for app in listed]
         width = max(map(len, options))
-        rows = (f"  {o:{width}}  {app.read_title()}" for o, app in zip(options, below, strict=True))
+        titles = (app.read_title() for app in listed)
+        rows = [
+            f"  {option:{width}}  {title}" for option, title in zip(options, titles, strict=True)
+        ]
+        if more := len(below) - len(listed):
+            rows.append(f"  … and {more:,} more. Go to a folder nearer to yours.")
         heading = f"{start} is not a B4 app, but has {count(len(below), 'app')} below it. Add:"
         raise NoAppError("\n".join([heading, *rows]), below)
     raise NoAppError(
