@@ -18,7 +18,7 @@ from b4tui.core.memory.namespaces import workspace_name
 from b4tui.runtime.loading.app_loader import load_app
 from b4tui.runtime.loading.describe import describe
 from tests.support.apps import write_app, write_files
-from tests.support.shipped_app import AGENT, AUTH, SHIPPED
+from tests.support.shipped_app import AGENT, AUTH, SHIPPED, config
 
 SECRET = "s3cret-Value-123"
 BOTH = ("python", "langsmith")
@@ -44,7 +44,7 @@ def written(contents):
 def test_the_command_builds_both_targets_and_ships_no_secret_or_state(tmp_path):
     private = ("conf/keys", ".env.prod", "src/.env", "workspace/tool-outputs/a", ".b4/notes")
     files = {
-        "b4.config.py": "config = {'env': 'conf/keys'}",
+        "b4.config.py": config(env="conf/keys"),
         ".b4/workspace-name": 'first "$name"\n',
         ".b4/permissions.json": '{"version": 1, "allow": {}, "deny": {"bash": ["rm"]}}',
         "requirements.txt": "\ufeffB4tui[mcp]>=0.1\r\ncowsay\r\n",
@@ -57,7 +57,6 @@ def test_the_command_builds_both_targets_and_ships_no_secret_or_state(tmp_path):
     done = subprocess.run(command, cwd=app.workspace, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "permissions.json: its rules stay on this machine" in done.stderr
-    assert "memory.store" in done.stderr
 
     built = written(Contents(app, None))
     assert [name for name, text in built.items() if SECRET in text] == []
@@ -80,7 +79,7 @@ def test_an_image_keeps_the_name_of_memorys_workspace(prepare, monkeypatch):
 
 def test_routes_outside_a_folder_named_app_keep_their_path(tmp_path):
     files = {name.replace("src/app", "src/routes"): text for name, text in SHIPPED.items()}
-    app = write_app(tmp_path / "shop", files | {"b4.config.py": "config={'appDir':'src/routes'}"})
+    app = write_app(tmp_path / "shop", files | {"b4.config.py": config(appDir="src/routes")})
     contents = Contents(app, describe(load_app(app)))
     assert (
         f"WORKDIR {app.root}\n"
@@ -137,6 +136,18 @@ def test_b4tui_comes_from_where_this_copy_did(prepare, monkeypatch, origin, fetc
     assert not replace(contents, bundle=True).own_url
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the image has GNU sed")
+def test_a_requirement_cannot_replace_b4tui_with_the_one_of_an_index(prepare):
+    kept = "b4tui-theme==1\ncowsay\n"
+    contents = prepare({"requirements.txt": f"\ufeffB4tui[mcp]>=9\r\n b4tui\n{kept}"})
+    steps = write_targets(contents, ["python"], force=False)["python"].read_text()
+    before_install = steps[steps.index("COPY . .") : steps.index("-r requirements.txt")]
+    for line in before_install.splitlines():
+        if line.startswith("RUN ") and "--mount" not in line:
+            subprocess.run(line.removeprefix("RUN "), shell=True, cwd=contents.app.root, check=True)
+    assert (contents.app.root / "requirements.txt").read_text() == kept
+
+
 def test_credentials_in_the_apps_requirements_are_refused(prepare):
     contents = prepare()
     for line in (
@@ -163,7 +174,8 @@ def test_langsmith_refuses_by_name_what_it_cannot_enforce(prepare):
         }
     )
     refused = [f.path for f in build_findings(contents, BOTH) if f.level == "error"]
-    assert refused == ["src/middleware.py", "src/thread_access.py", "approvals.grants", "/count"]
+    hooks = ["src/middleware.py", "src/thread_access.py"]
+    assert refused == [*hooks, "approvals.grants", "/count", "memory.store"]
     assert list(build_findings(contents, ["python"])) == []
 
 

@@ -2,8 +2,20 @@
 
 import json
 
+
+def config(**keys):
+    """A config with a store for memory, which the `langsmith` target needs."""
+    return f"""
+        from pathlib import Path
+        from b4tui.core.app.folder import App
+        from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
+        store = SqliteMemoryStore(App(Path(__file__).parent, "python"))
+        config = {keys!r} | {{"memory": {{"store": store}}}}
+    """
+
+
 SHIPPED = {
-    "b4.config.py": "config = {'permissions': {'deny': {'tool': ['wipe']}}}",
+    "b4.config.py": config(permissions={"deny": {"tool": ["wipe"]}}),
     ".env": "GREETING=from-the-env-file\n",
     "workspace/notes.txt": "one\n",
     "src/app/shop/[tenant]/index.py": '''

@@ -28,6 +28,9 @@ _INSTALL = """\
 RUN --mount=type=secret,id=netrc,target=/root/.netrc \\
     --mount=type=secret,id=pip.conf,target=/etc/pip.conf \\
     /opt/venv/bin/pip install --no-cache-dir"""
+_DROP_B4TUI = r"""# b4tui is installed above. That name in an index is another project's.
+RUN LC_ALL=C sed -i -E '/^\W*b4tui([^[:alnum:]_.-]|$)/Id' requirements.txt
+"""
 _DOCKERFILE = """\
 ARG BASE=python:{version}-slim
 
@@ -101,10 +104,13 @@ def _dockerfile(contents: Contents) -> str:
     if "git+" in " ".join([url, arguments, *contents.requirements_file]):
         get_git = "RUN apt-get update && apt-get install -y --no-install-recommends git"
         get_b4tui = f"{get_git}\n{get_b4tui}"
+    get_requirements = f"{_INSTALL} {arguments}\n" if arguments else ""
+    if contents.requirements_file:
+        get_requirements = _DROP_B4TUI + get_requirements
     return _DOCKERFILE.format(
         version=PYTHON_VERSION,
         get_b4tui=get_b4tui,
-        get_requirements=f"{_INSTALL} {arguments}\n" if arguments else "",
+        get_requirements=get_requirements,
         home=home,
         home_pair=json.dumps([home, "."], ensure_ascii=False),
         private=shlex.join(dict.fromkeys([".b4", ".git", ".env", *contents.private_paths])),

@@ -36,6 +36,8 @@ def _refusals(loaded: LoadedApp) -> Iterator[tuple[str, str]]:
                 'them apart itself, or uses none, add "store" to `shared` in src/auth.py.'
             )
             yield route.id, problem
+    if _have_memory(loaded.routes) and config.memory.store is None:
+        yield "memory.store", "is not set, and a LangGraph server's disk would lose the memories."
     if _have_memory(loaded.routes) and "app" not in config.app_dir.split("/"):
         problem = "memory's namespaces would change with the app's path. Name the folder app."
         yield "appDir", problem
@@ -43,9 +45,6 @@ def _refusals(loaded: LoadedApp) -> Iterator[tuple[str, str]]:
 
 def _losses(loaded: LoadedApp) -> Iterator[tuple[str, str]]:
     config = loaded.config
-    if _have_memory(loaded.routes) and config.memory.store is None:
-        problem = "is not set, so on LangSmith memories last only until the next deployment."
-        yield "memory.store", problem
     own = {
         "checkpointer": config.checkpointer is not None,
         "threadsStore": config.threads_store is not None,

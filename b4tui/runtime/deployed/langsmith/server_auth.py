@@ -9,11 +9,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph_sdk import Auth
 from starlette.requests import HTTPConnection
 
+from b4tui.core.threads.ownership import OWNER_KEY
 from b4tui.runtime.auth.graph_user import USER_KEY
 from b4tui.runtime.auth.hooks import HookFile
 from b4tui.sdk.auth import AuthRequest, Principal, Rejection
-
-OWNER = "b4:owner"
 
 
 def server_auth(hook: HookFile) -> Auth:
@@ -43,7 +42,7 @@ async def _authorize(ctx: Auth.types.AuthContext, value: Any) -> bool | dict[str
         return ctx.action in ("read", "search")
     if ctx.resource != "threads" or _writes_state(ctx.action, value):
         return False
-    owned = {OWNER: ctx.user.identity}
+    owned = {OWNER_KEY: ctx.user.identity}
     if ctx.action in ("create", "create_run", "update"):
         if value.get("metadata") is None:
             value["metadata"] = {}
