@@ -176,6 +176,9 @@ class ClientToolCallStore(Protocol):
     def settle(self, *, thread_id: str, tool_call_id: str, at: str) -> SettleOutcome:
         """Set a `server` record's `settled_at`, once. A `client` record is `missing`."""
 
+    def delete_thread(self, thread_id: str) -> None:
+        """Delete all of a thread's records, if it has any."""
+
     def prune(self, *, before: str) -> int:
         """Delete the records that ended before a time, and return how many.
 

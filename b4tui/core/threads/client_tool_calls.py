@@ -89,7 +89,7 @@ def prune_cutoff(retention_ms: int, ttl_ms: int) -> str:
 
 
 class SqlToolCallStore:
-    """The methods of B4's `ClientToolCallStore`, on a SQL table. Every call blocks."""
+    """A `ClientToolCallStore` on a SQL table. Every call blocks."""
 
     _table: str
 
@@ -140,6 +140,9 @@ class SqlToolCallStore:
             return "settled"
         record = self.get(thread_id, tool_call_id)
         return "already_settled" if record and record.kind == "server" else "missing"
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._write(f"DELETE FROM {self._table} WHERE thread_id = ?", thread_id)
 
     def prune(self, *, before: str) -> int:
         return self._write(f"DELETE FROM {self._table} WHERE {_ENDED_AT} < ?", before)

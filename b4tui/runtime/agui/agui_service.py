@@ -15,7 +15,7 @@ from starlette.responses import Response
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
-from b4tui.core.threads.client_tool_calls import SqliteClientToolCallStore, prune_cutoff
+from b4tui.core.threads.client_tool_calls import prune_cutoff
 from b4tui.protocol.events import Done
 from b4tui.runtime.agui.agui_encoder import AguiEncoder, frames
 from b4tui.runtime.agui.agui_stream import AguiStream
@@ -39,7 +39,6 @@ from b4tui.runtime.runners.graph.graph_runner import GraphRunner
 from b4tui.runtime.runs.run import Run
 from b4tui.runtime.runs.thread_service import ThreadService
 from b4tui.runtime.tools.tool import RichResult
-from b4tui.sdk.stores import ClientToolCallStore
 
 OPERATION = "run.agui"
 
@@ -50,10 +49,8 @@ class AguiService:
     def __init__(self, service: ThreadService) -> None:
         self._service = service
         self._settings = service.loaded.config.server.agui
+        self._store = service.client_calls
         custom = self._settings.client_tool_store
-        self._store: ClientToolCallStore = (
-            SqliteClientToolCallStore(service.loaded.app) if custom is None else custom
-        )
         self._records_calls = custom is not None or bool(self._settings.client_tools)
         self._swept_at = -math.inf
 
@@ -65,7 +62,7 @@ class AguiService:
             await access.middleware(route_key, body=body)
             await access.thread_for_run(OPERATION, request.thread_id, resuming=True)
         else:
-            await access.admit_run(OPERATION, request.thread_id, route_key, {}, body)
+            await access.admit_run(OPERATION, request.thread_id, route_key, request.state, body)
         await self._require_support(route_key, request)
         await asyncio.to_thread(self._sweep)
 
@@ -145,7 +142,8 @@ class AguiService:
         """Start a turn, which closes the client's calls with whatever results they have."""
         if await asyncio.to_thread(self._needs_answers, request.thread_id, before):
             raise _resume_required()
-        given = await asyncio.to_thread(request.route_input)
+        params = self._service.params_in(route_key, request.state)
+        given = params | await asyncio.to_thread(request.route_input)
         if not isinstance(self._service.runner(route_key), AgentRunner):
             return await self._service.start(request.thread_id, route_key, given)
         if not given["messages"]:

@@ -53,6 +53,8 @@ class RunRequest:
     response_schema: JsonObject | None
     entries: list[ResumeEntry]
     messages: Sequence[ag.Message]
+    state: JsonObject
+    """Only the keys that name the route's dynamic segments are used."""
 
     @property
     def is_resuming(self) -> bool:
@@ -105,7 +107,9 @@ def read_request(given: ag.RunAgentInput, route_id: str, settings: Agui) -> RunR
         raise EnvelopeError("client_tools_not_allowed", message)
     schema = _response_schema(given.forwarded_props, route_id, settings)
     tools, entries = _definitions(given.tools or ()), list(map(_entry, given.resume or ()))
-    return RunRequest(given.thread_id, given.run_id, tools, schema, entries, given.messages)
+    return RunRequest(
+        given.thread_id, given.run_id, tools, schema, entries, given.messages, given.state or {}
+    )
 
 
 def takes_prop(settings: Agui, route_id: str, name: str) -> bool:

@@ -15,6 +15,7 @@ from b4tui.core.permissions.rules import BASH_KEYS, Rule, Verdict
 from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.approvals.rule_sources import Judge
+from b4tui.runtime.auth.caller import current_caller
 from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.runners.agent.state import AnsweredGate, ParkedCall, PendingCall, ThreadState
 from b4tui.runtime.tools.tool import Action, preview
@@ -203,7 +204,7 @@ def _park(
         envelope["args"] = pending["call"]["args"]
         if debugger_is_on():
             envelope |= {"accepts": ["reason", "args"], "argsSchema": schema}
-    if not suggestions:
+    if not suggestions or not current_caller().may_save_rules:
         envelope["allowAlways"] = False
     if not suggestions or verdict.protected or verdict.confined is False:
         detail["reason"] = verdict.reason

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
 
 from b4tui.core.config import Config
+from b4tui.core.errors import B4Error
 from b4tui.core.permissions.access import Access
 from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.permissions.protected_paths import ProtectedPaths
@@ -44,6 +45,8 @@ class AppRules:
         self._configured = config.permissions.rules
         self._store: PermissionsStore | None = config.permissions.store
         self._file = RuleFile(protected.app)
+        self.before_saving_to_file: Callable[[], None] = lambda: None
+        """Raises if no rule may be saved in `permissions.json`."""
 
     def current(self) -> Access:
         return Access(self._policy(), self.protected, self._confinement)
@@ -53,10 +56,21 @@ class AppRules:
 
     def allow(self, rules: Iterable[Rule]) -> None:
         if self._store is None:
+            self.before_saving_to_file()
             self._file.allow(rules)
             return
         for rule in rules:
             self._store.add_allow(rule.key, rule.pattern)
+
+    def uses_saved_file(self) -> bool:
+        """Whether any rule that counts is in `permissions.json`."""
+        if self._store is not None or self.mode != "interactive":
+            return False
+        try:
+            saved = self._file.read()
+        except B4Error:  # Each call reports it.
+            return True
+        return any([*saved.allow.values(), *saved.deny.values()])
 
     def _policy(self) -> Policy | StorePolicy:
         if (store := self._store) is not None:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 import asyncio
 import inspect
 import logging
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.errors import AppError
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.loading.importer import AppImporter
@@ -101,15 +101,6 @@ class AppHooks:
             raise self.auth.wrong_return(name, result, "True or False")
         return result
 
-    async def limit_answers(
-        self, principal: Principal | None, answers: dict[str, FullAnswer]
-    ) -> dict[str, FullAnswer]:
-        """The answers, with "always" as "once" unless the caller may make rules for everyone."""
-        always = {id: answer for id, answer in answers.items() if answer.choice == "always"}
-        if not always or await self.gives_leave("can_save_rules", principal):
-            return answers
-        return answers | {id: replace(answer, choice="once") for id, answer in always.items()}
-
     async def dispose(self) -> None:
         for hook in (self.middleware, self.auth):
             if hook:
@@ -127,7 +118,34 @@ def load_hooks(importer: AppImporter) -> AppHooks:
     if auth and not policy:
         policy = HookFile(auth.file, {"fallback": _default_policy}, root)
     shared = _shared(importer, auth.file) if auth else ()
-    return AppHooks(auth, _load(importer, "middleware", "src", "."), policy, shared)
+    folders = ("src", ".") if _is_meant_as_hook(root / "middleware.py") else ("src",)
+    return AppHooks(auth, _load(importer, "middleware", *folders), policy, shared)
+
+
+def _is_meant_as_hook(middleware: Path) -> bool:
+    """Whether the root's `middleware.py` is ours. LangChain and web apps use that name too."""
+    try:
+        tree = ast.parse(middleware.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return True  # Loading it tells a missing file from a broken one.
+    for node in ast.walk(tree):
+        match node:
+            case ast.ImportFrom(module=module, names=names):
+                ours = ("allow", "reject", "*") if (module or "").startswith("b4tui") else ()
+                if any(n.name in ours or (n.asname or n.name) == "handle" for n in names):
+                    return True
+            case ast.Attribute(attr="allow" | "reject") if "sdk" in ast.unparse(node):
+                return True
+    return any(map(_defines_handle, tree.body))
+
+
+def _defines_handle(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
+            return name in ("handle", "middleware") and len(statement.args.args) == 1
+        case ast.Assign(targets=[ast.Name(id="handle")]):
+            return True
+    return False
 
 
 async def _default_policy(request: Any) -> object:
@@ -145,7 +163,8 @@ def _load(importer: AppImporter, name: str, *folders: str) -> HookFile | None:
     if callable(names.get(name)):  # One function under the file's own name, as B4 allows.
         functions.setdefault(required, names[name])
     if required not in functions:
-        raise AppError(f"This file must define `{required}(request)`.", file)
+        problem = f"This file must define `{required}(request)`. If it is no hook, rename it."
+        raise AppError(problem, file)
     for key, function in functions.items():
         try:
             inspect.signature(function).bind(*[None] * arities[key])

@@ -18,6 +18,7 @@ from b4tui.core.threads.ownership import OWNER_KEY, STAMP_KEY, owner_of
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.auth.caller import Caller
 from b4tui.runtime.auth.hooks import AppHooks
+from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.errors import RequestError, thread_not_found
 from b4tui.runtime.runners.plain import TranscribingRunner
 from b4tui.runtime.runs.thread_service import ThreadService
@@ -74,7 +75,7 @@ class RequestAccess:
             return cls(service, hooks, asked, Caller())
         match result := await hooks.auth.call("authenticate", asked):
             case Principal():
-                return cls(service, hooks, asked, Caller(result))
+                return cls(service, hooks, asked, Caller(result, may_save_rules=False))
             case Rejection():
                 raise HookRefusalError(result.status, result.body)
             case None:
@@ -113,7 +114,7 @@ class RequestAccess:
             each.route for each in self._service.loaded.routes if each.route.key == route_key
         )
         names = [segment.name for segment in route.dynamic_segments]
-        params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
+        params = self._service.params_in(route_key, given)
         await self.middleware(route_key, params, body)
         await self.thread_for_run(operation, thread_id)
         if self._hooks.middleware and len(params) < len(names):
@@ -127,6 +128,7 @@ class RequestAccess:
     async def admit_resume(self, operation: str, thread_id: str, route_key: str, body: Any) -> None:
         """The policy, then middleware for the route that will run, whichever the client named."""
         await self.thread("update", operation, thread_id, resuming=True)
+        await self._ask_about_rules()
         if self._hooks.middleware and (thread := await self._service.find_thread(thread_id)):
             await self.middleware(thread.route or route_key, body=body)
 
@@ -146,6 +148,7 @@ class RequestAccess:
             else:
                 thread = await self._insert_or_find(thread_id, marks)
         await self._judge("update", operation, thread_id, thread, resuming=resuming)
+        await self._ask_about_rules()
 
     async def create_thread(
         self, metadata: JsonObject, workspace: Mapping[str, Any] | None = None
@@ -164,7 +167,8 @@ class RequestAccess:
 
     def client_metadata(self, metadata: JsonObject) -> JsonObject:
         """The metadata without the keys that are the runtime's to write."""
-        reserved = (OWNER_KEY, STAMP_KEY, *(_STEERING_KEYS if self._hooks.policy else ()))
+        may_steer = self._hooks.policy is None and debugger_is_on()
+        reserved = (OWNER_KEY, STAMP_KEY, *(() if may_steer else _STEERING_KEYS))
         return {key: value for key, value in metadata.items() if key not in reserved}
 
     async def may_create(
@@ -242,6 +246,9 @@ class RequestAccess:
         """Raise if a thread changed hands while it was being read, which takes no lock."""
         for thread_id in self._read:
             await self.caller.confirm(thread_id)
+
+    async def _ask_about_rules(self) -> None:
+        self.caller.may_save_rules = await self._hooks.gives_leave("can_save_rules", self.principal)
 
     async def _judge(
         self,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from b4tui.runtime.errors import RequestError
 
@@ -20,6 +21,23 @@ def debugger_is_on() -> bool:
 def require_debugger(feature: str) -> None:
     if not debugger_is_on():
         raise refusal_of(feature)
+
+
+def with_allowed_diagnostics(stored: Any) -> Any:
+    """Stored JSON, less its calls' tracebacks and printed text if the debugger is off.
+
+    A thread has those if it ran under `dev`.
+    """
+    return stored if debugger_is_on() else _without_diagnostics(stored)
+
+
+def _without_diagnostics(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_diagnostics, value))
+    if not isinstance(value, dict):
+        return value
+    hidden = "diagnostics" if "toolCallId" in value else None
+    return {key: _without_diagnostics(item) for key, item in value.items() if key != hidden}
 
 
 def refusal_of(feature: str) -> RequestError:

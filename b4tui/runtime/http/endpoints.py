@@ -68,6 +68,8 @@ class ThreadEndpoints:
             "permissionsStore": await _check(asyncio.to_thread(service.loaded.rules.current)),
             "threadsStore": await _check(service.find_thread("")),
         }
+        if (replica := await _check(service.registry.require_ready()))["status"] != "ok":
+            checks["replica"] = replica
         if all(check["status"] == "ok" for check in checks.values()):
             return json_response({"status": "ready", "checks": checks})
         return json_response({"status": "not_ready", "checks": checks}, 503)

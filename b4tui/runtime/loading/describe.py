@@ -18,7 +18,7 @@ import b4tui
 from b4tui.core.app.description import INSTANCE, STORE_KEYS, AppDescription, value_at
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
-from b4tui.core.app.routes import RouteGraph, RouteTool
+from b4tui.core.app.routes import Route, RouteGraph, RouteTool
 from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.langgraph_project import LangGraphProject
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
@@ -54,7 +54,12 @@ def describe(loaded: LoadedApp) -> AppDescription:
     return replace(
         description,
         routes=routes,
-        findings=(*description.findings, *undescribed, *loaded.mcp_servers.findings()),
+        findings=(
+            *description.findings,
+            *undescribed,
+            *loaded.mcp_servers.findings(),
+            *_tools_refused_to_users(loaded, routes),
+        ),
         langsmith_findings=langsmith_findings(loaded),
         permissions_mode=loaded.rules.mode,
         confinement=Confinement() if loaded.app.traits.lists_graphs else loaded.confinement,
@@ -140,6 +145,17 @@ def _graphs(loaded: LoadedApp) -> tuple[dict[str, RouteGraph], list[Finding]]:
         with ThreadPoolExecutor(1) as thread:  # The caller's thread may have a running loop.
             thread.submit(asyncio.run, add_all()).result()
     return graphs, findings
+
+
+def _tools_refused_to_users(loaded: LoadedApp, routes: Iterable[Route]) -> Iterator[Finding]:
+    offered = {tool.name for route in routes for tool in route.tools if tool.built_in}
+    refused = [name for name in ("writeFile", "editFile", "runBash") if name in offered]
+    if refused and loaded.config.sandbox is None and loaded.hooks.keeps_apart("workspace"):
+        problem = (
+            f"with users and no sandbox the workspace is read-only, so {', '.join(refused)} will "
+            'fail. Set sandbox.provider, add "workspace" to `shared`, or narrow `workspace_tools`.'
+        )
+        yield Finding("warning", "src/auth.py", problem)
 
 
 def _named_models(routes: Iterable[LoadedRoute]) -> Iterator[str]:

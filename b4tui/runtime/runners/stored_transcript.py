@@ -23,6 +23,7 @@ from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.decoder import decode_state
 from b4tui.protocol.encoder import encode_past_event
 from b4tui.protocol.events import Done, Emit, Event, Prose
+from b4tui.runtime.debugging.switch import with_allowed_diagnostics
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import plain
 from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
@@ -139,7 +140,7 @@ class TranscribedThread(StoredThread):
     def past(self) -> JsonObject:
         """The fields that a state has beyond B4's."""
         events = [entry for entry in self.transcript.entries if entry["type"] not in _BOOKKEEPING]
-        return {"transcript": events, **self.settings}
+        return {"transcript": with_allowed_diagnostics(events), **self.settings}
 
     def to_json(self) -> JsonObject:
         return {

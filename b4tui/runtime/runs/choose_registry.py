@@ -33,8 +33,20 @@ def open_registry(
         return LocalRunRegistry()
     registry = PostgresRunRegistry(pool, LocalState.of(loaded))
     assert isinstance(loaded.store, LangGraphStore | UserStore)
-    loaded.store.before_use = partial(registry.require_one_folder, "The LangGraph store")
-    if loaded.config.sandbox is None and loaded.config.backends.filesystem is None:
-        workspaces.of("").before_write = registry.require_one_workspace
+    loaded.store.before_use = partial(
+        registry.require_one_folder,
+        "The LangGraph store is a file in .b4/, which the app's other replicas cannot see. "
+        "Keep this data in Postgres, or run one replica.",
+    )
+    loaded.rules.before_saving_to_file = partial(
+        registry.require_one_folder,
+        "A saved rule would be in .b4/, which the app's other replicas cannot see. "
+        'Answer "once", or set permissions.store to a PostgresPermissionStore.',
+    )
+    if loaded.config.sandbox is None:
+        workspace = workspaces.of("")
+        workspace.offloader.before_save = registry.require_one_workspace
+        if loaded.config.backends.filesystem is None:
+            workspace.before_write = registry.require_one_workspace
     registry.open()
     return registry

@@ -26,6 +26,7 @@ class LocalState:
         is_local = {
             "threadsStore": config.threads_store is None,
             "checkpointer": config.checkpointer is None,
+            "permissions.store": loaded.rules.uses_saved_file(),
             "approvals.grantStore": approvals.grants != "off" and approvals.grant_store is None,
             "memory.store": remembers and config.memory.store is None,
             "server.agui.clientToolStore": agui.client_tools and agui.client_tool_store is None,

@@ -34,7 +34,7 @@ from b4tui.runtime.runs.registry import Claim, Frames, LocalRunRegistry
 from b4tui.sdk.postgres.claims import ClaimTable, Holder, Replica
 from b4tui.sdk.postgres.database import CLAIM_LOST, Fence
 from b4tui.sdk.postgres.pool import Pool
-from b4tui.sdk.postgres.replica_session import replica_session
+from b4tui.sdk.postgres.replica_session import TransactionPoolerError, replica_session
 
 RETRY_S = 0.5
 SILENCE_S = 1
@@ -163,13 +163,13 @@ class PostgresRunRegistry:
             task.cancel()
         await asyncio.wait(tasks)
 
-    def require_one_folder(self, what: str) -> None:
+    async def require_ready(self) -> None:
+        await self._connected()
+
+    def require_one_folder(self, refusal: str) -> None:
         """Refuse to use something in `.b4/` that another replica cannot see. It blocks."""
         if self._table.channels_outside(self._local_state.folder):
-            raise StoreError(
-                f"{what} is a file in .b4/, which the app's other replicas cannot see. "
-                "Keep this data in Postgres, or run one replica."
-            )
+            raise StoreError(refusal)
 
     def require_one_workspace(self) -> None:
         """Refuse to write a file that another replica would not find. It blocks."""
@@ -182,7 +182,7 @@ class PostgresRunRegistry:
             if not unknown & self._table.channels_outside(local.folder) <= set(seen):
                 raise StoreError(
                     "Nothing was written, since another replica of the app cannot see this "
-                    "workspace/. Mount one volume there on all of them, or set backends.filesystem."
+                    "workspace/. Mount one volume there on all of them."
                 )
         self._share_the_workspace = others
 
@@ -222,6 +222,9 @@ class PostgresRunRegistry:
         while True:
             try:
                 await self._listen(Replica())
+            except TransactionPoolerError as error:
+                self._answered.set()
+                self._note_failure(str(error))
             except Exception as error:
                 self._answered.clear()
                 self._note_failure(str(error))
@@ -231,7 +234,7 @@ class PostgresRunRegistry:
 
     async def _listen(self, replica: Replica) -> None:
         local = self._local_state
-        async with replica_session(self._pool, replica) as payloads:
+        async with replica_session(self._pool, replica, self._send) as payloads:
             alone = bool(local.unshared)
             enrolled = await asyncio.to_thread(
                 self._table.enrol, replica, local.folder, alone=alone

@@ -52,6 +52,9 @@ class RunRegistry(Protocol):
     async def subscribe(self, thread_id: str) -> Frames | None:
         """The thread's run so far and then its live events, or None if it has no run."""
 
+    async def require_ready(self) -> None:
+        """Raise the reason why this process can claim no thread, if there is one."""
+
     async def close(self) -> None: ...
 
     @property
@@ -88,6 +91,9 @@ class LocalRunRegistry:
     async def subscribe(self, thread_id: str) -> Frames | None:
         run = await self._run_of(thread_id)
         return run.join() if run else None
+
+    async def require_ready(self) -> None:
+        """It always is."""
 
     async def close(self) -> None:
         """There is nothing to give back."""

@@ -6,7 +6,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,11 +14,12 @@ from langgraph.pregel import Pregel
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.client_tool_calls import SqliteClientToolCallStore
 from b4tui.core.threads.lost_runs import as_reported, has_lost_its_runner, is_marked_by_us
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.approvals.decision_logging import log_answers, rules_to_save
 from b4tui.runtime.approvals.resume_entries import ResumeEntry, read_answers
-from b4tui.runtime.auth.caller import current_caller
+from b4tui.runtime.auth.caller import current_caller, without_always
 from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -38,6 +38,7 @@ from b4tui.runtime.runs.choose_registry import open_registry
 from b4tui.runtime.runs.registry import Claim, Frames, LocalRunRegistry, RunRegistry
 from b4tui.runtime.runs.run import SHUTTING_DOWN, Run
 from b4tui.runtime.runs.thread_workspaces import ThreadWorkspaces
+from b4tui.sdk.stores import ClientToolCallStore
 
 RECORD_RETRY_S = 1
 
@@ -48,6 +49,10 @@ class ThreadService:
     def __init__(self, loaded: LoadedApp) -> None:
         self.loaded = loaded
         self.threads = loaded.threads
+        custom = loaded.config.server.agui.client_tool_store
+        self.client_calls: ClientToolCallStore = (
+            SqliteClientToolCallStore(loaded.app) if custom is None else custom
+        )
         self.registry: RunRegistry = LocalRunRegistry()
         self._runs: dict[str, Run] = {}
         """The runs of this process."""
@@ -120,8 +125,7 @@ class ThreadService:
     ) -> Run:
         runner, settings = self.runner(route_key), settings or {}
         _require_taken(settings, runner)
-        names = (segment.name for segment in self._routes[route_key].dynamic_segments)
-        params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
+        params = self.params_in(route_key, given)
         async with self._claiming(thread_id) as attempt:
             await current_caller().confirm(thread_id)
             claim = _require_claim(attempt)
@@ -159,8 +163,7 @@ class ThreadService:
                 raise thread_not_found()
             if entries or before.waiting or not before.snapshot.values.get("client_calls"):
                 _require_one_answer_each(before, [entry.interrupt_id for entry in entries])
-            answers = _read_answers(before, entries)
-            answers = await self.loaded.hooks.limit_answers(current_caller().principal, answers)
+            answers = current_caller().limit(_read_answers(before, entries))
             route_key = thread.route or route_key
             runner = self.fork_models.runner_for(thread, route_key) or self.runner(route_key)
             make_turn = runner.resume(
@@ -198,6 +201,7 @@ class ThreadService:
             await self.workspaces.destroy(thread_id)
             await self.engine.checkpoints.adelete_thread(thread_id)
             await delete_calls(self.loaded.app, thread_id)
+            await asyncio.to_thread(self.client_calls.delete_thread, thread_id)
             # Last, so that nobody can take the id while something of its owner's remains.
             await asyncio.to_thread(self.threads.delete_thread, thread_id)
 
@@ -236,10 +240,7 @@ class ThreadService:
                 raise
             # With its grant spent, the request could take no second answer.
             logger.error('"Always" counts as once: its rule was not saved. %s', error_text(error))
-            return {
-                id: replace(answer, choice="once") if answer.choice == "always" else answer
-                for id, answer in answers.items()
-            }
+            return without_always(answers)
         return answers
 
     async def _log(
@@ -317,6 +318,11 @@ class ThreadService:
 
     def _runner_of(self, thread: Thread | None) -> RouteRunner[Any] | None:
         return self._runners.get(thread.route or "") if thread else None
+
+    def params_in(self, route_key: str, given: Any) -> JsonObject:
+        """The values that an input gives to the route's dynamic segments."""
+        names = (segment.name for segment in self._routes[route_key].dynamic_segments)
+        return {name: given[name] for name in names if isinstance(given, dict) and name in given}
 
     def runner(self, key: str) -> RouteRunner[Any]:
         if key not in self._runners:

@@ -6,11 +6,13 @@ import logging
 import math
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 from b4tui.core.config.model import ToolOutput
+from b4tui.core.errors import StoreError
 from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 from b4tui.core.offloads.stub import char_count, failure_text, stub_text
 from b4tui.core.text.characters import well_formed
@@ -35,6 +37,8 @@ class Offloader:
         self._folder = folder
         self._settings = settings
         self._collected_at = -math.inf
+        self.before_save: Callable[[], None] = lambda: None
+        """Raises a `StoreError` if a saved output could not be read back. It may block."""
 
     def wants(self, tool: str, content: str) -> bool:
         exempt = tool in ALWAYS_EXEMPT or tool in self._settings.no_offload_tools
@@ -47,8 +51,9 @@ class Offloader:
             "preview_lines": self._settings.preview_lines,
         }
         try:
+            self.before_save()
             path = self._folder.save(tool, call_id, content)
-        except (OSError, OutputError) as error:
+        except (OSError, OutputError, StoreError) as error:
             return well_formed(failure_text(content, error_text(error), **limits))
         self._collect(keep=path)
         return well_formed(stub_text(content, path, **limits))

@@ -74,6 +74,14 @@ class ClientToolCallStoreContract:
         assert outcomes == ["settled", "already_settled", "missing", "missing"]
         assert list(store.list_for_thread("t")) == [replace(server, settled_at=NOW), client]
 
+    def test_deleting_a_thread_takes_its_records_alone(self, store: ClientToolCallStore) -> None:
+        store.delete_thread("t")
+        _issue(store, "a")
+        _issue(store, "b", kind="server")
+        other = _issue(store, "a", thread_id="t2")
+        store.delete_thread("t")
+        assert (list(store.list_for_thread("t")), store.get("t2", "a")) == ([], other)
+
     def test_prune_takes_only_what_ended_before_the_time(self, store: ClientToolCallStore) -> None:
         for age, time in (("old", at(1)), ("recent", at(2))):
             _issue(store, f"{age} expired", expires_at=time)

@@ -166,11 +166,14 @@ async def test_a_denied_call_never_reaches_the_client_under_its_own_name(serve, 
     assert "Permission denied" in told(model)[0]
 
 
-async def test_a_deleted_threads_result_does_not_answer_a_new_call(serve, model):
+async def test_a_result_answers_no_later_call_and_goes_with_its_thread(serve, model):
     runtime = await serve(config=opened())
     [call_id] = (await park(runtime, model)).pending
     await run(runtime, result(call_id, "someone else's"))
+    [record] = records(runtime)
     await runtime.http.delete("/threads/t")
+    assert records(runtime) == []
+    SqliteClientToolCallStore(runtime.app).issue(record)
     model.requests.clear()  # So that the model gives the same id again.
 
     assert (await park(runtime, model)).pending == []

@@ -173,3 +173,23 @@ def test_only_an_agui_request_imports_the_package():
     importers = graph.find_downstream_modules("ag_ui")
     assert importers
     assert all(name.startswith("b4tui.runtime.agui.") for name in importers)
+
+
+async def test_a_dynamic_route_takes_its_parameters_from_the_state(serve, model):
+    files = {
+        "src/app/echo/[tenant]/index.py": """
+            from b4tui.sdk import current_run
+            def workflow(given):
+                return {"params": current_run().params, "keys": sorted(given)}
+        """,
+        "src/middleware.py": """
+            from b4tui.sdk import allow, reject
+            def handle(request):
+                return allow() if request.params == {"tenant": "acme"} else reject(403)
+        """,
+    }
+    runtime = await serve(files)
+    route, state = "/echo/[tenant]#workflow", {"tenant": "acme", "other": 1}
+    stream = await run(runtime, route=route, state=state)
+    assert stream[-1]["result"] == {"params": {"tenant": "acme"}, "keys": ["messages", "tenant"]}
+    assert (await post(runtime, route=route, state={"tenant": "rival"})).status_code == 403

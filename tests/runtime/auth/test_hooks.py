@@ -14,6 +14,7 @@ from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.loading.app_loader import load_app
+from b4tui.runtime.loading.describe import describe
 from tests.support.apps import write_app
 from tests.support.runtime import CHAT, answers, calls, fault, say
 from tests.support.users import auth, called_by, tool_result
@@ -322,6 +323,34 @@ async def test_the_examples_in_the_docs_work_together(serve, model, monkeypatch)
     assert refused.json() == {"error": "This route is for admins"}
     sign_in(secret, sub="sam", role="support")
     assert (await runtime.http.get("/threads/of-ada/state")).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("text", "is_hook"),
+    [
+        ("import not_installed\nclass Timing:\n    def handle(self, request): ...", False),
+        ("def log(request, handler): ...\nmiddleware = [log]", False),
+        ("async def middleware(request, call_next): ...", False),
+        ("def handle(request): ...", True),
+        ("from b4tui.sdk import reject\ndef handler(request): ...", True),
+        ("from b4tui import sdk\nhandler = lambda request: sdk.allow()", True),
+        ("from json import loads as handle", True),
+    ],
+)
+def test_the_roots_middleware_file_may_be_something_else(tmp_path, text, is_hook):
+    app = write_app(tmp_path, {**CHAT, "middleware.py": text})
+    if "handler" in text and is_hook:
+        with pytest.raises(AppError, match="If it is no hook, rename it"):
+            load_app(app)
+    else:
+        assert bool(load_app(app).hooks.middleware) == is_hook
+
+
+@pytest.mark.parametrize(("shared", "warnings"), [([], 1), (["workspace"], 0)])
+def test_check_says_that_users_make_the_workspace_read_only(tmp_path, shared, warnings):
+    app = write_app(tmp_path, {**CHAT, **auth(f"shared = {shared}")})
+    found = [each.message for each in describe(load_app(app)).findings]
+    assert sum("read-only, so writeFile, editFile, runBash" in each for each in found) == warnings
 
 
 async def test_middleware_alone_needs_no_auth_file(serve, model):

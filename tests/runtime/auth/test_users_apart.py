@@ -105,6 +105,7 @@ async def test_always_makes_a_rule_only_for_those_with_leave(serve, model):
     for user, rules in (("ada", {}), ("bob", {}), ("root", {"tool": ["deploy"]})):
         model.queue(calls(("deploy", {"env": user})))
         parked = await called_by(runtime, user).send()
+        assert parked.prompts[0].get("allowAlways", True) == bool(rules)
         await runtime.answer(parked, "always")
         assert (runtime.file("deployed").split()[-1], runtime.saved_rules) == (user, rules)
         await runtime.http.delete("/threads/t")

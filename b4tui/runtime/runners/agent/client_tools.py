@@ -131,7 +131,7 @@ def _record_client_call(call: ToolCall, context: RunContext) -> ClientCall | Too
         expires_at=expires_at,
     )
     client.store.issue(record)
-    # A deleted thread's records outlast it, and their results must not answer a new call.
+    # A model may repeat an id, and the earlier call's result must not answer this one.
     if client.store.get(record.thread_id, record.tool_call_id) != record:
         return Step(call).failed(_ID_TAKEN)
     return ClientCall(call=call, started_ms=Step(call).started_at, expires_at=expires_at)
