@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 
@@ -15,11 +17,12 @@ import psutil
 from benchmarks.apps import AGENT, python_app
 from benchmarks.server import Server, serving
 from benchmarks.table import Figure
-from benchmarks.terminal import B4TUI, PAGE_UP, Terminal
+from benchmarks.terminal import B4TUI, PAGE_DOWN, PAGE_UP, Terminal
 from benchmarks.workloads import LAST_WORD, last_word
 
 LAUNCHES = 7
-IDLE_S = 30
+KEYS = 15
+_ONE_WIDGET = "one-widget app"
 _FLOOR = """
 from textual.app import App
 from textual.widgets import TextArea
@@ -48,39 +51,94 @@ def floor() -> Terminal:
     return Terminal([sys.executable, "-c", _FLOOR])
 
 
-def work_ms(terminal: Terminal, name: str, size: int) -> float:
-    """From Enter to the reply's last word."""
+def work_ms(terminal: Terminal, name: str, size: int, until: str = "") -> float:
+    """From Enter to the reply's last word, or to the text `until`."""
     terminal.send(f"\x1b[200~work {name} {size}\x1b[201~")
-    time.sleep(0.5)
-    return terminal.press_ms("\r", last_word(name, size))
+    time.sleep(0.3)
+    return terminal.press_ms("\r", until or last_word(name, size))
 
 
 def figures() -> Iterator[Figure]:
     with serving() as server:
-        with console(server) as terminal:
-            ours = _streams(terminal, "ready")
-        with _codex(server) as terminal:
-            peer = _streams(terminal, "bench") if terminal else {}
-        for work, name, unit, most in (
-            ("CPU for 2,000 tokens at 200 a second", "cpu", "s", 0.5),
-            ("20,000 tokens at once, to the last word", "burst", "ms", 0.2),
-            ("Resident memory after both", "memory", "MB", 0.5),
+        yield from _launches(server)
+        # Three programs rest while the streams run. They take under 1% of a core together.
+        with (
+            floor() as one_widget,
+            Terminal([B4TUI], python_app({"src/app/bench/index.py": AGENT}).root) as in_app,
+            console(server) as asking,
         ):
-            yield Figure(work, ours[name], unit, ("Codex", peer.get(name)), most)
-        yield Figure("Paints a second while paced", ours["paints"], "", least=20)
-        yield from _beside_the_floor(server)
+            asking.wait_for("ready")
+            work_ms(asking, "ask", 1, until="wants to run")
+            in_app.wait_for("ready")
+            in_app.settle()
+            resting = one_widget, in_app, asking
+            began, before = time.monotonic(), [terminal.cpu_s for terminal in resting]
+            yield from _beside_codex(server)
+            least, *ours = (
+                (terminal.cpu_s - cpu) / (time.monotonic() - began) * 100
+                for terminal, cpu in zip(resting, before, strict=True)
+            )
+            for state, idle in zip((", in an app", " with a prompt open"), ours, strict=True):
+                yield Figure(f"Idle CPU{state}", idle, "%", (_ONE_WIDGET, least), 1)
+            echo, least = _by_turns(Terminal.echo_ms, asking, one_widget)
+            yield Figure("Key echo", echo, "ms", (_ONE_WIDGET, least), 0.8)
     yield from _long_thread()
 
 
-def _streams(terminal: Terminal, ready: str) -> dict[str, float]:
-    terminal.wait_for(ready)
-    time.sleep(3)
+def _by_turns(time_ms: Callable[[Terminal], float], *terminals: Terminal) -> list[float]:
+    """The median for each terminal. They take turns, so that a busy moment slows all alike."""
+    rounds = [[time.sleep(0.04) or time_ms(each) for each in terminals] for _ in range(KEYS)]
+    return [median(times) for times in zip(*rounds, strict=True)]
+
+
+def _launches(server: Server) -> Iterator[Figure]:
+    """A screen is usable once a key, pressed at the first frame, has been echoed."""
+
+    def usable_ms(terminal: Terminal, first_frame: str) -> float:
+        terminal.wait_for(first_frame)
+        terminal.echo_ms()
+        return (time.perf_counter() - terminal.launched) * 1000
+
+    rounds = []
+    for _ in range(LAUNCHES):
+        with floor() as terminal:
+            least = usable_ms(terminal, "/bench")
+        with console(server) as terminal, ThreadPoolExecutor(1) as watcher:
+            whole = watcher.submit(terminal.started_ms, "/bench")
+            usable, echoes = usable_ms(terminal, "Write a message"), [terminal.echo_ms()]
+            while b"ready" not in terminal.output:
+                time.sleep(0.03)
+                echoes.append(terminal.echo_ms())
+            rounds.append((least, usable, whole.result(), max(echoes)))
+    least, usable, whole, echo = map(median, zip(*rounds, strict=True))
+    yield Figure("Launch to a usable screen", usable, "ms", (_ONE_WIDGET, least), 1.3)
+    yield Figure("Launch to the whole console", whole, "ms", (_ONE_WIDGET, least))
+    yield Figure("Slowest key echo until it is connected", echo, "ms", most=50)
+
+
+def _beside_codex(server: Server) -> Iterator[Figure]:
+    with console(server) as terminal:
+        terminal.wait_for("ready")
+        ours = _streams(terminal)
+    with _codex(server) as terminal:
+        peer = _streams(terminal) if terminal else {}
+    for work, name, unit, most in (
+        ("CPU for 2,000 tokens at 200 a second", "cpu", "s", 0.25),
+        ("20,000 tokens at once, to the last word", "burst", "ms", 0.07),
+        ("Resident memory after both", "memory", "MB", 0.35),
+    ):
+        yield Figure(work, ours[name], unit, ("Codex", peer.get(name)), most)
+    yield Figure("Paints a second while paced", ours["paints"], "", least=20)
+
+
+def _streams(terminal: Terminal) -> dict[str, float]:
+    terminal.settle()
     cpu, paints = terminal.cpu_s, terminal.paints
     seconds = work_ms(terminal, "paced", 2000) / 1000
     paced = {"cpu": terminal.cpu_s - cpu, "paints": (terminal.paints - paints) / seconds}
-    time.sleep(1)
+    terminal.settle()
     burst = work_ms(terminal, "burst", 20_000)
-    time.sleep(3)
+    terminal.settle()
     return paced | {"burst": burst, "memory": terminal.megabytes}
 
 
@@ -94,6 +152,8 @@ def _codex(server: Server) -> Iterator[Terminal | None]:
     (folder / "config.toml").write_text(_CODEX_CONFIG.format(url=server.url, folder=folder))
     try:
         with Terminal([program], folder) as terminal:
+            terminal.wait_for("bench")
+            time.sleep(2)  # Its first run sets itself up, which is not to be counted.
             yield terminal
     finally:
         # Its agent runs in a daemon, which is not counted, just as our runtime is not.
@@ -103,65 +163,38 @@ def _codex(server: Server) -> Iterator[Terminal | None]:
                 process.kill()
 
 
-def _beside_the_floor(server: Server) -> Iterator[Figure]:
-    def launch_ms(terminal: Terminal) -> float:
-        with terminal:
-            return terminal.started_ms("bench")
+def _long_thread() -> Iterator[Figure]:
+    with (
+        serving() as empty,
+        console(empty, "--thread", "t") as short,
+        serving(10_000) as server,
+        console(server, "--thread", "t") as long,
+    ):
+        opening = (long.wait_for(LAST_WORD) - server.state_sent_at) * 1000
+        short.wait_for("ready")
+        long.settle()
+        with ThreadPoolExecutor(2) as both:
+            streams = list(both.map(_stream_cpu_s, (long, short)))
+        long.settle()
+        echoes = _by_turns(Terminal.echo_ms, long, short)
+        keys = {terminal: cycle((PAGE_UP, PAGE_UP, PAGE_DOWN)) for terminal in (long, short)}
+        pages = _by_turns(lambda terminal: terminal.press_ms(next(keys[terminal])), long, short)
+        long.press_ms("\x0c", LAST_WORD)
+        resizing = long.resize_ms(110, LAST_WORD)
+    for name, unit, (ours, other) in (
+        ("Key echo", "ms", echoes),
+        ("Scrolling a page", "ms", pages),
+        ("Stream CPU", "s", streams),
+    ):
+        yield Figure(f"{name}, after 10,000 messages", ours, unit, ("an empty thread", other), 1.2)
+    yield Figure("Open 10,000 messages, once they have arrived", opening, "ms", most=300)
+    yield Figure("Resize them", resizing, "ms", most=300)
 
-    pairs = [(launch_ms(console(server)), launch_ms(floor())) for _ in range(LAUNCHES)]
-    ours, theirs = map(median, zip(*pairs, strict=True))
-    yield Figure("Launch to a usable screen", ours, "ms", ("one-widget app", theirs), 1.3)
 
-    with floor() as terminal:
-        idle, echo = _idle_percent(terminal), terminal.median_echo_ms()
-    with Terminal([B4TUI], python_app({"src/app/bench/index.py": AGENT}).root) as terminal:
-        yield Figure(
-            "Idle CPU, in an app", _idle_percent(terminal), "%", ("one-widget app", idle), 1
-        )
-    with console(server) as terminal:
-        terminal.wait_for("ready")
-        terminal.type("work ask 1")
-        terminal.press_ms("\r", "wants to run")
-        yield Figure(
-            "Idle CPU with a prompt open", _idle_percent(terminal), "%", ("one-widget app", idle), 1
-        )
-        yield Figure("Key echo", terminal.median_echo_ms(), "ms", ("one-widget app", echo), 1.2)
-
-
-def _idle_percent(terminal: Terminal) -> float:
-    terminal.wait_for("bench")
+def _stream_cpu_s(terminal: Terminal) -> float:
+    """After a first reply, so that both terminals have a full screen and the same imports."""
+    work_ms(terminal, "burst", 2000)
     terminal.settle()
     cpu = terminal.cpu_s
-    time.sleep(IDLE_S)
-    return (terminal.cpu_s - cpu) / IDLE_S * 100
-
-
-def _long_thread() -> Iterator[Figure]:
-    short, long = _in_a_thread(0), _in_a_thread(10_000)
-    for name, unit in (("Key echo", "ms"), ("Scrolling a page", "ms"), ("Stream CPU", "s")):
-        yield Figure(
-            f"{name}, after 10,000 messages",
-            long[name],
-            unit,
-            ("an empty thread", short[name]),
-            1.2,
-        )
-    yield Figure("Open 10,000 messages, once they have arrived", long["open"], "ms", most=300)
-    yield Figure("Resize them", long["resize"], "ms", most=300)
-
-
-def _in_a_thread(messages: int) -> dict[str, float]:
-    with serving(messages) as server, console(server, "--thread", "t") as terminal:
-        shown = terminal.wait_for(LAST_WORD if messages else "Write a message")
-        found = {"open": (shown - server.state_sent_at) * 1000}
-        terminal.settle()
-        cpu = terminal.cpu_s
-        work_ms(terminal, "paced", 2000)
-        found["Stream CPU"] = terminal.cpu_s - cpu
-        terminal.settle()
-        found["resize"] = terminal.resize_ms(110, LAST_WORD)
-        found["Key echo"] = terminal.median_echo_ms()
-        found["Scrolling a page"] = median(
-            time.sleep(0.2) or terminal.press_ms(PAGE_UP) for _ in range(7)
-        )
-    return found
+    work_ms(terminal, "paced", 600)
+    return terminal.cpu_s - cpu

@@ -16,14 +16,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
 
 import psutil
 
 B4TUI = str(Path(sys.executable).with_name("b4tui"))
 PATIENCE_S = 60
 F3, F4, F5, F6, F7 = "\x1bOR", "\x1bOS", "\x1b[15~", "\x1b[17~", "\x1b[18~"
-F8, F9, PAGE_UP, END = "\x1b[19~", "\x1b[20~", "\x1b[5~", "\x1b[F"
+F8, F9, F10 = "\x1b[19~", "\x1b[20~", "\x1b[21~"
+PAGE_UP, PAGE_DOWN, END = "\x1b[5~", "\x1b[6~", "\x1b[F"
 # Output that pauses for less than this is one paint.
 _PAINT_S = 0.004
 # The cursor's place, and the kind of terminal.
@@ -63,6 +63,9 @@ class Terminal:
 
     @property
     def cpu_s(self) -> float:
+        if sys.platform == "linux":
+            # The id of the process's CPU clock, which unlike /proc counts more than whole ticks.
+            return time.clock_gettime(~self.process.pid << 3 | 2)
         return sum(self.process.cpu_times()[:2])
 
     @property
@@ -108,15 +111,12 @@ class Terminal:
         letter = next(self._letters)
         return self.press_ms(letter, letter)
 
-    def median_echo_ms(self) -> float:
-        return median(time.sleep(0.1) or self.echo_ms() for _ in range(15))
-
     def settle(self) -> None:
         """Until it and its children have stopped working."""
         spent = -1.0
-        while (now := self._tree_cpu_s()) - spent > 0.025:
+        while (now := self._tree_cpu_s()) - spent > 0.015:
             spent = now
-            time.sleep(0.4)
+            time.sleep(0.2)
 
     def _tree_cpu_s(self) -> float:
         total = self.cpu_s

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import ssl
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import asdict
@@ -51,6 +52,13 @@ Events = AsyncGenerator[Event, None]
 _certificates = cache(httpx.create_ssl_context)
 
 
+def _trusted(address: Address) -> ssl.SSLContext:
+    """Whom the client trusts. Plain HTTP needs no certificates, so it gets none and trusts none."""
+    if httpx.URL(address.url).scheme == "http":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return _certificates(trust_env=not address.is_loopback)
+
+
 class AgentClient:
     """A client of one runtime. Creating it may read certificates from disk."""
 
@@ -72,7 +80,7 @@ class AgentClient:
             event_hooks={"response": [self._on_response]},
             timeout=TIMEOUT,
             trust_env=not address.is_loopback,
-            verify=_certificates(trust_env=not address.is_loopback),
+            verify=_trusted(address),
             # A kept connection would be stale after every reload, and a POST cannot be retried.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )

@@ -24,6 +24,11 @@ SLICE_BYTES = 4096
 _ENDS_WITH_A_TOKEN = re.compile(
     rb"event: ?(chunk|reasoning|subagent\.(token|reasoning))\r?\n[^\n]*\s*\Z"
 )
+# Two or more whole events of one name, each of which is a well-formed JSON string.
+_STRING = rb'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"\n\n'
+_TOKENS_IN_A_ROW = re.compile(
+    rb"(?<=\n\n)(event: (?:chunk|reasoning)\ndata: )%b(?:\1%b)++" % (_STRING, _STRING)
+)
 
 
 def make_client(address: Address, stores: Stores | None) -> AgentClient:
@@ -72,9 +77,15 @@ async def paced(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         if not ends_an_event(chunk):
             yield chunk
             continue
-        for start in range(0, len(chunk), SLICE_BYTES):
+        joined = _join_tokens(chunk)
+        for start in range(0, len(joined), SLICE_BYTES):
             if start:
                 await asyncio.sleep(0)
-            yield chunk[start : start + SLICE_BYTES]
+            yield joined[start : start + SLICE_BYTES]
         if len(chunk) < SLICE_BYTES and _ENDS_WITH_A_TOKEN.search(chunk):
             await asyncio.sleep(read_at + GATHER_S - time.monotonic())
+
+
+def _join_tokens(chunk: bytes) -> bytes:
+    """Make one event of tokens that arrived together, since an event costs more than its text."""
+    return _TOKENS_IN_A_ROW.sub(lambda row: row[0].replace(b'"\n\n%b"' % row[1], b""), chunk)

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from b4tui.client.address import Address
-from b4tui.console.journal.thread_notes import Journal
-from b4tui.console.stores import Stores
 from b4tui.core.app.folder import App
 from b4tui.core.app.traits import TRAITS, Traits
 from b4tui.core.errors import B4Error
-from b4tui.core.storage.journal_file import JournalFile
 from b4tui.core.text.secrets import Secrets
+
+if TYPE_CHECKING:  # The console's first frame needs a target, but not its stores.
+    from b4tui.console.journal.thread_notes import Journal
+    from b4tui.console.stores import Stores
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,14 @@ class Target:
 
     def stores(self, secrets: Secrets) -> Stores:
         """Open the app's stores. A console shares one set, `Services.stores`."""
+        from b4tui.console.stores import Stores
+
         return Stores(self.local_app, secrets, self.env_file)
 
     def journal(self, secrets: Secrets) -> Journal:
+        from b4tui.console.journal.thread_notes import Journal
+        from b4tui.core.storage.journal_file import JournalFile
+
         if self.app is not None:
             return Journal(JournalFile.of_app(self.app, secrets))
         return Journal(JournalFile.of_server(str(self.address), secrets))
