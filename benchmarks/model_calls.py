@@ -62,6 +62,7 @@ def _on_screen() -> Iterator[Figure]:
             "Inspect, the first time, with its imports",
             terminal.press_ms("\x1bi", "tool_calls"),
             "ms",
+            most=100,
         )
         steps = {"readable": ("\r", "Be brief."), "its changes": ("d", "Since the call")}
         steps["raw"] = "\x1b[C", "messages"

@@ -7,8 +7,10 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from b4tui.protocol.sandboxes import FileChange, SandboxChanges, SandboxInfo
 from benchmarks.workloads import Frame, frames_of, history, order_in, text_of
 
 
@@ -19,6 +21,7 @@ class Server(ThreadingHTTPServer):
         self.state = json.dumps({"values": {"messages": history(messages)}}).encode()
         self.state_sent_at = 0.0
         self.resumed_at = 0.0
+        self.sandboxed = False
 
 
 @contextmanager
@@ -40,6 +43,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path.endswith("/state"):
             self._answer(self.server.state)
             self.server.state_sent_at = time.perf_counter()
+        elif "/sandbox" in self.path:
+            self._tell_of_sandbox()
         else:
             # One object has the fields of every other answer.
             thread = {"thread_id": "t", "status": "idle", "updated_at": "2026-01-01T00:00:00.000Z"}
@@ -58,6 +63,20 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.do_GET()
 
+    def _tell_of_sandbox(self) -> None:
+        changes = [FileChange(f"made-{number}.txt", "added") for number in range(200)]
+        answers = {
+            "sandbox": SandboxInfo("bubblewrap", "running", "/workspace", "deny", 1000, 64, 1000),
+            "changes": SandboxChanges(changes, []),
+        }
+        if not self.server.sandboxed:
+            self._begin("application/json", 404)
+            self.wfile.write(b'{"error": "Not found"}')
+        elif answer := answers.get(self.path.rpartition("/")[2]):
+            self._answer(json.dumps(asdict(answer)).encode())
+        else:
+            self._answer(b"The text of a file.\n")
+
     def _answer(self, body: bytes) -> None:
         self._begin("application/json")
         self.wfile.write(body)
@@ -68,8 +87,8 @@ class _Handler(BaseHTTPRequestHandler):
             for name, data in frames:
                 self.wfile.write(f"event: {name}\ndata: {json.dumps(data)}\n\n".encode())
 
-    def _begin(self, content_type: str) -> None:
-        self.send_response(200)
+    def _begin(self, content_type: str, status: int = 200) -> None:
+        self.send_response(status)
         self.send_header("content-type", content_type)
         self.end_headers()
 

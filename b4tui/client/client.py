@@ -149,7 +149,8 @@ class AgentClient:
 
     async def sandbox(self, thread_id: str) -> SandboxInfo:
         """The thread's sandbox. Raises `UnsupportedError` if the runtime shows none."""
-        return self._as(SandboxInfo, await self._request("GET", thread_path(thread_id, "sandbox")))
+        body = await self._request("GET", thread_path(thread_id, "sandbox"))
+        return await asyncio.to_thread(self._as, SandboxInfo, body)
 
     async def sandbox_changes(self, thread_id: str) -> SandboxChanges:
         body = await self._request("GET", thread_path(thread_id, "sandbox/changes"))
@@ -171,7 +172,7 @@ class AgentClient:
     async def sandbox_shell(self, thread_id: str) -> list[str]:
         """The command, on the runtime's machine, of a shell inside. Each call defers idling."""
         body = await self._request("POST", thread_path(thread_id, "sandbox/shell"))
-        return self._as(list[str], body.get("argv"))
+        return await asyncio.to_thread(self._as, list[str], body.get("argv"))
 
     async def inspect_workspace(self, thread_id: str, options: JsonObject) -> JsonObject:
         """B4's `inspection` of a thread's workspace, with its `files` as text by path."""
@@ -286,7 +287,8 @@ class AgentClient:
         return Thread(body["thread_id"], *times, metadata, as_text(body.get("status")))
 
     def _as(self, kind: type[T], value: object) -> T:
-        from pydantic import TypeAdapter, ValidationError  # slow to import
+        """The value as that type. It blocks, since Pydantic is slow to import."""
+        from pydantic import TypeAdapter, ValidationError
 
         try:
             return TypeAdapter(kind).validate_python(value)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from b4tui.console.background.latest_task import LatestTask
-from b4tui.console.config.app_check import Examination, b4_findings, combined, examine
 from b4tui.console.config.setting_rows import Setting, changes, settings
 from b4tui.console.rules.rules_model import LiveRules
 from b4tui.console.session.services import Services
 from b4tui.core.app.findings import Finding
+
+if TYPE_CHECKING:
+    from b4tui.console.config.app_check import Examination
 
 
 class LiveConfig:
@@ -37,6 +41,12 @@ class LiveConfig:
         rule_service = self._rules.rule_service
         if stores is None or rule_service is None:
             return
+        if connection.description and not self.settings:  # These need not wait for the checks.
+            self.settings = await asyncio.to_thread(settings, stores.app, connection.description)
+            self._services.changed.emit()
+        await asyncio.to_thread(import_module, "b4tui.console.config.app_check")  # It is slow.
+        from b4tui.console.config.app_check import b4_findings, combined, examine
+
         examined = self.examined = await asyncio.to_thread(examine, stores, rule_service)
         self.findings = examined.findings
         if description := examined.description or connection.description:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from b4tui.core.app.description import INSTANCE, AppDescription, value_at
 from b4tui.core.app.folder import App
-from b4tui.core.config.keys import KEYS, PYTHON_KEYS, Key
-from b4tui.core.config.langgraph_project import PROJECT_KEYS
 from b4tui.core.env.env_file import env_path
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.quantities import countdown, size
+
+if TYPE_CHECKING:
+    from b4tui.core.config.keys import Key
 
 DEFAULT = "default"
 _UNITS = {
@@ -49,7 +50,12 @@ def spell(key: Key, value: Any) -> str:
 
 
 def settings(app: App, description: AppDescription) -> list[Setting]:
+    """The first call blocks, since it loads Pydantic and the config's model."""
+    from b4tui.core.config.keys import KEYS, PYTHON_KEYS
+
     if app.traits.lists_graphs:
+        from b4tui.core.config.langgraph_project import PROJECT_KEYS
+
         return [_setting(key, app, description, description.project) for key in PROJECT_KEYS]
     keys = (key for key in KEYS if app.traits.guards_access or key.path[0] not in PYTHON_KEYS)
     return [_setting(key, app, description, description.config) for key in keys]
