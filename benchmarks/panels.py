@@ -17,11 +17,14 @@ from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from benchmarks import terminal as keys
 from benchmarks.apps import python_app
+from benchmarks.screen import console, work_ms
 from benchmarks.server import serving
 from benchmarks.table import Figure
 from benchmarks.terminal import B4TUI, Terminal
 
 ROUNDS = 3
+OPEN_MS = 100
+_EVAL = "cases: [{name: greeting, input: Hi, replies: [{text: Hello}]}]"
 # What is pressed, and a word of what then shows.
 VISITS = {
     "Approvals": (keys.F3, "Nothing is waiting"),
@@ -30,8 +33,9 @@ VISITS = {
     "Memory": (keys.F5, "Nothing to review"),
     "Context": (keys.F6, "missing"),
     "Outputs": (keys.F7, "No outputs"),
-    "Config": (keys.F8, "appDir"),
+    "Config": (keys.F8, "Findings"),
     "Log": (keys.F9, "Attached"),
+    "Evals": (keys.F10, "greeting"),
 }
 
 
@@ -46,11 +50,24 @@ def figures() -> Iterator[Figure]:
         yield Figure(work, large[name], "ms", ("with 10", small[name]), 1.5)
     for times, past in ((small, "10 of each"), (large, "all of those")):
         yield Figure(f"Deciding key to resume request, with {past}", times["resume"], "ms", most=50)
-    yield from (Figure(f"Open {name}", small[name], "ms") for name in VISITS if name not in sizes)
+    for name in VISITS:
+        yield Figure(f"Open {name}", small[name], "ms", most=OPEN_MS)
+    yield Figure("Open Config, until it lists the settings", small["settings"], "ms", most=OPEN_MS)
+    files = median(_files_ms() for _ in range(ROUNDS))
+    yield Figure("Open Files, with 200 changed in a sandbox", files, "ms", most=OPEN_MS)
+
+
+def _files_ms() -> float:
+    with serving(2) as server:
+        server.sandboxed = True
+        with console(server, "--thread", "t") as terminal:
+            terminal.wait_for("Sandbox")
+            terminal.settle()
+            return terminal.press_ms(keys.F7, "made-0.txt")
 
 
 def _app(threads: int, rules: int, decisions: int) -> App:
-    app, now = python_app(), now_iso()
+    app, now = python_app({"src/app/chat/evals/greeting.eval.yaml": _EVAL}), now_iso()
     app.make_state_dirs()
     with SqliteThreadStore(app).database.transaction() as connection:
         times = (shift(now, -1000 * number) for number in range(threads))
@@ -79,10 +96,12 @@ def _visit(app: App) -> dict[str, float]:
             terminal.wait_for("ready")
             for name, visit in VISITS.items():
                 terminal.settle()
+                pressed = time.perf_counter()
                 times[name] = terminal.press_ms(*visit)
+                if name == "Config":
+                    times["settings"] = (terminal.wait_for("appDir") - pressed) * 1000
             terminal.press_ms("\x1bOQ", "Write a message")
-            terminal.type("work ask 1")
-            terminal.press_ms("\r", "wants to run")
+            work_ms(terminal, "ask", 1, until="wants to run")
             terminal.send("\t")
             terminal.settle()
             pressed = time.perf_counter()
