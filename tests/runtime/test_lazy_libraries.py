@@ -19,8 +19,21 @@ for name in ("openai.types", "openai.types.responses", "langsmith.types", "anthr
     for each in dir(package):
         assert not isinstance(getattr(package, each), type(sys)) or each.islower(), each
 """
+ONE_THREAD = """
+import psutil, sys
+from b4tui.runtime.process import preload
+preload.prepare(preload._BY_NEED)
+assert all(module in sys.modules for modules in preload._BY_NEED.values() for module in modules)
+assert psutil.Process().num_threads() == 1
+assert "numpy" not in sys.modules  # Its forks would all draw the same random numbers.
+"""
 
 
 def test_what_is_unused_is_not_imported_and_every_name_still_resolves():
     done = subprocess.run([sys.executable, "-c", CHECK], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_all_that_can_be_preloaded_exists_and_leaves_a_process_fit_to_fork():
+    done = subprocess.run([sys.executable, "-c", ONE_THREAD], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 import math
 import os
-import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,7 +12,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import b4tui
 from b4tui.core.app.description import INSTANCE, STORE_KEYS, AppDescription, value_at
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
@@ -27,6 +24,7 @@ from b4tui.runtime.deployed.langsmith.limits import langsmith_findings
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.describe_graph import describe_graph
 from b4tui.runtime.loading.graph_factory import open_graph
+from b4tui.runtime.loading.imported_files import imported_files
 from b4tui.runtime.loading.project_loader import hidden_packages, missing_dependencies
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.memory.app_memory import Embedder
@@ -77,7 +75,7 @@ def describe_config(app: App, config: Any, env_file: Path) -> AppDescription:
         config=_opaque(config) if isinstance(config, Mapping) else {},
         env_file=env_file,
         stores={name: methods_of(name, store) for name, store in stores_in(config).items()},
-        sources=(*_imported_files(), *_route_folders(app, folder)),
+        sources=(*imported_files(), *_route_folders(app, folder)),
     )
     if not app.traits.lists_graphs:
         return description
@@ -163,20 +161,6 @@ def _named_models(routes: Iterable[LoadedRoute]) -> Iterator[str]:
         if isinstance(each.target, Agent) and isinstance(each.target.model, str):
             yield each.target.model
         yield from _named_models(each.subagents.values())
-
-
-def _imported_files() -> Iterator[str]:
-    """The imported files of the app and of editable packages, without Python's or b4tui's."""
-    foreign = (f"{sysconfig.get_path('stdlib')}/", f"{Path(b4tui.__file__).parent}/")
-    for module in list(sys.modules.values()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if (
-            isinstance(file, str)
-            and file.startswith("/")
-            and "-packages/" not in file
-            and not file.startswith(foreign)
-        ):
-            yield file
 
 
 def _route_folders(app: App, app_dir: Path) -> Iterator[str]:

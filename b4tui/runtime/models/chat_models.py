@@ -16,7 +16,6 @@ from urllib.parse import urlsplit
 
 import httpx
 import httpx2
-from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from b4tui.core.errors import B4Error
@@ -55,6 +54,8 @@ def chat_model(
     try:
         if build := _BUILDERS.get(provider):
             return build(name, _Endpoint.of(provider), max_retries)
+        from langchain.chat_models import init_chat_model  # slow to import
+
         chat: BaseChatModel = init_chat_model(model, max_retries=max_retries)
         return chat
     except ImportError as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -69,7 +68,6 @@ class Host:
 def main() -> None:
     channel = SupervisorChannel()
     request = channel.receive()
-    importlib.invalidate_caches()  # A package may have been installed during the wait.
     with channel.loading(request) as (app, env_file):
         copy_streams()
         debugger = Debugger(app.root)

@@ -1,7 +1,7 @@
 """Importing the generated parts of the API clients only as they are used.
 
 The packages of OpenAI, Anthropic and LangSmith each import hundreds of modules, one for each
-type of their whole API, though a run uses a few. That is a third of the runtime's launch.
+type of their whole API, though a run uses a few. They would be a third of a launch.
 """
 
 from __future__ import annotations

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from itertools import chain
 
 from b4tui.runtime.process.lazy_libraries import defer_unused_modules
@@ -32,11 +32,12 @@ _BY_NEED = {
     ),
     "anthropic": (*_HTTP, "b4tui.runtime.models.anthropic_chat", "anthropic.resources.messages"),
     "google_genai": ("langchain_google_genai",),
-    "graphs": ("langchain.agents", "langgraph.prebuilt"),
+    "graphs": ("langgraph.prebuilt",),  # `langchain.agents` would bring NumPy, and its threads.
 }
 
 defer_unused_modules()
 
+from b4tui.runtime.loading.imported_files import remember_libraries  # noqa: E402
 from b4tui.runtime.process.host import main  # noqa: E402
 from b4tui.runtime.process.uvicorn_server import import_protocols  # noqa: E402
 from b4tui.sdk.backends.boundary.probe import engine_fault  # noqa: E402
@@ -52,3 +53,5 @@ def prepare(needs: Iterable[str]) -> None:
     for module in chain(_FIRST_USE, *(_BY_NEED.get(need, ()) for need in needs)):
         with suppress(ImportError):  # If a run needs it, the run says what to install.
             import_module(module)
+    invalidate_caches()  # A folder on the path may have been made since.
+    remember_libraries()

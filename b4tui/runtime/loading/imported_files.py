@@ -1,0 +1,42 @@
+"""The imported files that a save can change: those of the app and of editable packages."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+from itertools import takewhile
+from pathlib import Path
+
+import b4tui
+
+_FOREIGN = (f"{sysconfig.get_path('stdlib')}/", f"{Path(b4tui.__file__).parent}/")
+
+_library_files: list[str] = []
+_last_library = ""
+
+
+def imported_files() -> list[str]:
+    """Less Python's own, b4tui's and those of installed packages."""
+    found = []
+    # Reading a module writes its reference count, which would copy its page in a fork.
+    for name in _names_since(_last_library):
+        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        if (
+            isinstance(file, str)
+            and file.startswith("/")
+            and "-packages/" not in file
+            and not file.startswith(_FOREIGN)
+        ):
+            found.append(file)
+    return [*_library_files, *reversed(found)]
+
+
+def remember_libraries() -> None:
+    """Look at the modules so far for the last time. No app may have been loaded."""
+    global _library_files, _last_library
+    _library_files, _last_library = imported_files(), next(reversed(sys.modules))
+
+
+def _names_since(last: str) -> list[str]:
+    """The newest first. The loop is in C, so no other thread can import during it."""
+    return list(takewhile(last.__ne__, reversed(sys.modules)))
