@@ -18,7 +18,7 @@ async def test_a_projects_store_is_browsed_by_namespace_and_words_as_it_fills(tm
         await screen.press("f4")
         await screen.see("graphs run their own")
         await screen.panel("f5")
-        assert list(screen.app.get_system_commands(screen.app.screen))
+        assert screen.app.useful_actions()
         await screen.see("The store is empty")
         assert "Review" not in screen.text
         store.put(("people", "ann"), "drink", {"likes": "green tea", "note": f"\x1b[2J{KEY}"})

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import os
 import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from textual.app import ComposeResult, SystemCommand
+from platformdirs import user_config_path
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
@@ -25,51 +27,65 @@ from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
+from b4tui.ui.key_names import NO_KEY, use_keymap, with_user_keys
 from b4tui.ui.panels.base_panel import PANELS, BrokenPanel, OpenThread, Panel
 from b4tui.ui.shell.base_app import ModelApp
-from b4tui.ui.shell.help import HelpScreen, KeyGroup, palette_commands
 from b4tui.ui.shell.status import NARROW_BELOW, RuntimeBanner, StatusLine, is_narrow
 from b4tui.ui.widgets.bar import KeyBar
+from b4tui.ui.widgets.reading_screen import CoveringScreen
 from b4tui.ui.widgets.tab_bar import TabBar, counted
 
+if TYPE_CHECKING:
+    from b4tui.ui.shell.actions import Action
+
 CONFIRM_S = 2
+KEYMAP_FAULT_S = 30
 
 
 class ConsoleApp(ModelApp):
     TITLE = "b4tui"
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = None
+    ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (NARROW_BELOW, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("f1", "help", "help", tooltip="Show all keys", priority=True),
+        # Priority makes a key work over a text area, which has uses of its own, and in a dialog.
+        Binding("f1", "help", "help", tooltip="Show all keys", priority=True, id="help"),
         Binding(
-            "ctrl+p", "command_palette", "commands", tooltip="List every action", priority=True
+            "ctrl+p",
+            "palette",
+            "commands",
+            tooltip="List the commands",
+            priority=True,
+            id="commands",
         ),
         *(
-            # Priority, because a text area has its own use for some function keys.
             Binding(
                 f"{entry.function_key},alt+{index + 1}",
                 f"show_panel({index})",
                 tooltip=f"Open the {entry.title} panel",
-                show=False,
                 priority=True,
+                id=entry.package,
             )
             for index, entry in enumerate(PANELS)
         ),
-        Binding("ctrl+r", "reload", tooltip="Reload the app now, even mid-run", show=False),
+        Binding("ctrl+r", "reload", tooltip="Reload the app now, even mid-run", id="reload"),
+        Binding("alt+h", "set_header", tooltip="Set a request header", priority=True, id="header"),
+        Binding("alt+a", "call_as", tooltip="Call as a saved identity", priority=True, id="as"),
+        Binding("alt+w", "sandbox_shell", tooltip="Open a shell in the sandbox", id="shell"),
         Binding(
-            "ctrl+z", "suspend_process", tooltip="Suspend; fg returns", show=False, priority=True
+            "alt+s",
+            "save_copy",
+            tooltip="Save the last copy to a file",
+            priority=True,
+            id="save-copy",
         ),
+        Binding(NO_KEY, "change_theme", tooltip="Change the theme", id="theme"),
         Binding(
-            "alt+s", "save_copy", tooltip="Save the last copy to a file", show=False, priority=True
+            "ctrl+z", "suspend_process", tooltip="Suspend; fg returns", priority=True, id="suspend"
         ),
-        Binding("alt+h", "set_header", tooltip="Set a request header", show=False, priority=True),
-        Binding("alt+a", "call_as", tooltip="Call as a saved identity", show=False, priority=True),
-        Binding(
-            "alt+w", "sandbox_shell", tooltip="Open a shell in the thread's sandbox", show=False
-        ),
-        Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit", show=False),
-        Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True),
+        Binding("ctrl+c", "interrupt", tooltip="Copy a selection; else, twice, quit"),
+        Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True, id="quit"),
     ]
 
     def __init__(self, model: ConsoleModel, note: str = "") -> None:
@@ -100,6 +116,7 @@ class ConsoleApp(ModelApp):
         yield from (self._status, self._tabs, self._banner, self._stage, self._key_bar)
 
     def on_mount(self) -> None:
+        self._remap_keys()
         self.panel.enter()
         self.sync()
         self.theme_changed_signal.subscribe(self, self._on_theme)
@@ -134,26 +151,55 @@ class ConsoleApp(ModelApp):
         self.report(error)
         return True
 
-    def key_groups(self) -> list[KeyGroup]:
-        groups = [KeyGroup(title, widget) for title, widget in self.panel.key_groups()]
-        return [*groups, KeyGroup("Everywhere", self)]
+    def actions(self) -> list[Action]:
+        """Every action of what is on screen, whether or not it works now."""
+        from b4tui.ui.shell.actions import list_actions
 
-    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        yield from palette_commands(self, self.key_groups())
-        yield SystemCommand("Change the theme", "", self.action_change_theme)
+        shown = self.screen if isinstance(self.screen, CoveringScreen) else self.panel
+        return list_actions([*shown.key_groups(), ("Everywhere", self)])
+
+    def useful_actions(self) -> list[Action]:
+        """The actions that work now. Those that deal with what waits or is wrong come first."""
+        from b4tui.ui.shell.actions import most_useful_first
+
+        status = self.model.connection.status
+        is_stale = status.reload_waiting or status.phase in ("failed", "crashed")
+        urgent = ["to_prompt", "stop", *(["reload"] if is_stale else [])]
+        if self.model.inbox.items and PANELS[self._tabs.index].package != "approvals":
+            urgent.append("show_panel(1)")
+        return most_useful_first(self.actions(), urgent)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "save_copy":
             return bool(self.clipboard)
         if action == "sandbox_shell":
             return may_have_sandbox(self.model.services) and not self.screen.is_modal
-        opens_screen = action in ("help", "show_panel", "command_palette", "set_header", "call_as")
-        return not (self.screen.is_modal and opens_screen)
+        if action in ("help", "palette", "show_panel"):
+            return not self.screen.is_modal or isinstance(self.screen, CoveringScreen)
+        return not (self.screen.is_modal and action in ("set_header", "call_as"))
 
     def action_help(self) -> None:
-        self.push_screen(HelpScreen(self.key_groups()))
+        from b4tui.ui.shell.help import HelpScreen
+
+        self.push_screen(HelpScreen(self.actions()))
+
+    def action_palette(self) -> None:
+        from b4tui.ui.shell.help import open_palette
+
+        open_palette(self, self.useful_actions())
+
+    def action_change_theme(self) -> None:
+        from b4tui.ui.widgets.picker import Choice, Picker
+
+        choices = [
+            Choice(name, "", name, "dark" if theme.dark else "light", name == self.theme)
+            for name, theme in sorted(self.available_themes.items())
+        ]
+        Picker("Theme", choices).open(lambda name: setattr(self, "theme", name))
 
     async def action_show_panel(self, index: int) -> None:
+        while isinstance(self.screen, CoveringScreen):
+            self.pop_screen()
         if (old := self._panels.get(index)) is None or isinstance(old, BrokenPanel):
             self._panels[index] = PANELS[index].create(self.model)
             await self._stage.remove_children([old] if old else [])
@@ -225,6 +271,25 @@ class ConsoleApp(ModelApp):
     def action_reload(self) -> None:
         self.model.connection.reload_now()
 
+    def _remap_keys(self) -> None:
+        """Apply `keys.toml`. It is read before the first frame, which names some keys."""
+        use_keymap({}, {})
+        if not os.path.lexists(file := user_config_path("b4tui") / "keys.toml"):
+            return
+        from b4tui.ui.shell.keymap import read_keymap
+
+        named = [action for action in self.actions() if action.binding.id]
+        defaults = {str(action.binding.id): action.binding for action in named}
+        everywhere = [str(action.binding.id) for action in named if action.owner is self]
+        try:
+            keymap = read_keymap(file, defaults, everywhere)
+        except B4Error as error:
+            self.model.connection.note(str(error))
+            self.notify(str(error), severity="warning", timeout=KEYMAP_FAULT_S)
+        else:
+            use_keymap(keymap, defaults)
+            self.set_keymap(keymap)
+
     def _guarded(self, part: Widget, draw: Callable[[], None]) -> None:
         try:
             draw()
@@ -245,7 +310,8 @@ class ConsoleApp(ModelApp):
             self.bell()
         if not in_sight:
             title = item.title or item.thread_id
-            self.notify(f"“{title}” waits for you. F3 shows it.", severity="warning")
+            where = with_user_keys("F3 shows it.")
+            self.notify(f"“{title}” waits for you. {where}", severity="warning")
 
     def _start(self) -> None:
         if self._note and is_narrow(self):  # The tabs leave it no room.

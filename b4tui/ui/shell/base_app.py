@@ -19,6 +19,7 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.shell.key_input import KeyLine, PasteCatcher
 from b4tui.ui.shell.notices import Notice, Notices
 from b4tui.ui.shell.textual_internals import ContainingApp
@@ -26,7 +27,6 @@ from b4tui.ui.widgets.key_guard import KeyGuard
 
 FRAME_S = 1 / 25
 NOTICE_S = 5
-UNSURE_COPY = "Sent to the terminal, but it may not have arrived. Alt+S saves it to a file."
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 
@@ -81,7 +81,8 @@ class ModelApp(ContainingApp):
             self.faults.append(error)
             # Unlike Textual's own report, this has no local variables, which can hold secrets.
             self.model.connection.note("".join(traceback.format_exception(error)).rstrip())
-            message = "That failed on a fault of b4tui's own. Please report what F9 shows."
+            advice = with_user_keys("Please report what F9 shows.")
+            message = f"That failed on a fault of b4tui's own. {advice}"
         self.notify(message, severity="error", timeout=8)
 
     def notify(
@@ -176,7 +177,9 @@ class ModelApp(ContainingApp):
         if not self.is_headless and await asyncio.to_thread(copy_to_system, text):
             self.notify("Copied.", timeout=2)
         else:
-            self.notify(UNSURE_COPY, severity="warning", timeout=6)
+            advice = with_user_keys("Alt+S saves it to a file.")
+            message = f"Sent to the terminal, but it may not have arrived. {advice}"
+            self.notify(message, severity="warning", timeout=6)
 
     def _end(self, error: BaseException) -> None:
         self.crash = self.crash or error

@@ -9,6 +9,7 @@ from textual.widgets import Label
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.widgets.dialogs import Ask
 
 NAME = "Header"
@@ -65,8 +66,7 @@ class HeaderDialog(HeaderForm):
         why = "The runtime answered 401: it wants credentials. " if refused else ""
         note = (
             f"{why}This header goes with every request. With no value or variable, it is dropped. "
-            "To switch between users instead, press Esc and then Alt+A."
-        )
+        ) + with_user_keys("To switch between users instead, press Esc and then Alt+A.")
         fields = {NAME: name, VALUE: "", VARIABLE: ""}
         super().__init__(model, "Request header", fields, note, secret=VALUE)
 

@@ -11,6 +11,7 @@ from textual.app import App
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.session.identities import Identity
 from b4tui.ui.shell.header_dialog import NAME, VARIABLE, HeaderDialog, HeaderForm
+from b4tui.ui.widgets.dialogs import Confirm
 from b4tui.ui.widgets.picker import Choice, Picker
 
 IDENTITY = "Name"
@@ -71,10 +72,16 @@ async def _ask_to_remove(model: ConsoleModel, saved: Mapping[str, Identity]) -> 
             await model.threads.call_as("")
         await asyncio.to_thread(model.connection.headers.remove_identity, name)
 
-    choices: list[Choice[Step]] = [Choice(partial(remove, name), "", name) for name in saved]
-    picker = Picker("Remove an identity, with its saved headers", choices)
+    def confirm(name: str) -> None:
+        question = Confirm(
+            "Remove this identity?", f"{name}\n\nIts saved headers go for good.", "remove"
+        )
+        question.set_locked(False)
+        question.open(lambda _: model.services.spawn(remove(name)))
+
+    picker = Picker("Remove an identity", [Choice(name, "", name) for name in saved])
     picker.set_locked(False)
-    picker.open(partial(_take, model))
+    picker.open(confirm)
 
 
 def _take(model: ConsoleModel, step: Step) -> None:

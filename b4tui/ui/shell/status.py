@@ -12,6 +12,7 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.app.description import AppDescription
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.widgets.bar import Bar, LiveText, Span, joined
 
 BANNER_LINES = 8
@@ -128,7 +129,8 @@ class RuntimeBanner(LiveText):
         broken = status.phase in ("failed", "crashed")
         rows = [Content(f"! {status.debug_warning}")] if status.debug_port else []
         if status.reload_waiting:
-            rows += [Content("↻ Saved. The reload waits for the run to end; Ctrl+R reloads now.")]
+            advice = with_user_keys("Ctrl+R reloads now.")
+            rows += [Content(f"↻ Saved. The reload waits for the run to end; {advice}")]
         elif broken:
             first, *rest = safe.prose(status.detail).strip().split("\n")
             detail = "\n".join([first, *rest[1 - BANNER_LINES :]])
@@ -141,5 +143,5 @@ class RuntimeBanner(LiveText):
         if self._model.services.target.address is not None:
             return "Trying again every second."
         if self._model.connection.status.phase == "crashed":
-            return "Ctrl+R restarts it now."
-        return "Saving a fix reloads the app. Ctrl+R tries again now."
+            return with_user_keys("Ctrl+R restarts it now.")
+        return with_user_keys("Saving a fix reloads the app. Ctrl+R tries again now.")

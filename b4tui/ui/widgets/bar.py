@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import Literal
 
 from textual import events
 from textual.binding import Binding
 from textual.content import Content
+from textual.geometry import Offset, Region
+from textual.message import Message
+from textual.strip import Strip
 from textual.style import Style
 from textual.widget import Widget
 
 from b4tui.core.text import safe
+from b4tui.ui.key_names import current_keys, key_name
+from b4tui.ui.widgets.key_guard import REPEAT_S
 
 KEY_GAP = 2
 
@@ -40,12 +46,60 @@ def key_hints(*hints: Hint, gap: int = 3) -> list[Span]:
 
 
 class _Clickable(Widget):
+    """Runs the action that was under the pointer when the button went down.
+
+    The text may differ by the time that it comes up, because the press moves the focus.
+    """
+
+    _pressed: events.MouseDown | None = None
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._pressed = event
+
     async def on_click(self, event: events.Click) -> None:
-        if action := event.style.meta.get("action"):
+        pressed, self._pressed = self._pressed, None
+        if pressed is None or not (action := pressed.style.meta.get("action")):
+            return
+        stayed = pressed.screen_offset == event.screen_offset
+        if (stayed or action == event.style.meta.get("action")) and self._was_aimed(pressed):
             method = f"action_{action.partition('(')[0]}"
             owners = [node for node in self.ancestors_with_self if hasattr(node, method)]
             if owners:  # The style is that of the cell, which another widget may have drawn.
                 await self.app.run_action(action, owners[0])
+
+    def _was_aimed(self, pressed: events.MouseDown) -> bool:
+        return True
+
+
+class ClickIgnored(Message):
+    """A click hit a row that had only just moved there."""
+
+
+class _Guarded(_Clickable):
+    """For a row in which a click can approve something. It takes none just after it has moved.
+
+    Rows move when a notice comes or goes, and the click was then aimed at what was there before.
+    """
+
+    _place: Offset | None = None
+    _moved_at = 0.0
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._note_place()  # Textual has no event for a move.
+        return super().render_lines(crop)
+
+    def _note_place(self) -> None:
+        place = self.region.bottom_left
+        if self._place not in (None, place):
+            self._moved_at = time.monotonic()
+        self._place = place
+
+    def _was_aimed(self, pressed: events.MouseDown) -> bool:
+        self._note_place()
+        if pressed.time - self._moved_at < REPEAT_S:
+            self.post_message(ClickIgnored())
+            return False
+        return True
 
 
 class Bar(_Clickable):
@@ -111,16 +165,22 @@ def _safe_piece(piece: Content) -> Content:
     return content
 
 
-def key_names(binding: Binding) -> str:
-    """`ctrl+j,shift+enter` as `Ctrl+J, Shift+Enter`."""
-    names = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn", "slash": "/"}
-    names |= {"ctrl+underscore": "Ctrl+_", "shift+up": "Shift+↑", "shift+down": "Shift+↓"}
-    names |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
-    keys = binding.key.split(",")
-    return ", ".join(key if len(key) == 1 else names.get(key, key.title()) for key in keys)
+class AnswerBar(Bar, _Guarded):
+    """A row of keys that answer a question."""
 
 
-class KeyBar(Bar):
+class DialogKeys(LiveText, _Guarded):
+    """The last rows of every dialog: what it has to say, if anything, and then its keys."""
+
+    def __init__(self, *hints: Hint) -> None:
+        super().__init__()
+        self.offer(*hints)
+
+    def offer(self, *hints: Hint, note: str = "", style: str = "") -> None:
+        self.show(Content.assemble((note and f"{note}\n", style), *key_hints(*hints)))
+
+
+class KeyBar(AnswerBar):
     """The footer of keys. Textual's own mounts a widget for each key at every change of focus."""
 
     DEFAULT_CSS = "KeyBar { background: $surface; }"
@@ -130,23 +190,32 @@ class KeyBar(Bar):
 
     def sync(self) -> None:
         local: dict[str, Hint] = {}
-        shared: dict[str, Hint] = {}
-        for node, binding, _, _ in self.screen.active_bindings.values():
-            if binding.show and binding.description:
-                name = key_names(binding).partition(", ")[0].replace("Ctrl+", "^")
-                hint = name, binding.description, f"simulate_key('{binding.key}')"
-                (shared if node is self.app else local).setdefault(binding.action, hint)
-        last = sorted(shared.values(), key=lambda hint: (hint[0][0] == "^", hint[0]))
+        for node, binding, enabled, _ in self.screen.active_bindings.values():
+            if enabled and binding.show and node is not self.app and (hint := _hint(binding)):
+                local.setdefault(binding.action, hint)
+        # Not from the active bindings, which leave out the app's under a covering screen.
+        shared = {
+            binding.id: hint
+            for binding in self.app.BINDINGS
+            if isinstance(binding, Binding) and (hint := _hint(binding))
+        }
         hints, room = [*local.values()], self.size.width
         # The panel's own keys matter more than the palette's, and none is shown in part.
-        if room and _hints_width([*hints, *last]) > room:
-            last = [hint for hint in last if hint[0] != "^P"]
-        while room and hints and _hints_width([*hints, *last]) > room:
-            hints.pop()
-        self.show(key_hints(*hints, gap=KEY_GAP), key_hints(*last, gap=KEY_GAP))
+        if room and _hints_width([*hints, *shared.values()]) > room:
+            shared.pop("commands", None)
+        while room and hints and _hints_width([*hints, *shared.values()]) > room:
+            hints.remove(next((hint for hint in hints[::-1] if hint[0] != "Esc"), hints[-1]))
+        self.show(key_hints(*hints, gap=KEY_GAP), key_hints(*shared.values(), gap=KEY_GAP))
 
     def on_resize(self) -> None:
         self.sync()
+
+
+def _hint(binding: Binding) -> Hint | None:
+    if not (binding.description and (keys := current_keys(binding))):
+        return None
+    name = key_name(keys[0]).replace("Ctrl+", "^")
+    return name, binding.description, f"simulate_key('{keys[0]}')"
 
 
 def _hints_width(hints: list[Hint]) -> int:

@@ -17,12 +17,13 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label, TextArea
 
 from b4tui.core.text import safe
-from b4tui.ui.widgets.bar import LiveText, key_hints
+from b4tui.ui.widgets.bar import DialogKeys
 from b4tui.ui.widgets.key_guard import BURST_GAP_S, PRESS_AGAIN, REPEAT_S, WORD_GAP_S, key_guard
 
 T = TypeVar("T")
 
 TAB_FIRST = "Tab to answer"
+CANCEL = ("Esc", "cancel", "cancel")
 
 
 class Dialog(ModalScreen[T | None]):
@@ -99,6 +100,9 @@ class Dialog(ModalScreen[T | None]):
     def on_click(self) -> None:
         self.set_locked(False)
 
+    def on_click_ignored(self) -> None:
+        self._frame.border_subtitle = PRESS_AGAIN
+
     def action_cancel(self) -> None:
         self.finish(None)
 
@@ -141,19 +145,27 @@ class Confirm(Dialog[bool]):
         super().__init__({key: self.action_yes, "n": self.action_cancel})
         self._heading = title
         self._message = message
-        self._keys = key_hints((key, verb, "yes"), ("n", "cancel", "cancel"))
+        self._keys = DialogKeys((key, verb, "yes"), ("n", "cancel", "cancel"))
 
     def compose(self) -> ComposeResult:
-        hint = LiveText()
-        hint.show(Content.assemble(*self._keys))
         with self.frame(self._heading):
-            yield from (Label(Content(safe.prose(self._message))), hint)
+            yield from (Label(Content(safe.prose(self._message))), self._keys)
 
     def action_yes(self) -> None:
         self.finish(True)
 
 
-class Ask(Dialog[dict[str, str]]):
+class Form(Dialog[T]):
+    """A dialog with fields. Ctrl+S ends it from any field, as `action_done` does."""
+
+    # With priority, this would overtake the letters that a field has yet to take.
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "done")]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return not (action == "done" and self._locked)
+
+
+class Ask(Form[dict[str, str]]):
     """A form with one line of text for each field. Enter moves on, and ends on the last."""
 
     AUTO_FOCUS = "Input"
@@ -165,16 +177,13 @@ class Ask(Dialog[dict[str, str]]):
         self._inputs = {name: Input(value, compact=True) for name, value in fields.items()}
 
     def compose(self) -> ComposeResult:
-        hint = LiveText()
-        keys = key_hints(("Enter", "done", "done"), ("Esc", "cancel", "cancel"))
-        hint.show(Content.assemble(*keys))
         with self.frame(self._heading):
             if self._note:
                 yield Label(Content.styled(f"{safe.prose(self._note)}\n", "$foreground-muted"))
             for name, field in self._inputs.items():
                 yield Label(Content(safe.line(name)))
                 yield field
-            yield hint
+            yield DialogKeys(("Enter", "done", "done"), CANCEL)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is list(self._inputs.values())[-1]:

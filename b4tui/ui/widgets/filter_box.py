@@ -9,6 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import Input
 
+SEARCH_HINT = "Type to search"
+
 
 class FilterBox(Input):
     DEFAULT_CSS = "FilterBox { margin: 0 1; width: 1fr; background: $surface; }"
@@ -19,7 +21,7 @@ class FilterBox(Input):
     ]
 
     def __init__(self, over: Widget, text: str, on_change: Callable[[str], None]) -> None:
-        super().__init__(text, placeholder="Type to filter", compact=True)
+        super().__init__(text, placeholder=SEARCH_HINT, compact=True)
         self.cursor_blink = False
         self._over = over
         self._apply = on_change

@@ -16,8 +16,8 @@ from textual.widgets import Label, TextArea
 from b4tui.console.schema_form import FormError, FormField, SchemaForm
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
-from b4tui.ui.widgets.bar import LiveText, Span, clickable, key_hints
-from b4tui.ui.widgets.dialogs import Dialog
+from b4tui.ui.widgets.bar import DialogKeys, Span, clickable
+from b4tui.ui.widgets.dialogs import Form
 
 NAME_WIDTH = 24
 CHOICES_IN_VIEW = 8
@@ -96,7 +96,7 @@ class _ChoiceField(Widget, can_focus=True):
         self.refresh(layout=True)
 
 
-class FormDialog(Dialog[Filled]):
+class FormDialog(Form[Filled]):
     """Edits `form` in place, so a caller that keeps the form gets the typing back next time.
 
     `check` runs on a valid value while the dialog is open, and a `B4Error` from it shows there.
@@ -118,11 +118,7 @@ class FormDialog(Dialog[Filled]):
     FormDialog .field.-raw, FormDialog .field.-raw:focus { min-height: 5; max-height: 55vh; }
     FormDialog _ChoiceField.field:focus { background: $primary 25%; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
-        # With priority, these would overtake the letters that a field has yet to take.
-        Binding("ctrl+s", "submit"),
-        Binding("ctrl+r", "switch"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r", "switch")]
 
     def __init__(
         self,
@@ -145,7 +141,7 @@ class FormDialog(Dialog[Filled]):
         self._kept = kept
         self._fields: dict[str, _TextField | _ChoiceField] = {}
         self._rows = VerticalScroll(can_focus=False)
-        self._status = LiveText()
+        self._status = DialogKeys()
         self._warned_of: dict[str, str] | None = None
         self._checking = False
 
@@ -163,7 +159,7 @@ class FormDialog(Dialog[Filled]):
         if self.focused is not list(self._fields.values())[-1]:
             self.focus_next()
         elif self._enter_submits:
-            self.action_submit()
+            self.action_done()
 
     def action_cancel(self) -> None:
         self._take_typing()
@@ -187,7 +183,7 @@ class FormDialog(Dialog[Filled]):
         self.set_focus(next(iter(self._fields.values())))
         self._say("")
 
-    def action_submit(self) -> None:
+    def action_done(self) -> None:
         if self._locked or self._checking:
             return
         self._take_typing()
@@ -236,10 +232,10 @@ class FormDialog(Dialog[Filled]):
             self.set_focus(self._fields[error.field])
 
     def _say(self, text: str, style: str = "") -> None:
-        raw, hints = self._form.raw, [("^S", self._verb, "submit")]
+        raw, hints = self._form.raw, [("^S", self._verb, "done")]
         if not raw:
             hints += [("Tab", "next", ""), ("^J", "new line", "")]
         if self._form.can_switch:
             hints.append(("^R", "fields" if raw else "JSON", "switch"))
-        keys = key_hints(*hints, ("Esc", "close" if self._kept else "cancel", "cancel"))
-        self._status.show(Content.assemble((text and f"{safe.line(text, 400)}\n", style), *keys))
+        leave = ("Esc", "close" if self._kept else "cancel", "cancel")
+        self._status.offer(*hints, leave, note=safe.line(text, 400), style=style)

@@ -52,6 +52,8 @@ class ListWithDetail(View, Generic[T]):
         Binding("shift+up,K", "read(-1)", tooltip="Scroll the text below up", show=False),
         Binding("escape", "clear_filter", show=False),
     ]
+    ROW_ACTIONS: ClassVar[tuple[str, ...]] = ()
+    """The actions that need a chosen row, and so are not offered in an empty list."""
 
     def __init__(self, services: Services, fetch: Callable[[str, int], Sequence[T]]) -> None:
         super().__init__()
@@ -107,6 +109,8 @@ class ListWithDetail(View, Generic[T]):
         self._divider.visible = self._detail.visible = chosen is not None
         if chosen is not None and chosen != self._detailed:
             self._detail.show(partial(self.describe, chosen))
+        if chosen != self._detailed:
+            self.refresh_bindings()
         self._detailed = chosen
 
     def redraw(self) -> None:
@@ -130,6 +134,8 @@ class ListWithDetail(View, Generic[T]):
         FilterBox.open(self.list, self.rows.query, self._filter)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in self.ROW_ACTIONS:
+            return self.list.chosen is not None
         return action != "clear_filter" or bool(self.rows.query)
 
     def action_clear_filter(self) -> None:

@@ -9,9 +9,11 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
+from textual.dom import DOMNode
 from textual.screen import ModalScreen
 from textual.widgets import TextArea
 
+from b4tui.core.text import safe
 from b4tui.ui.widgets.bar import Bar, KeyBar
 from b4tui.ui.widgets.key_guard import key_guard
 from b4tui.ui.widgets.view import View
@@ -20,19 +22,30 @@ NOTICE_S = 1.5
 """How long someone who looks at the keyboard may take to notice a new screen."""
 
 
-class ReadingScreen(ModalScreen[None]):
+class CoveringScreen(ModalScreen[None]):
+    """A screen over the whole console. Help, the palette and the panels' keys work in it."""
+
+    def key_groups(self) -> list[tuple[str, DOMNode]]:
+        """As `Panel.key_groups`."""
+        raise NotImplementedError
+
+
+class ReadingScreen(CoveringScreen):
     """Shows one view. If it comes up unasked just as the user starts to type, it closes."""
 
     DEFAULT_CSS = """
     ReadingScreen #title { background: $panel; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", "close")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,q", "dismiss", "close", tooltip="Close this screen")
+    ]
 
     def __init__(self, title: str, view: View) -> None:
         super().__init__()
         self._box = None if key_guard(self).running_actions else self.app.focused
         self._shown_at = time.monotonic()
         self._view = view
+        self._subject = title.partition(" · ")[0]
         self._heading = Bar(id="title")
         self._heading.show([(title, "bold")])
 
@@ -42,6 +55,10 @@ class ReadingScreen(ModalScreen[None]):
     def on_mount(self) -> None:
         self.sync()
         self._view.enter()
+
+    def key_groups(self) -> list[tuple[str, DOMNode]]:
+        within = (self.focused or self._view).ancestors_with_self
+        return [(safe.line(self._subject, 24), node) for node in within if node is not self.app]
 
     def intercept(self, event: events.Key | events.Paste) -> bool:
         text = event.text if isinstance(event, events.Paste) else event.character or ""

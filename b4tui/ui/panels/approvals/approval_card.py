@@ -36,7 +36,7 @@ from b4tui.core.permissions.rules import Entry
 from b4tui.core.text import safe
 from b4tui.ui.rendering.documents import Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.bar import Bar, Hint, Span, key_hints
+from b4tui.ui.widgets.bar import AnswerBar, Hint, Span, key_hints
 from b4tui.ui.widgets.key_guard import PRESS_AGAIN, REPEAT_S, key_guard
 from b4tui.ui.widgets.page_view import PageView
 
@@ -80,7 +80,7 @@ class ApprovalCard(Widget, can_focus=True):
         Binding("enter", "answer('enter')", tooltip="Save the rule shown, and allow", show=False),
         Binding("right", "widen(1)", tooltip="Widen the rule shown", show=False),
         Binding("left", "widen(-1)", tooltip="Narrow the rule shown", show=False),
-        Binding("e", "edit", tooltip="Edit the arguments, or the rule shown", show=False),
+        Binding("e", "answer_edited", tooltip="Edit the arguments, or the rule shown", show=False),
         Binding("n", "answer('n')", tooltip="Deny", show=False),
         Binding("r", "answer('r')", tooltip="Deny, and tell the model why", show=False),
         Binding("backspace", "take_back", tooltip="Take back the last staged answer", show=False),
@@ -100,7 +100,7 @@ class ApprovalCard(Widget, can_focus=True):
         self._on_answer = on_answer
         self._model = model
         self._page = _Page()
-        self._keys = Bar()
+        self._keys = AnswerBar()
         self._conversation: Conversation | None = None
         self._request: ApprovalRequest | None = None
         self._expected: ApprovalRequest | None = None
@@ -153,7 +153,7 @@ class ApprovalCard(Widget, can_focus=True):
             self._step += steps
             self._turn_to(self._proposals[self._step])
 
-    def action_edit(self) -> None:
+    def action_answer_edited(self) -> None:
         if self._proposal is None:
             self.action_answer("e")
         else:
@@ -191,6 +191,10 @@ class ApprovalCard(Widget, can_focus=True):
     def watch_has_focus(self, has_focus: bool) -> None:
         super().watch_has_focus(has_focus)
         self._ignored_key = False
+        self._show_keys()
+
+    def on_click_ignored(self) -> None:
+        self._ignored_key = True
         self._show_keys()
 
     def on_resize(self) -> None:

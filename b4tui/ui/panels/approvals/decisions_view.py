@@ -23,6 +23,7 @@ class DecisionsView(ListWithDetail[Decision]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("o", "open_thread", "open thread", tooltip="Open the decision's thread")
     ]
+    ROW_ACTIONS = ("open_thread",)
 
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(model.services, DecisionLog(model.services.journal.file).search)

@@ -32,6 +32,7 @@ class GrantsView(ListWithDetail[GrantLine]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "prune", "prune", tooltip="Delete the grants that ended long ago")
     ]
+    ROW_ACTIONS = ("prune",)
 
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(model.services, self._fetch)

@@ -32,6 +32,7 @@ class ToolsView(ListWithDetail[OfferedTool]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "call", "call", tooltip="Call the tool by hand, with no model")
     ]
+    ROW_ACTIONS = ("call",)
 
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(model.services, self._matching)

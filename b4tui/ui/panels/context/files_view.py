@@ -9,7 +9,6 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.content import Content
 from textual.widgets import TextArea
 
 from b4tui.console.context.file_text import ChangedMeanwhileError, text_of
@@ -24,13 +23,13 @@ from b4tui.core.text.quantities import size
 from b4tui.ui.rendering.documents import Line, Section, TextDocument, markdown, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.shell.external_editor import edit_text
-from b4tui.ui.widgets.bar import LiveText, key_hints
+from b4tui.ui.widgets.bar import DialogKeys
 from b4tui.ui.widgets.dialogs import Dialog
 from b4tui.ui.widgets.list_with_detail import ListWithDetail
 from b4tui.ui.widgets.page_view import PageView
 
 NO_APP = "The server does not share its files. Name its app's folder with --cwd to see them."
-_KEYS = key_hints(
+_KEYS = (
     ("m", "save mine", "choose(True)"),
     ("t", "keep theirs", "choose(False)"),
     ("Esc", "go on editing", "cancel"),
@@ -53,6 +52,7 @@ class FilesView(ListWithDetail[FileState]):
         Binding("d", "discard", "discard edit", tooltip="Give the edit up. History keeps it"),
         Binding("escape", "leave", "back"),
     ]
+    ROW_ACTIONS = ("edit", "open_editor")
 
     def __init__(self, model: ConsoleModel, edits: Edits) -> None:
         super().__init__(model.services, self._matching)
@@ -116,7 +116,11 @@ class FilesView(ListWithDetail[FileState]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("save", "discard"):
             return self._unsaved is not None
-        return self._editing is not None if action == "leave" else True
+        return (
+            self._editing is not None
+            if action == "leave"
+            else super().check_action(action, parameters)
+        )
 
     def action_edit(self) -> None:
         if edit := self._begin():
@@ -206,11 +210,10 @@ class Conflict(Dialog[bool]):
         self._diffs = {"Their change": their_diff, "Your change": my_diff}
 
     def compose(self) -> ComposeResult:
-        page, hint = PageView(), LiveText()
+        page = PageView()
         self.call_after_refresh(page.show, self._sections)
-        hint.show(Content.assemble(*_KEYS))
         with self.frame(self._heading):
-            yield from (page, hint)
+            yield from (page, DialogKeys(*_KEYS))
 
     def action_choose(self, mine: bool) -> None:
         self.finish(mine)

@@ -62,10 +62,7 @@ class HistoryView(ListWithDetail[FileVersion]):
         if action == "put_back":
             is_change = version is not None and version.origin not in (FIRST_SEEN, SET_ASIDE)
             return is_change if parameters == (True,) else version is not None
-        return True
-
-    def on_item_list_moved(self) -> None:
-        self.refresh_bindings()
+        return super().check_action(action, parameters)
 
     def action_put_back(self, earlier: bool) -> None:
         if version := self.list.chosen:

@@ -30,6 +30,7 @@ from b4tui.console.threads.conversation import Conversation
 from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.panels.base_panel import TabbedPanel
 from b4tui.ui.panels.inspect.passage_view import PassageView, Reading
 from b4tui.ui.shell.external_editor import edit_file
@@ -109,7 +110,8 @@ class CallReader(TabbedPanel):
         path = self._chosen and self._chosen.file
         state = next((s for s in self.model.prompt_files.states if s.file.path == path), None)
         if state is None:
-            raise B4Error(f"Only the files that F6 lists can be edited, and not {path}.")
+            rule = with_user_keys("Only the files that F6 lists can be edited")
+            raise B4Error(f"{rule}, and not {path}.")
         if state.problem:
             raise B4Error(state.problem)
         self.model.services.spawn(self._edit(state.file.path))

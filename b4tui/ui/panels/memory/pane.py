@@ -34,6 +34,7 @@ from b4tui.ui.widgets.view import View
 
 T = TypeVar("T")
 
+_ON_A_RECORD = ("answer", "skip", "tick", "edit", "copy", "follow", "forget", "browse")
 ROW_CHARS = 400
 BRIEF_CELLS = 62
 SIDE_BY_SIDE_CELLS = 100
@@ -189,9 +190,9 @@ class Pane(View):
             raise B4Error("No route has memory yet. Put a memory.py or memory.ts beside one.")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "edit":
-            return self.memory.local
-        return True
+        if action == "edit" and not self.memory.local:
+            return False
+        return action not in _ON_A_RECORD or bool(self.rows.current or self.rows.ticked)
 
     def action_search(self) -> None:
         FilterBox.open(self.list, self.rows.text, self.rows.search)

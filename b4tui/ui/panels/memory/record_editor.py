@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.content import Content
 from textual.widgets import Input, Label, TextArea
 
 from b4tui.console.memory.record_form import fields_of, outdated_values, read_form
@@ -16,17 +13,17 @@ from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.records import Record
 from b4tui.core.text import safe
-from b4tui.ui.widgets.bar import LiveText, key_hints
-from b4tui.ui.widgets.dialogs import Dialog
+from b4tui.ui.widgets.bar import DialogKeys
+from b4tui.ui.widgets.dialogs import CANCEL, Form
 
 WIDTH = 90
 
 _AREAS = ("content", "data")
 _HINTS = {"tags": "separated by commas", "expires": "never; or 2030-01-31, or +30d"}
-_KEYS = key_hints(("^S", "save", "save"), ("Tab", "next field", ""), ("Esc", "cancel", "cancel"))
+_KEYS = (("^S", "save", "done"), ("Tab", "next", ""), CANCEL)
 
 
-class Editor(Dialog[bool]):
+class Editor(Form[bool]):
     AUTO_FOCUS = "TextArea"
     DEFAULT_CSS = """
     Editor .dialog { overflow-y: auto; }
@@ -39,7 +36,6 @@ class Editor(Dialog[bool]):
     }
     Editor LiveText { margin-top: 1; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "save", priority=True)]
 
     def __init__(
         self,
@@ -53,7 +49,7 @@ class Editor(Dialog[bool]):
         self._save = save
         self._shown = fields_of(record)
         self._fields = {name: _field(name, text) for name, text in self._shown.items()}
-        self._status = LiveText()
+        self._status = DialogKeys()
         self._warned: tuple[str, dict[str, str]] | None = None
         self._saving = False
 
@@ -76,7 +72,7 @@ class Editor(Dialog[bool]):
         if self._typed() == self._shown or self._insists("Esc again discards your changes."):
             self.finish(None)
 
-    def action_save(self) -> None:
+    def action_done(self) -> None:
         if not self._saving:
             self._saving = True
             self.run_worker(self._try_saving())
@@ -110,8 +106,7 @@ class Editor(Dialog[bool]):
         return insists
 
     def _say(self, text: str, style: str = "") -> None:
-        message = text and f"{safe.line(text)}\n"
-        self._status.show(Content.assemble((message, style), *_KEYS))
+        self._status.offer(*_KEYS, note=safe.line(text), style=style)
 
 
 def _field(name: str, text: str) -> TextArea | Input:

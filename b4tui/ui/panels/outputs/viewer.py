@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen
-from textual.widget import Widget
+from textual.dom import DOMNode
 
 from b4tui.console.outputs.forms import INDENTED, RAW
 from b4tui.console.outputs.page import Place
@@ -20,12 +18,11 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.session.services import Services
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import size
-from b4tui.ui.panels.base_panel import PANELS
 from b4tui.ui.panels.outputs.text_view import TextView
-from b4tui.ui.shell.help import HelpScreen, KeyGroup, palette_commands
 from b4tui.ui.widgets.bar import Bar, KeyBar, Span, joined, key_hints
 from b4tui.ui.widgets.dialogs import Ask
 from b4tui.ui.widgets.filter_box import FilterBox
+from b4tui.ui.widgets.reading_screen import CoveringScreen
 
 _MUTED = "$foreground-muted"
 _MATCH_KEYS = key_hints(("n", "next", "next"), ("N", "previous", "previous"), gap=2)
@@ -60,18 +57,12 @@ def open_output(
     services.spawn(show(app.screen))
 
 
-class SearchBox(FilterBox):
-    def __init__(self, over: Widget, text: str, on_change: Callable[[str], None]) -> None:
-        super().__init__(over, text, on_change)
-        self.placeholder = "Type to search"
-
-
-class Viewer(ModalScreen[None]):
+class Viewer(CoveringScreen):
     AUTO_FOCUS = "TextView"
     # Not a default style, which the app's own for a dialog would beat.
     CSS = """
     Viewer { background: $background; }
-    Viewer > #heading { background: $surface; }
+    Viewer > #heading { background: $panel; }
     Viewer > TextView { height: 1fr; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -85,13 +76,6 @@ class Viewer(ModalScreen[None]):
         Binding("s", "ask_name", "save", tooltip="Save the output as a new file"),
         Binding("escape", "back", "back", tooltip="Stop or clear the search, or else close"),
         Binding("q", "close", tooltip="Close the output", show=False),
-        # The app's own keys are off under a modal screen.
-        Binding("f1", "help", "help"),
-        Binding("ctrl+p", "palette", show=False),
-        *(
-            Binding(f"{entry.function_key},alt+{index + 1}", f"leave({index})", show=False)
-            for index, entry in enumerate(PANELS)
-        ),
     ]
 
     def __init__(self, services: Services, reader: Reader) -> None:
@@ -136,7 +120,7 @@ class Viewer(ModalScreen[None]):
 
     def action_search(self) -> None:
         start = self._view.place
-        SearchBox.open(self._view, "", lambda query: self._reader.search(query, start))
+        FilterBox.open(self._view, "", lambda query: self._reader.search(query, start))
 
     def action_next(self) -> None:
         match = self._match_in_view()
@@ -197,19 +181,8 @@ class Viewer(ModalScreen[None]):
         if self.is_active:
             self.dismiss()
 
-    def action_leave(self, panel: int) -> None:
-        self.action_close()
-        self.app.call_later(self.app.run_action, f"show_panel({panel})")
-
-    def action_help(self) -> None:
-        self.app.push_screen(HelpScreen(self._key_groups()))
-
-    def action_palette(self) -> None:
-        commands = palette_commands(self.app, self._key_groups())
-        self.app.search_commands([(c.title, c.callback, c.help) for c in commands])
-
-    def _key_groups(self) -> list[KeyGroup]:
-        return [KeyGroup("Output", self), KeyGroup("Text", self._view)]
+    def key_groups(self) -> list[tuple[str, DOMNode]]:
+        return [("Output", self), ("Text", self._view)]
 
     def _redraw(self) -> None:
         if self.is_attached:

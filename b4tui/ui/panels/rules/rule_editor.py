@@ -20,8 +20,8 @@ from b4tui.core.permissions.rules import EFFECTS, KEYS, Dialect, Entry
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
 from b4tui.core.text.secrets import MASK
-from b4tui.ui.widgets.bar import LiveText, Span, key_hints
-from b4tui.ui.widgets.dialogs import Confirm, Dialog
+from b4tui.ui.widgets.bar import DialogKeys, LiveText, Span
+from b4tui.ui.widgets.dialogs import CANCEL, Confirm, Form
 from b4tui.ui.widgets.tab_bar import Chooser
 
 SHOWN_PROMPTS = 3
@@ -45,7 +45,7 @@ class _KeyChooser(Chooser):
         super().show([*before, *left[first:end], *after], right, keep)
 
 
-class RuleEditor(Dialog[list[Entry]]):
+class RuleEditor(Form[list[Entry]]):
     """The dialog for a rule. For a request only the patterns can change, as it sets the rest."""
 
     AUTO_FOCUS = "Input"
@@ -83,6 +83,8 @@ class RuleEditor(Dialog[list[Entry]]):
         with self.frame(self._heading):
             yield from () if self._for_prompt else (self._effect, self._key)
             yield from (*self._inputs, self._preview)
+            moving = [] if self._for_prompt else [("↑↓", "field", ""), ("←→", "choose", "")]
+            yield DialogKeys(("Enter", "done", "done"), *moving, CANCEL)
 
     def sync(self) -> None:
         spans: list[Span] = []
@@ -103,9 +105,7 @@ class RuleEditor(Dialog[list[Entry]]):
             spans.append((f"\nIt would have admitted {count(len(past), 'recent prompt')}:\n", ""))
             for asked in list(dict.fromkeys(d.asked for d in past))[:SHOWN_PROMPTS]:
                 spans.append((f"  {safe.revealed_line(asked, SHOWN_CHARS)}\n", "$foreground-muted"))
-        keys = key_hints(("Enter", "done", "done"), ("Esc", "cancel", "cancel"))
-        moving = "" if self._for_prompt else "   ↑↓ field   ←→ choose"
-        self._preview.show(Content.assemble(*spans, "\n", *keys, (moving, "$foreground-muted")))
+        self._preview.show(Content.assemble(*spans))
 
     def on_mount(self) -> None:
         self._read_fields()

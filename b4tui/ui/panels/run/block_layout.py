@@ -25,6 +25,7 @@ from b4tui.console.transcript.blocks import (
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
 from b4tui.protocol.diagnostics import Diagnostics
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.rendering.documents import Document, Line, Section, TextDocument
 from b4tui.ui.rendering.styles import ThemeStyles
 
@@ -96,7 +97,9 @@ class BlockLayout:
             case NoticeBlock():
                 mark, role = _NOTICE_MARKS[block.level]
                 text = TextDocument(
-                    block.text + _NEXT_STEPS[block.next_step], getattr(styles, role), prose=True
+                    block.text + with_user_keys(_NEXT_STEPS[block.next_step]),
+                    getattr(styles, role),
+                    prose=True,
                 )
                 yield self._marked(text, mark, role)
             case UsageBlock():
@@ -107,7 +110,8 @@ class BlockLayout:
         yield self._marked(text, "❯", "accent")
         if block.summarized:
             note = Segment(
-                "The model sees this turn only in a summary, which F6 shows.", self.styles.muted
+                with_user_keys("The model sees this turn only in a summary, which F6 shows."),
+                self.styles.muted,
             )
             yield self._marked(Line([note]), "≈", "muted")
 
@@ -200,11 +204,12 @@ class BlockLayout:
                 yield section.inside(self._bar)
 
     def _result(self, block: ToolBlock) -> Iterator[Section]:
-        text, remark = block.result, block.remark + _NEXT_STEPS[block.next_step]
+        text, remark = block.result, block.remark + with_user_keys(_NEXT_STEPS[block.next_step])
         if stub := block.offload:
             text = stub.preview
             remark = (
-                f"Offloaded: {stub.chars:,} chars. The model got only a preview; Ctrl+S shows all."
+                f"Offloaded: {stub.chars:,} chars. The model got only a preview; "
+                + with_user_keys("Ctrl+S shows all.")
             )
         if text and self.unfolded:
             yield self._quoted(TextDocument(text, self.styles.muted))

@@ -15,6 +15,7 @@ from b4tui.console.transcript.blocks import UsageBlock
 from b4tui.core.app.routes import Route
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import countdown
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.widgets.bar import Span, clickable, joined
 
 NARROW_LIMITS = 4
@@ -33,7 +34,7 @@ def heading(conversation: Conversation, *, scrolled: bool) -> tuple[list[Span], 
         (conversation.thread_id or "new thread", "$foreground-muted"),
     )
     right = joined(
-        ("↓ Ctrl+L latest" if scrolled else "", "$text-accent"),
+        (with_user_keys("↓ Ctrl+L latest") if scrolled else "", "$text-accent"),
         ("" if activity == "idle" else f"● {activity}", "$text-primary"),
         (
             usage_text(UsageBlock(transcript.input_tokens, transcript.output_tokens)),
@@ -71,7 +72,7 @@ def placeholder(conversation: Conversation) -> str:
     if conversation.activity == "running":
         return "Message; it is sent when this turn ends"
     if (route := conversation.route) is None or is_chat(route):
-        return "Message"
+        return "Message, or / for commands"
     return (
         "Enter opens the form; or write JSON" if has_form(route) else "JSON input; empty sends {}"
     )
@@ -84,7 +85,7 @@ def welcome(conversation: Conversation, *, starting: bool) -> Content:
         return Content.assemble(*_introduction(conversation.route))
     if starting:
         return Content.styled("Starting the app. You can write your message meanwhile.", _MUTED)
-    return Content.styled("No route yet. Ctrl+O chooses one.", _MUTED)
+    return Content.styled(with_user_keys("No route yet. Ctrl+O chooses one."), _MUTED)
 
 
 def _introduction(route: Route) -> Iterator[Span]:
@@ -94,7 +95,7 @@ def _introduction(route: Route) -> Iterator[Span]:
     elif route.model:
         yield f"\n{safe.line(route.model)}", _MUTED
     if context_schema(route):
-        yield "\nAlt+X sets the context of its thread.", _MUTED
+        yield with_user_keys("\nAlt+X sets the context of its thread."), _MUTED
     if has_form(route) and not is_chat(route):
         yield f"\n\nEnter opens the form for this {route.kind}'s input.", _MUTED
     elif not is_chat(route):

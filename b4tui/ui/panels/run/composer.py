@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
@@ -14,14 +14,21 @@ from textual.widgets import TextArea
 
 from b4tui.console.threads.mentions import mention_ending
 
+if TYPE_CHECKING:
+    from b4tui.ui.panels.run.command_menu import CommandMenu
+
 
 class Composer(TextArea):
     """Up goes back through what was sent; down, from an empty box, through the suggestions.
 
     After an `@`, the rest of a path shows faintly. Tab takes it, and up and down show others.
+    A `/` typed into the empty box starts a command. Pasted or recalled text is never one.
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "run_command", "run"),
+        Binding("tab", "complete_command", "complete"),
+        Binding("escape", "leave_command", "write as a message"),
         Binding("enter", "send", tooltip="Send the message", show=False),
         Binding("ctrl+j,shift+enter", "new_line", tooltip="Add a line", show=False),
         Binding("tab", "complete", tooltip="Complete the @path of a file to attach", show=False),
@@ -35,9 +42,15 @@ class Composer(TextArea):
         text: str
 
     def __init__(
-        self, history: Sequence[str], complete: Callable[[str], list[str]] = lambda _: []
+        self,
+        history: Sequence[str],
+        complete: Callable[[str], list[str]] = lambda _: [],
+        command_menu: Callable[[], CommandMenu] | None = None,
     ) -> None:
         """`complete` gives what could follow the start of a path, and may block."""
+        self._command_menu = command_menu
+        self._menu: CommandMenu | None = None
+        """Set from a typed `/` until the text can no longer be a command."""
         self._complete = complete
         self._endings: list[str] = []
         self._endings_for: str | None = None
@@ -60,13 +73,26 @@ class Composer(TextArea):
         self._step, self._left_as = 0, {}
         self._display(text)
 
-    def on_key(self, event: events.Key) -> None:
-        # A text area takes this key before any binding sees it.
+    async def on_key(self, event: events.Key) -> None:
+        # A text area takes these keys before any binding sees them.
         if event.key == "enter":
             event.stop().prevent_default()
-            self.action_send()
+            if self._shown_menu:
+                await self.action_run_command()
+            else:
+                self.action_send()
+        elif event.character == "/" and not self.text and self._command_menu:
+            self._menu = self._command_menu()
+
+    def on_blur(self) -> None:
+        if self.screen.focused is not self and self.app.app_focus:
+            self.action_leave_command()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action.endswith("_command"):
+            return self._shown_menu is not None
+        if action == "complete" and self._menu and self._menu.could_be_command:
+            return True
         if action == "complete":
             # Even with nothing to offer yet, or a quick Tab would take the typing to a prompt.
             return self._mention is not None
@@ -76,6 +102,11 @@ class Composer(TextArea):
     def update_suggestion(self) -> None:
         """Called after each edit."""
         self._forget_endings()
+        if self._menu and self.text.startswith("/"):
+            self._menu.follow(self.text)
+            self.refresh_bindings()
+        else:
+            self.action_leave_command()
         if self.is_mounted and "@" in self.text:
             self.call_later(self._look_up, take=False)
 
@@ -89,6 +120,21 @@ class Composer(TextArea):
         else:
             self._look_up(take=True)
 
+    async def action_run_command(self) -> None:
+        if menu := self._shown_menu:
+            await menu.run_chosen()
+
+    def action_complete_command(self) -> None:
+        if menu := self._shown_menu:
+            self.replace(menu.completion, (0, 0), self.document.end)
+            self.move_cursor(self.document.end)
+
+    def action_leave_command(self) -> None:
+        if self._menu:
+            self._menu.follow("")
+            self._menu = None
+            self.refresh_bindings()
+
     def action_send(self) -> None:
         self.post_message(self.Submitted(self.text))
 
@@ -96,18 +142,22 @@ class Composer(TextArea):
         self.replace("\n", *self.selection, maintain_selection_offset=False)
 
     def action_cursor_up(self, select: bool = False) -> None:
-        if self._next_ending(-1):
+        if self._next_completion(-1):
             return
         at_top = self.navigator.is_first_wrapped_line(self.cursor_location)
         if select or not (at_top and self._recall(-1)):
             super().action_cursor_up(select)
 
     def action_cursor_down(self, select: bool = False) -> None:
-        if self._next_ending(1):
+        if self._next_completion(1):
             return
         at_bottom = self.navigator.is_last_wrapped_line(self.cursor_location)
         if select or not (at_bottom and self._recall(1)):
             super().action_cursor_down(select)
+
+    @property
+    def _shown_menu(self) -> CommandMenu | None:
+        return self._menu if self._menu and self._menu.choices else None
 
     @property
     def _mention(self) -> str | None:
@@ -132,7 +182,10 @@ class Composer(TextArea):
     def _forget_endings(self) -> None:
         self._endings, self._endings_for, self.suggestion = [], None, ""
 
-    def _next_ending(self, direction: int) -> bool:
+    def _next_completion(self, direction: int) -> bool:
+        if menu := self._shown_menu:
+            menu.action_jump(menu.cursor + direction)
+            return True
         # In a recalled message, these keys go on through the history.
         if len(self._endings) < 2 or self._step:
             return False
@@ -155,5 +208,6 @@ class Composer(TextArea):
         return self._sent[step] if step < 0 else "".join(self.suggestions[step - 1 : step])
 
     def _display(self, text: str) -> None:
+        self.action_leave_command()
         self.load_text(text)
         self.move_cursor(self.document.end)

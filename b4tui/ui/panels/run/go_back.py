@@ -19,8 +19,8 @@ from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import JsonObject
 from b4tui.ui.panels.run.composer import Composer
-from b4tui.ui.widgets.bar import LiveText, key_hints
-from b4tui.ui.widgets.dialogs import Dialog
+from b4tui.ui.widgets.bar import DialogKeys
+from b4tui.ui.widgets.dialogs import CANCEL, Form
 from b4tui.ui.widgets.form_dialog import FormDialog
 
 _NOT_UNDONE = "The thread stays as it is, and so does all that its tools have done."
@@ -39,16 +39,17 @@ class GoBack:
         self._settle = settle
         self._retry = retry
 
-    def start(self, chosen: Block | None) -> None:
+    def start(self, chosen: Block | None, model: str | None = None) -> None:
+        """With a `model`, even an empty one, the dialog opens on its field for the model."""
         blocks = self._origin.transcript.blocks
         earlier = [*takewhile(lambda block: block is not chosen, blocks), chosen]
         turn = max(sum(isinstance(block, UserBlock) for block in earlier) - 1, 0)
-        if isinstance(chosen, NodeBlock) and chosen.checkpoint_id:
+        if model is None and isinstance(chosen, NodeBlock) and chosen.checkpoint_id:
             self._services.spawn(self._from_step(turn, chosen.name, chosen.checkpoint_id))
         else:
-            self._from_turn(turn)
+            self._from_turn(turn, model)
 
-    def _from_turn(self, turn: int) -> None:
+    def _from_turn(self, turn: int, new_model: str | None) -> None:
         """The dialog opens before the runtime has answered, so that it gets the next key."""
         origin, turns = self._origin, self._origin.transcript.turns
         dialog = TurnDialog(
@@ -56,6 +57,7 @@ class GoBack:
             turns[turn].text,
             lambda text, model: self._threads.go_back(origin, turn, text, model),
             takes_model=origin.route is not None and origin.route.kind == "agent",
+            model=new_model,
         )
         dialog.open(lambda _: self._settle())
         self._services.spawn(self._ask_runtime(dialog, turn))
@@ -102,10 +104,9 @@ def _schema_of(values: JsonObject) -> JsonObject:
     return {"type": "object", "properties": fields}
 
 
-class TurnDialog(Dialog[bool]):
+class TurnDialog(Form[bool]):
     """A turn's message and model. It stays open until the fork is made, so no text is lost."""
 
-    AUTO_FOCUS = "Composer"
     DEFAULT_CSS = """
     TurnDialog Composer, TurnDialog Composer:focus {
         height: auto; min-height: 3; max-height: 35vh; margin-bottom: 1; background: $surface;
@@ -120,6 +121,7 @@ class TurnDialog(Dialog[bool]):
         fork: Callable[[str | None, str], Awaitable[None]],
         *,
         takes_model: bool,
+        model: str | None = None,
     ) -> None:
         """`fork` gets the message, or None if it was not edited, and the model or ""."""
         super().__init__()
@@ -128,9 +130,10 @@ class TurnDialog(Dialog[bool]):
         self._is_forking = False
         self._composer = Composer(())
         self._message = message
-        self._model = Input(compact=True) if takes_model else None
+        self._model = Input(model, compact=True) if takes_model else None
+        self._starts_on = self._model if self._model and model is not None else self._composer
         self._problem = Label()
-        self._hint = LiveText()
+        self._hint = DialogKeys()
 
     def compose(self) -> ComposeResult:
         with self.frame(self._heading):
@@ -141,6 +144,7 @@ class TurnDialog(Dialog[bool]):
             yield from (self._problem, self._hint)
 
     def on_mount(self) -> None:
+        self.set_focus(self._starts_on)
         self._composer.put(self._message)
         self._message = self._composer.text  # The box has its own line endings.
         self._show_keys()
@@ -159,12 +163,12 @@ class TurnDialog(Dialog[bool]):
         self._show_keys()
 
     def on_composer_submitted(self) -> None:
-        self.action_send()
+        self.action_done()
 
     def on_input_submitted(self) -> None:
-        self.action_send()
+        self.action_done()
 
-    def action_send(self) -> None:
+    def action_done(self) -> None:
         if not self._is_forking:
             self._is_forking = True
             self.run_worker(self._send())
@@ -190,5 +194,4 @@ class TurnDialog(Dialog[bool]):
     def _show_keys(self) -> None:
         verb = "regenerate" if self._composer.text == self._message else "send"
         model = [("Tab", "model", "app.focus_next")] * (self._model is not None)
-        keys = key_hints(("Enter", verb, "send"), *model, ("Esc", "cancel", "cancel"))
-        self._hint.show(Content.assemble(*keys))
+        self._hint.offer(("Enter", verb, "done"), *model, CANCEL)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -26,6 +26,7 @@ from b4tui.core.app.routes import Route
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.panels.approvals.approval_card import ApprovalCard
 from b4tui.ui.panels.base_panel import Panel
 from b4tui.ui.panels.run.captions import heading, placeholder, queued, sandbox_line, welcome
@@ -38,23 +39,32 @@ from b4tui.ui.shell.status import is_narrow
 from b4tui.ui.shell.textual_internals import paint_directly
 from b4tui.ui.widgets.bar import Bar, LiveText
 
+if TYPE_CHECKING:
+    from b4tui.ui.panels.run.command_menu import CommandMenu
+    from b4tui.ui.shell.app import ConsoleApp
+
 
 class RunPanel(Panel):
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+n", "new_thread", "new", tooltip="Start a new thread"),
-        Binding("ctrl+t", "threads", "threads", tooltip="Go to the list of threads"),
-        Binding("ctrl+o", "choose_route", "route", tooltip="Start a thread on another route"),
-        Binding("escape", "escape", "stop", tooltip="Stop the run"),
-        Binding("tab", "to_prompt", tooltip="Go to the prompt that waits", show=False),
-        Binding("ctrl+up", "to_transcript", tooltip="Go to the transcript", show=False),
-        Binding("pageup", "page(-1)", tooltip="Scroll the transcript up", show=False),
-        Binding("pagedown", "page(1)", tooltip="Scroll the transcript down", show=False),
-        Binding("ctrl+l", "latest", tooltip="Return to the end of the transcript", show=False),
-        Binding("ctrl+g", "compose", tooltip="Write the message in $EDITOR", show=False),
-        Binding("alt+n", "input_form", tooltip="Fill in the form of a graph's input", show=False),
-        Binding("alt+x", "context_form", "context", tooltip="Set the context of a graph's thread"),
-        Binding("alt+t", "toggle_threads", tooltip="Hide or show the list of threads", show=False),
+        Binding("ctrl+n", "new_thread", "new", tooltip="Start a new thread", id="new"),
+        Binding("ctrl+t", "threads", "threads", tooltip="Go to the list of threads", id="threads"),
+        Binding(
+            "ctrl+o", "choose_route", "route", tooltip="Start a thread on another route", id="route"
+        ),
+        Binding("escape", "to_composer", "back"),
+        Binding("escape", "stop", "stop", tooltip="Stop the run", id="stop"),
+        Binding("tab", "to_prompt", tooltip="Go to the prompt that waits"),
+        Binding("ctrl+up", "to_transcript", tooltip="Go to the transcript", id="transcript"),
+        Binding("pageup", "page(-1)", tooltip="Scroll the transcript up"),
+        Binding("pagedown", "page(1)", tooltip="Scroll the transcript down"),
+        Binding("ctrl+l", "latest", tooltip="Return to the end of the transcript", id="latest"),
+        Binding("ctrl+g", "compose", tooltip="Write the message in $EDITOR", id="editor"),
+        Binding("alt+n", "input_form", tooltip="Fill in the form of a graph's input", id="form"),
+        Binding(
+            "alt+x", "context_form", "context", tooltip="Set a graph's context", id="set-context"
+        ),
+        Binding("alt+t", "toggle_threads", tooltip="Hide or show the threads", id="sidebar"),
     ]
 
     def __init__(self, model: ConsoleModel) -> None:
@@ -72,7 +82,10 @@ class RunPanel(Panel):
         self._queue = LiveText(id="queue")
         self._sidebar.set_class(not model.preferences.get("show threads", True), "-hidden")
         self._card = ApprovalCard(model, self._to_next_request)
-        self._composer = Composer(model.threads.history, Mentions(model.services).completions)
+        self._composer = Composer(
+            model.threads.history, Mentions(model.services).completions, self._command_menu
+        )
+        self._menu: CommandMenu | None = None
 
     def compose(self) -> ComposeResult:
         mark = Bar(id="mark")
@@ -117,7 +130,7 @@ class RunPanel(Panel):
         self._heading.show(*heading(conversation, scrolled=self._transcript.top is not None))
         sandbox = sandbox_line(self.model.services, conversation, narrow=is_narrow(self.app))
         self._sandbox.display = bool(sandbox)
-        self._sandbox.show(sandbox, [("F7 files", "$foreground-muted")])
+        self._sandbox.show(sandbox, [(with_user_keys("F7 files"), "$foreground-muted")])
         if not same_thread:
             self._tools.follow_thread()
         self._queue.display = bool(conversation.queue)
@@ -129,8 +142,12 @@ class RunPanel(Panel):
         self._transcript.redraw(paint=paint_directly)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "escape":
-            return self._threads.current.activity == "running" or self._transcript.has_focus
+        if action == "to_composer":
+            return self._transcript.has_focus
+        if action == "stop":
+            return self._threads.current.activity == "running"
+        if action in ("to_transcript", "page", "latest"):
+            return bool(self._threads.current.transcript.blocks)
         if action == "to_prompt":
             return self._card.display and not self._card.has_focus
         if action in ("input_form", "context_form"):
@@ -151,16 +168,16 @@ class RunPanel(Panel):
         else:
             self._sidebar.enter()
 
-    def action_choose_route(self) -> None:
-        from b4tui.ui.panels.run.route_picker import RoutePicker
+    def action_choose_route(self, text: str = "") -> None:
+        from b4tui.ui.panels.run.route_picker import ask_route
 
-        RoutePicker(self._threads.routes).open(self._start_on)
+        ask_route(self._threads.routes, text, self._start_on)
 
-    def action_escape(self) -> None:
-        if self._transcript.has_focus:
-            self.enter()
-        else:
-            self._threads.current.stop()
+    def action_to_composer(self) -> None:
+        self.enter()
+
+    def action_stop(self) -> None:
+        self._threads.current.stop()
 
     def action_to_prompt(self) -> None:
         self.screen.set_focus(self._card)
@@ -255,10 +272,24 @@ class RunPanel(Panel):
         except B4Error as error:
             self.model.services.failed.emit(error)
         else:
-            self._threads.set_draft(rest)
-            self._draft = rest
-            self._composer.put(rest)
+            self._replace_draft(rest)
             self._transcript.action_to_end()
+
+    def _replace_draft(self, text: str) -> None:
+        self._threads.set_draft(text)
+        self._draft = text
+        self._composer.put(text)
+
+    def _command_menu(self) -> CommandMenu:
+        from b4tui.ui.panels.run.command_menu import CommandMenu
+
+        if self._menu is None:
+            app, composer = cast("ConsoleApp", self.app), self._composer
+            self._menu = CommandMenu(
+                app.actions, app.useful_actions, lambda: self._replace_draft(composer.set_aside)
+            )
+            self._tools.mount(self._menu, before="#writing")
+        return self._menu
 
     def _confirm_denial(self, send: Callable[[], None]) -> None:
         from b4tui.ui.widgets.dialogs import Confirm

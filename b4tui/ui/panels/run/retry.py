@@ -13,13 +13,13 @@ from textual.widgets import Label
 from b4tui.core.errors import B4Error
 from b4tui.core.text.secrets import refuse_masks
 from b4tui.ui.panels.run.composer import Composer
-from b4tui.ui.widgets.bar import LiveText, key_hints
-from b4tui.ui.widgets.dialogs import Dialog
+from b4tui.ui.widgets.bar import DialogKeys
+from b4tui.ui.widgets.dialogs import CANCEL, Form
 
 SEPARATOR = "--- next message ---"
 
 
-class RetryDialog(Dialog[list[str]]):
+class RetryDialog(Form[list[str]]):
     AUTO_FOCUS = "Composer"
     DEFAULT_CSS = """
     RetryDialog Composer, RetryDialog Composer:focus {
@@ -34,7 +34,7 @@ class RetryDialog(Dialog[list[str]]):
         self._first, *self._later = messages
         self._all = False
         self._composer = Composer(())
-        self._hint = LiveText()
+        self._hint = DialogKeys()
 
     def compose(self) -> ComposeResult:
         with self.frame("Retry in a new thread"):
@@ -51,7 +51,7 @@ class RetryDialog(Dialog[list[str]]):
         self._all = not self._all
         self._show([first, *self._later] if self._all else [first])
 
-    def action_send(self) -> None:
+    def action_done(self) -> None:
         try:
             refuse_masks(self._composer.text)
         except B4Error as error:
@@ -60,7 +60,7 @@ class RetryDialog(Dialog[list[str]]):
             self.finish(self._messages() or None)
 
     def on_composer_submitted(self) -> None:
-        self.action_send()
+        self.action_done()
 
     def _messages(self) -> list[str]:
         return [text for text in self._composer.text.split(f"\n{SEPARATOR}\n") if text.strip()]
@@ -69,5 +69,4 @@ class RetryDialog(Dialog[list[str]]):
         self._composer.put(f"\n{SEPARATOR}\n".join(messages))
         other = "only the first" if self._all else f"all {len(self._later) + 1:,} messages"
         toggle = [("Tab", other, "toggle_all")] * bool(self._later)
-        keys = key_hints(("Enter", "send", "send"), *toggle, ("Esc", "cancel", "cancel"))
-        self._hint.show(Content.assemble(*keys))
+        self._hint.offer(("Enter", "send", "done"), *toggle, CANCEL)

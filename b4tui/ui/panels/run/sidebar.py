@@ -89,9 +89,9 @@ class ThreadList(RowList):
 class Sidebar(Widget):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open", tooltip="Open the chosen thread"),
-        Binding("slash", "filter", "filter", tooltip="Filter the threads"),
-        Binding("r", "rename", "rename", tooltip="Rename the chosen thread"),
-        Binding("d,delete", "delete", "delete", tooltip="Delete the chosen thread"),
+        Binding("slash", "filter", "search", tooltip="Search the threads"),
+        Binding("r", "rename", "rename", tooltip="Rename the thread", id="rename"),
+        Binding("d,delete", "delete", "delete", tooltip="Delete the thread", id="delete"),
         Binding("escape", "leave", "back"),
     ]
 
@@ -127,6 +127,9 @@ class Sidebar(Widget):
         self._list.point_at(self._threads.current.thread_id)
         self._list.move_to(self._list.cursor)
         self.screen.set_focus(self._list)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action not in ("open", "rename", "delete") or self._target() is not None
 
     def action_open(self) -> None:
         if entry := self._list.chosen:

@@ -22,6 +22,7 @@ from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import age
 from b4tui.core.threads.fork_origin import ForkOrigin
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.panels.run.transcript_view import TranscriptView
 from b4tui.ui.widgets.reading_screen import ReadingScreen
 
@@ -33,17 +34,22 @@ class ThreadTools(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         # Priority, because a text area has its own use for these two.
         Binding(
-            "ctrl+y", "retry", "retry", tooltip="Send its messages to a new thread", priority=True
+            "ctrl+y", "retry", "retry", tooltip="Retry in a new thread", priority=True, id="retry"
         ),
-        Binding("ctrl+f", "find", "find", tooltip="Search it, or all threads", priority=True),
-        Binding("alt+r", "go_back", tooltip="Edit or regenerate a turn, in a fork", show=False),
+        Binding(
+            "ctrl+f", "find", "find", tooltip="Search this thread, or all", priority=True, id="find"
+        ),
+        Binding(
+            "alt+i", "inspect", "inspect", tooltip="Inspect calls, times and state", id="inspect"
+        ),
+        Binding("alt+r", "go_back", tooltip="Edit or regenerate a turn, in a fork", id="fork"),
+        Binding("alt+m", "change_model", tooltip="Try another model, in a fork", id="model"),
         Binding("r", "go_back_here", "go back", tooltip="Fork at the chosen turn or node"),
-        Binding("ctrl+s", "open_output", tooltip="Show all of an offloaded output", show=False),
-        Binding("alt+i", "inspect", tooltip="Inspect its model calls, times and state", show=False),
-        Binding("alt+c", "compare", tooltip="Compare it with another thread", show=False),
-        Binding("alt+e", "export", tooltip="Export it as Markdown or JSON", show=False),
-        Binding("alt+v", "save_eval", tooltip="Save it as an eval", show=False),
-        Binding("alt+u", "copy_curl", tooltip="Copy its last request as curl", show=False),
+        Binding("ctrl+s", "open_output", tooltip="Read an offloaded output", id="offloaded"),
+        Binding("alt+c", "compare", tooltip="Compare with another thread", id="compare"),
+        Binding("alt+e", "export", tooltip="Export as Markdown or JSON", id="export"),
+        Binding("alt+v", "save_eval", tooltip="Save the thread as an eval", id="save-eval"),
+        Binding("alt+u", "copy_curl", tooltip="Copy the last request as curl", id="curl"),
     ]
 
     def __init__(
@@ -71,6 +77,11 @@ class ThreadTools(Vertical):
         conversation = self._threads.current
         if action == "go_back_here" and not self._transcript.has_focus:
             return False
+        if action == "change_model":
+            route = conversation.route
+            return bool(conversation.transcript.turns and route and route.kind == "agent")
+        if action == "find":
+            return bool(conversation.transcript.blocks or self._threads.entries)
         if action in ("retry", "copy_curl", "go_back", "go_back_here"):
             return bool(conversation.transcript.turns)
         needs_thread = action in ("inspect", "compare", "export", "save_eval")
@@ -96,6 +107,11 @@ class ThreadTools(Vertical):
         GoBack(self._model, self._settle, self.action_retry).start(self._chosen)
 
     action_go_back_here = action_go_back
+
+    def action_change_model(self, model: str = "") -> None:
+        from b4tui.ui.panels.run.go_back import GoBack
+
+        GoBack(self._model, self._settle, self.action_retry).start(self._chosen, model)
 
     def action_find(self) -> None:
         from b4tui.ui.panels.run.finder import Finder
@@ -152,9 +168,11 @@ class ThreadTools(Vertical):
         if choices:
             Picker("Compare with", choices).open(self._compare_with)
         else:
-            self.notify("There is no other thread. Ctrl+Y retries this one.", timeout=3)
+            self.notify(
+                with_user_keys("There is no other thread. Ctrl+Y retries this one."), timeout=3
+            )
 
-    def action_export(self) -> None:
+    def action_export(self, name: str = "") -> None:
         from b4tui.console.threads.whole_thread import read_thread
         from b4tui.ui.widgets.dialogs import ask_file
 
@@ -167,7 +185,7 @@ class ThreadTools(Vertical):
             self.notify(f"Wrote {file}.")
 
         # Not in the app, where a new file would restart `b4 dev`.
-        name = f"~/{Path(safe.line(thread_id)).name}.md"
+        name = name or f"~/{Path(safe.line(thread_id)).name}.md"
         note = "A name that ends in .json gives JSON."
         ask_file("Export the thread", name, lambda file: services.spawn(export(file)), note)
 

@@ -184,6 +184,8 @@ class TranscriptView(LineView):
             self.app.copy_to_clipboard(text)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "unfold":
+            return self.chosen is not None and can_unfold(self.chosen)
         if action == "open_line":
             return self._failure() is not None
         return action != "call_again" or isinstance(self.chosen, ToolBlock)
