@@ -28,7 +28,7 @@ from tests.support.sandboxed_app import PROVIDER, SEEDED, sandboxed
 from tests.support.sandboxes import Podman, private_podman
 
 THREADS = 200
-CONTAINER_ROUNDS = 40
+CONTAINER_ROUNDS = 25
 
 
 def figures() -> Iterator[Figure]:

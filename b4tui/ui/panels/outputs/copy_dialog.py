@@ -18,7 +18,7 @@ from b4tui.core.text.quantities import count
 from b4tui.protocol.sandboxes import FileChange
 from b4tui.ui.rendering.documents import Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.bar import Bar, key_hints
+from b4tui.ui.widgets.bar import AnswerBar, key_hints
 from b4tui.ui.widgets.dialogs import Ask, Dialog
 from b4tui.ui.widgets.page_view import PageView
 
@@ -42,7 +42,7 @@ class CopyReview(Dialog[bool]):
         self._key = "p" if protected else "y"
         super().__init__({self._key: self.action_yes, "n": self.action_cancel})
         self._plan, self._protected = plan, protected
-        self._page, self._keys = PageView(), Bar()
+        self._page, self._keys = PageView(), AnswerBar()
 
     def compose(self) -> ComposeResult:
         files = count(len(self._copies), "protected path" if self._protected else "file")
