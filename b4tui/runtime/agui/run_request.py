@@ -12,7 +12,6 @@ from ag_ui import core as ag
 from pydantic import ValidationError
 
 from b4tui.core.config.deployment import Agui
-from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject, dump_json, is_shallow
 from b4tui.core.threads.client_tool_calls import CLIENT_PREFIX, ClientResult
 from b4tui.runtime.approvals.resume_entries import ResumeEntry, parse_entry
@@ -98,9 +97,9 @@ def parse_input(body: JsonObject) -> ag.RunAgentInput:
 
 def read_request(given: ag.RunAgentInput, route_id: str, settings: Agui) -> RunRequest:
     _check_id("threadId", given.thread_id, "invalid_thread_id")
-    if "/" in given.thread_id or given.thread_id != well_formed(given.thread_id):
+    if "/" in given.thread_id:
         # No path under /threads could name the thread, to read, cancel or delete it.
-        raise EnvelopeError("invalid_thread_id", "threadId must be valid text with no slash")
+        raise EnvelopeError("invalid_thread_id", "threadId cannot hold a slash")
     _check_id("runId", given.run_id, "invalid_run_id")
     if re.fullmatch(r"(?!1\.)\d+\.\d+", given.protocol_version or ""):
         raise RequestError(400, "This server speaks AG-UI 1", "unsupported_protocol_version")

@@ -42,7 +42,6 @@ def doubling(count):
 REFUSED = [
     ({"threadId": " "}, 422, "invalid_thread_id"),
     ({"threadId": "a/b"}, 422, "invalid_thread_id"),
-    ({"threadId": "\ud83d"}, 422, "invalid_thread_id"),
     ({"runId": "r" * 257}, 422, "invalid_run_id"),
     ({"protocolVersion": "2.0"}, 400, "unsupported_protocol_version"),
     ({"state": None}, 422, "invalid_state"),
@@ -77,7 +76,7 @@ REFUSED = [
 ]
 TAKEN = [
     {"tools": [], "forwardedProps": {}, "state": {}, "context": [], "route": "/closed#agent"},
-    {"protocolVersion": "1.7", "unknown": 1, "threadId": "a b é", "runId": "a/b \ud83d"},
+    {"protocolVersion": "1.7", "unknown": 1, "threadId": "a b \ud83d"},
     {"forwardedProps": {"locale": "nb"}},
     {"forwardedProps": {"anything": 1}, "route": "/flow#workflow"},
     tool(name="a" * 57, parameters=nested(8)),
