@@ -55,7 +55,7 @@ class ChoiceList(RowList, Generic[T], can_focus=False):
             Segment("✓ " if choice.chosen else "", styles.accent),
             Segment(choice.label, styles.accent if index == self.cursor else styles.text),
         ]
-        return spread(left, [Segment(choice.note, styles.muted)], width)
+        return spread(left, [Segment(f"{choice.note} ", styles.muted)], width)
 
 
 class Picker(Dialog[T]):

@@ -136,7 +136,9 @@ class ApprovalCard(Widget, can_focus=True):
         self._turn_to(None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        """With no rule shown, the arrows are left to the panel."""
+        if action == "take_back":
+            return bool(self._conversation and self._conversation.staged_answers.staged)
+        # With no rule shown, the arrows are left to the panel.
         return action != "widen" or self._proposal is not None
 
     def action_answer(self, key: str) -> None:

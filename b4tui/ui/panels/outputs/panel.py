@@ -90,7 +90,9 @@ class OutputsView(View):
     DEFAULT_CSS = "OutputsView > Bar { margin-bottom: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "read", tooltip="Read the chosen output"),
-        Binding("t", "thread", "thread", tooltip="Open the thread that made the chosen output"),
+        Binding(
+            "o,t", "thread", "open thread", tooltip="Open the thread that made the chosen output"
+        ),
     ]
 
     def __init__(self, model: ConsoleModel) -> None:

@@ -39,9 +39,9 @@ class SandboxView(ListWithDetail[SandboxFile]):
     SandboxView > PageView { height: 3fr; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("space", "mark", "mark", tooltip="Mark the file for copying, or unmark it"),
-        Binding("a", "mark_all", "all", tooltip="Mark every file listed, or unmark all"),
-        Binding("c", "copy_out", "copy out", tooltip="Copy the marked files, or this one, out"),
+        Binding("space", "tick", "tick", tooltip="Tick the file for copying, or untick it"),
+        Binding("ctrl+a,a", "tick_all", "all", tooltip="Tick every file listed, or untick all"),
+        Binding("c", "copy_out", "copy out", tooltip="Copy the ticked files, or this one, out"),
         Binding("s", "shell", "shell", tooltip="Open a shell in the sandbox"),
         Binding("enter", "read_file", "read", tooltip="Read the whole file"),
         Binding("r", "read_again", tooltip="Read the sandbox's files again", show=False),
@@ -52,7 +52,7 @@ class SandboxView(ListWithDetail[SandboxFile]):
         self.changes = ThreadChanges(model.services)
         self._model = model
         self._about = LiveText(id="about")
-        self._marked: set[str] = set()
+        self._ticked: set[str] = set()
         self._listed: list[SandboxFile] = []
         self._described: FileDetail | None = None
 
@@ -67,7 +67,7 @@ class SandboxView(ListWithDetail[SandboxFile]):
         change = item.change
         colors = {"added": styles.success, "changed": styles.warning, "removed": styles.error}
         left = [
-            Segment("✓ " if change.path in self._marked else "  ", styles.accent),
+            Segment("✓ " if change.path in self._ticked else "  ", styles.accent),
             column(item.status, 7, colors.get(item.status, styles.muted)),
             Segment(safe.revealed_line(change.path), styles.text),
         ]
@@ -98,11 +98,11 @@ class SandboxView(ListWithDetail[SandboxFile]):
     def sync(self) -> None:
         changes, conversation = self.changes, self._model.threads.current
         if changes.follow(conversation):
-            self._marked.clear()
+            self._ticked.clear()
             self.rows.items = ()
         if changes.files is not self._listed:
             self._listed = changes.files
-            self._marked &= {file.change.path for file in changes.files}
+            self._ticked &= {file.change.path for file in changes.files}
             self.rows.refresh()
         if changes.detail != self._described:
             self._described = changes.detail
@@ -127,27 +127,27 @@ class SandboxView(ListWithDetail[SandboxFile]):
         if action == "read_file":
             change = chosen.change if chosen else None
             return change is not None and change.kind == "file" and change.status != "removed"
-        if action in ("mark", "mark_all", "copy_out"):
+        if action in ("tick", "tick_all", "copy_out"):
             return chosen is not None
         return super().check_action(action, parameters)
 
     def on_item_list_moved(self) -> None:
         self.refresh_bindings()
 
-    def action_mark(self) -> None:
+    def action_tick(self) -> None:
         if chosen := self.list.chosen:
-            self._marked ^= {chosen.change.path}
+            self._ticked ^= {chosen.change.path}
             self.list.action_move(1)
 
-    def action_mark_all(self) -> None:
+    def action_tick_all(self) -> None:
         listed = {file.change.path for file in self.list.items if file.status != "output"}
-        self._marked = set() if listed <= self._marked else self._marked | listed
+        self._ticked = set() if listed <= self._ticked else self._ticked | listed
         self.list.refresh()
 
     def action_copy_out(self) -> None:
-        marked = [file.change for file in self.changes.files if file.change.path in self._marked]
+        ticked = [file.change for file in self.changes.files if file.change.path in self._ticked]
         if (source := self.changes.source) and (chosen := self.list.chosen):
-            copy_out(self.app, self._services, source, marked or [chosen.change])
+            copy_out(self.app, self._services, source, ticked or [chosen.change])
 
     def action_read_file(self) -> None:
         if chosen := self.list.chosen:

@@ -20,7 +20,10 @@ _COMMAND = re.compile(r"(?P<name>/[\w-]*)(?P<gap> +(?P<word>\S*) *)?")
 class CommandMenu(ChoiceList[Action]):
     """Enter runs a command exactly when this list shows. Any other text is a message."""
 
-    DEFAULT_CSS = "CommandMenu { display: none; background: $surface; }"
+    # Docked, so that in a low window it cuts off what is above it and never the composer.
+    DEFAULT_CSS = """
+    CommandMenu { display: none; dock: bottom; padding-left: 1; background: $surface; }
+    """
 
     def __init__(
         self,
@@ -55,6 +58,8 @@ class CommandMenu(ChoiceList[Action]):
         )
         self.styles.height = min(len(matches), MOST_ROWS)
         self.display = bool(matches)
+        self._sit_on_composer()
+        self.call_after_refresh(self._sit_on_composer)  # The text may have begun a new row.
 
     async def run_chosen(self) -> None:
         action, word = self.choices[self.cursor].value, self._word
@@ -68,6 +73,9 @@ class CommandMenu(ChoiceList[Action]):
     async def on_row_list_clicked(self) -> None:
         if self.choices:
             await self.run_chosen()
+
+    def _sit_on_composer(self) -> None:
+        self.styles.margin = 0, 0, self.screen.query_one("#writing").outer_size.height, 0
 
     def _matches(self, name: str, *, whole: bool) -> list[Action]:
         """The command of this name, even if it would not work, then the useful that begin so."""

@@ -80,6 +80,8 @@ class ThreadTools(Vertical):
         if action == "change_model":
             route = conversation.route
             return bool(conversation.transcript.turns and route and route.kind == "agent")
+        if action == "open_output":
+            return bool(conversation.transcript.blocks)
         if action == "find":
             return bool(conversation.transcript.blocks or self._threads.entries)
         if action in ("retry", "copy_curl", "go_back", "go_back_here"):
