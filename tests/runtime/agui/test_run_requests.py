@@ -93,7 +93,7 @@ async def test_what_an_envelope_may_hold(serve, model):
     responses = [await post(runtime, **fields) for fields, *_ in REFUSED]
 
     assert list(map(fault, responses)) == [tuple(expected) for _, *expected in REFUSED]
-    assert [responses[n].json()["error"]["code"] for n in (0, 8)] == ["B4_E5401", "B4_E5402"]
+    assert [responses[n].json()["error"]["code"] for n in (0, 9)] == ["B4_E5401", "B4_E5402"]
     assert (model.requests, (await runtime.http.get("/threads/t")).status_code) == ([], 404)
     for fields in TAKEN:
         assert (await run(runtime, **fields)).outcome == {"type": "success"}
