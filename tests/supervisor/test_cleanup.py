@@ -41,8 +41,8 @@ async def test_no_process_outlives_the_console(tmp_path, ending):
             url = await eventually(lambda: url_file.exists() and url_file.read_text(), timeout=90)
             jammed = asyncio.create_task(probe(url, spawn=True, jam="jammed"))
             await eventually((app.root / "jammed").exists)
-            # The runtime, the spare, a guardian for each, and the stray.
-            await eventually(lambda: len(processes_in(app.root)) == 5)
+            # The guardian, the fork server, the runtime and the stray.
+            await eventually(lambda: len(processes_in(app.root)) == 4)
             assert has_terminal(console.pid)
             assert not any(has_terminal(process.pid) for process in processes_in(app.root))
 

@@ -217,7 +217,7 @@ async def test_an_empty_file_takes_every_key_and_help_lists_them(viewing):
         await screen.press("f1")
         await screen.see("Go to the next match")
         await screen.press("escape", "ctrl+p", *"go to a l")
-        await screen.see("Output: g")
+        await screen.see("Go to a line", "Enter run")
         await screen.press("enter")
         await screen.see("Enter done")
         await screen.press("escape", "f7")

@@ -127,7 +127,13 @@ class LogPanel(Panel):
         )
 
     def on_line_view_moved(self) -> None:
+        self.refresh_bindings()
         self.sync()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "follow":
+            return self._lines.top is not None
+        return action != "copy" or bool(self._lines.lines)
 
     def action_search(self) -> None:
         FilterBox.open(self._lines, self._query, self._search)
