@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from b4tui.core.errors import StoreError
 
 BUSY_TIMEOUT_S = 5
+MAX_IDLE = 8
 
+_VERSION = "SELECT max(version) FROM schema_version"
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "Another program is holding it; try again when that has finished.",
     sqlite3.SQLITE_CORRUPT: "Restore it from a backup, or move it away to start afresh.",
@@ -48,15 +51,24 @@ def use_write_ahead_log(connection: sqlite3.Connection) -> None:
             time.sleep(0.01)
 
 
+class _Connection(sqlite3.Connection):
+    file: tuple[int, int] | None = None
+    """The device and inode that it has open."""
+    can_write = False
+
+
 @dataclass(frozen=True)
 class Database:
     """A file versioned in B4's way: a row in `schema_version` for each migration applied.
 
     A connection lasts for one operation, so any thread may call and a replaced file is noticed.
+    While the file is `in_use`, connections are kept for as long as it is the same file.
     """
 
     path: Path
     migrations: Sequence[Sequence[str]]
+    _pools: list[deque[_Connection]] = field(default_factory=list, compare=False, repr=False)
+    """The idle connections, while the file is `in_use`."""
 
     def read(
         self, sql: str, parameters: Sequence[object] = (), *, since: int = 1
@@ -76,9 +88,11 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Write, creating or migrating the file first. Keep it short: B4 waits for no lock."""
         with self._connect() as connection:
-            self._version(connection)  # A newer file is refused before anything changes it.
-            use_write_ahead_log(connection)
-            connection.execute("PRAGMA foreign_keys=ON")
+            if not connection.can_write:
+                self._version(connection)  # A newer file is refused before anything changes it.
+                use_write_ahead_log(connection)
+                connection.execute("PRAGMA foreign_keys=ON")
+                connection.can_write = True
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 self._migrate(connection)
@@ -86,32 +100,66 @@ class Database:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Hold an idle connection open, since closing the last one syncs the log to disk."""
+        """Keep connections open. Opening one is slow, and closing the last syncs the log."""
         with self.transaction():
             pass
-        with self._connect() as idle:
-            self._version(idle)
+        self._pools.append(idle := deque[_Connection]())
+        try:
+            with self._connect() as first:
+                self._version(first)
             yield
+        finally:
+            self._pools.pop()
+            while idle:
+                idle.pop().close()
 
     @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        with store_errors(self.path):
-            # SQLite makes files beside a database even to read it, unless told that none can write.
-            frozen = (
-                not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
-            )
-            uri = f"{self.path.absolute().as_uri()}?immutable={int(frozen)}"
-            connection = sqlite3.connect(
-                uri, timeout=BUSY_TIMEOUT_S, isolation_level=None, uri=True
-            )
-            with closing(connection):
-                connection.row_factory = sqlite3.Row
-                yield connection
+    def _connect(self) -> Iterator[_Connection]:
+        with store_errors(self.path), ExitStack() as stack:
+            connection = stack.enter_context(closing(self._idle_connection() or self._open()))
+            yield connection
+            for idle in self._pools[:1]:
+                if len(idle) < MAX_IDLE:
+                    stack.pop_all()
+                    idle.append(connection)
+
+    def _idle_connection(self) -> _Connection | None:
+        with suppress(IndexError):
+            while connection := self._pools[0].pop():
+                if connection.file and connection.file == self._file():
+                    return connection
+                connection.close()
+        return None
+
+    def _open(self) -> _Connection:
+        # SQLite makes files beside a database even to read it, unless told that none can write.
+        frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        uri = f"{self.path.absolute().as_uri()}?immutable={int(frozen)}"
+        file = None if frozen else self._file()
+        connection = sqlite3.connect(
+            uri,
+            timeout=BUSY_TIMEOUT_S,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
+            uri=True,
+        )
+        connection.file, connection.row_factory = file, sqlite3.Row
+        return connection
+
+    def _file(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            status = self.path.stat()
+            return status.st_dev, status.st_ino
+        return None
 
     def _version(self, connection: sqlite3.Connection) -> int:
-        if not connection.execute("PRAGMA table_info(schema_version)").fetchall():
+        try:
+            version: int = connection.execute(_VERSION).fetchall()[0][0]
+        except sqlite3.OperationalError:
+            if connection.execute("PRAGMA table_info(schema_version)").fetchall():
+                raise
             return 0
-        version: int = connection.execute("SELECT max(version) FROM schema_version").fetchone()[0]
         if version and version > len(self.migrations):
             raise StoreError(
                 f"{self.path} has format {version}, and this b4tui knows up to "

@@ -10,13 +10,17 @@ JsonObject = dict[str, Any]
 MAX_NESTING = 100
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def dump_json(value: Any, *, indent: int | None = None) -> str:
     """Encode like `JSON.stringify`: compact, non-ASCII as it is, lone surrogates escaped."""
-    indent = indent if indent is None or is_shallow(value) else None  # Indenting recurses.
-    separators = (",", ":") if indent is None else None
-    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    if indent is not None and is_shallow(value):  # Indenting recurses.
+        text = json.dumps(value, ensure_ascii=False, indent=indent)
+    else:
+        text = _COMPACT.encode(value)
+    if text.isascii():
+        return text
     return _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 

@@ -55,9 +55,13 @@ class Grants:
             if outcome != "consumed":
                 raise _unusable(grant)
 
+    @property
+    def are_on(self) -> bool:
+        return self._settings.grants != "off"
+
     def settle(self, thread_id: str, waiting: Collection[str]) -> None:
         """Void the grants that the thread has moved past. A failure here must not fail the turn."""
-        if self._settings.grants == "off":
+        if not self.are_on:
             return
         now = now_iso()
         try:

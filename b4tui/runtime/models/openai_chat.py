@@ -6,22 +6,27 @@ import json
 import os
 import warnings
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, Self
 
 import openai
 import openai.resources.chat  # Imported ahead of time, or the first reply would wait for it.
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_openai import ChatOpenAI
+from pydantic import model_validator
 
 from b4tui.core.app.description import value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.message_cache import MessageCache
 from b4tui.runtime.models.call_drafts import FRAGMENT_EXTRAS
 from b4tui.runtime.models.model_internals import copy_as, watched_client
+from b4tui.runtime.models.openai_stream import TEXT_PIECES, QuickCompletions
 
 _SENT_BACK = ("reasoning_content", "reasoning_details")
 _USES_RESPONSES = {"": None, "chat": False, "responses": True}
+
+_sent_forms = MessageCache[JsonObject]()
 
 # The client would log this for each chunk whose content is a list, or its arguments an object.
 warnings.filterwarnings("ignore", "(?s)Pydantic serializer.*field_name='(content|arguments)'")
@@ -32,6 +37,12 @@ class CompatibleChat(ChatOpenAI):
 
     is_api_guessed: bool = False
     """Whether only the model's name chose between Chat Completions and Responses."""
+
+    @model_validator(mode="after")
+    def _use_quick_completions(self) -> Self:
+        if self.async_client is not None:
+            self.async_client = QuickCompletions(self.async_client)
+        return self
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
         """Stream a reply. If the server rejects the guessed API, use the other from now on."""
@@ -53,15 +64,23 @@ class CompatibleChat(ChatOpenAI):
                 yield chunk
 
     def _get_request_payload(self, input_: LanguageModelInput, **kwargs: Any) -> JsonObject:
-        payload = super()._get_request_payload(input_, **kwargs)
+        """The request. For Chat Completions, only the messages that are new are converted."""
+        messages = input_ if isinstance(input_, list) else self._convert_input(input_).to_messages()
+        name = self.model_name
+        forms = [_sent_forms.get(message, name) for message in messages]
+        new = [index for index, form in enumerate(forms) if form is None]
+        payload = super()._get_request_payload([messages[index] for index in new], **kwargs)
+        if "messages" not in payload and len(new) < len(messages):
+            return super()._get_request_payload(messages, **kwargs)
         if "messages" in payload:
-            stored = self._convert_input(input_).to_messages()
-            for message, sent in zip(stored, payload["messages"], strict=True):
-                kept = message.additional_kwargs
+            for index, sent in zip(new, payload["messages"], strict=True):
+                kept = messages[index].additional_kwargs
                 sent.update({key: kept[key] for key in _SENT_BACK if key in kept})
                 for call in sent.get("tool_calls", ()):
                     if extra := value_at(kept, "extra_content", call["id"]):
                         call["extra_content"] = extra
+                forms[index] = _sent_forms.keep(messages[index], sent, name)
+            payload["messages"] = forms
             if payload.get("stream") and isinstance(payload.get("response_format"), dict):
                 # With this key, LangChain would stream through a helper that reshapes each chunk.
                 moved = {"response_format": payload.pop("response_format")}
@@ -91,6 +110,7 @@ class CompatibleChat(ChatOpenAI):
         dropped = {
             "reasoning_content": next((t for t in thoughts if t and isinstance(t, str)), None),
             "reasoning_details": delta.get("reasoning_details"),
+            TEXT_PIECES: delta.get(TEXT_PIECES),
             "refusal": delta.get("refusal"),
             FRAGMENT_EXTRAS: any(extras) and [extra or {} for extra in extras],
         }
@@ -103,7 +123,7 @@ def adopt(model: Any) -> CompatibleChat:
     client = model.root_async_client
     if client is not None and model.async_client is client.chat.completions:  # Else the app's own.
         client = chat.root_async_client = watched_client(chat, client, openai)
-        chat.async_client = client.chat.completions
+        chat.async_client = QuickCompletions(client.chat.completions)
     return chat
 
 

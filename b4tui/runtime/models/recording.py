@@ -202,10 +202,9 @@ def calls_by(
         _caller.reset(token)
 
 
-def calling(model: object) -> AbstractContextManager[None]:
+def calling(*, is_ours: bool) -> AbstractContextManager[None]:
     """Spare the runtime's own models a callback for each token: they always use httpx."""
-    is_own = type(model).__module__.rpartition(".")[0] == __package__
-    return _handled_by(None) if is_own else nullcontext()
+    return _handled_by(None) if is_ours else nullcontext()
 
 
 def note_turn(history: Sequence[BaseMessage]) -> None:

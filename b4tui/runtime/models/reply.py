@@ -30,6 +30,7 @@ from b4tui.protocol.encoder import encode_notice
 from b4tui.runtime.json_values import error_text, plain, reasoning_of
 from b4tui.runtime.models.call_drafts import FRAGMENT_EXTRAS, CallDraft, CallDrafts
 from b4tui.runtime.models.failures import explain_failure, failure_words
+from b4tui.runtime.models.openai_stream import TEXT_PIECES
 from b4tui.runtime.models.traffic import ModelTraffic, watched_traffic
 from b4tui.runtime.tools.tool import PLAN_TOOL_NAME, TASK_TOOL_NAME
 
@@ -119,7 +120,8 @@ class StreamedReply:
             self._emit(events.ReasoningDelta(well_formed(reasoning), self.id))
         if text := str(chunk.text):
             self._text.append(text)
-            self._emit(events.TextDelta(well_formed(text), self.id))
+            for piece in chunk.additional_kwargs.get(TEXT_PIECES, (text,)):
+                self._emit(events.TextDelta(well_formed(piece), self.id))
         extras = chunk.additional_kwargs.get(FRAGMENT_EXTRAS)
         signatures = chunk.additional_kwargs.get(_GEMINI_SIGNATURES, {})
         for place, fragment in enumerate(chunk.tool_call_chunks):
@@ -162,7 +164,7 @@ class StreamedReply:
             content = [
                 {"type": "text", "text": b} if isinstance(b, str) else b for b in content if b
             ]
-        by_fragment = (FRAGMENT_EXTRAS, _GEMINI_SIGNATURES)
+        by_fragment = (FRAGMENT_EXTRAS, _GEMINI_SIGNATURES, TEXT_PIECES)
         extra = {k: v for k, v in whole.additional_kwargs.items() if k not in by_fragment}
         for call in self._drafts.calls:
             for key, value in call.attachments.items():

@@ -9,6 +9,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -24,6 +25,7 @@ from langchain_core.runnables import Runnable
 
 from b4tui.core.system_prompt.assembly import system_prompt
 from b4tui.core.text.json_text import JsonObject, dump_json
+from b4tui.runtime.message_cache import MessageCache
 from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.model_internals import provider_and_name
 from b4tui.runtime.models.shortening import as_text, media_count, shorten, size_of
@@ -43,6 +45,9 @@ _CALL_ID_KEYS = {"tool_use": "id", "tool_call": "id", "function_call": "call_id"
 _UNSENT_FIELDS = ("b4_notices", "function_call", "tool_calls", "refusal")
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details")
 
+_turns = MessageCache["_SentTurn"]()
+"""By the turn's first message."""
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -59,6 +64,11 @@ class Destination:
         settings = ("openai_api_base", "anthropic_api_url", "base_url", "use_responses_api")
         place = [str(getattr(model, setting, None)) for setting in settings]
         return cls(model, provider, name, _digest([provider, name, *place]))
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is one of the runtime's own classes, which use httpx and change no message."""
+        return type(self.model).__module__.rpartition(".")[0] == __package__
 
     @property
     def binds_thinking(self) -> bool:
@@ -122,6 +132,17 @@ class ModelRequest:
         return sum(map(size_of, self.history))
 
 
+@dataclass(frozen=True)
+class _SentTurn:
+    """A turn, and what it became in a request."""
+
+    rest: list[AnyMessage]
+    """Its messages after the first."""
+    readable: list[AnyMessage]
+    sent: list[AnyMessage]
+    call_ids: set[str]
+
+
 def build_request(
     history: Sequence[AnyMessage],
     briefing: Briefing,
@@ -129,17 +150,19 @@ def build_request(
     adjustments: Adjustments,
 ) -> ModelRequest:
     """One system message, then turns that alternate, with a result after each call."""
-    kept = [_readable(with_edit_note(m), destination, adjustments) for m in history]
+    kept, messages = _turn_by_turn(history, destination, adjustments)
     shortened = shorten(kept, adjustments.room) if adjustments.room else None
     if shortened:
         kept, briefing = shortened, briefing.followed_by(_SHORTENED)
+        messages = [*_with_results(kept, destination, adjustments, _WireIds(set()))]
     prompt = [text for text in (briefing.stable_prompt, briefing.changing_prompt) if text.strip()]
 
-    messages = list(_alternating(_with_results(kept, destination, adjustments)))
+    messages = list(_alternating(messages))
     origin = {"model": destination.id}
     if destination.binds_thinking:
         messages, origin["request"] = _without_stale_thinking(messages, [prompt, briefing.tools])
-    messages = [_with_required_fields(message, adjustments) for message in messages]
+    if adjustments.reasoning == "required" or adjustments.signed_calls:
+        messages = [_with_required_fields(message, adjustments) for message in messages]
 
     model = with_tools(destination.model, destination.provider, briefing.tools)
     if briefing.response_schema is not None:
@@ -169,6 +192,38 @@ def _output_format(provider: str, schema: JsonObject) -> JsonObject:
         return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
     named = {"name": "b4_response", "strict": True, "schema": schema}
     return {"response_format": {"type": "json_schema", "json_schema": named}}
+
+
+def _turn_by_turn(
+    history: Sequence[AnyMessage], destination: Destination, adjustments: Adjustments
+) -> tuple[list[AnyMessage], list[AnyMessage]]:
+    """The history as the model can read it, and that with its results in place.
+
+    A turn that an earlier request has sent in the same way is not worked out again.
+    """
+    readable: list[AnyMessage] = []
+    sent: list[AnyMessage] = []
+    used_ids: set[str] = set()
+    variant = destination.id, destination.refuses_images, adjustments
+    may_keep = destination.is_ours
+    starts = [
+        index for index, message in enumerate(history) if not index or message.type == "human"
+    ]
+    for start, end in pairwise([*starts, len(history)]):
+        first, rest = history[start], [*history[start + 1 : end]]
+        turn = _turns.get(first, variant) if may_keep else None
+        if not (turn and turn.rest == rest and used_ids.isdisjoint(turn.call_ids)):
+            kept = [_readable(with_edit_note(m), destination, adjustments) for m in (first, *rest)]
+            ids = _WireIds(used_ids)
+            turn = _SentTurn(
+                rest, kept, [*_with_results(kept, destination, adjustments, ids)], ids.own
+            )
+            if may_keep and not ids.met_earlier:
+                _turns.keep(first, turn, variant)
+        readable += turn.readable
+        sent += turn.sent
+        used_ids |= turn.call_ids
+    return readable, sent
 
 
 def _readable(message: AnyMessage, destination: Destination, adjust: Adjustments) -> AnyMessage:
@@ -204,10 +259,9 @@ def _has_same_calls(blocks: Sequence[JsonObject], calls: Sequence[ToolCall]) -> 
 
 
 def _with_results(
-    history: Sequence[AnyMessage], destination: Destination, adjustments: Adjustments
+    history: Sequence[AnyMessage], destination: Destination, adjustments: Adjustments, ids: _WireIds
 ) -> Iterator[AnyMessage]:
     """Each call followed by one result, in the order of the calls, and no other results."""
-    used_ids: set[str] = set()
     for index, message in enumerate(history):
         if isinstance(message, ToolMessage):
             continue
@@ -218,7 +272,7 @@ def _with_results(
         calls, results = [], []
         for call in message.tool_calls:
             result = stored.get(call["id"]) or Step(call).cancelled(may_have_run=True)
-            call_id = _wire_id(str(call["id"]), used_ids, is_own=bool(_origin(message)))
+            call_id = ids.take(str(call["id"]), is_own=bool(_origin(message)))
             name = re.sub(r"[^a-zA-Z0-9_-]", "_", call["name"])[:64]  # A model may invent one.
             calls.append(ToolCall(name=name, args=call["args"], id=call_id, type="tool_call"))
             # The extras are for people, and hold what the call printed and its traceback.
@@ -277,14 +331,24 @@ def _results_after(history: Sequence[AnyMessage], index: int) -> dict[str | None
     return results
 
 
-def _wire_id(call_id: str, used: set[str], *, is_own: bool) -> str:
-    """A call's id to send: the model's own, or else nine characters, which all accept."""
-    if not is_own:
-        call_id = _digest(call_id)[:9]
-    while call_id in used:
-        call_id = _digest(call_id)[:9]
-    used.add(call_id)
-    return call_id
+class _WireIds:
+    """The ids under which calls are sent, after those that `earlier` turns have used."""
+
+    def __init__(self, earlier: set[str]) -> None:
+        self.own: set[str] = set()
+        self.met_earlier = False
+        """Whether an id was changed for being one of the earlier turns'."""
+        self._earlier = earlier
+
+    def take(self, call_id: str, *, is_own: bool) -> str:
+        """A call's id to send: the model's own, or else nine characters, which all accept."""
+        if not is_own:
+            call_id = _digest(call_id)[:9]
+        while call_id in self.own or call_id in self._earlier:
+            self.met_earlier |= call_id in self._earlier
+            call_id = _digest(call_id)[:9]
+        self.own.add(call_id)
+        return call_id
 
 
 def _alternating(messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:

@@ -42,6 +42,11 @@ TABLES = ("b4tui_checkpoints", "b4tui_writes", "b4tui_parts")
 MAX_MEMOS = 256
 MAX_MEMO_BYTES = 32 * 2**20
 DIGESTS_PER_QUERY = 500
+GROWING_CHANNEL = "__b4tui_growing_channel"
+"""In `configurable`: a channel that holds a list of messages, none of which is changed in place.
+
+Such a caller may get the very objects that it stored, so a long list costs only what is new in it.
+"""
 
 Row = Sequence[Any]
 Writes = Sequence[tuple[str, Any]]
@@ -124,8 +129,8 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
         return f"{int(str(current or 0).partition('.')[0]) + 1:032}"
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        place = Place.of(config)
-        found = self._get(place)
+        place, growing = Place.of(config), config["configurable"].get(GROWING_CHANNEL)
+        found = self._get(place, growing)
         return self._get(place) if found is None and self._adopt(place.thread_id) else found
 
     def list(
@@ -176,7 +181,13 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
         place = parent._replace(checkpoint_id=checkpoint["id"])
         heading = Heading(place, parent.checkpoint_id, get_checkpoint_metadata(config, metadata))
         splitter = Splitter(self.serde, self._memos.get(place))
-        values = {name: splitter.split(v) for name, v in checkpoint["channel_values"].items()}
+        growing = config["configurable"].get(GROWING_CHANNEL)
+        values = {
+            name: splitter.split_grown(value)
+            if name == growing and value
+            else splitter.split(value)
+            for name, value in checkpoint["channel_values"].items()
+        }
         with self._writing(place.thread_id) as transaction:
             self._store_checkpoint(transaction, heading, checkpoint, values)
         self._memos.put(place, splitter.seen)
@@ -190,7 +201,7 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
         parts = [(channel, splitter.split(value)) for channel, value in writes]
         with self._writing(place.thread_id) as transaction:
             _store_writes(transaction, place, task_id, task_path, parts)
-        memo.update(splitter.seen)
+        memo.leaves.update(splitter.seen.leaves)
 
     def delete_thread(self, thread_id: str) -> None:
         thread = (str(thread_id),)
@@ -202,23 +213,15 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
         self._memos.forget(*thread)
         self._free_space(rows)
 
-    def drop_last_runs_steps(self, thread_id: str) -> None:
-        """Keep only the last checkpoint of the root graph's last run, if its input is still there.
+    def drop_checkpoints(self, places: Sequence[Place]) -> None:
+        """Delete some of a thread's checkpoints, with their writes.
 
-        This is not for a graph with a `DeltaChannel`, whose state is in those steps' writes.
+        This is not for a graph with a `DeltaChannel`, whose state is in those writes.
         """
-        root = f"{_HEADINGS} WHERE thread_id = ? AND checkpoint_ns = ''"
-        with self._writing(thread_id) as transaction:
-            steps: Any = []
-            rows = transaction.execute(f"{root} ORDER BY checkpoint_id DESC LIMIT 1", (thread_id,))
-            while heading := next(map(self._heading, [*rows]), None):
-                steps.append(heading.place)
-                if heading.metadata.get("source") == "input":
-                    for table in ("b4tui_checkpoints", "b4tui_writes"):
-                        transaction.executemany(f"DELETE FROM {table} WHERE {_AT}", steps[1:])
-                    return
-                parent = thread_id, heading.parent_id
-                rows = transaction.execute(f"{root} AND checkpoint_id = ?", parent)
+        if places:
+            with self._writing(places[0].thread_id) as transaction:
+                for table in ("b4tui_checkpoints", "b4tui_writes"):
+                    transaction.executemany(f"DELETE FROM {table} WHERE {_AT}", places)
 
     def copy_checkpoints(self, places: Sequence[Place], target_id: str) -> None:
         """Copy some of a thread's checkpoints, without their writes, into a new thread."""
@@ -232,7 +235,7 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
             _insert(transaction, "b4tui_parts", parts)
             _insert(transaction, "b4tui_checkpoints", [(target_id, *row[1:]) for row in rows])
 
-    def _get(self, place: Place) -> CheckpointTuple | None:
+    def _get(self, place: Place, growing: str | None = None) -> CheckpointTuple | None:
         """The checkpoint, or the latest. A run goes on from that one, so its leaves are noted."""
         named = "AND checkpoint_id = ?" if place.checkpoint_id else ""
         query = (
@@ -251,12 +254,20 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
                 )
                 for _, channel, reference in _unpack(packed)
             ]
+            # The row names the list by its content, so what another process stored cannot match.
+            grown = self._memos.get(place).grown
+            if grown and values.get(growing) == grown.part.reference:
+                del values[growing]
+            else:
+                grown = None
             references = [*values.values(), *(write[2] for write in writes)]
             bodies = _read_parts(transaction, place.thread_id, references)
-        seen: Memo | None = None if named else {}
+        seen = None if named else Memo(grown=grown)
         join = Joiner(self.serde, bodies, seen).join
         checkpoint = self.serde.loads_typed(tuple(frame))
         checkpoint["channel_values"] = {name: join(value) for name, value in values.items()}
+        if grown:
+            checkpoint["channel_values"][growing] = [*grown.items]
         pending = [(task_id, channel, join(value)) for task_id, channel, value in writes]
         if seen is not None:
             self._memos.put(place, seen)
@@ -308,7 +319,7 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
         return True
 
     def _store_whole(self, transaction: Transaction, found: CheckpointTuple) -> None:
-        heading, split = Heading.of(found), Splitter(self.serde, {}).split
+        heading, split = Heading.of(found), Splitter(self.serde, Memo()).split
         values = {name: split(v) for name, v in found.checkpoint["channel_values"].items()}
         self._store_checkpoint(transaction, heading, found.checkpoint, values)
         tasks: dict[str, Any] = {}
@@ -325,24 +336,29 @@ class _Memos:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._memos: dict[tuple[str, str], tuple[Memo, int]] = {}
+        self._size = 0
 
     def get(self, place: Place) -> Memo:
-        return self._memos.get(place[:2], ({}, 0))[0]
+        found = self._memos.get(place[:2])
+        return found[0] if found else Memo()
 
     def put(self, place: Place, memo: Memo) -> None:
-        size = sum(leaf.size for leaf in memo.values())
+        size = memo.size
         with self._lock:
-            self._memos.pop(place[:2], None)
-            while (
-                len(self._memos) >= MAX_MEMOS
-                or sum(other for _, other in self._memos.values()) > MAX_MEMO_BYTES
-            ):
-                del self._memos[next(iter(self._memos))]
+            self._drop(place[:2])
+            while len(self._memos) >= MAX_MEMOS or self._size > MAX_MEMO_BYTES:
+                self._drop(next(iter(self._memos)))
             self._memos[place[:2]] = memo, size
+            self._size += size
 
     def forget(self, thread_id: str) -> None:
         with self._lock:
-            self._memos = {key: memo for key, memo in self._memos.items() if key[0] != thread_id}
+            for key in [key for key in self._memos if key[0] == thread_id]:
+                self._drop(key)
+
+    def _drop(self, key: tuple[str, str]) -> None:
+        if key in self._memos:
+            self._size -= self._memos.pop(key)[1]
 
 
 def _store_writes(

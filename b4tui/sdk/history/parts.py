@@ -10,7 +10,9 @@ from __future__ import annotations
 import marshal
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from hashlib import blake2b
+from operator import is_
 from typing import Any, NamedTuple
 
 import ormsgpack
@@ -26,6 +28,8 @@ PIECE_BYTES = 1500
 HEADER_BYTES = 16
 GROUP_SIZE = 6
 MAX_DEPTH = 16
+ITEM_BYTES = 1024
+"""What an item of a `GrownList` is taken to cost in memory, beyond its serialized size."""
 
 _TEXTS = (BaseMessage, str, bytes)
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
@@ -49,21 +53,42 @@ class Serialized(NamedTuple):
     size: int
 
 
-Memo = dict[int, Serialized]
-"""Leaves, by the identity of their values."""
+class GrownList(NamedTuple):
+    """A list whose items are never changed in place, so that only new items need any work."""
+
+    items: list[Any]
+    levels: list[list[Part]]
+    """At each level of its tree, from the leaves up, the parts that are in no group yet."""
+    part: Part
+    size: int
+
+
+@dataclass
+class Memo:
+    """What was last stored or read."""
+
+    leaves: dict[int, Serialized] = field(default_factory=dict)
+    """By the identity of their values."""
+    grown: GrownList | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(leaf.size for leaf in self.leaves.values()) + (
+            self.grown.size if self.grown else 0
+        )
 
 
 class Splitter:
     """Splits values. One that `known` has, unchanged, is not serialized again."""
 
     def __init__(self, serde: SerializerProtocol, known: Memo) -> None:
-        self.seen: Memo = {}
+        self.seen = Memo()
         self._serde = serde
         self._known = known
 
     def split(self, value: Any, depth: int = 0) -> Part:
-        if (known := self._known.get(id(value))) and _is_unchanged(known):
-            self.seen[id(value)] = known
+        if (known := self._known.leaves.get(id(value))) and _is_unchanged(known):
+            self.seen.leaves[id(value)] = known
             return known.part
         if depth < MAX_DEPTH and (found := _members(value)):
             return _branch(found[0], [self.split(member, depth + 1) for member in found[1]])
@@ -72,8 +97,21 @@ class Splitter:
         kind, data = self._serde.dumps_typed(value)
         part = _leaf(value, kind, data)
         if content is not None:
-            self.seen[id(value)] = Serialized(value, content, part, len(data))
+            self.seen.leaves[id(value)] = Serialized(value, content, part, len(data))
         return part
+
+    def split_grown(self, items: list[Any]) -> Part:
+        """What `split` gives for a list of messages, if none is ever changed in place."""
+        old = self._known.grown
+        if old is None or len(old.items) > len(items) or not all(map(is_, old.items, items)):
+            old = GrownList([], [], Part([], b""), 0)
+        # What this splitter sees is dropped: the list itself vouches for its items.
+        split = Splitter(self._serde, self._known).split
+        new = [split(item, 1) for item in items[len(old.items) :]]
+        levels = _with_parts(old.levels, new)
+        size = old.size + sum(len(part.body) + ITEM_BYTES for part in new)
+        self.seen.grown = GrownList([*items], levels, _root("list", levels), size)
+        return self.seen.grown.part
 
 
 class Joiner:
@@ -96,7 +134,7 @@ class Joiner:
         value = self._serde.loads_typed((kind, content))
         if self._seen is not None and (snapshot := _snapshot(value)) is not None:
             part = _leaf(value, kind, content)
-            self._seen[id(value)] = Serialized(value, snapshot, part, len(content))
+            self._seen.leaves[id(value)] = Serialized(value, snapshot, part, len(content))
         return value
 
     def _open(self, reference: Reference) -> Any:
@@ -164,18 +202,27 @@ def _leaf(value: Any, kind: str, data: bytes) -> Part:
     return _branch("pieces", pieces)
 
 
-def _branch(kind: str, level: list[Part]) -> Part:
-    """A part of these children. Content says where a group ends, so an edit moves no other."""
-    children: list[Part] = []
-    while level:
-        groups, start = [], 0
+def _branch(kind: str, children: list[Part]) -> Part:
+    return _root(kind, _with_parts([], children))
+
+
+def _with_parts(levels: Sequence[list[Part]], new: list[Part]) -> list[list[Part]]:
+    """The levels with more leaves. Content says where a group ends, so an edit moves no other."""
+    grown: list[list[Part]] = []
+    while new:
+        level = [*levels[len(grown)], *new] if len(grown) < len(levels) else new
+        new, start = [], 0
         for end, part in enumerate(level, 1):
             ends_here = end - start > 2 and _checksum(part) % GROUP_SIZE == 0
             if ends_here or end - start == 4 * GROUP_SIZE:
-                groups.append(_parent("group", level[start:end]))
+                new.append(_parent("group", level[start:end]))
                 start = end
-        children[:0], level = level[start:], groups
-    return _parent(kind, children)
+        grown.append(level[start:])
+    return [*grown, *levels[len(grown) :]]
+
+
+def _root(kind: str, levels: Sequence[list[Part]]) -> Part:
+    return _parent(kind, [part for level in reversed(levels) for part in level])
 
 
 def _checksum(part: Part) -> int:

@@ -205,7 +205,7 @@ async def test_a_long_run_takes_a_few_times_its_size_and_a_delete_gives_it_back(
     assert sizes.deleted - sizes.empty < sizes.thread / (1 if store.url else 10)
 
 
-async def test_an_agent_keeps_the_end_of_each_run_however_the_last_one_began(store, tmp_path):
+async def test_an_agent_keeps_the_end_of_each_run(store, tmp_path):
     files = long_run.FILES | (long_run.on_postgres(store.url) if store.url else {})
     app = write_app(tmp_path / "app", files)
     store.path = app.state_dir / "checkpoints.py.sqlite"
@@ -213,11 +213,8 @@ async def test_an_agent_keeps_the_end_of_each_run_however_the_last_one_began(sto
         for _ in range(3):
             await runtime.send("1")
     saver = store.saver()
-    # As when a run is cancelled before its input is stored.
-    put(saver, saver.get_tuple(THREAD).config, messages=[])
-    saver.drop_last_runs_steps("t")
     kept = [len(found.checkpoint["channel_values"]["messages"]) for found in saver.list(THREAD)]
-    assert (kept, store.sql("SELECT count(*) FROM b4tui_writes")) == ([0, 8, 6, 4], [(0,)])
+    assert (kept, store.sql("SELECT count(*) FROM b4tui_writes")) == ([8, 6, 4], [(0,)])
 
 
 def test_a_thread_that_another_process_deleted_is_stored_whole_again(store):

@@ -65,7 +65,7 @@ async def model_node(state: ThreadState, runtime: Runtime[RunContext]) -> Comman
         return Command(goto=END)
     if is_by_hand(state["messages"]):
         return Command(update={"turn": turn_end("done")}, goto=END)
-    context = _context(runtime)
+    context = runtime.context
     if (client := client_of(context.scope)) and client.only_closes:
         return Command(update={"turn": turn_end("stopped")}, goto=END)
     context.model_calls += 1
@@ -84,7 +84,7 @@ async def model_node(state: ThreadState, runtime: Runtime[RunContext]) -> Comman
 
 
 async def tool_node(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadState:
-    context = _context(runtime)
+    context = runtime.context
     if state["call"]["name"] in context.client_tools:
         return await park_client_call(state["call"], context)
     reset_durability()
@@ -92,9 +92,3 @@ async def tool_node(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadS
     async with recorded(state["call"], context):
         update = await attempt_call(state, context)
     return update if context.state.revision == revision else update | context.state.update()
-
-
-def _context(runtime: Runtime[RunContext]) -> RunContext:
-    context = runtime.context
-    context.write = context.write or runtime.stream_writer
-    return context

@@ -14,9 +14,16 @@ from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
 
 from b4tui.core.app.folder import App
+from b4tui.runtime.runners.agent.run_steps import Put, RunSteps, TaskWrites, current_steps, steps_at
 from b4tui.sdk.history.file_saver import FileSaver
 from b4tui.sdk.history.linear_saver import LinearSaver, Place, Writes
 
@@ -81,6 +88,8 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         return self._submit(self._saver.get_tuple, config).result()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if (steps := steps_at(config)) and steps.start:
+            return steps.start.pop()
         return await wrap_future(self._submit(self._saver.get_tuple, config))
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
@@ -95,8 +104,19 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
         return self._write(self._saver.put, config, *args, **kwargs).result()
 
-    async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
-        return await wrap_future(self._write(self._saver.put, config, *args, **kwargs))
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        put: Put | None = Put(config, checkpoint, metadata, new_versions)
+        if put and (steps := steps_at(config)):
+            put = steps.to_store(put)
+        if put is None:
+            return Place.of(config)._replace(checkpoint_id=checkpoint["id"]).config
+        return await wrap_future(self._write(self._saver.put, *put))
 
     def put_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
@@ -106,7 +126,25 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     async def aput_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        await wrap_future(self._write(self._saver.put_writes, config, writes, task_id, task_path))
+        task = TaskWrites(config, writes, task_id, task_path)
+        if not ((steps := steps_at(config)) and steps.hold(task)):
+            await wrap_future(self._write(self._saver.put_writes, *task))
+
+    @contextmanager
+    def agent_run(self, steps: RunSteps) -> Iterator[None]:
+        """Store only what the agent's run inside needs."""
+        token = current_steps.set(steps)
+        try:
+            yield
+        finally:
+            current_steps.reset(token)
+            self.end_run(steps)
+
+    def end_run(self, steps: RunSteps) -> None:
+        """Store the writes that were held back, ahead of any later call on the thread."""
+        held, steps.held, steps.is_over = steps.held, [], True
+        for task in held:
+            self._write(self._saver.put_writes, *task)
 
     def delete_thread(self, thread_id: str) -> None:
         self._queues.submit(thread_id, partial(self._saver.delete_thread, thread_id)).result()
@@ -115,14 +153,14 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         delete = partial(self._saver.delete_thread, thread_id)
         await wrap_future(self._queues.submit(thread_id, delete))
 
-    async def keep_latest(self, thread_id: str) -> None:
+    async def keep_latest(self, thread_id: str, steps: Sequence[Place]) -> None:
         """Drop the steps of an agent's run that has ended. Forks need only where each run ended.
 
         A custom saver drops earlier runs too, since each of its checkpoints holds the whole thread.
         """
         prune: Callable[[], None] = partial(self._saver.prune, [thread_id], strategy="keep_latest")
         if isinstance(self._saver, LinearSaver):
-            prune = partial(self._saver.drop_last_runs_steps, thread_id)
+            prune = partial(self._saver.drop_checkpoints, steps)
         with suppress(NotImplementedError):
             await wrap_future(self._queues.submit(thread_id, partial(self._checked, prune)))
 

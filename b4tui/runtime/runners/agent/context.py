@@ -11,10 +11,9 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage
 from langgraph.pregel import Pregel
-from langgraph.types import StreamWriter
 
 from b4tui.core.clock import now_iso
-from b4tui.protocol.events import Event, Subagent
+from b4tui.protocol.events import Emit, Event, Subagent
 from b4tui.runtime.models.reply import StreamedReply
 from b4tui.runtime.runners.agent.results import Step
 from b4tui.runtime.runners.agent.route import AgentRoute
@@ -34,8 +33,8 @@ class RunContext:
     subagent: Subagent | None = None
     task_call_id: str | None = None
     """The call that started the subagent, if this is one."""
-    write: StreamWriter | None = None
-    """The root agent's stream."""
+    write: Emit | None = None
+    """Where the run's events go."""
     model_calls: int = 0
     unreadable_replies: int = 0
     """How many replies in a row have held nothing but calls whose arguments are not JSON."""

@@ -16,12 +16,19 @@ from b4tui.protocol.messages import HISTORY_SHORTENED
 from b4tui.runtime.models.adjustments import Adjustments, is_overflow, room_after
 from b4tui.runtime.models.recording import calling, calls_by, note_turn
 from b4tui.runtime.models.reply import StreamedReply
-from b4tui.runtime.models.request import ORIGIN_KEY, Briefing, ModelRequest, build_request
+from b4tui.runtime.models.request import (
+    ORIGIN_KEY,
+    Briefing,
+    Destination,
+    ModelRequest,
+    build_request,
+)
 from b4tui.runtime.models.shortening import MIN_ROOM
 from b4tui.runtime.runners.agent.client_tools import with_client_additions
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result
 from b4tui.runtime.runners.agent.state import ThreadState, turn_end
+from b4tui.runtime.runners.agent.summaries import Condensed
 
 MAX_UNREADABLE_REPLIES = 3
 
@@ -46,9 +53,7 @@ async def call_model(
     context.call_ids.update(c["id"] for m in history if m.type == "ai" for c in m.tool_calls)
     reply = context.reply = StreamedReply(context.emit, context.call_ids)
     with calls_by("agent", context.subagent, context.task_call_id):
-        briefing = await asyncio.to_thread(route.briefing, context.scope, state.get("todos"))
-        briefing = with_client_additions(briefing.followed_by(condensed.lead), context)
-        message = await _ask(context, reply, briefing, [*condensed.messages, *reminder])
+        message = await _ask(context, reply, state, condensed, reminder)
     if not message.tool_calls:
         return {"messages": [message], "summary": condensed.summary, "turn": turn_end("done")}
 
@@ -68,29 +73,40 @@ async def call_model(
 
 
 async def _ask(
-    context: RunContext, reply: StreamedReply, briefing: Briefing, history: Sequence[AnyMessage]
+    context: RunContext,
+    reply: StreamedReply,
+    state: ThreadState,
+    condensed: Condensed,
+    reminder: Sequence[AnyMessage],
 ) -> AIMessage:
     """Send the request, and again with an adjustment for as long as a rejection suggests one."""
-    route = context.route
-    destination = await asyncio.to_thread(route.destination)
-    expected = Adjustments.expected(destination.provider, destination.name)
-    adjustments = route.adjustments.get(context.scope.thread_id, expected)
+    route, history = context.route, [*condensed.messages, *reminder]
+
+    def prepare() -> tuple[Briefing, Destination, Adjustments, Adjustments, ModelRequest]:
+        briefing = route.briefing(context.scope, state.get("todos")).followed_by(condensed.lead)
+        briefing, destination = with_client_additions(briefing, context), route.destination()
+        expected = Adjustments.expected(destination.provider, destination.name)
+        adjustments = route.adjustments.get(context.scope.thread_id, expected)
+        request = build_request(history, briefing, destination, adjustments)
+        return briefing, destination, expected, adjustments, request
+
+    briefing, destination, expected, adjustments, request = await asyncio.to_thread(prepare)
     is_told = _turn_has_notice(history)
     while True:
-        request = await asyncio.to_thread(
-            build_request, history, briefing, destination, adjustments
-        )
         if request.is_shortened and not is_told:
             reply.notify(Notice("warning", HISTORY_SHORTENED, _SHORTENED))
             is_told = True
         try:
-            with calling(destination.model):
+            with calling(is_ours=destination.is_ours):
                 message = await reply.read(request.model, request.messages, route.app.env_file)
             break
         except IncompleteReplyError:
             raise
         except B4Error as rejection:
             adjustments = _adjusted(adjustments, rejection, request, briefing)
+        request = await asyncio.to_thread(
+            build_request, history, briefing, destination, adjustments
+        )
     if adjustments != expected:
         route.adjustments[context.scope.thread_id] = adjustments
     if not reply.faults:  # Or its blocks would take the broken arguments back to the provider.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
 from itertools import takewhile
@@ -129,7 +130,7 @@ class AgentRoute:
         name, tools = pending["call"]["name"], self._tools(scope)
         if name not in tools:
             raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
-        return tools[name], tools[name].prepare(pending["call"]["args"])
+        return tools[name], tools[name].prepare(deepcopy(pending["call"]["args"]))
 
     def _tools(self, scope: RunScope) -> dict[str, Tool]:
         return {

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
 from langchain_core.messages import AnyMessage, ToolCall
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph.message import add_messages
 from langgraph.types import StateSnapshot
 
@@ -13,6 +14,9 @@ from b4tui.core.approvals.requests import Answer
 from b4tui.core.clock import now_iso
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.json_values import plain
+from b4tui.runtime.message_cache import MessageCache
+
+_envelopes = MessageCache[JsonObject]()
 
 
 class AnsweredGate(TypedDict):
@@ -128,6 +132,16 @@ class StoredThread:
     """A thread at its latest checkpoint, with the results of calls that finished after it."""
 
     snapshot: StateSnapshot
+    found: CheckpointTuple | None = field(default=None, kw_only=True)
+    """The agent's checkpoint, if it alone gave the snapshot."""
+
+    @staticmethod
+    def at(found: CheckpointTuple) -> StoredThread:
+        """An agent's thread at a checkpoint that has no pending writes."""
+        channels, made = found.checkpoint["channel_values"], found.checkpoint["ts"]
+        values = {name: channels[name] for name in ThreadState.__annotations__ if name in channels}
+        about = found.config, found.metadata, made, found.parent_config
+        return StoredThread(StateSnapshot(values, (), *about, (), ()), found=found)
 
     @property
     def checkpoint_id(self) -> str | None:
@@ -167,7 +181,8 @@ class StoredThread:
         }
         fields = self.snapshot.values.get("route_state", {}).get("values", {})
         present = {name: value for name, value in optional.items() if value is not None}
-        return {**fields, **self.params, **present, "messages": plain(self.messages)}
+        messages = [*map(_envelope_of if self.found else plain, self.messages)]
+        return {**fields, **self.params, **present, "messages": messages}
 
     def interrupts(self) -> list[JsonObject]:
         return [_pending_entry(parked["envelope"]) for parked in self.waiting]
@@ -182,6 +197,10 @@ class StoredThread:
             "parent_config": self.snapshot.parent_config,
             "values": self.values(),
         }
+
+
+def _envelope_of(message: AnyMessage) -> JsonObject:
+    return _envelopes.get(message) or _envelopes.keep(message, plain(message))
 
 
 def _pending_entry(envelope: JsonObject) -> JsonObject:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -78,7 +79,7 @@ class Summarizer:
         if len(turns) <= keep or turns[-keep] <= covered:
             return previous
         arguments: dict[str, Any] = {
-            "messages": history[covered : turns[-keep]],
+            "messages": deepcopy(history[covered : turns[-keep]]),
             "model": self.model_name,
             "previous_summary": previous["summary"] if previous else None,
         }

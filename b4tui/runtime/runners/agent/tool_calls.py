@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import uuid
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -124,7 +125,9 @@ def _show_run_to_tool(call: ToolCall, context: RunContext) -> None:
     """Set what `current_run()` and injected parameters read. Each call has a task of its own."""
     running.set(context.scope.as_current_run(context.state.read))
     current_call.set(
-        CallContext(str(call["id"]), lambda: context.messages, lambda: context.route.app.store)
+        CallContext(
+            str(call["id"]), lambda: deepcopy(context.messages), lambda: context.route.app.store
+        )
     )
 
 

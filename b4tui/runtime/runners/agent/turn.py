@@ -12,11 +12,12 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.types import StateSnapshot
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.decoder import decode_interrupt
-from b4tui.protocol.events import Emit
+from b4tui.protocol.events import Emit, Event
 from b4tui.protocol.hand_call import HandCall
 from b4tui.runtime.approvals.gates import Refusal, resumed_calls
 from b4tui.runtime.json_values import error_text
@@ -33,6 +34,7 @@ from b4tui.runtime.runners.agent.results import (
     step_of,
 )
 from b4tui.runtime.runners.agent.route import AgentRoute
+from b4tui.runtime.runners.agent.run_steps import RunSteps, with_fixed_messages
 from b4tui.runtime.runners.agent.state import (
     ParkedCall,
     PendingCall,
@@ -56,7 +58,13 @@ class Engine:
         self.subagent_graph = graph.compile(checkpointer=False)
 
     async def state(self, thread_id: str) -> StoredThread:
-        return StoredThread(await self.graph.aget_state(thread_config(thread_id)))
+        config = thread_config(thread_id)
+        found = await self.checkpoints.aget_tuple(with_fixed_messages(config))
+        if found is None:
+            return StoredThread(StateSnapshot({}, (), config, None, None, None, (), ()))
+        if found.pending_writes:
+            return StoredThread(await self.graph.aget_state(config))
+        return StoredThread.at(found)
 
 
 @dataclass
@@ -82,6 +90,9 @@ class AgentTurn:
         self._context = RunContext(route, scope, engine.subagent_graph)
         self._thread_id = scope.thread_id
         self._before = before
+        is_known = before.found is not None or before.checkpoint_id is None
+        self._steps = RunSteps(scope.thread_id, [before.found] if is_known else [])
+        self._is_abandoned = False
         self._closed: list[ToolMessage] = []
         self._client_results = closed_client_calls(scope, before)
         self._reply_id = ""
@@ -153,18 +164,26 @@ class AgentTurn:
             announce_call(emit, pending["call"], self._reply_id)
         config = thread_config(self._thread_id)
         config["recursion_limit"] = 2 * MAX_MODEL_CALLS + 10
-        async with self._context.route.app.commands.jobs():
-            async for event in self._engine.graph.astream(
-                self._opening,  # type: ignore[call-overload]
-                config,
-                context=self._context,
-                stream_mode="custom",
-                durability="sync",
-            ):
+
+        def write(event: Event) -> None:
+            if not self._is_abandoned:  # App code may outlive a cancel.
                 emit(event)
+
+        self._context.write = write
+        async with self._context.route.app.commands.jobs():
+            with self._engine.checkpoints.agent_run(self._steps):
+                await self._engine.graph.ainvoke(
+                    self._opening,  # type: ignore[call-overload]
+                    config,
+                    context=self._context,
+                    stream_mode=[],
+                    durability="sync",
+                )
 
     async def abandon(self, emit: Emit, error: str | None) -> None:
         """Keep what was said and done, and give every call a result, as providers insist."""
+        self._is_abandoned = True
+        self._engine.checkpoints.end_run(self._steps)
         thread = await self._engine.state(self._thread_id)
         stored, todos = thread.messages, thread.state.get("todos")
         cut_off = self._context.reply.so_far() if self._context.reply else []
@@ -190,12 +209,15 @@ class AgentTurn:
 
     async def conclude(self, emit: Emit) -> tuple[Any, bool]:
         """Approval requests are emitted here, so that each is stored before anyone sees it."""
+        steps, latest = self._steps.stored, None if self._is_abandoned else self._steps.latest
         with _logged("prune the thread's old checkpoints"):
-            await self._engine.checkpoints.keep_latest(self._thread_id)
-        after = await self._engine.state(self._thread_id)
+            await self._engine.checkpoints.keep_latest(
+                self._thread_id, steps[:-1] if latest else steps
+            )
+        after = StoredThread.at(latest) if latest else await self._engine.state(self._thread_id)
         with _logged("void the thread's old grants"):
-            grants = self._context.route.app.grants
-            await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
+            if (grants := self._context.route.app.grants).are_on:
+                await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
         await self._record_episode(after)
         for parked in after.waiting:
             if interrupt := decode_interrupt(parked["envelope"]):

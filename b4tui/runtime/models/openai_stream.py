@@ -1,0 +1,102 @@
+"""Chat Completions with less work for each token and each old message.
+
+OpenAI's client checks every message against its types, and makes a pydantic model of every chunk,
+which LangChain turns back into a dict and then into two models of its own. Only this file uses the
+private API of the client's streams.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from b4tui.core.text.json_text import JsonObject
+
+TEXT_PIECES = "b4_text_pieces"
+"""In a chunk that stands for several that came together: the text of each."""
+
+_PLAIN_DATA = ("messages", "tools")
+_TEXT_CHOICE, _TEXT_DELTA = {"index", "delta"}, {"role", "content"}
+
+
+class QuickCompletions:
+    """Stands in for a client's `chat.completions`, and sends the same bytes."""
+
+    def __init__(self, completions: Any) -> None:
+        self._completions = completions
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_completions"), name)
+
+    async def create(self, **payload: Any) -> Any:
+        if not payload.get("stream"):
+            return await self._completions.create(**payload)
+        # `extra_body` goes out unchecked, and its keys keep the places of the empty lists.
+        lists = {key: payload[key] for key in _PLAIN_DATA if isinstance(payload.get(key), list)}
+        payload |= {key: [] for key in lists}
+        payload["extra_body"] = lists | dict(payload.get("extra_body") or {})
+        return _JoinedStream(await self._completions.create(**payload))
+
+
+class _JoinedStream:
+    """A stream's chunks as dicts. Text that has arrived together is one chunk, and none waits."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._unread = 0
+        """How many of the chunks that have arrived are still to be read."""
+        stream._cast_to = object
+        read = stream.response.aiter_bytes
+
+        async def read_and_count(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
+            async for data in read(*args, **kwargs):
+                self._unread = data.count(b"}\n\ndata: {") + data.endswith(b"}\n\n")
+                yield data
+
+        stream.response.aiter_bytes = read_and_count
+
+    async def __aenter__(self) -> AsyncIterator[Any]:
+        await self._stream.__aenter__()
+        return self._chunks()
+
+    async def __aexit__(self, *failure: Any) -> None:
+        await self._stream.__aexit__(*failure)
+
+    async def _chunks(self) -> AsyncIterator[Any]:
+        pieces: list[str] = []
+        try:
+            async for chunk in self._stream:
+                self._unread -= 1
+                if text := _only_text(chunk):
+                    pieces.append(text)
+                if pieces and (not text or self._unread <= 0):
+                    yield _text_chunk(pieces)
+                    pieces = []
+                if not text:
+                    yield chunk
+        except Exception:
+            if pieces:
+                yield _text_chunk(pieces)
+            raise
+        if pieces:
+            yield _text_chunk(pieces)
+
+
+def _only_text(chunk: Any) -> str:
+    """The chunk's text, if it says nothing else."""
+    try:
+        [choice] = chunk["choices"]
+        delta = choice["delta"]
+        text = delta["content"]
+    except (LookupError, TypeError, ValueError):
+        return ""
+    if type(text) is not str or chunk.get("usage") or chunk.get("x_groq"):
+        return ""
+    has_more = any(map(choice.get, choice.keys() - _TEXT_CHOICE)) or any(
+        map(delta.get, delta.keys() - _TEXT_DELTA)
+    )
+    return "" if has_more else text
+
+
+def _text_chunk(pieces: list[str]) -> JsonObject:
+    return {"choices": [{"delta": {"content": "".join(pieces), TEXT_PIECES: pieces}}]}
