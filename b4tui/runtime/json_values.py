@@ -14,6 +14,7 @@ from b4tui.core.errors import B4Error
 from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import environment_secrets
+from b4tui.runtime.debugging.switch import with_allowed_diagnostics
 
 MAX_DEPTH = 100
 # Less, so that there is room for the messages and envelopes that come to hold the input.
@@ -123,6 +124,7 @@ def _envelope(message: BaseMessage) -> JsonObject:
         "response_metadata": message.response_metadata,
     }
     if isinstance(message, ToolMessage):
+        fields["additional_kwargs"] = with_allowed_diagnostics(extra)
         fields.update(tool_call_id=message.tool_call_id, name=message.name, status=message.status)
     elif isinstance(message, AIMessage):
         fields["tool_calls"] = message.tool_calls

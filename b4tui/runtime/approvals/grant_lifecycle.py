@@ -12,6 +12,7 @@ from b4tui.core.clock import now_iso
 from b4tui.core.config.model import Approvals
 from b4tui.core.memory.b4_formats.times import shift
 from b4tui.runtime.approvals.resume_entries import ResumeEntry
+from b4tui.runtime.auth.caller import current_caller
 from b4tui.runtime.errors import RequestError
 from b4tui.sdk.stores import GrantStore
 
@@ -44,6 +45,7 @@ class Grants:
         return [entry for entry in entries if self._is_granted(thread_id, entry)]
 
     def spend(self, thread_id: str, entries: Sequence[ResumeEntry]) -> None:
+        principal = current_caller().principal
         # In one order, so that of two processes the one that wins the first grant wins them all.
         for entry in sorted(entries, key=lambda entry: entry.interrupt_id):
             outcome, grant = self._store.consume(
@@ -51,6 +53,7 @@ class Grants:
                 interrupt_id=entry.interrupt_id,
                 decision=entry.answer or "once",
                 at=now_iso(),
+                by=principal.id if principal else None,
             )
             if outcome != "consumed":
                 raise _unusable(grant)
