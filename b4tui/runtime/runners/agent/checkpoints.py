@@ -153,16 +153,19 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         delete = partial(self._saver.delete_thread, thread_id)
         await wrap_future(self._queues.submit(thread_id, delete))
 
-    async def keep_latest(self, thread_id: str, steps: Sequence[Place]) -> None:
-        """Drop the steps of an agent's run that has ended. Forks need only where each run ended.
-
-        A custom saver drops earlier runs too, since each of its checkpoints holds the whole thread.
-        """
-        prune: Callable[[], None] = partial(self._saver.prune, [thread_id], strategy="keep_latest")
+    async def drop_steps(self, thread_id: str, steps: Sequence[Place]) -> None:
+        """Drop the steps of an agent's run that has ended. Forks need only where each run ended."""
         if isinstance(self._saver, LinearSaver):
-            prune = partial(self._saver.drop_checkpoints, steps)
+            drop = partial(self._checked, self._saver.drop_checkpoints, steps)
+            await wrap_future(self._queues.submit(thread_id, drop))
+        else:
+            await self.keep_latest(thread_id)
+
+    async def keep_latest(self, thread_id: str) -> None:
+        """Drop earlier runs too, for a custom saver, whose checkpoints each hold a whole thread."""
+        prune = partial(self._checked, self._saver.prune, [thread_id], strategy="keep_latest")
         with suppress(NotImplementedError):
-            await wrap_future(self._queues.submit(thread_id, partial(self._checked, prune)))
+            await wrap_future(self._queues.submit(thread_id, prune))
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         return self._submit(self._read_transcript, config, ref).result()

@@ -13,6 +13,7 @@ from langgraph.types import StateSnapshot
 from b4tui.core.approvals.requests import Answer
 from b4tui.core.clock import now_iso
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.json_values import plain
 from b4tui.runtime.message_cache import MessageCache
 
@@ -200,7 +201,8 @@ class StoredThread:
 
 
 def _envelope_of(message: AnyMessage) -> JsonObject:
-    return _envelopes.get(message) or _envelopes.keep(message, plain(message))
+    debugs = debugger_is_on()
+    return _envelopes.get(message, debugs) or _envelopes.keep(message, plain(message), debugs)
 
 
 def _pending_entry(envelope: JsonObject) -> JsonObject:

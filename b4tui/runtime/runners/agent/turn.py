@@ -211,7 +211,7 @@ class AgentTurn:
         """Approval requests are emitted here, so that each is stored before anyone sees it."""
         steps, latest = self._steps.stored, None if self._is_abandoned else self._steps.latest
         with _logged("prune the thread's old checkpoints"):
-            await self._engine.checkpoints.keep_latest(
+            await self._engine.checkpoints.drop_steps(
                 self._thread_id, steps[:-1] if latest else steps
             )
         after = StoredThread.at(latest) if latest else await self._engine.state(self._thread_id)
