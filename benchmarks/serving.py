@@ -32,8 +32,8 @@ from tests.support.apps import write_files
 USERS, TURNS_EACH = 32, 4
 LONG_REPLY, USUAL_REPLY = 5000, 50
 TOOL_TURN_MESSAGES = 4
-SAVES = 3
-REST_S, BETWEEN_SAVES_S, RETRY_S, PATIENCE_S = 5, 1, 0.05, 120
+SAVES, BUSY_SAVES = 3, 2
+REST_S, BETWEEN_SAVES_S, RETRY_S, PATIENCE_S = 3, 1, 0.05, 120
 
 # Each answer ends with the system prompt's edition, which tells what version of the app gave it.
 _EDITION = "EDITION"
@@ -266,7 +266,7 @@ async def _measure(product: Product, program: object, model: str) -> dict[str, f
         await server.save_s(1)  # The first save after a rest is not one in a quick run.
         found["save"] = await server.save_s()
         with _busy_cores():
-            found["busy save"] = await server.save_s()
+            found["busy save"] = await server.save_s(BUSY_SAVES)
         return found
 
 

@@ -40,11 +40,13 @@ defer_unused_modules()
 from b4tui.runtime.loading.imported_files import remember_libraries  # noqa: E402
 from b4tui.runtime.process.host import main  # noqa: E402
 from b4tui.runtime.process.uvicorn_server import import_protocols  # noqa: E402
+from b4tui.runtime.tools.workspace import build_signatures  # noqa: E402
 from b4tui.sdk.backends.boundary.probe import engine_fault  # noqa: E402
 
 __all__ = ["main", "prepare"]
 
 import_protocols()
+build_signatures()
 if engine_fault(False):  # A boundary that holds is probed once. A fault may pass.
     engine_fault.cache_clear()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import signal
 import socket
 import time
@@ -45,6 +46,7 @@ class QuickServer(uvicorn.Server):
         asyncio stops its loop when a task does either. Run again, the loop hands the exception
         to whoever awaits that task, and so it fails only the run that it belongs to.
         """
+        gc.set_threshold(20_000)  # A turn makes thousands of objects, and few of them form cycles.
         with asyncio.Runner(loop_factory=self.config.get_loop_factory()) as runner:
             serving = runner.get_loop().create_task(self.serve(sockets))
             while not serving.done():

@@ -182,6 +182,12 @@ class Workspace:
             return change()
 
 
+def build_signatures() -> None:
+    """Make the usual tools' schemas ahead of any app, so that no reload makes them again."""
+    for name in WORKSPACE_TOOL_NAMES:
+        _signature(name, ())
+
+
 @cache
 def _signature(name: str, hidden: tuple[str, ...]) -> ToolSignature:
     """Cached, since each sandboxed thread has a `Workspace` of its own."""
