@@ -105,7 +105,7 @@ def _launches(server: Server) -> Iterator[Figure]:
             least = usable_ms(terminal, "/bench")
         with console(server) as terminal, ThreadPoolExecutor(1) as watcher:
             whole = watcher.submit(terminal.started_ms, "/bench")
-            usable, echoes = usable_ms(terminal, "Write a message"), [terminal.echo_ms()]
+            usable, echoes = usable_ms(terminal, "for commands"), [terminal.echo_ms()]
             while b"ready" not in terminal.output:
                 time.sleep(0.03)
                 echoes.append(terminal.echo_ms())

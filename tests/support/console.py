@@ -54,13 +54,14 @@ def blocks(conversation, kind):
 @asynccontextmanager
 async def open_screen(target, route="/chat", thread=None, secrets=(), size=(120, 40)):
     SECRETS.add(secrets)
-    model = ConsoleModel(target, route, thread)
-    app = ConsoleApp(model)
+    app = ConsoleApp(target, route, thread)
     try:
         async with app.run_test(size=size) as pilot:
+            await eventually(lambda: app.opened.is_set() or app.crash)
+            await pilot.pause(0)
             yield Screen(app, pilot)
     finally:
-        await model.close()
+        await app.close_model()
         if error := app.crash or next(iter(app.faults), None):
             raise error
 

@@ -68,10 +68,9 @@ def open_console(
     gc.disable()
     import asyncio
 
-    from b4tui.console.session.console_model import ConsoleModel
     from b4tui.ui.shell.app import run_console
 
-    asyncio.run(run_console(ConsoleModel(target, route, thread), note))
+    asyncio.run(run_console(target, route, thread, note))
 
 
 def _on_terminal() -> bool:

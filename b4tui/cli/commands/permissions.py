@@ -139,7 +139,8 @@ def _add(entry: Entry, cwd: Path | None, *, yes: bool = False) -> None:
 
 @contextmanager
 def _rule_service(cwd: Path | None) -> Iterator[RuleService]:
-    from b4tui.console.rules.rule_service import NO_RULES_FOR_GRAPHS, RuleService
+    from b4tui.console.rules.rule_service import RuleService
+    from b4tui.core.app.traits import NO_RULES_FOR_GRAPHS
 
     target = find_target(cwd)
     if target.traits.lists_graphs:

@@ -70,3 +70,8 @@ TRAITS: dict[AppKind, Traits] = {
         memory_transactions=False,
     ),
 }
+
+NO_RULES_FOR_GRAPHS = (
+    "Rules govern a B4 agent's tools, and a LangGraph project's graphs run their own. "
+    "To be asked first, call interrupt() or add HumanInTheLoopMiddleware."
+)

@@ -8,18 +8,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widget import Widget
 
-from b4tui.console.rules.rule_service import NO_RULES_FOR_GRAPHS
-from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.app.traits import NO_RULES_FOR_GRAPHS
 from b4tui.ui.widgets.bar import Span
 from b4tui.ui.widgets.tab_bar import TabBar
 from b4tui.ui.widgets.view import View
+
+if TYPE_CHECKING:
+    from b4tui.console.session.console_model import ConsoleModel
 
 
 @dataclass

@@ -9,20 +9,21 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from platformdirs import user_config_path
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
-from b4tui.console.sandbox.sandbox_facts import may_have_sandbox
-from b4tui.console.session.console_model import ConsoleModel
-from b4tui.console.threads.approval_inbox import WaitingRequest
+from b4tui.console.session.preferences import SavedPreferences
+from b4tui.console.session.target import Target
 from b4tui.core.errors import B4Error
 from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
@@ -30,16 +31,24 @@ from b4tui.core.text.quantities import count
 from b4tui.ui.key_names import NO_KEY, use_keymap, with_user_keys
 from b4tui.ui.panels.base_panel import PANELS, BrokenPanel, OpenThread, Panel
 from b4tui.ui.shell.base_app import ModelApp
+from b4tui.ui.shell.first_frame import FirstFrame
 from b4tui.ui.shell.status import NARROW_BELOW, RuntimeBanner, StatusLine, is_narrow
 from b4tui.ui.widgets.bar import KeyBar
 from b4tui.ui.widgets.reading_screen import CoveringScreen
 from b4tui.ui.widgets.tab_bar import TabBar, counted
 
 if TYPE_CHECKING:
+    from b4tui.console.threads.approval_inbox import WaitingRequest
     from b4tui.ui.shell.actions import Action
 
 CONFIRM_S = 2
 KEYMAP_FAULT_S = 30
+# How long a thread may keep the GIL from one that waits. At the default 5 ms, keys would lag.
+SWITCH_S = 0.001
+SWITCH_WHILE_IMPORTING_S = 0.0001
+# Each row that Textual draws is some fifteen objects. At the default threshold of 700, opening one
+# screen can set off a full collection, which takes longer than the drawing.
+GC_THRESHOLDS = 10_000, 3, 6
 
 
 class ConsoleApp(ModelApp):
@@ -88,20 +97,26 @@ class ConsoleApp(ModelApp):
         Binding("ctrl+q", "quit", "quit", tooltip="Quit", priority=True, id="quit"),
     ]
 
-    def __init__(self, model: ConsoleModel, note: str = "") -> None:
-        super().__init__(model)
+    def __init__(
+        self, target: Target, route: str | None = None, thread_id: str | None = None, note: str = ""
+    ) -> None:
+        """Only what the first frame needs. `_open` makes the model, and the widgets that show it."""
+        super().__init__()
         self.animation_level = "none"
-        if (theme := model.preferences.get("theme", self.theme)) in self.available_themes:
+        saved = SavedPreferences()
+        if (theme := saved.get("theme", self.theme)) in self.available_themes:
             self.theme = theme
-        self._status = StatusLine(model)
-        self._tabs = TabBar("show_panel")
-        self._banner = RuntimeBanner(model)
-        self._key_bar = KeyBar()
+        self._wanted = target, route, thread_id
+        self._starts_narrow = shutil.get_terminal_size().columns < NARROW_BELOW
+        self._first_frame = FirstFrame(
+            target.name,
+            [entry.title for entry in PANELS],
+            beside_threads=saved.get("show threads", True) and not self._starts_narrow,
+        )
         self._note = note
         self._quits_until = 0.0
         self._quit_question: Screen[bool | None] | None = None
-        self._panels: dict[int, Panel] = {0: PANELS[0].create(model)}
-        self._stage = Container(self._panels[0], id="stage")
+        self._panels: dict[int, Panel] = {}
 
     @property
     def panel(self) -> Panel:
@@ -109,20 +124,20 @@ class ConsoleApp(ModelApp):
 
     def get_default_screen(self) -> Screen[object]:
         """The main screen, given its width's class at once so that no widget is styled twice."""
-        narrow = shutil.get_terminal_size().columns < NARROW_BELOW
-        return Screen(id="_default", classes="-narrow" if narrow else "-wide")
+        return Screen(id="_default", classes="-narrow" if self._starts_narrow else "-wide")
 
     def compose(self) -> ComposeResult:
-        yield from (self._status, self._tabs, self._banner, self._stage, self._key_bar)
+        yield self._first_frame
 
     def on_mount(self) -> None:
-        self._remap_keys()
-        self.panel.enter()
-        self.sync()
-        self.theme_changed_signal.subscribe(self, self._on_theme)
-        self.model.inbox.arrived.connect(self._announce)
-        self.model.connection.unauthorized.connect(self._on_unauthorized)
-        self.call_after_refresh(self._start)
+        self.call_after_refresh(self.run_worker, self._open)
+
+    def echo_held(self, held: Iterable[events.Key | events.Paste]) -> None:
+        self._first_frame.echo(held)
+
+    async def close_model(self) -> None:
+        if hasattr(self, "model"):  # The app may have ended at its first frame.
+            await self.model.close()
 
     def sync(self) -> None:
         titles = [counted(entry.title, entry.badge(self.model)) for entry in PANELS]
@@ -173,6 +188,8 @@ class ConsoleApp(ModelApp):
         if action == "save_copy":
             return bool(self.clipboard)
         if action == "sandbox_shell":
+            from b4tui.console.sandbox.sandbox_facts import may_have_sandbox
+
             return may_have_sandbox(self.model.services) and not self.screen.is_modal
         if action in ("help", "palette", "show_panel"):
             return not self.screen.is_modal or isinstance(self.screen, CoveringScreen)
@@ -272,7 +289,7 @@ class ConsoleApp(ModelApp):
         self.model.connection.reload_now()
 
     def _remap_keys(self) -> None:
-        """Apply `keys.toml`. It is read before the first frame, which names some keys."""
+        """Apply `keys.toml`. It is read before the key bar shows, which names some keys."""
         use_keymap({}, {})
         if not os.path.lexists(file := user_config_path("b4tui") / "keys.toml"):
             return
@@ -313,25 +330,63 @@ class ConsoleApp(ModelApp):
             where = with_user_keys("F3 shows it.")
             self.notify(f"“{title}” waits for you. {where}", severity="warning")
 
-    def _start(self) -> None:
+    async def _open(self) -> None:
+        """Load the console behind its first frame, which goes on echoing keys meanwhile."""
+        try:
+            sys.setswitchinterval(SWITCH_WHILE_IMPORTING_S)
+            await asyncio.to_thread(import_module, "b4tui.ui.panels.run.panel")
+            sys.setswitchinterval(SWITCH_S)
+            from b4tui.console.session.console_model import ConsoleModel
+
+            model = self.model = ConsoleModel(*self._wanted)
+            self._status, self._tabs = StatusLine(model), TabBar("show_panel")
+            self._banner, self._key_bar = RuntimeBanner(model), KeyBar()
+            self._panels[0] = PANELS[0].create(model)
+            self._stage = Container(self._panels[0], id="stage")
+            parts = self._status, self._tabs, self._banner, self._stage, self._key_bar
+            for part in parts:
+                part.display = False
+            await self.mount(*parts)
+        except Exception as error:
+            self._end(error)
+        else:
+            self.call_later(self._replace_first_frame, parts)
+
+    async def _replace_first_frame(self, parts: Iterable[Widget]) -> None:
+        self._first_frame.display = False
+        self._first_frame.remove()
+        for part in parts:
+            part.display = True
+        self._remap_keys()
+        self.panel.enter()
+        self.sync()
+        self.theme_changed_signal.subscribe(self, self._on_theme)
+        self.model.inbox.arrived.connect(self._announce)
+        self.model.connection.unauthorized.connect(self._on_unauthorized)
         if self._note and is_narrow(self):  # The tabs leave it no room.
             self.notify(f"This app is in {self._note}")
-        # What exists by now lasts for good, so the collector need never look at it again.
-        gc.freeze()
-        gc.enable()
-        # At the default 5 ms, a busy event loop keeps the GIL from the thread that reads keys.
-        sys.setswitchinterval(0.001)
         self.model.start()
+        await self.follow_model()
+        self.call_after_refresh(_resume_collecting)
 
 
-async def run_console(model: ConsoleModel, note: str = "") -> None:
+def _resume_collecting() -> None:
+    # What exists by now lasts for good, so the collector need never look at it again.
+    gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
+    gc.enable()
+
+
+async def run_console(
+    target: Target, route: str | None = None, thread_id: str | None = None, note: str = ""
+) -> None:
     """Show the console until it is quit or told to end. A crash is raised after that."""
-    app = ConsoleApp(model, note)
+    app = ConsoleApp(target, route, thread_id, note)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(ending, app.exit)
     try:
         await app.run_async()
     finally:
-        await model.close()
+        await app.close_model()
     if app.crash is not None:
         raise app.crash

@@ -7,7 +7,8 @@ import re
 import time
 import traceback
 from collections import deque
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 from textual import events
@@ -15,7 +16,6 @@ from textual.app import ScreenStackError
 from textual.errors import NoWidget
 from textual.widget import Widget
 
-from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
@@ -24,6 +24,9 @@ from b4tui.ui.shell.key_input import KeyLine, PasteCatcher
 from b4tui.ui.shell.notices import Notice, Notices
 from b4tui.ui.shell.textual_internals import ContainingApp
 from b4tui.ui.widgets.key_guard import KeyGuard
+
+if TYPE_CHECKING:
+    from b4tui.console.session.console_model import ConsoleModel
 
 FRAME_S = 1 / 25
 NOTICE_S = 5
@@ -34,9 +37,13 @@ _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
 class ModelApp(ContainingApp):
     """Shows a `ConsoleModel`. However often that changes, `sync` runs at most once a frame."""
 
-    def __init__(self, model: ConsoleModel) -> None:
+    model: ConsoleModel
+    """Set after the first frame."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self.model = model
+        self.opened = asyncio.Event()
+        """Set once the model is on screen. Until then keys are held, and the mouse is ignored."""
         self.key_guard = KeyGuard()
         self.crash: BaseException | None = None
         self.faults: deque[BaseException] = deque(maxlen=10)
@@ -48,16 +55,24 @@ class ModelApp(ContainingApp):
         self._next_frame_at = 0.0
         self._was_ready = False
         self._notices = Notices(self)
-        model.services.changed.connect(self.request_frame)
-        model.services.streamed.connect(lambda: self.request_frame(whole=False))
-        model.services.failed.connect(self.report)
-        model.broken.connect(self._end)
-        model.connection.changed.connect(self._on_connection_change)
 
     @property
     def holding_keys(self) -> bool:
         """Whether a key that has arrived is yet to be delivered."""
         return bool(self._paste_catcher.held or self._key_line.waiting)
+
+    async def follow_model(self) -> None:
+        """Follow the model from now on, and deliver the keys that were held."""
+        self.model.services.changed.connect(self.request_frame)
+        self.model.services.streamed.connect(lambda: self.request_frame(whole=False))
+        self.model.services.failed.connect(self.report)
+        self.model.broken.connect(self._end)
+        self.model.connection.changed.connect(self._on_connection_change)
+        self.opened.set()
+        await self._key_line.advance()
+
+    def echo_held(self, held: Iterable[events.Key | events.Paste]) -> None:
+        """Show what has been typed before the model is on screen."""
 
     def sync(self) -> None:
         """Bring the screen up to date with the model."""
@@ -71,7 +86,7 @@ class ModelApp(ContainingApp):
             self._frame_requested = True
             loop = asyncio.get_running_loop()
             self._next_frame_at = max(self._next_frame_at, loop.time())
-            loop.call_at(self._next_frame_at, self.call_later, self._draw_frame)
+            loop.call_at(self._next_frame_at, self._on_frame_due)
 
     def report(self, error: BaseException) -> None:
         """Show an error as a notice. One that is no `B4Error` is also logged as a fault."""
@@ -133,7 +148,9 @@ class ModelApp(ContainingApp):
             await self._release_keys(before=event)
             if not (isinstance(event, events.Key) and self._paste_catcher.take(event)):
                 await self._deliver(event)
-        elif not (isinstance(event, events.MouseEvent) and self._is_over_removed_widget(event)):
+        elif not isinstance(event, events.MouseEvent) or (
+            self.opened.is_set() and not self._is_over_removed_widget(event)
+        ):
             await super().on_event(event)
 
     def _is_over_removed_widget(self, event: events.MouseEvent) -> bool:
@@ -154,7 +171,10 @@ class ModelApp(ContainingApp):
         elif event.key in ("enter", "escape"):  # The user tries again, or gives up.
             self._notices.clear("error")
         self._key_line.waiting.append(event)
-        await self._key_line.advance()
+        if self.opened.is_set():
+            await self._key_line.advance()
+        else:
+            self.echo_held(self._key_line.waiting)
 
     async def on_key_line_passed(self, passed: KeyLine.Passed) -> None:
         await self._key_line.advance(passed)
@@ -165,10 +185,20 @@ class ModelApp(ContainingApp):
         if self._was_ready and not was_ready:
             self._notices.clear("error")
 
+    def _on_frame_due(self) -> None:
+        if self._whole_frame:
+            self.call_later(self._draw_frame)
+            return
+        try:  # Streamed text mounts and moves nothing, so it need not wait in the app's queue.
+            self._draw_frame()
+        except Exception as error:
+            self._end(error)
+
     def _draw_frame(self) -> None:
         whole, self._whole_frame, self._frame_requested = self._whole_frame, False, False
         self._next_frame_at = max(self._next_frame_at + FRAME_S, time.monotonic())
-        if self.is_running:  # A frame can fall due while the widgets are being taken down.
+        # A frame can fall due before the widgets are there, or while they are being taken down.
+        if self.opened.is_set() and self.is_running:
             (self.sync if whole else self.show_streamed)()
 
     async def _copy_to_system(self, text: str) -> None:

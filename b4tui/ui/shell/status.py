@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from rich.cells import cell_len
 from textual.app import App
 from textual.content import Content
 
-from b4tui.console.session.console_model import ConsoleModel
-from b4tui.core.app.description import AppDescription
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
 from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.widgets.bar import Bar, LiveText, Span, joined
 
+if TYPE_CHECKING:
+    from b4tui.console.session.console_model import ConsoleModel
+    from b4tui.core.app.description import AppDescription
+
 BANNER_LINES = 8
 NARROW_BELOW = 100
 
 _WARNING = "bold $text-warning"
+_PROGRAM = "b4tui  ", "bold $text-primary"
 _PHASES = {
     "starting": ("◌", "$text-warning"),
     "ready": ("●", "$text-success"),
@@ -31,6 +35,11 @@ _PHASES = {
 def is_narrow(app: App[None]) -> bool:
     """Whether the window is narrow. The screen's `-narrow` class would lag behind a resize."""
     return app.size.width < NARROW_BELOW
+
+
+def opening_status(name: str) -> list[Span]:
+    """The status line of the first frame, which has no model to ask."""
+    return [_PROGRAM, (safe.line(name), "bold")]
 
 
 class StatusLine(Bar):
@@ -79,7 +88,7 @@ class StatusLine(Bar):
             (f"! {waiting} waiting" if waiting else "", _WARNING),
             (count(candidates, "candidate") if candidates else "", "$text-accent"),
         )
-        whole = [("b4tui  ", "bold $text-primary"), *joined(*left)]
+        whole = [_PROGRAM, *joined(*left)]
         room = self.app.size.width - self.gutter.width - (_cells(right) + 2 if right else 0)
         too_long = (confinement[0] or identity) and _cells(whole) > room
         self.show(_shortened(left, room) if too_long else whole, right)

@@ -83,6 +83,8 @@ class LineView(Widget, can_focus=True):
         self._window: list[_Shown] = []
         self._look: tuple[int, ThemeStyles, Selection | None] | None = None
         self._blank = Strip([])
+        self._base, self._width = Style(), 0
+        """The style and width of the latest `redraw`. Textual works them out at each reading."""
         self._marked = ""
 
     def entry_count(self) -> int:
@@ -99,10 +101,11 @@ class LineView(Widget, can_focus=True):
         width, height = self.size
         if not width or not height:
             return
+        self._base, self._width = self.rich_style, width
         look = (width, ThemeStyles.of(self.app), self.text_selection)
         if look != self._look:
             self._look, self._window = look, []
-            self._blank = self._finish(Strip([]))
+            self._blank = self._finish([])
             self.refresh()
         old, before = self._window, {shown.position: shown for shown in self._window}
         self._window = [
@@ -234,7 +237,7 @@ class LineView(Widget, can_focus=True):
             text = self._highlighted(text, *found.span())
         if (selection := self.text_selection) and (span := selection.get_span(position.y)):
             text = self._highlighted(text, *span)
-        return self._finish(Strip([*row.gutter, *text]))
+        return self._finish([*row.gutter, *text])
 
     def _highlighted(self, text: Strip, start: int, end: int) -> Strip:
         plain = text.text
@@ -242,9 +245,9 @@ class LineView(Widget, can_focus=True):
         chosen = Segment.apply_style(text.crop(*cuts), post_style=_SELECTED)
         return Strip([*text.crop(0, cuts[0]), *chosen, *text.crop(cuts[1])])
 
-    def _finish(self, strip: Strip) -> Strip:
-        style = self.rich_style
-        strip = strip.apply_style(style).adjust_cell_length(self.size.width, style)
+    def _finish(self, segments: list[Segment]) -> Strip:
+        styled = list(Segment.apply_style(segments, self._base))
+        strip = Strip(Segment.adjust_line_length(styled, self._width, self._base), self._width)
         for line_filter in self.get_line_filters():
             strip = strip.apply_filter(line_filter, self.background_colors[1])
         return strip

@@ -11,7 +11,6 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.dom import DOMNode
 from textual.screen import ModalScreen
-from textual.widgets import TextArea
 
 from b4tui.core.text import safe
 from b4tui.ui.widgets.bar import Bar, KeyBar
@@ -61,6 +60,8 @@ class ReadingScreen(CoveringScreen):
         return [(safe.line(self._subject, 24), node) for node in within if node is not self.app]
 
     def intercept(self, event: events.Key | events.Paste) -> bool:
+        from textual.widgets import TextArea  # The first frame imports this module.
+
         text = event.text if isinstance(event, events.Paste) else event.character or ""
         typed = isinstance(event, events.Paste) or event.is_printable
         if typed and isinstance(self._box, TextArea) and event.time - self._shown_at < NOTICE_S:

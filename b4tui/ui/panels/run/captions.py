@@ -16,6 +16,7 @@ from b4tui.core.app.routes import Route
 from b4tui.core.text import safe
 from b4tui.core.text.quantities import countdown
 from b4tui.ui.key_names import with_user_keys
+from b4tui.ui.shell.first_frame import CHAT_PLACEHOLDER
 from b4tui.ui.widgets.bar import Span, clickable, joined
 
 NARROW_LIMITS = 4
@@ -72,7 +73,7 @@ def placeholder(conversation: Conversation) -> str:
     if conversation.activity == "running":
         return "Message; it is sent when this turn ends"
     if (route := conversation.route) is None or is_chat(route):
-        return "Message, or / for commands"
+        return CHAT_PLACEHOLDER
     return (
         "Enter opens the form; or write JSON" if has_form(route) else "JSON input; empty sends {}"
     )
