@@ -100,7 +100,7 @@ class ConsoleApp(ModelApp):
     def __init__(
         self, target: Target, route: str | None = None, thread_id: str | None = None, note: str = ""
     ) -> None:
-        """Only what the first frame needs. `_open` makes the model, and the widgets that show it."""
+        """Only what the first frame needs. `_open` makes the model and its widgets."""
         super().__init__()
         self.animation_level = "none"
         saved = SavedPreferences()

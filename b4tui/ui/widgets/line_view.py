@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import ClassVar, NamedTuple
 
 from rich.segment import Segment
@@ -84,7 +84,7 @@ class LineView(Widget, can_focus=True):
         self._look: tuple[int, ThemeStyles, Selection | None] | None = None
         self._blank = Strip([])
         self._base, self._width = Style(), 0
-        """The style and width of the latest `redraw`. Textual works them out at each reading."""
+        """The style and width that go with `_look`. Textual works them out at each reading."""
         self._marked = ""
 
     def entry_count(self) -> int:
@@ -101,10 +101,10 @@ class LineView(Widget, can_focus=True):
         width, height = self.size
         if not width or not height:
             return
-        self._base, self._width = self.rich_style, width
         look = (width, ThemeStyles.of(self.app), self.text_selection)
         if look != self._look:
             self._look, self._window = look, []
+            self._base, self._width = self.rich_style, width
             self._blank = self._finish([])
             self.refresh()
         old, before = self._window, {shown.position: shown for shown in self._window}
@@ -114,8 +114,7 @@ class LineView(Widget, can_focus=True):
             else _Shown(position, row, self._paint(position, row))
             for position, row in self._rows_in_view(height)
         ]
-        new = self._window
-        dirty = [y for y in range(height) if old[y : y + 1] != new[y : y + 1]]
+        dirty = [y for y, (was, now) in enumerate(zip_longest(old, self._window)) if was is not now]
         if dirty:
             rows = Region(0, dirty[0], width, dirty[-1] - dirty[0] + 1)
             if not (paint and paint(self, rows)):
