@@ -25,11 +25,6 @@ from b4tui.core.text.secrets import MASK
 if TYPE_CHECKING:
     from b4tui.console.session.services import Services
 
-NO_RULES_FOR_GRAPHS = (
-    "Rules govern a B4 agent's tools, and a LangGraph project's graphs run their own. "
-    "To be asked first, call interrupt() or add HumanInTheLoopMiddleware."
-)
-
 
 def link_refusal(stores: Stores, target: Path) -> str:
     """Why the runtime would not follow a prompt file's link; empty if it would. Blocks."""

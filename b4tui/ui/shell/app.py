@@ -185,6 +185,8 @@ class ConsoleApp(ModelApp):
         return most_useful_first(self.actions(), urgent)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if not self.opened.is_set():
+            return False
         if action == "save_copy":
             return bool(self.clipboard)
         if action == "sandbox_shell":
@@ -358,6 +360,7 @@ class ConsoleApp(ModelApp):
         for part in parts:
             part.display = True
         self._remap_keys()
+        self.follow_model()
         self.panel.enter()
         self.sync()
         self.theme_changed_signal.subscribe(self, self._on_theme)
@@ -366,7 +369,7 @@ class ConsoleApp(ModelApp):
         if self._note and is_narrow(self):  # The tabs leave it no room.
             self.notify(f"This app is in {self._note}")
         self.model.start()
-        await self.follow_model()
+        await self.deliver_held_keys()
         self.call_after_refresh(_resume_collecting)
 
 

@@ -43,7 +43,7 @@ class ModelApp(ContainingApp):
     def __init__(self) -> None:
         super().__init__()
         self.opened = asyncio.Event()
-        """Set once the model is on screen. Until then keys are held, and the mouse is ignored."""
+        """Set once the model is on screen. Until then keys are held, and no action runs."""
         self.key_guard = KeyGuard()
         self.crash: BaseException | None = None
         self.faults: deque[BaseException] = deque(maxlen=10)
@@ -61,14 +61,15 @@ class ModelApp(ContainingApp):
         """Whether a key that has arrived is yet to be delivered."""
         return bool(self._paste_catcher.held or self._key_line.waiting)
 
-    async def follow_model(self) -> None:
-        """Follow the model from now on, and deliver the keys that were held."""
+    def follow_model(self) -> None:
         self.model.services.changed.connect(self.request_frame)
         self.model.services.streamed.connect(lambda: self.request_frame(whole=False))
         self.model.services.failed.connect(self.report)
         self.model.broken.connect(self._end)
         self.model.connection.changed.connect(self._on_connection_change)
         self.opened.set()
+
+    async def deliver_held_keys(self) -> None:
         await self._key_line.advance()
 
     def echo_held(self, held: Iterable[events.Key | events.Paste]) -> None:
@@ -148,9 +149,7 @@ class ModelApp(ContainingApp):
             await self._release_keys(before=event)
             if not (isinstance(event, events.Key) and self._paste_catcher.take(event)):
                 await self._deliver(event)
-        elif not isinstance(event, events.MouseEvent) or (
-            self.opened.is_set() and not self._is_over_removed_widget(event)
-        ):
+        elif not (isinstance(event, events.MouseEvent) and self._is_over_removed_widget(event)):
             await super().on_event(event)
 
     def _is_over_removed_widget(self, event: events.MouseEvent) -> bool:
