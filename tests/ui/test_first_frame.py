@@ -88,7 +88,8 @@ async def test_a_fault_while_loading_ends_the_console_with_that_fault(monkeypatc
 def test_slow_imports_stay_off_the_ui_thread():
     script = (
         "import sys, b4tui.cli.commands.inspect, b4tui.ui.shell.app; print(*sys.modules);"
-        "import b4tui.ui.panels.config.panel, httpx; print(*sys.modules)"
+        "import b4tui.ui.panels.run.panel, b4tui.ui.panels.config.panel, httpx;"
+        "print(*sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     first_frame, config_panel = (set(line.split()) for line in run.stdout.splitlines())

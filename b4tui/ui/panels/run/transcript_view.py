@@ -33,7 +33,7 @@ CACHED_BLOCKS = 256
 
 _MARGIN = Segment(" ", Style())
 if TYPE_CHECKING:
-    from b4tui.console.threads.text_search import Hit
+    from b4tui.console.threads.indexed_search import Hit
 
 SEARCHED_PARTS = 30
 
