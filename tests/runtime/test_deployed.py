@@ -17,6 +17,7 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 from b4tui.core.errors import B4Error
+from b4tui.core.threads.fork_origin import ForkOrigin
 from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.deployed.start import _listen
 from b4tui.runtime.http import server
@@ -191,6 +192,46 @@ async def test_one_switch_keeps_the_debugger_at_home(app, llm, debugger):
         assert (await runtime.http.post("/threads/g/fork", json=step)).status_code == 200
     assert runtime.file("deployed") == ("staging\n" if debugger else "prod\n")
     assert debugger_is_on()
+
+
+async def test_what_a_thread_kept_under_dev_is_not_served(app, llm):
+    graph = """
+        from langgraph.graph import MessagesState, StateGraph
+        from langgraph.prebuilt import ToolNode
+        def broken() -> str:
+            "Fail."
+            raise ValueError("no")
+        def ask(state):
+            call = {"id": "c", "name": "broken", "args": {}}
+            return {"messages": [{"role": "ai", "content": "", "tool_calls": [call]}]}
+        steps = [("ask", ask), ("tools", ToolNode([broken], handle_tool_errors=True))]
+        graph = StateGraph(MessagesState).add_sequence(steps).set_entry_point("ask").compile()
+    """
+    write_files(app.root, {"src/app/flow/index.py": graph})
+
+    async def tracebacks(runtime, thread):
+        seen = [
+            (await runtime.http.get(f"/threads/{thread}/{path}")).text
+            for path in ("state", "runs/stream")
+        ]
+        return [".py:" in text for text in seen]
+
+    async with Runtime.serving(app) as runtime:
+        llm.queue(calls(("broken", {})))
+        await runtime.send()
+        await runtime.stream("runs/stream", say("go", "/flow#graph"), thread="g")
+        assert [await tracebacks(runtime, thread) for thread in "tg"] == [[True, True]] * 2
+    async with Runtime.serving(replace(app, deployed=True)) as runtime:
+        assert [await tracebacks(runtime, thread) for thread in "tg"] == [[False, False]] * 2
+        assert "broken.py" not in json.dumps(await runtime.send())
+
+
+async def test_a_client_cannot_choose_the_model_through_a_threads_metadata(app, llm):
+    origin = ForkOrigin("other", 0, model="openai:dear")
+    async with Runtime.serving(replace(app, deployed=True)) as runtime:
+        made = await runtime.http.post("/threads", json={"metadata": origin.metadata})
+        await runtime.send(thread=made.json()["thread_id"])
+    assert llm.requests[-1]["model"] != "dear"
 
 
 async def test_mounted_in_fastapi_with_no_lifespan(app, llm):

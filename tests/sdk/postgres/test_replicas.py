@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +17,12 @@ from b4tui.core.memory.agent_tools.remember import proposal, remember
 from b4tui.core.memory.store import Browse
 from b4tui.sdk import postgres
 from b4tui.sdk.postgres.claims import ClaimTable, Replica
+from tests.support import agui
 from tests.support.apps import write_app
 from tests.support.model_server import Reply, held
 from tests.support.postgres import GUIDE_FILES, sql
-from tests.support.runtime import CHAT, Runtime, calls, fault, say
+from tests.support.runtime import CHAT, Runtime, answers, calls, fault, say
+from tests.support.users import auth, called_by
 from tests.support.waiting import eventually, wait_until
 
 CONFIG = GUIDE_FILES["b4.config.py"]
@@ -254,6 +257,91 @@ async def test_a_file_is_written_only_where_every_replica_finds_it(serve, llm):
     llm.queue(write)
     assert (await first.send()).outcomes == ["completed"]
     assert {path.name for path in second.app.workspace.iterdir()} == {"new.txt", "notes.txt"}
+
+
+async def test_an_output_is_not_offloaded_where_a_replica_would_miss_it(serve, llm):
+    source = "def dump():\n    'Much text.'\n    return 'word ' * 20_000"
+    first = await serve("1", **{"src/app/chat/tools/dump.py": source})
+    llm.queue(calls(("dump", {})))
+    assert "Full output saved to" in (await first.send()).results[0]["content"]
+    await (await serve("2")).send()
+    llm.queue(calls(("dump", {})))
+    told = (await first.send()).results[0]["content"]
+    assert ("cannot see this workspace/" in told, "Full output saved to" in told) == (True, False)
+
+
+async def test_no_rule_is_saved_or_used_that_another_replica_lacks(serve, llm):
+    lines = (line for line in CONFIG.splitlines() if not re.search("permissions|approvals", line))
+    config = "\n".join(lines)
+    first = await serve("1", config)
+    await (await serve("2", config)).send()
+    llm.queue(calls(("deploy", {"env": "prod"})))
+    parked = await first.send()
+    refused = await first.http.post("/threads/t/resume", json=answers(parked.prompts, ["always"]))
+    assert "set permissions.store" in fault(refused)[1]
+    assert (await first.answer(parked, "once")).outcomes == ["completed"]
+    assert first.saved_rules == {}
+
+    rules = {".b4/permissions.json": '{"version": 1, "allow": {}, "deny": {"bash": ["rm"]}}'}
+    ready = await (await serve("3", config, **rules)).http.get("/readyz")
+    assert ready.status_code == 503
+    assert "in Postgres too: permissions.store." in ready.json()["checks"]["replica"]["error"]
+
+
+async def test_a_replica_that_gets_no_notifications_takes_no_run(serve, url, llm):
+    with (
+        mock.patch.object(ClaimTable, "notify"),  # As behind a pooler in transaction mode.
+        mock.patch("b4tui.sdk.postgres.replica_session.ECHO_LIMIT_S", 0.05),
+    ):
+        runtime = await serve("1")
+        refused = await runtime.http.post("/threads/t/runs/wait", json=say("go"))
+        assert "pooler in transaction mode" in fault(refused)[1]
+        assert (await runtime.http.get("/readyz")).status_code == 503
+
+
+async def test_a_replica_that_does_not_answer_is_named(serve, url, pool, llm):
+    runtime, hung = await serve("1"), Replica()
+    await runtime.send()
+    with (
+        psycopg.connect(url, autocommit=True) as session,
+        mock.patch("b4tui.runtime.runs.postgres_registry.ANSWER_LIMIT_S", 0.05),
+    ):
+        session.execute("SELECT pg_advisory_lock(%s)", (hung.lock_key,))
+        assert ClaimTable(pool).take("t", "token", hung)
+        for refused in (
+            await runtime.http.post("/threads/t/cancel"),
+            await runtime.http.get("/threads/t/runs/stream"),
+        ):
+            assert fault(refused) == (503, "replica_unresponsive")
+
+
+async def test_users_client_tools_and_forks_work_across_replicas(serve, url, llm):
+    agui_keys = {"clientTools": ["/chat"]}
+    config = CONFIG + (
+        f"config['server'] = {{'agui': {agui_keys!r} | "
+        "{'clientToolStore': postgres.PostgresClientToolCallStore(pool)}}"
+    )
+    first, second = [called_by(await serve(each, config, **auth()), "ada") for each in "12"]
+    llm.queue(calls(agui.PANEL_CALL, ("deploy", {"env": "prod"})), Reply("Both done."))
+    parked = await agui.run(first, tools=[agui.OPEN_PANEL])
+    [interrupt] = parked.outcome["interrupts"]
+    assert interrupt["responseSchema"]["enum"] == ["once", "deny"]
+    [call] = (c for c in parked.of("TOOL_CALL_START") if c["toolCallName"] == "openPanel")
+    result, resume = agui.result(call["toolCallId"]), [agui.resolved(interrupt)]
+
+    stranger = await agui.post(second, result, resume=resume, headers={"x-user": "bob"})
+    assert fault(stranger) == (403, "thread_access_denied")
+    assert (await agui.run(second, result, resume=resume)).text == "Both done."
+    assert (await agui.post(first, result, resume=resume)).status_code == 409
+    assert (first.file("deployed"), second.file("deployed")) == (None, "prod\n")
+    assert sql(url, "SELECT consumed_by FROM b4tui_grants") == [("ada",)]
+
+    fork = (await first.http.post("/threads/t/fork", json={"turn": 1})).json()["thread_id"]
+    for user, status in (("bob", 404), ("ada", 200)):
+        state = await called_by(second, user).http.get(f"/threads/{fork}/state")
+        assert state.status_code == status
+    assert (await second.http.delete("/threads/t")).status_code == 204
+    assert sql(url, "SELECT * FROM b4tui_client_tool_calls") == []
 
 
 def test_of_rival_facts_from_many_processes_one_stays_active(pool):
