@@ -109,7 +109,7 @@ def _rows_ms(terminal: Terminal, word: str, shown: str) -> float:
     times = []
     for _ in range(3):
         terminal.settle()
-        terminal.press_ms("\x06", "Search this thread")
+        terminal.press_ms("\x06", "all threads")
         terminal.type(word)
         terminal.settle()
         times.append(terminal.press_ms("\t", shown))

@@ -1,6 +1,7 @@
 """Recall by meaning on pgvector, against an exact search of the same table.
 
-Most of this group's time goes to building the index. B4TUI_VECTORS sets another size.
+Most of this group's time goes to building the index. B4TUI_VECTORS sets another size; below
+20,000, no namespace is large enough to get an index.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ TOPICS = 1_000
 QUERIES = 15
 # Of every 1,000 records, 700 are in `large`, 40 in `narrow`, 10 in `small` and 1 in `tiny`.
 # Those of `narrow` are on a few topics of their own, so most queries are far from all of them.
-# A record has 12 words. The first word of the vocabulary is in half of the records.
+# A record has 12 words. The first word of the vocabulary is in over half of the records.
 _FILL = f"""
 CREATE TEMP TABLE topics AS SELECT topic, ARRAY(
     SELECT random_normal() + 0 * topic FROM generate_series(1, {DIMENSIONS})

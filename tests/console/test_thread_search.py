@@ -11,7 +11,9 @@ import pytest
 from b4tui.client.client import AgentClient
 from b4tui.console.journal.text_index import ThreadText
 from b4tui.console.session.target import Target
+from b4tui.console.threads.indexed_search import IndexedSearch
 from b4tui.core.text.secrets import Secrets
+from b4tui.core.threads.thread_store import SqliteThreadStore
 from tests.support.apps import write_files
 from tests.support.b4_server import THREAD, Run
 from tests.support.console import attached, open_model, turn
@@ -117,6 +119,24 @@ async def test_one_users_text_is_not_found_by_another(chat_app, serve_app):
     assert await command_finds(chat_app, "plans", "--header", "x-user: bob") == ["bob"]
 
 
+def test_each_of_many_threads_is_found_once_and_a_changed_one_is_asked_for(chat_app):
+    target, store = Target(chat_app), SqliteThreadStore(chat_app)
+    chat_app.make_state_dirs()
+    journal, threads = target.journal(Secrets()), [store.create_thread() for _ in range(40)]
+    with target.stores(Secrets()) as stores:
+        search = IndexedSearch(target, journal, stores, "quince")
+        copies = [ThreadText(t.thread_id, search.version_of(t), True, ["Quince"]) for t in threads]
+        copies[3] = copies[3]._replace(anonymous=False)
+        journal.text_index.store(copies)
+        store.update_status(threads[1].thread_id, "idle")
+        store.update_status(threads[38].thread_id, "busy")
+        store.delete_thread(threads[39].thread_id)
+        found = [entry.thread.thread_id for batch in search.from_index() for entry, _ in batch]
+    asked = {threads[number].thread_id for number in (1, 3, 38)}
+    assert set(search.unsettled) == asked
+    assert sorted(found) == sorted({thread.thread_id for thread in threads[:39]} - asked)
+
+
 async def test_runs_that_only_the_journal_has_are_found(b4_server, b4_target):
     async with open_model(b4_target, "/echo#workflow") as model:
         for word in ("quince", "medlar"):
@@ -132,4 +152,4 @@ def test_any_text_that_a_thread_has_makes_it_a_candidate(chat_app, text):
     index = Target(chat_app).journal(Secrets()).text_index
     blocks = ['They SAY "hi" to a or B*', "İSTANBUL ΟΔΟΣ \0after Straße 枇杷葉 one\ntwo"]
     index.store([ThreadText("has", "1", True, blocks), ThreadText("lacks", "1", True, ["other"])])
-    assert index.candidates(text) == ({"has"} if len(text) > 2 else {"has", "lacks"})
+    assert set(index.candidates(text)) == ({"has"} if len(text) > 2 else {"has", "lacks"})

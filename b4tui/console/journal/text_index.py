@@ -51,15 +51,14 @@ class TextIndex:
     def versions(self) -> dict[str, str]:
         return {row[0]: row[1] for row in self._file.read("SELECT thread_id, version FROM threads")}
 
-    def candidates(self, text: str) -> set[str]:
-        """Threads that may have the text. The others do not."""
+    def candidates(self, text: str) -> list[str]:
+        """Threads that may have the text, latest version first. The others do not have it."""
         wanted = _folded([self._file.storable(text)])
         trigrams = list(dict.fromkeys(wanted[at : at + 3] for at in range(len(wanted) - 2)))
-        if not trigrams:
-            return set(self.versions())
         query = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams[:MAX_TRIGRAMS])
-        select = "SELECT thread_id FROM threads WHERE id IN (SELECT rowid FROM trigrams(?))"
-        return {row[0] for row in self._file.read(select, (query,))}
+        condition = "id IN (SELECT rowid FROM trigrams(?))" if query else "? = ''"
+        select = f"SELECT thread_id FROM threads WHERE {condition} ORDER BY version DESC"
+        return [row[0] for row in self._file.read(select, (query,))]
 
     def read(self, thread_ids: Collection[str]) -> dict[str, ThreadText]:
         select = (

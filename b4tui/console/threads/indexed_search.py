@@ -19,13 +19,12 @@ from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
 from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
 from b4tui.core.text import safe
-from b4tui.core.threads.thread_store import Thread
+from b4tui.core.threads.thread_store import SqliteThreadStore, Thread
 
 CONTEXT_CHARS = 30
 EXCERPT_CHARS = 160
-# The first batch fills a screen. Each one after it is twice as large, up to the limit.
 FIRST_BATCH = 16
-MAX_BATCH = 256
+BATCH = 128
 
 _ACCESS_FILES = ("auth", "middleware", "thread_access", "thread-access")
 
@@ -66,8 +65,8 @@ class IndexedSearch:
 
     def __init__(self, target: Target, journal: Journal, stores: Stores | None, text: str) -> None:
         self.text = text
-        self.unsettled: deque[ThreadEntry] = deque()
-        """The threads to ask the runtime about, the likeliest first."""
+        self.unsettled: deque[str] = deque()
+        """The ids of the threads to ask the runtime about, the likeliest first."""
         self.is_open_to_all = False
         """Whether the runtime is the app's own, and lets anyone read any thread."""
         self._target = target
@@ -87,28 +86,36 @@ class IndexedSearch:
         target, index = self._target, self._journal.text_index
         self.is_open_to_all = not target.address and not _limits_access(target.local_app)
         self._journal_versions = self._journal.transcript_versions()
-        self._indexed, self._candidates = index.versions(), index.candidates(self.text)
-        threads = self._threads()
-        likely = [t for t in threads if t.thread_id in self._candidates]
+        candidates = index.candidates(self.text)
+        self._candidates, self._total = set(candidates), len(candidates[:FIRST_BATCH])
         to_ask: list[Thread] = []
+        first: list[str] = []
+        if self.is_open_to_all and self._stores and not self._stores.custom("threads"):
+            # Listing thousands of threads takes longer than the rest, so a screenful goes first.
+            first, store = candidates[:FIRST_BATCH], SqliteThreadStore(target.local_app)
+            yield self._settle([*filter(None, map(store.get_thread, first))], to_ask)
+        self._indexed, threads = index.versions(), self._threads()
+        self._total = len(threads)
+        rest = self._candidates.difference(first)
+        likely = [thread for thread in threads if thread.thread_id in rest]
         if self.is_open_to_all:
-            for batch in _batches(likely):
-                yield self._settle(batch, to_ask)
+            for start in range(0, len(likely), BATCH):
+                yield self._settle(likely[start : start + BATCH], to_ask)
         else:
             to_ask += likely
         # The rows at hand say nothing of the threads of a server that was attached by its URL.
         others = (t for t in threads if t.thread_id not in self._candidates)
         to_ask += (t for t in others if target.address or not self.is_known_to_lack_text(t))
-        self.unsettled, self._total = deque(self._entries(to_ask)), len(threads)
+        self.unsettled = deque(thread.thread_id for thread in to_ask)
         with suppress(StoreError):  # A read-only app's index cannot be changed.
             index.forget(self._indexed.keys() - {thread.thread_id for thread in threads})
 
     def version_of(self, thread: Thread) -> str | None:
-        """A value that changes with the thread's transcript. A running thread has none."""
+        """A value that grows with the thread's transcript. A busy thread has none."""
         if thread.status == "busy":
             return None
         added = self._journal_versions.get(thread.thread_id, "")
-        return f"{thread.created_at} {thread.updated_at} {added}"
+        return f"{thread.updated_at} {thread.created_at} {added}"
 
     def is_known_to_lack_text(self, thread: Thread) -> bool:
         id = thread.thread_id
@@ -117,13 +124,12 @@ class IndexedSearch:
     def _threads(self) -> list[Thread]:
         if self._stores is None:
             return [entry.thread for entry in ThreadDirectory(None, self._journal).entries()]
-        stored = self._stores.threads()
-        return stored.without_dead_runs(stored.rows(None))
+        return self._stores.threads().rows(None)
 
     def _settle(self, threads: list[Thread], to_ask: list[Thread]) -> list[Found]:
         copies = self._journal.text_index.read([thread.thread_id for thread in threads])
         found = []
-        for entry in self._entries(threads):
+        for entry in self.titled(threads):
             copy = copies.get(entry.thread.thread_id)
             if not (copy and copy.anonymous and copy.version == self.version_of(entry.thread)):
                 to_ask.append(entry.thread)
@@ -131,16 +137,9 @@ class IndexedSearch:
                 found.append(Found(entry, hits))
         return found
 
-    def _entries(self, threads: list[Thread]) -> list[ThreadEntry]:
+    def titled(self, threads: list[Thread]) -> list[ThreadEntry]:
         notes = self._journal.notes([thread.thread_id for thread in threads])
         return [ThreadEntry(t, notes.get(t.thread_id, ThreadNote("")).title) for t in threads]
-
-
-def _batches(threads: list[Thread]) -> Iterator[list[Thread]]:
-    start, size = 0, FIRST_BATCH
-    while batch := threads[start : start + size]:
-        yield batch
-        start, size = start + size, min(2 * size, MAX_BATCH)
 
 
 def _limits_access(app: App) -> bool:

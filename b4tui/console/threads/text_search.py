@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from http import HTTPStatus
 
 from b4tui.client.errors import RefusedError
@@ -14,7 +13,6 @@ from b4tui.console.session.services import Services
 from b4tui.console.threads.export import plain_text
 from b4tui.console.threads.indexed_search import Found, Hit, IndexedSearch, hits_in
 from b4tui.console.threads.run_follower import Follower
-from b4tui.console.threads.thread_list import ThreadEntry
 from b4tui.console.transcript.blocks import Block, ToolBlock, UsageBlock
 from b4tui.core.errors import StoreError
 from b4tui.core.threads.thread_store import Thread
@@ -42,14 +40,14 @@ async def find_in_the_rest(services: Services, search: IndexedSearch) -> AsyncIt
     reader = _Reader(services, search)
     try:
         while search.unsettled:
-            entry = search.unsettled.popleft()
+            thread_id = search.unsettled.popleft()
             try:
-                found = await reader.find(entry)
+                found = await reader.find(thread_id)
             except RefusedError as error:  # It was deleted, or is not ours to see.
                 found = None
                 if error.status == HTTPStatus.NOT_FOUND and services.target.address:
-                    reader.gone.append(entry.thread.thread_id)
-            yield [found] if found and found.hits else []
+                    reader.gone.append(thread_id)
+            yield [found] if found else []
     finally:
         reader.write()
 
@@ -63,8 +61,8 @@ class _Reader:
         self._search = search
         self._read: list[ThreadText] = []
 
-    async def find(self, entry: ThreadEntry) -> Found | None:
-        services, search, thread_id = self._services, self._search, entry.thread.thread_id
+    async def find(self, thread_id: str) -> Found | None:
+        services, search = self._services, self._search
         client = await services.connection.client()
         anonymous = not services.connection.sent_headers
         # The version comes first, so that a change after it makes the index's copy outdated.
@@ -77,8 +75,10 @@ class _Reader:
         # A policy may hide a history by saying that there is none.
         if state or (anonymous and search.is_open_to_all):
             self._keep(thread, texts, anonymous)
-        hits = await asyncio.to_thread(hits_in, texts, search.text)
-        return Found(replace(entry, thread=thread), hits)
+        if not (hits := await asyncio.to_thread(hits_in, texts, search.text)):
+            return None
+        [entry] = await asyncio.to_thread(search.titled, [thread])
+        return Found(entry, hits)
 
     def write(self) -> None:
         if self._read or self.gone:

@@ -37,8 +37,8 @@ from b4tui.sdk.postgres.pool import Connection, Pool
 MAX_HINTS = 100
 # pgvector's cosines are less exact than ours, so it picks this many times more than are wanted.
 SHORTLIST_FACTOR = 2
-# Up to this many records, comparing them all is quick, and it is exact.
-MAX_COMPARED = 5_000
+# Up to this many records, comparing them all beats picking them out of a large table's index.
+MAX_COMPARED = 10_000
 
 _STATS = {
     "byStatus": "status",
@@ -164,7 +164,7 @@ class PostgresCorpus:
         condition, shortlist = self._scope & self._tagged & embedded, SHORTLIST_FACTOR * wanted
         if not (comparable(vector) and (pgvector := Pgvector.find(connection, len(vector)))):
             return select(connection, "id, embedding", condition)
-        if pgvector.can_index and self._is_large(condition):
+        if pgvector.can_index and self._is_large():
             self._indexes.build_missing(pgvector)
             found = pgvector.nearest_by_index(connection, condition, vector, shortlist)
             # An index can miss records, which must not leave a search with too few.
@@ -188,10 +188,8 @@ class PostgresCorpus:
         [found] = select(self._connection, columns, Where(condition.sql, given))
         return dict(zip(tests, found, strict=True))
 
-    def _is_large(self, condition: Where) -> bool:
-        # The order has Postgres read the namespace's index, and not search the table.
-        beyond = "ORDER BY updated_at DESC OFFSET %s LIMIT 1"
-        return bool(select(self._connection, "1", condition, beyond, MAX_COMPARED))
+    def _is_large(self) -> bool:
+        return bool(select(self._connection, "1", self._scope, "OFFSET %s LIMIT 1", MAX_COMPARED))
 
 
 def _has_text(text: str) -> Where:
