@@ -88,6 +88,15 @@ async def test_what_is_offered_is_what_is_useful_now(served, llm):
         await screen.see("No decisions yet")
         assert "open thread" not in screen.lines[-1]
 
+        await screen.panel("f8")
+        await screen.see("permissions.mode")
+        await screen.until(lambda: screen.app.panel.view.list.items)
+        kinds = [
+            (row.source == "default", not row.counts) for row in screen.app.panel.view.list.items
+        ]
+        assert kinds == sorted(kinds)
+        assert kinds[-1] == (True, True)
+
         badges = {"Approvals": 12_345, "Memory": 123_456, "Evals": 12_345}
         labels = [counted(entry.title, badges.get(entry.title, 0)) for entry in PANELS]
         screen.app.query_one("Screen > TabBar").relabel(labels)

@@ -57,8 +57,8 @@ async def test_a_bad_file_is_told_and_changes_nothing(served, keys_file):
 
 
 def test_a_file_as_people_save_it(keys_file):
-    saved = '\ufeff# Mine\r\n\r\nSave_Eval = ["Ctrl + Alt + V", "F11"]\r\n"/theme" = "alt+l"\r\n'
-    assert read(keys_file, saved) == {"save-eval": "alt+ctrl+v,f11", "theme": "alt+l"}
+    saved = '\ufeff# Mine\r\n\r\nSave_Eval = ["Alt + P", "F11"]\r\n"/theme" = "alt+l"\r\n'
+    assert read(keys_file, saved) == {"save-eval": "alt+p,f11", "theme": "alt+l"}
 
 
 @pytest.mark.parametrize(
@@ -73,6 +73,7 @@ def test_a_file_as_people_save_it(keys_file):
         ('new = "f3"', "Both approvals and new have F3"),
         ('new = "ctrl+w"', "edits text"),
         ('new = "ctrl+m"', "is Enter"),
+        ('new = "ctrl+alt+n"', "either Ctrl or Alt"),
         ('quit = "ctrl+s"', "saves a form"),
         ('delete = "alt+d"', "cannot be changed"),
         ('answer = "alt+y"', "No action is named"),

@@ -19,10 +19,12 @@ from b4tui.ui.key_names import NO_KEY, key_name
 
 MAX_BYTES = 64_000
 
-_MODIFIERS = ("alt", "ctrl", "shift")
-"""In the order of Textual's names for keys."""
-_FUNCTION_KEY = re.compile(r"f([1-9]|1\d|2[0-4])")
-_OTHER_KEY = re.compile(r"[a-z0-9]|up|down|left|right|home|end|pageup|pagedown|insert|delete")
+# No key has two modifiers, because most terminals would drop one of them.
+_COMMAND_KEY = re.compile(
+    r"((ctrl|alt|shift)\+)?f([1-9]|1[0-2])"
+    r"|(ctrl|alt)\+([a-z]|up|down|left|right|home|end|pageup|pagedown|insert|delete)"
+    r"|alt\+[0-9]"
+)
 _TAKEN = {
     "ctrl+c": "copies and quits",
     "ctrl+j": "adds a line",
@@ -81,7 +83,7 @@ def _changeable(name: str, defaults: Mapping[str, Binding]) -> Binding:
         close = "".join(f" Did you mean {each}?" for each in get_close_matches(name, defaults, 1))
         raise B4Error(f'No action is named "{name}".{close} Help shows each name after a /.')
     key = defaults[name].key.partition(",")[0]
-    if key != NO_KEY and _command_key(key) is None:
+    if key != NO_KEY and not _COMMAND_KEY.fullmatch(key):
         raise B4Error(f"The key of {name}, {key_name(key)}, cannot be changed.")
     return defaults[name]
 
@@ -91,22 +93,13 @@ def _keys(name: str, value: object) -> list[str]:
     for written in value if isinstance(value, list) else [value]:
         if not isinstance(written, str):
             raise B4Error(f'{name} takes a key in quotes, such as "alt+o", or a list of keys.')
-        if (key := _command_key(written)) is None:
+        if not _COMMAND_KEY.fullmatch(key := written.lower().replace(" ", "")):
             raise B4Error(
-                f'{name} cannot have "{written}". Give it a function key, or Ctrl or Alt with a '
-                "letter, a digit or an arrow, so that typing never runs it."
+                f'{name} cannot have "{written}". Give it a key that is not used in typing: '
+                "a function key, or either Ctrl or Alt with a letter or an arrow."
             )
         keys.append(key)
     return list(dict.fromkeys(keys))
-
-
-def _command_key(written: str) -> str | None:
-    """Textual's name for a key, or None if it is unknown or is used in typing."""
-    *held, last = (part.strip() for part in written.lower().split("+"))
-    is_chord = {"alt", "ctrl"} & set(held) and _OTHER_KEY.fullmatch(last)
-    if set(held) <= set(_MODIFIERS) and (is_chord or _FUNCTION_KEY.fullmatch(last)):
-        return "+".join([*(modifier for modifier in _MODIFIERS if modifier in held), last])
-    return None
 
 
 def _refuse_taken(key: str, binding: Binding, *, in_panels: bool) -> None:
@@ -121,7 +114,7 @@ def _refuse_taken(key: str, binding: Binding, *, in_panels: bool) -> None:
 def _refuse_clashes(keymap: Mapping[str, str]) -> None:
     owners: dict[str, str] = {}
     for name, keys in keymap.items():
-        for key in filter(_command_key, keys.split(",")):
+        for key in filter(_COMMAND_KEY.fullmatch, keys.split(",")):
             if (other := owners.setdefault(key, name)) != name:
                 raise B4Error(
                     f"Both {other} and {name} have {key_name(key)}. "

@@ -190,7 +190,8 @@ class KeyBar(AnswerBar):
 
     def sync(self) -> None:
         local: dict[str, Hint] = {}
-        for node, binding, enabled, _ in self.screen.active_bindings.values():
+        active = self.screen.active_bindings.values()
+        for node, binding, enabled, _ in sorted(active, key=lambda each: -len(each.node.ancestors)):
             if enabled and binding.show and node is not self.app and (hint := _hint(binding)):
                 local.setdefault(binding.action, hint)
         # Not from the active bindings, which leave out the app's under a covering screen.

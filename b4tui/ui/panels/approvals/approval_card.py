@@ -36,7 +36,7 @@ from b4tui.core.permissions.rules import Entry
 from b4tui.core.text import safe
 from b4tui.ui.rendering.documents import Section, TextDocument, paragraph
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.bar import AnswerBar, Hint, Span, key_hints
+from b4tui.ui.widgets.bar import KEY_GAP, AnswerBar, Hint, Span, key_hints
 from b4tui.ui.widgets.key_guard import PRESS_AGAIN, REPEAT_S, key_guard
 from b4tui.ui.widgets.page_view import PageView
 
@@ -346,7 +346,7 @@ class ApprovalCard(Widget, can_focus=True):
             self._keys.show([(UNANSWERABLE, "$foreground-muted")])
             return
         self._keys.show(
-            [*([] if self.has_focus else lead), *key_hints(*self._hints())],
+            [*([] if self.has_focus else lead), *key_hints(*self._hints(), gap=KEY_GAP)],
             [(PRESS_AGAIN, "bold $text-warning")] if self._ignored_key else [],
         )
 
