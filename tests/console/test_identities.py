@@ -65,8 +65,10 @@ async def test_a_switch_shows_what_each_user_sees(chat_app, serve_app, llm):
         assert "Bob" not in screen.text
 
         await choose("remove")
-        await screen.see("with its saved headers")
+        await screen.see("╭─ Remove an identity")
         await screen.submit("ada")
+        await screen.see("Remove this identity?")
+        await screen.decide("y")
         await screen.see("plans of Ada", "plans of Bob", "answered 401. Call as")
         assert list(screen.model.connection.headers.identities()) == ["bob"]
 

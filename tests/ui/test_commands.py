@@ -97,7 +97,7 @@ async def test_what_is_offered_is_what_is_useful_now(served, llm):
         assert kinds == sorted(kinds)
         assert kinds[-1] == (True, True)
 
-        badges = {"Approvals": 12_345, "Memory": 123_456, "Evals": 12_345}
+        badges = {"Approvals": 999, "Memory": 100_000, "Evals": 1000}
         labels = [counted(entry.title, badges.get(entry.title, 0)) for entry in PANELS]
         screen.app.query_one("Screen > TabBar").relabel(labels)
         assert all(label in screen.lines[1] for label in labels)

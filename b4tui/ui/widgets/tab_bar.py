@@ -11,8 +11,6 @@ from textual.style import Style
 
 from b4tui.ui.widgets.bar import Bar, Span, clickable
 
-MOST_COUNTED = 999
-
 
 class TabBar(Bar):
     """The chosen tab is in brackets, so that it shows without colour too."""
@@ -35,9 +33,7 @@ class TabBar(Bar):
 
 
 def counted(title: str, number: int) -> str:
-    """A tab's label. Its number is capped, so that the top row of tabs fits 80 columns."""
-    badge = f"{MOST_COUNTED}+" if number > MOST_COUNTED else number
-    return f"{title} {badge}" if number else title
+    return f"{title} {number}" if number else title
 
 
 class Chooser(TabBar, can_focus=True):
