@@ -69,7 +69,8 @@ async def test_a_switch_shows_what_each_user_sees(chat_app, serve_app, llm):
         await screen.submit("ada")
         await screen.see("Remove this identity?")
         await screen.decide("y")
-        await screen.see("plans of Ada", "plans of Bob", "answered 401. Call as")
+        await screen.see("answered 401. Call as")
+        await screen.until(lambda: len(screen.model.threads.entries) == 2)
         assert list(screen.model.connection.headers.identities()) == ["bob"]
 
 
