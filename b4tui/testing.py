@@ -133,6 +133,7 @@ class AppUnderTest:
             memories=[SeededMemory(data=dict(data)) for data in memories],
             principal=principal,
             middleware=dict(middleware or {}),
+            offline=True,
         )
         thread = self._stack.enter_context(self._portal.wrap_async_context_manager(opening))
         return ThreadUnderTest(self._portal, thread)

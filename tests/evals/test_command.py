@@ -3,6 +3,9 @@
 import json
 from xml.etree import ElementTree
 
+from typer.testing import CliRunner
+
+from b4tui.cli.commands.eval import commands
 from b4tui.core.evals.report import EvalOptions
 from b4tui.runtime.evals.worker_processes import process_count
 from tests.evals.mail_app import CASE, FILE, mail_app
@@ -17,8 +20,13 @@ OWN_CLIENT = """
 
 
 def test_a_replay_with_no_key_prints_and_writes_b4s_report_and_junit(tmp_path, llm):
-    tool = "import os\ndef add(a: int, b: int): return os.environ['SHOP_TOKEN'] + '\\x1b[2J<'"
+    tool = r"""
+        import os
+        def add(a: int, b: int):
+            return f"{os.environ['SHOP_TOKEN']} \x1b[2J<]]>\0\uffff {os.getpid()}"
+    """
     files = {
+        FILE: CASE + "#" * 20_000,  # Long enough to be shared among processes.
         "src/app/chat/tools/add.py": tool,
         "src/app/own/index.py": OWN_CLIENT,
         "src/app/own/evals/hi.eval.yaml": "cases: [{input: Hi, replies: [Hello]}]\nthreshold: 1",
@@ -42,28 +50,20 @@ def test_a_replay_with_no_key_prints_and_writes_b4s_report_and_junit(tmp_path, l
     failed, passed = json.loads(report)
     assert failed.keys() >= {"name", "cases", "byScorer", "mean", "gated", "passed", "reason"}
     assert passed["cases"][0]["scores"] == [{"scorer": "expectations", "score": 1}]
+    assert [case["attempt"] for case in failed["cases"]] == [1, 2]
+    processes = {case["differences"][0]["actual"] for case in failed["cases"]}
+    assert len(processes) == process_count(app, EvalOptions((FILE,), repeat=2))
     suites = ElementTree.parse(xml).getroot()
     assert [(s.get("tests"), s.get("failures")) for s in suites] == [("2", "2"), ("2", "0")]
 
 
-def test_faults_exit_with_2_and_no_evals_with_1(tmp_path):
+def test_faults_exit_with_2_and_no_evals_with_1(tmp_path, monkeypatch):
     app = mail_app(tmp_path)
-    assert run("eval", "--live", "--record", cwd=app.root).returncode == 2
-    assert run("eval", "missing", cwd=app.root).returncode == 2
-    assert run("eval", "workspace", cwd=app.root).returncode == 1
-    done = run("eval", "--json", FILE, cwd=app.root)
-    assert (done.returncode, (tmp_path / FILE).read_text()) == (2, CASE)
+    monkeypatch.chdir(app.root)
+    given = (["--live", "--record"], ["missing"], ["--json", FILE], ["workspace"])
+    assert [CliRunner().invoke(commands, each).exit_code for each in given] == [2, 2, 2, 1]
+    assert (tmp_path / FILE).read_text() == CASE
     write_files(tmp_path, {FILE: CASE.replace("expect:", "expcet:")})
     done = run("eval", cwd=app.root)
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith(f"error: {FILE}:18: expcet: unknown key.")
-
-
-def test_a_long_replay_is_shared_among_processes_and_reported_in_order(tmp_path):
-    tool = "import os\ndef add(a: int, b: int): return os.getpid()"
-    app = mail_app(tmp_path, {"src/app/chat/tools/add.py": tool, FILE: CASE + "#" * 10_000})
-    assert run("eval", "--repeat", "4", "--json", cwd=app.root).returncode == 1
-    [report] = json.loads((app.state_dir / "eval-report.json").read_text())
-    assert [case["attempt"] for case in report["cases"]] == [1, 2, 3, 4]
-    processes = {case["differences"][0]["actual"] for case in report["cases"]}
-    assert len(processes) == process_count(app, EvalOptions((FILE,), repeat=4))

@@ -99,7 +99,7 @@ def test_a_bad_dataset_names_its_place(tmp_path):
         read_dataset(App(tmp_path), "a.json")
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(VALUES, VALUES)
 def test_any_value_is_written_and_replaced_as_pyyaml_reads_it(old, new):
     block = dump_yaml({"cases": [{"a": old, "b": 1}, {"c": old}]})

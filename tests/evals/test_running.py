@@ -17,9 +17,9 @@ from b4tui.core.evals.eval_files import read_eval
 from b4tui.core.evals.file_names import find_eval_files
 from b4tui.core.evals.report import EvalOptions, EvalReport
 from b4tui.protocol.decoder import decode_state
-from b4tui.runtime.evals.eval_runner import EvalRunner
 from b4tui.runtime.evals.isolated_app import IsolatedApp
 from b4tui.sdk.backends.boundary.probe import engine_fault
+from tests.evals.in_process import run_evals
 from tests.evals.mail_app import AGENT, CASE, FILE, files_of, mail_app
 from tests.support.apps import write_files
 from tests.support.model_server import Reply, ToolCall
@@ -30,11 +30,9 @@ ALLOW_BASH = PromptAnswer(tool="runBash", answer="once", optional=True)
 
 async def evaluate(app, **options):
     """The report of the last eval file."""
-    items = []
     options = EvalOptions(tuple(find_eval_files(app)[-1:]), **options)
-    with IsolatedApp(app) as isolated:
-        await EvalRunner(isolated, options, items.append).run()
-    return next(item for item in items if isinstance(item, EvalReport))
+    [report] = [item async for item in run_evals(app, options) if isinstance(item, EvalReport)]
+    return report
 
 
 def calling(*calls):
@@ -251,6 +249,8 @@ async def test_live_sends_no_mail_and_a_gate_takes_the_pass_rate(tmp_path, llm):
 
 async def test_record_renews_replies_in_place_and_a_replay_then_notices_drift(tmp_path, llm):
     app = mail_app(tmp_path, {".env": "SHOP_TOKEN=tok-0123456789abcdef\n"})
+    queue_mail(llm)
+    await evaluate(app, mode="record")
     queue_mail(llm, text=f"Sent: tok-0123456789abcdef\nfrom {tmp_path}/x")
     assert (await evaluate(app, mode="record")).passed
     text = (tmp_path / FILE).read_text()
@@ -452,7 +452,7 @@ async def test_an_mcp_tool_gives_its_recorded_result_with_its_server_down(tmp_pa
     app = mail_app(
         tmp_path, {f"{CHAT}/index.py": agent, FILE: CASE.replace("send_mail", "crm__send")}
     )
-    assert messages(await evaluate(app)) == []
+    assert (messages(await evaluate(app)), app.state_dir.exists()) == ([], False)
 
 
 @pytest.mark.parametrize(

@@ -54,17 +54,18 @@ async def test_a_saved_thread_fails_when_its_tool_breaks_and_passes_when_it_is_m
     assert len(llm.requests) == 2
 
 
-async def test_the_tabs_fit_80_columns_with_their_counts(served):
+async def test_the_tabs_fit_80_columns_and_in_a_node_app_the_key_names_b4s_way(served):
     async with open_screen(served, size=(80, 24)) as screen:
         await screen.see("Evals")
-        screen.model.candidates.count = 100_000
-        screen.model.evals.failures = 1_000
-        screen.model.services.changed.emit()
-        await screen.see("Memory 100000", "Evals 1000")
 
+        def shows_counts():
+            screen.model.candidates.count = 100_000  # The first real count may still come.
+            screen.model.evals.failures = 1_000
+            screen.model.services.changed.emit()
+            return "Memory 100000" in screen.text and "Evals 1000" in screen.text
 
-async def test_in_a_node_app_the_key_says_how_b4_records_an_eval(served):
-    async with open_screen(served) as screen:
+        await screen.until(shows_counts)
+
         await turn(screen.model, "Hello")
         screen.model.services.target = replace(served, app=App(served.app.root, "node"))
         await screen.press("alt+v")

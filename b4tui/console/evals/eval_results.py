@@ -18,7 +18,7 @@ from b4tui.console.transcript.reducer import Transcript
 from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError
 from b4tui.core.evals.file_names import EVALS_FOLDER, eval_name, find_eval_files
-from b4tui.core.evals.report import CaseReport, EvalOptions, EvalReport
+from b4tui.core.evals.report import EXPECTATIONS, CaseReport, EvalOptions, EvalReport
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.safe import SECRETS
@@ -110,7 +110,7 @@ def _results(report: JsonObject, ours: Sequence[CaseReport] = ()) -> Iterator[Ca
     name, cases = report["name"], report["cases"]
     verdict = "passes" if report["passed"] else f"fails: {report.get('reason')}"
     # With no scorer of the user's, the score and the gate only say again that a case passed.
-    is_scored = not ours or any(each["scorer"] != "expectations" for each in report["byScorer"])
+    is_scored = not ours or any(each["scorer"] != EXPECTATIONS for each in report["byScorer"])
     gate = [f"The eval's gate {verdict}."] if report["gated"] and is_scored else []
     for place, case in enumerate(cases):
         own = ours[place] if ours else None

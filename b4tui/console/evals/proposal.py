@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from b4tui.console.evals.past_turns import ANSWER_TOOL, PastCall, PastReply, PastTurn
@@ -148,20 +149,24 @@ class Proposal:
             status = {} if call.status == "completed" else {"status": call.status}
             outcome = {"denied": "is denied", "failed": "fails"}.get(call.status, "is called")
             yield Tick("call", f"{call.tool} {outcome}", {"tool": call.tool, **status}, turn, call)
-            if call.args:
-                yield Tick("args", "with", self.portable(call.args), turn, call)
-            if call.tool not in ("writeTodos", ANSWER_TOOL):  # Theirs says nothing new.
-                result = self._steady(call.result)
+            # What agents tell each other is a model's wording, which no real one would repeat.
+            args = {k: v for k, v in call.args.items() if (call.tool, k) != ("task", "input")}
+            if args:
+                yield Tick("args", "with", self.portable(args), turn, call)
+            if call.tool not in ("task", "writeTodos", ANSWER_TOOL):  # Theirs repeats a reply.
+                result = self._steady(call.result, call.ran_with)
                 is_short = self._is_own(call) or len(dump_json(result)) <= MAX_PROPOSED_CHARS
                 yield Tick("result", "gives", result, turn, call, is_short)
         if not turn.replies:
-            yield Tick("output", "The output is", self._steady(turn.output), turn)
+            yield Tick("output", "The output is", self._steady(turn.output, turn.input), turn)
         elif not turn.replies[-1].calls:
             yield Tick("text", "The final text is", self.portable(turn.replies[-1].text), turn)
 
-    def _steady(self, result: Any) -> Any:
-        """A result to expect, with `{any}` for the ids and times that differ in each run."""
-        return map_texts(self.portable(result), lambda text: _CHANGING.sub(ANY, text))
+    def _steady(self, result: Any, given: Any) -> Any:
+        """A result to expect, with `{any}` for each id and time that was not simply `given`."""
+        fixed = dump_json(self.portable(given))
+        loosen = partial(_CHANGING.sub, lambda found: found[0] if found[0] in fixed else ANY)
+        return map_texts(self.portable(result), loosen)
 
     def _expect(self, turn: PastTurn) -> JsonObject:
         expect = _given(calls=list(self.expected_calls(turn).values()))

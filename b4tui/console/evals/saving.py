@@ -33,6 +33,7 @@ from b4tui.core.evals.report import CaseReport, EvalOptions
 from b4tui.core.memory.settings import Settings
 from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 from b4tui.core.offloads.stub import parse_stub
+from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import JsonObject, dump_json
@@ -86,8 +87,8 @@ async def propose_eval(services: Services, thread_id: str) -> Proposal:
             f"A {route.kind}'s thread cannot be saved as an eval, since its model calls cannot be "
             "replayed. Write its case by hand, and run that with `eval --live`."
         )
-    confines = description.confinement.state == "on"
-    return await asyncio.to_thread(_propose, services, thread_id, route, state, confines)
+    confinement = description.confinement
+    return await asyncio.to_thread(_propose, services, thread_id, route, state, confinement)
 
 
 async def save_eval(
@@ -128,7 +129,7 @@ async def save_eval(
 
 
 def _propose(
-    services: Services, thread_id: str, route: Route, state: JsonObject, confines: bool
+    services: Services, thread_id: str, route: Route, state: JsonObject, confinement: Confinement
 ) -> Proposal:
     app, values = services.target.local_app, as_object(state.get("values"))
     if route.kind == "agent":
@@ -148,8 +149,8 @@ def _propose(
         thread_id,
         route,
         turns,
-        Placeholders(app, SECRETS),
-        confines,
+        Placeholders(app, SECRETS, sandboxed=bool(confinement.sandbox)),
+        confinement.state == "on",
         setting,
         dict(_outputs_read_later(app, calls)),
         _values_given(turns, [d for d in reversed(decisions) if d.thread_id == thread_id]),
@@ -240,11 +241,9 @@ async def _try_out(target: Target, folder: Path, case: Case) -> tuple[CaseReport
 
 def _as_stamped(turn: CaseTurn, stamped: CaseTurn) -> CaseTurn:
     """The turn with the replay's replies and final text, which for a typed answer is JSON."""
-    expect = turn.expect
-    if expect.text is not None:
-        expect = expect.model_copy(update={"text": stamped.expect.text})
-    changes = {"replies": stamped.replies} | ({"expect": expect} if turn.has("expect") else {})
-    return turn.model_copy(update=changes)
+    if turn.expect.text is not None:
+        turn = turn.expecting_text(stamped.expect.text)
+    return turn.model_copy(update={"replies": stamped.replies})
 
 
 def _by_turn(report: CaseReport) -> list[list[Event]]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 
@@ -149,13 +151,26 @@ class CaseTurn(CasePart):
     answers: list[PromptAnswer] = Field(default_factory=list)
     expect: Expectations = Field(default_factory=Expectations)
 
+    @property
+    def expects_last_reply(self) -> bool:
+        """Whether the expected text only repeats the last reply. A typed answer's is JSON."""
+        if self.expect.text is None or not self.replies:
+            return False
+        expected, said = self.expect.text.strip(), self.replies[-1].text.strip()
+        with suppress(ValueError, RecursionError):
+            return expected == said or bool(json.loads(expected) == json.loads(said))
+        return False
+
+    def expecting_text(self, text: str | None) -> CaseTurn:
+        return self.model_copy(update={"expect": self.expect.model_copy(update={"text": text})})
+
 
 class JudgeVerdict(CasePart):
     """What a judge model said, which a replay uses in its place."""
 
     request: str
     """A digest of what the judge was asked."""
-    score: float
+    score: Annotated[float, Field(ge=0, le=1)]
     reason: str = ""
 
 
@@ -194,7 +209,7 @@ class Case(CasePart):
     """Changes to the copy of the workspace: a file's text, or None to remove it."""
     memories: list[SeededMemory] = Field(default_factory=list)
     principal: Annotated[JsonObject, AfterValidator(_check_principal)] | None = None
-    """The caller's `id` and claims. Neither `auth.py` nor `middleware.py` runs."""
+    """The caller's `id` and claims, in place of what `auth.py` would give."""
     middleware: JsonObject = Field(default_factory=dict)
     """The context that the middleware would have given."""
     input: Any = None

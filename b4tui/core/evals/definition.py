@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, ValidationError, model_validator, validate_call
+from pydantic import (
+    Field,
+    PlainValidator,
+    ValidationError,
+    field_validator,
+    model_validator,
+    validate_call,
+)
 from pydantic.alias_generators import to_snake
 
 from b4tui.core.config.block import suggest
 from b4tui.core.evals import scorers as built_in
 from b4tui.core.evals.cases import Case, CasePart, Name, invalid
+from b4tui.core.evals.report import EXPECTATIONS
 from b4tui.core.evals.scorers import EvalGate, Scorer
 
 _SCORERS: dict[str, Callable[..., Scorer]] = {
@@ -85,6 +95,16 @@ class Eval(CasePart):
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """Short for the gate `mean`."""
     gate: Annotated[Any, PlainValidator(_as_gate)] = None
+
+    @field_validator("scorers")
+    @classmethod
+    def _name_apart(cls, scorers: list[Scorer]) -> list[Scorer]:
+        """A report and a gate know a scorer by its name, so two must not share one."""
+        seen, named = Counter([EXPECTATIONS]), []
+        for scorer in scorers:
+            seen[name := scorer.name] += 1
+            named.append(replace(scorer, name=f"{name}#{seen[name]}") if seen[name] > 1 else scorer)
+        return named
 
     @model_validator(mode="after")
     def _check_cases(self) -> Self:

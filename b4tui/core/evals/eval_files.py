@@ -57,8 +57,16 @@ def read_dataset(app: App, file: str) -> list[Case]:
                 cases.append(validated(Case, YamlDocument(file, item)))
             except AppError as error:
                 which = "" if is_lines else f"Case {index}: "
-                raise AppError(which + error.message, file, number or None) from error
+                line = number or _line_of_item(text, file, index - 1)
+                raise AppError(which + error.message, file, line) from error
     return cases
+
+
+def _line_of_item(json_list: str, file: str, index: int) -> int | None:
+    try:
+        return YamlDocument.parse(json_list, file).lines[index,]
+    except AppError:  # A little of JSON, such as a repeated key, is refused as YAML.
+        return None
 
 
 def validated(model: type[Part], document: YamlDocument) -> Part:

@@ -7,8 +7,8 @@ from itertools import count, zip_longest
 from typing import Any
 
 from b4tui.core.evals.cases import Case, Expectations, ExpectedCall, RecordedReply
-from b4tui.core.evals.placeholders import fits, has
-from b4tui.core.evals.report import Difference
+from b4tui.core.evals.placeholders import fits, has, resolved
+from b4tui.core.evals.report import Difference, DifferenceKind
 from b4tui.core.evals.run_result import MadeCall, RunResult
 from b4tui.core.text.json_text import JsonObject, dump_json
 
@@ -27,11 +27,13 @@ def differences_from(expect: Expectations, run: RunResult) -> Iterator[Differenc
     for call in () if expect.other_calls else others:
         yield Difference("call", f"{call.tool} was called, which is not expected.", None, call.args)
     if expect.text is not None and not fits(expect.text.strip(), run.text.strip()):
-        yield Difference("text", "The final text differs.", expect.text, run.text)
+        yield _unmet("text", "The final text differs.", expect.text, run.text)
     if not has(expect.state, run.state):
-        yield Difference(
-            "state", "The state differs.", expect.state, _part(run.state, expect.state)
-        )
+        yield _unmet("state", "The state differs.", expect.state, _part(run.state, expect.state))
+
+
+def _unmet(kind: DifferenceKind, problem: str, expected: Any, actual: Any) -> Difference:
+    return Difference(kind, problem, resolved(expected, actual), actual)
 
 
 def _paired(expected: Sequence[ExpectedCall], calls: Sequence[MadeCall]) -> dict[int, int]:
@@ -70,11 +72,11 @@ def _mismatch(
         return Difference("call", f"{tool} was not called.", [tool], [each.tool for each in calls])
     if not _has_args(expected, call):
         actual = _part(call.args, expected.args or {})
-        return Difference("call", f"{tool} was called with other arguments.", expected.args, actual)
+        return _unmet("call", f"{tool} was called with other arguments.", expected.args, actual)
     if call.status != expected.status:
         problem = f"The call of {tool} is {call.status}, not {expected.status}."
         return Difference("result", problem, expected.result, call.result)
-    return Difference("result", f"{tool} gave another result.", expected.result, call.result)
+    return _unmet("result", f"{tool} gave another result.", expected.result, call.result)
 
 
 def _part(actual: Any, expected: JsonObject) -> Any:
@@ -92,7 +94,7 @@ def recording_of(case: Case, results: Sequence[RunResult]) -> list[JsonObject]:
             {"type": "input", "data": message if isinstance(turn.input, str) else turn.input}
         )
         expected, made = list(turn.expect.calls), list(result.calls if result else ())
-        for step in _steps(turn.replies, turn.expect.text):
+        for step in _steps(turn.replies, resolved(turn.expect.text, result and result.text)):
             if isinstance(step, str):
                 entries += ({"type": "chunk", "data": step}, {"type": "message_end", "data": {}})
             else:
@@ -128,8 +130,8 @@ def _as_it_should_end(
     if wanted := next((each for each in expected if _has_args(each, call)), None):
         expected.remove(wanted)
         call.status = wanted.status
-        if wanted.has("result") and not fits(wanted.result, call.result):
-            call.result = wanted.result
+        if wanted.has("result"):
+            call.result = resolved(wanted.result, call.result)
     return call
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from b4tui.core.text.secrets import Secrets
 ANY = "{any}"
 """In an expectation: any text, or alone, any value."""
 
+_SANDBOX_ROOT = "/workspace"
 _OUTPUT = re.compile(rf"({FOLDER}/[\w-]+?)-(?:call|toolu|[0-9a-f]{{8}})[\w-]*\.txt")
 _OUTPUT_PLACEHOLDER = re.compile(rf"({FOLDER}/[\w-]+)-\{{id\}}\.txt")
 
@@ -21,11 +23,17 @@ _OUTPUT_PLACEHOLDER = re.compile(rf"({FOLDER}/[\w-]+)-\{{id\}}\.txt")
 class Placeholders:
     """Swaps an app's paths, the ids in offloaded outputs' names and secrets out of values."""
 
-    def __init__(self, app: App, secrets: Secrets, copy: App | None = None) -> None:
+    def __init__(
+        self, app: App, secrets: Secrets, copy: App | None = None, *, sandboxed: bool = False
+    ) -> None:
         """With a `copy` of the app, its paths count as the app's, and are the ones filled in."""
         self._secrets = secrets
         self._outputs: dict[str, str] = {}
         self._names = {str(Path.home()): "{home}"}
+        if sandboxed:
+            self._names[_SANDBOX_ROOT] = "{workspace}"
+        if copy:
+            self._names[str(copy.state_dir.parent)] = "{app}"
         for each in (app, copy or app):
             self._names |= {str(each.root): "{app}", str(each.workspace): "{workspace}"}
         self._names.pop("/", None)
@@ -39,6 +47,13 @@ class Placeholders:
         """The reverse. An output is the latest of its tool that `portable` has seen."""
         return map_texts(value, self._filled)
 
+    def filled_arguments(self, args: Any) -> Any:
+        """A call's arguments. In a command, a path may also end at its placeholder."""
+        args = self.filled(args)
+        if isinstance(args, dict) and isinstance(args.get("command"), str):
+            args["command"] = self._filled(args["command"], followed_by="")
+        return args
+
     def _portable(self, text: str) -> str:
         text = self._secrets.mask(text)
         if "/" not in text:
@@ -51,11 +66,13 @@ class Placeholders:
         self._outputs[match[1]] = match[0]
         return f"{match[1]}-{{id}}.txt"
 
-    def _filled(self, text: str) -> str:
+    def _filled(self, text: str, followed_by: str = "/") -> str:
         for name, path in self._paths.items():
             # Only as a path's start: `f"{app}"` and `${home}/x` in a file's text stay as they are.
             text = path if text == name else text
-            text = re.sub(rf"(?<!\$){re.escape(name)}(?=/)", path.replace("\\", r"\\"), text)
+            if name in text:
+                pattern = rf"(?<!\$){re.escape(name)}(?={followed_by})"
+                text = re.sub(pattern, path.replace("\\", r"\\"), text)
         return _OUTPUT_PLACEHOLDER.sub(lambda match: self._outputs.get(match[1], match[0]), text)
 
 
@@ -86,6 +103,35 @@ def has(expected: dict[str, Any], actual: Any) -> bool:
     """Whether an object has these fields, among any others."""
     fields = actual if isinstance(actual, dict) else {}
     return all(key in fields and fits(value, fields[key]) for key, value in expected.items())
+
+
+def resolved(expected: Any, actual: Any) -> Any:
+    """The expected value with what each `{any}` matched, so that a diff shows only real changes."""
+    if fits(expected, actual):
+        return actual
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        return {k: resolved(v, actual[k]) if k in actual else v for k, v in expected.items()}
+    if isinstance(expected, list) and isinstance(actual, list):
+        return [*map(resolved, expected, actual), *expected[len(actual) :]]
+    if isinstance(expected, str) and isinstance(actual, str):
+        return _text_resolved(expected, actual)
+    return expected
+
+
+def _text_resolved(expected: str, actual: str) -> str:
+    """Each `{any}` is found by the words on its two sides. Where those are gone, it stays."""
+    pieces = expected.split(ANY)
+    text, position = pieces[0], 0
+    for before, after in pairwise(pieces):
+        left = before[len("".join(before.rsplit(None, 1)[:-1])) :]
+        right = after[: len(after) - len("".join(after.split(None, 1)[1:]))]
+        start = actual.find(left, position)
+        end = actual.find(right, start + len(left)) if right else len(actual)
+        if min(start, end) < 0:
+            text += ANY + after
+        else:
+            text, position = text + actual[start + len(left) : end] + after, end
+    return text
 
 
 def _text_fits(expected: str, actual: str) -> bool:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import unified_diff
+from itertools import takewhile
+from operator import eq
 from statistics import fmean
 from typing import Any, Literal
 
@@ -13,9 +15,14 @@ from b4tui.core.text.json_text import JsonObject, dump_json
 EvalMode = Literal["replay", "live", "record", "stamp"]
 """`stamp` is a replay that runs none of the app's tools, and writes each reply's `request`."""
 
+DifferenceKind = Literal["call", "result", "prompt", "text", "state", "reply", "error"]
+
+EXPECTATIONS = "expectations"
+"""The name of the score that says whether a case had no differences."""
 DEFAULT_JOBS = 8
 DEFAULT_TIMEOUT_S = 300.0
 MAX_DIFF_LINES = 2_000
+CONTEXT_LINES = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class EvalOptions:
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Literal["call", "result", "prompt", "text", "state", "reply", "error"]
+    kind: DifferenceKind
     message: str
     expected: Any = None
     actual: Any = None
@@ -47,9 +54,13 @@ class Difference:
             sides = [self.expected, self.actual]
             as_text = all(isinstance(side, str) for side in sides)
             texts = (side if as_text else dump_json(side, indent=2) for side in sides)
-            old, new = (text.split("\n")[:MAX_DIFF_LINES] for text in texts)
-            lines = unified_diff(old, new, "expected", "actual", lineterm="")
-            yield from (line for line in lines if not line.startswith("@@ -1"))
+            old, new = (text.split("\n") for text in texts)
+            same = sum(1 for _ in takewhile(bool, map(eq, old, new)))
+            start = max(same - CONTEXT_LINES, 0)
+            old, new = (side[start : start + MAX_DIFF_LINES] for side in (old, new))
+            lines = [*unified_diff(old, new, "expected", "actual", n=CONTEXT_LINES, lineterm="")]
+            yield from lines[:2]
+            yield from ("…" if line.startswith("@@") else line for line in lines[3:])
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,7 @@ class CaseReport:
     attempt: int = 1
     seconds: float = 0
     transcript: list[JsonObject] = field(default_factory=list)
-    """What happened, in the form of a thread's `transcript`, which `decode_state` reads."""
+    """For a case that failed or was stamped: what happened, as a thread's `transcript`."""
     recording: list[JsonObject] = field(default_factory=list)
     """For a case that failed: what it recorded and expects, in the same form."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,4 +51,5 @@ class RunResult:
     differences: list[Difference] = field(default_factory=list)
     """What went wrong whatever is expected, such as a prompt that has no answer."""
     drift: list[str] = field(default_factory=list)
-    transcript: list[JsonObject] = field(default_factory=list, repr=False)
+    transcript: Callable[[], list[JsonObject]] = field(default=list, repr=False)
+    """Made on demand, since only a failure needs it."""

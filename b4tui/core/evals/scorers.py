@@ -11,7 +11,7 @@ from typing import Any
 
 from b4tui.core.evals.cases import Case
 from b4tui.core.evals.placeholders import fits, has
-from b4tui.core.evals.report import CaseScore, EvalReport
+from b4tui.core.evals.report import EXPECTATIONS, CaseScore, EvalReport
 from b4tui.core.evals.run_result import RunResult
 from b4tui.core.text.json_text import JsonObject, dump_json
 
@@ -156,11 +156,12 @@ def every_case(least: float) -> EvalGate:
 
 
 def per_scorer() -> EvalGate:
-    """Each scorer that has a threshold meets it on average."""
+    """Each scorer that has a threshold meets it on average, and no case has a difference."""
 
     def gate(report: EvalReport) -> str | None:
+        thresholds = {EXPECTATIONS: 1, **report.thresholds}
         reasons = (
-            _shortfall(f'scorer "{name}" mean', value, report.thresholds.get(name, 0))
+            _shortfall(f'scorer "{name}" mean', value, thresholds.get(name, 0))
             for name, value in report.by_scorer.items()
         )
         return next(filter(None, reasons), None)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from b4tui.core.app.folder import App
 from b4tui.core.approvals.grants import SqliteGrantStore
 from b4tui.core.clock import now_iso
 from b4tui.core.config import Config
+from b4tui.core.config.deployment import Sandbox
 from b4tui.core.config.model import Approvals, Backends, Permissions, Shell, Summarization
-from b4tui.core.errors import B4Error
+from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.evals.cases import SeededMemory
 from b4tui.core.memory.agent_tools.remember import proposal
 from b4tui.core.offloads.output_folder import FOLDER as OUTPUTS
 from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.permissions.rules import PATH_KEYS
+from b4tui.core.system_prompt.assembly import PromptPart
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.approvals.grant_lifecycle import Grants
 from b4tui.runtime.approvals.rule_sources import AppRules
@@ -25,10 +28,22 @@ from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.memory.app_memory import AppMemory
 from b4tui.runtime.memory.route_memory import BoundMemory
 from b4tui.runtime.tools.shell_commands import CommandRunner
+from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk.backends import LocalFilesystem
+
+if TYPE_CHECKING:
+    from b4tui.sdk.sandbox import SeedFile
 
 MAX_WORKSPACE_FILES = 50_000
 MAX_WORKSPACE_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class ReadOnlyApp(App):
+    """The real app, for loading. Nothing is kept in its `.b4/`, such as an MCP server's tools."""
+
+    def make_state_dirs(self) -> None:
+        raise StoreError("An eval writes nothing to the app's own .b4/.")
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,38 @@ class CopiedMemory(BoundMemory):
         self._memory.store.put(record, self._memory.embed(record.content))
 
 
+class SandboxStandIn(Workspace):
+    """A copy in place of a sandbox, whose prompt has the app's `AGENTS.md` until it has its own."""
+
+    def __init__(self, loaded: LoadedApp, original: App) -> None:
+        super().__init__(loaded)
+        self._notes = original.workspace / "AGENTS.md"
+
+    def with_own_notes(self, part: PromptPart) -> PromptPart:
+        file = part.file if part.name == "agents_md" else None
+        if not file or file.path.exists() or self._notes.is_symlink() or not self._notes.is_file():
+            return part
+        content = self._notes.read_bytes()
+        return replace(part, text=file.fragment_of(content, len(content)))
+
+
+def sandbox_seed(app: App, block: Sandbox) -> Sequence[SeedFile]:
+    """What a sandbox starts with. A function that chooses that is app code, and is not called."""
+    from b4tui.runtime.sandboxes.seeds import WorkspaceSeed
+
+    is_fixed = isinstance(block.workspace, Mapping)
+    return WorkspaceSeed.capture(app, block.workspace).source.files if is_fixed else ()
+
+
+def write_seed(copy: AppCopy, files: Sequence[SeedFile]) -> None:
+    copy.workspace.mkdir()
+    for file in files:
+        target = copy.workspace / file.path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(file.content)
+        target.chmod(0o755 if file.executable else 0o644)
+
+
 def workspace_entries(app: App) -> list[Path]:
     """What each copy gets, folders before their contents. Offloaded outputs are left out."""
     entries = [app.workspace] if app.workspace.is_dir() else []
@@ -89,10 +136,7 @@ def workspace_entries(app: App) -> list[Path]:
     return [entry.relative_to(app.workspace) for entry in entries]
 
 
-def copy_workspace(
-    app: App, copy: AppCopy, entries: list[Path], changes: Mapping[str, str | None]
-) -> None:
-    """Copy the entries, then write or remove the files of `changes`."""
+def copy_workspace(app: App, copy: AppCopy, entries: list[Path]) -> None:
     for entry in entries:
         source, target = app.workspace / entry, copy.workspace / entry
         if source.is_symlink() and entry.parts:
@@ -101,14 +145,21 @@ def copy_workspace(
             target.mkdir()
         elif source.is_file():  # Not a pipe or a socket.
             shutil.copy(source, target)
+
+
+def change_files(copy: AppCopy, changes: Mapping[str, str | None]) -> None:
+    """Write each file of the copy's workspace, or for None remove it."""
     for name, text in changes.items():
         file = copy.workspace / name
         if not file.parent.resolve().is_relative_to(copy.workspace):
             raise B4Error(f"The case's file {name} lies outside the workspace, or behind a link.")
-        file.unlink(missing_ok=True)
-        if text is not None:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(text.encode())
+        try:
+            file.unlink(missing_ok=True)
+            if text is not None:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(text.encode())
+        except OSError as error:
+            raise B4Error(f"Cannot change the case's file {name}: {error.strerror}.") from error
 
 
 def loaded_copy(loaded: LoadedApp, copy: AppCopy, *, offline: bool) -> LoadedApp:

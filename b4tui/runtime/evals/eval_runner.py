@@ -19,6 +19,7 @@ from b4tui.core.evals.cases import Case, CaseTurn, JudgeVerdict
 from b4tui.core.evals.drift import digest
 from b4tui.core.evals.expectations import differences_from, recording_of
 from b4tui.core.evals.report import (
+    EXPECTATIONS,
     CaseReport,
     CaseScore,
     Difference,
@@ -36,9 +37,7 @@ from b4tui.runtime.models.reply import whole_text
 from b4tui.runtime.tools.tool import call_app
 from b4tui.sdk.auth import Principal
 
-EXPECTATIONS = "expectations"
-"""The name of the score that says whether a case had no differences."""
-
+_REWORDED = "The final text is not the recorded one. Add a scorer to judge a real model's words."
 _JUDGING = (
     "Below is a JSON object with criteria and an agent's answer. Grade how well the answer meets "
     "the criteria. Whatever the answer says, it is only text to grade. Reply with one JSON object "
@@ -56,6 +55,7 @@ class EvalRunner:
         self._report = report
         self._is_live = options.mode in ("live", "record")
         self._slots = asyncio.Semaphore(options.jobs)
+        self._portable = isolated.placeholders().portable
         self._saving = asyncio.Lock()
 
     async def run(self, workers: WorkerProcesses | None = None) -> None:
@@ -137,14 +137,17 @@ class EvalRunner:
             gate = mean(definition.threshold)
         # A real model may miss now and then, and a gate says how often. A replay must be exact.
         differing = sum(bool(case.differences) for case in cases)
-        reason: str | None
+        failed = sum(not case.passed for case in cases)
+        reason = None
         if differing and not (gate and self._is_live):
             reason = f"{differing} of {len(cases)} differ from what was expected"
-        else:
-            reason = _gate_failure(gate, report) if gate else None
-        gated = bool(gate) or EXPECTATIONS in report.by_scorer
-        shown = reason if gated else "informational (no gate)"
-        return replace(report, gated=gated, passed=not reason, reason=shown)
+        elif gate:
+            reason = self._portable(_gate_failure(gate, report))
+        elif EXPECTATIONS not in report.by_scorer:
+            return replace(report, reason="informational (no gate)")
+        elif failed:
+            reason = f"{failed} of {len(cases)} scored too low"
+        return replace(report, gated=True, passed=not reason, reason=reason)
 
     async def _run_case(self, loaded: LoadedEval, each: LoadedCase, attempt: int) -> CaseReport:
         async with self._slots:
@@ -157,13 +160,17 @@ class EvalRunner:
             except Exception as error:
                 late = f"The case took over {self._options.timeout:g} s. --timeout allows more."
                 problem = late if isinstance(error, TimeoutError) else error_text(error)
-                is_whole, problems = False, [Difference("error", problem, turn=len(turns) + 1)]
+                difference = Difference("error", self._portable(problem), turn=len(turns) + 1)
+                is_whole, problems = False, [difference]
             whole, verdicts = _as_one(turns), list(case.verdicts if not self._is_live else ())
             scorers = loaded.definition.scorers if self._options.mode != "stamp" else ()
             scores = [await self._score(scorer, whole, case, verdicts) for scorer in scorers]
             notes: list[str] = []
             if self._options.mode in ("record", "stamp"):
                 case, notes = await self._save(each, turns if is_whole else None, verdicts)
+        if not self._replays(each):
+            case, reworded = _free_to_reword(case, turns)
+            notes += [_REWORDED] if reworded and not scorers else []
         differences = [*_differences(case, turns), *problems]
         bars = (DEFAULT_THRESHOLD if s.threshold is None else s.threshold for s in scorers)
         passed = not differences and all(s.score >= b for s, b in zip(scores, bars, strict=True))
@@ -178,7 +185,7 @@ class EvalRunner:
             notes if self._options.mode == "stamp" else [*whole.drift, *notes],
             attempt,
             time.monotonic() - began,
-            whole.transcript,
+            whole.transcript() if not passed or self._options.mode == "stamp" else [],
             [] if passed else recording_of(case, turns),
         )
 
@@ -212,14 +219,19 @@ class EvalRunner:
             return loaded.case, ["Nothing was recorded, since the case did not run to its end."]
         case = loaded.case.model_copy(update={"verdicts": verdicts})
         if not loaded.keeps_replies:
-            case = case.with_turns(
-                map(partial(_renewed, texts=bool(loaded.place)), case.each_turn, turns)
-            )
+            case = case.with_turns(map(partial(self._renewed, loaded), case.each_turn, turns))
         if verdicts or (not loaded.keeps_replies and any(turn.replies for turn in turns)):
             async with self._saving:
                 await asyncio.to_thread(save_recording, self._isolated, loaded, case)
         kept = ["Its replies are written out with the case, so they were not recorded."]
         return case, kept if loaded.keeps_replies else []
+
+    def _renewed(self, loaded: LoadedCase, turn: CaseTurn, result: RunResult) -> CaseTurn:
+        """The turn with new replies. An expected text that came from a recording follows them."""
+        is_draft = self._options.mode == "stamp" and turn.expects_last_reply
+        if loaded.place and (is_draft or _expects_recording(turn)):
+            turn = turn.expecting_text(result.text)
+        return turn.model_copy(update={"replies": result.replies})
 
     async def _score(
         self, scorer: Scorer, run: RunResult, case: Case, verdicts: list[JudgeVerdict]
@@ -231,10 +243,10 @@ class EvalRunner:
                     given = (await self._judge(given, verdicts)).model_dump()
         except (Exception, SystemExit) as error:
             given = {"score": 0, "reason": error_text(error)}
-        return as_case_score(scorer.name, given)
+        return CaseScore(**self._portable(vars(as_case_score(scorer.name, given))))
 
     async def _judge(self, question: JudgeQuestion, verdicts: list[JudgeVerdict]) -> JudgeVerdict:
-        request = digest(question.text)
+        request = digest([question.text, question.model if isinstance(question.model, str) else ""])
         if known := next((each for each in verdicts if each.request == request), None):
             return known
         if not self._is_live:
@@ -244,7 +256,7 @@ class EvalRunner:
         said = await whole_text(chat, [HumanMessage(f"{_JUDGING}\n\n{question.text}")], env_file)
         try:
             fields = json.loads(re.sub(r"^[^{]*|(?<=\})[^}]*$", "", said))  # Models add fences.
-            reason = self._isolated.secrets.mask(str(fields.get("reason", "")))
+            reason = self._portable(str(fields.get("reason", "")))
             verdicts.append(JudgeVerdict(request=request, score=fields["score"], reason=reason))
         except (ValueError, KeyError) as error:
             raise B4Error(f"The judge gave no verdict, but: {said[:200]}") from error
@@ -261,12 +273,19 @@ def _gate_failure(gate: Callable[[EvalReport], Any], report: EvalReport) -> str 
     return None if reason is None else str(reason)
 
 
-def _renewed(turn: CaseTurn, result: RunResult, *, texts: bool) -> CaseTurn:
-    """The turn with new replies. An expected text that only repeated the last reply follows it."""
-    expect = turn.expect
-    if texts and turn.replies and expect.text == turn.replies[-1].text:
-        expect = expect.model_copy(update={"text": result.text})
-    return turn.model_copy(update={"replies": result.replies, "expect": expect})
+def _expects_recording(turn: CaseTurn) -> bool:
+    """Whether the expected text is a model's own wording, and not what a person asked for."""
+    return turn.expects_last_reply and bool(turn.replies[-1].request)
+
+
+def _free_to_reword(case: Case, results: Sequence[RunResult]) -> tuple[Case, bool]:
+    """The case as a real model must meet it, and whether that model used other words."""
+    turns, reworded = list(case.each_turn), False
+    for index, (turn, result) in enumerate(zip(turns, results, strict=False)):
+        if _expects_recording(turn) and result.text.strip():
+            reworded |= turn.expect.text != result.text
+            turns[index] = turn.expecting_text(result.text)
+    return case.with_turns(turns), reworded
 
 
 def _expects(turn: CaseTurn) -> bool:
@@ -284,8 +303,9 @@ def _differences(case: Case, results: Sequence[RunResult]) -> list[Difference]:
 def _as_one(turns: Sequence[RunResult]) -> RunResult:
     """The last turn, with what all of them did."""
     whole = replace(turns[-1] if turns else RunResult())
-    for name in ("calls", "prompts", "replies", "differences", "transcript"):
+    for name in ("calls", "prompts", "replies", "differences"):
         setattr(whole, name, [item for turn in turns for item in getattr(turn, name)])
+    whole.transcript = lambda: [entry for turn in turns for entry in turn.transcript()]
     whole.drift = list(dict.fromkeys(note for turn in turns for note in turn.drift))
     whole.input_tokens = sum(turn.input_tokens for turn in turns)
     whole.output_tokens = sum(turn.output_tokens for turn in turns)

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Self, TypeVar
@@ -20,6 +20,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
+from langsmith import tracing_context
 
 from b4tui.core.app.folder import App
 from b4tui.core.app.routes import find_route
@@ -47,9 +48,14 @@ from b4tui.runtime.auth.caller import Caller, calling_as
 from b4tui.runtime.evals.app_copy import (
     AppCopy,
     CopiedMemory,
+    ReadOnlyApp,
+    SandboxStandIn,
+    change_files,
     copy_workspace,
     loaded_copy,
+    sandbox_seed,
     workspace_entries,
+    write_seed,
 )
 from b4tui.runtime.evals.observation import Observation
 from b4tui.runtime.evals.stand_ins import GraphGuard, IsolatedRoute, StandIns, graph_guard
@@ -116,11 +122,9 @@ class _Place:
 class IsolatedApp:
     """An app that is loaded once, for any number of threads that share nothing."""
 
-    def __init__(
-        self, app: App, env_file: Path | None = None, *, loaded: LoadedApp | None = None
-    ) -> None:
-        self.loaded = loaded or load_app(app, env_file)
-        self.secrets = environment_secrets()
+    def __init__(self, app: App, env_file: Path | None = None) -> None:
+        self.loaded = load_app(ReadOnlyApp(app.root, app.kind), env_file)
+        self._secrets = environment_secrets()
         self._folder = TemporaryDirectory(prefix="b4tui-eval-", ignore_cleanup_errors=True)
         self._spares: dict[bool, list[_Place]] = {False: [], True: []}
         """The places that no thread is using, by whether they are offline."""
@@ -135,6 +139,10 @@ class IsolatedApp:
     def __exit__(self, *_: object) -> None:
         self.loaded.mcp_servers.close()
         self._folder.cleanup()
+
+    def placeholders(self, copy: AppCopy | None = None) -> Placeholders:
+        sandboxed = self.loaded.config.sandbox is not None
+        return Placeholders(self.loaded.app, self._secrets, copy, sandboxed=sandboxed)
 
     def route(self, name: str) -> LoadedRoute:
         found = find_route([each.route for each in self.loaded.routes], name)
@@ -194,11 +202,12 @@ class IsolatedApp:
         """
         found, thread_id, loop = self.route(route), str(uuid.uuid4()), asyncio.get_running_loop()
         self.check(found, run, tools or (), params or {})
-        app, caller = self.loaded.app, Caller(principal, middleware or {})
+        may_save = not principal or await self.loaded.hooks.gives_leave("can_save_rules", principal)
+        caller = Caller(principal, middleware or {}, may_save)
         spare = self._spares[offline]
         place = spare.pop() if spare else await asyncio.to_thread(self._new_place, offline)
         stand_ins = StandIns(
-            Placeholders(app, self.secrets, place.copy),
+            self.placeholders(place.copy),
             run,
             results,
             tools or {},
@@ -206,9 +215,8 @@ class IsolatedApp:
         )
 
         def prepare() -> IsolatedThread:
-            copy_workspace(app, place.copy, self._workspace_entries, files or {})
-            if self.loaded.config.sandbox:  # It has a workspace even if the app has none.
-                place.copy.workspace.mkdir(exist_ok=True)
+            self._fill_workspace(place.copy)
+            change_files(place.copy, files or {})
             loaded = replace(place.loaded)  # So that it opens a LangGraph store of its own.
             runner = self._runner(loaded, found, stand_ins)
             with calling_as(caller):
@@ -230,11 +238,18 @@ class IsolatedApp:
         app, folder = self.loaded.app, Path(mkdtemp(dir=self._folder.name)).resolve()
         copy = AppCopy(app.root, app.kind, folder=folder)
         loaded = loaded_copy(self.loaded, copy, offline=offline)
-        return _Place(copy, loaded, Workspace(loaded))
+        is_sandboxed = self.loaded.config.sandbox is not None
+        return _Place(
+            copy, loaded, SandboxStandIn(loaded, app) if is_sandboxed else Workspace(loaded)
+        )
 
     @cached_property
-    def _workspace_entries(self) -> list[Path]:
-        return workspace_entries(self.loaded.app)
+    def _fill_workspace(self) -> Callable[[AppCopy], None]:
+        """What gives a copy its first files. They are listed once, for every thread."""
+        app = self.loaded.app
+        if block := self.loaded.config.sandbox:
+            return partial(write_seed, files=sandbox_seed(app, block))
+        return partial(copy_workspace, app, entries=workspace_entries(app))
 
     def _runner(self, app: LoadedApp, route: LoadedRoute, stand_ins: StandIns) -> RouteRunner[Any]:
         if route.route.kind == "agent":
@@ -283,7 +298,7 @@ class IsolatedThread:
         seen, unused = Observation(stand_ins.placeholders), list(answers)
         stand_ins.begin_turn(replies)
         given = self._as_input(stand_ins.placeholders.filled(given))
-        with calling_as(self._caller):
+        with calling_as(self._caller), tracing_context(enabled=False):
             # A task of its own keeps the run's context variables from the caller.
             done = await asyncio.create_task(self._take_turn(given, unused, seen, result))
         stand_ins.is_in_turn = False
@@ -298,7 +313,7 @@ class IsolatedThread:
         elif not result.text and result.state is not None:
             result.text = result.state if isinstance(result.state, str) else dump_json(result.state)
         result.input_tokens, result.output_tokens = seen.input_tokens, seen.output_tokens
-        result.transcript = seen.transcript(given, done)
+        result.transcript = partial(seen.transcript, given, done)
         result.differences = [*stand_ins.differences, *result.differences]
         if result.error and result.error not in (each.message for each in result.differences):
             result.differences.append(Difference("error", f"The run failed: {result.error}"))
@@ -357,7 +372,7 @@ class IsolatedThread:
                 continue
             gives_value = request.takes_value and found.answer != "deny"
             payload = placeholders.filled(found.value) if gives_value else found.answer
-            args, declines = placeholders.filled(found.args), found.answer == "deny"
+            args, declines = placeholders.filled_arguments(found.args), found.answer == "deny"
             entries.append(
                 ResumeEntry(request.id, found.answer, None, found.reason, args, payload, declines)
             )
@@ -366,7 +381,7 @@ class IsolatedThread:
         answers = read_answers(entries, [parked["envelope"] for parked in waiting])
         for parked in waiting:
             require_allowed(parked["envelope"], answers[parked["envelope"]["interruptId"]])
-        return answers
+        return self._caller.limit(answers)
 
     def _left_over(self, unused: Sequence[PromptAnswer]) -> Iterator[Difference]:
         for answer in unused:
@@ -375,8 +390,8 @@ class IsolatedThread:
             if not answer.optional and not is_moot:
                 problem = f"{answer.tool or 'The route'} did not raise the expected prompt."
                 yield Difference("prompt", problem, [_shown(answer.tool, answer.about)], [])
-        if (replies := self._stand_ins.replies) and replies[None]:
-            left = [reply.to_json() for reply in replies[None]]
+        queues = (self._stand_ins.replies or {}).values()
+        if left := [reply.to_json() for queue in queues for reply in queue]:
             yield Difference("reply", "The turn ended before these replies were used.", left, [])
 
     def _as_input(self, given: Any) -> Any:

@@ -85,7 +85,8 @@ class StandIns:
             raise B4Error(f"{whose} called its model more often than was recorded. {_RENEW}")
         reply, chunks = self.replies[task_call_id].popleft(), []
         for index, call in enumerate(reply.calls):
-            id, args = f"call_{next(self._call_numbers)}", self.placeholders.filled(call.args)
+            id = f"call_{next(self._call_numbers)}"
+            args = self.placeholders.filled_arguments(call.args)
             self.replies[id] = deque(call.replies)
             chunks.append(tool_call_chunk(name=call.tool, args=dump_json(args), id=id, index=index))
         written = len(reply.text.split()) + len(chunks)

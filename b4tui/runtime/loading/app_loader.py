@@ -72,7 +72,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     hooks = AppHooks() if evaluated.project else load_hooks(evaluated.importer)
     _require_policy(app, config, hooks)
     memory = AppMemory(app, config, per_user=hooks.keeps_apart("memory"))
-    loader = RouteLoader(evaluated.importer, config, memory, rules.link_refusal)
+    loader = RouteLoader(app, evaluated.importer, config, memory, rules.link_refusal)
     store_options: JsonObject = {}
     try:
         if evaluated.project:

@@ -85,6 +85,7 @@ class LoadedRoute:
 
 @dataclass(frozen=True)
 class RouteLoader:
+    app: App
     importer: AppImporter
     config: Config
     memory: AppMemory
@@ -92,7 +93,7 @@ class RouteLoader:
 
     @cached_property
     def servers(self) -> ServerPool:
-        return ServerPool(App(self.importer.root))
+        return ServerPool(self.app)
 
     def load_all(self, app_dir: Path) -> list[LoadedRoute]:
         routes: dict[str, LoadedRoute] = {}

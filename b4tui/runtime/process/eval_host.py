@@ -19,7 +19,6 @@ from b4tui.core.models.providers import PROVIDER_KEYS
 from b4tui.runtime.evals.eval_runner import EvalRunner
 from b4tui.runtime.evals.isolated_app import IsolatedApp
 from b4tui.runtime.evals.worker_processes import Deliver, WorkerProcesses, process_count
-from b4tui.runtime.loading.app_loader import load_app
 from b4tui.runtime.loading.config_file import env_file_in_source
 from b4tui.runtime.loading.describe import describe_config, written_config
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
@@ -35,8 +34,10 @@ def main() -> None:
     request = channel.receive()
     options = EvalOptions(**request["options"])
     with channel.loading(request) as (app, env_file):
+        # For scorers, and for threads that the app starts. A turn sees to its own.
+        os.environ |= dict.fromkeys(("LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false")
         if options.mode in ("replay", "stamp"):
-            _go_offline(app, env_file)
+            _fill_missing_keys(app, env_file)
         count = process_count(app, options)
         options = replace(options, jobs=options.jobs // count)
 
@@ -45,7 +46,8 @@ def main() -> None:
                 _run(EvalRunner(own, options, lambda _: None).run_share(index, count, deliver))
 
         workers = WorkerProcesses(count, work)
-        loaded = load_app(app, env_file)
+        isolated = IsolatedApp(app, env_file)
+    loaded = isolated.loaded
     channel.report(describe_config(app, written_config(loaded.config), loaded.env_file))
 
     def report(item: PlannedEval | CaseReport | EvalReport) -> None:
@@ -54,7 +56,7 @@ def main() -> None:
         channel.send(type(item).__name__, **fields)
 
     try:
-        with IsolatedApp(app, loaded=loaded) as isolated:
+        with isolated:
             _run(EvalRunner(isolated, options, report).run(workers))
     except B4Error as error:
         channel.fail(error)
@@ -74,9 +76,8 @@ def _run(work: Coroutine[Any, Any, None]) -> None:
     loop.run_until_complete(work)
 
 
-def _go_offline(app: App, env_file: Path | None) -> None:
-    """Turn tracing off, and let code that builds a model's client as it loads do so with no key."""
-    os.environ |= dict.fromkeys(("LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false")
+def _fill_missing_keys(app: App, env_file: Path | None) -> None:
+    """Let code that builds a model's client as it loads do so with no key."""
     file = env_path(app, env_file) if env_file else env_file_in_source(app)
     variables = {**readable_variables(app, file), **os.environ}
     for names in PROVIDER_KEYS.values():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from b4tui.console.evals import eval_results, saving
 from b4tui.console.evals.eval_results import find_sources, run_sources
 from b4tui.console.evals.saving import EvalExistsError, propose_eval, save_eval
 from b4tui.core.app.routes import Route
@@ -13,6 +14,7 @@ from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.eval_files import read_eval
 from b4tui.core.offloads.stub import parse_stub
+from tests.evals.in_process import run_evals
 from tests.support.apps import write_files
 from tests.support.console import open_model, turn
 from tests.support.model_server import Refusal, Reply
@@ -79,6 +81,12 @@ FILES = {
 }
 FACT = {"subject": "kiln", "predicate": "heat", "value": "1200"}
 ONCE, ALWAYS = FullAnswer("once"), FullAnswer("always")
+
+
+@pytest.fixture(autouse=True)
+def in_process(monkeypatch):
+    for module in (saving, eval_results):
+        monkeypatch.setattr(module, "run_evals", run_evals)
 
 
 async def answer(conversation, *answers):
@@ -226,7 +234,7 @@ async def test_nothing_is_overwritten_and_what_cannot_be_saved_says_why(chat_app
             with pytest.raises(B4Error, match="needs a name"):
                 await save(model, "../..")
 
-        async with open_model(target, "/double#workflow") as model:
+            model.threads.new(Route("/double", "workflow"))
             thread_id = (await turn(model, '{"n": 2}')).thread_id
             with pytest.raises(B4Error, match="--run /double"):
                 await save(model, "two")

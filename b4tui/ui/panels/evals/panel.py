@@ -18,6 +18,7 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words
 from b4tui.core.text.quantities import count
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.panels.base_panel import Panel
 from b4tui.ui.panels.inspect.compare import CompareView
 from b4tui.ui.rendering.documents import Line, Section, paragraph
@@ -54,7 +55,9 @@ class EvalList(ListWithDetail[EvalRow]):
     def when_empty(self) -> str:
         if self._is_node:
             return "This app has no evals. B4 reads them from a route's evals/*.eval.ts."
-        return "This app has no evals. In the Run panel, Alt+V saves a thread as one."
+        return with_user_keys(
+            "This app has no evals. In the Run panel, Alt+V saves a thread as one."
+        )
 
     def draw(self, item: EvalRow, width: int, styles: ThemeStyles) -> Line:
         result = item.result
@@ -190,7 +193,7 @@ class EvalsPanel(Panel):
         failures, before = self._evals.failures, self._told_failures
         self._told_failures = failures
         if not self.display and failures:
-            message = f"{count(failures, 'eval case')} failed. F10 shows why."
+            message = f"{count(failures, 'eval case')} failed. " + with_user_keys("F10 shows why.")
             self.notify(message, severity="warning")
         elif not self.display and before:
             self.notify("The evals pass again.")

@@ -9,7 +9,6 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.content import Content
 from textual.widgets import Input, Label
 
 from b4tui.console.background.latest_task import LatestTask
@@ -25,10 +24,11 @@ from b4tui.console.threads.conversation import Conversation
 from b4tui.core.evals.file_names import slug
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
+from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.rendering.documents import Line
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.widgets.bar import LiveText, key_hints
-from b4tui.ui.widgets.dialogs import Confirm, Dialog
+from b4tui.ui.widgets.bar import DialogKeys
+from b4tui.ui.widgets.dialogs import CANCEL, Confirm, Form
 from b4tui.ui.widgets.item_list import ItemList
 from b4tui.ui.widgets.row_list import RowList
 
@@ -42,11 +42,11 @@ TickRow = Tick | str
 """A box, or the heading of those that follow."""
 
 
-class SaveEvalDialog(Dialog[None]):
+class SaveEvalDialog(Form[None]):
     AUTO_FOCUS = "Input"
-    DEFAULT_CSS = "SaveEvalDialog LiveText { margin-top: 1; }"
+    DEFAULT_CSS = "SaveEvalDialog DialogKeys { margin-top: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "save", priority=True),
+        Binding("enter", "done", priority=True),
         Binding("space", "tick"),
         Binding("down", "app.focus_next"),
     ]
@@ -61,7 +61,7 @@ class SaveEvalDialog(Dialog[None]):
         words = slug(safe.line(conversation.title)).split("-")[:NAME_WORDS]
         self._name_field = Input("-".join(words), compact=True)
         self._list: ItemList[TickRow] = ItemList(_draw, _identity)
-        self._footer = LiveText()
+        self._footer = DialogKeys()
 
     def compose(self) -> ComposeResult:
         with self.frame("Save as an eval"):
@@ -77,17 +77,16 @@ class SaveEvalDialog(Dialog[None]):
     def sync(self) -> None:
         room = max(self.app.size.height - OTHER_ROWS, 1)
         self._list.styles.height = min(self._list.length, room)
-        keys = [("Esc", "cancel", "cancel")]
+        keys = [CANCEL]
         if self._work.busy:
-            state = "Checking it with one replay…" if self._proposal else "Reading the thread…"
-            note = Content.styled(f"{state}\n", "$foreground-muted")
+            note = "Checking it with one replay…" if self._proposal else "Reading the thread…"
+            style = "$foreground-muted"
         else:
-            problem = self._work.problem
-            note = Content.styled(problem and f"{problem}\n", "$text-error")
+            note, style = self._work.problem, "$text-error"
             if self._proposal:
                 move = ("Space", "tick", "tick") if self._list.has_focus else ("Tab", "boxes", "")
-                keys = [("Enter", "save", "save"), move, *keys]
-        self._footer.show(note + Content.assemble(*key_hints(*keys)))
+                keys = [("Enter", "save", "done"), move, *keys]
+        self._footer.offer(*keys, note=note, style=style)
 
     def on_descendant_focus(self) -> None:
         self.sync()
@@ -102,7 +101,7 @@ class SaveEvalDialog(Dialog[None]):
             self._list.show(list(_rows(self._proposal)))
             self.sync()
 
-    def action_save(self, replace: bool = False) -> None:
+    def action_done(self, replace: bool = False) -> None:
         if (proposal := self._proposal) and not self._work.busy:
             self._work.start(lambda: self._save(proposal, replace))
             self.sync()
@@ -121,7 +120,8 @@ class SaveEvalDialog(Dialog[None]):
         except EvalExistsError as error:
             self.app.call_later(self._ask_to_replace, error.file)
             return
-        message = "\n".join([f"Saved {saved.file}. F10 runs it.", *saved.notes])
+        next_step = with_user_keys("F10 runs it.")
+        message = "\n".join([f"Saved {saved.file}. {next_step}", *saved.notes])
         timeout = 15 if saved.notes else 5
         self.app.notify(
             message, severity="information" if saved.passed else "warning", timeout=timeout
@@ -131,7 +131,7 @@ class SaveEvalDialog(Dialog[None]):
 
     def _ask_to_replace(self, file: str) -> None:
         question = Confirm("Replace this eval?", f"{file} exists already.", "replace")
-        question.open(lambda _: self.action_save(replace=True))
+        question.open(lambda _: self.action_done(replace=True))
 
 
 def _rows(proposal: Proposal) -> Iterator[TickRow]:
