@@ -17,12 +17,14 @@ from b4tui.core.threads.thread_store import SqliteThreadStore
 from tests.support.apps import write_files
 from tests.support.b4_server import THREAD, Run
 from tests.support.console import attached, open_model, turn
-from tests.support.runtime import Runtime
+from tests.support.runtime import Runtime, calls
 from tests.support.terminal import run
 from tests.support.thread_search import found_by
 from tests.support.users import auth
 
 SECRET = "sk-indexed-0123456789abcdef"
+# No other term starts with its first byte, so FTS5 stores it whole.
+TRIGRAM = "ж枇🍐"
 
 
 @pytest.fixture
@@ -58,11 +60,12 @@ async def command_finds(app, text, *options):
     return [row["thread_id"] for row in json.loads(done.stdout)]
 
 
-async def test_it_follows_what_another_client_adds_changes_and_deletes(served, histories_read):
+async def test_it_follows_what_another_client_adds_changes_and_deletes(served, llm, histories_read):
     async with open_model(served, secrets=[SECRET]) as model, other_client(served) as http:
         other = Runtime(None, http)
+        llm.queue(calls(("readFile", {"path": SECRET})))
         await other.send(f"Quinces, and {SECRET}", thread="a")
-        await other.send("Medlars 枇杷葉", thread="b")
+        await other.send(f"Medlars {TRIGRAM}", thread="b")
         assert [*await found_by(model, "quince")] == ["a"]
         assert "quinces" in left_in_index(served.app).lower()
         assert "0123456789" not in left_in_index(served.app)
@@ -76,7 +79,7 @@ async def test_it_follows_what_another_client_adds_changes_and_deletes(served, h
 
         await http.delete("/threads/b")
         assert await found_by(model, "medlars") == {}
-        assert not any(text in left_in_index(served.app) for text in ("edlars", "枇杷葉"))
+        assert not any(text in left_in_index(served.app) for text in ("edlars", TRIGRAM))
         model.services.forget("a")
         await model.services.on_disk(lambda: None)
         assert "uinces" not in left_in_index(served.app)
@@ -130,9 +133,10 @@ def test_each_of_many_threads_is_found_once_and_a_changed_one_is_asked_for(chat_
         journal.text_index.store(copies)
         store.update_status(threads[1].thread_id, "idle")
         store.update_status(threads[38].thread_id, "busy")
+        journal.note_plain_run(threads[5].thread_id, "{}", "more")
         store.delete_thread(threads[39].thread_id)
         found = [entry.thread.thread_id for batch in search.from_index() for entry, _ in batch]
-    asked = {threads[number].thread_id for number in (1, 3, 38)}
+    asked = {threads[number].thread_id for number in (1, 3, 5, 38)}
     assert set(search.unsettled) == asked
     assert sorted(found) == sorted({thread.thread_id for thread in threads[:39]} - asked)
 

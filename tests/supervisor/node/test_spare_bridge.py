@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from b4tui.console.session.target import Target
-from b4tui.console.stores import Stores
 from b4tui.supervisor.bridge_process import describe_app
 from b4tui.supervisor.node.spare_bridge import SpareBridge
 from tests.support.apps import write_files
@@ -85,21 +84,24 @@ async def test_a_reload_takes_the_spare_and_leaving_ends_the_next(app, install):
     assert processes_in(app.root) == []
 
 
-async def test_the_console_evaluates_nothing_beside_a_reload(app, monkeypatch):
+async def test_the_console_evaluates_nothing_beside_a_reload(app):
     async with open_model(Target(app), "/garden") as model:
         connection, stores = model.services.connection, model.services.stores
         await connection.client()
-        evaluate, phases = Stores._evaluate, []
+        before, during = await asyncio.to_thread(stores.summary), []
 
-        def noting(self):
-            phases.append(connection.status.phase)
-            return evaluate(self)
+        def edit_and_look():
+            if connection.status.phase == "reloading" and not during:
+                save(
+                    app,
+                    "b4.config.ts",
+                    'export default { permissions: { deny: { bash: ["rm"] } } }',
+                )
+                during.append(stores.summary())
 
-        monkeypatch.setattr(Stores, "_evaluate", noting)
-        before = await asyncio.to_thread(stores.summary)
-        save(app, "b4.config.ts", 'export default { permissions: { allow: { bash: ["ls"] } } }')
-        await eventually(lambda: connection.status.phase == "reloading")
-        await asyncio.to_thread(stores.summary)
+        connection.changed.connect(edit_and_look)
+        connection.reload_now()
+        await eventually(lambda: during)
         await connection.client()
+        assert during == [before]
         assert await asyncio.to_thread(stores.summary) != before
-        assert "reloading" not in phases
