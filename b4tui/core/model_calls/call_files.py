@@ -16,12 +16,13 @@ import mmap
 import os
 import re
 import shutil
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
@@ -33,9 +34,26 @@ FORMAT = json.loads(Path(__file__).with_name("format.json").read_bytes())
 BodyRef = list[int]
 """The offset and length of a body's root, and how many levels of lists lie below it."""
 
+MAX_KEPT_BYTES = 2**20
+"""How much of a thread's last request stays in memory, to compare the next one with."""
+
 _BODIES = ("request", "prompt", "reply")
 # Apart, each starts with a literal, and so is found five times as fast as both in one.
 _PIECE_ENDS = [re.compile(pattern.encode()) for pattern in FORMAT["pieceEnds"]]
+
+
+class _CutBody(NamedTuple):
+    """The start of a body, with where each of its pieces ends in it, and is in the file."""
+
+    start: bytes = b""
+    ends: tuple[int, ...] = ()
+    places: tuple[tuple[int, int], ...] = ()
+
+    def pieces_shared_with(self, body: bytes) -> int:
+        start = memoryview(self.start)
+        return bisect_left(
+            self.ends, True, key=lambda end: end > len(start) or not body.startswith(start[:end])
+        )
 
 
 class CallFiles:
@@ -51,6 +69,7 @@ class CallFiles:
         self._offsets: dict[bytes, int] = {}
         """Where each piece is, by its digest, as of `_version` of the file."""
         self._version: tuple[int, ...] = ()
+        self._last_request = _CutBody()
 
     def records(self) -> list[JsonObject]:
         """Each request's lines merged, oldest first, and numbered by turn."""
@@ -87,7 +106,7 @@ class CallFiles:
         """Append a line, with those of `_BODIES` that are given. Past the cap they are left out."""
         with self._appending(self._pieces_file) as file:
             if file_version(self._pieces_file) != self._version:
-                self._offsets = self._read_offsets()
+                self._offsets, self._last_request = self._read_offsets(), _CutBody()
             self._version = ()  # If a write fails, the offsets are read again.
             if file.tell() < FORMAT["maxThreadBytes"]:
                 fields = fields | {k: self._put_body(file, k, body) for k, body in bodies.items()}
@@ -114,8 +133,15 @@ class CallFiles:
     def _put_body(self, file: BinaryIO, name: str, body: bytes) -> BodyRef:
         if name == "reply":  # A stream repeats its framing around every token.
             return [*self._put(file, gzip.compress(body, 3, mtime=0)), 0]
-        ends = sorted(match.end() for pattern in _PIECE_ENDS for match in pattern.finditer(body))
-        places = [self._put(file, body[start:end]) for start, end in pairwise([0, *ends, None])]
+        last = self._last_request if name == "request" else _CutBody()
+        shared = last.pieces_shared_with(body)
+        begin = last.ends[shared - 1] if shared else 0
+        ends = sorted(match.end() for each in _PIECE_ENDS for match in each.finditer(body, begin))
+        new = (self._put(file, body[start:end]) for start, end in pairwise([begin, *ends, None]))
+        places = [*last.places[:shared], *new]
+        if name == "request":
+            all_ends = (*last.ends[:shared], *ends)
+            self._last_request = _CutBody(body[:MAX_KEPT_BYTES], all_ends, tuple(places))
         depth, size = 0, FORMAT["groupSize"]
         while len(places) > 1:
             groups = (places[start : start + size] for start in range(0, len(places), size))

@@ -14,7 +14,7 @@ import re
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -50,7 +50,7 @@ _MODEL_BODY, _MODEL_INPUT, _FIRST_TOKEN, _ERROR_EVENT, _FACT = (
 logger = logging.getLogger(__name__)
 
 _writer = ThreadPoolExecutor(1, "model-calls")
-_files = lru_cache(maxsize=32)(CallFiles)
+_files = lru_cache(maxsize=64)(CallFiles)
 
 
 @dataclass
@@ -109,7 +109,7 @@ class _RunRecorder(BaseCallbackHandler):
     def __init__(self, app: App, thread_id: str, turn: int | None, *, is_resume: bool) -> None:
         self.turn = turn
         self.open: dict[str, _Call] = {}
-        self.has_written = False
+        self.last_write: Future[None] | None = None
         self.is_over = False
         """Once set, nothing is recorded: a task that the run left behind may serve any thread."""
         self._thread = app, thread_id
@@ -124,8 +124,7 @@ class _RunRecorder(BaseCallbackHandler):
         return call
 
     def write(self, work: Callable[[CallFiles], None]) -> None:
-        self.has_written = True
-        _writer.submit(_logged, lambda: work(_files(*self._thread)))
+        self.last_write = _writer.submit(_logged, lambda: work(_files(*self._thread)))
 
     def on_chat_model_start(
         self, serialized: JsonObject, messages: list[list[BaseMessage]], **kwargs: Any
@@ -177,8 +176,8 @@ async def recording_calls(
         run.is_over = True
         for call in list(run.open.values()):
             call.end(asyncio.CancelledError())
-        if run.has_written:
-            await asyncio.wait([asyncio.wrap_future(_writer.submit(int))], timeout=WRITE_WAIT_S)
+        if run.last_write and not run.last_write.done():
+            await asyncio.wait([asyncio.wrap_future(run.last_write)], timeout=WRITE_WAIT_S)
 
 
 @contextmanager

@@ -78,7 +78,8 @@ class LiveEvents:
 
     async def _stream(self, viewer: _Viewer) -> AsyncIterator[bytes]:
         try:
-            yield viewer.first
+            if viewer.first:
+                yield viewer.first
             while viewer.unsent or viewer in self._viewers:
                 await viewer.changed.wait()
                 viewer.changed.clear()

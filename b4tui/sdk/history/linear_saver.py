@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
+from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import ormsgpack
@@ -223,17 +224,24 @@ class LinearSaver(BaseCheckpointSaver[str], ABC):
                 for table in ("b4tui_checkpoints", "b4tui_writes"):
                     transaction.executemany(f"DELETE FROM {table} WHERE {_AT}", places)
 
-    def copy_checkpoints(self, places: Sequence[Place], target_id: str) -> None:
-        """Copy some of a thread's checkpoints, without their writes, into a new thread."""
-        query = f"SELECT * FROM b4tui_checkpoints WHERE {_AT}"
+    def copy_checkpoints(
+        self, places: Sequence[Place], target_id: str, with_writes: Sequence[Place] = ()
+    ) -> int:
+        """Copy some of a thread's checkpoints into a new thread. Returns how many were there."""
+        checkpoints, tasks = (f"SELECT * FROM {table} WHERE {_AT}" for table in TABLES[:2])
         with self._reading() as transaction:
-            rows = [row for place in places for row in transaction.execute(query, place)]
+            rows = [row for place in places for row in transaction.execute(checkpoints, place)]
+            writes = [row for place in with_writes for row in transaction.execute(tasks, place)]
             references = [value for row in rows for value in _unpack(row[-1])[1].values()]
+            references += [write[2] for row in writes for write in _unpack(row[-1])]
             bodies = _read_parts(transaction, places[0].thread_id, references) if rows else {}
         parts = [(target_id, digest, ormsgpack.packb(body)) for digest, body in bodies.items()]
         with self._writing(target_id) as transaction:
-            _insert(transaction, "b4tui_parts", parts)
+            had = {*map(itemgetter(0), _select_parts(transaction, "digest", target_id, [*bodies]))}
+            _insert(transaction, "b4tui_parts", [part for part in parts if part[1] not in had])
             _insert(transaction, "b4tui_checkpoints", [(target_id, *row[1:]) for row in rows])
+            _insert(transaction, "b4tui_writes", [(target_id, *row[1:]) for row in writes])
+        return len(rows)
 
     def _get(self, place: Place, growing: str | None = None) -> CheckpointTuple | None:
         """The checkpoint, or the latest. A run goes on from that one, so its leaves are noted."""

@@ -182,11 +182,17 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         whole: RunnableConfig = {"configurable": {"thread_id": thread_id}}
         return await wrap_future(self._submit(self._places, whole))
 
-    async def copy_to(self, thread_id: str, places: Sequence[Place]) -> None:
-        """Start a thread with these checkpoints, unless the saver would store each one whole."""
-        if isinstance(self._saver, LinearSaver):
-            copy_rows = partial(self._saver.copy_checkpoints, places, thread_id)
-            await wrap_future(self._queues.submit(thread_id, copy_rows))
+    async def copy_to(
+        self, thread_id: str, places: Sequence[Place], with_writes: Sequence[Place] = ()
+    ) -> int | None:
+        """Give a new thread these checkpoints, and say how many were found.
+
+        None means that the saver would store each one whole, and so nothing was copied.
+        """
+        if not isinstance(self._saver, LinearSaver):
+            return None
+        copy_rows = partial(self._saver.copy_checkpoints, places, thread_id, with_writes)
+        return await wrap_future(self._queues.submit(thread_id, copy_rows))
 
     def _read_transcript(self, config: RunnableConfig, ref: Any) -> Any:
         return self._saver.get_transcript(config=config, ref=ref)

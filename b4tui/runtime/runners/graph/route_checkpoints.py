@@ -82,7 +82,13 @@ class RouteCheckpoints(BaseCheckpointSaver[Any]):
         for name, places in by_namespace.items():
             # Ids are in the order of time, across namespaces too.
             earlier = [p for p in places if not checkpoint_id or p.checkpoint_id <= checkpoint_id]
-            await self._copy_places(earlier, Place(new_id, name).config, checkpoint_id)
+            stored = [place._replace(namespace=self._prefix + name) for place in earlier]
+            with_writes = [place for place in stored if place.checkpoint_id != checkpoint_id]
+            copied = await self._saver.copy_to(new_id, stored, with_writes)
+            if copied is None:
+                await self._copy_places(earlier, Place(new_id, name).config, checkpoint_id)
+            elif copied < len(stored):
+                raise thread_not_found()
 
     async def _copy_places(
         self, places: Sequence[Place], target: RunnableConfig, without_writes: str | None
