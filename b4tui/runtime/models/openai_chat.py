@@ -21,7 +21,12 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.message_cache import MessageCache
 from b4tui.runtime.models.call_drafts import FRAGMENT_EXTRAS
 from b4tui.runtime.models.model_internals import copy_as, watched_client
-from b4tui.runtime.models.openai_stream import TEXT_PIECES, QuickCompletions
+from b4tui.runtime.models.openai_stream import (
+    TEXT_PIECES,
+    QuickCompletions,
+    is_instrumented,
+    unchecked,
+)
 
 _SENT_BACK = ("reasoning_content", "reasoning_details")
 _USES_RESPONSES = {"": None, "chat": False, "responses": True}
@@ -71,7 +76,7 @@ class CompatibleChat(ChatOpenAI):
         new = [index for index, form in enumerate(forms) if form is None]
         payload = super()._get_request_payload([messages[index] for index in new], **kwargs)
         if "messages" not in payload and len(new) < len(messages):
-            return super()._get_request_payload(messages, **kwargs)
+            payload = super()._get_request_payload(messages, **kwargs)
         if "messages" in payload:
             for index, sent in zip(new, payload["messages"], strict=True):
                 kept = messages[index].additional_kwargs
@@ -85,6 +90,8 @@ class CompatibleChat(ChatOpenAI):
                 # With this key, LangChain would stream through a helper that reshapes each chunk.
                 moved = {"response_format": payload.pop("response_format")}
                 payload["extra_body"] = {**(payload.get("extra_body") or {}), **moved}
+        elif payload.get("stream") and not is_instrumented(self.root_async_client.responses.create):
+            payload = unchecked(payload, "input")
         return payload
 
     def _convert_chunk_to_generation_chunk(

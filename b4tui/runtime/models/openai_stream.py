@@ -1,6 +1,6 @@
-"""Chat Completions with less work for each token and each old message.
+"""OpenAI's client with less work for each token and each old message.
 
-OpenAI's client checks every message against its types, and makes a pydantic model of every chunk,
+The client checks every message against its types, and makes a pydantic model of every chunk,
 which LangChain turns back into a dict and then into two models of its own. Only this file uses the
 private API of the client's streams.
 """
@@ -8,6 +8,7 @@ private API of the client's streams.
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from types import MethodType
 from typing import Any
 
 from b4tui.core.text.json_text import JsonObject
@@ -15,7 +16,6 @@ from b4tui.core.text.json_text import JsonObject
 TEXT_PIECES = "b4_text_pieces"
 """In a chunk that stands for several that came together: the text of each."""
 
-_PLAIN_DATA = ("messages", "tools")
 _TEXT_CHOICE, _TEXT_DELTA = {"index", "delta"}, {"role", "content"}
 
 
@@ -29,13 +29,27 @@ class QuickCompletions:
         return getattr(object.__getattribute__(self, "_completions"), name)
 
     async def create(self, **payload: Any) -> Any:
-        if not payload.get("stream"):
-            return await self._completions.create(**payload)
-        # `extra_body` goes out unchecked, and its keys keep the places of the empty lists.
-        lists = {key: payload[key] for key in _PLAIN_DATA if isinstance(payload.get(key), list)}
-        payload |= {key: [] for key in lists}
-        payload["extra_body"] = lists | dict(payload.get("extra_body") or {})
-        return _JoinedStream(await self._completions.create(**payload))
+        create = self._completions.create
+        if not payload.get("stream") or is_instrumented(create):
+            return await create(**payload)
+        return _JoinedStream(await create(**unchecked(payload, "messages", "tools")))
+
+
+def unchecked(payload: JsonObject, *keys: str) -> JsonObject:
+    """The payload with these lists in `extra_body`, which the client sends as it is.
+
+    Each takes the place of an empty list, so the keys keep their order.
+    """
+    lists = {key: payload[key] for key in keys if isinstance(payload.get(key), list)}
+    extra = lists | dict(payload.get("extra_body") or {})
+    return payload | {key: [] for key in lists} | {"extra_body": extra}
+
+
+def is_instrumented(create: Any) -> bool:
+    """Whether a tracing library has wrapped the method. It needs the usual arguments and chunks."""
+    if type(create) is not MethodType:
+        return True
+    return not getattr(create, "__globals__", {}).get("__name__", "").startswith("openai.")
 
 
 class _JoinedStream:

@@ -37,6 +37,7 @@ ORIGIN_KEY = "b4_origin"
 
 _NO_REPLY = "(No reply.)"
 _NO_CONTENT = "(Empty.)"
+_MISSING_REPLY, _MISSING_QUESTION = AIMessage(_NO_REPLY), HumanMessage(_NO_CONTENT)
 _BEFORE_IMAGES = "(The images in these results come next.)"
 _SHORTENED = "Parts of this conversation were left out, since it is too long to send whole."
 _CACHE_MARK = {"type": "ephemeral"}
@@ -356,9 +357,9 @@ def _alternating(messages: Iterable[AnyMessage]) -> Iterator[AnyMessage]:
     last = None
     for message in messages:
         if message.type == "human" and last in ("human", "tool"):
-            yield AIMessage(_NO_REPLY)
+            yield _MISSING_REPLY
         elif message.type == "ai" and last in (None, "ai"):
-            yield HumanMessage(_NO_CONTENT)
+            yield _MISSING_QUESTION
         yield message
         last = message.type
 

@@ -35,7 +35,8 @@ class LiveEvents:
         self._digest_bytes = 0
 
     def emit(self, event: Event) -> None:
-        encoded = frame(*encode_event(event))
+        is_wanted = self._viewers or self._digest is not None  # `done` holds the whole thread.
+        encoded = frame(*encode_event(event)) if is_wanted else b""
         self._remember(event, len(encoded))
         for viewer in list(self._viewers):
             if len(viewer.unsent) > MAX_VIEWER_LAG_BYTES and not viewer.may_lag:

@@ -86,4 +86,4 @@ def steps_at(config: RunnableConfig) -> RunSteps | None:
 
 def with_fixed_messages(config: RunnableConfig) -> RunnableConfig:
     """Promise the saver that no message is changed in place. App code gets copies of them."""
-    return config | {"configurable": config["configurable"] | {GROWING_CHANNEL: "messages"}}
+    return {**config, "configurable": {**config["configurable"], GROWING_CHANNEL: "messages"}}
