@@ -32,7 +32,7 @@ from tests.support.apps import write_files
 USERS, TURNS_EACH = 32, 4
 LONG_REPLY, USUAL_REPLY = 5000, 50
 TOOL_TURN_MESSAGES = 4
-SAVES, BUSY_SAVES = 3, 2
+LAUNCHES, SAVES, BUSY_SAVES = 3, 3, 2
 REST_S, BETWEEN_SAVES_S, RETRY_S, PATIENCE_S = 3, 1, 0.05, 120
 
 # Each answer ends with the system prompt's edition, which tells what version of the app gave it.
@@ -255,8 +255,13 @@ def _busy_cores() -> Iterator[None]:
 
 
 async def _measure(product: Product, program: object, model: str) -> dict[str, float]:
+    launches = []
+    for _ in range(LAUNCHES - 1):
+        async with launched(product, program, model) as server:
+            launches.append(await server.first_answer_s())
     async with launched(product, program, model) as server:
-        found = {"launch": await server.first_answer_s(), "memory": await server.memory_mb()}
+        launches.append(await server.first_answer_s())
+        found = {"launch": median(launches), "memory": await server.memory_mb()}
         await server.turn_s(_USE_TOOL)
         found["tokens"] = await server.tokens_a_second()
         found["turns"] = await server.turns_a_second()

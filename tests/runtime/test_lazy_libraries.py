@@ -4,12 +4,18 @@ import subprocess
 import sys
 
 CHECK = """
-import importlib, sys
+import importlib.metadata, sys
 from b4tui.runtime.process.lazy_libraries import defer_unused_modules
 defer_unused_modules()
 import httpx, openai, langsmith.run_trees
 assert not {"rich", "openai.types.batch", "langsmith.types.dataset"} & set(sys.modules)
+from langchain_openai import ChatOpenAI
+import langgraph.graph, langgraph_sdk
+assert not {"langchain_openai.llms", "langgraph_sdk.client"} & set(sys.modules)
 
+assert langgraph_sdk.get_client is langgraph_sdk.client.get_client
+assert langgraph_sdk.__version__ == importlib.metadata.version("langgraph-sdk")
+exec("from langchain_openai import *; AzureChatOpenAI, OpenAIEmbeddings")
 assert openai.types.batch.Batch is openai.types.Batch
 assert not hasattr(openai.types, "NoSuchType")
 exec("from openai.types.chat import *; ChatCompletion")

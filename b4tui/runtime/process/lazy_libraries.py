@@ -1,4 +1,4 @@
-"""Importing the generated parts of the API clients only as they are used.
+"""Importing the parts of the API clients only as they are used.
 
 The packages of OpenAI, Anthropic and LangSmith each import hundreds of modules, one for each
 type of their whole API, though a run uses a few. They would be a third of a launch.
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import resolve_name
 from types import ModuleType
 
 _GENERATED = tuple(
@@ -18,22 +19,25 @@ _GENERATED = tuple(
     for client in ("openai", "anthropic", "langsmith")
     for part in ("types", "resources")
 )
+# These bring Azure, embeddings or a client of LangGraph's servers to whoever wants any part.
+_FRONTS = ("langchain_openai", "langchain_openai.chat_models", "langgraph_sdk")
+# Command lines and a reloader, which their packages do without.
+_OPTIONAL = ("httpx._main", "httpx2._main", "uvicorn.supervisors.watchfilesreload")
 
 
 def defer_unused_modules() -> None:
     """For a process of our own, before it imports any library."""
-    sys.meta_path.insert(0, _GeneratedFinder)
-    for client in ("httpx", "httpx2"):
-        # Its command line, which brings Rich and Pygments. httpx does without it.
-        sys.modules.setdefault(f"{client}._main", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _LazyPackageFinder)
+    for name in _OPTIONAL:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]  # Its import now fails.
 
 
-class _GeneratedFinder:
+class _LazyPackageFinder:
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not f"{name}.".startswith(_GENERATED):
+        if not (name in _FRONTS or f"{name}.".startswith(_GENERATED)):
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.submodule_search_locations and isinstance(spec.loader, SourceFileLoader):
@@ -45,38 +49,49 @@ class _LazyPackageLoader(SourceFileLoader):
     """Makes a package that only re-exports import each name when it is asked for."""
 
     def exec_module(self, module: ModuleType) -> None:
-        found = _reexports(ast.parse(self.get_data(self.path)))
+        found = _reexports(self.name, ast.parse(self.get_data(self.path)))
         if found is None:
             super().exec_module(module)
             return
-        origins, public = found
+        origins, constants = found
 
         def resolve(name: str) -> object:
             if name in origins:
                 source, original = origins[name]
-                value = getattr(import_module(source, self.name), original)
+                value = getattr(__import__(source, fromlist=[original]), original)
                 setattr(module, name, value)
                 return value
             if not name.startswith("__") and PathFinder.find_spec(name, module.__path__):
                 return import_module(f".{name}", self.name)
             raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
 
-        vars(module).update(__getattr__=resolve, __dir__=lambda: list(origins), __all__=public)
+        names = [*origins, *constants]
+        hooks = {"__getattr__": resolve, "__dir__": lambda: names, "__all__": list(origins)}
+        vars(module).update(hooks | constants)
 
 
-def _reexports(package: ast.Module) -> tuple[dict[str, tuple[str, str]], list[str]] | None:
-    """Each name's module and name there, and the public names. None if there is other code."""
+def _reexports(
+    package: str, code: ast.Module
+) -> tuple[dict[str, tuple[str, str]], dict[str, object]] | None:
+    """Each imported name's module and name there, and the constants. None if there is more."""
     origins: dict[str, tuple[str, str]] = {}
-    public = None
-    for statement in package.body:
+    constants: dict[str, object] = {}
+    for statement in code.body:
         match statement:
-            case ast.ImportFrom(module="__future__"):
+            case ast.ImportFrom(module="__future__") | ast.Expr(value=ast.Constant()):
                 pass
             case ast.ImportFrom(module=str(source), names=names) if names[0].name != "*":
-                source = "." * statement.level + source
+                source = resolve_name("." * statement.level + source, package)
                 origins |= {each.asname or each.name: (source, each.name) for each in names}
-            case ast.Assign(targets=[ast.Name(id="__all__")], value=ast.List() as listed):
-                public = ast.literal_eval(listed)
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                try:
+                    constants[name] = ast.literal_eval(value)
+                except ValueError:
+                    return None
             case _:
                 return None
-    return origins, list(origins) if public is None else public
+    # A submodule would hide an export of its name, and a package cannot ask itself for one.
+    sources = {source for source, _ in origins.values()}
+    if package in sources or any(f"{package}.{name}" in sources for name in origins):
+        return None
+    return origins, constants
