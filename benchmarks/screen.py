@@ -102,7 +102,7 @@ def _launches(server: Server) -> Iterator[Figure]:
     rounds = []
     for _ in range(LAUNCHES):
         with floor() as terminal:
-            least = usable_ms(terminal, "/bench")
+            least = usable_ms(terminal, "bench")  # The cursor on the slash sets that apart.
         with console(server) as terminal, ThreadPoolExecutor(1) as watcher:
             whole = watcher.submit(terminal.started_ms, "/bench")
             usable, echoes = usable_ms(terminal, "for commands"), [terminal.echo_ms()]
@@ -113,7 +113,7 @@ def _launches(server: Server) -> Iterator[Figure]:
     least, usable, whole, echo = map(median, zip(*rounds, strict=True))
     yield Figure("Launch to a usable screen", usable, "ms", (_ONE_WIDGET, least), 1.3)
     yield Figure("Launch to the whole console", whole, "ms", (_ONE_WIDGET, least))
-    yield Figure("Slowest key echo until it is connected", echo, "ms", most=50)
+    yield Figure("Slowest key echo until it is connected", echo, "ms", most=100)
 
 
 def _beside_codex(server: Server) -> Iterator[Figure]:

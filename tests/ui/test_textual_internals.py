@@ -8,7 +8,12 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
 from textual.app import App
+from textual.geometry import Region
+from textual.strip import Strip
 
 import b4tui.ui
 from b4tui.ui.shell import textual_internals
@@ -43,6 +48,15 @@ def test_textuals_driver_still_looks_up_the_names_that_we_replace():
 )
 def test_textuals_private_functions_still_take_what_we_pass(function, parameters):
     assert list(inspect.signature(function).parameters) == parameters
+
+
+def test_our_update_of_rows_writes_what_textuals_own_does():
+    rows = [[Strip([Segment(text, Style(bold=True))])] for text in ("one", "two")]
+    ours, theirs = (
+        kind(rows, Region(30, 4, 3, 2)).render_segments(Console())
+        for kind in (textual_internals._RowsUpdate, textual_internals.LayoutUpdate)
+    )
+    assert ours == theirs.replace("\n", "")
 
 
 def is_private(name):

@@ -13,7 +13,7 @@ _ROLES = ("primary", "accent", "success", "warning", "error")
 _VARIABLES = ("foreground", "background", *(f"text-{role}" for role in _ROLES))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # There is one for each set of colours, and caches hash it often.
 class ThemeStyles:
     """Each style sets a foreground only, except the last two, which set a background only."""
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from threading import Thread
 
+from rich.console import Console
 from textual import events
 from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual._compositor import LayoutUpdate
@@ -96,6 +97,17 @@ class ContainingApp(App[None]):
         self.handle_fault(owner if isinstance(owner, Widget) else None, error)
 
 
+class _RowsUpdate(LayoutUpdate):
+    """Textual's own makes a Rich object to move to each row, which costs more than the row."""
+
+    def render_segments(self, console: Console) -> str:
+        column = self.region.x + 1
+        return "".join(
+            f"\x1b[{y};{column}H{strip.render(console)}"
+            for y, (strip,) in enumerate(self.strips, self.region.y + 1)
+        )
+
+
 def paint_directly(widget: Widget, rows: Region) -> bool:
     """Paint rows past the compositor, which is a third of what a stream costs.
 
@@ -107,7 +119,7 @@ def paint_directly(widget: Widget, rows: Region) -> bool:
         return False
     if not screen.region.contains_region(place):
         return False
-    app._display(screen, LayoutUpdate([[row] for row in widget.render_lines(rows)], place))
+    app._display(screen, _RowsUpdate([[row] for row in widget.render_lines(rows)], place))
     return True
 
 
