@@ -49,6 +49,7 @@ async def test_early_keys_are_echoed_and_then_reach_the_console_in_order(monkeyp
         await screen.pilot.press("h", "x", "backspace", "i")
         screen.app.post_message(events.Paste(" [b]\x1b[31mthere"))
         await screen.see("❯ hi [b]there")
+        echoed_at = screen.place_of("hi [b]")
         await screen.pilot.click(offset=screen.place_of("Config"))
         await screen.pilot.press("home", "O")
         assert "thereO" not in screen.text
@@ -57,6 +58,7 @@ async def test_early_keys_are_echoed_and_then_reach_the_console_in_order(monkeyp
         await screen.see("ready", "Ohi [b]there")
         assert screen.app.model.threads.current.draft == "Ohi [b]there"
         assert "[Run]" in screen.text
+        assert screen.place_of("Ohi") == echoed_at
 
 
 async def test_an_early_panel_key_opens_its_panel(monkeypatch, url):

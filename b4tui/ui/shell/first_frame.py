@@ -34,7 +34,7 @@ class FirstFrame(Widget):
             padding: 0 1;
             border-top: solid $foreground 15%;
         }
-        &.-beside-threads > LiveText { margin-left: 30; }
+        &.-beside-threads > LiveText { margin: 0 0 1 30; }
     }
     """
 
