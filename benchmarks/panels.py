@@ -25,6 +25,10 @@ from benchmarks.terminal import B4TUI, Terminal
 ROUNDS = 3
 OPEN_MS = 100
 _EVAL = "cases: [{name: greeting, input: Hi, replies: [{text: Hello}]}]"
+_SANDBOXED = """
+from b4tui.sdk.sandbox import BubblewrapSandbox
+config = {"sandbox": {"provider": BubblewrapSandbox(scope="benchmark")}}
+"""
 # What is pressed, and a word of what then shows.
 VISITS = {
     "Approvals": (keys.F3, "Nothing is waiting"),
@@ -58,10 +62,11 @@ def figures() -> Iterator[Figure]:
 
 
 def _files_ms() -> float:
+    app = python_app({"b4.config.py": _SANDBOXED})
     with serving(2) as server:
         server.sandboxed = True
-        with console(server, "--thread", "t") as terminal:
-            terminal.wait_for("Sandbox")
+        with console(server, "--cwd", app.root, "--thread", "t") as terminal:
+            terminal.wait_for("64 processes")
             terminal.settle()
             return terminal.press_ms(keys.F7, "made-0.txt")
 

@@ -1,12 +1,15 @@
-"""The console joins tokens that arrive together, and that changes nothing but their number."""
+"""What the client saves on, joined tokens and unread certificates, changes no result."""
 
 import json
 import random
+import ssl
 from itertools import groupby
 
 import httpx
 from httpx_sse import EventSource
 
+from b4tui.client.address import Address
+from b4tui.client.client import _trusted
 from b4tui.console.session.console_client import paced
 
 DATA = [
@@ -54,3 +57,9 @@ async def test_joined_tokens_mean_the_same_wherever_the_stream_is_cut(monkeypatc
         assert meaning(ours) == meaning(plain)
         joined += len(plain) - len(ours)
     assert joined > 200
+
+
+def test_only_https_reads_the_certificates_and_neither_skips_the_check():
+    plain, secure = (_trusted(Address.parse(f"{s}://127.0.0.1:1", ())) for s in ("http", "https"))
+    assert (bool(plain.get_ca_certs()), bool(secure.get_ca_certs())) == (False, True)
+    assert plain.verify_mode == secure.verify_mode == ssl.CERT_REQUIRED
