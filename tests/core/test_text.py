@@ -1,10 +1,11 @@
 import json
 import unicodedata
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from b4tui.core.text.characters import printable, printable_json, revealed
+from b4tui.core.text.characters import printable, printable_json, revealed, text_diff
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.secrets import MASK, Secrets, secret_values
 
@@ -38,3 +39,17 @@ def test_secrets_are_known_by_name_or_form():
     }
     masked = Secrets(secret_values(environment)).mask("sk-12345678 passw0rd! /home/ab b4ag_x-Y_z")
     assert masked == f"{MASK}‹OPENAI_API_KEY› {MASK}‹DB› /home/ab {MASK}"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        ("", "a\n", ["+a"]),
+        ("a\n", "", ["-a"]),
+        ("", "a", ["+a"]),
+        ("a\n", "a\n\n", [" a", "+"]),
+        ("a", "a\n", [" a", "+"]),
+    ],
+)
+def test_a_last_line_end_is_no_line_of_a_diff(old, new, lines):
+    assert text_diff(old, new).split("\n")[1:] == lines

@@ -53,9 +53,11 @@ def text_diff(old: str, new: str) -> str:
     """A unified diff, without the lines that name the files."""
     from difflib import unified_diff  # slow to import
 
-    lines = unified_diff(
-        old.split("\n") if old else [], new.split("\n") if new else [], lineterm=""
-    )
+    before, after = (text.split("\n") if text else [] for text in (old, new))
+    # A last line end starts no line. If only one side has it, an empty line shows that change.
+    if not any(before[-1:] + after[-1:]):
+        before, after = before[:-1], after[:-1]
+    lines = unified_diff(before, after, lineterm="")
     return "\n".join(list(lines)[2:])
 
 
