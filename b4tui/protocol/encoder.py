@@ -42,6 +42,7 @@ def encode_step(step: ToolStep) -> JsonObject:
         startedAt=step.started_ms,
         decision=step.decision,
         confined=step.confined,
+        sandboxed=step.sandboxed or None,
         settledAt=step.settled_ms,
         error={"message": step.error} if step.status == "failed" else None,
         diagnostics=step.diagnostics.to_json() or None,

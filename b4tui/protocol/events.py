@@ -123,6 +123,8 @@ class ToolStep(Event):
     """Whether a command ran inside the boundary. B4 does not say."""
     decision: Answer | None = None
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    sandboxed: bool = False
+    """Whether a command ran in its thread's sandbox. B4 does not say."""
 
     @property
     def seconds(self) -> float | None:

@@ -172,6 +172,7 @@ def tool_step(step: JsonObject) -> ToolStep | None:
         step["confined"] if isinstance(step.get("confined"), bool) else None,
         step["decision"] if step.get("decision") in get_args(Answer) else None,
         Diagnostics.from_json(step.get("diagnostics")),
+        step.get("sandboxed") is True,
     )
 
 

@@ -2,7 +2,7 @@
 
 The journal keeps what the console watched in the same shape. It adds what B4 leaves out: steps
 of the kinds `text` and `notice`, `usage_metadata`, `diagnostics`, and whether a command was
-`confined`.
+`confined` or `sandboxed`.
 """
 
 from __future__ import annotations

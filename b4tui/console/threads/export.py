@@ -88,6 +88,8 @@ def tool_outcome(block: ToolBlock | NodeBlock) -> str:
 
 def confinement(block: ToolBlock) -> str:
     """How a command ran, or nothing if the runtime did not say."""
+    if block.sandboxed:
+        return "in the sandbox"
     return "" if block.confined is None else "confined" if block.confined else "unconfined"
 
 

@@ -66,6 +66,7 @@ class ToolBlock(Block):
     exit_code: int | None = None
     confined: bool | None = None
     """Whether a command ran inside the boundary, if the runtime said."""
+    sandboxed: bool = False
     seconds: float | None = None
     caution: str = ""
     remark: str = ""

@@ -250,7 +250,7 @@ class TurnCalls:
     def _move(self, call: CallRecord, status: ToolStatus, step: ToolStep | None) -> None:
         call.block.status = status
         if step and step.confined is not None:
-            call.block.confined = step.confined
+            call.block.confined, call.block.sandboxed = step.confined, step.sandboxed
         if step and (told := step.diagnostics).to_json():
             printed, traceback = safe.prose(told.printed.rstrip()), safe.prose(told.traceback)
             call.block.diagnostics = replace(

@@ -97,6 +97,7 @@ def _call_step(call: CallRecord, calls: TurnCalls, mask: Mask) -> JsonObject:
         "status": "done" if block.status == "completed" else block.status,
         "args": mask(dump_json(call.arguments)),
         "confined": block.confined,
+        "sandboxed": block.sandboxed,
     }
     if block.seconds is not None:
         step |= {"startedAt": 0, "settledAt": block.seconds * 1000}

@@ -82,6 +82,8 @@ async def test_files_shows_changes_opens_outputs_and_copies_out(serve, model, tm
     async with open_screen(target, thread="t", size=(80, 24)) as screen:
         await screen.see("Sandbox · no network · 2 min a command · 512 processes")
         await screen.see("Offloaded")
+        await screen.press("pageup")
+        await screen.see("in the sandbox")
         await screen.press("ctrl+s")
         await screen.see("KiB · JSON")
         await screen.press("q")

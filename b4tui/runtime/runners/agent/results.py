@@ -40,6 +40,7 @@ class Step:
     decision: Answer | None = None
     started_at: int = field(default_factory=_now_ms)
     confined: bool | None = None
+    sandboxed: bool = False
     asked_args: JsonObject | None = None
     """The model's arguments, if the user edited them into those of `call`."""
     printed: Printed = field(default_factory=Printed)
@@ -52,12 +53,19 @@ class Step:
 
     def event(self, status: StepStatus, error: str = "") -> ToolStep:
         settled_at = None if status == "running" else _now_ms()
-        id, confined = str(self.call["id"]), self.confined
         diagnostics = Diagnostics()
         if debugger_is_on():
             diagnostics = replace(self.failure, printed=self.printed.text())
         return ToolStep(
-            id, status, self.started_at, settled_at, error, (), confined, self.decision, diagnostics
+            str(self.call["id"]),
+            status,
+            self.started_at,
+            settled_at,
+            error,
+            confined=self.confined,
+            decision=self.decision,
+            diagnostics=diagnostics,
+            sandboxed=self.sandboxed,
         )
 
     def completed(self, content: str) -> ToolMessage:

@@ -75,7 +75,9 @@ async def _attempt(
             return {"prompts": [admitted]}
         if held:
             return {"held_jobs": [pending]}
-        step = context.started[call["id"]] = replace(step, confined=admitted.confined)
+        sandboxed = bool(admitted.confined and context.route.app.config.sandbox)
+        step = replace(step, confined=admitted.confined, sandboxed=sandboxed)
+        context.started[call["id"]] = step
         context.emit(step.event("running"))
         try:
             with (
