@@ -24,8 +24,12 @@ async def ask(demo, text, decision=None):
 
 
 async def test_every_suggestion_does_what_it_says(demo):
-    suggestions = load_app(demo.app).routes[0].route.suggestions
-    checks, stock, notes, deploy, announce, export, learn, recall, remember = suggestions
+    suggestions = load_app(demo.app).routes[1].route.suggestions
+    checks, copy, stock, notes, deploy, announce, export, learn, remember, tour = suggestions
+
+    assert "The boundary stopped it" in (await ask(demo, copy, "once")).text
+    assert not (demo.app.root / "products-copy.csv").exists()
+    assert "/route discount" in (await ask(demo, tour)).text
 
     assert "All 4 checks pass" in (await ask(demo, checks, "always")).text
     checked = await ask(demo, checks)
@@ -44,7 +48,7 @@ async def test_every_suggestion_does_what_it_says(demo):
     assert len(demo.file(parse_stub(exported.results[0]["content"]).path)) > 40_000
     assert "| Count | 1200 |" in exported.text
 
-    await ask(demo, learn)
+    recall = (await ask(demo, learn)).text.split("*")[-2]
     assert "2 weeks" in (await ask(demo, recall)).text
     waiting = (await demo.http.get("/memory/candidates")).json()["candidates"]
     approvals = [await demo.http.post(f"/memory/candidates/{c['id']}/approve") for c in waiting]

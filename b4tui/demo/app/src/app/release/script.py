@@ -18,6 +18,7 @@ HELP = """\
 I'm a **scripted model**, so I know only a few requests. The tools behind them are real:
 
 - **Run the release checks**: a shell command, which asks you first
+- **Copy the catalogue out of the workspace**: a command that the boundary stops
 - **Which products are low on stock?**: a tool that needs no approval
 - **Draft the release notes**: a command that the config allows
 - **Deploy to staging**: a tool that needs your approval
@@ -26,12 +27,21 @@ I'm a **scripted model**, so I know only a few requests. The tools behind them a
 - **Learn the supplier news**: three memories for you to review
 - **What do you know about suppliers?**: recalls the ones that are approved
 - **Remember that …**: a change to `AGENTS.md`, which every later thread is told
+- **Show me around**: a model call, a fork, an eval and a graph
 
 To ask anything else, switch to a real model: put this in a file named `.env` in the app's folder.
 
 ```sh
 OPENAI_API_KEY=your-key
 ```
+"""
+TOUR = """\
+Type each command in the message box. Esc comes back here.
+
+1. **A model call.** `/inspect`, then Enter, opens all that I was sent for this reply.
+2. **A fork.** `/fork` lets you edit your last message, in a copy of this thread.
+3. **An eval.** `/evals`, then `a`, replays the saved threads as tests. F2 comes back.
+4. **A graph.** `/route discount`, then send *vase*. It stops to ask you a question.
 """
 
 
@@ -73,6 +83,27 @@ def run_checks(request: str, results: list[Any]) -> Reply:
         verdict, advice = "**The checks failed.**", "Fix that, then ask me to check again."
     table = _table("| Result | Check |\n|---|---|", checks)
     return Reply(_paragraphs(verdict, table, _code("", run["stderr"]), advice))
+
+
+def copy_out(request: str, results: list[Any]) -> Reply:
+    if not results:
+        return Reply(
+            "I'll copy it to the folder above the workspace. Allow it, and see what happens.",
+            tool_calls=[ToolCall("runBash", {"command": "cp products.csv ../products-copy.csv"})],
+        )
+    run = results[0]
+    if run["exitCode"] == 0:
+        return Reply("The copy was made, so commands are **not confined** here.")
+    if "boundary" not in run["stderr"]:
+        return Reply(_paragraphs("**The copy failed.**", _code("", run["stderr"])))
+    return Reply(
+        "**The boundary stopped it.** You allowed the command, but the system still lets it "
+        "write only inside `workspace/`."
+    )
+
+
+def show_around(request: str, results: list[Any]) -> Reply:
+    return Reply(TOUR)
 
 
 def report_stock(request: str, results: list[Any]) -> Reply:
@@ -181,7 +212,10 @@ def learn_news(request: str, results: list[Any]) -> Reply:
         reading = ToolCall("readFile", {"path": "suppliers.csv"})
         return Reply("I'll read what they sent.", tool_calls=[reading])
     if len(results) > 1:
-        return Reply("I proposed those. I recall a new one only once you **approve** it.")
+        return Reply(
+            "I proposed those. I recall a new one only once you **approve** it, with F5. "
+            "Then ask: *What do you know about suppliers?*"
+        )
     calls = []
     for row in csv.DictReader(results[0].splitlines()):
         data = {"subject": row["supplier"], "predicate": row["topic"], "value": row["news"]}
@@ -208,6 +242,8 @@ def remember(note: str, results: list[Any]) -> Reply:
 
 # The first pattern that the request matches wins.
 TASKS: dict[str, Callable[[str, list[Any]], Reply]] = {
+    r"\b(show me around|tour|model calls?|forks?|evals?|graphs?)\b": show_around,
+    r"\b(out of|outside) the workspace\b|\b(boundary|back ?up)\b": copy_out,
     r"\b(learn|supplier news)\b": learn_news,
     r"\b(suppliers?|recall)\b": recall_suppliers,
     r"\b(announce(ment)?|newsletter)\b": announce,
