@@ -32,13 +32,15 @@ async def test_a_save_reloads_once_and_a_broken_one_is_recovered_from(tmp_path):
         await running.next("ready", url=url)
         assert running.supervisor.description.permissions_mode == "bypass"
 
-        save(app, PROBE_FILE, "\n\n1 / 0")
+        save(app, "b4.config.py", "\n\n1 / 0")
         failed = await running.next("failed")
-        assert failed.detail.startswith(f"{PROBE_FILE}:3: ZeroDivisionError")
+        assert failed.detail.startswith("b4.config.py:3: ZeroDivisionError")
         assert running.supervisor.description.routes
         with pytest.raises(httpx.ConnectError):
             await running.probe()
 
+        save(app, "b4.config.py", "config = {}")
+        await running.next("ready", url=url)
         save_version(app, 2)
         await running.next("ready", url=url)
         assert (await running.probe())["version"] == 2
@@ -46,7 +48,9 @@ async def test_a_save_reloads_once_and_a_broken_one_is_recovered_from(tmp_path):
         ("ready", ""),
         ("reloading", "b4.config.py"),
         ("ready", ""),
-        ("reloading", PROBE_FILE),
+        ("reloading", "b4.config.py"),
+        ("reloading", "b4.config.py"),
+        ("ready", ""),
         ("reloading", PROBE_FILE),
         ("ready", ""),
     ]

@@ -119,8 +119,8 @@ class Runtime:
 
     @classmethod
     @asynccontextmanager
-    async def serving(cls, app):
-        server = RuntimeServer(load_app(app, None))
+    async def serving(cls, app, **options):
+        server = RuntimeServer(load_app(app, None, **options))
         host = QuickServer(server.asgi)
         listener = socket.create_server(("127.0.0.1", 0))
         task = asyncio.create_task(host.serve([listener]))

@@ -32,13 +32,16 @@ def context(
     )
     from b4tui.console.rules.rule_service import link_refusal
     from b4tui.core.app.routes import find_route
+    from b4tui.core.errors import B4Error
     from b4tui.core.system_prompt.assembly import system_prompt
 
     with find_target(cwd, env_file=env_file).stores(SECRETS) as stores:
         description = stores.describe()
-        if description.fault:
+        if description.fault and not description.broken_routes:
             raise description.fault.error()
         found = find_route(description.routes, route)
+        if found.fault:
+            raise B4Error(found.refusal)
         parts = prompt_parts(stores, description, found)
         tools = tools_part(stores.app, found)
         for finding in prompt_file_findings(stores.app, [found], partial(link_refusal, stores)):

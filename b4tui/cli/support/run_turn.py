@@ -63,6 +63,10 @@ class _NoSuchRouteError(B4Error):
     """Neither the app nor the server has the route."""
 
 
+class _BrokenRouteError(B4Error):
+    """The app has the route, but its files do not load."""
+
+
 async def take_turn(services: Services, request: Request) -> bool:
     """Run one turn and print it. Returns whether it finished well."""
     report = RunReport(services.target.app, request.route)
@@ -110,9 +114,12 @@ async def _possible_routes(services: Services, request: Request) -> list[Route]:
     """The routes to try. A bare server tells no kinds, but refuses a wrong one before it runs."""
     if description := await services.connection.described():
         try:
-            return [find_route(description.routes, request.route)]
+            route = find_route(description.routes, request.route)
         except B4Error as error:
             raise _NoSuchRouteError(str(error)) from None
+        if route.fault and services.target.address is None:
+            raise _BrokenRouteError(route.refusal)
+        return [route]
     route = Route.parse(request.route)
     if "#" in request.route:
         return [route]
@@ -200,6 +207,8 @@ def _how_to_answer(conversation: Conversation) -> str:
 def _kind_of(error: B4Error, services: Services) -> ErrorKind:
     if isinstance(error, _NoSuchRouteError):
         return "route_resolution_error"
+    if isinstance(error, _BrokenRouteError):
+        return "app_discovery_error"
     if not isinstance(error, ClientError):
         return "execution_error"
     unloaded = services.target.address is None and services.connection.status.phase == "failed"

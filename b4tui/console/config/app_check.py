@@ -54,6 +54,8 @@ def examine(stores: Stores, rule_service: RuleService) -> Examination:
         # The runtime stops at the first of the faults that are listed already.
         known = any(fault.message.startswith(f"{f.path}: ") for f in findings if f.level == "error")
         findings += [] if known else [_fault(fault.error())]
+        others = {route.fault for route in description.broken_routes} - {str(fault.error())}
+        findings += [Finding("error", "", other) for other in sorted(others)]
     findings += description.findings
     if not app.traits.lists_graphs and (app.root / LANGGRAPH_CONFIG).is_file():
         problem = f"is not read, since {app.config_file.name} makes this a B4 app."

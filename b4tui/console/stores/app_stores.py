@@ -237,7 +237,9 @@ class Stores:
     def _cache(self, description: AppDescription, env_option: str | None) -> CachedSummary:
         summary = AppSummary.of(description)
         sources = [*description.sources, str(description.env_file)]
-        if description.fault:
+        if description.broken_routes:
+            summary = self._with_last_memories(summary)
+        elif description.fault:
             error = description.fault.error()
             sources += _suspects(self.app, error)
             summary = self._despite(error, summary)
@@ -248,6 +250,19 @@ class Stores:
         self._description, self._failure, self._trusted = description, None, True
         self._cached.save(self.app)
         return self._cached
+
+    def _with_last_memories(self, summary: AppSummary) -> AppSummary:
+        """Give each broken route the memory definitions that it had, which reviews depend on."""
+        last = self._cached or CachedSummary.load(self.app)
+        known = {route.id: route for route in (last.summary.routes if last else ())}
+        routes = tuple(
+            replace(known[route.id], fault=route.fault)
+            if route.fault and route.id in known
+            else route
+            for route in summary.routes
+        )
+        notice = next((route.refusal for route in routes if route.has_unread_memory()), "")
+        return replace(summary, routes=routes, notice=notice)
 
     def _despite(self, error: AppError, summary: AppSummary) -> AppSummary:
         """The summary of an app that fails to load. Using files for its stores could lose data."""

@@ -311,7 +311,7 @@ class Threads:
                 unsaved.route = find_route(self.routes, wanted)
             except B4Error as error:
                 self._services.failed.emit(error)
-        same = (route for route in self.routes if unsaved.route and route.key == unsaved.route.key)
+        same = (route for route in self.routes if unsaved.route and route.id == unsaved.route.id)
         usual = (route for route in self.routes if route.key == self._usual_route)
         unsaved.route = (
             next(same, None) or next(usual, None) or min(self.routes, key=_unlikely_as_main_route)
@@ -343,4 +343,5 @@ class Threads:
 
 
 def _unlikely_as_main_route(route: Route) -> tuple[bool, ...]:
-    return route.kind != "agent", "/subagents/" in route.id, bool(route.dynamic_segments)
+    is_subagent = "/subagents/" in route.id
+    return route.kind != "agent", is_subagent, bool(route.fault), bool(route.dynamic_segments)

@@ -52,7 +52,10 @@ class AppDescription:
     stores: Mapping[str, list[str]] = field(default_factory=dict)
     """The custom stores, each with the methods that it has, under B4's names."""
     fault: Fault | None = None
-    """Why the app would not load, though its config could be evaluated. Routes may be missing."""
+    """The first fault in an app whose config could be evaluated.
+
+    It is that of a route in `broken_routes`, or else it stops the app and routes may be missing.
+    """
     models: tuple[str, ...] = ()
     """The models that are given by name, and so take their keys from the environment."""
     missing_packages: tuple[str, ...] = ()
@@ -67,6 +70,10 @@ class AppDescription:
     sources: tuple[str, ...] = field(default=(), compare=False)
     """The files that were imported, and the folders that were searched for routes."""
     read_at_ns: int = field(default=0, compare=False)
+
+    @property
+    def broken_routes(self) -> list[Route]:
+        return [route for route in self.routes if route.fault]
 
     def to_json(self) -> JsonObject:
         return {**asdict(self), "env_file": str(self.env_file)}

@@ -123,6 +123,8 @@ class Route:
     """The memories of its subagents at any depth, by each one's entry file."""
     graph: RouteGraph | None = None
     """Of a Python app's `graph` and `chain` routes."""
+    fault: str = ""
+    """Why it does not load, with the file and line. Then its `kind` is only a guess."""
 
     @classmethod
     def from_json(cls, data: JsonObject) -> Route:
@@ -152,6 +154,18 @@ class Route:
         return f"{self.id}#{self.kind}"
 
     @property
+    def refusal(self) -> str:
+        """What a run of it is told, if it has a fault."""
+        return f"{self.id} does not load. {self.fault}"
+
+    def has_unread_memory(self) -> bool:
+        """Whether its fault hides a memory definition, its own or a subagent's. Blocks."""
+        is_hidden = self.fault and self.kind == "agent"
+        if not is_hidden or self.memory or self.subagent_memories:
+            return False
+        return any(Path(self.entry_file).parent.rglob("memory.py"))
+
+    @property
     def segments(self) -> list[Segment]:
         return [Segment.parse(raw) for raw in self.id.split("/") if raw]
 
@@ -164,7 +178,7 @@ def find_route(routes: Sequence[Route], text: str) -> Route:
     """The route that `/chat`, `/chat#agent` or, as in B4, its entry file names."""
     wanted = Route.parse(text)
     for route in routes:
-        if route.id == wanted.id and ("#" not in text or route.kind == wanted.kind):
+        if route.id == wanted.id and ("#" not in text or route.kind == wanted.kind or route.fault):
             return route
         if Path(text).suffix and route.entry_file.endswith(f"/{Path(text)}".replace("//", "/")):
             return route

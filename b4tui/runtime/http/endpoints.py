@@ -180,7 +180,7 @@ async def _check(probe: Awaitable[object]) -> JsonObject:
 
 class MemoryEndpoints:
     def __init__(self, loaded: LoadedApp) -> None:
-        self._store = loaded.memory.store
+        self._store, self._broken = loaded.memory.store, loaded.broken
         self._keys = Definitions([each.route for each in loaded.routes]).keys
 
     def routes(self) -> list[Route]:
@@ -197,6 +197,7 @@ class MemoryEndpoints:
 
     async def approve(self, request: Request, access: RequestAccess) -> Response:
         await access.review_memory()
+        await asyncio.to_thread(self._broken.refuse_memory_review)
         ids = [request.path_params["id"]]
         [approval] = await self._commit(lambda d: review.approve(d, ids, self._keys, now_iso()))
         return json_response(approval.to_json())

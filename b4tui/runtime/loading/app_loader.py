@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from b4tui.core.app.folder import App
 from b4tui.core.approvals.grants import SqliteGrantStore
 from b4tui.core.config import Config, ConfigError, permissions_mode
-from b4tui.core.errors import AppError
 from b4tui.core.permissions.confinement import Confinement
 from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.text.json_text import JsonObject
@@ -19,6 +18,7 @@ from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.approvals.grant_lifecycle import Grants
 from b4tui.runtime.approvals.rule_sources import AppRules
 from b4tui.runtime.auth.hooks import AppHooks, load_hooks
+from b4tui.runtime.loading.broken_routes import BrokenRoutes, unreadable_as_fault
 from b4tui.runtime.loading.config_file import config_fault, evaluate_config
 from b4tui.runtime.loading.project_loader import ProjectLoader
 from b4tui.runtime.loading.route_loader import LoadedRoute, RouteLoader
@@ -45,6 +45,8 @@ class LoadedApp:
     mcp_servers: ServerPool
     store_options: JsonObject
     hooks: AppHooks
+    broken: BrokenRoutes
+    """These are not among `routes`."""
 
     @cached_property
     def store(self) -> BaseStore:
@@ -60,8 +62,11 @@ class LoadedApp:
         return self.commands.confinement
 
 
-def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
-    """Run the app's code in this process. Any fault in the app is an `AppError`."""
+def load_app(app: App, env_file: Path | None = None, *, keep_broken: bool = False) -> LoadedApp:
+    """Run the app's code in this process. Any fault in the app is an `AppError`.
+
+    With `keep_broken`, a fault in a route's files puts only that route out of service.
+    """
     evaluated = evaluate_config(app, env_file)
     config = evaluated.config
     protected = ProtectedPaths(app, evaluated.env_file, config.app_dir)
@@ -74,15 +79,13 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
     memory = AppMemory(app, config, per_user=hooks.keeps_apart("memory"))
     loader = RouteLoader(app, evaluated.importer, config, memory, rules.link_refusal)
     store_options: JsonObject = {}
-    try:
+    broken = BrokenRoutes(app.root, keep_broken)
+    with unreadable_as_fault(app.root):
         if evaluated.project:
             project_loader = ProjectLoader(evaluated.project, evaluated.importer)
-            routes, store_options = project_loader.routes(), project_loader.store_options()
+            routes, store_options = project_loader.routes(broken), project_loader.store_options()
         else:
-            routes = loader.load_all(_app_dir(app, config))
-    except OSError as error:
-        file = os.path.relpath(error.filename, app.root)
-        raise AppError(f"Cannot read this: {error.strerror}.", file) from error
+            routes = loader.load_all(_app_dir(app, config), broken)
     # Compared with None, since an empty store may be falsy.
     threads, grants = config.threads_store, config.approvals.grant_store
     return LoadedApp(
@@ -98,6 +101,7 @@ def load_app(app: App, env_file: Path | None = None) -> LoadedApp:
         loader.servers,
         store_options,
         hooks,
+        broken,
     )
 
 

@@ -49,9 +49,13 @@ def describe(loaded: LoadedApp) -> AppDescription:
     models = tuple(dict.fromkeys(_named_models(loaded.routes)))
     providers = {split_model(model)[0] for model in models} & {*PROVIDER_KEYS, "ollama"}
     packages = sorted(f"langchain_{provider}" for provider in providers)
+    broken = loaded.broken
+    at_fault = (os.path.normpath(broken.root / f.file) for f in broken.faults if f.file)
     return replace(
         description,
-        routes=routes,
+        routes=tuple(sorted((*routes, *broken.routes.values()), key=lambda route: route.id)),
+        fault=next(iter(broken.faults), None),
+        sources=(*description.sources, *at_fault),
         findings=(
             *description.findings,
             *undescribed,

@@ -148,5 +148,9 @@ def _execute(name: str, file: Path) -> ModuleType:
     spec = util.spec_from_file_location(name, file, loader=loader)
     assert spec is not None
     sys.modules[name] = util.module_from_spec(spec)
-    loader.exec_module(sys.modules[name])
+    try:
+        loader.exec_module(sys.modules[name])
+    except BaseException:
+        sys.modules.pop(name, None)  # Or the next route that needs it would get half of it.
+        raise
     return sys.modules[name]

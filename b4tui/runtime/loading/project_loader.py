@@ -21,6 +21,7 @@ from b4tui.core.config.block import suggest
 from b4tui.core.config.langgraph_project import GraphEntry, LangGraphProject
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.loading.broken_routes import BrokenRoutes
 from b4tui.runtime.loading.graph_factory import GraphFactory, compiled
 from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.loading.route_loader import LoadedRoute
@@ -34,8 +35,12 @@ class ProjectLoader:
     project: LangGraphProject
     importer: AppImporter
 
-    def routes(self) -> list[LoadedRoute]:
-        return [self._route(name, entry) for name, entry in sorted(self.project.graphs.items())]
+    def routes(self, broken: BrokenRoutes) -> list[LoadedRoute]:
+        routes = []
+        for name, entry in sorted(self.project.graphs.items()):
+            with broken.loading(f"/{name}", self._config_file, "graph"):
+                routes.append(self._route(name, entry))
+        return routes
 
     def store_options(self) -> JsonObject:
         """The `index` and `ttl` of the store, with the project's own embedder imported."""

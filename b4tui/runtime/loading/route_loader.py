@@ -30,6 +30,7 @@ from b4tui.core.system_prompt.prompt_files import (
 )
 from b4tui.core.system_prompt.skills import FOLDER_NAME, MAX_SKILL_BYTES, SKILL_FILE, Skill
 from b4tui.core.text.json_text import JsonObject
+from b4tui.runtime.loading.broken_routes import BrokenRoutes
 from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.loading.state_schema import BUILT_IN_FIELDS, StateSchema
 from b4tui.runtime.loading.unserved import refuse_node_files, refuse_tool_options
@@ -95,16 +96,18 @@ class RouteLoader:
     def servers(self) -> ServerPool:
         return ServerPool(self.app)
 
-    def load_all(self, app_dir: Path) -> list[LoadedRoute]:
+    def load_all(self, app_dir: Path, broken: BrokenRoutes) -> list[LoadedRoute]:
         routes: dict[str, LoadedRoute] = {}
+        folders: dict[str, Path] = {}
         for folder in _route_folders(app_dir):
             parts = folder.relative_to(app_dir).parts
             route_id = "/" + "/".join(part for part in parts if not re.fullmatch(r"\(.*\)", part))
-            if twin := routes.get(route_id):
-                other = self.importer.relative(twin.folder)
+            if (twin := folders.setdefault(route_id, folder)) != folder:
+                other = self.importer.relative(twin)
                 problem = f"The route {route_id} is defined in {other} too."
                 raise self._fault(folder / ENTRY_FILE, f"{problem} Rename one of the folders.")
-            routes[route_id] = self._route(route_id, folder)
+            with broken.loading(route_id, folder / ENTRY_FILE):
+                routes[route_id] = self._route(route_id, folder)
         return [routes[route_id] for route_id in sorted(routes)]
 
     def _route(self, route_id: str, folder: Path) -> LoadedRoute:

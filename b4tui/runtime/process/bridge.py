@@ -43,7 +43,7 @@ def main() -> NoReturn:
 
 def _read(app: App, env_file: Path | None) -> tuple[Any, AppDescription]:
     try:
-        loaded = load_app(app, env_file)
+        loaded = load_app(app, env_file, keep_broken=True)
     except AppError as error:
         config = _config_alone(app, env_file)
         name = value_at(config, "env")

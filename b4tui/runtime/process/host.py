@@ -71,7 +71,7 @@ def main() -> None:
     with channel.loading(request) as (app, env_file):
         copy_streams()
         debugger = Debugger(app.root)
-        loaded = load_app(app, env_file)
+        loaded = load_app(app, env_file, keep_broken=True)
         description = describe(loaded)
     channel.report(description)
     debug_port = request.get("debug_port")

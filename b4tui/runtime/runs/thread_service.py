@@ -105,7 +105,7 @@ class ThreadService:
                 return run
             if (thread := await self.reported_thread(thread_id)) is None:
                 raise thread_not_found()
-            if thread.route not in self._runners:
+            if thread.route not in self._runners and not self.loaded.broken.has(thread.route):
                 raise RequestError(409, "This thread has no known route", "thread_route_unknown")
             return thread, await self._state_of(thread_id, thread)
 
@@ -158,6 +158,7 @@ class ThreadService:
             if (running := self._runs.get(thread_id)) and running.is_resume:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
             thread = await self.find_thread(thread_id)
+            self.loaded.broken.refuse(thread.route if thread else None)
             before = await self._read(thread_id, self._runner_of(thread))
             if thread is None or before.checkpoint_id is None:
                 raise thread_not_found()
@@ -326,6 +327,7 @@ class ThreadService:
 
     def runner(self, key: str) -> RouteRunner[Any]:
         if key not in self._runners:
+            self.loaded.broken.refuse(key)
             raise RequestError(404, f"Unknown route: {key}")
         return self._runners[key]
 

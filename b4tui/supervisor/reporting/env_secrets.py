@@ -72,6 +72,7 @@ def _mask_route(route: Route, secrets: Secrets) -> Route:
     return replace(
         route,
         description=secrets.mask(route.description),
+        fault=secrets.mask(route.fault),
         system_prompt=secrets.mask(route.system_prompt),
         recipe=route.recipe
         and replace(route.recipe, route_prompt=secrets.mask(route.system_prompt)),

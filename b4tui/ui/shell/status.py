@@ -23,6 +23,7 @@ NARROW_BELOW = 100
 
 _WARNING = "bold $text-warning"
 _PROGRAM = "b4tui  ", "bold $text-primary"
+_MEND_ROUTE = "Saving a fix reloads the app. Threads are kept, and any other route works."
 _PHASES = {
     "starting": ("◌", "$text-warning"),
     "ready": ("●", "$text-success"),
@@ -144,9 +145,25 @@ class RuntimeBanner(LiveText):
             first, *rest = safe.prose(status.detail).strip().split("\n")
             detail = "\n".join([first, *rest[1 - BANNER_LINES :]])
             rows += [Content.assemble(f"✗ {detail}\n", (self._advice(), "$foreground-muted"))]
+        elif faults := self._route_faults():
+            broken = True
+            rows += [Content.assemble(f"{faults}\n", (_MEND_ROUTE, "$foreground-muted"))]
         self.display = bool(rows)
         self.set_class(broken, "-error")
         self.show(Content("\n").join(rows))
+
+    def _route_faults(self) -> str:
+        """Each fault once, with the routes that it stops. An attached server has its own files."""
+        description = self._model.connection.description
+        if description is None or self._model.services.target.address is not None:
+            return ""
+        stopped: dict[str, list[str]] = {}
+        for route in description.broken_routes:
+            stopped.setdefault(route.fault, []).append(route.id)
+        text = "\n".join(
+            f"✗ {', '.join(ids)} cannot run. {fault}" for fault, ids in stopped.items()
+        )
+        return "\n".join(safe.prose(text).splitlines()[:BANNER_LINES])
 
     def _advice(self) -> str:
         if self._model.services.target.address is not None:

@@ -1,0 +1,85 @@
+"""The routes that fail to load, which a development runtime lists and refuses to run."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from b4tui.core.app.description import Fault
+from b4tui.core.app.routes import Route
+from b4tui.core.errors import AppError
+from b4tui.core.text.secrets import Secrets, secret_values
+from b4tui.runtime.debugging.tracebacks import traceback_text
+from b4tui.runtime.errors import RequestError
+
+_OTHER_KIND = re.compile(rb"^(?:async )?(?:def )?(graph|chain|workflow)\b", re.MULTILINE)
+
+
+@dataclass
+class BrokenRoutes:
+    root: Path
+    are_kept: bool
+    """Whether the app goes on loading without them. If not, the first fault stops it."""
+    routes: dict[str, Route] = field(default_factory=dict)
+    faults: list[Fault] = field(default_factory=list)
+    """Each once, though a shared file may break many routes."""
+
+    @contextmanager
+    def loading(self, route_id: str, entry: Path, kind: str = "") -> Iterator[None]:
+        """Around all that loads one route, so that it is either whole or not served."""
+        try:
+            with unreadable_as_fault(self.root):
+                yield
+        except AppError as error:
+            if not self.are_kept:
+                raise
+            self._add(Route(route_id, kind or _likely_kind(entry), str(entry)), error)
+
+    def has(self, route_key: str | None) -> bool:
+        """Goes by the id alone, since a broken route's kind is a guess."""
+        return bool(route_key and Route.parse(route_key).id in self.routes)
+
+    def refuse(self, route_key: str | None) -> None:
+        if route_key and (route := self.routes.get(Route.parse(route_key).id)):
+            raise RequestError(409, route.refusal, "route_not_loaded")
+
+    def refuse_memory_review(self) -> None:
+        """Which fact a candidate replaces is in a `memory.py`, and a guess could lose one."""
+        for route in self.routes.values():
+            if route.has_unread_memory():
+                self.refuse(route.key)
+
+    def _add(self, route: Route, error: AppError) -> None:
+        mask = Secrets(secret_values(os.environ)).mask
+        fault = Fault(mask(error.message), error.file, error.line)
+        self.routes[route.id] = route = replace(
+            route, description="✗ This route does not load", fault=str(fault.error())
+        )
+        if fault not in self.faults:
+            self.faults.append(fault)
+            if error.__cause__:
+                print(mask(traceback_text(error.__cause__, self.root)), file=sys.stderr)
+        print(route.refusal, file=sys.stderr)
+
+
+@contextmanager
+def unreadable_as_fault(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        file = os.path.relpath(error.filename, root)
+        raise AppError(f"Cannot read this: {error.strerror}.", file) from error
+
+
+def _likely_kind(entry: Path) -> str:
+    """The kind that a file seems to define, from its text, since it may not even parse."""
+    with suppress(OSError):
+        text = entry.read_bytes()
+        if b"Agent(" not in text and (found := _OTHER_KIND.search(text)):
+            return found[1].decode()
+    return "agent"
