@@ -20,4 +20,4 @@ def test_the_wheel_has_every_file_and_works_away_from_the_checkout(tmp_path):
         return subprocess.run(command, cwd=tmp_path / "site", capture_output=True, text=True).stdout
 
     run("init", "shop")
-    assert "2 routes" in run("check", "--cwd", "shop")
+    assert "3 routes" in run("check", "--cwd", "shop")

@@ -112,7 +112,8 @@ async def test_the_env_file_that_the_config_names_is_watched_and_masked(tmp_path
     files = {"b4.config.py": "config = {'env': '../outside.env'}", PROBE_FILE: route}
     secrets = SECRETS
     async with supervised(probe_app(tmp_path / "app", files), secrets=secrets) as running:
-        assert "GREETING" in (await running.next("failed")).detail
+        await running.next("ready")
+        assert "GREETING" in running.supervisor.description.routes[0].fault
         env_file.write_text("SHOP_API_KEY=sk-9876543210\nGREETING=hello")
         await running.next("ready")
         assert (await running.probe())["greeting"] == "hello"
