@@ -4,22 +4,22 @@ import re
 from pathlib import Path
 
 from b4tui.runtime.loading import unserved
-from tests.support.apps import write_app
+from tests.support.apps import write_app, write_files
+from tests.support.manual import examples
 from tests.support.runtime import Runtime, bash, calls, say
 
 ROOT = Path(__file__).parents[2]
 APPS, HTTP = ((ROOT / f"docs/{name}.md").read_text() for name in ("python-apps", "http"))
 
 
-def app_from(folder, *headings):
-    """Each code block in these sections that opens with its file's name."""
-    sections = "".join(APPS.split(f"\n## {heading}\n")[1].split("\n## ")[0] for heading in headings)
+def app_from(folder, page, *headings):
+    """The manual's first app, with the examples of these sections added."""
     (folder / "workspace").mkdir()
-    return write_app(folder, dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", sections, re.DOTALL)))
+    return write_app(folder, examples("python-apps", "A first app") | examples(page, *headings))
 
 
 async def test_the_first_app_runs_with_its_subagent(tmp_path, model):
-    async with Runtime.serving(app_from(tmp_path, "A first app", "Subagents")) as runtime:
+    async with Runtime.serving(app_from(tmp_path, "agents", "Subagents")) as runtime:
         model.queue(calls(("deploy", {"env": "staging"}), ("runBash", {"command": "ls"})))
         parked = await runtime.send()
         assert parked.outcomes == ["completed"]
@@ -33,7 +33,7 @@ async def test_the_first_app_runs_with_its_subagent(tmp_path, model):
 
 
 async def test_the_memory_example_proposes_a_fact(tmp_path, model):
-    async with Runtime.serving(app_from(tmp_path, "A first app", "Long-term memory")) as runtime:
+    async with Runtime.serving(app_from(tmp_path, "agents", "Long-term memory")) as runtime:
         model.queue(
             calls(("remember", {"data": dict.fromkeys(("subject", "predicate", "value"), "x")}))
         )
@@ -41,7 +41,8 @@ async def test_the_memory_example_proposes_a_fact(tmp_path, model):
 
 
 async def test_the_constraint_state_and_typed_answer_examples_work(tmp_path, model):
-    app = app_from(tmp_path, "A first app", "Constraints", "State", "Typed answers")
+    app = app_from(tmp_path, "agents", "State", "Typed answers")
+    write_files(app.root, examples("tools", "Constraints"))
     async with Runtime.serving(app) as runtime:
         deploys = (("deploy", {"env": env}) for env in ("staging", "production"))
         model.queue(calls(("order", {"item": "tea", "price": 3}), *deploys))
@@ -55,8 +56,25 @@ async def test_the_constraint_state_and_typed_answer_examples_work(tmp_path, mod
         assert events.output["structured_response"] == ticket
 
 
+async def test_the_rules_tool_and_workflow_examples_work(tmp_path, model):
+    app = app_from(tmp_path, "rules")
+    write_files(app.root, examples("tools", "Functions") | examples("python-apps", "Routes"))
+    async with Runtime.serving(app) as runtime:
+        model.queue(
+            calls(("deploy", {"env": "staging"})),
+            calls(("save_note", {"text": "Buy tea"})),
+            bash("git push"),
+        )
+        turn = await runtime.send()
+        assert (turn.outcomes, turn.prompts) == (["completed", "completed", "denied"], [])
+        assert runtime.file("notes/t.md") == "Buy tea"
+
+        order = {"route": "/total#workflow", "input": {"prices": [2, 3]}}
+        assert (await runtime.stream("runs/stream", order, thread="u")).output == {"total": 5}
+
+
 async def test_the_backends_wrap_the_defaults(tmp_path, model, capsys):
-    async with Runtime.serving(app_from(tmp_path, "A first app", "Backends")) as runtime:
+    async with Runtime.serving(app_from(tmp_path, "custom-stores", "Backends")) as runtime:
         writes = (("writeFile", {"path": path, "content": "x"}) for path in ("a.lock", "a"))
         model.queue(calls(*writes), bash("cp a b"))
         parked = await runtime.send()

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import re
 import shutil
 import signal
 import subprocess
@@ -13,11 +12,11 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.support.manual import examples
 from tests.support.waiting import wait_until
 
 PASSWORD = "correct-horse"
-GUIDE = (Path(__file__).parents[2] / "docs/postgres.md").read_text()
-GUIDE_FILES = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL))
+GUIDE_FILES = examples("postgres", "Set it up") | examples("custom-stores", "Stores")
 
 
 def missing(what):
