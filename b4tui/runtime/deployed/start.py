@@ -71,7 +71,7 @@ def _listen(host: str, port: int, *, public: bool) -> socket.socket:
             raise B4Error(
                 f"The app has no src/auth.py, so anyone who can reach {host} could run its tools "
                 "and answer its prompts. Add that file, or pass --no-auth if a proxy in front "
-                "authenticates every request."
+                "authenticates every request. A langgraph.json project has only that second way."
             )
         listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
