@@ -25,6 +25,7 @@ class LoadingScreen(Screen):
 async def loading(monkeypatch, url, route="/chat"):
     """A console that stays at its first frame until the event is set."""
     go_on = threading.Event()
+    monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setattr(
         "b4tui.ui.shell.app.import_module", lambda name: go_on.wait(10) and import_module(name)
     )
