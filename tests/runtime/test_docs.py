@@ -91,7 +91,7 @@ async def test_every_endpoint_and_error_code_is_listed(serve):
     }
     assert served == set(re.findall(r"^\| `([A-Z]+ \S+)`", HTTP, re.MULTILINE))
     source = "".join(file.read_text() for file in (ROOT / "b4tui/runtime").rglob("*.py"))
-    raised = r'RequestError\(\s*4\d\d,\s*(?:(?:f?"[^"]+"\s*)+|\w+|str\(error\)),\s*"([a-z_]+)"'
+    raised = r'RequestError\(\s*4\d\d,\s*(?:(?:f?"[^"]+"\s*)+|[\w.]+|str\(error\)),\s*"([a-z_]+)"'
     codes = set(re.findall(raised, source))
     # These are put together, or take their status from the caller.
     codes |= {"invalid_args", "invalid_value", "workspace_source_not_held"}
