@@ -12,6 +12,12 @@ from b4tui.cli.commands.inspect import open_console
 from b4tui.cli.support.options import find_target
 from b4tui.core.errors import B4Error
 
+# What the sample gained last, and so what a copy from an earlier release lacks.
+NEWEST_PART = "src/app/discount"
+OLDER_COPY = (
+    "This demo is an older copy. `b4tui demo --reset` has more, but deletes its threads and edits."
+)
+
 commands = typer.Typer()
 
 
@@ -31,7 +37,8 @@ def demo(
         copy_sample(folder)
     inside_home = folder.is_relative_to(Path.home())
     place = f"~/{folder.relative_to(Path.home())}" if inside_home else str(folder)
-    open_console(find_target(folder), note=place)
+    is_older = not (folder / NEWEST_PART).exists()
+    open_console(find_target(folder), note=place, notice=OLDER_COPY if is_older else "")
 
 
 def _remove(folder: Path) -> None:

@@ -57,7 +57,11 @@ def inspect(
 
 
 def open_console(
-    target: Target, route: str | None = None, thread: str | None = None, note: str = ""
+    target: Target,
+    route: str | None = None,
+    thread: str | None = None,
+    note: str = "",
+    notice: str = "",
 ) -> None:
     if not _on_terminal():
         raise B4Error("The console needs a terminal. In a script, use `b4tui run ROUTE MESSAGE`.")
@@ -70,7 +74,7 @@ def open_console(
 
     from b4tui.ui.shell.app import run_console
 
-    asyncio.run(run_console(target, route, thread, note))
+    asyncio.run(run_console(target, route, thread, note, notice))
 
 
 def _on_terminal() -> bool:

@@ -46,6 +46,7 @@ KEYMAP_FAULT_S = 30
 # How long a thread may keep the GIL from one that waits. At the default 5 ms, keys would lag.
 SWITCH_S = 0.001
 SWITCH_WHILE_IMPORTING_S = 0.0001
+NOTICE_S = 20
 # Each row that Textual draws is some fifteen objects. At the default threshold of 700, opening one
 # screen can set off a full collection, which takes longer than the drawing.
 GC_THRESHOLDS = 10_000, 3, 6
@@ -98,7 +99,12 @@ class ConsoleApp(ModelApp):
     ]
 
     def __init__(
-        self, target: Target, route: str | None = None, thread_id: str | None = None, note: str = ""
+        self,
+        target: Target,
+        route: str | None = None,
+        thread_id: str | None = None,
+        note: str = "",
+        notice: str = "",
     ) -> None:
         """Only what the first frame needs. `_open` makes the model and its widgets."""
         super().__init__()
@@ -113,7 +119,7 @@ class ConsoleApp(ModelApp):
             [entry.title for entry in PANELS],
             beside_threads=saved.get("show threads", True) and not self._starts_narrow,
         )
-        self._note = note
+        self._note, self._notice = note, notice
         self._quits_until = 0.0
         self._quit_question: Screen[bool | None] | None = None
         self._panels: dict[int, Panel] = {}
@@ -368,6 +374,8 @@ class ConsoleApp(ModelApp):
         self.model.connection.unauthorized.connect(self._on_unauthorized)
         if self._note and is_narrow(self):  # The tabs leave it no room.
             self.notify(f"This app is in {self._note}")
+        if self._notice:
+            self.notify(self._notice, timeout=NOTICE_S)
         self.model.start()
         await self.deliver_held_keys()
         self.call_after_refresh(_resume_collecting)
@@ -381,10 +389,14 @@ def _resume_collecting() -> None:
 
 
 async def run_console(
-    target: Target, route: str | None = None, thread_id: str | None = None, note: str = ""
+    target: Target,
+    route: str | None = None,
+    thread_id: str | None = None,
+    note: str = "",
+    notice: str = "",
 ) -> None:
     """Show the console until it is quit or told to end. A crash is raised after that."""
-    app = ConsoleApp(target, route, thread_id, note)
+    app = ConsoleApp(target, route, thread_id, note, notice)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(ending, app.exit)
     try:
