@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-import re
+import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,11 +11,16 @@ from b4tui.console.session.target import Target
 from b4tui.core.app.folder import App
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rules import Entry
-from b4tui.demo.copying import copy_sample
+from b4tui.demo.copying import SAMPLE, copy_sample
+from screenshots.pictures import Animation, picture
+from tests.support.apps import write_app
 from tests.support.console import Screen, answer, open_screen, turn
 from tests.support.projects import write_project
 
+FOLDER = Path(__file__).parent
 SIZE = (112, 32)
+STILL_S = 0.3
+STREAM_FRAMES = 4
 EDITED_CONFIG = """
 print("Fern & Kiln: config loaded")
 config = {
@@ -44,17 +50,53 @@ builder.add_edge(["search_web", "search_notes"], "draft").add_edge("draft", "rev
 builder.add_conditional_edges("review", lambda state: "done", {"done": END, "again": "plan"})
 graph = builder.compile()
 """
+AUTH = """
+from b4tui.sdk import Principal
+
+def authenticate(request):
+    return Principal(request.headers.get("x-user", "guest"))
+"""
+SANDBOXED = {
+    "b4.config.py": """
+        from b4tui.sdk.sandbox import BubblewrapSandbox
+        config = {
+            "permissions": {"allow": {"bash": ["sed", "cp", "rm"]}},
+            "sandbox": {
+                "provider": BubblewrapSandbox(scope="shop"),
+                "workspace": {
+                    "source": {"directory": "workspace", "include": ["products.csv", "VERSION"]}
+                },
+            },
+        }
+    """,
+    "src/app/release/index.py": """
+        from b4tui.sdk import Agent, Reply, ScriptedModel, ToolCall
+        COMMAND = "cp products.csv old.csv && sed -i s/68.00,0/72.00,6/ products.csv && rm VERSION"
+
+        def reply(messages):
+            if messages[-1].type == "tool":
+                return Reply("The teapot is back in stock.")
+            return Reply(tool_calls=[ToolCall("runBash", {"command": COMMAND})])
+
+        agent = Agent(ScriptedModel(reply))
+    """,
+}
+
+
+async def settled(screen: Screen, *texts: str) -> str:
+    """A picture of the screen, once it has the texts and has stopped changing."""
+    for _ in range(20):  # A clock on the screen never stops.
+        await screen.see(*texts)
+        screen.app.clear_notifications()
+        before = screen.text
+        await screen.pilot.pause(STILL_S)
+        if screen.text == before:
+            break
+    return picture(screen)
 
 
 async def shoot(screen: Screen, name: str, *texts: str) -> None:
-    await screen.see(*texts)
-    screen.app.clear_notifications()
-    await screen.pilot.pause(0.3)
-    # Without the web font, so that the picture loads nothing.
-    svg = re.sub(r"@font-face \{.*?\}", "", screen.app.export_screenshot(), flags=re.DOTALL)
-    # Outside a browser, the spaces at the edges of a text are dropped without this.
-    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("&#160;", " ")
-    Path(__file__).with_name(f"{name}.svg").write_text(svg)
+    (FOLDER / f"{name}.svg").write_text(await settled(screen, *texts))
 
 
 async def new_thread(screen: Screen, message: str) -> None:
@@ -71,7 +113,9 @@ async def runs(screen: Screen, app: App) -> None:
     await new_thread(screen, "Announce the release")
     await asyncio.sleep(0.4)
     await answer(screen.model.threads.current, "once")
-    await screen.press("alt+i", "enter")
+    await screen.press("alt+i")
+    await settled(screen, "Calls")
+    await screen.press("enter")
     await shoot(screen, "model-call", "src/app/release/memory.md")
     await screen.press("escape", "right")
     await shoot(screen, "inspect", "waiting for you")
@@ -80,6 +124,7 @@ async def runs(screen: Screen, app: App) -> None:
     await new_thread(screen, "Which products are low on stock?")
     edit(app.workspace / "products.csv", "68.00,0", "68.00,9")
     await screen.press("ctrl+y")
+    await settled(screen)
     await screen.press("enter")
     await shoot(screen, "compare", "before ·")
     await screen.press("escape")
@@ -97,12 +142,16 @@ async def runs(screen: Screen, app: App) -> None:
     await screen.press("alt+r")
     await shoot(screen, "go-back", "Go back to turn")
     await screen.press("escape")
+    await screen.type("/")
+    await shoot(screen, "commands", "Enter run")
+    await screen.press("backspace")
     await turn(screen.model, "Run the release checks")
     await shoot(screen, "run", "runBash wants to run")
 
 
 async def panels(screen: Screen, app: App) -> None:
     await screen.panel("f3")
+    await settled(screen, "Announce the release")
     await screen.press("down")
     await shoot(screen, "approvals", "send_newsletter wants")
 
@@ -117,8 +166,10 @@ async def panels(screen: Screen, app: App) -> None:
 
     await screen.panel("f5")
     await screen.see("replaces")
-    while "Replaces memory" not in screen.text:
-        await screen.press("s")
+    for _ in range(3):
+        await settled(screen)
+        if "Replaces memory" not in screen.text:
+            await screen.press("s")
     await shoot(screen, "memory", "Replaces memory")
 
     await screen.panel("f6")
@@ -172,7 +223,7 @@ async def evals(screen: Screen, app: App) -> None:
     await screen.panel("f10")
     await screen.see("low-stock")
     await screen.press("a")
-    await screen.see("1 failed", "passed")
+    await settled(screen, "1 failed", "4 passed")
     await screen.click("✗ fail")
     await shoot(screen, "evals", "+++ actual")
     edit(app.workspace / "products.csv", "68.00,1", "68.00,0")
@@ -186,7 +237,82 @@ async def graph(project: App) -> None:
         await shoot(screen, "graph", "waits at review")
 
 
-async def main(app: App) -> None:
+async def identities(app: App) -> None:
+    (app.root / "src/auth.py").write_text(AUTH)
+    async with open_screen(Target(app), route=None, size=SIZE) as screen:
+        await screen.see("● ready")
+        for name, message in (("bob", "Deploy to staging"), ("ada", "Which products are low?")):
+            screen.model.connection.headers.save_identity(name, "X-User", name, "")
+            await screen.model.threads.call_as(name)
+            await new_thread(screen, message)
+        await screen.press("alt+a")
+        await shoot(screen, "identities", "Call as", "as ada")
+
+
+async def sandbox_files(folder: Path) -> None:
+    if not shutil.which("bwrap"):
+        print("sandbox-files.svg is left as it is, since bwrap is not installed.", file=sys.stderr)
+        return
+    app = write_app(folder, SANDBOXED)
+    app.workspace.mkdir(exist_ok=True)
+    for name in ("products.csv", "VERSION"):
+        shutil.copy(SAMPLE / "workspace" / name, app.workspace)
+    async with open_screen(Target(app), route=None, size=SIZE) as screen:
+        await screen.see("● ready")
+        await turn(screen.model, "Restock the teapot")
+        await screen.panel("f7")
+        await settled(screen, "1 added · 1 changed")
+        await screen.press("down", "down")
+        await shoot(screen, "sandbox-files", "+TEA-01")
+
+
+async def film_stream(screen: Screen, film: Animation, last_text: str) -> None:
+    """Add a few of the screens on the way to `last_text`, evenly spaced."""
+    seen: dict[str, str] = {}
+
+    def has_ended() -> bool:
+        if (text := screen.text) not in seen and last_text not in text:
+            seen[text] = picture(screen)
+        return last_text in text
+
+    await screen.until(has_ended)
+    pictures = list(seen.values())
+    for number in range(STREAM_FRAMES if pictures else 0):
+        film.add(pictures[number * len(pictures) // STREAM_FRAMES], 0.25)
+
+
+async def tour(app: App) -> None:
+    """The README's moving picture: a message, its prompt, the answer, and the model call."""
+    film = Animation()
+    async with open_screen(Target(app), route=None, size=(80, 24)) as screen:
+        film.add(await settled(screen, "● ready", "Deploy to staging"), 1.6)
+        for word in ("Run", " the", " release", " checks"):
+            await screen.type(word)
+            film.add(await settled(screen), 0.2)
+        await screen.press("enter")
+        await film_stream(screen, film, "Tab, then:")
+        film.add(await settled(screen), 2, is_still=True)
+        await screen.press("tab")
+        film.add(await settled(screen), 0.9)
+        await screen.decide("y")
+        await film_stream(screen, film, "deploy to staging now")
+        await screen.model.threads.current.wait()
+        film.add(await settled(screen), 2)
+        for text, seconds in (("/", 1.1), ("insp", 0.6)):
+            await screen.type(text)
+            film.add(await settled(screen, "Enter run"), seconds)
+        await screen.press("enter")
+        film.add(await settled(screen, "Calls"), 1.2)
+        await screen.press("enter")
+        film.add(await settled(screen, "memory.md"), 2.8)
+    (FOLDER / "tour.svg").write_text(film.to_svg())
+
+
+async def main(folder: Path) -> None:
+    await tour(copy_sample(folder / "tour/fern-and-kiln"))
+    await sandbox_files(folder / "sandbox/fern-and-kiln")
+    await identities(copy_sample(folder / "users/fern-and-kiln"))
+    app = copy_sample(folder / "fern-and-kiln")
     async with open_screen(Target(app), route=None, size=SIZE) as screen:
         await screen.see("● ready")
         await runs(screen, app)
@@ -200,5 +326,7 @@ async def main(app: App) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         # The scripted model and the default theme, whatever the developer has set.
-        os.environ |= {"OPENAI_API_KEY": "", "HOME": folder, "XDG_CONFIG_HOME": folder}
-        asyncio.run(main(copy_sample(Path(folder, "fern-and-kiln"))))
+        homes = ("HOME", *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")))
+        os.environ |= {"OPENAI_API_KEY": ""} | dict.fromkeys(homes, folder)
+        os.environ.pop("NO_COLOR", None)
+        asyncio.run(main(Path(folder)))
