@@ -6,7 +6,7 @@ from b4tui.core.offloads.stub import parse_stub
 from b4tui.demo.copying import copy_sample
 from b4tui.runtime.loading.app_loader import load_app
 from b4tui.sdk import ScriptedModel
-from tests.support.runtime import Runtime, say
+from tests.support.runtime import Runtime, answers, say
 
 
 @pytest.fixture
@@ -76,3 +76,12 @@ async def test_other_text_gets_help_and_the_workflow_gives_a_quote(demo):
         "runs/stream", {"route": "/shipping#workflow", "input": {"grams": 1800}}
     )
     assert quote.output == {"kilos": 2, "euros": 7.0}
+
+
+async def test_the_graph_asks_for_a_number(demo):
+    unknown = await demo.stream("runs/stream", say("Hello", "/discount#graph"))
+    assert "Name a product" in str(unknown.output)
+    [prompt] = (await demo.stream("runs/stream", say("vase", "/discount#graph"))).of("interrupt")
+    assert "Bud vase" in str(prompt)
+    offer = await demo.stream("resume", answers([prompt], [25]))
+    assert "25% off, now €16.50" in str(offer.output)

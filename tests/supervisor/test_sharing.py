@@ -21,9 +21,13 @@ async def test_a_second_console_shares_follows_and_takes_over(tmp_path, monkeypa
             assert (await sharer.probe())["pid"] == (await owner.probe())["pid"]
 
             save(app, PROBE_FILE, "1 / 0")
-            assert PROBE_FILE in (await sharer.next("failed", shared=True)).detail
+            await sharer.next("ready", shared=True)
+            assert PROBE_FILE in sharer.supervisor.description.routes[0].fault
+            save(app, "b4.config.py", "1 / 0")
+            assert "b4.config.py" in (await sharer.next("failed", shared=True)).detail
             save(app, "src/app/index.py", PROBE)
             save(app, PROBE_FILE, PROBE)
+            save(app, "b4.config.py", "config = {}")
             await sharer.next("ready", shared=True)
             assert [route.id for route in sharer.supervisor.description.routes] == ["/", "/probe"]
 

@@ -9,7 +9,7 @@ BROKEN = 'import json\n\njson.loads("{")\n'
 
 
 async def test_an_error_covers_nothing_and_goes_with_its_cause(chat_app):
-    save(chat_app, "src/app/chat/tools/bad.py", BROKEN)
+    save(chat_app, "src/auth.py", BROKEN)
     async with open_screen(Target(chat_app), size=(80, 24)) as screen:
         await screen.see("✗ failed")
         before = screen.lines
@@ -23,11 +23,11 @@ async def test_an_error_covers_nothing_and_goes_with_its_cause(chat_app):
         await screen.until(lambda: screen.lines[-1] == before[-1])
 
         await screen.panel("f9")
-        await screen.see(" │ src/app/chat/tools/bad.py:3 in <module>", '→    3  json.loads("{")')
+        await screen.see(" │ src/auth.py:3 in <module>", '→    3  json.loads("{")')
         assert "importer.py" not in screen.text
 
         screen.app.notify("Still away.", severity="error", timeout=600)
         await screen.see("Still away.")
-        (chat_app.root / "src/app/chat/tools/bad.py").unlink()
+        (chat_app.root / "src/auth.py").unlink()
         await screen.see("● ready")
         await screen.see_no("Still away.")

@@ -13,8 +13,13 @@ from b4tui.core.text.json_text import JsonObject
 
 
 def is_chat(route: Route) -> bool:
-    """Whether the route takes plain text as a message."""
-    return route.kind == "agent" or (route.graph is not None and route.graph.chat)
+    """Whether the route takes plain text as a message.
+
+    One that does not load counts, so that any text is told its fault, and not that it is no JSON.
+    """
+    return (
+        route.kind == "agent" or bool(route.fault) or (route.graph is not None and route.graph.chat)
+    )
 
 
 def input_schema(route: Route) -> JsonObject:

@@ -118,7 +118,7 @@ class RouteLoader:
         if isinstance(target, Agent):
             return self._agent(route_id, folder, target)
         self._note_unused_tools(folder, kind)
-        summary = inspect.getdoc(target) if inspect.isfunction(target) else None
+        summary = inspect.getdoc(target) if inspect.isfunction(target) else names.get("__doc__")
         route = Route(route_id, kind, str(entry), description=(summary or "").partition("\n")[0])
         return LoadedRoute(route, folder, target)
 

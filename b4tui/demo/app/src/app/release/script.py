@@ -41,7 +41,7 @@ Type each command in the message box. Esc comes back here.
 1. **A model call.** `/inspect`, then Enter, opens all that I was sent for this reply.
 2. **A fork.** `/fork` lets you edit your last message, in a copy of this thread.
 3. **An eval.** `/evals`, then `a`, replays the saved threads as tests. F2 comes back.
-4. **A graph.** `/route discount`, then send *vase*. It stops to ask you a question.
+4. **A graph.** `/route discount`, choose it, and send *vase*. It stops to ask you a question.
 """
 
 
