@@ -10,7 +10,7 @@ import pytest
 
 from b4tui.console.building import contents as contents_module
 from b4tui.console.building.build_app import build_findings, configured_targets, write_targets
-from b4tui.console.building.contents import Contents
+from b4tui.console.building.build_contents import Contents
 from b4tui.core.app.folder import App
 from b4tui.core.config.faults import check_config
 from b4tui.core.errors import AppError

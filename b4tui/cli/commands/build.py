@@ -34,7 +34,7 @@ def build(
 ) -> None:
     """Write a Dockerfile and a LangSmith project for the app."""
     from b4tui.console.building.build_app import build_findings, configured_targets, write_targets
-    from b4tui.console.building.contents import Contents
+    from b4tui.console.building.build_contents import BuildContents
     from b4tui.core.config.build_targets import PYTHON_TARGETS, target_fault
 
     found = find_target(cwd)
@@ -47,7 +47,7 @@ def build(
     if errors or examined.description is None:
         warn_findings(errors)
         raise B4Error("Nothing was built, since the app has errors.")
-    contents = Contents(app, examined.description, bundle)
+    contents = BuildContents(app, examined.description, bundle)
     if not (targets := target or configured_targets(contents)):
         raise B4Error('build.targets is empty. List "python", "langsmith" or both.')
     warn_findings(findings := list(build_findings(contents, targets)))

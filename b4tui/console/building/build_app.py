@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from b4tui.console.building.contents import Contents, remove
+from b4tui.console.building.build_contents import BuildContents, remove
 from b4tui.console.building.langsmith_target import APP_FOLDER, GRAPHS_FOLDER, langsmith_files
 from b4tui.console.building.python_target import python_files
 from b4tui.core.app.description import value_at
@@ -22,14 +22,14 @@ _OUTPUTS = {
 }
 
 
-def configured_targets(contents: Contents) -> list[str]:
+def configured_targets(contents: BuildContents) -> list[str]:
     if contents.app.traits.lists_graphs:
         return ["python"]
     targets = value_at(contents.description.config, "build", "targets")
     return list(PYTHON_TARGETS if targets is None else targets)
 
 
-def build_findings(contents: Contents, targets: Collection[str]) -> Iterator[Finding]:
+def build_findings(contents: BuildContents, targets: Collection[str]) -> Iterator[Finding]:
     app, description = contents.app, contents.description
     if "langsmith" in targets:
         if app.traits.lists_graphs:
@@ -45,7 +45,9 @@ def build_findings(contents: Contents, targets: Collection[str]) -> Iterator[Fin
         yield Finding("warning", ".venv", problem)
 
 
-def write_targets(contents: Contents, targets: Collection[str], *, force: bool) -> dict[str, Path]:
+def write_targets(
+    contents: BuildContents, targets: Collection[str], *, force: bool
+) -> dict[str, Path]:
     """Write the targets, and return the main file of each."""
     folder = contents.folder
     contents.app.make_state_dirs()

@@ -11,7 +11,7 @@ import os
 import re
 from pathlib import Path
 
-from b4tui.console.building.contents import PYTHON_VERSION, Contents
+from b4tui.console.building.build_contents import PYTHON_VERSION, BuildContents
 from b4tui.core.memory.namespaces import workspace_name
 
 APP_FOLDER = "app"
@@ -28,7 +28,7 @@ from b4tui.runtime.deployed.langsmith.hosted_app import hosted_app
 '''
 
 
-def langsmith_files(contents: Contents) -> dict[Path, str]:
+def langsmith_files(contents: BuildContents) -> dict[Path, str]:
     app, folder, description = contents.app, contents.folder, contents.description
     files = {f"{APP_FOLDER}/.b4/workspace-name": f"{workspace_name(app)}\n"}
     graphs = {}

@@ -8,11 +8,11 @@ import re
 import shlex
 from pathlib import Path
 
-from b4tui.console.building.contents import (
+from b4tui.console.building.build_contents import (
     BUILD_DIR,
     PRIVATE_NAMES,
     PYTHON_VERSION,
-    Contents,
+    BuildContents,
     refuse_credentials,
 )
 from b4tui.core.config.langgraph_project import LangGraphProject
@@ -61,7 +61,7 @@ ENTRYPOINT ["b4tui", "start"]
 """
 
 
-def python_files(contents: Contents, *, force: bool) -> dict[Path, str]:
+def python_files(contents: BuildContents, *, force: bool) -> dict[Path, str]:
     """The two files. If either in the app's root is the user's, both go in the build's folder."""
     root = contents.app.root
     dockerfile, ignore_file = root / "Dockerfile", root / ".dockerignore"
@@ -86,7 +86,7 @@ def _is_users(file: Path) -> bool:
     return text != _marked(text.partition("\n")[2])
 
 
-def _ignored(contents: Contents) -> str:
+def _ignored(contents: BuildContents) -> str:
     paths = (re.sub(r"([\[\]*?\\])", r"\\\1", path) for path in contents.private_paths)
     lines = [*(f"**/{name}" for name in PRIVATE_NAMES), *(f"/{path}" for path in paths)]
     if not contents.own_url:
@@ -94,7 +94,7 @@ def _ignored(contents: Contents) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _dockerfile(contents: Contents) -> str:
+def _dockerfile(contents: BuildContents) -> str:
     app, home = contents.app, _home(contents)
     if url := contents.own_url:
         get_b4tui = f"{_INSTALL} {shlex.quote(url)}"
@@ -121,7 +121,7 @@ def _dockerfile(contents: Contents) -> str:
     )
 
 
-def _install_arguments(contents: Contents) -> str:
+def _install_arguments(contents: BuildContents) -> str:
     if contents.app.traits.lists_graphs:
         arguments = LangGraphProject.read(contents.app).install_arguments()
         refuse_credentials(contents.app.config_file.name, [arguments])
@@ -130,7 +130,7 @@ def _install_arguments(contents: Contents) -> str:
     return shlex.join([*from_file, *contents.project_dependencies])
 
 
-def _home(contents: Contents) -> str:
+def _home(contents: BuildContents) -> str:
     """Where the app goes. Outside a folder named app, a route's whole path is in its namespace."""
     root = str(contents.app.root)
     routes = contents.description.routes

@@ -133,7 +133,7 @@ def _table(query: Query, limit: int) -> str:
 
 
 def _readable(row: Row) -> Record:
-    """A row's record, or a stand-in if it is damaged, so that it can be seen and forgotten."""
+    """A row's record, or a placeholder for a damaged one, so that it can be seen and forgotten."""
     try:
         return row.record
     except StoreError:

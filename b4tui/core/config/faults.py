@@ -44,7 +44,7 @@ _IN_JAVASCRIPT = {
 
 
 class _LiveObject:
-    """A stand-in for a live object, which must not pass for a block of settings."""
+    """A placeholder for a live object, which must not pass for a block of settings."""
 
 
 def check_config(config: JsonObject, kind: AppKind) -> list[Finding]:

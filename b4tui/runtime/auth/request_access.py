@@ -239,7 +239,7 @@ class RequestAccess:
     async def review_memory(self) -> None:
         self.checked = True
         if not await self._hooks.gives_leave("can_review_memory", self.principal):
-            message = "Reviewing memory needs leave from can_review_memory() in src/auth.py"
+            message = "Reviewing memory needs permission from can_review_memory() in src/auth.py"
             raise RequestError(403, message, "memory_review_denied")
 
     async def confirm_reads(self) -> None:

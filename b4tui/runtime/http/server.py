@@ -23,9 +23,9 @@ from b4tui.runtime.http.cross_site import CorsHeaders, CrossSiteGuard
 from b4tui.runtime.http.endpoints import MemoryEndpoints, ThreadEndpoints
 from b4tui.runtime.http.fork_endpoints import ForkEndpoints
 from b4tui.runtime.http.guarded_routes import authenticated_first, guarded, require_guarded
-from b4tui.runtime.http.intake import Intake
 from b4tui.runtime.http.responses import DRAIN_S, error_response
 from b4tui.runtime.http.sandbox_endpoints import SandboxEndpoints
+from b4tui.runtime.http.shutdown_guard import ShutdownGuard
 from b4tui.runtime.http.tool_endpoints import ToolEndpoints
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
@@ -39,7 +39,7 @@ class RuntimeServer:
         loaded.app.make_state_dirs()
         self._loaded = loaded
         self._service = ThreadService(loaded)
-        self._intake = Intake()
+        self._shutdown_guard = ShutdownGuard()
         self._debugs = loaded.config.debugger or not loaded.app.deployed
         errors = (RequestError, HTTPException, B4Error, Exception)
         cors = loaded.config.server.cors
@@ -60,7 +60,7 @@ class RuntimeServer:
             ),
             middleware=[
                 Middleware(CrossSiteGuard, cors, public=public, deployed=loaded.app.deployed),
-                Middleware(self._intake.middleware),
+                Middleware(self._shutdown_guard.middleware),
             ],
             exception_handlers=dict.fromkeys(errors, _on_error),
             lifespan=lambda _: self.running(),
@@ -76,20 +76,20 @@ class RuntimeServer:
 
     async def wait_idle(self) -> None:
         """Wait until no run is in flight, about to start, or still sending its events."""
-        while self.active_runs or self._intake.open_posts:
+        while self.active_runs or self._shutdown_guard.open_posts:
             await self._service.wait_idle()
-            await self._intake.posts_done.wait()
+            await self._shutdown_guard.posts_done.wait()
 
     async def drain(self) -> None:
         """Take no more runs, and give those in flight time to finish."""
-        self._intake.state = "draining"
+        self._shutdown_guard.state = "draining"
         with suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_S):
                 await self.wait_idle()
 
     async def shutdown(self) -> None:
         """Refuse new requests, end each run and its commands, and close its streams. Idempotent."""
-        self._intake.state = "closed"
+        self._shutdown_guard.state = "closed"
         await self._service.close()
 
     @asynccontextmanager

@@ -47,7 +47,7 @@ class Adjustments:
     reasoning: Literal["own", "required", "never"] = "own"
     """Which replies go back with `reasoning_content`: those that had it, all of them, or none."""
     signed_calls: bool = False
-    """Whether calls need Gemini's `thought_signature`, or its stand-in."""
+    """Whether calls need Gemini's `thought_signature`, or a placeholder for it."""
     calls: Literal["together", "singly", "as_text"] = "together"
     """How a reply's calls go back. Some chat templates take one at a time, and some take none."""
     system_role: bool = True

@@ -41,7 +41,7 @@ _MISSING_REPLY, _MISSING_QUESTION = AIMessage(_NO_REPLY), HumanMessage(_NO_CONTE
 _BEFORE_IMAGES = "(The images in these results come next.)"
 _SHORTENED = "Parts of this conversation were left out, since it is too long to send whole."
 _CACHE_MARK = {"type": "ephemeral"}
-_STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _CALL_ID_KEYS = {"tool_use": "id", "tool_call": "id", "function_call": "call_id"}
 _UNSENT_FIELDS = ("b4_notices", "function_call", "tool_calls", "refusal")
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details")
@@ -382,14 +382,14 @@ def _without_stale_thinking(
 
 
 def _with_required_fields(message: AnyMessage, adjustments: Adjustments) -> AnyMessage:
-    """Stand-ins for what DeepSeek, Kimi and Gemini require of a reply, even of another model's."""
+    """Placeholders for what DeepSeek, Kimi and Gemini require of any model's reply."""
     if not isinstance(message, AIMessage):
         return message
     fields = dict(message.additional_kwargs)
     if adjustments.reasoning == "required" and not fields.get("reasoning_content"):
         fields["reasoning_content"] = " "
     if adjustments.signed_calls and message.tool_calls and not fields.get("extra_content"):
-        fields["extra_content"] = {message.tool_calls[0]["id"]: _STAND_IN_SIGNATURE}
+        fields["extra_content"] = {message.tool_calls[0]["id"]: _PLACEHOLDER_SIGNATURE}
     return message.model_copy(update={"additional_kwargs": fields})
 
 

@@ -99,14 +99,13 @@ class PostgresRunRegistry:
         self._held: dict[str, _Held] = {}
         self._replica: Replica | None = None
         self._session: asyncio.Task[None] | None = None
-        self._answered = asyncio.Event()
+        self._connect_decided = asyncio.Event()
         """Set while the database has let this replica in, or has refused it."""
         self._failure = ""
         self._asked: WeakValueDictionary[str, _Answers] = WeakValueDictionary()
         self._answering: dict[str, asyncio.Task[None]] = {}
-        self._share_the_workspace: set[str] = set()
-        """The channels of the replicas that are known to."""
-        self._chores: set[asyncio.Task[None]] = set()
+        self._channels_sharing_workspace: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def open(self) -> None:
         self._session = asyncio.create_task(self._stay_connected())
@@ -158,7 +157,7 @@ class PostgresRunRegistry:
         self._session = None
         if self._answering:  # Viewers on other replicas have yet to get `done`.
             await asyncio.wait(self._answering.values(), timeout=FLUSH_LIMIT_S)
-        tasks = [session, *self._chores]
+        tasks = [session, *self._tasks]
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
@@ -175,7 +174,7 @@ class PostgresRunRegistry:
         """Refuse to write a file that another replica would not find. It blocks."""
         local = self._local_state
         others = self._table.channels_outside(local.folder)
-        if unknown := others - self._share_the_workspace:
+        if unknown := others - self._channels_sharing_workspace:
             # Nothing else tells one network volume from two copies of a folder.
             with tempfile.NamedTemporaryFile(dir=local.workspace, prefix=".b4tui-") as probe:
                 seen = self._table.poll(unknown, f"look {Path(probe.name).name}", ANSWER_LIMIT_S)
@@ -184,7 +183,7 @@ class PostgresRunRegistry:
                     "Nothing was written, since another replica of the app cannot see this "
                     "workspace/. Mount one volume there on all of them."
                 )
-        self._share_the_workspace = others
+        self._channels_sharing_workspace = others
 
     async def _forget(self, claim: Claim) -> None:
         del self._held[claim.thread_id]
@@ -199,10 +198,10 @@ class PostgresRunRegistry:
     async def _holder(self, thread_id: str) -> Holder | None:
         return await asyncio.to_thread(self._table.holder, thread_id)
 
-    def _spawn(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(chore, context=Context())
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work, context=Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return task
 
     # The session
@@ -213,7 +212,7 @@ class PostgresRunRegistry:
             raise shutting_down()
         with suppress(TimeoutError):
             async with asyncio.timeout(self._pool.timeout):
-                await self._answered.wait()
+                await self._connect_decided.wait()
         if self._replica is None:
             raise StoreError(self._failure or "Postgres does not answer. Try again.")
         return self._replica
@@ -223,10 +222,10 @@ class PostgresRunRegistry:
             try:
                 await self._listen(Replica())
             except TransactionPoolerError as error:
-                self._answered.set()
+                self._connect_decided.set()
                 self._note_failure(str(error))
             except Exception as error:
-                self._answered.clear()
+                self._connect_decided.clear()
                 self._note_failure(str(error))
             finally:
                 self._disconnect()
@@ -239,7 +238,7 @@ class PostgresRunRegistry:
             enrolled = await asyncio.to_thread(
                 self._table.enrol, replica, local.folder, alone=alone
             )
-            self._answered.set()
+            self._connect_decided.set()
             if not enrolled:
                 self._note_failure(local.refusal())
                 return

@@ -93,10 +93,10 @@ class LocalRunRegistry:
         return run.join() if run else None
 
     async def require_ready(self) -> None:
-        """It always is."""
+        """One process can always claim a thread."""
 
     async def close(self) -> None:
-        """There is nothing to give back."""
+        """Local claims hold no resource."""
 
     async def _run_of(self, thread_id: str) -> Run | None:
         if (claim := self.claims.get(thread_id)) is None:

@@ -1,4 +1,4 @@
-"""One thread's sandbox as the workspace tools see it. Until it is started, every use fails."""
+"""One thread's sandbox as a `WorkspaceBackend`. Until it is started, every use fails."""
 
 from __future__ import annotations
 

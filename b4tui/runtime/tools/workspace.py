@@ -17,7 +17,6 @@ from b4tui.core.permissions.rules import Rule
 from b4tui.core.system_prompt.assembly import PromptPart
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.tools import file_tools
-from b4tui.runtime.tools.machine import Machine, default_machine
 from b4tui.runtime.tools.tool import (
     WORKSPACE_TOOL_NAMES,
     Action,
@@ -26,6 +25,7 @@ from b4tui.runtime.tools.tool import (
     ToolError,
     ToolSignature,
 )
+from b4tui.runtime.tools.workspace_backend import WorkspaceBackend, default_backend
 from b4tui.sdk.backends import FilesystemBackend
 
 LineNumber = Annotated[int, Field(ge=1)]
@@ -34,16 +34,16 @@ LineNumber = Annotated[int, Field(ge=1)]
 class Workspace:
     """The workspace tools. Each method plans a call; the model reads its docstring and hints."""
 
-    def __init__(self, loaded: LoadedApp, machine: Machine | None = None) -> None:
-        self._machine = machine or default_machine(loaded)
-        self.rules = self._machine.rules
-        self.offloader = self._machine.offloader
+    def __init__(self, loaded: LoadedApp, backend: WorkspaceBackend | None = None) -> None:
+        self._backend = backend or default_backend(loaded)
+        self.rules = self._backend.rules
+        self.offloader = self._backend.offloader
         self._notes_are_writable = loaded.config.agents_md.writable
         self.before_write: Callable[[], None] = lambda: None
         """Raises if no file may be written. It may block."""
         # Calls run in parallel, and two edits of one file must not lose either.
         self._writing = threading.Lock()
-        hidden = () if self._machine.takes_unconfined else ("unconfined",)
+        hidden = () if self._backend.takes_unconfined else ("unconfined",)
         self._tools = {
             name: _signature(name, hidden).tool(getattr(self, name))
             for name in WORKSPACE_TOOL_NAMES
@@ -52,22 +52,22 @@ class Workspace:
 
     @property
     def _root(self) -> Path:
-        return self._machine.root
+        return self._backend.root
 
     @property
     def _filesystem(self) -> FilesystemBackend:
-        return self._machine.filesystem
+        return self._backend.filesystem
 
     def tools(self, names: Iterable[str]) -> dict[str, Tool]:
         # A sandbox's limits are known only once it has started.
-        about = self._about_commands + self._machine.command_limits()
+        about = self._about_commands + self._backend.command_limits()
         self._tools["runBash"].schema["function"]["description"] = about
-        return {name: self._tools[name] for name in names} if self._machine.has_workspace() else {}
+        return {name: self._tools[name] for name in names} if self._backend.has_workspace() else {}
 
     def with_own_notes(self, part: PromptPart) -> PromptPart:
         """A part of the system prompt, with the `AGENTS.md` of this workspace. Blocks."""
         file = part.file if part.name == "agents_md" else None
-        text = self._machine.own_notes(file) if file else None
+        text = self._backend.own_notes(file) if file else None
         return part if text is None else replace(part, text=text)
 
     def readFile(
@@ -112,9 +112,9 @@ class Workspace:
 
     def runBash(self, command: Text, unconfined: bool = False) -> Action:
         """Run a bash command in the workspace, with no input. Returns stdout, stderr, exitCode."""
-        run = partial(self._machine.run, command, unconfined=unconfined)
+        run = partial(self._backend.run, command, unconfined=unconfined)
         gate = Rule("hostBash" if unconfined else "bash", command)
-        confined = self._machine.confined and not unconfined
+        confined = self._backend.confined and not unconfined
         return Action(run, [gate], confined=confined)
 
     # These four are `current_run().fs`, for an app's own code.
@@ -167,7 +167,7 @@ class Workspace:
         inside = real.is_relative_to(self._resolve("."))
         gates, vetoes = [], []
         for key in keys:
-            if self._machine.needs_permission(real, inside=inside, writing=key == "writeFile"):
+            if self._backend.needs_permission(real, inside=inside, writing=key == "writeFile"):
                 gates.append(Rule(key, str(real)))
             else:
                 vetoes.append(Rule(key, str(real)))

@@ -74,8 +74,8 @@ class BubblewrapSandbox(LocalProvider):
 
     def __init__(self, *, scope: str, storage: str | Path | None = None) -> None:
         super().__init__(scope, storage)
-        self._passages: dict[Path, _Passage] = {}
-        self._making_passage = threading.Lock()
+        self._mount_namespaces: dict[Path, _MountNamespace] = {}
+        self._making_mounts = threading.Lock()
 
     async def preflight(self, policy: SandboxPolicy) -> Preflight:
         warning = "bubblewrap applies sandbox.resources.memoryMb to each process, not to their sum."
@@ -103,16 +103,18 @@ class BubblewrapSandbox(LocalProvider):
     ) -> LocalSandbox:
         if sys.platform != "linux":
             raise SandboxUnavailableError("bubblewrap needs Linux. Use DockerSandbox here")
-        passage = None
+        mounts = None
         if os.geteuid() == 0:
-            with self._making_passage:
-                if private.parent not in self._passages:
-                    self._passages[private.parent] = _Passage(workspace.parent, private.parent)
-            passage = self._passages[private.parent]
-        return _Namespaces(policy, files, workspace, private, self._storage.base, passage)
+            with self._making_mounts:
+                if private.parent not in self._mount_namespaces:
+                    self._mount_namespaces[private.parent] = _MountNamespace(
+                        workspace.parent, private.parent
+                    )
+            mounts = self._mount_namespaces[private.parent]
+        return _Namespaces(policy, files, workspace, private, self._storage.base, mounts)
 
 
-class _Passage:
+class _MountNamespace:
     """A mount namespace in which the user that root becomes can reach two of root's folders.
 
     A descriptor keeps it, and no process. Making one for each command would add a third to its
@@ -150,10 +152,10 @@ class _Namespaces(LocalSandbox):
         workspace: Path,
         private: Path,
         storage: Path,
-        passage: _Passage | None,
+        mounts: _MountNamespace | None,
     ) -> None:
         super().__init__(policy, files, workspace, private)
-        self._passage = passage
+        self._mounts = mounts
         self._hidden = (Path.home(), storage, *policy.hidden)
         self._argv: list[str] = []
         self._commands: set[SandboxProcess] = set()
@@ -201,7 +203,7 @@ class _Namespaces(LocalSandbox):
 
     async def _host_argv(self, script: str) -> list[str]:
         options = await self._enter_network() if self.policy.network == "allow" else []
-        options += self._passage.nsenter_options() if self._passage else []
+        options += self._mounts.nsenter_options() if self._mounts else []
         self.require_live()
         enter = [_program("nsenter"), *options] if options else []
         return ["/bin/sh", "-c", script, str(self.private / "seccomp"), *enter, *self._argv]
@@ -258,9 +260,9 @@ class _Namespaces(LocalSandbox):
 
     def _build_argv(self) -> list[str]:
         workspace, private = str(self.workspace), str(self.private)
-        if self._passage:
-            workspace = f"{_Passage.THREADS}/{self.workspace.name}"
-            private = f"{_Passage.PRIVATE}/{self.private.name}"
+        if self._mounts:
+            workspace = f"{_MountNamespace.THREADS}/{self.workspace.name}"
+            private = f"{_MountNamespace.PRIVATE}/{self.private.name}"
         uid, gid = user_inside(self.policy)
         return [
             *(_program("bwrap"), "--unshare-all", "--unshare-user", "--disable-userns"),

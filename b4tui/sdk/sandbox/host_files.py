@@ -105,7 +105,7 @@ class HostFiles:
                         stream.write(entry.content)
                 else:
                     os.symlink(entry.target, name, dir_fd=folder)
-                    self._adopt(name, folder)
+                    self._give_to_owner(name, folder)
 
     def copy_to(self, copy: HostFiles) -> None:
         """Copy files, folders and links, with their modes. Pipes and sockets hold no data."""
@@ -143,7 +143,7 @@ class HostFiles:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(name, 0o755, dir_fd=folder)
-                        self._adopt(name, folder)
+                        self._give_to_owner(name, folder)
                 outer, folder = folder, os.open(name, _FOLDER, dir_fd=folder)
                 os.close(outer)
             yield folder, last
@@ -164,10 +164,10 @@ class HostFiles:
     def _create(self, name: str, mode: int, folder: int | None = None) -> Iterator[BinaryIO]:
         with os.fdopen(os.open(name, _NEW_FILE, 0o600, dir_fd=folder), "wb") as stream:
             os.fchmod(stream.fileno(), mode)
-            self._adopt(name, folder)
+            self._give_to_owner(name, folder)
             yield stream
 
-    def _adopt(self, name: str, folder: int | None) -> None:
+    def _give_to_owner(self, name: str, folder: int | None) -> None:
         """Give what root has made to the workspace's owner, so that commands can change it."""
         if os.geteuid() == 0:
             top = self._root.stat()

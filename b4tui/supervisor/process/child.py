@@ -163,11 +163,12 @@ class Child:
 
     async def _exit_code(self, reported: int | None) -> int:
         if reported is None:
-            await asyncio.to_thread(self._stand_in_for_guardian)
+            await asyncio.to_thread(self._end_strays)
         guardians_code = await asyncio.to_thread(self._guardian.wait)
         return guardians_code if reported is None else reported
 
-    def _stand_in_for_guardian(self) -> None:
+    def _end_strays(self) -> None:
+        """End the tree in place of a guardian that has died."""
         from b4tui.supervisor.process.strays import end_strays
 
         end_strays(self._guardian.pid, self._mark)

@@ -100,7 +100,7 @@ def test_a_users_part_of_the_store_acts_as_a_whole_store_does(tmp_path):
         store.search(())
 
 
-async def test_always_makes_a_rule_only_for_those_with_leave(serve, model):
+async def test_always_makes_a_rule_only_for_those_who_may_save_one(serve, model):
     runtime = await serve(auth('def can_save_rules(principal): return principal.id == "root"'))
     for user, rules in (("ada", {}), ("bob", {}), ("root", {"tool": ["deploy"]})):
         model.queue(calls(("deploy", {"env": user})))

@@ -12,7 +12,7 @@ from b4tui.protocol.hand_call import HandCall
 _MARK = "b4_by_hand"
 
 
-def stand_in_reply(call: HandCall) -> AIMessage:
+def synthetic_reply(call: HandCall) -> AIMessage:
     """The reply that a model would have made, so that a model can go on with the thread."""
     made = ToolCall(name=call.name, args=call.args, id=f"hand_{uuid.uuid4().hex[:16]}")
     return AIMessage("", id=str(uuid.uuid4()), tool_calls=[made], response_metadata={_MARK: True})

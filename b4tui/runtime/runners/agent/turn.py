@@ -22,7 +22,7 @@ from b4tui.protocol.hand_call import HandCall
 from b4tui.runtime.approvals.gates import Refusal, resumed_calls
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.agent_loop import MAX_MODEL_CALLS, build_graph
-from b4tui.runtime.runners.agent.by_hand import is_by_hand, stand_in_reply
+from b4tui.runtime.runners.agent.by_hand import is_by_hand, synthetic_reply
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
 from b4tui.runtime.runners.agent.client_tools import closed_client_calls
 from b4tui.runtime.runners.agent.context import RunContext
@@ -137,7 +137,7 @@ class AgentTurn:
     def open_with_call(self, given: Any, call: HandCall) -> Turn:
         """Open with a new message, and go straight to a call that the user made."""
         self.open_with_input(given)
-        reply = stand_in_reply(call)
+        reply = synthetic_reply(call)
         self._opening["messages"].append(reply)
         self._opening["resumed"] = [PendingCall(call=reply.tool_calls[0], answers=[])]
         self._reply_id = str(reply.id)

@@ -11,7 +11,7 @@ from b4tui.runtime.errors import shutting_down
 from b4tui.runtime.http.responses import error_response
 
 
-class Intake:
+class ShutdownGuard:
     def __init__(self) -> None:
         self.state: Literal["open", "draining", "closed"] = "open"
         self.open_posts = 0

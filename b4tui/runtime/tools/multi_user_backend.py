@@ -1,4 +1,4 @@
-"""This machine, as the tools of an app with users and no sandbox may use it.
+"""The workspace backend of an app that has users and no sandbox.
 
 Users answer their own prompts, so no answer can admit what lies beyond the workspace: the stores
 there hold everyone's threads. Only a rule can.
@@ -18,7 +18,7 @@ from b4tui.core.permissions.rules import BASH_KEYS, PATH_KEYS, Mode, Rule, Verdi
 from b4tui.runtime.approvals.rule_sources import Judge, Rules
 from b4tui.runtime.auth.caller import current_caller
 from b4tui.runtime.loading.app_loader import LoadedApp
-from b4tui.runtime.tools.local_machine import LocalMachine
+from b4tui.runtime.tools.local_backend import LocalBackend
 from b4tui.runtime.tools.offloading import Offloader
 from b4tui.runtime.tools.tool import ToolError
 
@@ -29,7 +29,7 @@ class NotForUsersError(ToolError, PermissionError):
     """A failed call to the model, and to the app's own code what `current_run().fs` promises."""
 
 
-class MultiUserMachine(LocalMachine):
+class MultiUserBackend(LocalBackend):
     """Unless the app shares it on purpose, the workspace is read-only and no command runs."""
 
     def __init__(self, loaded: LoadedApp) -> None:
@@ -107,18 +107,18 @@ class _UserJudge:
 
 
 class _UserOutputs(OutputFolder):
-    """Offloaded outputs, each with its user's mark in its name."""
+    """Offloaded outputs, each with a hash of its user's id in its name."""
 
     def save(self, tool: str, call_id: str, content: str) -> str:
-        return super().save(tool, f"call_{_mark()}_{secrets.token_hex(8)}", content)
+        return super().save(tool, f"call_{_user_hash()}_{secrets.token_hex(8)}", content)
 
     def resolve(self, stub_path: str) -> Path:
-        if not re.search(rf"-call_{_mark()}_[0-9a-f]{{16}}\.txt\Z", stub_path):
+        if not re.search(rf"-call_{_user_hash()}_[0-9a-f]{{16}}\.txt\Z", stub_path):
             raise OutputError("This output is not the caller's.")
         return super().resolve(stub_path)
 
 
-def _mark() -> str:
+def _user_hash() -> str:
     if (principal := current_caller().principal) is None:
         raise OutputError("An output belongs to a user, and this code runs for none.")
     return hashlib.sha256(principal.id.encode()).hexdigest()[:32]

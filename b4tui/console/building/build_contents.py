@@ -39,7 +39,7 @@ _NAMES_B4TUI = re.compile(r"\s*b4tui(?![\w.-])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Contents:
+class BuildContents:
     app: App
     description: AppDescription
     bundle: bool = False

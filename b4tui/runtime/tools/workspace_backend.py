@@ -9,13 +9,13 @@ from b4tui.core.system_prompt.prompt_files import PromptFile
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.approvals.rule_sources import Rules
 from b4tui.runtime.loading.app_loader import LoadedApp
-from b4tui.runtime.tools.local_machine import LocalMachine
-from b4tui.runtime.tools.multi_user_machine import MultiUserMachine
+from b4tui.runtime.tools.local_backend import LocalBackend
+from b4tui.runtime.tools.multi_user_backend import MultiUserBackend
 from b4tui.runtime.tools.offloading import Offloader
 from b4tui.sdk.backends import FilesystemBackend
 
 
-class Machine(Protocol):
+class WorkspaceBackend(Protocol):
     confined: bool
     """Whether a command is confined unless it asks not to be."""
     takes_unconfined: bool
@@ -45,10 +45,10 @@ class Machine(Protocol):
         """The part of the prompt that takes the place of the app's `AGENTS.md`, if one does."""
 
 
-def default_machine(loaded: LoadedApp) -> Machine:
-    """This machine or, in an app that has sandboxes, one that belongs to no thread."""
+def default_backend(loaded: LoadedApp) -> WorkspaceBackend:
+    """The local backend or, in an app that has sandboxes, a sandbox that belongs to no thread."""
     if (block := loaded.config.sandbox) is None:
-        return MultiUserMachine(loaded) if loaded.hooks.auth else LocalMachine(loaded)
+        return MultiUserBackend(loaded) if loaded.hooks.auth else LocalBackend(loaded)
     from b4tui.runtime.sandboxes.lifecycle import Sandboxes
 
     return Sandboxes(loaded, block).of("")

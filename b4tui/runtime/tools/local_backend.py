@@ -1,4 +1,4 @@
-"""This machine, as the place where the workspace tools act."""
+"""The workspace backend of an app with no sandbox: its own folder, and commands on this machine."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from b4tui.runtime.tools.offloading import Offloader
 from b4tui.sdk.backends import FilesystemBackend, LocalFilesystem
 
 
-class LocalMachine:
+class LocalBackend:
     takes_unconfined = True
 
     def __init__(self, loaded: LoadedApp) -> None:
