@@ -37,6 +37,12 @@ class PagedRows(Generic[T]):
         if self._reader is None or self._reader.done():
             self._reader = self._services.spawn(self._read())
 
+    def replace(self, everything: Sequence[T]) -> None:
+        """Refresh rows that are in memory. With no query they show at once, a frame sooner."""
+        if not self.query:
+            self.items, self.loaded = everything, True
+        self.refresh()
+
     def filter(self, query: str) -> None:
         self.query, self._limit = query, PAGE
         self.refresh()

@@ -47,7 +47,7 @@ class _ConfigView(ListWithDetail[T]):
     def sync(self) -> None:
         if (everything := self.everything()) != self._listed:
             self._listed = everything
-            self.rows.refresh()
+            self.rows.replace(everything)
         super().sync()
 
     def when_empty(self) -> str:

@@ -103,7 +103,7 @@ class SandboxView(ListWithDetail[SandboxFile]):
         if changes.files is not self._listed:
             self._listed = changes.files
             self._ticked &= {file.change.path for file in changes.files}
-            self.rows.refresh()
+            self.rows.replace(changes.files)
         if changes.detail != self._described:
             self._described = changes.detail
             self.redraw()
