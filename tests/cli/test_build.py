@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from b4tui.console.building import contents as contents_module
+from b4tui.console.building import build_contents
 from b4tui.console.building.build_app import build_findings, configured_targets, write_targets
 from b4tui.console.building.build_contents import Contents
 from b4tui.core.app.folder import App
@@ -90,7 +90,7 @@ def test_routes_outside_a_folder_named_app_keep_their_path(tmp_path):
 
 @pytest.mark.parametrize("name", ["Dockerfile", ".dockerignore"])
 def test_a_file_that_the_user_wrote_or_edited_is_kept(prepare, monkeypatch, name):
-    monkeypatch.setattr(contents_module, "own_origin", lambda: {"url": "https://a.example/b.zip"})
+    monkeypatch.setattr(build_contents, "own_origin", lambda: {"url": "https://a.example/b.zip"})
     contents = prepare()
     file = contents.app.root / name
 
@@ -125,7 +125,7 @@ GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123"}}
     ],
 )
 def test_b4tui_comes_from_where_this_copy_did(prepare, monkeypatch, origin, fetched):
-    monkeypatch.setattr(contents_module, "own_origin", lambda: origin)
+    monkeypatch.setattr(build_contents, "own_origin", lambda: origin)
     monkeypatch.setattr(Contents, "copy_b4tui", lambda _, to: to.mkdir(parents=True))
     write_targets(contents := prepare(), BOTH, force=False)
     built = written(contents)
