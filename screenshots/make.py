@@ -186,7 +186,9 @@ async def panels(screen: Screen, app: App) -> None:
 
     app.config_file.write_text("config = {'permisions': {}}")
     await screen.see("✗ failed")
-    app.config_file.write_text(EDITED_CONFIG)
+    # In one step, since a second reload would leave "Last reload" with no change to list.
+    (edited := app.root.with_name("edited")).write_text(EDITED_CONFIG)
+    edited.replace(app.config_file)
     await screen.panel("f8")
     await shoot(screen, "config", "21_600_000 (6 h)", "● ready")
     await screen.panel("f9")
@@ -213,6 +215,7 @@ async def failed_call(screen: Screen, app: App) -> None:
 
 
 async def evals(screen: Screen, app: App) -> None:
+    shutil.copy(SAMPLE / "workspace/AGENTS.md", app.workspace)  # As the evals were recorded.
     await new_thread(screen, "Deploy to staging")
     await asyncio.sleep(0.4)
     await answer(screen.model.threads.current, "once")
@@ -309,7 +312,7 @@ async def tour(app: App) -> None:
 
 
 async def main(folder: Path) -> None:
-    await tour(copy_sample(folder / "tour/fern-and-kiln"))
+    await tour(copy_sample(folder / "demo"))
     await sandbox_files(folder / "sandbox/fern-and-kiln")
     await identities(copy_sample(folder / "users/fern-and-kiln"))
     app = copy_sample(folder / "fern-and-kiln")

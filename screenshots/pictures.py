@@ -11,7 +11,10 @@ def picture(screen) -> str:
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     # Outside a browser, the spaces at the edges of a text are dropped without this.
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1).replace("&#160;", " ")
-    # Textual ends each row with a text that is only a line end.
+    # Outside a browser, text is not stretched to its cells, so this font and size must fill them.
+    svg = svg.replace("Fira Code,", "DejaVu Sans Mono, Menlo,")
+    svg = svg.replace("font-size: 20px", "font-size: 20.264px")
+    # Rich ends each row with a text that is only a line end.
     return re.sub(r"<text[^>]*>\n</text>", "\n", svg)
 
 
