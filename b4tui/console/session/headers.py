@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from platformdirs import user_config_path
-
 from b4tui.client.address import header_secrets, parse_headers
 from b4tui.console.session.identities import Identity, IdentityFile, require_identity_name
 from b4tui.console.session.target import Target
+from b4tui.console.session.user_file import UserFile
 from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path, readable_variables
 from b4tui.core.errors import B4Error
-from b4tui.core.storage.files import replace_file
-from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import Secrets
 
 IDENTITY_VARIABLE = "B4TUI_IDENTITY"
@@ -37,7 +33,7 @@ class RequestHeaders:
         self._target = target
         self._secrets = secrets
         self._chosen = dict(target.given_headers)
-        self._file = user_config_path("b4tui") / "headers.json"
+        self._file = UserFile("headers.json")
         self._key = str(target.address or target.local_app.root)
         self._identities = IdentityFile(self._key)
         self.identity: str | None = None
@@ -55,7 +51,7 @@ class RequestHeaders:
 
     def remembered(self) -> dict[str, str]:
         """The variable of each header, such as `Bearer $TOKEN`."""
-        saved = self._load().get(self._key)
+        saved = self._file.read().get(self._key)
         return {name: str(text) for name, text in saved.items()} if isinstance(saved, dict) else {}
 
     def change(self, name: str, value: str, variable: str) -> None:
@@ -64,7 +60,7 @@ class RequestHeaders:
         reference = self._reference(variable, value) if variable else ""
         saved = _without(self.remembered(), name) | ({name: reference} if reference else {})
         if saved != self.remembered() and (reference or not value):
-            self._save(saved)
+            self._file.save(self._key, saved)
         self._chosen = _without(self._chosen, name) | ({name: value} if value else {})
         if name.lower() in map(str.lower, self._of_identity()):
             self.identity = ""  # Or its header would be sent in place of this one.
@@ -138,20 +134,6 @@ class RequestHeaders:
             file = env_path(app, self.env_file or DEFAULT_ENV_FILE)
             value = readable_variables(app, file).get(name)
         return scheme + value if value else ""
-
-    def _load(self) -> JsonObject:
-        try:
-            return dict(json.loads(self._file.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return {}
-
-    def _save(self, headers: dict[str, str]) -> None:
-        try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            text = json.dumps(self._load() | {self._key: headers}, indent=2)
-            replace_file(self._file, text.encode())
-        except OSError as error:
-            raise B4Error(f"Cannot save {self._file}: {error.strerror}.") from error
 
 
 def _require_header(name: str, value: str) -> None:

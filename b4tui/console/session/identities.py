@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass, field
 
-from platformdirs import user_config_path
-
+from b4tui.console.session.user_file import UserFile
 from b4tui.core.errors import B4Error
-from b4tui.core.storage.files import PRIVATE, replace_file
-from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.messages import as_object
 
 _NAME = re.compile(r"\w[\w .@+-]{0,39}")
@@ -41,10 +37,10 @@ class IdentityFile:
 
     def __init__(self, key: str) -> None:
         self._key = key
-        self._path = user_config_path("b4tui") / "identities.json"
+        self._file = UserFile("identities.json", holds_secrets=True)
 
     def read(self) -> SavedIdentities:
-        saved = as_object(self._load().get(self._key))
+        saved = as_object(self._file.read().get(self._key))
         by_name = {
             name: Identity(_texts(given, "values"), _texts(given, "variables"))
             for name, given in as_object(saved.get("identities")).items()
@@ -54,23 +50,7 @@ class IdentityFile:
 
     def write(self, saved: SavedIdentities) -> None:
         identities = {name: vars(identity) for name, identity in saved.by_name.items()}
-        whole = self._load() | {self._key: {"chosen": saved.chosen, "identities": identities}}
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            if self._path.exists():
-                self._path.chmod(PRIVATE)
-            replace_file(self._path, json.dumps(whole, indent=2).encode())
-        except OSError as error:
-            raise B4Error(f"Cannot save {self._path}: {error.strerror}.") from error
-
-    def _load(self) -> JsonObject:
-        """The whole file. One that cannot be read is an error, since a write would lose it."""
-        try:
-            return dict(json.loads(self._path.read_bytes()))
-        except FileNotFoundError:
-            return {}
-        except (OSError, ValueError, TypeError) as error:
-            raise B4Error(f"Cannot read {self._path}. Mend it or delete it.") from error
+        self._file.save(self._key, {"chosen": saved.chosen, "identities": identities})
 
 
 def require_identity_name(name: str) -> None:
