@@ -9,8 +9,8 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,25 +19,48 @@ from b4tui.core.errors import B4Error
 PRIVATE = 0o600
 
 # Linux can pass through a folder that it may not list.
-_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY)
 
 
 @contextmanager
-def parent_folder(path: Path, *, create: bool = False) -> Iterator[int]:
-    """A descriptor of the folder that holds a resolved path. An OSError inside names that path."""
-    folder = os.open(path.anchor, _PASS_THROUGH)
+def folder_below(
+    top: str | Path,
+    names: Iterable[str],
+    flags: int,
+    *,
+    shown_as: Path,
+    make: Callable[[str, int], None] | None = None,
+) -> Iterator[int]:
+    """A descriptor of the folder that `names` lead to from `top`, following no link.
+
+    `make` creates a name in a folder. An OSError here or inside the block names `shown_as`.
+    """
+    flags |= os.O_DIRECTORY | os.O_NOFOLLOW
+    folder = None
     try:
-        for name in path.parts[1:-1]:
-            if create:
+        folder = os.open(top, flags)
+        for name in names:
+            if make:
                 with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=folder)
-            outer, folder = folder, os.open(name, _PASS_THROUGH, dir_fd=folder)
+                    make(name, folder)
+            outer, folder = folder, os.open(name, flags, dir_fd=folder)
             os.close(outer)
         yield folder
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        raise OSError(error.errno, error.strerror, str(shown_as)) from None
     finally:
-        os.close(folder)
+        if folder is not None:
+            os.close(folder)
+
+
+def parent_folder(path: Path, *, create: bool = False) -> AbstractContextManager[int]:
+    """A descriptor of the folder that holds a resolved path."""
+    make = _make_folder if create else None
+    return folder_below(path.anchor, path.parts[1:-1], _PASS_THROUGH, shown_as=path, make=make)
+
+
+def _make_folder(name: str, folder: int) -> None:
+    os.mkdir(name, dir_fd=folder)
 
 
 def open_without_links(path: Path) -> BinaryIO:
@@ -96,14 +119,17 @@ def replace_file(path: Path, content: bytes) -> None:
     replace_without_links(path.resolve(), content)
 
 
-def _mode_of_regular(path: Path, folder: int) -> int:
-    """A regular file's mode. Others are refused: opening a pipe could block for ever."""
-    mode = os.stat(path.name or ".", dir_fd=folder, follow_symlinks=False).st_mode
-    if stat.S_ISDIR(mode):
+def require_regular(status: os.stat_result) -> None:
+    """Refuse all but a regular file, since opening a pipe could block for ever."""
+    if stat.S_ISDIR(status.st_mode):
         raise OSError(errno.EISDIR, "It is a folder, not a file")
-    if not stat.S_ISREG(mode):
+    if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "It is not a regular file")
-    return stat.S_IMODE(mode)
+
+
+def _mode_of_regular(path: Path, folder: int) -> int:
+    require_regular(status := os.lstat(path.name or ".", dir_fd=folder))
+    return stat.S_IMODE(status.st_mode)
 
 
 def file_version(path: str | Path) -> tuple[int, ...]:

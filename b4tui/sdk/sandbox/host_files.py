@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from b4tui.core.storage.files import folder_below, require_regular
 from b4tui.sdk.backends.boundary.reach import MAX_LINKS
 from b4tui.sdk.sandbox.provider import WORKSPACE, FileEntry, Seed, SeedFile
 
@@ -65,7 +66,8 @@ class HostFiles:
         with self._parent(path, create=True) as (folder, name):
             mode = 0o644
             with suppress(FileNotFoundError):
-                mode = _regular_mode(os.lstat(name, dir_fd=folder))
+                require_regular(status := os.lstat(name, dir_fd=folder))
+                mode = _mode(status)
             if not mode & stat.S_IWUSR:
                 raise OSError(errno.EACCES, "It is read-only")
             try:
@@ -95,7 +97,7 @@ class HostFiles:
                 raise OSError(errno.EBUSY, "The workspace itself cannot be removed")
             remove_tree(name, folder)
 
-    # The rest is for a provider's storage. Only `copy_to` is for a folder that is in use.
+    # The methods below are for `SandboxStorage`. Only `copy_to` is safe while commands run.
 
     def add(self, seed: Seed) -> None:
         for entry in seed:
@@ -136,22 +138,13 @@ class HostFiles:
         if not path.is_relative_to(WORKSPACE) or ".." in path.parts:
             raise OSError(errno.EACCES, f"In a sandbox, only {WORKSPACE} is in reach", str(path))
         *above, last = path.relative_to(WORKSPACE).parts or (".",)
-        folder = None
-        try:
-            folder = os.open(self._root, _FOLDER)
-            for name in above:
-                if create:
-                    with suppress(FileExistsError):
-                        os.mkdir(name, 0o755, dir_fd=folder)
-                        self._give_to_owner(name, folder)
-                outer, folder = folder, os.open(name, _FOLDER, dir_fd=folder)
-                os.close(outer)
+        make = self._make_folder if create else None
+        with folder_below(self._root, above, os.O_RDONLY, shown_as=path, make=make) as folder:
             yield folder, last
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        finally:
-            if folder is not None:
-                os.close(folder)
+
+    def _make_folder(self, name: str, folder: int) -> None:
+        os.mkdir(name, 0o755, dir_fd=folder)
+        self._give_to_owner(name, folder)
 
     def _copy_file(self, name: str, source: int, folder: int) -> None:
         with _open_regular(name, source) as original:
@@ -226,22 +219,14 @@ def _describe(path: Path, name: str, folder: int) -> FileEntry:
 
 def _open_regular(name: str, folder: int) -> BinaryIO:
     # Checked before, since opening a device can act on it, and after, since it may be swapped.
-    _regular_mode(os.lstat(name, dir_fd=folder))
+    require_regular(os.lstat(name, dir_fd=folder))
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     try:
-        _regular_mode(os.fstat(descriptor))
+        require_regular(os.fstat(descriptor))
     except OSError:
         os.close(descriptor)
         raise
     return os.fdopen(descriptor, "rb")
-
-
-def _regular_mode(status: os.stat_result) -> int:
-    if stat.S_ISDIR(status.st_mode):
-        raise OSError(errno.EISDIR, "It is a folder, not a file")
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError(errno.EINVAL, "It is not a regular file")
-    return _mode(status)
 
 
 def _mode(status: os.stat_result) -> int:
