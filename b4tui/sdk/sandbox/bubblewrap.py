@@ -34,9 +34,10 @@ SYSTEM_FOLDERS = (
     *("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store"),
 )
 UNPRIVILEGED = (65533, 65533)
-"""Whom root becomes, since root can read /etc/shadow and is not bound by RLIMIT_NPROC.
+"""The user that commands run as when the runtime is root.
 
-Distributions give this id to no one, while daemons share that of `nobody`.
+Root can read /etc/shadow and is not bound by RLIMIT_NPROC. Distributions give this id to no one,
+while daemons share that of `nobody`.
 """
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -115,7 +116,7 @@ class BubblewrapSandbox(LocalProvider):
 
 
 class _MountNamespace:
-    """A mount namespace in which the user that root becomes can reach two of root's folders.
+    """A mount namespace in which the `UNPRIVILEGED` user can reach two of root's folders.
 
     A descriptor keeps it, and no process. Making one for each command would add a third to its
     cost. Making it blocks.
@@ -302,7 +303,7 @@ def _system_mounts(hidden: Iterable[Path]) -> Iterator[str]:
 
 
 def _first_closed(path: Path) -> Path:
-    """`path`, or the folder above it at which the user that root becomes would be stopped."""
+    """`path`, or the folder above it at which the `UNPRIVILEGED` user would be stopped."""
     closed = (each for each in reversed(path.parents) if not each.stat().st_mode & stat.S_IXOTH)
     return next(closed, path) if os.geteuid() == 0 else path
 

@@ -72,18 +72,7 @@ class SandboxProcess:
         inherit: bool = True,
         cwd: Path | None = None,
     ) -> None:
-        try:
-            self.popen = Popen(
-                argv,
-                stdin=stdin,
-                stdout=PIPE,
-                stderr=PIPE,
-                cwd=cwd,
-                env=None if inherit else {},
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise SandboxUnavailableError(f"cannot run {argv[0]}: {error.strerror}") from error
+        self.popen = _spawn(argv, stdin, PIPE, cwd, env=None if inherit else {})
         # Another user cannot open /dev/stdout and /dev/stderr unless these pipes let it.
         for pipe in filter(None, (self.popen.stdout, self.popen.stderr)):
             with suppress(OSError):
@@ -103,7 +92,7 @@ class SandboxProcess:
             await asyncio.wait([self._stdout.closed], timeout=_LAST_OUTPUT_S)
 
     async def output(self) -> CommandResult:
-        """What it gave, once it has exited."""
+        """Its output and exit code, once it has exited."""
         await asyncio.wait([self._stdout.closed, self._stderr.closed], timeout=_LAST_OUTPUT_S)
         code = self.popen.returncode
         code = code if code >= 0 else 128 - code
@@ -131,19 +120,17 @@ class HeldProcess:
     def __init__(self, argv: Sequence[str], *, cwd: Path | None = None) -> None:
         self._errors = TemporaryFile()  # noqa: SIM115 - closed by `stop`
         try:
-            self.popen = Popen(
-                argv, stdin=PIPE, stdout=PIPE, stderr=self._errors, cwd=cwd, start_new_session=True
-            )
-        except OSError as error:
+            self.popen = _spawn(argv, PIPE, self._errors.fileno(), cwd)
+        except SandboxUnavailableError:
             self._errors.close()
-            raise SandboxUnavailableError(f"cannot run {argv[0]}: {error.strerror}") from error
+            raise
 
     @property
     def is_running(self) -> bool:
         return self.popen.poll() is None
 
     async def ready(self) -> str:
-        """What it printed. Raises, with its own words, if it ended instead."""
+        """What it printed. If it ended instead, raises with its error output."""
         assert self.popen.stdout is not None
         try:
             async with asyncio.timeout(START_TIMEOUT_S):
@@ -167,6 +154,21 @@ class HeldProcess:
         self.popen.stdout.close()
         self._errors.close()
         return self.popen.returncode == 0
+
+
+def _spawn(
+    argv: Sequence[str],
+    stdin: int,
+    stderr: int,
+    cwd: Path | None,
+    env: dict[str, str] | None = None,
+) -> Popen[bytes]:
+    try:
+        return Popen(
+            argv, stdin=stdin, stdout=PIPE, stderr=stderr, cwd=cwd, env=env, start_new_session=True
+        )
+    except OSError as error:
+        raise SandboxUnavailableError(f"cannot run {argv[0]}: {error.strerror}") from error
 
 
 async def _exits_within(process: Popen[bytes], seconds: float) -> bool:

@@ -57,7 +57,7 @@ class SandboxStorage:
         return HostFiles(workspace, self.draft_path) if workspace.is_dir() else None
 
     def prepare(self, thread_id: str, seed: Seed, owner: Owner) -> HostFiles:
-        """The thread's files, made from `seed` if it has none, and in the hands of `owner`."""
+        """The thread's files, made from `seed` if it has none, and owned by `owner`."""
         workspace = self.workspace(thread_id)
         if not workspace.is_dir():
             self._publish(workspace, owner, lambda draft: draft.add(seed))
@@ -101,7 +101,7 @@ class SandboxStorage:
         return self.own_folder() / os.urandom(8).hex()
 
     def clear_strays(self) -> set[str]:
-        """Remove the folders of providers that have died, and give the ids of the living."""
+        """Remove the folders of providers that have died, and return the ids of the others."""
         living = set()
         for folder in (self.folder / "runtimes").glob("*"):
             try:

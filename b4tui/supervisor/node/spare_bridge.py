@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 
 from b4tui.supervisor.process.child import Child, ChildCommand, ExitedError
 
@@ -22,7 +21,7 @@ class SpareBridge:
     def start(self) -> None:
         """Start a spare like the bridge that was last asked for, unless there is one."""
         if self._command and not self._child:
-            spare = replace(self._command, arguments=[*self._command.arguments, "--spare"])
+            spare = self._command.with_arguments("--spare")
             self._child = Child(spare, on_output=lambda source, text: None)
 
     async def take(self, command: ChildCommand) -> Child | None:

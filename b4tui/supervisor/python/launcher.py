@@ -25,7 +25,7 @@ class Launcher:
         self._command: ChildCommand | None = None
 
     async def warm_up(self, needs: Collection[str]) -> Child:
-        """Have a fork server on its way, unless there is one."""
+        """Start a fork server, unless there is one. It does not wait for the imports."""
         if self._server is None:
             self._command = await self._wanted_command()
             command = self._command.with_arguments(_RUNTIME, *needs)
