@@ -28,10 +28,11 @@ class Grants:
         self._settings = settings
         self._store = store
         self._swept_at = -math.inf
+        self.are_on = settings.grants != "off"
 
     def issue(self, thread_id: str, interrupt_id: str) -> str | None:
         """The token that the request's answer must echo."""
-        if self._settings.grants == "off":
+        if not self.are_on:
             return None
         token, now, ttl = new_token(), now_iso(), self._settings.grant_ttl_ms
         expiry = None if ttl is None else shift(now, ttl)
@@ -40,7 +41,7 @@ class Grants:
 
     def verify(self, thread_id: str, entries: Sequence[ResumeEntry]) -> list[ResumeEntry]:
         """The entries that have a grant to spend. If any is wrong, raises and spends none."""
-        if self._settings.grants == "off":
+        if not self.are_on:
             return []
         return [entry for entry in entries if self._is_granted(thread_id, entry)]
 
@@ -57,10 +58,6 @@ class Grants:
             )
             if outcome != "consumed":
                 raise _unusable(grant)
-
-    @property
-    def are_on(self) -> bool:
-        return self._settings.grants != "off"
 
     def settle(self, thread_id: str, waiting: Collection[str]) -> None:
         """Void the grants that the thread has moved past. A failure here must not fail the turn."""

@@ -36,7 +36,8 @@ from b4tui.core.system_prompt.assembly import PromptPart
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.events import Subagent
 from b4tui.runtime.debugging.switch import debugger_is_on
-from b4tui.runtime.json_values import error_text, plain, reasoning_of
+from b4tui.runtime.failure_log import failure_logged
+from b4tui.runtime.json_values import plain, reasoning_of
 
 WRITE_WAIT_S = 1
 """How long a run's end waits for its records, so that whoever reads `done` finds them."""
@@ -124,7 +125,7 @@ class _RunRecorder(BaseCallbackHandler):
         return call
 
     def write(self, work: Callable[[CallFiles], None]) -> None:
-        self.last_write = _writer.submit(_logged, lambda: work(_files(*self._thread)))
+        self.last_write = _writer.submit(_write_or_log, lambda: work(_files(*self._thread)))
 
     def on_chat_model_start(
         self, serialized: JsonObject, messages: list[list[BaseMessage]], **kwargs: Any
@@ -355,11 +356,9 @@ def _recorded_async(send: Any) -> Any:
 # The functions below run on the writer thread.
 
 
-def _logged(write: Callable[[], None]) -> None:
-    try:
-        write()
-    except Exception as error:
-        logger.warning("Could not record a model call: %s", error_text(error))
+def _write_or_log(work: Callable[[], None]) -> None:
+    with failure_logged(logger, "record a model call"):
+        work()
 
 
 def _write_start(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +22,7 @@ from b4tui.core.threads.ownership import STAMP_KEY
 from b4tui.core.threads.thread_store import Thread
 from b4tui.protocol.sandboxes import TOKEN_KEY, SandboxInfo
 from b4tui.runtime.errors import RequestError
+from b4tui.runtime.failure_log import failure_logged
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.sandboxes.contents import SandboxContents
@@ -92,7 +93,8 @@ class Sandboxes:
     async def running(self) -> AsyncIterator[None]:
         """The runtime's life. What a killed one left is cleared, and all is released at the end."""
         with self.records.in_use():
-            await _logged("clear what an earlier runtime left", self._clear_strays())
+            with failure_logged(logger, "clear what an earlier runtime left"):
+                await self._clear_strays()
             try:
                 yield
             finally:
@@ -307,7 +309,8 @@ class Sandboxes:
         async def release() -> None:
             async with slot.lock:
                 if even_if_used or not slot.users:
-                    await _logged("release a sandbox", self._end_compute(slot))
+                    with failure_logged(logger, "release a sandbox"):
+                        await self._end_compute(slot)
 
         task = asyncio.create_task(release())
         self._releases.add(task)
@@ -327,10 +330,3 @@ class Sandboxes:
             thread = await asyncio.to_thread(self._loaded.threads.get_thread, record.thread_id)
             if record.state == "deleting" or thread is None:
                 await self.destroy(record.thread_id)
-
-
-async def _logged(chore: str, work: Awaitable[None]) -> None:
-    try:
-        await work
-    except Exception as error:
-        logger.warning("Could not %s: %s", chore, error_text(error))

@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +19,7 @@ from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Emit, Event
 from b4tui.protocol.hand_call import HandCall
 from b4tui.runtime.approvals.gates import Refusal, resumed_calls
-from b4tui.runtime.json_values import error_text
+from b4tui.runtime.failure_log import failure_logged
 from b4tui.runtime.runners.agent.agent_loop import MAX_MODEL_CALLS, build_graph
 from b4tui.runtime.runners.agent.by_hand import is_by_hand, synthetic_reply
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
@@ -210,14 +209,13 @@ class AgentTurn:
     async def conclude(self, emit: Emit) -> tuple[Any, bool]:
         """Approval requests are emitted here, so that each is stored before anyone sees it."""
         steps, latest = self._steps.stored, None if self._is_abandoned else self._steps.latest
-        with _logged("prune the thread's old checkpoints"):
+        with failure_logged(logger, "prune the thread's old checkpoints"):
             await self._engine.checkpoints.drop_steps(
                 self._thread_id, steps[:-1] if latest else steps
             )
         after = StoredThread.at(latest) if latest else await self._engine.state(self._thread_id)
-        with _logged("void the thread's old grants"):
-            if (grants := self._context.route.app.grants).are_on:
-                await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
+        if (grants := self._context.route.app.grants).are_on:
+            await asyncio.to_thread(grants.settle, self._thread_id, after.interrupt_ids)
         await self._record_episode(after)
         for parked in after.waiting:
             if interrupt := decode_interrupt(parked["envelope"]):
@@ -233,15 +231,6 @@ class AgentTurn:
 
 def thread_config(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
-
-
-@contextmanager
-def _logged(chore: str) -> Iterator[None]:
-    """Log a chore's failure, which must not change how a stored turn ends."""
-    try:
-        yield
-    except Exception as error:
-        logger.warning("Could not %s: %s", chore, error_text(error))
 
 
 def _close(step: Step, parked: ParkedCall | None, *, may_have_run: bool = True) -> ToolMessage:
