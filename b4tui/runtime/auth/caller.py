@@ -1,4 +1,4 @@
-"""The caller of the request in hand. A run inherits the caller of the request that started it."""
+"""The caller of the current request. A run inherits the caller of the request that started it."""
 
 from __future__ import annotations
 

@@ -7,14 +7,19 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from b4tui.core.errors import AppError
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.loading.importer import AppImporter
-from b4tui.sdk.auth import Principal, ThreadAction, owned_threads
+from b4tui.sdk.auth import AuthRequest, Principal, Rejection, ThreadAction, owned_threads
+
+if TYPE_CHECKING:
+    from starlette.requests import HTTPConnection
 
 Shareable = Literal["memory", "store", "workspace"]
 
@@ -54,12 +59,16 @@ class HookFile:
                 self._is_set_up = True
         return await self._run(name, argument)
 
+    async def authenticate(self, request: AuthRequest) -> Principal | Rejection | None:
+        result = await self.call("authenticate", request)
+        if result is None or isinstance(result, Principal | Rejection):
+            return result
+        raise self.wrong_return("authenticate", result, "a Principal, None or reject()")
+
     async def dispose(self) -> None:
         if "dispose" in self.functions and (self._is_set_up or "setup" not in self.functions):
-            try:
+            with suppress(RequestError):  # It is in the log, and the server is stopping anyway.
                 await self._run("dispose")
-            except RequestError:
-                return  # It is in the log, and the server is stopping anyway.
 
     def wrong_return(self, name: str, value: object, expected: str) -> RequestError:
         """Log a return value that means nothing. The value itself may hold a secret."""
@@ -72,6 +81,7 @@ class HookFile:
         try:
             if inspect.iscoroutinefunction(function):
                 return await function(*arguments)
+            # Not `call_app`, whose threads have no limit: strangers can make hooks run.
             result = await asyncio.to_thread(function, *arguments)
             return await result if inspect.isawaitable(result) else result
         except (Exception, SystemExit) as error:
@@ -105,6 +115,12 @@ class AppHooks:
         for hook in (self.middleware, self.auth):
             if hook:
                 await hook.dispose()
+
+
+def auth_request(connection: HTTPConnection, url: str) -> AuthRequest:
+    """A request as hooks see it, with a repeated header's values joined."""
+    headers = {name: ", ".join(connection.headers.getlist(name)) for name in connection.headers}
+    return AuthRequest(MappingProxyType(headers), connection.scope.get("method", "GET"), url)
 
 
 def load_hooks(importer: AppImporter) -> AppHooks:

@@ -8,7 +8,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from types import MappingProxyType
 from typing import Any
 
 from starlette.requests import Request
@@ -17,7 +16,7 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.ownership import OWNER_KEY, STAMP_KEY, owner_of
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.auth.caller import Caller
-from b4tui.runtime.auth.hooks import AppHooks
+from b4tui.runtime.auth.hooks import AppHooks, auth_request
 from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.errors import RequestError, thread_not_found
 from b4tui.runtime.runners.plain import TranscribingRunner
@@ -61,26 +60,21 @@ class RequestAccess:
     caller: Caller
     checked: bool = False
     """Whether the endpoint has asked for anything. One that has not is not served."""
-    _read: list[str] = field(default_factory=list)
+    _threads_read: list[str] = field(default_factory=list)
 
     @classmethod
     async def authenticate(cls, service: ThreadService, request: Request) -> RequestAccess:
         hooks = service.loaded.hooks
-        headers = {name: ", ".join(request.headers.getlist(name)) for name in request.headers}
         path = request.scope.get("raw_path", b"").decode("latin-1") or request.scope["path"]
         query = request.scope["query_string"].decode("latin-1")
-        url = f"{path}?{query}" if query else path
-        asked = AuthRequest(MappingProxyType(headers), request.method, url)
+        asked = auth_request(request, f"{path}?{query}" if query else path)
         if hooks.auth is None:
             return cls(service, hooks, asked, Caller())
-        match result := await hooks.auth.call("authenticate", asked):
-            case Principal():
-                return cls(service, hooks, asked, Caller(result, may_save_rules=False))
-            case Rejection():
-                raise HookRefusalError(result.status, result.body)
-            case None:
-                raise RequestError(401, "This app needs to know who is calling", "unauthorized")
-        raise hooks.auth.wrong_return("authenticate", result, "a Principal, None or reject()")
+        if (result := await hooks.auth.authenticate(asked)) is None:
+            raise RequestError(401, "This app needs to know who is calling", "unauthorized")
+        if isinstance(result, Rejection):
+            raise HookRefusalError(result.status, result.body)
+        return cls(service, hooks, asked, Caller(result, may_save_rules=False))
 
     @property
     def principal(self) -> Principal | None:
@@ -142,7 +136,7 @@ class RequestAccess:
         if (thread := await self._service.find_thread(thread_id)) is None:
             marks = await self.may_create(operation, thread_id, resuming=resuming)
             if await self._has_history(thread_id):
-                # Either a rival has just made the thread, or its row is lost and it is nobody's.
+                # Either another request has just made the thread, or its row is lost and it is nobody's.
                 if (thread := await self._service.find_thread(thread_id)) is None:
                     raise _denied()
             else:
@@ -150,16 +144,10 @@ class RequestAccess:
         await self._judge("update", operation, thread_id, thread, resuming=resuming)
         await self._ask_about_rules()
 
-    async def create_thread(
-        self, metadata: JsonObject, workspace: Mapping[str, Any] | None = None
-    ) -> Thread:
+    async def create_thread(self, metadata: JsonObject) -> Thread:
         """Make a thread with a client's metadata, as `POST /threads` does."""
         metadata = self.client_metadata(metadata)
-        marks = await self.may_create(
-            "thread.create",
-            requested_metadata=copy.deepcopy(metadata),
-            requested_workspace=workspace,
-        )
+        marks = await self.may_create("thread.create", requested_metadata=copy.deepcopy(metadata))
         create = self._service.threads.create_thread
         thread = await asyncio.to_thread(create, None, metadata | marks)
         await self.created("thread.create", thread)
@@ -244,7 +232,7 @@ class RequestAccess:
 
     async def confirm_reads(self) -> None:
         """Raise if a thread changed hands while it was being read, which takes no lock."""
-        for thread_id in self._read:
+        for thread_id in self._threads_read:
             await self.caller.confirm(thread_id)
 
     async def _ask_about_rules(self) -> None:
@@ -264,7 +252,7 @@ class RequestAccess:
         await self._ask(action, operation, thread_id, thread, missing, **details)
         self.caller.rechecks[thread_id] = partial(self._require_same, thread_id, thread)
         if action == "read":
-            self._read.append(thread_id)
+            self._threads_read.append(thread_id)
 
     async def _ask(
         self,
@@ -300,7 +288,7 @@ class RequestAccess:
         raise _denied() if status == 403 else missing or thread_not_found()
 
     async def _require_same(self, thread_id: str, judged: Thread | None) -> None:
-        if _identity(await self._service.find_thread(thread_id)) != _identity(judged):
+        if _fingerprint(await self._service.find_thread(thread_id)) != _fingerprint(judged):
             raise thread_not_found()
 
     async def _has_history(self, thread_id: str) -> bool:
@@ -309,12 +297,12 @@ class RequestAccess:
         return bool([each async for each in stored])
 
     async def _insert_or_find(self, thread_id: str, marks: JsonObject) -> Thread:
-        """The new row, or that of a rival who made it first. Stores differ in what they raise."""
+        """The new row, or the one that another request made first. Stores' errors for that vary."""
         try:
             return await asyncio.to_thread(self._service.threads.create_thread, thread_id, marks)
         except Exception:
-            if rival := await self._service.find_thread(thread_id):
-                return rival
+            if existing := await self._service.find_thread(thread_id):
+                return existing
             raise
 
 
@@ -337,7 +325,8 @@ def _record(thread: Thread) -> ThreadRecord:
     )
 
 
-def _identity(thread: Thread | None) -> object:
+def _fingerprint(thread: Thread | None) -> object:
+    """What tells a thread from another that had the same id."""
     return thread and (thread.created_at, owner_of(thread), thread.metadata.get(STAMP_KEY))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import MappingProxyType
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -11,8 +10,8 @@ from starlette.requests import HTTPConnection
 
 from b4tui.core.threads.ownership import OWNER_KEY
 from b4tui.runtime.auth.graph_user import USER_KEY
-from b4tui.runtime.auth.hooks import HookFile
-from b4tui.sdk.auth import AuthRequest, Principal, Rejection
+from b4tui.runtime.auth.hooks import HookFile, auth_request
+from b4tui.sdk.auth import Principal
 
 
 def server_auth(hook: HookFile) -> Auth:
@@ -21,16 +20,12 @@ def server_auth(hook: HookFile) -> Auth:
     @auth.authenticate
     async def authenticate(scope: dict[str, Any]) -> Any:
         connection = HTTPConnection(scope)
-        headers = {name: ", ".join(connection.headers.getlist(name)) for name in connection.headers}
         url = f"{connection.url.path}?{connection.url.query}".removesuffix("?")
-        request = AuthRequest(MappingProxyType(headers), scope.get("method", "GET"), url)
-        match result := await hook.call("authenticate", request):
-            case Principal():
-                return {**result.claims, "identity": result.id}
-            case Rejection() | None:  # The server passes on no other status than these two.
-                status = 403 if result and result.status != 401 else 401
-                raise Auth.exceptions.HTTPException(status)
-        raise hook.wrong_return("authenticate", result, "a Principal, None or reject()")
+        result = await hook.authenticate(auth_request(connection, url))
+        if isinstance(result, Principal):
+            return {**result.claims, "identity": result.id}
+        # The server passes on no other status than these two.
+        raise Auth.exceptions.HTTPException(403 if result and result.status != 401 else 401)
 
     auth.on(_authorize)
     return auth
