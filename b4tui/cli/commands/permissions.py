@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from b4tui.cli.support.options import AsJson, Cwd, Yes, find_target, open_stores
-from b4tui.cli.support.printing import say, say_json, say_table, warn
+from b4tui.cli.support.printing import confirm_saving, say, say_json, say_table, warn
 from b4tui.core.errors import B4Error
 from b4tui.core.permissions.rules import KEYS, Dialect, Effect, Entry, Rule
 from b4tui.core.text import safe
@@ -116,10 +115,7 @@ def confirm_if_sweeping(effect: Effect, rule: Rule, dialect: Dialect, *, yes: bo
     from b4tui.core.permissions.rule_wording import sweep
 
     if effect == "allow" and not yes and (warning := sweep(rule, dialect)):
-        if not sys.stdin.isatty():
-            raise B4Error(f"{warning} Add --yes to save it anyway.")
-        warn(warning)
-        typer.confirm("Save it anyway?", abort=True, err=True)
+        confirm_saving(warning)
 
 
 def _add(entry: Entry, cwd: Path | None, *, yes: bool = False) -> None:

@@ -33,6 +33,13 @@ def confirm(warning: str, question: str, flag: str) -> None:
     typer.confirm(question, abort=True, err=True)
 
 
+def confirm_saving(warning: str) -> None:
+    """Ask before saving a rule that allows a lot. Without a terminal, the answer is no."""
+    if not sys.stdin.isatty():
+        raise B4Error(f"{warning} Add --yes to save it anyway.")
+    confirm(warning, "Save it anyway?", "--yes")
+
+
 def say_json(value: Any) -> None:
     say(json_text(value))
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import re
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import typer
 
-from b4tui.cli.support.printing import warn
+from b4tui.cli.support.printing import confirm_saving, warn
 from b4tui.cli.support.run_turn import open_conversation, see_through
 from b4tui.cli.support.terminal_questions import describe_always
 from b4tui.cli.support.turn_printer import TurnPrinter
@@ -163,8 +162,6 @@ async def _rules_for(
         rule, dialect = Rule(request.gate.key, reply.pattern), services.target.traits.dialect
         proposal = word_proposal(propose(request, (rule,), dialect))
     if proposal.warning and not reply.yes:
-        if not sys.stdin.isatty():
-            raise B4Error(f"{proposal.warning} Add --yes to save it anyway.")
-        typer.confirm(f"{proposal.warning} Save it anyway?", abort=True, err=True)
+        confirm_saving(proposal.warning)
     warn(describe_always(proposal))
     return proposal.rules
