@@ -68,9 +68,8 @@ def write_targets(
             contents.copy_app(folder / APP_FOLDER)
         for file, text in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.unlink(
-                missing_ok=True
-            )  # With --force, a link is replaced and not written through.
+            # With --force, a link is replaced and not written through.
+            file.unlink(missing_ok=True)
             file.write_text(text, encoding="utf-8")
     except OSError as error:
         raise B4Error(f"Cannot write the build: {error}") from error

@@ -111,7 +111,7 @@ class BuildContents:
 
     @cached_property
     def _extras(self) -> list[str]:
-        """Those that the app has here. Its config may use more of them once it is deployed."""
+        """Every installed extra of b4tui, since a deployed config may use more than it does now."""
         venv = AppVenv.of(self.app)
         path = [*sys.path, *([str(venv.packages)] if venv else [])]
 

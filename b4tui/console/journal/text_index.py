@@ -43,7 +43,7 @@ class ThreadText(NamedTuple):
 
 
 class TextIndex:
-    """Every call blocks."""
+    """The threads' texts, with a trigram index over them. Every call blocks."""
 
     def __init__(self, journal: JournalFile) -> None:
         self._file = journal.beside("search.sqlite", _MIGRATIONS)

@@ -16,8 +16,8 @@ from b4tui.core.errors import B4Error
 from b4tui.core.text.quantities import count, size
 from b4tui.protocol.sandboxes import FileChange
 
-REST_FACTOR = 10
-"""The runtime compares files by content, so each read earns a rest this many times as long."""
+PAUSE_FACTOR = 10
+"""The runtime compares files by content, so the pause after a read is this many times as long."""
 
 NO_THREAD = "This thread has not run yet. Its first run makes its sandbox."
 NO_CHANGES = "Nothing in this thread's sandbox has changed since it was seeded."
@@ -114,7 +114,7 @@ class ThreadChanges:
             # An inspection holds the thread's run slot, so it is never repeated unasked.
             if conversation.sandbox is not None and conversation is self.conversation:
                 now = time.monotonic()
-                self._due = now + max(1, REST_FACTOR * (now - started))
+                self._due = now + max(1, PAUSE_FACTOR * (now - started))
         files = [
             *(SandboxFile(c, c.status if source.is_live else "present") for c in found.changes),
             *(SandboxFile(output, "output") for output in found.outputs),

@@ -10,8 +10,6 @@ from b4tui.core.text.quantities import countdown
 from b4tui.protocol.messages import as_object
 from b4tui.protocol.sandboxes import SandboxInfo
 
-_STATES = {"lost": "its files are lost"}
-
 
 def sandbox_block(services: Services) -> JsonObject:
     """The `sandbox` block of the app's config. Empty if it has none, or is not known."""
@@ -33,13 +31,13 @@ async def ask_for_sandbox(services: Services, thread_id: str) -> SandboxInfo | N
 
 
 def sandbox_limits(services: Services, info: SandboxInfo | None) -> list[str]:
-    """Short phrases, the weightiest first. Empty if the thread is known to have no sandbox.
+    """Short phrases, the most important first. Empty if the thread is known to have no sandbox.
 
     Without the runtime's report they are the config's, which a thread's resolver may narrow.
     """
     if info is not None:
         return [
-            *([_STATES[info.state]] if info.state in _STATES else []),
+            *(["its files are lost"] if info.state == "lost" else []),
             *_phrases(info.network == "allow", info.timeout_ms, info.memory_mb, info.cpus),
             f"{info.pids_limit:,} processes",
             *([f"{info.disk_gb:g} GB of disk"] if info.disk_gb else []),

@@ -136,7 +136,7 @@ class RequestAccess:
         if (thread := await self._service.find_thread(thread_id)) is None:
             marks = await self.may_create(operation, thread_id, resuming=resuming)
             if await self._has_history(thread_id):
-                # Either another request has just made the thread, or its row is lost and it is nobody's.
+                # Either another request has just made it, or its row is lost and it has no owner.
                 if (thread := await self._service.find_thread(thread_id)) is None:
                     raise _denied()
             else:

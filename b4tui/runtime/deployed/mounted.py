@@ -22,7 +22,7 @@ class MountedRuntime:
     def __init__(self, root: Path, *, no_auth: bool) -> None:
         self._loaded = load_deployed(root)
         self._public = no_auth or self._loaded.hooks.auth is not None
-        self._holder: asyncio.Task[None] | None = None
+        self._serving: asyncio.Task[None] | None = None
         self._opened: asyncio.Future[RuntimeServer]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -41,22 +41,22 @@ class MountedRuntime:
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         runtime = await self._runtime()
-        holder = self._holder
-        assert holder is not None
+        serving = self._serving
+        assert serving is not None
         try:
             yield
             await runtime.drain()
         finally:
-            holder.cancel()
-            await asyncio.wait([holder])
+            serving.cancel()
+            await asyncio.wait([serving])
 
     async def _runtime(self) -> RuntimeServer:
-        if self._holder is None or self._holder.done():
+        if self._serving is None or self._serving.done():
             self._opened = asyncio.get_running_loop().create_future()
-            self._holder = asyncio.create_task(self._hold(self._opened))
+            self._serving = asyncio.create_task(self._serve(self._opened))
         return await asyncio.shield(self._opened)
 
-    async def _hold(self, opened: asyncio.Future[RuntimeServer]) -> None:
+    async def _serve(self, opened: asyncio.Future[RuntimeServer]) -> None:
         try:
             runtime = RuntimeServer(self._loaded, public=self._public)
             async with runtime.running():

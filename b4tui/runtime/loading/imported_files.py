@@ -16,7 +16,7 @@ _last_library = ""
 
 
 def imported_files() -> list[str]:
-    """Less Python's own, b4tui's and those of installed packages."""
+    """The files of all imported modules but Python's own, b4tui's and installed packages'."""
     found = []
     # Reading a module writes its reference count, which would copy its page in a fork.
     for name in _names_since(_last_library):
@@ -38,5 +38,5 @@ def remember_libraries() -> None:
 
 
 def _names_since(last: str) -> list[str]:
-    """The newest first. The loop is in C, so no other thread can import during it."""
+    """Later modules, newest first. The loop is in C, so no other thread imports during it."""
     return list(takewhile(last.__ne__, reversed(sys.modules)))

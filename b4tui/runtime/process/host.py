@@ -31,6 +31,7 @@ class Host:
         self._runtime = runtime
         self._channel = channel
         self._draining: asyncio.Task[None] | None = None
+        """Kept here, since the loop holds a task only weakly."""
 
     def _on_ready(self) -> None:
         loop = asyncio.get_running_loop()

@@ -20,7 +20,7 @@ from b4tui.core.app.folder import App
 from b4tui.core.env.env_file import env_path
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.json_text import JsonObject
-from b4tui.core.text.secrets import Secrets, secret_values
+from b4tui.core.text.secrets import environment_secrets
 from b4tui.runtime.debugging.tracebacks import TracebackFormatter, traceback_text
 from b4tui.runtime.loading.config_file import env_file_in_source
 
@@ -52,7 +52,7 @@ class SupervisorChannel:
     def fail(self, error: B4Error) -> NoReturn:
         fault = error if isinstance(error, AppError) else AppError(str(error))
         # The supervisor does not know these yet if the config computes its env file's name.
-        secrets = Secrets(secret_values(os.environ))
+        secrets = environment_secrets()
         if error.__cause__:
             print(secrets.mask(traceback_text(error.__cause__, Path.cwd())), file=sys.stderr)
         self.send("failed", message=secrets.mask(fault.message), file=fault.file, line=fault.line)

@@ -14,7 +14,8 @@ from b4tui.runtime.runs.thread_workspaces import ThreadWorkspaces
 def open_registry(
     loaded: LoadedApp, checkpoints: Checkpoints, workspaces: ThreadWorkspaces
 ) -> RunRegistry:
-    """Postgres's if the threads or their histories are there. No other app imports psycopg."""
+    """The Postgres registry if the threads or their histories are there, or else the local one."""
+    # An app with a Postgres store has imported this. The others must not pay for psycopg.
     if "b4tui.sdk.postgres" not in sys.modules:
         return LocalRunRegistry()
     from b4tui.runtime.memory.langgraph_store import LangGraphStore

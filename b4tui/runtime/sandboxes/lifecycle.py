@@ -91,7 +91,7 @@ class Sandboxes:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """The runtime's life. What a killed one left is cleared, and all is released at the end."""
+        """Clear what a killed runtime left, and release every sandbox when the block ends."""
         with self.records.in_use():
             with failure_logged(logger, "clear what an earlier runtime left"):
                 await self._clear_strays()

@@ -68,7 +68,7 @@ class SandboxRecord:
     """Tells this thread from an earlier one with its id. A fork's is empty: its row comes later."""
     state: State
     digest: str | None = None
-    """That of the source which seeds it, if any does."""
+    """The digest of the source that seeds it, if one does."""
     options: SeedOptions = field(default_factory=SeedOptions)
     settings: ThreadSettings | None = None
     token: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -80,7 +80,7 @@ class SandboxRecord:
 
 
 class SandboxRecords:
-    """Every call blocks."""
+    """The tables of sandboxes, their sources and their saved rules. Every call blocks."""
 
     def __init__(self, app: App, staging: StagedWorkspaces) -> None:
         self._database = Database(app.state_dir / "sandboxes.sqlite", _MIGRATIONS)
@@ -148,7 +148,7 @@ class SandboxRecords:
         return bytes(rows[0][0]) if rows else None
 
     def upload(self, source: SourceBundle, uploader: JsonObject | None) -> bool:
-        """Hold an uploaded source. Returns whether it is new as an upload."""
+        """Hold an uploaded source. Returns whether this is its first upload."""
         with self._database.transaction() as connection:
             self._drop_unused(connection)
             _add_source(connection, source)

@@ -1,4 +1,4 @@
-"""The `sandbox` block at work: its checks, what a resolver may choose, and the policy of both."""
+"""The `sandbox` block: its checks, what a resolver may choose, and the policy that they make."""
 
 from __future__ import annotations
 

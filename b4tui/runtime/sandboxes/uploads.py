@@ -42,7 +42,7 @@ class WorkspaceRequest(SeedOptions):
 
 
 class Uploads:
-    """Each upload and each check of one is held in memory, so only a few are taken at once."""
+    """Takes and checks uploads. Each is held in memory meanwhile, so only a few go at once."""
 
     def __init__(self, records: SandboxRecords) -> None:
         self._records = records

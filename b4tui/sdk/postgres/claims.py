@@ -60,7 +60,7 @@ class Holder:
 
 
 class ClaimTable:
-    """Every method but `new_fence` blocks."""
+    """The rows of replicas and claims. Every method but `new_fence` blocks."""
 
     def __init__(self, pool: Pool) -> None:
         self._database = PostgresDatabase(pool, _SCHEMA)
@@ -79,7 +79,7 @@ class ClaimTable:
             return True
 
     def channels_outside(self, folder: str) -> set[str]:
-        """Of the live replicas that work from any other folder."""
+        """The channels of the live replicas that work from any other folder."""
         return {channel for (channel,) in self._database.read(_ELSEWHERE, folder)}
 
     def new_fence(self, thread_id: str, token: str) -> Fence:
