@@ -10,7 +10,7 @@ import pytest
 
 from b4tui.console.building import build_contents
 from b4tui.console.building.build_app import build_findings, configured_targets, write_targets
-from b4tui.console.building.build_contents import Contents
+from b4tui.console.building.build_contents import BuildContents
 from b4tui.core.app.folder import App
 from b4tui.core.config.faults import check_config
 from b4tui.core.errors import AppError
@@ -28,7 +28,7 @@ BOTH = ("python", "langsmith")
 def prepare(tmp_path):
     def prepared(files=None):
         app = write_app(tmp_path / "shop", SHIPPED | (files or {}))
-        return Contents(app, describe(load_app(app)))
+        return BuildContents(app, describe(load_app(app)))
 
     return prepared
 
@@ -58,7 +58,7 @@ def test_the_command_builds_both_targets_and_ships_no_secret_or_state(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "permissions.json: its rules stay on this machine" in done.stderr
 
-    built = written(Contents(app, None))
+    built = written(BuildContents(app, None))
     assert [name for name, text in built.items() if SECRET in text] == []
     assert 'ENV B4_WORKSPACE_NAME="first \\"\\$name\\""' in built["Dockerfile"]
     assert built[".b4/build/app/.b4/workspace-name"] == 'first "$name"\n'
@@ -80,7 +80,7 @@ def test_an_image_keeps_the_name_of_memorys_workspace(prepare, monkeypatch):
 def test_routes_outside_a_folder_named_app_keep_their_path(tmp_path):
     files = {name.replace("src/app", "src/routes"): text for name, text in SHIPPED.items()}
     app = write_app(tmp_path / "shop", files | {"b4.config.py": config(appDir="src/routes")})
-    contents = Contents(app, describe(load_app(app)))
+    contents = BuildContents(app, describe(load_app(app)))
     assert (
         f"WORKDIR {app.root}\n"
         in write_targets(contents, ["python"], force=False)["python"].read_text()
@@ -126,7 +126,7 @@ GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123"}}
 )
 def test_b4tui_comes_from_where_this_copy_did(prepare, monkeypatch, origin, fetched):
     monkeypatch.setattr(build_contents, "own_origin", lambda: origin)
-    monkeypatch.setattr(Contents, "copy_b4tui", lambda _, to: to.mkdir(parents=True))
+    monkeypatch.setattr(BuildContents, "copy_b4tui", lambda _, to: to.mkdir(parents=True))
     write_targets(contents := prepare(), BOTH, force=False)
     built = written(contents)
     assert SECRET not in json.dumps(built)
@@ -203,7 +203,7 @@ def test_a_langgraph_project_gets_an_image_and_keeps_its_own_file(tmp_path):
     project = '{"graphs": {"g": "./g.py:graph"}, "dependencies": [".", "rich"], "env": {"A": "b"}}'
     files = {"langgraph.json": project, "g.py": SHIPPED["src/app/count/index.py"]}
     app = App(write_files(tmp_path, files | {"requirements.txt": "cowsay"}), "langgraph")
-    contents = Contents(app, describe(load_app(app)))
+    contents = BuildContents(app, describe(load_app(app)))
     write_targets(contents, configured_targets(contents), force=False)
     built = written(contents)
     assert "-r requirements.txt rich\n" in built["Dockerfile"]
