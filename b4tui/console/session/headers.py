@@ -102,7 +102,7 @@ class RequestHeaders:
             if name and name not in saved.by_name:
                 raise B4Error(
                     f"{IDENTITY_VARIABLE} names no identity of {self._target.name}. "
-                    f"It has {', '.join(saved.by_name) or 'none'}; Alt+A in the console saves one."
+                    f"It has {', '.join(saved.by_name) or 'none'}; /as in the console saves one."
                 )
             self.identity = name
         for each in saved.by_name.values():
