@@ -11,8 +11,8 @@ from b4tui.core.memory.b4_formats import ids
 from b4tui.core.memory.b4_formats.javascript import stringify
 from b4tui.core.memory.changes import Draft
 from b4tui.core.memory.identity import Facts, KeysOf
-from b4tui.core.memory.lifecycle.reflection_progress import keep_watermarks
 from b4tui.core.memory.records import Record, oldest_first
+from b4tui.core.memory.reflection_progress import keep_watermarks
 from b4tui.core.memory.rows import Row
 from b4tui.core.text.json_text import JsonObject
 

@@ -20,8 +20,8 @@ from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.agent_tools.remember import remember
 from b4tui.core.memory.changes import Lookup
-from b4tui.core.memory.lifecycle.reflection_progress import watermark
 from b4tui.core.memory.records import Embedding
+from b4tui.core.memory.reflection_progress import watermark
 from b4tui.core.memory.sqlite.sqlite_store import SqliteMemoryStore
 from b4tui.core.memory.store import Browse, MemoryStore, Search
 from b4tui.core.text.safe import SECRETS

@@ -14,8 +14,8 @@ from typing import Any, ClassVar
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.b4_formats import ids, times
 from b4tui.core.memory.changes import Draft
-from b4tui.core.memory.lifecycle.reflection_progress import marker, watermark
 from b4tui.core.memory.records import Record, Source, in_event_order
+from b4tui.core.memory.reflection_progress import marker, watermark
 from b4tui.core.memory.settings import Consolidate, Distill, Reflect
 from b4tui.core.text.json_text import JsonObject, dump_json
 
