@@ -59,15 +59,10 @@ def _compared(store: str, ours: dict[str, float], theirs: dict[str, float]) -> I
 def figures() -> Iterator[Figure]:
     yield from _compared("SQLite", _measure({}), _measure({"b4.config.py": _THEIR_FILE}))
     if shutil.which("initdb"):
-        server = Server()
-        try:
-            server.create()
-            server.start()
+        with Server.running() as server:
             ours, theirs = server.new_database(), server.new_database()
             yield from _compared(
                 "Postgres",
                 _measure(long_run.on_postgres(ours), ours),
                 _measure({"b4.config.py": _THEIR_TABLES.format(url=theirs)}, theirs),
             )
-        finally:
-            server.remove()

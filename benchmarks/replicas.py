@@ -80,11 +80,5 @@ async def _measure(folder: Path, server: Server) -> list[Figure]:
 def figures() -> Iterator[Figure]:
     if not shutil.which("postgres"):
         return
-    server = Server()
-    try:
-        server.create()
-        server.start()
-        with tempfile.TemporaryDirectory() as folder:
-            yield from asyncio.run(_measure(Path(folder), server))
-    finally:
-        server.remove()
+    with Server.running() as server, tempfile.TemporaryDirectory() as folder:
+        yield from asyncio.run(_measure(Path(folder), server))

@@ -67,15 +67,10 @@ CASES = {
 def figures() -> Iterator[Figure]:
     if not shutil.which("initdb"):
         return
-    server = Server()
-    try:
-        server.create()
-        server.start()
+    with Server.running() as server:
         url = server.new_database()
         with closing(create_pool(url)) as pool:
             yield from _measure(url, PostgresMemoryStore(pool))
-    finally:
-        server.remove()
 
 
 def _measure(url: str, store: PostgresMemoryStore) -> Iterator[Figure]:

@@ -93,10 +93,7 @@ async def test_sqlite(tmp_path, llm):
 
 
 async def test_postgres(tmp_path, llm):
-    server = Server()
-    try:
-        server.create()
-        server.start()
+    with Server.running() as server:
         url = server.new_database()
         own = {"b4.config.py": FILES["b4.config.py"], ".env": f"DATABASE_URL={url}\n"}
         app = write_app(tmp_path / "app", {**APP, **own})
@@ -105,5 +102,3 @@ async def test_postgres(tmp_path, llm):
         dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", url], text=True)
         statements = re.sub(r"(?m)^(--|\\|SET |SELECT pg_catalog.set_config).*\n|^\n", "", dump)
         (OUT / "postgres.sql").write_text(statements)
-    finally:
-        server.remove()

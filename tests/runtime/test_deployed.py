@@ -25,7 +25,16 @@ from b4tui.sdk import create_app
 from b4tui.sdk.backends.boundary.probe import engine_fault
 from tests.support.apps import write_app, write_files
 from tests.support.model_server import Reply
-from tests.support.runtime import CHAT, QuickServer, Runtime, answers, bash, calls, fault, say
+from tests.support.runtime import (
+    CHAT,
+    Runtime,
+    answers,
+    bash,
+    calls,
+    fault,
+    listening,
+    say,
+)
 from tests.support.runtime import connect as connect_to
 from tests.support.shipped_app import AUTH
 from tests.support.waiting import eventually
@@ -75,17 +84,9 @@ def configure(app, **config):
 @asynccontextmanager
 async def hosted(app, web):
     """A client for the runtime that `web` has mounted at /agent."""
-    host = QuickServer(web)
-    listener = socket.create_server(("127.0.0.1", 0))
-    task = asyncio.create_task(host.serve([listener]))
-    await eventually(lambda: host.started)
-    try:
-        async with connect_to(listener.getsockname()[1]) as http:
-            http.base_url = http.base_url.join("/agent")
-            yield Runtime(app, http)
-    finally:
-        host.stopping.set()
-        await task
+    async with listening(web) as port, connect_to(port) as http:
+        http.base_url = http.base_url.join("/agent")
+        yield Runtime(app, http)
 
 
 async def assert_commands_miss_only_its_port(runtime, llm):

@@ -96,13 +96,8 @@ def postgres_server():
 
     if not (shutil.which("postgres") and shutil.which("initdb")):
         missing("postgres and initdb are not on PATH")
-    server = Server()
-    try:
-        server.create()
-        server.start()
+    with Server.running() as server:
         yield server
-    finally:
-        server.remove()
 
 
 @pytest.fixture

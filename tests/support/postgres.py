@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -35,6 +36,17 @@ class Server:
             user = pwd.getpwnam("nobody")
             os.chown(self.folder, user.pw_uid, user.pw_gid)
             self._options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
+    @classmethod
+    @contextmanager
+    def running(cls):
+        server = cls()
+        try:
+            server.create()
+            server.start()
+            yield server
+        finally:
+            server.remove()
 
     def create(self):
         (self.folder / "password").write_text(PASSWORD)

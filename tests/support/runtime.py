@@ -113,6 +113,20 @@ class QuickServer(uvicorn.Server):
         await self.lifespan.shutdown()
 
 
+@asynccontextmanager
+async def listening(asgi):
+    """Serve an ASGI app on loopback, and yield its port."""
+    host = QuickServer(asgi)
+    listener = socket.create_server(("127.0.0.1", 0))
+    task = asyncio.create_task(host.serve([listener]))
+    await eventually(lambda: host.started)
+    try:
+        yield listener.getsockname()[1]
+    finally:
+        host.stopping.set()
+        await task
+
+
 class Runtime:
     def __init__(self, app, http, server=None):
         self.app, self.http, self.server = app, http, server
@@ -121,17 +135,12 @@ class Runtime:
     @asynccontextmanager
     async def serving(cls, app, **options):
         server = RuntimeServer(load_app(app, None, **options))
-        host = QuickServer(server.asgi)
-        listener = socket.create_server(("127.0.0.1", 0))
-        task = asyncio.create_task(host.serve([listener]))
-        await eventually(lambda: host.started)
-        try:
-            async with connect(listener.getsockname()[1]) as http:
-                yield cls(app, http, server)
-        finally:
-            await server.shutdown()
-            host.stopping.set()
-            await task
+        async with listening(server.asgi) as port:
+            try:
+                async with connect(port) as http:
+                    yield cls(app, http, server)
+            finally:
+                await server.shutdown()
 
     async def stream(self, path, body=None, into=None, thread="t"):
         events = Events() if into is None else into
