@@ -22,7 +22,7 @@ from b4tui.runtime.runs.thread_service import ThreadService
 
 
 class ForkService:
-    """The origin is only read. A fork's row is made last, so nobody sees half of one."""
+    """Makes forks. The origin is only read, and the row is made last, so none is half made."""
 
     def __init__(self, service: ThreadService, marks: JsonObject | None = None) -> None:
         """`marks` is the metadata that records whose the fork is."""

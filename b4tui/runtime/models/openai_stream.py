@@ -20,7 +20,7 @@ _TEXT_CHOICE, _TEXT_DELTA = {"index", "delta"}, {"role", "content"}
 
 
 class QuickCompletions:
-    """Stands in for a client's `chat.completions`, and sends the same bytes."""
+    """Replaces a client's `chat.completions`, and sends the same bytes."""
 
     def __init__(self, completions: Any) -> None:
         self._completions = completions

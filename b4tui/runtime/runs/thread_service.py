@@ -60,7 +60,7 @@ class ThreadService:
         self._routes = {each.route.key: each.route for each in loaded.routes}
         self.workspaces = ThreadWorkspaces(loaded)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._recording: dict[str, asyncio.Task[None]] = {}
+        self._end_retries: dict[str, asyncio.Task[None]] = {}
         """The retries for each thread whose run ended while the store was away."""
 
     def open(self, checkpoints: Checkpoints) -> None:
@@ -83,7 +83,7 @@ class ThreadService:
         if thread.status != "busy" or thread_id in self._runs:
             return as_reported(thread, cut_short=False)
         if not self.registry.sees_every_run:
-            unrecorded = thread_id in self._recording and _is_left_busy(thread)
+            unrecorded = thread_id in self._end_retries and _is_left_busy(thread)
             return as_reported(thread, cut_short=unrecorded or has_lost_its_runner(thread))
         if await self.registry.is_claimed(thread_id):
             return as_reported(thread, cut_short=False)
@@ -212,7 +212,7 @@ class ThreadService:
 
     async def close(self) -> None:
         self.closing = True
-        for retries in self._recording.values():
+        for retries in self._end_retries.values():
             retries.cancel()
         for run in self._runs.values():
             run.stop(SHUTTING_DOWN)
@@ -257,7 +257,7 @@ class ThreadService:
         if self.closing:
             raise shutting_down()
         thread_id = run.thread.thread_id
-        if retries := self._recording.pop(thread_id, None):
+        if retries := self._end_retries.pop(thread_id, None):
             retries.cancel()
         self._runs[thread_id] = run
         history = run.before.messages
@@ -272,7 +272,7 @@ class ThreadService:
         await self.registry.release(claim)
         del self._runs[thread_id]
         if not run.end_recorded and not self.closing:
-            self._recording[thread_id] = asyncio.create_task(self._record_end_later(run))
+            self._end_retries[thread_id] = asyncio.create_task(self._record_end_later(run))
 
     async def _record_end_later(self, run: Run) -> None:
         """Record the end once the store is back, unless another process has taken the thread."""
@@ -285,7 +285,7 @@ class ThreadService:
                     thread = await self.find_thread(thread_id)
                     if claim and thread and _is_left_busy(thread):
                         await asyncio.to_thread(run.record_end, self.threads)
-                    del self._recording[thread_id]
+                    del self._end_retries[thread_id]
                     return
 
     def _new_runner(self, loaded: LoadedRoute) -> RouteRunner[Any]:
