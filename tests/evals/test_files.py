@@ -10,7 +10,7 @@ from b4tui.core.errors import AppError
 from b4tui.core.evals.eval_files import MAX_FILE_BYTES, read_dataset, read_eval, update_file
 from b4tui.core.evals.file_names import find_eval_files
 from b4tui.core.evals.placeholders import Placeholders, fits
-from b4tui.core.evals.yaml_text import YamlDocument, dump_yaml, with_value
+from b4tui.core.evals.yaml_text import YamlDocument, dump_yaml, with_values
 from b4tui.core.text.secrets import Secrets
 from b4tui.supervisor.watch.sources import is_source
 from tests.evals.mail_app import CASE
@@ -105,8 +105,10 @@ def test_any_value_is_written_and_replaced_as_pyyaml_reads_it(old, new):
     block = dump_yaml({"cases": [{"a": old, "b": 1}, {"c": old}]})
     flow = dump_yaml({"cases": [{"a": old, "b": 1}, {"c": old}]}, flow=True)
     for text in (block, flow):
-        text = with_value(with_value(text, ("cases", 0, "a"), new), ("cases", 1, "d"), new)
-        wanted = {"cases": [{"a": new, "b": 1}, {"c": old, "d": new}]}
+        # The last two are added at one spot, and in a flow the first two are.
+        places = ("cases", 0, "a"), ("cases", 0, "e"), ("f",), ("cases", 1, "d")
+        text = with_values(text, dict.fromkeys(places, new))
+        wanted = {"cases": [{"a": new, "b": 1, "e": new}, {"c": old, "d": new}], "f": new}
         assert YamlDocument.parse(text, FILE).value == yaml.safe_load(text) == wanted
 
 

@@ -12,7 +12,7 @@ from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError
 from b4tui.core.evals.cases import Case, CasePart
 from b4tui.core.evals.definition import Eval
-from b4tui.core.evals.yaml_text import Place, YamlDocument, dump_yaml, with_value
+from b4tui.core.evals.yaml_text import Place, YamlDocument, dump_yaml, with_values
 from b4tui.core.storage.files import replace_file
 
 MAX_FILE_BYTES = 8 * 2**20
@@ -92,12 +92,13 @@ def eval_text(cases: Iterable[Case], *, name: str = "", route: str = "") -> str:
 def update_file(app: App, file: str, values: Mapping[Place, Any]) -> None:
     """Set values in a YAML file. Its comments, layout and line endings stay."""
     text = _read_text(app, file)
-    wanted = YamlDocument.parse(text, file).value
+    wanted, changed = YamlDocument.parse(text, file).value, {}
     for place, value in values.items():
         holder = _value_at(wanted, place[:-1])
         if holder.get(place[-1]) != value:
             holder[place[-1]] = YamlDocument.parse(dump_yaml([value]), file).value[0]
-            text = with_value(text, place, value)
+            changed[place] = value
+    text = with_values(text, changed)
     if YamlDocument.parse(text, file).value != wanted:
         raise AppError("The recording does not fit this file's layout. Use block style.", file)
     ending = "\r\n" if b"\r\n" in (app.root / file).read_bytes() else "\n"

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import yaml
@@ -124,29 +125,42 @@ def dump_yaml(value: Any, *, flow: bool = False) -> str:
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text
 
 
-def with_value(text: str, place: Place, value: Any) -> str:
-    """A parsed document's text with one key set. The other lines, comments too, are kept."""
+def with_values(text: str, values: Mapping[Place, Any]) -> str:
+    """A parsed document's text with keys set, none inside another. Comments and the rest stay."""
+    text = text if text.endswith("\n") else f"{text}\n"
+    root, lines = yaml.compose(text, _Loader), _LINE_BREAK.split(text)
+    starts = [0, *accumulate(map(len, lines))]
+    # Where two keys are added at one spot, the deeper belongs to the lines just above.
+    deepest_first = sorted(values, key=len, reverse=True)
+    edits = [_edit(root, lines, starts, place, values[place]) for place in deepest_first]
+    pieces, position = [], 0
+    for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
+        pieces += text[position:start], new
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+def _edit(
+    node: Any, lines: list[str], starts: list[int], place: Place, value: Any
+) -> tuple[int, int, str]:
+    """The span of the text that setting one key replaces, and what takes its place."""
     *path, name = place
-    node: Any = yaml.compose(text, _Loader)
     for step in path:
         children = {k.value: v for k, v in node.value} if isinstance(step, str) else node.value
         node = children[step]
-    lines = _LINE_BREAK.split(text if text.endswith("\n") else f"{text}\n")
     key, old = next(((k, v) for k, v in node.value if k.value == name), (None, None))
+    first = node.value[0][0].start_mark
     if node.flow_style:
         entry = _flow_entry(str(name), value)
-        first = node.value[0][0].start_mark
-        start, end = (key.start_mark, old.end_mark) if key and old else (first, first)
-        middle = entry if key else f"{entry}, "
-        edited = lines[start.line][: start.column] + middle + lines[end.line][end.column :]
-        return "".join([*lines[: start.line], edited, *lines[end.line + 1 :]])
-    column = node.value[0][0].start_mark.column
+        marks = (key.start_mark, old.end_mark) if key and old else (first, first)
+        start, end = (starts[mark.line] + mark.column for mark in marks)
+        return start, end, entry if key else f"{entry}, "
     after = _line_after(old or node, lines)
     before = key.start_mark.line if key else after
     head, *rest = dump_yaml({name: value}).removesuffix("\n").split("\n")
-    new = [(lines[before][:column] if key else " " * column) + head]
-    new += [line and " " * column + line for line in rest]
-    return "".join([*lines[:before], *(f"{line}\n" for line in new), *lines[after:]])
+    new = [(lines[before][: first.column] if key else " " * first.column) + head]
+    new += [line and " " * first.column + line for line in rest]
+    return starts[before], starts[after], "".join(f"{line}\n" for line in new)
 
 
 def _flow_entry(name: str, value: Any) -> str:
