@@ -103,6 +103,11 @@ class AgentClient:
     async def get_thread(self, thread_id: str) -> Thread:
         return self._thread(await self._request("GET", thread_path(thread_id)))
 
+    async def readable_threads(self, thread_ids: list[str]) -> set[str]:
+        """Those of the threads that `get_thread` would give. B4 has no such endpoint."""
+        body = await self._request("POST", "/readable_threads", {"thread_ids": thread_ids})
+        return set(map(as_text, as_list(body.get("thread_ids"))))
+
     async def delete_thread(self, thread_id: str) -> None:
         await self._request("DELETE", thread_path(thread_id))
 
@@ -350,8 +355,8 @@ def _refusal(response: httpx.Response) -> RefusedError:
     is_barred = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
     if is_barred and code not in ("grant_invalid", "user_not_allowed", "debugger_off"):
         advice = (
-            "Pass credentials with --header, or Alt+H in the console. "
-            "Alt+A there, or B4TUI_IDENTITY, chooses a saved identity."
+            "Pass credentials with --header, or /header in the console. "
+            "/as there, or B4TUI_IDENTITY, chooses a saved identity."
         )
         message = f"Not authorized: {message.rstrip('.')}. {advice}"
     return RefusedError(message, status, code)

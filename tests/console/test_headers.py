@@ -53,7 +53,7 @@ async def test_a_401_asks_for_a_header_and_only_its_variable_is_remembered(guard
         await screen.see("answered 401")
         await screen.press("escape")
         await screen.submit("hi")
-        await screen.see("Request header", "Alt+H")
+        await screen.see("Request header", "/header")
         screen.app.post_message(Paste(f"Bearer {TOKEN}\n"))
         await screen.see("•" * len(TOKEN))
         assert TOKEN not in screen.text

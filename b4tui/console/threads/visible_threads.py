@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 from b4tui.client.errors import RefusedError
 from b4tui.console.session.connection import Connection
 from b4tui.console.threads.thread_list import ThreadEntry
+from b4tui.core.threads.ownership import MAX_ASKED_THREADS
+
+if TYPE_CHECKING:
+    from b4tui.client.client import AgentClient
 
 PARALLEL_REQUESTS = 8
 
@@ -31,25 +37,36 @@ class VisibleThreads:
             # A client has one set of headers, and a reload may have changed the policy.
             if (asking_with := (client, id(connection.description))) != self._asked_with:
                 self._asked_with, self._verdicts = asking_with, {}
-            unknown = iter([_key(e) for e in entries if _key(e) not in self._verdicts])
-
-            async def ask() -> None:
-                for key in unknown:
-                    try:
-                        self._verdicts[key] = bool(await client.get_thread(key[0]))
-                    except RefusedError as error:
-                        if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-                            raise
-                        self._verdicts[key] = False
-
-            askers = (ask() for _ in range(PARALLEL_REQUESTS))
-            for outcome in await asyncio.gather(*askers, return_exceptions=True):
-                if outcome is not None:
-                    raise outcome
+            unknown = [_key(entry) for entry in entries if _key(entry) not in self._verdicts]
+            for start in range(0, len(unknown), MAX_ASKED_THREADS):
+                keys = unknown[start : start + MAX_ASKED_THREADS]
+                readable = await _readable(client, [thread_id for thread_id, _ in keys])
+                self._verdicts.update((key, key[0] in readable) for key in keys)
         return [entry for entry in entries if self._verdicts.get(_key(entry))]
 
     def forget(self) -> None:
         self._asked_with, self._verdicts = None, {}
+
+
+async def _readable(client: AgentClient, thread_ids: list[str]) -> set[str]:
+    with suppress(RefusedError):  # B4 and a deployed app answer for one thread at a time.
+        return await client.readable_threads(thread_ids)
+    waiting, readable = iter(thread_ids), set()
+
+    async def ask() -> None:
+        for thread_id in waiting:
+            try:
+                await client.get_thread(thread_id)
+                readable.add(thread_id)
+            except RefusedError as error:
+                if error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                    raise
+
+    askers = (ask() for _ in range(PARALLEL_REQUESTS))
+    for outcome in await asyncio.gather(*askers, return_exceptions=True):
+        if outcome is not None:
+            raise outcome
+    return readable
 
 
 def _key(entry: ThreadEntry) -> tuple[str, str]:

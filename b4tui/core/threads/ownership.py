@@ -6,6 +6,8 @@ from b4tui.core.threads.thread_store import Thread
 
 OWNER_KEY = "b4:owner"
 STAMP_KEY = "b4:access"
+MAX_ASKED_THREADS = 500
+"""How many threads one request may ask about, to learn which of them its caller can read."""
 
 
 def owner_of(thread: Thread) -> str | None:

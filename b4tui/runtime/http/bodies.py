@@ -7,6 +7,7 @@ from typing import Any
 from starlette.requests import Request
 
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.threads.ownership import MAX_ASKED_THREADS
 from b4tui.runtime.approvals.resume_entries import MALFORMED_RESUME, ResumeEntry, parse_entry
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import parse_storable
@@ -22,6 +23,14 @@ def thread_metadata(body: JsonObject) -> JsonObject:
     if not isinstance(metadata, dict):
         raise RequestError(400, "metadata must be an object")
     return metadata
+
+
+def thread_ids(body: JsonObject) -> list[str]:
+    match body.get("thread_ids"):
+        case list(ids) if len(ids) <= MAX_ASKED_THREADS and all(type(id) is str for id in ids):
+            return ids
+    message = f"thread_ids must be a list of up to {MAX_ASKED_THREADS} strings"
+    raise RequestError(400, message, "invalid_request")
 
 
 def run_request(body: JsonObject) -> tuple[str, Any, JsonObject]:

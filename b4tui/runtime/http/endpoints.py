@@ -22,6 +22,7 @@ from b4tui.protocol.encoder import frame
 from b4tui.runtime.approvals.resume_entries import MALFORMED_RESUME
 from b4tui.runtime.auth.graph_user import refuse_claimed_user
 from b4tui.runtime.auth.request_access import RequestAccess
+from b4tui.runtime.debugging.switch import require_debugger
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http import bodies
 from b4tui.runtime.http.guarded_routes import guarded
@@ -49,6 +50,7 @@ class ThreadEndpoints:
             ("POST", "/threads", self.create_thread),
             ("GET", "/threads/{id}", self.get_thread),
             ("DELETE", "/threads/{id}", self.delete_thread),
+            ("POST", "/readable_threads", self.readable_threads),
             ("POST", "/threads/{id}/runs/stream", self.stream_run),
             ("POST", "/threads/{id}/runs/wait", self.wait_for_run),
             ("GET", "/threads/{id}/runs/stream", self.reattach),
@@ -89,6 +91,21 @@ class ThreadEndpoints:
         if thread := await self._service.reported_thread(_thread_id(request)):
             return json_response(asdict(thread))
         raise missing
+
+    async def readable_threads(self, request: Request, access: RequestAccess) -> Response:
+        """Which of many threads `get_thread` would give. It spares the console a request each."""
+        access.any_caller()  # The policy is asked below, unless the list is empty.
+        require_debugger("Asking about many threads at once")
+        readable = []
+        for thread_id in bodies.thread_ids(await bodies.read_object(request)):
+            try:
+                await access.thread("read", "thread.get", thread_id)
+            except RequestError as refusal:
+                if refusal.status not in (403, 404):
+                    raise
+            else:
+                readable += [thread_id] if await self._service.find_thread(thread_id) else []
+        return json_response({"thread_ids": readable})
 
     async def delete_thread(self, request: Request, access: RequestAccess) -> Response:
         await access.thread("delete", "thread.delete", _thread_id(request))

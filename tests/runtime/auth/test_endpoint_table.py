@@ -32,6 +32,7 @@ TABLE = {
     "GET /healthz": (None, 200, 200, 200),
     "GET /readyz": (None, 200, 200, 200),
     "POST /threads": ({}, 401, 200, 200),
+    "POST /readable_threads": ({"thread_ids": ["t"]}, 401, 200, 200),
     f"GET {T}": (None, 401, 404, 200),
     f"GET {T}/runs/stream": (None, 401, 404, 200),
     f"POST {T}/cancel": ({}, 401, 403, 409),
