@@ -8,7 +8,7 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 from b4tui.client.address import header_secrets, parse_headers
-from b4tui.console.session.identities import Identity, IdentityFile, require_identity_name
+from b4tui.console.session.identities import IdentityFile, SavedIdentity, require_identity_name
 from b4tui.console.session.target import Target
 from b4tui.console.session.user_file import UserFile
 from b4tui.core.env.env_file import DEFAULT_ENV_FILE, env_path, readable_variables
@@ -65,7 +65,7 @@ class RequestHeaders:
         if name.lower() in map(str.lower, self._of_identity()):
             self.identity = ""  # Or its header would be sent in place of this one.
 
-    def identities(self) -> dict[str, Identity]:
+    def identities(self) -> dict[str, SavedIdentity]:
         return self._identities.read().by_name
 
     def use_identity(self, name: str) -> None:
@@ -80,8 +80,8 @@ class RequestHeaders:
         if bool(value) == bool(variable):
             raise B4Error("Give the header either a value or a variable.")
         saved = self._identities.read()
-        old = saved.by_name.get(identity, Identity())
-        new = saved.by_name[identity] = Identity(*(_without(d, name) for d in astuple(old)))
+        old = saved.by_name.get(identity, SavedIdentity())
+        new = saved.by_name[identity] = SavedIdentity(*(_without(d, name) for d in astuple(old)))
         if value:
             new.values[name] = value
         else:
@@ -107,7 +107,7 @@ class RequestHeaders:
             self.identity = name
         for each in saved.by_name.values():
             self._secrets.add(header_secrets(each.values))
-        identity = saved.by_name.get(self.identity, Identity())
+        identity = saved.by_name.get(self.identity, SavedIdentity())
         found = {name: self._look_up(text) for name, text in identity.variables.items()}
         return identity.values | found
 

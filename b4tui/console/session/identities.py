@@ -13,7 +13,7 @@ _NAME = re.compile(r"\w[\w .@+-]{0,39}")
 
 
 @dataclass
-class Identity:
+class SavedIdentity:
     values: dict[str, str] = field(default_factory=dict, repr=False)
     variables: dict[str, str] = field(default_factory=dict)
     """The headers that are looked up instead, each as `$TOKEN` or `Bearer $TOKEN`."""
@@ -25,7 +25,7 @@ class Identity:
 
 @dataclass
 class SavedIdentities:
-    by_name: dict[str, Identity] = field(default_factory=dict)
+    by_name: dict[str, SavedIdentity] = field(default_factory=dict)
     chosen: str = ""
 
 
@@ -42,7 +42,7 @@ class IdentityFile:
     def read(self) -> SavedIdentities:
         saved = as_object(self._file.read().get(self._key))
         by_name = {
-            name: Identity(_texts(given, "values"), _texts(given, "variables"))
+            name: SavedIdentity(_texts(given, "values"), _texts(given, "variables"))
             for name, given in as_object(saved.get("identities")).items()
         }
         chosen = str(saved.get("chosen"))

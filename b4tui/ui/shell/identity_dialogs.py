@@ -9,7 +9,7 @@ from functools import partial
 from textual.app import App
 
 from b4tui.console.session.console_model import ConsoleModel
-from b4tui.console.session.identities import Identity
+from b4tui.console.session.identities import SavedIdentity
 from b4tui.ui.shell.header_dialog import NAME, VARIABLE, HeaderDialog, HeaderForm
 from b4tui.ui.widgets.dialogs import Confirm
 from b4tui.ui.widgets.picker import Choice, Picker
@@ -45,7 +45,7 @@ async def ask_who_calls(app: App[None], model: ConsoleModel, *, refused: bool) -
         Picker(title, _choices(model, saved)).open(partial(_take, model))
 
 
-def _choices(model: ConsoleModel, saved: Mapping[str, Identity]) -> list[Choice[Step]]:
+def _choices(model: ConsoleModel, saved: Mapping[str, SavedIdentity]) -> list[Choice[Step]]:
     now, call_as = model.connection.headers.identity, model.threads.call_as
     choices: list[Choice[Step]] = [
         Choice(partial(call_as, name), "", name, ", ".join(each.header_names), name == now)
@@ -59,14 +59,14 @@ def _choices(model: ConsoleModel, saved: Mapping[str, Identity]) -> list[Choice[
     ]
 
 
-async def _ask_for_new(model: ConsoleModel, saved: Mapping[str, Identity]) -> None:
+async def _ask_for_new(model: ConsoleModel, saved: Mapping[str, SavedIdentity]) -> None:
     used = [name for identity in saved.values() for name in identity.header_names]
     dialog = IdentityDialog(model, used[-1] if used else "Authorization")
     dialog.set_locked(False)  # The user has just asked for it.
     dialog.open(lambda _: None)
 
 
-async def _ask_to_remove(model: ConsoleModel, saved: Mapping[str, Identity]) -> None:
+async def _ask_to_remove(model: ConsoleModel, saved: Mapping[str, SavedIdentity]) -> None:
     async def remove(name: str) -> None:
         if name == model.connection.headers.identity:
             await model.threads.call_as("")
