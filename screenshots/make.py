@@ -186,11 +186,9 @@ async def panels(screen: Screen, app: App) -> None:
 
     app.config_file.write_text("config = {'permisions': {}}")
     await screen.see("✗ failed")
-    # In one step, since a second reload would leave "Last reload" with no change to list.
-    (edited := app.root.with_name("edited")).write_text(EDITED_CONFIG)
-    edited.replace(app.config_file)
+    app.config_file.write_text(EDITED_CONFIG)
     await screen.panel("f8")
-    await shoot(screen, "config", "21_600_000 (6 h)", "● ready")
+    await shoot(screen, "config", "21_600_000 (6 h)", "● ready", "→ 86_400_000")
     await screen.panel("f9")
     await screen.press("slash")
     await screen.submit("supervisor")

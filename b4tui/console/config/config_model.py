@@ -41,7 +41,11 @@ class LiveConfig:
         rule_service = self._rules.rule_service
         if stores is None or rule_service is None:
             return
-        if connection.description and not self.settings:  # These need not wait for the checks.
+        # The changes and the settings need not wait for the checks.
+        if connection.earlier and connection.description:
+            self.changes = list(changes(stores.app, connection.earlier, connection.description))
+            self._services.changed.emit()
+        if connection.description and not self.settings:
             self.settings = await asyncio.to_thread(settings, stores.app, connection.description)
             self._services.changed.emit()
         await asyncio.to_thread(import_module, "b4tui.console.config.app_check")  # It is slow.
@@ -51,7 +55,5 @@ class LiveConfig:
         self.findings = examined.findings
         if description := examined.description or connection.description:
             self.settings = settings(stores.app, description)
-        if connection.earlier and connection.description:
-            self.changes = list(changes(stores.app, connection.earlier, connection.description))
         self._services.changed.emit()
         self.findings = combined(examined.findings, await b4_findings(stores.app))
