@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from itertools import takewhile
 
 # Controls but tab and line feed, line and paragraph separators, bidi overrides, lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,6 +17,8 @@ _BLANK = re.compile(
 )
 _SUBSTITUTES = {"\r": "", "\u2028": "\n", "\u2029": "\n"}
 _CONTROL_PICTURES = 0x2400
+_CONTEXT_LINES = 3
+_HUNK_START = re.compile(r"(?<=[-+])\d+")
 
 
 def is_plain(text: str) -> bool:
@@ -57,8 +60,21 @@ def text_diff(old: str, new: str) -> str:
     # A last line end starts no line. If only one side has it, an empty line shows that change.
     if not any(before[-1:] + after[-1:]):
         before, after = before[:-1], after[:-1]
-    lines = unified_diff(before, after, lineterm="")
-    return "\n".join(list(lines)[2:])
+    # Matching takes time with the square of the lines that repeat, so the equal ends are left out.
+    head = _spare_lines(before, after)
+    before, after = before[head:], after[head:]
+    tail = _spare_lines(before[::-1], after[::-1])
+    lines = unified_diff(before[: len(before) - tail], after[: len(after) - tail], lineterm="")
+    return "\n".join(
+        _HUNK_START.sub(lambda start: str(int(start[0]) + head), line) if line[0] == "@" else line
+        for line in list(lines)[2:]
+    )
+
+
+def _spare_lines(before: list[str], after: list[str]) -> int:
+    """How many equal lines both start with, less those that a diff shows as context."""
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))
+    return max(sum(1 for _ in pairs) - _CONTEXT_LINES, 0)
 
 
 def has_words(text: str, query: str) -> bool:
