@@ -120,6 +120,11 @@ class RuleService:
             if (latest := self._history.latest()) and latest[1] == change:
                 self._history.drop(latest[0])
 
+    def can_undo(self) -> bool:
+        with suppress(StoreError):
+            return self._history.latest() is not None
+        return True  # Then `undo` says what is wrong.
+
     def undo(self) -> RuleChange:
         rules = self._stores.rules()
         if rules.limits:

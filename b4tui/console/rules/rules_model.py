@@ -24,6 +24,7 @@ class LiveRules:
         self.rule_service = RuleService.of(services)
         self.dialect = services.target.traits.dialect
         self.state: RuleState | None = None
+        self.can_undo = False
         self._services = services
         self._stale = asyncio.Event()
         services.connection.changed.connect(self._stale.set)
@@ -60,14 +61,15 @@ class LiveRules:
         return change
 
     async def _refresh(self, *, only_if_changed: bool = False) -> None:
-        old, new = self.state, await asyncio.to_thread(self._read)
+        old = self.state
+        new, self.can_undo = await asyncio.to_thread(self._read)
         if only_if_changed and old and (old.entries, old.problem) == (new.entries, new.problem):
             return
         self.state = new
         self._services.changed.emit()
 
-    def _read(self) -> RuleState:
+    def _read(self) -> tuple[RuleState, bool]:
         assert self.rule_service is not None
         state = self.rule_service.state()
         _ = state.entries  # Sorted here, and not on the screen's thread.
-        return state
+        return state, self.rule_service.can_undo()

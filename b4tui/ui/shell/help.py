@@ -30,7 +30,7 @@ def open_palette(app: App[None], actions: Sequence[Action]) -> None:
 
 class HelpScreen(ModalScreen[None]):
     AUTO_FOCUS = "VerticalScroll"
-    CSS = "HelpScreen .dialog { width: 90; }"
+    CSS = "HelpScreen .dialog { width: 90; } HelpScreen Static { padding-right: 1; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q", "dismiss"),
         Binding("f1", "dismiss", id="help"),

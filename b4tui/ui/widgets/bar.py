@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 from textual import events
 from textual.binding import Binding
 from textual.content import Content
+from textual.dom import DOMNode
 from textual.geometry import Offset, Region
 from textual.message import Message
 from textual.strip import Strip
@@ -180,6 +181,17 @@ class DialogKeys(LiveText, _Guarded):
         self.show(Content.assemble((note and f"{note}\n", style), *key_hints(*hints)))
 
 
+@runtime_checkable
+class HasIdleActions(Protocol):
+    """A widget with keys that the key bar leaves out while they have nothing to act on.
+
+    Unlike those that `check_action` turns off, they still work. So an undo can say why it does
+    nothing, and the letters typed after a `/` are never taken for keys.
+    """
+
+    def is_idle_action(self, action: str) -> bool: ...
+
+
 class KeyBar(AnswerBar):
     """The footer of keys. Textual's own mounts a widget for each key at every change of focus."""
 
@@ -192,7 +204,8 @@ class KeyBar(AnswerBar):
         local: dict[str, Hint] = {}
         active = self.screen.active_bindings.values()
         for node, binding, enabled, _ in sorted(active, key=lambda each: -len(each.node.ancestors)):
-            if enabled and binding.show and node is not self.app and (hint := _hint(binding)):
+            works = enabled and binding.show and node is not self.app
+            if works and self._is_of_use(node, binding) and (hint := _hint(binding)):
                 local.setdefault(binding.action, hint)
         # Not from the active bindings, which leave out the app's under a covering screen.
         shared = {
@@ -210,6 +223,12 @@ class KeyBar(AnswerBar):
 
     def on_resize(self) -> None:
         self.sync()
+
+    def _is_of_use(self, owner: DOMNode, binding: Binding) -> bool:
+        box = self.screen.focused
+        if binding.key == "slash" and box is not None and box.check_consume_key("slash", "/"):
+            return False  # Textual leaves out every other key that a text box would type.
+        return not (isinstance(owner, HasIdleActions) and owner.is_idle_action(binding.action))
 
 
 def _hint(binding: Binding) -> Hint | None:

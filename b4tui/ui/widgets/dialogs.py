@@ -100,6 +100,10 @@ class Dialog(ModalScreen[T | None]):
     def on_click(self) -> None:
         self.set_locked(False)
 
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if isinstance(event.widget, Input | TextArea):
+            event.widget.cursor_blink = False  # It is all that shows which field has the focus.
+
     def on_click_ignored(self) -> None:
         self._frame.border_subtitle = PRESS_AGAIN
 
@@ -183,7 +187,10 @@ class Ask(Form[dict[str, str]]):
             for name, field in self._inputs.items():
                 yield Label(Content(safe.line(name)))
                 yield field
-            yield DialogKeys(("Enter", "done", "done"), CANCEL)
+            if len(self._inputs) > 1:
+                yield DialogKeys(("^S", "done", "done"), ("Tab", "next", ""), CANCEL)
+            else:
+                yield DialogKeys(("Enter", "done", "done"), CANCEL)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.input is list(self._inputs.values())[-1]:

@@ -44,6 +44,10 @@ class FilterBox(Input):
         if self.app.app_focus:
             self.remove()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        # In an empty box, ← and → still change the panel's view.
+        return bool(self.value) or action not in ("cursor_left", "cursor_right")
+
     def action_keep(self) -> None:
         self.screen.set_focus(self._over)
 

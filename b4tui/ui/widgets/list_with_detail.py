@@ -133,6 +133,9 @@ class ListWithDetail(View, Generic[T]):
     def action_filter(self) -> None:
         FilterBox.open(self.list, self.rows.query, self._filter)
 
+    def is_idle_action(self, action: str) -> bool:
+        return action == "filter" and not (self.rows.items or self.rows.query)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in self.ROW_ACTIONS:
             return self.list.chosen is not None
@@ -159,4 +162,4 @@ class ListWithDetail(View, Generic[T]):
             found = "" if rows.items else "  Nothing matches. Esc clears the search."
             return Content.assemble((f"/{rows.query}", "$text-accent"), found)
         empty = rows.loaded and not (rows.items or rows.query)
-        return Content.styled(f"\n{self.when_empty()}" if empty else "", "$foreground-muted")
+        return Content.styled(self.when_empty() if empty else "", "$foreground-muted")

@@ -41,9 +41,11 @@ class ChoiceList(RowList, Generic[T], can_focus=False):
     def __init__(self) -> None:
         super().__init__()
         self.choices: Sequence[Choice[T]] = ()
+        self._has_ticks = False
 
     def show(self, choices: Sequence[Choice[T]]) -> None:
         self.choices = choices
+        self._has_ticks = any(choice.chosen for choice in choices)
         self.set_length(len(choices))
         self.move_to(0)
 
@@ -52,7 +54,7 @@ class ChoiceList(RowList, Generic[T], can_focus=False):
         left = [
             Segment("❯" if index == self.cursor else " ", styles.accent),
             Segment(f" {choice.group:12}" if choice.group else " ", styles.muted),
-            Segment("✓ " if choice.chosen else "", styles.accent),
+            Segment("✓ " if choice.chosen else "  " * self._has_ticks, styles.accent),
             Segment(choice.label, styles.accent if index == self.cursor else styles.text),
         ]
         return spread(left, [Segment(f"{choice.note} ", styles.muted)], width)
@@ -88,6 +90,10 @@ class Picker(Dialog[T]):
     def on_mount(self) -> None:
         self.on_resize()
         self._narrow(self._search.value)
+        ticked = [index for index, choice in enumerate(self._list.choices) if choice.chosen]
+        if len(ticked) == 1 and not self._search.value:
+            self._list.move_to(ticked[0])
+            self.call_after_refresh(self._list.action_move, 0)  # It scrolls once it has a size.
 
     def on_resize(self) -> None:
         room = max(self.app.size.height - OTHER_ROWS, 1)

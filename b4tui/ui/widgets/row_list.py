@@ -89,7 +89,8 @@ class RowList(ScrollView, can_focus=True):
             row = Strip([])
         row = row.adjust_cell_length(width, Style()).apply_style(self.rich_style)
         if index == self.cursor and self.has_focus:
-            cursor = Style(reverse=True) if self.app.no_color else styles.chosen
+            has_shades = not (self.app.no_color or self.app.current_theme.ansi)
+            cursor = styles.chosen if has_shades else styles.text + Style(reverse=True)
             return Strip(Segment.apply_style(row, post_style=cursor), width)
         return row
 

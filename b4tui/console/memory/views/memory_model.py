@@ -36,6 +36,7 @@ class MemoryModel:
         self.counts: dict[str, int] = {}
         """The number of records of each status."""
         self.former_workspace: str | None = None
+        self.can_undo = False
         self.done = ""
         """The last thing that was done, in words."""
         self.problem = ""
@@ -144,20 +145,23 @@ class MemoryModel:
             view.stale = True
 
     async def _look(self) -> None:
-        shown = self.problem, self.counts, self.memory_service, self.former_workspace
+        shown = self._shown()
         try:
             await self._notice_changes()
             self.problem = ""
         except B4Error as error:
             self.problem = self.services.describe(error)
-        if shown != (self.problem, self.counts, self.memory_service, self.former_workspace):
+        if shown != self._shown():
             self.services.changed.emit()
+
+    def _shown(self) -> object:
+        return self.problem, self.counts, self.memory_service, self.former_workspace, self.can_undo
 
     async def _notice_changes(self) -> None:
         version = object()
         if self.local:
-            self.memory_service, version = await self.on_service(
-                lambda it: (it, it.origin.version())
+            self.memory_service, version, self.can_undo = await self.on_service(
+                lambda it: (it, it.origin.version(), bool(it.change_log.entries(1)))
             )
         changed = (self.memory_service, version) != self._version and (
             self.live or not self._version

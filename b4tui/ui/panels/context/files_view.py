@@ -116,11 +116,11 @@ class FilesView(ListWithDetail[FileState]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("save", "discard"):
             return self._unsaved is not None
-        return (
-            self._editing is not None
-            if action == "leave"
-            else super().check_action(action, parameters)
-        )
+        if action == "leave":
+            return self._editing is not None
+        if action == "edit" and isinstance(self.screen.focused, TextArea):
+            return False
+        return super().check_action(action, parameters)
 
     def action_edit(self) -> None:
         if edit := self._begin():

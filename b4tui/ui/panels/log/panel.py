@@ -130,6 +130,9 @@ class LogPanel(Panel):
         self.refresh_bindings()
         self.sync()
 
+    def is_idle_action(self, action: str) -> bool:
+        return action == "search" and not self._runtime_log.total
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "follow":
             return self._lines.top is not None

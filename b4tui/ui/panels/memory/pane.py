@@ -96,18 +96,16 @@ class RecordList(RowList):
         self._view.move_to(self._view.cursor)
 
     def draw_row(self, index: int, width: int, styles: ThemeStyles) -> Strip:
-        row = spread(*self._sides(index, styles), width)
-        if index == self.cursor and not self.has_focus:
-            return row.adjust_cell_length(width, Style()).apply_style(styles.shaded)
-        return row
+        return spread(*self._sides(index, styles), width)
 
     def _sides(self, index: int, styles: ThemeStyles) -> Sides:
         record = self._view.record_at(index) if index < len(self._view) else None
         if record is None:
             return [Segment(" …", styles.faint)], []
         left, right = self._draw(index, record, styles)
-        tick = Segment("✓ " if record.id in self._view.ticked else " ", styles.accent)
-        return [tick, *left], [*right, Segment(" ", Style())]
+        margin = Segment("▌" if index == self.cursor else " ", styles.primary)
+        tick = "✓ " if record.id in self._view.ticked else "  " * bool(self._view.ticked)
+        return [margin, Segment(tick, styles.accent), *left], [*right, Segment(" ", Style())]
 
 
 class Pane(View):
@@ -153,12 +151,18 @@ class Pane(View):
         heading: list[Span] = [*self.summary(), (text, "$text-accent")]
         self._heading.show(heading, [(ticked, "$text-accent")])
         self.list.sync()
+        self.set_class(self._is_empty, "-empty")
         shown = (record, self.context(record)) if record else rows.loaded and self.when_empty()
         if shown != self._shown and (record or not len(rows)):
             id = record.id if record else None
             same = id == self._shown_id
             self._shown, self._shown_id = shown, id
             self._page.show(lambda styles: self._sections(styles, record), keep_place=same)
+
+    @property
+    def _is_empty(self) -> bool:
+        """Whether there is nothing to list, even with no search."""
+        return self.rows.loaded and not (len(self.rows) or self.rows.text)
 
     def line(self, text: str) -> str:
         return safe.line(text, ROW_CHARS)
@@ -188,6 +192,9 @@ class Pane(View):
             self.pick(Picker(title, choices), then)
         else:
             raise B4Error("No route has memory yet. Put a memory.py or memory.ts beside one.")
+
+    def is_idle_action(self, action: str) -> bool:
+        return action in ("search", "filter", "sort") and self._is_empty
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "edit" and not self.memory.local:

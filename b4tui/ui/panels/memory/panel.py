@@ -124,6 +124,9 @@ class MemoryPanel(TabbedPanel):
             [(PRESS_AGAIN if self._ignored else "", "$text-warning")],
         )
 
+    def is_idle_action(self, action: str) -> bool:
+        return action == "answer" and not self.memory.can_undo
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "undo" and isinstance(self.screen.focused, Input):
             return False  # There it is meant for the text.

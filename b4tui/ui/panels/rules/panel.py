@@ -68,6 +68,11 @@ class RulesPanel(Panel):
         self._table.sync()
         self._tester.sync()
 
+    def is_idle_action(self, action: str) -> bool:
+        if action in ("edit", "remove"):
+            return (chosen := self._table.list.chosen) is None or chosen.source == "config"
+        return action == "undo" and not self.model.rules.can_undo
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         state, chosen = self.model.rules.state, self._table.list.chosen
         if action == "back":

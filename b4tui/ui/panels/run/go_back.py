@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from itertools import takewhile
 from typing import Any, ClassVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -162,6 +163,9 @@ class TurnDialog(Form[bool]):
     def on_text_area_changed(self) -> None:
         self._show_keys()
 
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        self._show_keys()
+
     def on_composer_submitted(self) -> None:
         self.action_done()
 
@@ -193,5 +197,6 @@ class TurnDialog(Form[bool]):
 
     def _show_keys(self) -> None:
         verb = "regenerate" if self._composer.text == self._message else "send"
-        model = [("Tab", "model", "app.focus_next")] * (self._model is not None)
+        other = "message" if self.focused is self._model else "model"
+        model = [("Tab", other, "app.focus_next")] * (self._model is not None)
         self._hint.offer(("Enter", verb, "done"), *model, CANCEL)

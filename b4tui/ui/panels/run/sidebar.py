@@ -128,6 +128,9 @@ class Sidebar(Widget):
         self._list.move_to(self._list.cursor)
         self.screen.set_focus(self._list)
 
+    def is_idle_action(self, action: str) -> bool:
+        return action == "filter" and not (self._threads.entries or self._threads.query)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action not in ("open", "rename", "delete") or self._target() is not None
 
