@@ -143,6 +143,10 @@ class GraphView(View):
     def on_resize(self) -> None:
         self.sync()
 
+    def on_line_view_moved(self) -> None:
+        more = "↓ more" if self._page.has_more else ""
+        self._legend.show([(LEGEND, "$foreground-muted")], [(more, "$text-accent")])
+
     def action_toggle_list(self) -> None:
         self._as_list = not self._as_list
         self.sync()
