@@ -19,7 +19,7 @@ LISTED = 8
 EFFECTS = {"activated": "new", "deduped": "duplicate", "superseded": "replaces"}
 
 
-class Difference(NamedTuple):
+class FieldDifference(NamedTuple):
     """One field of two records. A side is None where that record lacks the field."""
 
     field: str
@@ -89,13 +89,13 @@ def pruned(due: Due) -> str:
     return f"{len(due.expired):,} expired, {len(due.over_cap):,} over-cap"
 
 
-def differences(old: Record, new: Record) -> list[Difference]:
+def differences(old: Record, new: Record) -> list[FieldDifference]:
     """Every field that a reviewer weighs, the equal ones too."""
     before, after = (_fields(record) for record in (old, new))
     names = dict.fromkeys([*old.data, *new.data])
     # A key of the data may be called "content" too.
-    data = [Difference(n, *_spelt(old.data.get(n, ...), new.data.get(n, ...))) for n in names]
-    rest = [Difference(name, before[name], after[name]) for name in before]
+    data = [FieldDifference(n, *_spelt(old.data.get(n, ...), new.data.get(n, ...))) for n in names]
+    rest = [FieldDifference(name, before[name], after[name]) for name in before]
     return [rest[0], *data, *(d for d in rest[1:] if d.old or d.new)]
 
 
