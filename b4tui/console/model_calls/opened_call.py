@@ -62,7 +62,7 @@ class SystemPart:
 
 
 @dataclass(frozen=True)
-class Change:
+class RequestChange:
     section: Literal["system", "tools", "parameters", "messages"]
     title: str
     kind: Literal["added", "removed", "changed"]
@@ -133,18 +133,18 @@ class OpenedCall:
         rate = counted / (lengths.total() or 1) or 1 / CHARACTERS_PER_TOKEN
         return [WindowShare(title, round(n * rate)) for title, n in lengths.items() if n]
 
-    def changes_since(self, before: OpenedCall) -> list[Change]:
+    def changes_since(self, before: OpenedCall) -> list[RequestChange]:
         """How this request differs from an earlier one."""
         changes = []
         old, new = before._settings(), self._settings()
         for key in new | old:
             (was, old_file), (now, file) = old.get(key, ("", None)), new.get(key, ("", None))
             if key not in old:
-                changes.append(Change(*key, "added", now, file))
+                changes.append(RequestChange(*key, "added", now, file))
             elif key not in new:
-                changes.append(Change(*key, "removed", was, old_file))
+                changes.append(RequestChange(*key, "removed", was, old_file))
             elif was != now:
-                changes.append(Change(*key, "changed", _diff(was, now), file))
+                changes.append(RequestChange(*key, "changed", _diff(was, now), file))
         matcher = SequenceMatcher(None, before.messages, self.messages)
         for tag, old_start, old_end, start, end in matcher.get_opcodes():
             if tag != "equal":
@@ -204,12 +204,14 @@ def _parts_by_heading(system: str, app: App, route_folder: Path | None) -> list[
     ]
 
 
-def _message_changes(old: Sequence[MessagePart], new: Sequence[MessagePart]) -> list[Change]:
+def _message_changes(old: Sequence[MessagePart], new: Sequence[MessagePart]) -> list[RequestChange]:
     if [part.title for part in old] == [part.title for part in new]:
         pairs = zip(old, new, strict=True)
-        return [Change("messages", b.title, "changed", _diff(a.text, b.text)) for a, b in pairs]
-    removed = [Change("messages", part.title, "removed", part.text) for part in old]
-    return removed + [Change("messages", part.title, "added", part.text) for part in new]
+        return [
+            RequestChange("messages", b.title, "changed", _diff(a.text, b.text)) for a, b in pairs
+        ]
+    removed = [RequestChange("messages", part.title, "removed", part.text) for part in old]
+    return removed + [RequestChange("messages", part.title, "added", part.text) for part in new]
 
 
 def _diff(old: str, new: str) -> str:
