@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import count, takewhile
 from typing import IO
 
-from b4tui.console.outputs.forms import INDENTED, Form, Mark, form_of
+from b4tui.console.outputs.forms import INDENTED, Mark, OutputForm, form_of
 from b4tui.console.outputs.page import OutputPage
 from b4tui.core.app.folder import App
 from b4tui.core.offloads.output_folder import OutputError, OutputFolder
@@ -82,7 +82,7 @@ class OutputDocument:
     All that is kept is a mark for each page, found in one pass that goes only as far as asked.
     """
 
-    def __init__(self, source: OutputBytes, form: Form) -> None:
+    def __init__(self, source: OutputBytes, form: OutputForm) -> None:
         self.source = source
         self.form = form
         self.marks = [Mark()]

@@ -27,7 +27,7 @@ class Mark(NamedTuple):
     in_string: bool = False
 
 
-class Form:
+class OutputForm:
     """The file as it is."""
 
     name = "raw"
@@ -56,7 +56,7 @@ class Form:
         return Mark(mark.offset + len(data), mark.line + text.count("\n"), mid_line)
 
 
-class _Escaped(Form):
+class _Escaped(OutputForm):
     """A form of JSON, whose escapes must not be cut."""
 
     errors = "replace"
@@ -141,11 +141,11 @@ class Indented(_Escaped):
         )
 
 
-RAW, DECODED, INDENTED = Form(), Decoded(), Indented()
+RAW, DECODED, INDENTED = OutputForm(), Decoded(), Indented()
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def form_of(head: bytes, *, whole: bool) -> Form:
+def form_of(head: bytes, *, whole: bool) -> OutputForm:
     """The best form for a file that starts with `head`, or is no more than that."""
     text = head.decode(errors="replace")
     form = {'"': DECODED, "{": INDENTED, "[": INDENTED}.get(text.lstrip()[:1], RAW)
