@@ -20,7 +20,7 @@ _JSON_PART = re.compile(
 )
 
 
-class Place(NamedTuple):
+class PagePosition(NamedTuple):
     page: int
     offset: int = 0
     """In the page's text."""

@@ -12,7 +12,7 @@ from b4tui.console.background.signals import Signal
 from b4tui.console.outputs import whole_file_tasks
 from b4tui.console.outputs.document import OutputBytes, OutputDocument
 from b4tui.console.outputs.forms import RAW
-from b4tui.console.outputs.page import OutputPage, Place
+from b4tui.console.outputs.page import OutputPage, PagePosition
 from b4tui.console.sandbox.file_sources import FileSource
 from b4tui.console.session.services import Services
 from b4tui.core.offloads.output_folder import OutputError
@@ -34,13 +34,13 @@ class Reader:
         self.pages = pages
         """A run of pages around the one in view."""
         self.query = ""
-        self.match: Place | None = None
+        self.match: PagePosition | None = None
         self.news = ""
         """How the last search or jump is going, or what came of it."""
         self.saving = ""
         self.problem = ""
         self.changed: Signal[[]] = Signal()
-        self.arrived: Signal[[Place]] = Signal()
+        self.arrived: Signal[[PagePosition]] = Signal()
         """The view is to show this place, whose pages are ready."""
 
         self._services = services
@@ -89,7 +89,7 @@ class Reader:
     def go_to_end(self) -> None:
         self._start("seek", self._go(whole_file_tasks.find_end(self.document)))
 
-    def search(self, query: str, start: Place, *, back: bool = False) -> None:
+    def search(self, query: str, start: PagePosition, *, back: bool = False) -> None:
         """Search for a text. An empty query ends the search."""
         if query != self.query:
             self.query, self.match = query, None
@@ -145,7 +145,7 @@ class Reader:
         known = self.pages if document is self.document else {}
         self.pages = await asyncio.to_thread(_pages_around, document, centre, known)
 
-    async def _arrive(self, document: OutputDocument, place: Place) -> None:
+    async def _arrive(self, document: OutputDocument, place: PagePosition) -> None:
         await self._load(document, place.page)
         # Pages for where the view was must not replace these.
         if following := self._tasks.pop("follow", None):
@@ -153,11 +153,11 @@ class Reader:
         self.document, self._centre, self.news = document, place.page, ""
         self.arrived.emit(place)
 
-    async def _go(self, scan: whole_file_tasks.Scan[Place]) -> None:
+    async def _go(self, scan: whole_file_tasks.Scan[PagePosition]) -> None:
         place = await whole_file_tasks.run(scan, lambda done: self._tell(f"Reading… {done:.0%}"))
         await self._arrive(self.document, place)
 
-    async def _search(self, start: Place, *, back: bool) -> None:
+    async def _search(self, start: PagePosition, *, back: bool) -> None:
         scan = whole_file_tasks.find_text(self.document, self.query, start, back=back)
         self.match = await whole_file_tasks.run(
             scan, lambda done: self._tell(f"Searching… at {done:.0%}")
@@ -171,7 +171,7 @@ class Reader:
 
     async def _switch(self) -> None:
         self.match, shown = None, self.document
-        await self._arrive(self._other, Place(0))
+        await self._arrive(self._other, PagePosition(0))
         self._other = shown
         self.count_lines()
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from b4tui.console.outputs.document import OutputDocument
-from b4tui.console.outputs.page import Place
+from b4tui.console.outputs.page import PagePosition
 from b4tui.core.offloads.output_folder import OutputError
 
 SLICE_S = 0.1
@@ -52,21 +52,21 @@ async def run(scan: Scan[T], on_progress: Callable[[float], object]) -> T:
     return cast(T, outcome.value)
 
 
-def find_end(document: OutputDocument) -> Scan[Place]:
+def find_end(document: OutputDocument) -> Scan[PagePosition]:
     for page in document.numbers(len(document.marks) - 1):
         yield document.progress(page)
     last = max(len(document.marks) - 2, 0)
-    return Place(last, len(document.shown(last)) if document.has(last) else 0)
+    return PagePosition(last, len(document.shown(last)) if document.has(last) else 0)
 
 
-def find_line(document: OutputDocument, line: int) -> Scan[Place]:
+def find_line(document: OutputDocument, line: int) -> Scan[PagePosition]:
     """Find a line's start, or the last line's if there are fewer."""
     while document.marks[-1].line <= line and document.has(len(document.marks) - 1):
         yield document.progress(-1)
     line = min(line, document.line_count)
     starts = bisect_right(document.marks, (line, False), key=lambda m: (m.line, m.mid_line))
     page = max(min(starts, len(document.marks) - 1) - 1, 0)
-    return Place(page, document.page(page).offset_of(line) if document.has(page) else 0)
+    return PagePosition(page, document.page(page).offset_of(line) if document.has(page) else 0)
 
 
 def pattern_of(query: str) -> re.Pattern[str]:
@@ -74,8 +74,8 @@ def pattern_of(query: str) -> re.Pattern[str]:
 
 
 def find_text(
-    document: OutputDocument, query: str, start: Place, *, back: bool
-) -> Scan[Place | None]:
+    document: OutputDocument, query: str, start: PagePosition, *, back: bool
+) -> Scan[PagePosition | None]:
     """The first match from `start` on, or the last before it. It goes round at the file's end."""
     search = _Search(document, query)
     here = search.matches(start.page) if document.has(start.page) else []
@@ -120,14 +120,14 @@ class _Search:
         self._words = re.findall(r"[^\s{}\[\],:¶•\ufffd\u2400-\u241f]+", query.casefold())
         self._folded = lru_cache(3)(lambda page: document.characters(page).casefold())
 
-    def first(self, pages: Iterable[int], *, back: bool) -> Scan[Place | None]:
+    def first(self, pages: Iterable[int], *, back: bool) -> Scan[PagePosition | None]:
         for page in pages:
             if found := self.matches(page):
                 return found[-1 if back else 0]
             yield self._document.progress(page)
         return None
 
-    def matches(self, page: int) -> list[Place]:
+    def matches(self, page: int) -> list[PagePosition]:
         """The matches that start on a page. The last may run on to the next."""
         document = self._document
         pages = [page, page + 1] if document.has(page + 1) else [page]
@@ -136,4 +136,4 @@ class _Search:
             return []
         text, *rest = (document.shown(number) for number in pages)
         found = self._pattern.finditer(text + "".join(rest)[: self._overlap])
-        return [Place(page, match.start()) for match in found]
+        return [PagePosition(page, match.start()) for match in found]

@@ -13,7 +13,7 @@ from b4tui.console.outputs import document as documents
 from b4tui.console.outputs import whole_file_tasks
 from b4tui.console.outputs.document import HEAD_BYTES, OutputBytes
 from b4tui.console.outputs.forms import DECODED, INDENTED, RAW, Mark
-from b4tui.console.outputs.page import PART_CHARS, OutputPage, Place
+from b4tui.console.outputs.page import PART_CHARS, OutputPage, PagePosition
 from b4tui.core.offloads.output_folder import OutputError
 from b4tui.core.text.secrets import MASK
 
@@ -119,7 +119,10 @@ def test_a_secret_at_the_end_of_a_page_is_masked(read, encode, secret):
     for before in range(documents.PAGE_BYTES - 20, documents.PAGE_BYTES):
         document = read(encode(f"{'.' * before}{secret}{'.' * 9000}"), secrets=["sk-0123456789"])
         assert f".{MASK}." in "".join(document.texts())
-        assert finish(whole_file_tasks.find_text(document, "0123", Place(0), back=False)) is None
+        assert (
+            finish(whole_file_tasks.find_text(document, "0123", PagePosition(0), back=False))
+            is None
+        )
 
 
 @any_content
@@ -136,9 +139,9 @@ def test_going_to_a_line(tiny_pages, read, text, line):
 @pytest.mark.parametrize("form", [RAW, INDENTED])
 def test_a_search_visits_every_match_and_goes_round(tiny_pages, read, form, back):
     document = read(json.dumps([{"id": "x" * gap + "Straße 7"} for gap in range(40)]), form)
-    place, seen = Place(0), []
+    place, seen = PagePosition(0), []
     for _ in range(41):
-        start = place if back else Place(place.page, place.offset + 1)
+        start = place if back else PagePosition(place.page, place.offset + 1)
         place = finish(whole_file_tasks.find_text(document, "sTRA", start, back=back))
         seen.append(len("".join(map(document.shown, range(place.page)))) + place.offset)
     expected = [match.start() for match in re.finditer("Stra", "".join(document.texts()))]
@@ -148,7 +151,7 @@ def test_a_search_visits_every_match_and_goes_round(tiny_pages, read, form, back
 
 def test_a_search_sees_json_as_it_is_shown(read):
     document = read('[{"id":6},{"id":7}]')
-    place = finish(whole_file_tasks.find_text(document, '"id": 7', Place(0), back=False))
+    place = finish(whole_file_tasks.find_text(document, '"id": 7', PagePosition(0), back=False))
     assert document.shown(0)[place.offset :].startswith('"id": 7')
 
 

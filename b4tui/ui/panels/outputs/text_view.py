@@ -17,7 +17,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from b4tui.console.outputs.forms import INDENTED, STRING
-from b4tui.console.outputs.page import OutputPage, Place
+from b4tui.console.outputs.page import OutputPage, PagePosition
 from b4tui.console.outputs.reader import Reader
 from b4tui.console.outputs.whole_file_tasks import pattern_of
 from b4tui.ui.rendering.documents import ScreenRow
@@ -63,23 +63,23 @@ class TextView(LineView):
         self._settings: _Look | None = None
 
     @property
-    def place(self) -> Place:
+    def place(self) -> PagePosition:
         """Where the top row starts."""
         if (top := self.position_at(0)) is None:
-            return Place(0)
+            return PagePosition(0)
         above = self.part_rows(top.entry, top.part)[: top.row]
         start = self._reader.pages[top.entry].span(top.part)[0]
-        return Place(top.entry, start + sum(len(row.text.text) for row in above))
+        return PagePosition(top.entry, start + sum(len(row.text.text) for row in above))
 
     @property
     def lines_in_view(self) -> list[int]:
         pages = self._reader.pages
         return [pages[p.entry].line(p.part) for p in self.positions_in_view if p.entry in pages]
 
-    def shows(self, place: Place) -> bool:
+    def shows(self, place: PagePosition) -> bool:
         return place.page in self._reader.pages and self._position(place) in self.positions_in_view
 
-    def show(self, place: Place) -> None:
+    def show(self, place: PagePosition) -> None:
         reader = self._reader
         is_match = place == reader.match
         if self.left is not None and reader.pages.get(place.page):
@@ -137,7 +137,7 @@ class TextView(LineView):
         """What the gutter and a margin leave for the text."""
         return max(look.width - look.digits - 4, 1)
 
-    def _position(self, place: Place) -> Position:
+    def _position(self, place: PagePosition) -> Position:
         if not (page := self._reader.pages.get(place.page)):
             return Position(place.page)
         part = page.part_at(place.offset)
@@ -145,7 +145,7 @@ class TextView(LineView):
         row = bisect_right(ends, place.offset - page.span(part)[0])
         return Position(place.page, part, min(row, len(ends) - 1))
 
-    def _left_for(self, match: Place) -> int:
+    def _left_for(self, match: PagePosition) -> int:
         page, room = self._reader.pages[match.page], self._room(self._current_look())
         column = cell_len(page.text[page.span(page.part_at(match.offset))[0] : match.offset])
         return 0 if column + cell_len(self._reader.query) <= room else max(column - room // 3, 0)

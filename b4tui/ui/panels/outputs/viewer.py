@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
 
 from b4tui.console.outputs.forms import INDENTED, RAW
-from b4tui.console.outputs.page import Place
+from b4tui.console.outputs.page import PagePosition
 from b4tui.console.outputs.reader import Reader
 from b4tui.console.sandbox.file_sources import FileSource, open_files
 from b4tui.console.sandbox.sandbox_facts import sandbox_block
@@ -124,7 +124,7 @@ class Viewer(CoveringScreen):
 
     def action_next(self) -> None:
         match = self._match_in_view()
-        start = Place(match.page, match.offset + 1) if match else self._view.place
+        start = PagePosition(match.page, match.offset + 1) if match else self._view.place
         self._reader.search(self._reader.query, start)
 
     def action_previous(self) -> None:
@@ -173,7 +173,7 @@ class Viewer(CoveringScreen):
         if self._reader.is_seeking:
             self._reader.stop()
         elif self._reader.query:
-            self._reader.search("", Place(0))
+            self._reader.search("", PagePosition(0))
         else:
             self.action_close()
 
@@ -188,7 +188,7 @@ class Viewer(CoveringScreen):
         if self.is_attached:
             self._view.redraw()
 
-    def _match_in_view(self) -> Place | None:
+    def _match_in_view(self) -> PagePosition | None:
         match = self._reader.match
         return match if match and self._view.shows(match) else None
 
