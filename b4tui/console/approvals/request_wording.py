@@ -12,7 +12,7 @@ from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.session.services import Services
 from b4tui.console.transcript.call_cards import PREVIEW_ELLIPSIS, TurnCalls
 from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.permissions.rule_widening import Proposal, proposals_for
+from b4tui.core.permissions.rule_widening import RuleProposal, proposals_for
 from b4tui.core.permissions.rule_wording import coverage
 from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
 from b4tui.core.text import safe
@@ -95,7 +95,7 @@ def word_overruling(entries: Sequence[Entry]) -> str:
     return rules and f"Since this was asked, {rules} was saved. With it, B4 runs a denied call."
 
 
-def word_proposal(proposal: Proposal) -> ProposalText:
+def word_proposal(proposal: RuleProposal) -> ProposalText:
     return ProposalText(
         proposal.rules,
         tuple(Rule(rule.key, safe.revealed_line(rule.pattern)) for rule in proposal.rules),
@@ -164,7 +164,7 @@ def _word_request(
     request: ApprovalRequest,
     calls: TurnCalls,
     files: Files,
-    proposals: Sequence[Proposal],
+    proposals: Sequence[RuleProposal],
 ) -> RequestText:
     wording = _wording(request, calls, files)
     asker = calls.asking_subagent(request)

@@ -22,7 +22,7 @@ _NO_SANDBOX = "Without a sandbox, nothing confines it: it can read and change an
 
 
 @dataclass(frozen=True)
-class Proposal:
+class RuleProposal:
     """One choice for "always". Its texts quote the call, so mask them before showing them."""
 
     rules: tuple[Rule, ...]
@@ -38,7 +38,7 @@ def proposals_for(
     *,
     console_saves: bool = True,
     sandboxed: bool = False,
-) -> list[Proposal]:
+) -> list[RuleProposal]:
     """The choices for "always". The first is the default; with none, it is not offered.
 
     Where the runtime does the saving, the only choice is the rule that it will save.
@@ -52,7 +52,7 @@ def proposals_for(
 
 def propose(
     prompt: ApprovalRequest, rules: tuple[Rule, ...], dialect: Dialect, *, sandboxed: bool = False
-) -> Proposal:
+) -> RuleProposal:
     """The wording for any rules that answer this prompt, such as ones that the user edited."""
     sentences = [coverage("allow", rule, dialect) for rule in rules]
     if len(rules) > 1 and dialect == "words" and all(rule.key == "bash" for rule in rules):
@@ -67,7 +67,7 @@ def propose(
     warnings = [hazard(rule, dialect) for rule in rules]
     if prompt.protected:
         warnings.append(f"This is {prompt.protected}, so the agent could get past every rule.")
-    return Proposal(rules, " ".join(sentences), next(filter(None, warnings), ""))
+    return RuleProposal(rules, " ".join(sentences), next(filter(None, warnings), ""))
 
 
 def _steps(prompt: ApprovalRequest, gate: Rule, dialect: Dialect) -> Iterator[tuple[Rule, ...]]:
