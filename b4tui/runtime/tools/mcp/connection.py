@@ -34,7 +34,7 @@ class ToolReportedError(Exception):
     """The server is well, and says that the call failed."""
 
 
-class Connection:
+class McpConnection:
     def __init__(self, settings: ServerSettings, root: Path, log: Callable[[str], None]) -> None:
         self.last_lines: deque[str] = deque(maxlen=3)
         """The end of a stdio server's stderr."""

@@ -29,7 +29,7 @@ from b4tui.runtime.tools.mcp.settings import ServerSettings
 from b4tui.runtime.tools.tool import ToolError
 
 if TYPE_CHECKING:
-    from b4tui.runtime.tools.mcp.connection import Connection
+    from b4tui.runtime.tools.mcp.connection import McpConnection
 
 START_LIMIT_S = 60
 """Long enough for `npx` or `uvx` to download a server."""
@@ -58,7 +58,7 @@ class McpServer:
         self._record = app.console_dir / "mcp" / f"{name}.{settings.digest}.json"
         self._secrets = environment_secrets()
         self._secrets.add(settings.secrets)
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._starting: Future[Any] | None = None
         self._failed_at = -math.inf
         self._changing = asyncio.Lock()
@@ -119,7 +119,7 @@ class McpServer:
             "The call may have taken effect, so check first."
         )
 
-    async def _ready(self) -> Connection | None:
+    async def _ready(self) -> McpConnection | None:
         """A session that has just answered, or None if the server does not start."""
         await self._drop_if_unwell()
         async with self._changing:
@@ -128,9 +128,9 @@ class McpServer:
             return self._connection
 
     async def _open(self) -> None:
-        from b4tui.runtime.tools.mcp.connection import Connection
+        from b4tui.runtime.tools.mcp.connection import McpConnection
 
-        connection = Connection(self._settings, self._app.root, self._log)
+        connection = McpConnection(self._settings, self._app.root, self._log)
         try:
             async with asyncio.timeout(START_LIMIT_S):
                 await connection.open(lambda: _submit(self._drop_if_unwell()))
@@ -190,7 +190,7 @@ class McpServer:
         logger.warning("[mcp %s] %s", self.name, self.mask(line))
 
 
-async def _close(connection: Connection) -> None:
+async def _close(connection: McpConnection) -> None:
     with suppress(Exception):  # A broken session raises its fault again.
         await connection.close()
 
