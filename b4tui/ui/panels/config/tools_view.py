@@ -22,12 +22,12 @@ from b4tui.ui.widgets.item_list import column
 from b4tui.ui.widgets.list_with_detail import ListWithDetail
 
 
-class OfferedTool(NamedTuple):
+class ToolRow(NamedTuple):
     route: Route
     tool: RouteTool
 
 
-class ToolsView(ListWithDetail[OfferedTool]):
+class ToolsView(ListWithDetail[ToolRow]):
     DEFAULT_CSS = "ToolsView > PageView { height: 2fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "call", "call", tooltip="Call the tool by hand, with no model")
@@ -56,13 +56,13 @@ class ToolsView(ListWithDetail[OfferedTool]):
             self._asking.start(self._ask_runtime)
         super().sync()
 
-    def name_of(self, item: OfferedTool) -> Hashable:
+    def name_of(self, item: ToolRow) -> Hashable:
         return item.route.key, item.tool.name
 
     def when_empty(self) -> str:
         return safe.prose(self._asking.problem) or "No agent of this app has a tool."
 
-    def draw(self, item: OfferedTool, width: int, styles: ThemeStyles) -> Line:
+    def draw(self, item: ToolRow, width: int, styles: ThemeStyles) -> Line:
         route, tool = item
         return Line(
             [
@@ -76,7 +76,7 @@ class ToolsView(ListWithDetail[OfferedTool]):
             ],
         )
 
-    def describe(self, item: OfferedTool, styles: ThemeStyles) -> Sequence[Section]:
+    def describe(self, item: ToolRow, styles: ThemeStyles) -> Sequence[Section]:
         tool = item.tool
         schema = (
             paragraph("B4 derives its parameters from the tool's types.", styles.muted)
@@ -100,9 +100,9 @@ class ToolsView(ListWithDetail[OfferedTool]):
             self._served[route.key] = await offered_tools(self._services, route)
             self.rows.refresh()
 
-    def _matching(self, query: str, limit: int) -> list[OfferedTool]:
+    def _matching(self, query: str, limit: int) -> list[ToolRow]:
         return [
-            OfferedTool(route, tool)
+            ToolRow(route, tool)
             for route in self._agents
             for tool in sorted(self._served.get(route.key, route.tools), key=lambda t: t.built_in)
             if has_words(f"{route.id} {tool.name} {tool.description}", query)
