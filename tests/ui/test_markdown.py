@@ -12,7 +12,7 @@ from b4tui.core.text.characters import printable
 from b4tui.ui.rendering.markdown.blocks import render_part
 from b4tui.ui.rendering.markdown.document import MarkdownDocument
 from b4tui.ui.rendering.markdown.highlight import MAX_HIGHLIGHTED, highlight
-from b4tui.ui.rendering.markdown.splitter import Part
+from b4tui.ui.rendering.markdown.splitter import MarkdownPart
 from b4tui.ui.rendering.styles import ThemeStyles
 
 
@@ -114,7 +114,7 @@ LONG = {
 def test_a_long_block_is_sliced_without_a_seam(text):
     document = document_of(text)
     assert max(len(document.lines(part, 40, DARK)) for part in range(len(document))) <= 70
-    assert rows_of(document) == render_part(Part(text), 40, DARK)
+    assert rows_of(document) == render_part(MarkdownPart(text), 40, DARK)
 
 
 @pytest.mark.parametrize("prefix", ["", "> "])

@@ -20,7 +20,7 @@ from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
 from b4tui.ui.rendering.documents import Section
 from b4tui.ui.rendering.markdown.blocks import render_part
-from b4tui.ui.rendering.markdown.splitter import Part, Splitter
+from b4tui.ui.rendering.markdown.splitter import MarkdownPart, Splitter
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
 from b4tui.ui.widgets.line_view import Position
@@ -30,7 +30,7 @@ from b4tui.ui.widgets.view import View
 MAX_LINE_CHARS = 20_000
 CONTEXT_LINES = 5
 _DIFFERENT = Style(bold=True, underline=True)
-_NO_PART = Part("")
+_NO_PART = MarkdownPart("")
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class _PlainPair:
 class _MarkdownPair:
     """A block of each answer. The words are compared as they are drawn, without their markup."""
 
-    left: Part
-    right: Part
+    left: MarkdownPart
+    right: MarkdownPart
 
     @property
     def differs(self) -> bool:
@@ -167,7 +167,7 @@ def _pairs(comparison: Comparison) -> Iterator[_PlainPair | _MarkdownPair]:
         yield plain("muted", *((rest, "") if surplus > 0 else ("", rest)))
 
 
-def _parts(answers: Sequence[str]) -> list[Part]:
+def _parts(answers: Sequence[str]) -> list[MarkdownPart]:
     parts = []
     for answer in answers:
         splitter = Splitter()

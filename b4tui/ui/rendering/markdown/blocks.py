@@ -12,7 +12,7 @@ from textual.strip import Strip
 from b4tui.ui.rendering.markdown.highlight import highlight
 from b4tui.ui.rendering.markdown.inline import BOLD, ITALIC, UNDERLINE, render_inline
 from b4tui.ui.rendering.markdown.parser import parse_blocks
-from b4tui.ui.rendering.markdown.splitter import Part
+from b4tui.ui.rendering.markdown.splitter import MarkdownPart
 from b4tui.ui.rendering.markdown.table import render_table
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
@@ -27,14 +27,14 @@ _LANGUAGE = re.compile(r"[\w+#-]*")
 _MIN_TEXT_WIDTH = 8
 
 
-def render_part(part: Part, width: int, styles: ThemeStyles) -> list[Strip]:
+def render_part(part: MarkdownPart, width: int, styles: ThemeStyles) -> list[Strip]:
     return _Renderer(part, styles).blocks(max(width, 1), styles.text)
 
 
 class _Renderer:
     """Walks the tokens once. Blocks are a row apart wherever the source has them apart."""
 
-    def __init__(self, part: Part, styles: ThemeStyles) -> None:
+    def __init__(self, part: MarkdownPart, styles: ThemeStyles) -> None:
         self._part = part
         self._styles = styles
         self._source = part.source.split("\n")

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from textual.strip import Strip
 
 from b4tui.ui.rendering.markdown.blocks import render_part
-from b4tui.ui.rendering.markdown.splitter import Part, Splitter
+from b4tui.ui.rendering.markdown.splitter import MarkdownPart, Splitter
 from b4tui.ui.rendering.styles import ThemeStyles
 
 
 class _Drawn(NamedTuple):
-    part: Part
+    part: MarkdownPart
     rows: Sequence[Strip]
 
 

@@ -33,7 +33,7 @@ _CELL_BORDER = re.compile(r"(?<=[^\\])\|(?=.)")
 _BARE_DASH = re.compile(r"[ >]*- ?")
 
 
-class Part(NamedTuple):
+class MarkdownPart(NamedTuple):
     source: str
     lead: int = 0
     """How many of the first lines only reopen what was open at the cut, and are not drawn."""
@@ -43,7 +43,7 @@ class Part(NamedTuple):
 
 class Splitter:
     def __init__(self) -> None:
-        self.finished: list[Part] = []
+        self.finished: list[MarkdownPart] = []
         self._lead: list[str] = []
         self._lines: list[str] = []
         self._characters = 0
@@ -66,14 +66,14 @@ class Splitter:
             self._containers.clear()
             self._cut(["#"])
 
-    def tail(self) -> Part:
+    def tail(self) -> MarkdownPart:
         """The part that is still growing."""
         unended = self._unended
         if self._leaf == "paragraph" and _BARE_DASH.fullmatch(unended):
             # A new list item would flash as a heading's underline.
             unended += " &nbsp;"
         lines = [*self._lead, *self._lines, *self._blanks(), unended]
-        return Part("\n".join(lines), len(self._lead))
+        return MarkdownPart("\n".join(lines), len(self._lead))
 
     def _fold(self, line: str) -> str:
         """Read an overlong line as several, and return what is left of it."""
@@ -188,7 +188,7 @@ class Splitter:
         if not self._lines:
             return
         source = "\n".join(self._lead + self._lines) + "\n"
-        self.finished.append(Part(source, len(self._lead), continued))
+        self.finished.append(MarkdownPart(source, len(self._lead), continued))
         self._lead, self._lines, self._characters = [], [], 0
         indent = ""
         for marker in self._containers:
