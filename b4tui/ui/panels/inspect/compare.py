@@ -20,7 +20,7 @@ from b4tui.core.text import safe
 from b4tui.core.text.quantities import count
 from b4tui.ui.rendering.documents import Section
 from b4tui.ui.rendering.markdown.blocks import render_part
-from b4tui.ui.rendering.markdown.splitter import MarkdownPart, Splitter
+from b4tui.ui.rendering.markdown.splitter import MarkdownPart, MarkdownSplitter
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
 from b4tui.ui.widgets.line_view import Position
@@ -170,7 +170,7 @@ def _pairs(comparison: Comparison) -> Iterator[_PlainPair | _MarkdownPair]:
 def _parts(answers: Sequence[str]) -> list[MarkdownPart]:
     parts = []
     for answer in answers:
-        splitter = Splitter()
+        splitter = MarkdownSplitter()
         splitter.feed(safe.prose(answer))
         parts += [*splitter.finished, splitter.tail()]
     return parts

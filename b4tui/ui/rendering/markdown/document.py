@@ -8,7 +8,7 @@ from typing import NamedTuple
 from textual.strip import Strip
 
 from b4tui.ui.rendering.markdown.blocks import render_part
-from b4tui.ui.rendering.markdown.splitter import MarkdownPart, Splitter
+from b4tui.ui.rendering.markdown.splitter import MarkdownPart, MarkdownSplitter
 from b4tui.ui.rendering.styles import ThemeStyles
 
 
@@ -24,7 +24,7 @@ class MarkdownDocument:
     """
 
     def __init__(self) -> None:
-        self._splitter = Splitter()
+        self._splitter = MarkdownSplitter()
         self._unread: list[str] = []
         self._look: tuple[int, ThemeStyles] | None = None
         self._drawn: dict[int, _Drawn] = {}

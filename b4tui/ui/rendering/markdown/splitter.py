@@ -41,7 +41,7 @@ class MarkdownPart(NamedTuple):
     """Whether it ends inside a table that the next part goes on with."""
 
 
-class Splitter:
+class MarkdownSplitter:
     def __init__(self) -> None:
         self.finished: list[MarkdownPart] = []
         self._lead: list[str] = []
