@@ -21,7 +21,7 @@ from b4tui.core.text import safe
 from b4tui.core.text.characters import printable
 from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.shell.key_input import KeyLine, PasteCatcher
-from b4tui.ui.shell.notices import Notice, Notices
+from b4tui.ui.shell.notices import NoticeRow, Notices
 from b4tui.ui.shell.textual_internals import ContainingApp
 from b4tui.ui.widgets.key_guard import KeyGuard
 
@@ -105,7 +105,7 @@ class ModelApp(ContainingApp):
         self, message: str, *, severity: str = "information", timeout: float | None = None, **_: Any
     ) -> None:
         """Show a notice. Its text is made safe, and is never read as markup."""
-        self._notices.add(Notice(safe.prose(message), severity), timeout or NOTICE_S)
+        self._notices.add(NoticeRow(safe.prose(message), severity), timeout or NOTICE_S)
 
     def clear_notifications(self) -> None:
         self._notices.clear()

@@ -15,7 +15,7 @@ _MARKS = {"information": "• ", "warning": "! ", "error": "✗ "}
 _STYLES = {"information": "", "warning": "$text-warning", "error": "$text-error"}
 
 
-class Notice(NamedTuple):
+class NoticeRow(NamedTuple):
     text: str
     severity: str
 
@@ -29,10 +29,10 @@ class Notices:
 
     def __init__(self, app: App[None]) -> None:
         self._app = app
-        self._timers: dict[Notice, asyncio.TimerHandle] = {}
+        self._timers: dict[NoticeRow, asyncio.TimerHandle] = {}
         self._rows: NoticeRows | None = None
 
-    def add(self, notice: Notice, seconds: float) -> None:
+    def add(self, notice: NoticeRow, seconds: float) -> None:
         if earlier := self._timers.pop(notice, None):
             earlier.cancel()
         self._timers[notice] = asyncio.get_running_loop().call_later(seconds, self._drop, notice)
@@ -57,7 +57,7 @@ class Notices:
             )
             self._rows.update(Content("\n").join(lines))
 
-    def _drop(self, *notices: Notice) -> None:
+    def _drop(self, *notices: NoticeRow) -> None:
         for notice in notices:
             self._timers.pop(notice).cancel()
         self._app.call_later(self.show)
