@@ -11,7 +11,7 @@ from typing import Any
 
 from b4tui.core.app.description import AppDescription
 from b4tui.core.app.folder import App
-from b4tui.core.errors import AppError, B4Error, StoreError
+from b4tui.core.errors import StoreError
 from b4tui.core.text.secrets import Secrets, secret_values
 from b4tui.supervisor.node.node_commands import (
     bridge_command,
@@ -19,7 +19,7 @@ from b4tui.supervisor.node.node_commands import (
     expected_env_file,
 )
 from b4tui.supervisor.node.spare_bridge import SpareBridge
-from b4tui.supervisor.process.child import Child, ChildCommand, ExitedError
+from b4tui.supervisor.process.child import Child, ChildCommand, ExitedError, masked_faults
 from b4tui.supervisor.python.child_command import load, python_command
 from b4tui.supervisor.reporting.env_secrets import fit_to_show, learn_secrets
 
@@ -67,18 +67,10 @@ class Bridge:
 
     async def open(self) -> AppDescription:
         """Start the process and describe the app. Raises `AppError` if its config fails."""
-        mask = self._secrets.mask
         self._secrets.add(secret_values(os.environ))
         start = self._open_node if self._app.traits.run_by_b4 else self._open_python
-        try:
+        with masked_faults(self._secrets, "loading the app"):
             description = await start()
-        except ExitedError as error:
-            lines = [f"The process that was loading the app {error.cause}.", *error.last_lines]
-            raise AppError(mask("\n".join(lines))) from None
-        except AppError as error:
-            raise AppError(mask(error.message), error.file, error.line) from None
-        except B4Error as error:
-            raise AppError(mask(str(error))) from None
         return await fit_to_show(description, self._app, self._secrets)
 
     async def call(self, store: str, method: str, arguments: Sequence[Any]) -> Any:
@@ -124,6 +116,6 @@ class Bridge:
     async def _load(self, command: ChildCommand, env_file: Path | None) -> AppDescription:
         await self.close()
         spare = await self._spare.take(command) if self._spare else None
-        self._child = spare or Child(command, on_output=lambda source, text: None)
+        self._child = spare or Child(command)
         on_env_file = bind(learn_secrets, self._secrets, self._app)
         return await load(self._child, self._app, env_file, on_env_file)

@@ -23,7 +23,7 @@ from b4tui.core.evals.report import (
 )
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import Secrets, secret_values
-from b4tui.supervisor.process.child import Child, ExitedError, OnOutput
+from b4tui.supervisor.process.child import Child, OnOutput, masked_faults
 from b4tui.supervisor.python.child_command import load, python_command
 from b4tui.supervisor.reporting.env_secrets import fit_to_show, learn_secrets
 
@@ -47,28 +47,25 @@ async def run_evals(
     # The cases' folders go here, so that they are removed however the child ends.
     folder = await asyncio.to_thread(TemporaryDirectory, ignore_cleanup_errors=True)
     command = replace(command, environment={**command.environment, "TMPDIR": folder.name})
-    child = Child(command, on_output or (lambda source, text: None))
+    child = Child(command, on_output)
     try:
-        on_env_file = partial(learn_secrets, secrets, app)
-        described = await load(child, app, env_file, on_env_file, options=asdict(options))
-        await fit_to_show(described, app, secrets)  # It learns the secrets in the config.
-        plans: dict[str, PlannedEval] = {}
-        cases: list[CaseReport] = []
-        while (event := (message := await child.receive()).pop("event")) != "finished":
-            if event == "failed":
-                raise AppError(message["message"], message["file"], message["line"])
-            if event == "PlannedEval":
-                yield plans.setdefault(message["file"], PlannedEval(**message))
-            elif event == "CaseReport":
-                cases.append(_case_report(message))
-                yield cases[-1]
-            else:
-                yield replace(EvalReport(**message), cases=_in_order(plans[message["file"]], cases))
-    except ExitedError as error:
-        lines = [f"The process that was running the evals {error.cause}.", *error.last_lines]
-        raise AppError(secrets.mask("\n".join(lines))) from None
-    except AppError as error:
-        raise AppError(secrets.mask(error.message), error.file, error.line) from None
+        with masked_faults(secrets, "running the evals"):
+            on_env_file = partial(learn_secrets, secrets, app)
+            described = await load(child, app, env_file, on_env_file, options=asdict(options))
+            await fit_to_show(described, app, secrets)  # It learns the secrets in the config.
+            plans: dict[str, PlannedEval] = {}
+            cases: list[CaseReport] = []
+            while (event := (message := await child.receive()).pop("event")) != "finished":
+                if event == "failed":
+                    raise AppError(message["message"], message["file"], message["line"])
+                if event == "PlannedEval":
+                    yield plans.setdefault(message["file"], PlannedEval(**message))
+                elif event == "CaseReport":
+                    cases.append(_case_report(message))
+                    yield cases[-1]
+                else:
+                    in_order = _in_order(plans[message["file"]], cases)
+                    yield replace(EvalReport(**message), cases=in_order)
     finally:
         await child.stop()
         await asyncio.to_thread(folder.cleanup)

@@ -22,7 +22,7 @@ class SpareBridge:
         """Start a spare like the bridge that was last asked for, unless there is one."""
         if self._command and not self._child:
             spare = self._command.with_arguments("--spare")
-            self._child = Child(spare, on_output=lambda source, text: None)
+            self._child = Child(spare)
 
     async def take(self, command: ChildCommand) -> Child | None:
         """The spare, if it has this command's environment and its libraries are unchanged."""

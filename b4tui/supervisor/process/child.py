@@ -10,15 +10,16 @@ import socket
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from io import FileIO
 from pathlib import Path
 from typing import IO
 
-from b4tui.core.errors import B4Error
+from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.secrets import Secrets
 from b4tui.supervisor.process.waiting import finish
 
 MAX_MESSAGE_BYTES = 32 * 2**20
@@ -54,13 +55,29 @@ class ExitedError(B4Error):
         super().__init__("\n".join([f"The process {self.cause}.", *last_lines]))
 
 
+@contextmanager
+def masked_faults(secrets: Secrets, doing: str) -> Iterator[None]:
+    """Turn the failure of a child that runs app code into an `AppError` with no secret in it."""
+    try:
+        yield
+    except ExitedError as error:
+        lines = [f"The process that was {doing} {error.cause}.", *error.last_lines]
+        raise AppError(secrets.mask("\n".join(lines))) from None
+    except AppError as error:
+        raise AppError(secrets.mask(error.message), error.file, error.line) from None
+    except B4Error as error:
+        raise AppError(secrets.mask(str(error))) from None
+
+
 class Child:
     """A child process, started at once. Its standard input is a socket for JSON lines, both ways.
 
     `lock` is a descriptor that stays open until the child's whole tree has ended.
     """
 
-    def __init__(self, command: ChildCommand, on_output: OnOutput, lock: int | None = None) -> None:
+    def __init__(
+        self, command: ChildCommand, on_output: OnOutput | None = None, lock: int | None = None
+    ) -> None:
         self.command = command
         self._lock = lock
         self._on_output = on_output
@@ -212,7 +229,8 @@ class Child:
     def _emit(self, source: str, line: bytes) -> None:
         text = line.decode(errors="replace")
         self._tail.append(text)
-        self._on_output(source, text)
+        if self._on_output:
+            self._on_output(source, text)
 
 
 class ForkedChild(Child):
