@@ -12,15 +12,15 @@ from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
 from b4tui.core.text.safe import SECRETS
 from b4tui.core.text.secrets import Secrets, secret_values
-from b4tui.supervisor.node.attaching import AttachingOwner
 from b4tui.supervisor.process.waiting import finish
-from b4tui.supervisor.python.python_owner import PythonOwner
 from b4tui.supervisor.reporting.log import LogLine, RuntimeLog
 from b4tui.supervisor.reporting.reporter import Reporter
 from b4tui.supervisor.reporting.status import RuntimeStatus
 from b4tui.supervisor.restart_loop import LaunchOptions
+from b4tui.supervisor.runtimes.attaching import AttachingOwner
+from b4tui.supervisor.runtimes.python_owner import PythonOwner
+from b4tui.supervisor.runtimes.shared_runtime import SharedRuntime
 from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
-from b4tui.supervisor.sharing.shared_runtime import SharedRuntime
 
 
 class Supervisor:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from b4tui.supervisor.sharing import shared_runtime
+from b4tui.supervisor.runtimes import shared_runtime
 from tests.support.supervisor import PROBE, PROBE_FILE, probe_app, save, supervised
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
-from b4tui.supervisor.node import attaching
-from b4tui.supervisor.node.attaching import find_running_dev
+from b4tui.supervisor.runtimes import attaching
+from b4tui.supervisor.runtimes.attaching import find_running_dev
 from tests.supervisor.node.test_supervising import serving
 from tests.support.apps import write_files
 from tests.support.supervisor import processes_in, save, supervised

@@ -18,10 +18,10 @@ from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.secrets import secret_values
 from b4tui.supervisor.bridge_process import describe_app
 from b4tui.supervisor.node.node_commands import expected_env_file
-from b4tui.supervisor.node.node_owner import NodeOwner
 from b4tui.supervisor.process.ports import is_healthy
 from b4tui.supervisor.process.waiting import unless
 from b4tui.supervisor.reporting.env_secrets import fit_to_show
+from b4tui.supervisor.runtimes.node_owner import NodeOwner
 
 POLL_S = 0.25
 SEARCH_S = 1.0
