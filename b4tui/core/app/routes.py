@@ -173,6 +173,15 @@ class Route:
     def dynamic_segments(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.kind != "static"]
 
+    @property
+    def param_names(self) -> list[str]:
+        return [segment.name for segment in self.dynamic_segments]
+
+    def params_in(self, given: object) -> JsonObject:
+        """The values that an input gives to the dynamic segments."""
+        values = given if isinstance(given, dict) else {}
+        return {name: values[name] for name in self.param_names if name in values}
+
 
 def find_route(routes: Sequence[Route], text: str) -> Route:
     """The route that `/chat`, `/chat#agent` or, as in B4, its entry file names."""

@@ -107,7 +107,7 @@ class RequestAccess:
         [route] = (
             each.route for each in self._service.loaded.routes if each.route.key == route_key
         )
-        names = [segment.name for segment in route.dynamic_segments]
+        names = route.param_names
         params = self._service.params_in(route_key, given)
         await self.middleware(route_key, params, body)
         await self.thread_for_run(operation, thread_id)

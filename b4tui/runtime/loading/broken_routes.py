@@ -13,7 +13,7 @@ from pathlib import Path
 from b4tui.core.app.description import Fault
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import AppError
-from b4tui.core.text.secrets import Secrets, secret_values
+from b4tui.core.text.secrets import environment_secrets
 from b4tui.runtime.debugging.tracebacks import traceback_text
 from b4tui.runtime.errors import RequestError
 
@@ -55,7 +55,7 @@ class BrokenRoutes:
                 self.refuse(route.key)
 
     def _add(self, route: Route, error: AppError) -> None:
-        mask = Secrets(secret_values(os.environ)).mask
+        mask = environment_secrets().mask
         fault = Fault(mask(error.message), error.file, error.line)
         self.routes[route.id] = route = replace(
             route, description="✗ This route does not load", fault=str(fault.error())

@@ -125,7 +125,7 @@ class RouteLoader:
     def _agent(self, route_id: str, folder: Path, agent: Agent, depth: int = 0) -> LoadedRoute:
         entry, plan = folder / ENTRY_FILE, self._plan(folder / PLAN_FILE)
         refuse_node_files(folder, self.importer.root)
-        params = [segment.name for segment in Route(route_id).dynamic_segments]
+        params = Route(route_id).param_names
         state, skills = self._state(folder, params), self._skills(folder)
         make = partial(
             make_tool, params=params, state_keys=state.model.model_fields if state else ()

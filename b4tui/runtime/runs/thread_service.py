@@ -322,8 +322,7 @@ class ThreadService:
 
     def params_in(self, route_key: str, given: Any) -> JsonObject:
         """The values that an input gives to the route's dynamic segments."""
-        names = (segment.name for segment in self._routes[route_key].dynamic_segments)
-        return {name: given[name] for name in names if isinstance(given, dict) and name in given}
+        return self._routes[route_key].params_in(given)
 
     def runner(self, key: str) -> RouteRunner[Any]:
         if key not in self._runners:

@@ -89,11 +89,9 @@ class HostedApp:
 
 def _plain_graph(each: LoadedRoute, make_scope: Callable[[JsonObject], RunScope]) -> Any:
     """A workflow or a chain as a graph of one step."""
-    names = [segment.name for segment in each.route.dynamic_segments]
 
     async def run(given: Any) -> Any:
-        params = {name: given[name] for name in names if isinstance(given, dict) and name in given}
-        with app_code(make_scope(params)):
+        with app_code(make_scope(each.route.params_in(given))):
             call = getattr(each.target, "ainvoke", each.target)
             return whole_result(await call_app(partial(call, given)))
 

@@ -42,7 +42,7 @@ class AgentRoute:
         self.id = loaded.route.id
         self.description = loaded.route.description
         self.first_plan = loaded.route.recipe.plan
-        self.param_names = [segment.name for segment in loaded.route.dynamic_segments]
+        self.param_names = loaded.route.param_names
         self.memory = loaded.memory
         self.state_schema = loaded.state
         self.response_format = loaded.target.response_format
