@@ -27,7 +27,7 @@ EnvFile = Annotated[
 ]
 Port = Annotated[
     int | None,
-    typer.Option(min=1, max=65535, metavar="N", help="The runtime's port. Default: a free one."),
+    typer.Option(min=0, max=65535, metavar="N", help="The runtime's port. Default: 0, a free one."),
 ]
 AllowOtherUsers = Annotated[
     bool,
@@ -97,8 +97,9 @@ def find_target(
     from b4tui.client.address import Address, header_secrets, parse_headers
     from b4tui.console.session.target import Target
 
-    if port and url is not None:
+    if port is not None and url is not None:
         raise typer.BadParameter("with --url no runtime is started", param_hint="--port")
+    port = port or None  # 0 asks for a free port, which is the default.
     if debug_port is not None and (url is not None or debug_port == port):
         why = "with --url no runtime is started" if url else "it must differ from --port"
         raise typer.BadParameter(why, param_hint="--debug-port")
