@@ -37,10 +37,11 @@ class ScriptedModel:
 
     Attributes:
         script: Gets what a model would get, system message first, and returns the reply.
+            A text stands for `Reply(text)`.
         tokens_per_second: The pace of the stream. `None` is as fast as possible.
     """
 
-    script: Callable[[list[BaseMessage]], Reply]
+    script: Callable[[list[BaseMessage]], Reply | str]
     tokens_per_second: float | None = None
 
     def __post_init__(self) -> None:
@@ -56,9 +57,10 @@ class ScriptedModel:
         return ScriptedChatModel(pieces=self._run, tokens_per_second=self.tokens_per_second)
 
     def _run(self, messages: list[BaseMessage]) -> Iterator[dict[str, Any]]:
-        if not isinstance(reply := self.script(messages), Reply):
-            raise TypeError(f"a script must return a Reply, not {type(reply).__name__}")
-        return _pieces(reply)
+        reply = self.script(messages)
+        if not isinstance(reply, Reply | str):
+            raise TypeError(f"a script must return a Reply or a str, not {type(reply).__name__}")
+        return _pieces(Reply(reply) if isinstance(reply, str) else reply)
 
 
 def _pieces(reply: Reply) -> Iterator[dict[str, Any]]:

@@ -42,3 +42,9 @@ async def test_a_script_streams_and_invokes_alike():
         assert message.additional_kwargs["reasoning_content"] == "Let me see"
         assert [(call["name"], call["args"]) for call in message.tool_calls] == [("f", {"x": 1})]
         assert message.usage_metadata["input_tokens"] == 2
+
+
+def test_a_script_may_reply_with_bare_text_and_with_nothing_else():
+    assert ScriptedModel(lambda _: "Hi there").chat_model().invoke("hello").text == "Hi there"
+    with pytest.raises(TypeError, match="a Reply or a str, not ToolCall"):
+        ScriptedModel(lambda _: ToolCall("f")).chat_model().invoke("hello")
