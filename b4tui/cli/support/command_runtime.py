@@ -9,12 +9,15 @@ from typing import TypeVar
 
 import typer
 
+from b4tui.client.errors import RefusedError
+from b4tui.console.session.headers import IDENTITY_VARIABLE
 from b4tui.console.session.services import Services
 from b4tui.console.session.target import Target
 
 T = TypeVar("T")
 
 INTERRUPTED = 130
+THREAD_NOT_FOUND = "Thread not found"
 
 
 def with_runtime(
@@ -37,6 +40,13 @@ async def _serve(services: Services, work: Callable[[Services], Awaitable[T]]) -
     services.spawn(services.connection.run())
     try:
         return await task
+    except RefusedError as error:
+        # Another user's thread looks missing, and the console may have chosen the user long ago.
+        if str(error) == THREAD_NOT_FOUND and (identity := services.connection.headers.identity):
+            advice = f"If it is another user's, choose their identity with {IDENTITY_VARIABLE}."
+            message = f'{error} for the identity "{identity}". {advice}'
+            raise RefusedError(message, error.status, error.code) from error
+        raise
     finally:
         await services.close()
         if failures:
