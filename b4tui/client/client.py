@@ -53,7 +53,7 @@ _certificates = cache(httpx.create_ssl_context)
 
 
 def _trusted(address: Address) -> ssl.SSLContext:
-    """Whom the client trusts. Plain HTTP needs no certificates, so it gets none and trusts none."""
+    """The TLS context. Plain HTTP needs no certificates, so its context loads none."""
     if httpx.URL(address.url).scheme == "http":
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return _certificates(trust_env=not address.is_loopback)
@@ -104,7 +104,7 @@ class AgentClient:
         return self._thread(await self._request("GET", thread_path(thread_id)))
 
     async def readable_threads(self, thread_ids: list[str]) -> set[str]:
-        """Those of the threads that `get_thread` would give. B4 has no such endpoint."""
+        """Which of these threads `get_thread` would return. B4 has no such endpoint."""
         body = await self._request("POST", "/readable_threads", {"thread_ids": thread_ids})
         return set(map(as_text, as_list(body.get("thread_ids"))))
 

@@ -28,9 +28,9 @@ class SandboxInfo:
     image: str | None = None
     """The image that was chosen for this thread, if one was."""
     variables: list[str] = field(default_factory=list)
-    """The names alone."""
+    """The variables' names, without their values."""
     source_digest: str | None = None
-    """That of the files which it was seeded with. None if it started empty."""
+    """The digest of the files that seeded it. None if it started empty."""
     permissions: JsonObject | None = None
     """The thread's own `allow`, `deny` and `saved` rules. None if the app's apply."""
 
@@ -45,7 +45,7 @@ class FileChange:
     """Its size now, or else the seeded size of what was removed."""
     executable: bool = False
     modified: float | None = None
-    """In epoch seconds."""
+    """When it was last modified, in epoch seconds."""
     target: str | None = None
     """Where a link leads, inside the sandbox."""
 
@@ -53,7 +53,7 @@ class FileChange:
 @dataclass(frozen=True)
 class SandboxChanges:
     changes: list[FileChange]
-    """By path, without `tool-outputs/` and the `.git/` of a baseline."""
+    """The changes by path, without `tool-outputs/` and the `.git/` of a baseline."""
     outputs: list[FileChange]
     """What is in `tool-outputs/`."""
     truncated: bool = False

@@ -12,7 +12,7 @@ from b4tui.cli.commands.inspect import open_console
 from b4tui.cli.support.options import find_target
 from b4tui.core.errors import B4Error
 
-# What the sample gained last, and so what a copy from an earlier release lacks.
+# A copy of the sample that lacks this is from an earlier release.
 NEWEST_PART = "src/app/discount"
 OLDER_COPY = (
     "This demo is an older copy. `b4tui demo --reset` has more, but deletes its threads and edits."

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class LiveEvals:
-    """What runs evals is imported on first use, since the console starts with this class."""
+    """The console's eval results. The runner is imported on first use, to keep launch quick."""
 
     def __init__(self, services: Services) -> None:
         self.results: dict[str, Sequence[CaseResult]] = {}

@@ -81,7 +81,7 @@ class Connection:
         self._take_new_headers()
 
     async def use_identity(self, name: str) -> None:
-        async with self._opening:  # So that no client is made from half of each.
+        async with self._opening:  # So that no client mixes old and new settings.
             await asyncio.to_thread(self.headers.use_identity, name)
             self._take_new_headers()
 

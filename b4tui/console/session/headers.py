@@ -40,7 +40,7 @@ class RequestHeaders:
         """The name of the identity in use, or "". It is None until the first `read`."""
 
     def read(self) -> dict[str, str]:
-        """The headers to send. An identity's beat the given and typed, which beat the rest."""
+        """The headers to send. An identity's override the given, which override the remembered."""
         remembered = {name: self._look_up(text) for name, text in self.remembered().items()}
         pairs = [*remembered.items(), *self._chosen.items(), *self._of_identity().items()]
         # An identity's unset variable sends nothing, rather than someone else's header.

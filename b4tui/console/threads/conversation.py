@@ -212,7 +212,7 @@ class Conversation:
     async def _word_requests(self) -> None:
         services, requests, calls = self._services, self.transcript.requests, self.transcript.calls
         files: dict[str, bytes] | None = None
-        # A server elsewhere may run another config, so only its own word counts.
+        # A server elsewhere may run another config, so it has to be asked.
         is_here = services.target.address is None or services.target.address.is_loopback
         if self.thread_id and (self.sandbox or (is_here and sandbox_block(services))):
             from b4tui.console.sandbox.file_sources import read_known

@@ -103,7 +103,7 @@ class IndexedSearch:
                 yield self._settle(likely[start : start + BATCH], to_ask)
         else:
             to_ask += likely
-        # The rows at hand say nothing of the threads of a server that was attached by its URL.
+        # The local rows say nothing of the threads of a server that was attached by its URL.
         others = (t for t in threads if t.thread_id not in self._candidates)
         to_ask += (t for t in others if target.address or not self.is_known_to_lack_text(t))
         self.unsettled = deque(thread.thread_id for thread in to_ask)

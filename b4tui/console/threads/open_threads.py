@@ -280,7 +280,7 @@ class Threads:
         except (StoreError, ClientError) as error:
             problem = self._services.describe(error)
         if identity != self._services.connection.headers.identity and identity is not None:
-            return  # The switch has asked for another round.
+            return  # The change of identity has asked for another refresh.
         if (entries, problem) != (self.entries, self.problem):
             self.entries, self.problem = entries, problem
             self._services.changed.emit()

@@ -155,7 +155,7 @@ class Route:
 
     @property
     def refusal(self) -> str:
-        """What a run of it is told, if it has a fault."""
+        """The error message for a run of this route, if it has a fault."""
         return f"{self.id} does not load. {self.fault}"
 
     def has_unread_memory(self) -> bool:

@@ -33,5 +33,5 @@ def eval_name(file: str) -> str:
 
 
 def slug(name: str) -> str:
-    """A name as part of a file's."""
+    """A name in a form that suits a file name."""
     return re.sub(r"[\W_]+", "-", name.lower()).strip("-")[:80]

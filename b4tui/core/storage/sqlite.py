@@ -53,7 +53,7 @@ def use_write_ahead_log(connection: sqlite3.Connection) -> None:
 
 class _Connection(sqlite3.Connection):
     file: tuple[int, int] | None = None
-    """The device and inode that it has open."""
+    """The device and inode of the file that it has open."""
     can_write = False
 
 

@@ -134,22 +134,24 @@ class RequestAccess:
         if self._hooks.policy is None:
             return
         if (thread := await self._service.find_thread(thread_id)) is None:
-            marks = await self.may_create(operation, thread_id, resuming=resuming)
+            ownership = await self.may_create(operation, thread_id, resuming=resuming)
             if await self._has_history(thread_id):
                 # Either another request has just made it, or its row is lost and it has no owner.
                 if (thread := await self._service.find_thread(thread_id)) is None:
                     raise _denied()
             else:
-                thread = await self._insert_or_find(thread_id, marks)
+                thread = await self._insert_or_find(thread_id, ownership)
         await self._judge("update", operation, thread_id, thread, resuming=resuming)
         await self._ask_about_rules()
 
     async def create_thread(self, metadata: JsonObject) -> Thread:
         """Make a thread with a client's metadata, as `POST /threads` does."""
         metadata = self.client_metadata(metadata)
-        marks = await self.may_create("thread.create", requested_metadata=copy.deepcopy(metadata))
+        ownership = await self.may_create(
+            "thread.create", requested_metadata=copy.deepcopy(metadata)
+        )
         create = self._service.threads.create_thread
-        thread = await asyncio.to_thread(create, None, metadata | marks)
+        thread = await asyncio.to_thread(create, None, metadata | ownership)
         await self.created("thread.create", thread)
         return thread
 
@@ -165,8 +167,8 @@ class RequestAccess:
         """Ask the policy for `create`. Returns the metadata that records the owner and stamp."""
         self.checked = True
         stamp = await self._ask("create", operation, thread_id, None, None, **details)
-        marks = {OWNER_KEY: self.principal and self.principal.id, STAMP_KEY: stamp}
-        return {key: value for key, value in marks.items() if value is not None}
+        ownership = {OWNER_KEY: self.principal and self.principal.id, STAMP_KEY: stamp}
+        return {key: value for key, value in ownership.items() if value is not None}
 
     async def created(self, operation: str, thread: Thread) -> None:
         """Check a new row again as an `update`, as B4 does. If that denies, the row stays."""
@@ -296,10 +298,12 @@ class RequestAccess:
         stored = checkpoints.alist({"configurable": {"thread_id": thread_id}}, limit=1)
         return bool([each async for each in stored])
 
-    async def _insert_or_find(self, thread_id: str, marks: JsonObject) -> Thread:
+    async def _insert_or_find(self, thread_id: str, ownership: JsonObject) -> Thread:
         """The new row, or the one that another request made first. Stores' errors for that vary."""
         try:
-            return await asyncio.to_thread(self._service.threads.create_thread, thread_id, marks)
+            return await asyncio.to_thread(
+                self._service.threads.create_thread, thread_id, ownership
+            )
         except Exception:
             if existing := await self._service.find_thread(thread_id):
                 return existing

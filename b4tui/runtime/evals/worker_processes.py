@@ -17,7 +17,7 @@ from b4tui.core.evals.report import CaseReport, EvalOptions
 
 MAX_PROCESSES = 4
 BYTES_FOR_A_PROCESS = 16 * 1024
-"""Of eval files. That is about 50 short cases, and fewer would not repay loading the app."""
+"""Bytes of eval files: about 50 short cases. Fewer would not repay loading the app again."""
 
 Deliver = Callable[[int, CaseReport], None]
 

@@ -24,10 +24,10 @@ from b4tui.runtime.runs.thread_service import ThreadService
 class ForkService:
     """Makes forks. The origin is only read, and the row is made last, so none is half made."""
 
-    def __init__(self, service: ThreadService, marks: JsonObject | None = None) -> None:
-        """`marks` is the metadata that records whose the fork is."""
+    def __init__(self, service: ThreadService, ownership: JsonObject | None = None) -> None:
+        """`ownership` is the metadata that records whose the fork is."""
         self._service = service
-        self._marks = marks or {}
+        self._ownership = ownership or {}
 
     async def describe_turn(self, thread_id: str, turn: int) -> JsonObject:
         """The input that followed the first `turn` turns, and the model that a fork would keep."""
@@ -136,8 +136,8 @@ class ForkService:
         if origin.status == "busy":
             message = "Cannot copy this thread's sandbox while a run is changing it. Wait for that"
             raise RequestError(409, message, "run_in_flight")
-        async with self._service.without_run(origin_id), sandboxes.copied(origin, new_id) as marks:
-            yield marks
+        async with self._service.without_run(origin_id), sandboxes.copied(origin, new_id) as token:
+            yield token
 
     async def _create(
         self, new_id: str, source: ForkOrigin, turns: int, routes: JsonObject
@@ -146,7 +146,7 @@ class ForkService:
         records = CallFiles(self._service.loaded.app, source.thread_id)
         await asyncio.to_thread(records.copy_turns, turns, new_id)
         async with self._copied_sandbox(source.thread_id, new_id) as sandbox:
-            metadata = routes | source.metadata | self._marks | sandbox
+            metadata = routes | source.metadata | self._ownership | sandbox
             thread = await asyncio.to_thread(threads.create_thread, new_id, metadata)
         if thread.parked:
             await asyncio.to_thread(threads.update_status, new_id, "interrupted")

@@ -23,7 +23,7 @@ def is_loopback(address: str) -> bool:
 
 
 class CrossSiteGuard:
-    """A public server goes by any name, since each caller has to prove who it is."""
+    """A public server accepts any Host, since each caller has to prove who it is."""
 
     def __init__(self, app: ASGIApp, cors: Cors | None, *, public: bool, deployed: bool) -> None:
         self._cors = cors
@@ -50,7 +50,7 @@ class CrossSiteGuard:
         site, host = headers.get("sec-fetch-site"), headers.get("host", "")
         if site not in (None, "none", "same-origin"):
             return True
-        if site and self._public:  # The browser knows best: a proxy may have changed the Host.
+        if site and self._public:  # Trust the browser, since a proxy may have changed the Host.
             return False
         return headers.get("origin") not in (None, f"http://{host}", f"https://{host}")
 

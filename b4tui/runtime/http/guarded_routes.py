@@ -44,7 +44,7 @@ def guarded(*table: tuple[str, str, Handler]) -> list[Route]:
 
 
 async def authenticated_first(request: Request, error: Exception) -> Exception:
-    """The error to answer with. A stranger gets a 401 for a wrong path too, and learns no paths."""
+    """The error to answer with. A 401 comes before a 404, so that strangers learn no paths."""
     if isinstance(error, HTTPException):
         try:
             await RequestAccess.authenticate(request.app.state.service, request)
@@ -54,7 +54,7 @@ async def authenticated_first(request: Request, error: Exception) -> Exception:
 
 
 def require_guarded(routes: Iterable[Route]) -> list[Route]:
-    """The routes. A server does not start with one that would skip authentication."""
+    """Raise if a route would skip authentication, so that the server does not start."""
     listed = list(routes)
     for route in listed:
         if not isinstance(route, GuardedRoute) and route.path not in PROBES:

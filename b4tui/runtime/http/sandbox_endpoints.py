@@ -151,11 +151,11 @@ async def create_staged_thread(
     requested = wanted.model_dump(by_alias=True, exclude_unset=True)
     requested["uploadedBy"] = await uploads.uploaders(wanted) or []
     metadata = access.client_metadata(metadata)
-    marks = await access.may_create(
+    ownership = await access.may_create(
         "thread.create", requested_metadata=copy.deepcopy(metadata), requested_workspace=requested
     )
     await uploads.require_usable(wanted)
-    thread = await asyncio.to_thread(service.threads.create_thread, None, metadata | marks)
+    thread = await asyncio.to_thread(service.threads.create_thread, None, metadata | ownership)
     try:
         await uploads.stage(thread, wanted)
     except Exception:

@@ -94,7 +94,7 @@ class RuntimeServer:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """The span in which the stores are open and requests can be served."""
+        """Open the stores, so that requests can be served within the block."""
         self._load_custom_rules()
         threads, custom = self._loaded.threads, self._loaded.config.checkpointer
         with (

@@ -46,7 +46,7 @@ class LoadedApp:
     store_options: JsonObject
     hooks: AppHooks
     broken: BrokenRoutes
-    """These are not among `routes`."""
+    """The routes that did not load. They are not among `routes`."""
 
     @cached_property
     def store(self) -> BaseStore:

@@ -27,11 +27,11 @@ class BrokenRoutes:
     """Whether the app goes on loading without them. If not, the first fault stops it."""
     routes: dict[str, Route] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
-    """Each once, though a shared file may break many routes."""
+    """Each distinct fault once, since a shared file may break many routes."""
 
     @contextmanager
     def loading(self, route_id: str, entry: Path, kind: str = "") -> Iterator[None]:
-        """Around all that loads one route, so that it is either whole or not served."""
+        """Wrap all the loading of one route, so that it is either whole or not served."""
         try:
             with unreadable_as_fault(self.root):
                 yield
@@ -41,7 +41,7 @@ class BrokenRoutes:
             self._add(Route(route_id, kind or _likely_kind(entry), str(entry)), error)
 
     def has(self, route_key: str | None) -> bool:
-        """Goes by the id alone, since a broken route's kind is a guess."""
+        """Whether a route is broken. Only the id counts, since its kind is a guess."""
         return bool(route_key and Route.parse(route_key).id in self.routes)
 
     def refuse(self, route_key: str | None) -> None:
@@ -49,7 +49,7 @@ class BrokenRoutes:
             raise RequestError(409, route.refusal, "route_not_loaded")
 
     def refuse_memory_review(self) -> None:
-        """Which fact a candidate replaces is in a `memory.py`, and a guess could lose one."""
+        """Refuse if a `memory.py` is unread: it says which fact a candidate replaces."""
         for route in self.routes.values():
             if route.has_unread_memory():
                 self.refuse(route.key)

@@ -32,7 +32,7 @@ def imported_files() -> list[str]:
 
 
 def remember_libraries() -> None:
-    """Look at the modules so far for the last time. No app may have been loaded."""
+    """Record the modules imported so far, so later calls skip them. Call before any app loads."""
     global _library_files, _last_library
     _library_files, _last_library = imported_files(), next(reversed(sys.modules))
 

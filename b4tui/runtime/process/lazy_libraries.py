@@ -19,14 +19,14 @@ _GENERATED = tuple(
     for client in ("openai", "anthropic", "langsmith")
     for part in ("types", "resources")
 )
-# These bring Azure, embeddings or a client of LangGraph's servers to whoever wants any part.
-_FRONTS = ("langchain_openai", "langchain_openai.chat_models", "langgraph_sdk")
+# Importing any part of these also imports Azure, embeddings or a client of LangGraph's servers.
+_BROAD_PACKAGES = ("langchain_openai", "langchain_openai.chat_models", "langgraph_sdk")
 # Command lines and a reloader, which their packages do without.
 _OPTIONAL = ("httpx._main", "httpx2._main", "uvicorn.supervisors.watchfilesreload")
 
 
 def defer_unused_modules() -> None:
-    """For a process of our own, before it imports any library."""
+    """Install the lazy imports. Call it only in b4tui's own process, before any library loads."""
     sys.meta_path.insert(0, _LazyPackageFinder)
     for name in _OPTIONAL:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]  # Its import now fails.
@@ -37,7 +37,7 @@ class _LazyPackageFinder:
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not (name in _FRONTS or f"{name}.".startswith(_GENERATED)):
+        if not (name in _BROAD_PACKAGES or f"{name}.".startswith(_GENERATED)):
             return None
         spec = PathFinder.find_spec(name, path)
         if spec and spec.submodule_search_locations and isinstance(spec.loader, SourceFileLoader):

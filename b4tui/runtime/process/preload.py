@@ -47,7 +47,7 @@ __all__ = ["main", "prepare"]
 
 import_protocols()
 build_signatures()
-if engine_fault(False):  # A boundary that holds is probed once. A fault may pass.
+if engine_fault(False):  # A success stays cached. A fault may be temporary, so it does not.
     engine_fault.cache_clear()
 
 

@@ -13,7 +13,7 @@ from b4tui.runtime.loading.app_loader import LoadedApp
 @dataclass(frozen=True)
 class LocalState:
     folder: str
-    """Equal in processes that have the very same `.b4/`, even in different containers."""
+    """An id that is equal in processes with the same `.b4/`, even in different containers."""
     workspace: Path
     unshared: Sequence[str]
     """The config keys whose present values would make replicas give different results."""

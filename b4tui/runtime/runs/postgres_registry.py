@@ -42,7 +42,7 @@ SILENCE_S = 1
 ANSWER_LIMIT_S = 10
 FLUSH_LIMIT_S = 2
 PART_BYTES = 5_700
-"""As base64, this fits a notification's 8,000 bytes."""
+"""A piece of this size, as base64, fits a notification's 8,000 bytes."""
 
 logger = logging.getLogger(__name__)
 
@@ -308,7 +308,7 @@ class PostgresRunRegistry:
             has_claim = await self._holder(answers.thread_id) == answers.holder
 
     async def _relayed(self, first: bytes, answers: _Answers) -> AsyncIterator[bytes]:
-        """If the run's replica dies, the stream ends with no `done`, as its own streams do."""
+        """The stream of another replica's run. If that replica dies, it ends with no `done`."""
         try:
             yield first
             with suppress(StoreError):

@@ -87,7 +87,7 @@ class ThreadService:
             return as_reported(thread, cut_short=unrecorded or has_lost_its_runner(thread))
         if await self.registry.is_claimed(thread_id):
             return as_reported(thread, cut_short=False)
-        # The run may have ended in good order since the row was read.
+        # The run may have ended normally since the row was read.
         again = await self.find_thread(thread_id)
         return again and as_reported(again, cut_short=again == thread)
 

@@ -39,7 +39,7 @@ class ThreadWorkspaces:
         return workspace
 
     def running(self) -> AbstractAsyncContextManager[None]:
-        """The span in which the runtime serves."""
+        """The block in which the runtime serves. At its end, every sandbox is released."""
         return self.sandboxes.running() if self.sandboxes else nullcontext()
 
     def around(self, thread: Thread, turn: Turn) -> Turn:

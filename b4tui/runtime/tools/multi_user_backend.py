@@ -26,7 +26,7 @@ _ADVICE = 'Its developer can set sandbox.provider, or add "workspace" to `shared
 
 
 class NotForUsersError(ToolError, PermissionError):
-    """A failed call to the model, and to the app's own code what `current_run().fs` promises."""
+    """The model sees a failed call, and code that uses `current_run().fs` a `PermissionError`."""
 
 
 class MultiUserBackend(LocalBackend):

@@ -105,7 +105,7 @@ class Splitter:
         old = self._known.grown
         if old is None or len(old.items) > len(items) or not all(map(is_, old.items, items)):
             old = GrownList([], [], Part([], b""), 0)
-        # What this splitter sees is dropped: the list itself vouches for its items.
+        # What this splitter sees is dropped: the list already knows its items' parts.
         split = Splitter(self._serde, self._known).split
         new = [split(item, 1) for item in items[len(old.items) :]]
         levels = _with_parts(old.levels, new)

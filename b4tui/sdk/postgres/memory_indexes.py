@@ -21,7 +21,7 @@ from b4tui.core.memory.search.conditions import Where
 from b4tui.sdk.postgres.memory_table import select
 from b4tui.sdk.postgres.pool import Connection, Pool, address_of, first_line
 
-# The first release that scans on until a filter has let enough records through.
+# The first pgvector that keeps scanning until enough records have passed a filter.
 MIN_VERSION = (0, 8)
 MAX_INDEXED_DIMENSIONS = 4_000
 RETRY_S = 600.0
@@ -82,7 +82,7 @@ class Pgvector:
 
     @property
     def missing_indexes(self) -> dict[str, str]:
-        """The definition of each, by name."""
+        """The definition of each index that is missing, by name."""
         key = f"({self._indexed('embedding')}) {self.schema}.halfvec_ip_ops"
         wanted = _KEYWORD_INDEXES | {self._index: f"USING hnsw ({key}) WHERE {self._fits}"}
         return {name: text for name, text in wanted.items() if name not in self.usable_indexes}

@@ -36,7 +36,7 @@ _IMAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,511}")
 # Docker's client copies these from its own config into each container, passwords and all.
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY")
 _ROOTLESS_DOCKER_HOST = "10.0.2.2"
-_THE_RISK = "where a command could answer its own prompts"
+_OWN_PROMPTS = "where a command could answer its own prompts"
 _ENDED = f"The container was ended, with all its processes. Only {WORKSPACE} was kept."
 
 # The container's first process. It says what the kernel really enforces, since an engine drops
@@ -177,7 +177,7 @@ class _Engine:
             return ["127.0.0.1"]
         raise SandboxUnavailableError(
             f"{self.argv[0]} runs in a virtual machine, whose network leads to this machine's "
-            f"loopback, {_THE_RISK}. Remove sandbox.network, or give DockerSandbox a `network` "
+            f"loopback, {_OWN_PROMPTS}. Remove sandbox.network, or give DockerSandbox a `network` "
             "that was created with --internal"
         )
 
@@ -295,7 +295,7 @@ class _Container(LocalSandbox):
             except BlockingIOError:
                 return
         raise SandboxUnavailableError(
-            f"the container's network leads to this machine's loopback, {_THE_RISK}. Turn that "
+            f"the container's network leads to this machine's loopback, {_OWN_PROMPTS}. Turn that "
             "off in the engine, give DockerSandbox another `network`, or remove sandbox.network"
         )
 

@@ -172,10 +172,7 @@ class Child:
         self._guardian = await finish(spawning)  # The descriptors stay open until then.
 
     async def _reported_code(self) -> int | None:
-        """The exit code that the guardian reports once the tree has ended.
-
-        None if the guardian died.
-        """
+        """The exit code that the guardian reports at the end, or None if the guardian died."""
         report = b""
         with suppress(OSError):
             report = await asyncio.get_running_loop().sock_recv(self._lifeline, 16)

@@ -86,7 +86,7 @@ def _send(channel: socket.socket, **message: object) -> None:
 
 
 def _can_fork() -> bool:
-    """macOS's own libraries do not survive a fork, nor does a lock that another thread holds."""
+    """Whether a fork is safe. macOS's libraries do not survive one, nor do other threads' locks."""
     if sys.platform != "linux" or not os.access("/proc/self/task", os.R_OK):
         return False
     # The boundary's probe and the last child's guarding each leave a thread for a moment.

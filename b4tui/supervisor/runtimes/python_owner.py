@@ -30,7 +30,7 @@ class PythonOwner(Owner):
         return Launcher(options.app, self._reporter.output, self._lock, reloads=options.watch)
 
     def _needs(self) -> set[str]:
-        """What is worth importing ahead. OpenAI's client is the guess before the first load."""
+        """The libraries to import ahead. OpenAI's client is the guess before the first load."""
         description = self._reporter.description
         needs = {split_model(model)[0] for model in (description.models if description else ())}
         if self._options.watch:

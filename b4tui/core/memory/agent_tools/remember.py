@@ -19,7 +19,7 @@ from b4tui.core.text.json_text import JsonObject
 
 # Parallel tool calls about one thing must see each other, or both facts would be active.
 _ONE_AT_A_TIME = threading.Lock()
-# Between processes, one of the rivals wins each attempt.
+# Between processes, one writer succeeds in each attempt.
 MAX_RIVALS = 100
 
 

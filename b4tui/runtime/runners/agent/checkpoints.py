@@ -41,9 +41,9 @@ class _Queues:
         self._waiting: dict[str, deque[tuple[Callable[[], Any], Future[Any]]]] = {}
 
     def submit(self, thread_id: str, call: Callable[[], T]) -> Future[T]:
-        call = partial(copy_context().run, call)  # It has the claim of the run that calls.
+        call = partial(copy_context().run, call)  # The context holds the calling run's claim.
         future: Future[T] = Future()
-        future.set_running_or_notify_cancel()  # A caller that is cancelled leaves the call be.
+        future.set_running_or_notify_cancel()  # A caller that is cancelled does not cancel it.
         with self._lock:
             if thread_id not in self._waiting:
                 self._pool.submit(self._drain, thread_id)
@@ -132,7 +132,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
 
     @contextmanager
     def agent_run(self, steps: RunSteps) -> Iterator[None]:
-        """Store only what the agent's run inside needs."""
+        """Within the block, store only the checkpoints that the agent's run needs."""
         token = current_steps.set(steps)
         try:
             yield

@@ -52,7 +52,7 @@ class RunSteps:
     _input: Put | None = None
 
     def hold(self, writes: TaskWrites) -> bool:
-        """Whether these writes can wait. A task with others beside it may have long to wait."""
+        """Whether these writes can wait. With parallel tasks, the wait could be long."""
         if self.latest is None:
             return self._input is not None
         if len(self.latest.checkpoint["channel_values"].get(TASKS, ())) > 1:
