@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,7 @@ from b4tui.core.approvals.requests import Answer
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.cases import PromptAnswer, RecordedCall, RecordedReply, SeededMemory
 from b4tui.core.evals.run_result import MadeCall, RaisedPrompt, RunResult
-from b4tui.runtime.evals.isolated_app import IsolatedApp, IsolatedThread
+from b4tui.runtime.evals.isolated_app import IsolatedApp, IsolatedThread, missing_keys
 from b4tui.sdk import Principal, Reply
 
 __all__ = [
@@ -45,7 +45,10 @@ class TurnError(AssertionError):
 class ThreadUnderTest:
     """A thread with stores of its own, and its own copy of the workspace."""
 
-    def __init__(self, portal: BlockingPortal, thread: IsolatedThread) -> None:
+    def __init__(
+        self, portal: BlockingPortal, thread: IsolatedThread, keys: Mapping[str, str]
+    ) -> None:
+        self._missing_keys = keys
         self._portal = portal
         self._thread = thread
 
@@ -69,7 +72,8 @@ class ThreadUnderTest:
             answers = [PromptAnswer(tool=tool, answer=answer) for tool, answer in answers.items()]
         recorded = None if replies is None else list(map(_recorded, replies))
         send = partial(self._thread.send, message, answers=answers, replies=recorded)
-        result = self._portal.call(send)
+        with _dummy_keys({} if replies is None else self._missing_keys):
+            result = self._portal.call(send)
         if result.differences or result.error:
             raise TurnError(result)
         return result
@@ -86,7 +90,9 @@ class AppUnderTest:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(mock.patch.dict(os.environ))  # Loading exports the env file.
-            self._isolated = stack.enter_context(IsolatedApp(self._app))
+            self._missing_keys = missing_keys(self._app)
+            with _dummy_keys(self._missing_keys):
+                self._isolated = stack.enter_context(IsolatedApp(self._app))
             self._portal = stack.enter_context(start_blocking_portal())
             self._stack = stack.pop_all()
         return self
@@ -102,6 +108,8 @@ class AppUnderTest:
         run: Collection[str] = (),
         model: Any = None,
         params: Mapping[str, Any] | None = None,
+        context: Mapping[str, Any] | None = None,
+        configurable: Mapping[str, Any] | None = None,
         files: Mapping[str, str | None] | None = None,
         memories: Sequence[Mapping[str, Any]] = (),
         principal: Principal | None = None,
@@ -115,6 +123,8 @@ class AppUnderTest:
             run: The app's tools that really run. Any other fails the turn if it is called.
             model: In place of each agent's own: a `ScriptedModel`, a chat model or a name.
             params: The values of the route's dynamic segments.
+            context: A graph's context.
+            configurable: The `configurable` values of a graph or a chain.
             files: Changes to the copy of the workspace: a file's text, or None to remove it.
             memories: The data of the memories that the route starts with.
             principal: The caller, in place of what `auth.py` would give.
@@ -129,6 +139,8 @@ class AppUnderTest:
             tools=dict(tools or {}),
             model=model,
             params=dict(params or {}),
+            context=dict(context or {}),
+            configurable=dict(configurable or {}),
             files=dict(files or {}),
             memories=[SeededMemory(data=dict(data)) for data in memories],
             principal=principal,
@@ -136,7 +148,7 @@ class AppUnderTest:
             offline=True,
         )
         thread = self._stack.enter_context(self._portal.wrap_async_context_manager(opening))
-        return ThreadUnderTest(self._portal, thread)
+        return ThreadUnderTest(self._portal, thread, self._missing_keys)
 
     def run(
         self,
@@ -150,6 +162,18 @@ class AppUnderTest:
         """One turn on a new thread. `options` are those of `thread`."""
         __tracebackhide__ = True
         return self.thread(route, **options).send(message, answers=answers, replies=replies)
+
+
+@contextmanager
+def _dummy_keys(keys: Mapping[str, str]) -> Iterator[None]:
+    """They are set only for a while, so that a turn with a real model says which key it lacks."""
+    added = {name: value for name, value in keys.items() if not os.environ.get(name)}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def _recorded(reply: Reply | str) -> RecordedReply:

@@ -442,7 +442,7 @@ async def test_a_graph_runs_only_if_listed_and_its_tools_and_models_do_not(tmp_p
     write_files(tmp_path, {"evals/a.eval.yaml": f"{cases}run: [/flow]"})
     tool, model = messages(await evaluate(app))
     assert tool.startswith("mail did not run")
-    assert model.endswith("Use --live.")
+    assert model.startswith("The node work called a model more often than was recorded.")
     assert (llm.requests, [*tmp_path.rglob("SENT")], app.state_dir.exists()) == ([], [], False)
 
 

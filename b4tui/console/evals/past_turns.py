@@ -76,7 +76,7 @@ class PastTurn:
     input: Any
     replies: list[PastReply] = field(default_factory=list)
     output: Any = None
-    """What a workflow returned."""
+    """What a graph, chain or workflow returned."""
 
     @property
     def calls(self) -> list[PastCall]:
@@ -84,9 +84,9 @@ class PastTurn:
 
     @property
     def finished(self) -> bool:
-        """Whether it got as far as the agent's answer, or the workflow's output."""
+        """Whether it got as far as the agent's answer."""
         if not self.replies:
-            return self.output is not None
+            return False
         last = self.replies[-1]
         return _is_accepted(last) if last.calls else bool(last.text.strip())
 
@@ -113,19 +113,6 @@ def agent_turns(app: App, thread_id: str, messages: Sequence[Any]) -> list[PastT
         if turn.finished:
             of_turn = [each for each in model_calls if each.turn == turn.number]
             _add_subagents(app, thread_id, of_turn, turn.calls)
-    return turns
-
-
-def workflow_turns(transcript: Sequence[JsonObject]) -> list[PastTurn]:
-    turns: list[PastTurn] = []
-    for entry in transcript:
-        match entry:
-            case {"type": "input", "data": given}:
-                turns.append(PastTurn(len(turns) + 1, given))
-            case {"type": "done", "data": {"output": {"error": _} | {"cancelled": True}}}:
-                pass
-            case {"type": "done", "data": {"output": output}}:
-                turns[-1].output = output
     return turns
 
 

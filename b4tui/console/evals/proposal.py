@@ -13,7 +13,7 @@ from b4tui.console.evals.past_turns import ANSWER_TOOL, PastCall, PastReply, Pas
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.cases import Case
-from b4tui.core.evals.placeholders import ANY, Placeholders, map_texts
+from b4tui.core.evals.placeholders import ANY, ID_OR_TIME, Placeholders, map_texts
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.messages import as_text
 
@@ -31,11 +31,7 @@ _THREAD, _MEMORY = "{thread}", "{memory}"
 _WHOLE_READ = "readFile", "completed", 1
 """A call's tool, status and number of arguments."""
 _NEVER_RAN = re.compile(r"Error: (There is no tool|Invalid arguments for) ")
-_CHANGING = re.compile(
-    rf"{re.escape(_THREAD)}|{re.escape(_MEMORY)}"
-    r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
-    r"|\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
-)
+_CHANGING = re.compile(rf"{re.escape(_THREAD)}|{re.escape(_MEMORY)}|{ID_OR_TIME.pattern}")
 
 TickKind = Literal["run", "call", "args", "result", "text", "output"]
 
@@ -60,7 +56,7 @@ class Proposal:
     confines: bool = True
     """Whether the app's commands are known to run confined. A replay runs no others."""
     setting: JsonObject = field(default_factory=dict)
-    """The case's `params` and `memories`."""
+    """The case's `params`, `memories`, `context` and `configurable`."""
     whole_outputs: Mapping[PastCall, Any] = field(default_factory=dict)
     """The offloaded outputs that a later call reads, and for which a stub is not enough."""
     values: Mapping[PastCall, list[JsonObject]] = field(default_factory=dict)
@@ -70,9 +66,8 @@ class Proposal:
 
     def __post_init__(self) -> None:
         self._own_tools = {tool.name for tool in self.route.tools if not tool.built_in}
-        own = dict.fromkeys(call.tool for call in self.calls if self._is_own(call))
-        runnable = own if self.route.kind == "agent" else [self.route.id]
-        self.ticks = [Tick("run", name, ticked=False) for name in runnable]
+        self._can_run = self._runnable()
+        self.ticks = [Tick("run", name, ticked=False) for name in self._can_run]
         self.ticks += [tick for turn in self.turns for tick in self._expectations(turn)]
 
     @property
@@ -122,19 +117,27 @@ class Proposal:
         turns = [
             {"input": self.portable(turn.input)}
             | _given(
-                replies=self.portable(_replies(turn.replies)),
+                replies=self.portable(self._replies_of(turn)),
                 answers=self.portable(answers.get(turn)),
                 expect=self._expect(turn),
             )
             for turn in self.turns
         ]
-        results = [self._recorded(call) for call in self.calls if self._needs_result(call)]
         setting = self.portable(self.setting | {"files": dict(self._files_before())})
         return Case.model_validate(
             _given(name=self.portable(name), run=self.to_run, **setting)
             | (turns[0] if len(turns) == 1 else {"turns": turns})
-            | _given(results=self.portable(results))
+            | _given(results=self.portable(self._results()))
         )
+
+    def _runnable(self) -> list[str]:
+        return list(dict.fromkeys(call.tool for call in self.calls if self._is_own(call)))
+
+    def _replies_of(self, turn: PastTurn) -> list[JsonObject]:
+        return _replies(turn.replies)
+
+    def _results(self) -> list[JsonObject]:
+        return [self._recorded(call) for call in self.calls if self._needs_result(call)]
 
     def _without_ids(self, text: str) -> str:
         # An id that a client chose may be an ordinary word.
@@ -157,9 +160,10 @@ class Proposal:
                 result = self._steady(call.result, call.ran_with)
                 is_short = self._is_own(call) or len(dump_json(result)) <= MAX_PROPOSED_CHARS
                 yield Tick("result", "gives", result, turn, call, is_short)
-        if not turn.replies:
-            yield Tick("output", "The output is", self._steady(turn.output, turn.input), turn)
-        elif not turn.replies[-1].calls:
+        yield from self._ending(turn)
+
+    def _ending(self, turn: PastTurn) -> Iterator[Tick]:
+        if not turn.replies[-1].calls:
             yield Tick("text", "The final text is", self.portable(turn.replies[-1].text), turn)
 
     def _steady(self, result: Any, given: Any) -> Any:
@@ -173,7 +177,7 @@ class Proposal:
         for tick in self.ticks:
             if tick.turn is turn and tick.ticked and tick.kind in ("text", "output"):
                 if isinstance(tick.value, dict):
-                    expect["state"] = tick.value
+                    expect.setdefault("state", {}).update(tick.value)
                 else:
                     expect["text"] = as_text(tick.value) or dump_json(tick.value)
         return expect

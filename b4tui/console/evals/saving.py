@@ -1,7 +1,8 @@
 """Saving a thread as an eval.
 
-The case is replayed once before it is written, with none of the app's own tools. Only that can
-tell which prompts come without the user's saved rules, and which results hold on a fresh copy.
+The case is replayed once before it is written: an agent's with none of the app's own tools, and
+any other with only what the user has ticked. Only that can tell which prompts come without the
+user's saved rules, and which results hold on a fresh copy.
 """
 
 from __future__ import annotations
@@ -9,14 +10,17 @@ from __future__ import annotations
 import asyncio
 import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from b4tui.console.evals.eval_process import run_evals
-from b4tui.console.evals.past_turns import PastCall, PastTurn, agent_turns, workflow_turns
+from b4tui.console.evals.graph_proposal import GraphProposal, recorded_turns
+from b4tui.console.evals.past_turns import PastCall, PastTurn, agent_turns
 from b4tui.console.evals.proposal import MEMORY_ID, Proposal
 from b4tui.console.memory.record_sources import origin_of
 from b4tui.console.session.services import Services
@@ -28,8 +32,8 @@ from b4tui.core.errors import B4Error
 from b4tui.core.evals.cases import Case, CaseTurn, prompt_subject
 from b4tui.core.evals.eval_files import eval_text, read_eval, write_file
 from b4tui.core.evals.file_names import DATA_ENDING, EVALS_FOLDER, slug
-from b4tui.core.evals.placeholders import Placeholders, fits
-from b4tui.core.evals.report import CaseReport, EvalOptions
+from b4tui.core.evals.placeholders import Placeholders, fits, has
+from b4tui.core.evals.report import CaseReport, Difference, EvalOptions
 from b4tui.core.memory.settings import Settings
 from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 from b4tui.core.offloads.stub import parse_stub
@@ -46,6 +50,8 @@ from b4tui.supervisor.process.waiting import finish
 MAX_WHOLE_OUTPUT_BYTES = 2**20
 
 Answers = dict[PastTurn, list[JsonObject]]
+TryOut = Callable[[Case], Awaitable[tuple[CaseReport, Case]]]
+_Turn = TypeVar("_Turn", bound=PastTurn)
 
 
 class EvalExistsError(B4Error):
@@ -82,11 +88,6 @@ async def propose_eval(services: Services, thread_id: str) -> Proposal:
     if state is None or thread.route is None or description is None:
         raise B4Error("This thread has no turns to save. Send it a message first.")
     route = find_route(description.routes, thread.route)
-    if route.kind not in ("agent", "workflow"):
-        raise B4Error(
-            f"A {route.kind}'s thread cannot be saved as an eval, since its model calls cannot be "
-            "replayed. Write its case by hand, and run that with `eval --live`."
-        )
     confinement = description.confinement
     return await asyncio.to_thread(_propose, services, thread_id, route, state, confinement)
 
@@ -99,45 +100,106 @@ async def save_eval(
     stem = slug(safe.line(name).removesuffix(DATA_ENDING))
     if not stem:
         raise B4Error("The eval needs a name with a letter or a digit in it.")
-    folder = (app.root / proposal.route.entry_file).parent.relative_to(app.root) / EVALS_FOLDER
+    # A LangGraph project's graphs have no folders of their own.
+    route = proposal.route.id if app.kind == "langgraph" else ""
+    holder = app.root if route else (app.root / proposal.route.entry_file).parent
+    folder = holder.relative_to(app.root) / EVALS_FOLDER
     file = (folder / f"{stem}{DATA_ENDING}").as_posix()
     if not replace and await asyncio.to_thread((app.root / file).exists):
         raise EvalExistsError(file)
 
-    notes, passed = list(proposal.notes), True
-    if proposal.route.kind != "agent":
-        if not proposal.to_run:
-            route = proposal.route.id
-            raise B4Error(f"A workflow's eval runs its code. Tick {route}, or add --run {route}.")
-        case = proposal.case(stem, {})
+    notes = list(proposal.notes)
+    try_out = partial(_try_out, target, folder, route)
+    if isinstance(proposal, GraphProposal):
+        case, report = await _checked_graph_case(proposal, stem, try_out, notes)
     else:
-        draft = proposal.case(stem, {turn: _likely_answers(turn) for turn in proposal.turns})
-        report, stamped = await _try_out(target, folder, draft)
-        answers: Answers = {}
-        for turn, events in zip(proposal.turns, _by_turn(report), strict=False):
-            replayed = _pair_calls(proposal, turn, events)
-            answers[turn] = list(_answers_given(proposal, events, replayed))
-            notes += _untick_unmet(proposal, turn, events, replayed)
-        case = proposal.case(stem, answers)
-        case = case.with_turns(map(_as_stamped, case.each_turn, stamped.each_turn))
-        # A replay that stopped early stamps nothing, and its last turn says why.
-        if not (passed := bool(stamped.each_turn[0].replies[0].request)):
-            cause = max(report.differences, key=lambda difference: difference.turn)
-            notes.append(f"It fails in turn {cause.turn}: {cause.message}")
-    await asyncio.to_thread(_write, app, file, eval_text([case]), replace)
+        case, report = await _checked_agent_case(proposal, stem, try_out, notes)
+    # A trial's only note is that it stopped early, and then its last turn says why.
+    if not (passed := not report.drift):
+        cause = max(report.differences, key=lambda difference: difference.turn)
+        notes.append(f"It fails in turn {cause.turn}: {cause.message}")
+    await asyncio.to_thread(_write, app, file, eval_text([case], route=route), replace)
     return SavedEval(file, passed, notes)
+
+
+async def _checked_agent_case(
+    proposal: Proposal, name: str, try_out: TryOut, notes: list[str]
+) -> tuple[Case, CaseReport]:
+    draft = proposal.case(name, {turn: _likely_answers(turn) for turn in proposal.turns})
+    report, stamped = await try_out(draft)
+    answers: Answers = {}
+    for turn, events in zip(proposal.turns, _by_turn(report), strict=False):
+        replayed = _pair_calls(proposal, turn, events)
+        answers[turn] = list(_answers_given(proposal, events, replayed))
+        notes += _untick_unmet(proposal, turn, events, replayed)
+    case = proposal.case(name, answers)
+    return case.with_turns(map(_as_stamped, case.each_turn, stamped.each_turn)), report
+
+
+async def _checked_graph_case(
+    proposal: GraphProposal, name: str, try_out: TryOut, notes: list[str]
+) -> tuple[Case, CaseReport]:
+    if (route := proposal.route.id) not in proposal.to_run:
+        raise B4Error(
+            f"A {proposal.route.kind}'s eval runs its code, with all that it does besides calling "
+            f"LangChain's models and tools. If that is safe, tick {route}, or add --run {route}."
+        )
+    answers: Answers = {turn: list(proposal.answers_of(turn)) for turn in proposal.turns}
+    report, stamped = await try_out(draft := proposal.case(name, answers))
+    if report.drift:  # It stopped early, so it cannot tell what to leave out.
+        return draft, report
+    for number, (turn, events) in enumerate(zip(proposal.turns, _by_turn(report), strict=True), 1):
+        replayed = _pair_calls(proposal, turn, events)
+        notes += _untick_unmet(proposal, turn, events, replayed)
+        differences = [each for each in report.differences if each.turn == number]
+        notes += _leave_out_unused(proposal, turn, replayed, differences, answers[turn])
+    case = proposal.case(name, answers)
+    return case.with_turns(map(_as_stamped, case.each_turn, stamped.each_turn)), report
+
+
+def _leave_out_unused(
+    proposal: Proposal,
+    turn: PastTurn,
+    replayed: dict[str, PastCall],
+    differences: Sequence[Difference],
+    answers: list[JsonObject],
+) -> Iterator[str]:
+    """Drop what a graph's trial never came to, such as all that an unticked tool did inside."""
+    found = {each.kind: each.actual for each in differences}
+    for tick in (each for each in proposal.offered if each.ticked and each.turn is turn):
+        if tick.kind == "call" and tick.call and tick.call not in replayed.values():
+            what = f"The call of {tick.call.tool} is not expected: a replay does not make it"
+        elif tick.kind not in ("text", "output"):
+            continue
+        elif not isinstance(tick.value, dict) and "text" in found:
+            what = "The final text is not expected: in a replay it differs"
+        elif isinstance(tick.value, dict) and not has(tick.value, found.get("state", tick.value)):
+            what = f"The output's {next(iter(tick.value))} is not expected: in a replay it differs"
+        else:
+            continue
+        tick.ticked = False
+        yield f"Turn {turn.number}: {what}."
+    for each in differences:
+        if each.kind == "reply":
+            yield f"Turn {turn.number}: The replies that a replay does not ask for are left out."
+        elif each.kind == "prompt":
+            unused = next(a for a in answers[::-1] if has(each.expected[0], proposal.portable(a)))
+            answers.remove(unused)
+            yield f"Turn {turn.number}: An answer is left out: a replay does not raise its prompt."
 
 
 def _propose(
     services: Services, thread_id: str, route: Route, state: JsonObject, confinement: Confinement
 ) -> Proposal:
     app, values = services.target.local_app, as_object(state.get("values"))
-    if route.kind == "agent":
-        every_turn = agent_turns(app, thread_id, as_list(values.get("messages")))
-    else:
-        every_turn = workflow_turns(as_list(state.get("transcript")))
-    if not (turns := [turn for turn in every_turn if turn.finished]):
-        raise B4Error("No turn of this thread got as far as an answer, so there is none to save.")
+    placeholders = Placeholders(app, SECRETS, sandboxed=bool(confinement.sandbox))
+    if route.kind != "agent":
+        is_chat = route.kind != "workflow" and bool(route.graph and route.graph.chat)
+        recorded, notes = _finished(recorded_turns(state, is_chat=is_chat))
+        given = {name: state.get(name) for name in ("context", "configurable")}
+        given["params"] = as_object(state.get("recording")).get("params")
+        return GraphProposal(thread_id, route, recorded, placeholders, setting=given, notes=notes)
+    turns, notes = _finished(agent_turns(app, thread_id, as_list(values.get("messages"))))
     calls = [call for turn in turns for call in turn.calls]
     names = [segment.name for segment in route.dynamic_segments]
     setting = {
@@ -149,17 +211,24 @@ def _propose(
         thread_id,
         route,
         turns,
-        Placeholders(app, SECRETS, sandboxed=bool(confinement.sandbox)),
+        placeholders,
         confinement.state == "on",
         setting,
         dict(_outputs_read_later(app, calls)),
         _values_given(turns, [d for d in reversed(decisions) if d.thread_id == thread_id]),
-        [
-            f"Turn {turn.number} is left out, because it did not get as far as an answer."
-            for turn in every_turn
-            if not turn.finished
-        ],
+        notes,
     )
+
+
+def _finished(every_turn: Sequence[_Turn]) -> tuple[list[_Turn], list[str]]:
+    """The turns to save, and a note on each of the others."""
+    if not (turns := [turn for turn in every_turn if turn.finished]):
+        raise B4Error("No turn of this thread got as far as an answer, so there is none to save.")
+    return turns, [
+        f"Turn {turn.number} is left out, because it did not get as far as an answer."
+        for turn in every_turn
+        if not turn.finished
+    ]
 
 
 def _memories_before(services: Services, turns: Sequence[PastTurn]) -> Iterator[JsonObject]:
@@ -224,12 +293,12 @@ def _answer_to(call: PastCall) -> JsonObject:
     return {"tool": call.tool, "answer": "once", **edit}
 
 
-async def _try_out(target: Target, folder: Path, case: Case) -> tuple[CaseReport, Case]:
+async def _try_out(target: Target, folder: Path, route: str, case: Case) -> tuple[CaseReport, Case]:
     """The report of a replay, and the case with the digests of that replay's requests."""
     app = target.local_app
     draft = (folder / f".draft-{secrets.token_hex(4)}{DATA_ENDING}").as_posix()
     try:
-        await asyncio.to_thread(_write, app, draft, eval_text([case]), False)
+        await asyncio.to_thread(_write, app, draft, eval_text([case], route=route), False)
         options = EvalOptions(files=(draft,), mode="stamp")
         running = run_evals(app, options, env_file=target.env_file, secrets=SECRETS)
         async with aclosing(running):
@@ -243,7 +312,7 @@ def _as_stamped(turn: CaseTurn, stamped: CaseTurn) -> CaseTurn:
     """The turn with the replay's replies and final text, which for a typed answer is JSON."""
     if turn.expect.text is not None:
         turn = turn.expecting_text(stamped.expect.text)
-    return turn.model_copy(update={"replies": stamped.replies})
+    return turn.model_copy(update={"replies": stamped.replies}) if turn.replies else turn
 
 
 def _by_turn(report: CaseReport) -> list[list[Event]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
@@ -59,6 +59,8 @@ class RecordedCall(CasePart):
 class RecordedReply(CasePart):
     """What one model call gave. A bare text stands for a reply with no calls."""
 
+    node: str = ""
+    """The node of a graph that asked. With none, the reply is for any."""
     text: str = ""
     calls: list[RecordedCall] = Field(default_factory=list)
     request: str = ""
@@ -71,7 +73,7 @@ class RecordedReply(CasePart):
 
     @model_validator(mode="after")
     def _check_content(self) -> Self:
-        if not self.text.strip() and not self.calls:
+        if not self.text.strip() and not self.calls and not self.request:  # A model may be mute.
             raise invalid("a reply needs `text` or `calls`")
         return self
 
@@ -201,6 +203,9 @@ class Case(CasePart):
     name: str = ""
     params: JsonObject = Field(default_factory=dict)
     """The values of the route's dynamic segments."""
+    context: JsonObject = Field(default_factory=dict)
+    """With `configurable`, what a run of a graph or a chain is given."""
+    configurable: JsonObject = Field(default_factory=dict)
     run: list[Name] = Field(default_factory=list)
     """The app's tools that really run. A route that is no agent must list its own id."""
     files: dict[Annotated[str, AfterValidator(_check_inside)], str | None] = Field(
@@ -239,15 +244,9 @@ class Case(CasePart):
     def with_turns(self, turns: Iterable[CaseTurn]) -> Case:
         """The case with as many other turns, in the form that it has."""
         new = list(turns)
-        return self.model_copy(update={"turns": new} if self.turns else dict(new[0]))
-
-
-def all_replies(replies: Iterable[RecordedReply]) -> Iterator[RecordedReply]:
-    """The replies, each followed by those of the subagents that it starts."""
-    for reply in replies:
-        yield reply
-        for call in reply.calls:
-            yield from all_replies(call.replies)
+        if self.turns:
+            return self.model_copy(update={"turns": new})
+        return self.model_copy(update={k: v for k, v in new[0] if v != getattr(self, k)})
 
 
 def prompt_subject(request: ApprovalRequest) -> str:

@@ -15,6 +15,11 @@ from b4tui.core.text.secrets import Secrets
 ANY = "{any}"
 """In an expectation: any text, or alone, any value."""
 
+ID_OR_TIME = re.compile(
+    r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+    r"|\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+)
+
 _SANDBOX_ROOT = "/workspace"
 _OUTPUT = re.compile(rf"({FOLDER}/[\w-]+?)-(?:call|toolu|[0-9a-f]{{8}})[\w-]*\.txt")
 _OUTPUT_PLACEHOLDER = re.compile(rf"({FOLDER}/[\w-]+)-\{{id\}}\.txt")
@@ -28,6 +33,7 @@ class Placeholders:
     ) -> None:
         """With a `copy` of the app, its paths count as the app's, and are the ones filled in."""
         self._secrets = secrets
+        self._workspaces = str(app.workspace), str((copy or app).workspace)
         self._outputs: dict[str, str] = {}
         self._names = {str(Path.home()): "{home}"}
         if sandboxed:
@@ -53,6 +59,11 @@ class Placeholders:
         if isinstance(args, dict) and isinstance(args.get("command"), str):
             args["command"] = self._filled(args["command"], followed_by="")
         return args
+
+    def in_copy(self, text: str) -> str:
+        """A path or a command, with the copy in place of the real workspace."""
+        real, copy = self._workspaces
+        return re.sub(rf"(?<![\w./-]){re.escape(real)}(?![\w.-])", lambda _: copy, text)
 
     def _portable(self, text: str) -> str:
         text = self._secrets.mask(text)

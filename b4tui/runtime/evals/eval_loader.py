@@ -111,7 +111,7 @@ def save_recording(isolated: IsolatedApp, loaded: LoadedCase, new: Case) -> None
     values: dict[Place, Any] = {}
     for index, (turn, old) in enumerate(zip(turns, loaded.case.each_turn, strict=True)):
         place = (*loaded.place, "turns", index) if new.turns else loaded.place
-        if replies[index]:
+        if replies[index] or old.replies:
             values[*place, "replies"] = replies[index]
         if turn.expect.text != old.expect.text:
             values[*place, "expect", "text"] = turn.expect.text

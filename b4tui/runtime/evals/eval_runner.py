@@ -30,6 +30,7 @@ from b4tui.core.evals.report import (
 from b4tui.core.evals.run_result import RunResult
 from b4tui.core.evals.scorers import DEFAULT_THRESHOLD, JudgeQuestion, Scorer, as_case_score, mean
 from b4tui.runtime.evals.eval_loader import LoadedCase, LoadedEval, load_eval, save_recording
+from b4tui.runtime.evals.graph_replay import in_case
 from b4tui.runtime.evals.isolated_app import IsolatedApp, agents_of
 from b4tui.runtime.evals.worker_processes import Deliver, WorkerProcesses
 from b4tui.runtime.json_values import error_text
@@ -112,11 +113,9 @@ class EvalRunner:
     def _check(self, loaded: LoadedEval) -> None:
         route, model = loaded.route, self._options.model
         if route.route.kind != "agent":
-            if model or self._options.mode == "stamp":
-                problem = (
-                    "--model works only for an agent" if model else "Only an agent has replies"
-                )
-                raise AppError(f"{problem}, and {route.route.id} is none.", loaded.file)
+            if model:
+                problem = f"--model works only for an agent, and {route.route.id} is none."
+                raise AppError(problem, loaded.file)
         elif self._is_live and not all(map(self._replays, loaded.cases)):
             for agent in agents_of(route):
                 self._isolated.chat_model(model or agent.target.model, asyncio.get_running_loop())
@@ -150,6 +149,7 @@ class EvalRunner:
         return replace(report, gated=True, passed=not reason, reason=reason)
 
     async def _run_case(self, loaded: LoadedEval, each: LoadedCase, attempt: int) -> CaseReport:
+        in_case.set(True)
         async with self._slots:
             began, case = time.monotonic(), each.case
             turns: list[RunResult] = []
@@ -192,11 +192,15 @@ class EvalRunner:
     async def _converse(self, loaded: LoadedEval, each: LoadedCase, turns: list[RunResult]) -> bool:
         """Add each turn's result to `turns`. Returns whether they all ran to their end."""
         case, replays = each.case, self._replays(each)
+        # The path through a graph may depend on what its tools do, so there the trial runs them.
+        is_dry = self._options.mode == "stamp" and loaded.route.route.kind == "agent"
         async with self._isolated.thread(
             loaded.route.route.id,
-            run=() if self._options.mode == "stamp" else case.run,
+            run=() if is_dry else case.run,
             results=case.results,
             params=case.params,
+            context=case.context,
+            configurable=case.configurable,
             files=case.files,
             memories=case.memories,
             model=self._options.model or None,
@@ -220,7 +224,8 @@ class EvalRunner:
         case = loaded.case.model_copy(update={"verdicts": verdicts})
         if not loaded.keeps_replies:
             case = case.with_turns(map(partial(self._renewed, loaded), case.each_turn, turns))
-        if verdicts or (not loaded.keeps_replies and any(turn.replies for turn in turns)):
+        has_replies = any(turn.replies for each in (loaded.case, case) for turn in each.each_turn)
+        if verdicts or (not loaded.keeps_replies and has_replies):
             async with self._saving:
                 await asyncio.to_thread(save_recording, self._isolated, loaded, case)
         kept = ["Its replies are written out with the case, so they were not recorded."]
@@ -228,8 +233,10 @@ class EvalRunner:
 
     def _renewed(self, loaded: LoadedCase, turn: CaseTurn, result: RunResult) -> CaseTurn:
         """The turn with new replies. An expected text that came from a recording follows them."""
-        is_draft = self._options.mode == "stamp" and turn.expects_last_reply
-        if loaded.place and (is_draft or _expects_recording(turn)):
+        follows = _expects_recording(turn)
+        if self._options.mode == "stamp":  # Only a graph's draft has digests. Its text is checked.
+            follows = turn.expects_last_reply and not follows
+        if loaded.place and follows:
             turn = turn.expecting_text(result.text)
         return turn.model_copy(update={"replies": result.replies})
 

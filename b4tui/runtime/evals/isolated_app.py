@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import shutil
 import threading
 import uuid
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,6 +28,7 @@ from b4tui.core.app.routes import find_route
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.config.block import suggest
+from b4tui.core.env.env_file import env_path, readable_variables
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.cases import (
     PromptAnswer,
@@ -39,6 +41,7 @@ from b4tui.core.evals.drift import drift_between
 from b4tui.core.evals.placeholders import Placeholders, fits
 from b4tui.core.evals.report import Difference
 from b4tui.core.evals.run_result import RaisedPrompt, RunResult
+from b4tui.core.models.providers import PROVIDER_KEYS
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.secrets import environment_secrets
 from b4tui.protocol.events import Done
@@ -57,10 +60,12 @@ from b4tui.runtime.evals.app_copy import (
     workspace_entries,
     write_seed,
 )
+from b4tui.runtime.evals.graph_replay import GraphReplay, in_case
 from b4tui.runtime.evals.observation import Observation
-from b4tui.runtime.evals.stand_ins import GraphGuard, IsolatedRoute, StandIns, graph_guard
+from b4tui.runtime.evals.stand_ins import IsolatedRoute, StandIns
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp, load_app
+from b4tui.runtime.loading.config_file import env_file_in_source
 from b4tui.runtime.loading.describe_graph import is_chat
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.models.chat_models import chat_model
@@ -187,6 +192,8 @@ class IsolatedApp:
         results: Sequence[RecordedResult] = (),
         tools: Mapping[str, Callable[..., Any]] | None = None,
         params: JsonObject | None = None,
+        context: JsonObject | None = None,
+        configurable: JsonObject | None = None,
         files: Mapping[str, str | None] | None = None,
         memories: Sequence[SeededMemory] = (),
         model: Any = None,
@@ -202,6 +209,9 @@ class IsolatedApp:
         """
         found, thread_id, loop = self.route(route), str(uuid.uuid4()), asyncio.get_running_loop()
         self.check(found, run, tools or (), params or {})
+        if model and found.route.kind != "agent":
+            raise B4Error(f"{found.route.id} makes its own models. Give `replies`, not `model`.")
+        settings = {"context": context or {}, "configurable": configurable or {}}
         may_save = not principal or await self.loaded.hooks.gives_leave("can_save_rules", principal)
         caller = Caller(principal, middleware or {}, may_save)
         spare = self._spares[offline]
@@ -219,8 +229,11 @@ class IsolatedApp:
             change_files(place.copy, files or {})
             loaded = replace(place.loaded)  # So that it opens a LangGraph store of its own.
             runner = self._runner(loaded, found, stand_ins)
+            filled = stand_ins.placeholders.filled
             with calling_as(caller):
-                scope = RunScope(thread_id, params or {}, place.workspace)
+                scope = RunScope(
+                    thread_id, params or {}, place.workspace, settings=filled(settings)
+                )
                 _seed(runner, scope, memories)
             return IsolatedThread(loaded, found, runner, scope, stand_ins, caller)
 
@@ -298,20 +311,27 @@ class IsolatedThread:
         seen, unused = Observation(stand_ins.placeholders), list(answers)
         stand_ins.begin_turn(replies)
         given = self._as_input(stand_ins.placeholders.filled(given))
-        with calling_as(self._caller), tracing_context(enabled=False):
+        replay = None if isinstance(self._runner, AgentRunner) else GraphReplay(stand_ins)
+        standing_in = replay.standing_in() if replay else nullcontext()
+        with calling_as(self._caller), tracing_context(enabled=False), standing_in:
             # A task of its own keeps the run's context variables from the caller.
             done = await asyncio.create_task(self._take_turn(given, unused, seen, result))
         stand_ins.is_in_turn = False
+        if replay and not isinstance(self._runner, GraphRunner):
+            replay.announce_calls(seen.emit)
         portable = stand_ins.placeholders.portable
         result.error, result.calls = portable(done.error), list(seen.calls.values())
         result.state, result.text = portable(done.output), seen.text
-        if isinstance(self._runner, AgentRunner):
+        if replay is None:
             done = Done(error=done.error)
             result.replies = seen.replies(given, stand_ins.briefings)
+            stand_ins.drift += drift_between(replies or (), result.replies)
             if (typed := (result.state or {}).get("structured_response")) is not None:
                 result.text = dump_json(typed)
-        elif not result.text and result.state is not None:
-            result.text = result.state if isinstance(result.state, str) else dump_json(result.state)
+        else:
+            result.replies, output = replay.replies, result.state
+            if not result.text and output is not None:
+                result.text = output if isinstance(output, str) else dump_json(output)
         result.input_tokens, result.output_tokens = seen.input_tokens, seen.output_tokens
         result.transcript = partial(seen.transcript, given, done)
         result.differences = [*stand_ins.differences, *result.differences]
@@ -320,14 +340,13 @@ class IsolatedThread:
         self.is_cut_short = self.is_cut_short or bool(result.differences)
         if not self.is_cut_short:
             result.differences += self._left_over(unused)
-        result.drift = [*stand_ins.drift, *drift_between(replies or (), result.replies)]
+        result.drift = list(dict.fromkeys(stand_ins.drift))
         return result
 
     async def _take_turn(
         self, given: Any, unused: list[PromptAnswer], seen: Observation, result: RunResult
     ) -> Done:
-        if not isinstance(self._runner, AgentRunner):
-            graph_guard.set(GraphGuard(self._stand_ins))
+        in_case.set(True)
         try:
             turn = self._runner.start(self._scope, await self._read(), given)
             for _ in range(MAX_RESUMES):
@@ -455,6 +474,14 @@ def _seed(runner: RouteRunner[Any], scope: RunScope, memories: Sequence[SeededMe
         if not isinstance(runner, AgentRunner) or not isinstance(runner.route.memory, CopiedMemory):
             raise B4Error("The case has `memories`, but its route has no memory.py.")
         runner.route.memory.seed(each)
+
+
+def missing_keys(app: App, env_file: Path | None = None) -> dict[str, str]:
+    """A dummy for each provider's key that is not set, since clients refuse to be made without."""
+    file = env_path(app, env_file) if env_file else env_file_in_source(app)
+    variables = {**readable_variables(app, file), **os.environ}
+    unset = (names for names in PROVIDER_KEYS.values() if not any(map(variables.get, names)))
+    return {names[0]: "unused" for names in unset if names}
 
 
 def agents_of(route: LoadedRoute) -> Iterator[LoadedRoute]:

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from typing import Any, Self
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage, ToolCall
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
-from langchain_core.tracers.context import register_configure_hook
 
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.cases import RecordedReply, RecordedResult
@@ -44,9 +41,9 @@ from b4tui.runtime.tools.tool import (
     ToolError,
     definition,
 )
-from b4tui.sdk.scripted_chat import ScriptedChatModel
 
-_RENEW = "Renew the replies with --record."
+RENEW = "Renew the replies with --record."
+ADD_OR_RUN = "Add one to `results`, or list the tool under `run`."
 
 
 @dataclass
@@ -82,8 +79,12 @@ class StandIns:
         assert self.replies is not None
         if not self.replies.get(task_call_id):
             whose = "A subagent" if task_call_id else "The agent"
-            raise B4Error(f"{whose} called its model more often than was recorded. {_RENEW}")
-        reply, chunks = self.replies[task_call_id].popleft(), []
+            raise B4Error(f"{whose} called its model more often than was recorded. {RENEW}")
+        return self.as_message(self.replies[task_call_id].popleft())
+
+    def as_message(self, reply: RecordedReply) -> AIMessageChunk:
+        assert self.replies is not None
+        chunks = []
         for index, call in enumerate(reply.calls):
             id = f"call_{next(self._call_numbers)}"
             args = self.placeholders.filled_arguments(call.args)
@@ -97,7 +98,14 @@ class StandIns:
         return any(each.tool == tool for each in self.results)
 
     async def recorded_result(self, call: ToolCall, remedy: str) -> RichResult:
-        tool, args = call["name"], self.placeholders.portable(call["args"])
+        found = self.take_result(call["name"], call["args"], remedy)
+        value = self.placeholders.filled(found.result)
+        is_plain = isinstance(value, str) and json_or_text(value) == value
+        return RichResult(value if is_plain else dump_json(value), state=found.state)
+
+    def take_result(self, tool: str, args: Any, remedy: str) -> RecordedResult:
+        """Raises `ToolError` if the call has no result, or if its result is an error."""
+        args = self.placeholders.portable(args)
         unused = [each for each in self._unused if each.tool == tool]
         known = [each for each in (*unused, *self.results) if each.tool == tool]
         same = [each for each in known if each.args is not None and fits(each.args, args)]
@@ -111,9 +119,7 @@ class StandIns:
         self._unused = [each for each in self._unused if each is not found]
         if found.error:
             raise ToolError(self.placeholders.filled(found.error))
-        value = self.placeholders.filled(found.result)
-        is_plain = isinstance(value, str) and json_or_text(value) == value
-        return RichResult(value if is_plain else dump_json(value), state=found.state)
+        return found
 
 
 class _ReplayChat(BaseChatModel):
@@ -175,7 +181,7 @@ class IsolatedRoute(AgentRoute):
     async def admit_call(
         self, scope: RunScope, pending: PendingCall, policy: Judge
     ) -> Action | Refusal | ParkedCall:
-        action = await super().admit_call(scope, pending, policy)
+        action = await super().admit_call(scope, self._aimed_at_copy(pending), policy)
         if not isinstance(action, Action):
             return action
         call, stand_ins = pending["call"], self._stand_ins
@@ -185,6 +191,19 @@ class IsolatedRoute(AgentRoute):
             return replace(action, run=partial(stand_ins.recorded_result, call, remedy))
         stand_ins.ran_command |= bool(action.confined)
         return action
+
+    def _aimed_at_copy(self, pending: PendingCall) -> PendingCall:
+        """A real model may name the real workspace, such as when the app's prompt does."""
+        call, in_copy = pending["call"], self._stand_ins.placeholders.in_copy
+        if not self._is_workspace_tool(call["name"]):
+            return pending
+        args = {
+            name: in_copy(value)
+            if name in ("path", "command") and isinstance(value, str)
+            else value
+            for name, value in call["args"].items()
+        }
+        return {**pending, "call": {**call, "args": args}}
 
     def _why_it_cannot_run(self, tool: str, action: Action) -> str:
         if self._is_workspace_tool(tool):
@@ -197,7 +216,7 @@ class IsolatedRoute(AgentRoute):
         # The thread that a case came from recalled the real memories, which the copy lacks.
         if tool in self._built_in and not (tool == "recall" and self._stand_ins.has_result(tool)):
             return ""
-        return "Add one to `results`, or list the tool under `run`."
+        return ADD_OR_RUN
 
     def _is_workspace_tool(self, tool: str) -> bool:
         return tool in WORKSPACE_TOOL_NAMES and tool not in self._authored
@@ -223,38 +242,3 @@ def _served_tools(servers: AgentServers, stand_ins: StandIns) -> dict[str, Tool]
 
 def _server_is_down(tool: str) -> None:
     raise ToolError(f"The MCP server of {tool} did not start. `b4tui check` says why.")
-
-
-class GraphGuard(BaseCallbackHandler):
-    """Stops what can be seen of a route that is no agent: LangChain's tools and models."""
-
-    raise_error = run_inline = True
-
-    def __init__(self, stand_ins: StandIns) -> None:
-        self._stand_ins = stand_ins
-
-    def on_tool_start(self, serialized: JsonObject, input_str: str, **kwargs: Any) -> None:
-        if (tool := serialized.get("name")) not in self._stand_ins.run:
-            self._refuse(
-                f"{tool} did not run. Only an agent's tools can give recorded results, so list "
-                "it under `run` if it is safe."
-            )
-
-    def on_chat_model_start(self, serialized: JsonObject, messages: Any, **kwargs: Any) -> None:
-        if serialized.get("id", [""])[-1] != ScriptedChatModel.__name__:
-            self.on_llm_start(serialized, [])
-
-    def on_llm_start(self, serialized: JsonObject, prompts: Any, **kwargs: Any) -> None:
-        if self._stand_ins.replies is not None:
-            self._refuse(
-                "The route calls a model, and only an agent's can be replayed. Use --live."
-            )
-
-    def _refuse(self, problem: str) -> None:
-        # The route's code may catch the error, and the case must fail all the same.
-        self._stand_ins.differences.append(Difference("error", problem))
-        raise B4Error(problem)
-
-
-graph_guard: ContextVar[BaseCallbackHandler | None] = ContextVar("graph_guard", default=None)
-register_configure_hook(graph_guard, inheritable=True)

@@ -8,18 +8,13 @@ import os
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from b4tui.core.app.folder import App
-from b4tui.core.env.env_file import env_path, readable_variables
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.report import CaseReport, EvalOptions, EvalReport, PlannedEval
-from b4tui.core.models.providers import PROVIDER_KEYS
 from b4tui.runtime.evals.eval_runner import EvalRunner
-from b4tui.runtime.evals.isolated_app import IsolatedApp
+from b4tui.runtime.evals.isolated_app import IsolatedApp, missing_keys
 from b4tui.runtime.evals.worker_processes import Deliver, WorkerProcesses, process_count
-from b4tui.runtime.loading.config_file import env_file_in_source
 from b4tui.runtime.loading.describe import describe_config, written_config
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
 
@@ -37,7 +32,7 @@ def main() -> None:
         # For scorers, and for threads that the app starts. A turn sees to its own.
         os.environ |= dict.fromkeys(("LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false")
         if options.mode in ("replay", "stamp"):
-            _fill_missing_keys(app, env_file)
+            os.environ |= missing_keys(app, env_file)
         count = process_count(app, options)
         options = replace(options, jobs=options.jobs // count)
 
@@ -74,12 +69,3 @@ def _run(work: Coroutine[Any, Any, None]) -> None:
     loop = asyncio.new_event_loop()  # Unlike `asyncio.run`, it waits for no tool that hangs.
     loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
     loop.run_until_complete(work)
-
-
-def _fill_missing_keys(app: App, env_file: Path | None) -> None:
-    """Let code that builds a model's client as it loads do so with no key."""
-    file = env_path(app, env_file) if env_file else env_file_in_source(app)
-    variables = {**readable_variables(app, file), **os.environ}
-    for names in PROVIDER_KEYS.values():
-        if names and not any(map(variables.get, names)):
-            os.environ[names[0]] = "unused"

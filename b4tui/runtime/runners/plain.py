@@ -14,6 +14,7 @@ from b4tui.protocol.events import Done, Emit
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import whole_result
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
+from b4tui.runtime.runners.call_recorder import recording_into
 from b4tui.runtime.runners.graph.callbacks import ReplyCheck
 from b4tui.runtime.runners.route_runner import Resumption, RunScope, Turn
 from b4tui.runtime.runners.stored_transcript import (
@@ -91,7 +92,7 @@ class _PlainTurn:
 
     async def run(self, emit: Emit) -> None:
         await self.transcriber.save()
-        with app_code(self.scope):
+        with app_code(self.scope), recording_into(self.transcriber.recording.append):
             self._done = Done(whole_result(await call_app(self.call)))
 
     async def abandon(self, emit: Emit, error: str | None) -> None:

@@ -9,6 +9,7 @@ The entries are a stored format.
 from __future__ import annotations
 
 import json
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -23,7 +24,7 @@ from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.decoder import decode_state
 from b4tui.protocol.encoder import encode_past_event
 from b4tui.protocol.events import Done, Emit, Event, Prose
-from b4tui.runtime.debugging.switch import with_allowed_diagnostics
+from b4tui.runtime.debugging.switch import debugger_is_on, with_allowed_diagnostics
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import plain
 from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
@@ -31,7 +32,7 @@ from b4tui.runtime.runners.route_runner import RunScope
 from b4tui.runtime.runs.live_events import joined
 
 # The entries that are no events. Requests wait only while `waiting` is the last entry.
-_BOOKKEEPING = ("settings", "params", "waiting", "resume")
+_BOOKKEEPING = ("settings", "params", "waiting", "resume", "recording")
 
 
 class StoredTranscript:
@@ -151,7 +152,18 @@ class TranscribedThread(StoredThread):
             "parent_config": self.snapshot.parent_config,
             "values": self.values(),
             **self.past(),
+            **({"recording": self._recording()} if debugger_is_on() else {}),
         }
+
+    def _recording(self) -> JsonObject:
+        """What an eval needs besides the transcript: see `call_recorder`."""
+        turns: list[list[JsonObject]] = []
+        for entry in self.transcript.entries:
+            if entry["type"] == "input":
+                turns.append([])
+            elif entry["type"] == "recording":
+                turns[-1] += entry["data"]
+        return {"params": self.params, "turns": turns}
 
 
 @dataclass
@@ -160,6 +172,8 @@ class Transcriber:
 
     before: TranscribedThread
     viewers: Emit = lambda _: None
+    recording: deque[JsonObject] = field(default_factory=deque)
+    """The entries of `call_recorder` that are not yet saved. Any thread may add one."""
     _entries: list[JsonObject] = field(default_factory=list)
     _events: list[Event] = field(default_factory=list)
 
@@ -192,6 +206,8 @@ class Transcriber:
 
     def _take_events(self) -> Iterator[JsonObject]:
         events, self._events = self._events, []
+        if events and (count := len(self.recording)):  # Nothing may follow `done` or `waiting`.
+            yield {"type": "recording", "data": [self.recording.popleft() for _ in range(count)]}
         for _, pieces in groupby(events, _text_of):
             yield encode_past_event(joined(list(pieces)))
 

@@ -27,6 +27,7 @@ from b4tui.runtime.debugging.printed import Printed, capture_into
 from b4tui.runtime.debugging.tracebacks import diagnose
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.results import Step
+from b4tui.runtime.runners.call_recorder import first_reply
 from b4tui.runtime.runners.graph.relay import OpenCall, Relay
 from b4tui.runtime.runners.stored_transcript import shown
 
@@ -64,7 +65,7 @@ class ReplyCheck(BaseCallbackHandler):
             model.has_streamed = True
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **about: Any) -> None:
-        model, reply = self._models.pop(run_id, None), _reply(response)
+        model, reply = self._models.pop(run_id, None), first_reply(response)
         if model is None or reply is None:
             return
         ending = stated_ending(reply)
@@ -185,9 +186,3 @@ def _lost_its_edit(step: Step, given: JsonObject) -> bool:
     return asked is not None and any(
         shown(given.get(name)) == asked.get(name) != edited.get(name) for name in asked | edited
     )
-
-
-def _reply(response: LLMResult) -> AIMessage | None:
-    first = next((each for choices in response.generations for each in choices), None)
-    message = getattr(first, "message", None)
-    return message if isinstance(message, AIMessage) else None

@@ -22,12 +22,14 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Done, Emit
 from b4tui.runtime.auth.graph_user import user_config
+from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.json_values import error_text, whole_result
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.describe_graph import is_chat
 from b4tui.runtime.loading.graph_factory import open_graph
 from b4tui.runtime.runners.agent.results import Step, last_batch
+from b4tui.runtime.runners.call_recorder import answer_entries, recording_into
 from b4tui.runtime.runners.graph import pauses
 from b4tui.runtime.runners.graph.callbacks import AnswerCheck, NodeCallbacks
 from b4tui.runtime.runners.graph.relay import Relay
@@ -151,6 +153,8 @@ class GraphTurn:
         if self.answers is not None:
             by_call = pauses.answers_by_call(before.requests, self.answers)
             self._relay.pick_up(before.transcript.last_turn(), by_call)
+            if debugger_is_on():
+                self.transcriber.recording += answer_entries(before.requests, self.answers)
             if pauses.is_declined(before.requests, self.answers):
                 raise asyncio.CancelledError
         async with self.runner.opened(self.scope.thread_id, self.settings) as (graph, config):
@@ -159,7 +163,7 @@ class GraphTurn:
                 AnswerCheck(held),
                 NodeCallbacks(self._relay, self.runner.app.app.root),
             ]
-            with app_code(self.scope):
+            with app_code(self.scope), recording_into(self.transcriber.recording.append):
                 if self.answers is None:
                     graph_input = await _with_history_mended(graph, config, self.given, before)
                     output = await self._stream(graph, config, graph_input)
