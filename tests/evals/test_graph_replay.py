@@ -24,7 +24,7 @@ from tests.support.model_server import Reply
 from tests.support.runtime import Runtime, calls
 
 COMMON = """
-    import operator, os, time
+    import datetime, operator, os, time
     from pathlib import Path
     from typing import Annotated, TypedDict
     from langchain.agents import create_agent
@@ -65,7 +65,7 @@ JOKES = """
     def plan(state):
         mark("plan")
         quiet = model.with_structured_output(Subjects).with_config(tags=["nostream"])
-        return {"subjects": quiet.invoke(f"Plan {state['topic']} at {time.strftime('%F %T')}").subjects}
+        return dict(quiet.invoke(f"Plan {state['topic']} at {datetime.datetime.now()}"))
 
     def joke(state):
         time.sleep(0.1 * (state["topic"] == os.environ["SLOW"]))
@@ -80,7 +80,8 @@ JOKES = """
     inner = StateGraph(State).add_node(joke).set_entry_point("joke").compile()
     builder = StateGraph(State).add_node(plan).add_node(judge).set_entry_point("plan")
     builder.add_node("write", lambda state: {"jokes": inner.invoke(state)["jokes"]})
-    builder.add_conditional_edges("plan", lambda s: [Send("write", {"topic": t}) for t in s["subjects"]])
+    fan_out = lambda state: [Send("write", {"topic": each}) for each in state["subjects"]]
+    builder.add_conditional_edges("plan", fan_out)
     graph = builder.add_edge("write", "judge").compile()
 """
 MAILER = """
@@ -199,6 +200,7 @@ async def test_an_agents_graph_keeps_its_answers_and_results(chat_app, serve_app
         assert (await replay(chat_app, played.file), marks()) == (([], []), [])
         real = await save(model, "real", "/mailer", "mail", "ask")
 
+    assert "none of your tools (mail, ask, flag)" in played.notes.pop()
     assert played.notes == [
         "Turn 2: An answer is left out: a replay does not raise its prompt.",
         "Turn 2: The replies that a replay does not ask for are left out.",
@@ -218,6 +220,7 @@ async def test_an_agents_graph_keeps_its_answers_and_results(chat_app, serve_app
         "denied",
         "completed",
     ]
+    assert not case.turns[0].expect.calls[0].has("result")  # It is only played back.
     assert (real.notes, sorted(marks())) == ([], ["mail:ann", "mail:cy"])
     assert not re.search(r"call_\w+|perm-\d+", (chat_app.root / real.file).read_text())
     with IsolatedApp(chat_app) as isolated:
@@ -249,7 +252,7 @@ async def test_a_chain_is_saved_and_recorded_again(chat_app, serve_app, llm, mar
         saved = await saving.save_eval(target, proposal, "ada")
 
     [case] = read_eval(chat_app, saved.file).cases
-    assert (saved.notes, case.expect.text, case.expect.calls[0].args) == (
+    assert (saved.notes[1:], case.expect.text, case.expect.calls[0].args) == (
         [],
         "OK. ada",
         {"to": "ada"},

@@ -23,6 +23,7 @@ from tests.evals.in_process import run_evals
 from tests.evals.mail_app import AGENT, CASE, FILE, files_of, mail_app
 from tests.support.apps import write_files
 from tests.support.model_server import Reply, ToolCall
+from tests.support.users import auth
 
 CHAT = "src/app/chat"
 ALLOW_BASH = PromptAnswer(tool="runBash", answer="once", optional=True)
@@ -444,6 +445,15 @@ async def test_a_graph_runs_only_if_listed_and_its_tools_and_models_do_not(tmp_p
     assert tool.startswith("mail did not run")
     assert model.startswith("The node work called a model more often than was recorded.")
     assert (llm.requests, [*tmp_path.rglob("SENT")], app.state_dir.exists()) == ([], [], False)
+
+
+async def test_a_failing_case_with_no_user_is_told_so(tmp_path):
+    add = """
+        from b4tui.sdk import current_run
+        def add(a: int, b: int): return current_run().principal.id
+    """
+    app = mail_app(tmp_path, auth() | {f"{CHAT}/tools/add.py": add})
+    assert "Add `principal" in (await evaluate(app)).cases[0].drift[-1]
 
 
 async def test_an_mcp_tool_gives_its_recorded_result_with_its_server_down(tmp_path):

@@ -81,12 +81,19 @@ class Proposal:
     @property
     def offered(self) -> list[Tick]:
         """The ticks that have an effect. A result that is only played back can never differ."""
-        dropped = {tick.call for tick in self.ticks if tick.kind == "call" and not tick.ticked}
+        return self._with_effect(self.ticks)
+
+    def offered_in(self, turn: PastTurn) -> list[Tick]:
+        return self._with_effect([tick for tick in self.ticks if tick.turn is turn])
+
+    def _with_effect(self, ticks: Sequence[Tick]) -> list[Tick]:
+        dropped = {tick.call for tick in ticks if tick.kind == "call" and not tick.ticked}
         to_run = self.to_run
-        played = {c for c in self.calls if self._is_played_back(c) and c.tool not in to_run}
+        called = (tick.call for tick in ticks if tick.kind == "result" and tick.call)
+        played = {c for c in called if self._is_played_back(c) and c.tool not in to_run}
         return [
             tick
-            for tick in self.ticks
+            for tick in ticks
             if (tick.kind == "call" or tick.call not in dropped)
             and not (tick.kind == "result" and tick.call in played)
         ]
@@ -107,8 +114,8 @@ class Proposal:
 
     def expected_calls(self, turn: PastTurn) -> dict[PastCall, JsonObject]:
         expected: dict[PastCall, JsonObject] = {}
-        for tick in self.offered:
-            if tick.ticked and tick.turn is turn and tick.call:
+        for tick in self.offered_in(turn):
+            if tick.ticked and tick.call:
                 fields = tick.value if tick.kind == "call" else {tick.kind: tick.value}
                 expected.setdefault(tick.call, {}).update(fields)
         return expected

@@ -118,21 +118,28 @@ async def save_eval(
     if not (passed := not report.drift):
         cause = max(report.differences, key=lambda difference: difference.turn)
         notes.append(f"It fails in turn {cause.turn}: {cause.message}")
-    await asyncio.to_thread(_write, app, file, eval_text([case], route=route), replace)
+    own = [t for t in proposal.ticks if t.kind == "run" and t.label != proposal.route.id]
+    if own and not any(tick.ticked for tick in own):
+        notes.append(
+            f"It runs none of your tools ({', '.join(tick.label for tick in own)}), so it passes "
+            "even if their code breaks. To test one, save it again with that tool ticked, or with "
+            "--run TOOL."
+        )
+    await asyncio.to_thread(_write, app, file, route, case, replace)
     return SavedEval(file, passed, notes)
 
 
 async def _checked_agent_case(
     proposal: Proposal, name: str, try_out: TryOut, notes: list[str]
 ) -> tuple[Case, CaseReport]:
-    draft = proposal.case(name, {turn: _likely_answers(turn) for turn in proposal.turns})
-    report, stamped = await try_out(draft)
+    likely = {turn: _likely_answers(turn) for turn in proposal.turns}
+    report, stamped = await try_out(await asyncio.to_thread(proposal.case, name, likely))
     answers: Answers = {}
     for turn, events in zip(proposal.turns, _by_turn(report), strict=False):
         replayed = _pair_calls(proposal, turn, events)
         answers[turn] = list(_answers_given(proposal, events, replayed))
         notes += _untick_unmet(proposal, turn, events, replayed)
-    case = proposal.case(name, answers)
+    case = await asyncio.to_thread(proposal.case, name, answers)
     return case.with_turns(map(_as_stamped, case.each_turn, stamped.each_turn)), report
 
 
@@ -145,7 +152,8 @@ async def _checked_graph_case(
             f"LangChain's models and tools. If that is safe, tick {route}, or add --run {route}."
         )
     answers: Answers = {turn: list(proposal.answers_of(turn)) for turn in proposal.turns}
-    report, stamped = await try_out(draft := proposal.case(name, answers))
+    draft = await asyncio.to_thread(proposal.case, name, answers)
+    report, stamped = await try_out(draft)
     if report.drift:  # It stopped early, so it cannot tell what to leave out.
         return draft, report
     for number, (turn, events) in enumerate(zip(proposal.turns, _by_turn(report), strict=True), 1):
@@ -153,7 +161,7 @@ async def _checked_graph_case(
         notes += _untick_unmet(proposal, turn, events, replayed)
         differences = [each for each in report.differences if each.turn == number]
         notes += _leave_out_unused(proposal, turn, replayed, differences, answers[turn])
-    case = proposal.case(name, answers)
+    case = await asyncio.to_thread(proposal.case, name, answers)
     return case.with_turns(map(_as_stamped, case.each_turn, stamped.each_turn)), report
 
 
@@ -166,7 +174,7 @@ def _leave_out_unused(
 ) -> Iterator[str]:
     """Drop what a graph's trial never came to, such as all that an unticked tool did inside."""
     found = {each.kind: each.actual for each in differences}
-    for tick in (each for each in proposal.offered if each.ticked and each.turn is turn):
+    for tick in (each for each in proposal.offered_in(turn) if each.ticked):
         if tick.kind == "call" and tick.call and tick.call not in replayed.values():
             what = f"The call of {tick.call.tool} is not expected: a replay does not make it"
         elif tick.kind not in ("text", "output"):
@@ -298,7 +306,7 @@ async def _try_out(target: Target, folder: Path, route: str, case: Case) -> tupl
     app = target.local_app
     draft = (folder / f".draft-{secrets.token_hex(4)}{DATA_ENDING}").as_posix()
     try:
-        await asyncio.to_thread(_write, app, draft, eval_text([case], route=route), False)
+        await asyncio.to_thread(_write, app, draft, route, case, False)
         options = EvalOptions(files=(draft,), mode="stamp")
         running = run_evals(app, options, env_file=target.env_file, secrets=SECRETS)
         async with aclosing(running):
@@ -356,8 +364,8 @@ def _untick_unmet(
     proposal: Proposal, turn: PastTurn, events: Sequence[Event], replayed: dict[str, PastCall]
 ) -> Iterator[str]:
     results = {replayed.get(e.id): e for e in events if isinstance(e, ToolResult)}
-    for tick in proposal.offered:
-        if not (tick.ticked and tick.turn is turn and (call := tick.call) and call in results):
+    for tick in proposal.offered_in(turn):
+        if not (tick.ticked and (call := tick.call) and call in results):
             continue
         if tick.kind == "call" and results[call].status != call.status:
             what = f"The call of {call.tool} is not expected: in a replay it {results[call].status}"
@@ -371,8 +379,8 @@ def _untick_unmet(
         yield f"Turn {turn.number}: {what}."
 
 
-def _write(app: App, file: str, text: str, replace: bool) -> None:
-    path = app.root / file
+def _write(app: App, file: str, route: str, case: Case, replace: bool) -> None:
+    path, text = app.root / file, eval_text([case], route=route)
     try:
         path.parent.mkdir(exist_ok=True)
     except OSError as error:

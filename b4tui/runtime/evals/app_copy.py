@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -120,7 +122,7 @@ def write_seed(copy: AppCopy, files: Sequence[SeedFile]) -> None:
         target.chmod(0o755 if file.executable else 0o644)
 
 
-def workspace_entries(app: App) -> list[Path]:
+def workspace_entries(app: App) -> list[str]:
     """What each copy gets, folders before their contents. Offloaded outputs are left out."""
     entries = [app.workspace] if app.workspace.is_dir() else []
     size = 0
@@ -133,18 +135,25 @@ def workspace_entries(app: App) -> list[Path]:
                 f"Each case gets a copy of the workspace, which may hold {MAX_WORKSPACE_FILES:,} "
                 f"files and {MAX_WORKSPACE_BYTES // 2**30} GiB. Move the bulk of it elsewhere."
             )
-    return [entry.relative_to(app.workspace) for entry in entries]
+    return [str(entry).removeprefix(str(app.workspace)) or "/" for entry in entries]
 
 
-def copy_workspace(app: App, copy: AppCopy, entries: list[Path]) -> None:
+def copy_workspace(app: App, copy: AppCopy, entries: list[str]) -> None:
+    """Paths are text here, since making a `Path` of each would take as long as the copying."""
+    source_root, target_root = str(app.workspace), str(copy.workspace)
     for entry in entries:
-        source, target = app.workspace / entry, copy.workspace / entry
-        if source.is_symlink() and entry.parts:
-            target.symlink_to(_in_copy(str(source.readlink()), app, copy))
-        elif source.is_dir():
-            target.mkdir()
-        elif source.is_file():  # Not a pipe or a socket.
-            shutil.copy(source, target)
+        source, target = source_root + entry, target_root + entry
+        try:
+            mode = os.lstat(source).st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if stat.S_ISLNK(mode):
+            Path(target).symlink_to(_in_copy(str(Path(source).readlink()), app, copy))
+        elif stat.S_ISDIR(mode):
+            Path(target).mkdir()
+        elif stat.S_ISREG(mode):  # Not a pipe or a socket.
+            shutil.copyfile(source, target)
+            os.chmod(target, stat.S_IMODE(mode))  # noqa: PTH101
 
 
 def change_files(copy: AppCopy, changes: Mapping[str, str | None]) -> None:

@@ -19,7 +19,6 @@ from weakref import WeakKeyDictionary
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 from langsmith import tracing_context
 
@@ -79,6 +78,7 @@ from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
 from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
 from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk.auth import Principal
+from b4tui.sdk.history.file_saver import ScratchSaver
 from b4tui.sdk.params import current_params
 
 MAX_RESUMES = 250
@@ -90,7 +90,7 @@ class _MemoryCheckpoints(Checkpoints):
     """Checkpoints in memory. No call waits for a disk, so none is handed to another thread."""
 
     def __init__(self) -> None:
-        super().__init__(InMemorySaver(), ThreadPoolExecutor(1))
+        super().__init__(ScratchSaver(), ThreadPoolExecutor(1))
         self._lock = threading.Lock()
 
     def _submit(self, method: Callable[..., T], *args: Any, **kwargs: Any) -> Future[T]:
@@ -99,7 +99,7 @@ class _MemoryCheckpoints(Checkpoints):
             future.set_result(method(*args, **kwargs))
         return future
 
-    async def keep_latest(self, thread_id: str) -> None:
+    async def drop_steps(self, thread_id: str, steps: Sequence[object]) -> None:
         """The whole thread is deleted soon."""
 
     async def adelete_thread(self, thread_id: str) -> None:

@@ -229,6 +229,7 @@ async def test_nothing_is_overwritten_and_what_cannot_be_saved_says_why(chat_app
             with pytest.raises(B4Error, match="Answer its prompt"):
                 await save(model, "early")
             await answer(thread, ONCE)
+            assert "none of your tools (deploy)" in (await save(model, "dry")).notes[0]
             with pytest.raises(B4Error, match=r"no tool deplyo\. It can run: deploy"):
                 await save(model, "typo", "deplyo")
             with pytest.raises(B4Error, match="needs a name"):
