@@ -104,8 +104,8 @@ def chat(source, folder="chat"):
     return {f"src/app/{folder}/index.py": IMPORTS + source}
 
 
-def offered(model):
-    functions = (tool["function"] for tool in model.requests[0]["tools"])
+def offered(llm):
+    functions = (tool["function"] for tool in llm.requests[0]["tools"])
     return {function["name"]: function["parameters"] for function in functions}
 
 
@@ -113,9 +113,9 @@ def contents(events):
     return [result["content"] for result in events.results]
 
 
-async def test_each_kind_of_langchain_tool_passes_the_gates_and_is_offloaded(serve, model):
+async def test_each_kind_of_langchain_tool_passes_the_gates_and_is_offloaded(serve, llm):
     runtime = await serve(chat(KINDS))
-    model.queue(
+    llm.queue(
         calls(
             ("search", {"query": "q"}),
             ("tag-it", {"tags": "a,b"}),
@@ -139,17 +139,17 @@ async def test_each_kind_of_langchain_tool_passes_the_gates_and_is_offloaded(ser
     assert "tool-outputs/" in big
     assert "Invalid arguments for add. a:" in unasked
     assert contents(await runtime.answer(parked, "once")) == ["3"]
-    assert offered(model)["add"]["required"] == ["a"]
-    assert "unseen-row" not in json.dumps(model.requests)
+    assert offered(llm)["add"]["required"] == ["a"]
+    assert "unseen-row" not in json.dumps(llm.requests)
 
 
 @pytest.mark.parametrize("wrap", ["tool", ""])
-async def test_injected_parameters_are_filled_hidden_and_cannot_be_set(serve, model, wrap):
+async def test_injected_parameters_are_filled_hidden_and_cannot_be_set(serve, llm, wrap):
     runtime = await serve(chat(INJECTED.replace("WRAP", wrap), "u/[user_id]"))
     forged = [
         {"note": "n", key: "someone-else"} for key in ("user_id", "tier", "config", "call_id")
     ]
-    model.queue(
+    llm.queue(
         calls(
             ("whoami", {"note": "n"}),
             ("aliased", {}),
@@ -167,7 +167,7 @@ async def test_injected_parameters_are_filled_hidden_and_cannot_be_set(serve, mo
     }
     assert aliased == "ann"
     assert ["Extra inputs are not permitted" in text for text in refused] == [True] * 5
-    assert [list(offered(model)[n]["properties"]) for n in ("whoami", "aliased")] == [["note"], []]
+    assert [list(offered(llm)[n]["properties"]) for n in ("whoami", "aliased")] == [["note"], []]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ agent = Agent("openai:test", tools=[look])
         load_app(write_app(tmp_path, chat(source)))
 
 
-async def test_a_command_updates_the_state_and_a_langchain_tool_can_ask(serve, model):
+async def test_a_command_updates_the_state_and_a_langchain_tool_can_ask(serve, llm):
     source = '''
 @tool
 def move(to: str, runtime: ToolRuntime):
@@ -207,7 +207,7 @@ agent = Agent("openai:test", tools=[move])
 '''
     state = "from pydantic import BaseModel\nclass State(BaseModel):\n    place: str = 'home'"
     runtime = await serve(chat(source) | {"src/app/chat/state.py": state})
-    model.queue(calls(("move", {"to": "away"}), ("move", {"to": "town"})))
+    llm.queue(calls(("move", {"to": "away"}), ("move", {"to": "town"})))
     parked = await runtime.send()
     assert "a Command with `goto`" in contents(parked)[0]
     assert "To town?" in json.dumps(parked.prompts)
@@ -215,17 +215,17 @@ agent = Agent("openai:test", tools=[move])
     assert (contents(done), done.output["place"]) == (["Was home."], "Rome")
 
 
-async def test_a_constraint_judges_what_a_langchain_tool_will_get(serve, model):
+async def test_a_constraint_judges_what_a_langchain_tool_will_get(serve, llm):
     source = KINDS + (
         'agent = Agent("openai:test", tools=tools, constrain={"tag-it": lambda args: '
         '"b" not in args["tags"] or f"Not {args}."})'
     )
     runtime = await serve(chat(source))
-    model.queue(calls(("tag-it", {"tags": "a,b"})))
+    llm.queue(calls(("tag-it", {"tags": "a,b"})))
     assert "Not {'tags': ['a', 'b']}." in contents(await runtime.send())[0]
 
 
-async def test_the_files_of_a_run_follow_the_path_rules(serve, model, tmp_path):
+async def test_the_files_of_a_run_follow_the_path_rules(serve, llm, tmp_path):
     source = '''
 def files(method: str, args: list):
     """Use files."""
@@ -250,7 +250,7 @@ agent = Agent("openai:test", tools=[files])
         ("write_file", ["../closed", "x"], "No rule allows"),
         ("list_dir", [".."], "No rule allows"),
     ]
-    model.queue(calls(*(("files", {"method": m, "args": args}) for m, args, _ in attempts)))
+    llm.queue(calls(*(("files", {"method": m, "args": args}) for m, args, _ in attempts)))
     for text, (*_, expected) in zip(contents(await runtime.send()), attempts, strict=True):
         assert expected in text
     assert (runtime.file("new/one.txt"), runtime.file("../closed")) == ("é", "c")

@@ -10,9 +10,9 @@ from tests.support.runtime import answers, bash, calls
 DEPLOY = calls(("deploy", {"env": "prod"}))
 
 
-async def test_a_command_parks_and_runs_once_allowed(serve, model):
+async def test_a_command_parks_and_runs_once_allowed(serve, llm):
     runtime = await serve()
-    model.queue(bash("touch made && echo hi there"))
+    llm.queue(bash("touch made && echo hi there"))
 
     parked = await runtime.send()
 
@@ -45,21 +45,21 @@ async def test_a_command_parks_and_runs_once_allowed(serve, model):
     assert (thread["status"], thread["metadata"]["parked_route"]) == ("idle", None)
 
 
-async def test_always_saves_only_the_new_rule_and_holds_after_a_restart(serve, model):
+async def test_always_saves_only_the_new_rule_and_holds_after_a_restart(serve, llm):
     config = {"permissions": {"allow": {"bash": ["ls"]}}}
     runtime = await serve(config=config)
-    model.queue(bash("ls && echo a b"))
+    llm.queue(bash("ls && echo a b"))
     await runtime.answer(await runtime.send(), "always")
     assert runtime.saved_rules == {"exactBash": ["ls && echo a b"]}
 
     runtime = await serve(config=config)
-    model.queue(bash("ls && echo a b"))
+    llm.queue(bash("ls && echo a b"))
     assert (await runtime.send()).outcomes == ["completed"]
 
 
-async def test_always_counts_as_once_where_it_is_not_offered(serve, model):
+async def test_always_counts_as_once_where_it_is_not_offered(serve, llm):
     runtime = await serve()
-    model.queue(calls(("runBash", {"command": "echo x > out", "unconfined": True})))
+    llm.queue(calls(("runBash", {"command": "echo x > out", "unconfined": True})))
     parked = await runtime.send()
     (prompt,) = parked.prompts
     assert (prompt["allowAlways"], prompt["detail"]["suggestedPattern"]) == (False, "")
@@ -70,9 +70,9 @@ async def test_always_counts_as_once_where_it_is_not_offered(serve, model):
     assert (runtime.file("out"), runtime.saved_rules) == ("x\n", {})
 
 
-async def test_a_denied_tool_does_not_run_and_the_agent_goes_on(serve, model):
+async def test_a_denied_tool_does_not_run_and_the_agent_goes_on(serve, llm):
     runtime = await serve()
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     parked = await runtime.send()
     assert parked.prompts[0]["detail"] == {
         "toolName": "deploy",
@@ -86,9 +86,9 @@ async def test_a_denied_tool_does_not_run_and_the_agent_goes_on(serve, model):
     assert (resumed.outcomes, resumed.text, runtime.file("deployed")) == (["denied"], "OK.", None)
 
 
-async def test_always_on_one_call_does_not_admit_its_denied_twin(serve, model):
+async def test_always_on_one_call_does_not_admit_its_denied_twin(serve, llm):
     runtime = await serve()
-    model.queue(calls(("deploy", {"env": "staging"}), ("deploy", {"env": "prod"})))
+    llm.queue(calls(("deploy", {"env": "staging"}), ("deploy", {"env": "prod"})))
 
     resumed = await runtime.answer(await runtime.send(), "always", "deny")
 
@@ -98,8 +98,8 @@ async def test_always_on_one_call_does_not_admit_its_denied_twin(serve, model):
 @pytest.mark.parametrize(
     "permissions", [{"allow": {"tool": ["deploy"]}}, {"mode": "bypass"}], ids=["rule", "bypass"]
 )
-async def test_a_denial_beats_whatever_came_to_allow_the_call_meanwhile(serve, model, permissions):
-    model.queue(DEPLOY)
+async def test_a_denial_beats_whatever_came_to_allow_the_call_meanwhile(serve, llm, permissions):
+    llm.queue(DEPLOY)
     parked = await (await serve()).send()
     runtime = await serve(config={"permissions": permissions})
 
@@ -107,9 +107,9 @@ async def test_a_denial_beats_whatever_came_to_allow_the_call_meanwhile(serve, m
     assert runtime.file("deployed") is None
 
 
-async def test_a_parallel_call_that_ran_is_not_run_again_on_resume(serve, model):
+async def test_a_parallel_call_that_ran_is_not_run_again_on_resume(serve, llm):
     runtime = await serve(config={"permissions": {"allow": {"tool": ["deploy"]}}})
-    model.queue(calls(("deploy", {"env": "prod"}), ("runBash", {"command": "true"})))
+    llm.queue(calls(("deploy", {"env": "prod"}), ("runBash", {"command": "true"})))
     parked = await runtime.send()
     assert parked.outcomes == ["completed"]
 
@@ -118,9 +118,9 @@ async def test_a_parallel_call_that_ran_is_not_run_again_on_resume(serve, model)
     assert (resumed.text, runtime.file("deployed")) == ("OK.", "prod\n")
 
 
-async def test_of_two_simultaneous_resumes_one_runs(serve, model):
+async def test_of_two_simultaneous_resumes_one_runs(serve, llm):
     runtime = await serve()
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     body = answers((await runtime.send()).prompts, ["once"])
 
     responses = await asyncio.gather(
@@ -131,10 +131,10 @@ async def test_of_two_simultaneous_resumes_one_runs(serve, model):
     assert runtime.file("deployed") == "prod\n"
 
 
-async def test_an_edit_outside_the_workspace_asks_to_read_and_then_to_write(serve, model):
+async def test_an_edit_outside_the_workspace_asks_to_read_and_then_to_write(serve, llm):
     runtime = await serve({"outside.txt": "old"})
     target = runtime.app.root / "outside.txt"
-    model.queue(calls(("editFile", {"path": "../outside.txt", "oldText": "old", "newText": "new"})))
+    llm.queue(calls(("editFile", {"path": "../outside.txt", "oldText": "old", "newText": "new"})))
 
     to_read = await runtime.send()
     to_write = await runtime.answer(to_read, "once")
@@ -148,11 +148,11 @@ async def test_an_edit_outside_the_workspace_asks_to_read_and_then_to_write(serv
     assert target.read_text() == "new"
 
 
-async def test_an_approval_is_for_the_file_shown_even_if_a_link_moves(serve, model):
+async def test_an_approval_is_for_the_file_shown_even_if_a_link_moves(serve, llm):
     runtime = await serve({"public.txt": "public", "private.txt": "private"})
     link = runtime.app.workspace / "link"
     link.symlink_to("../public.txt")
-    model.queue(calls(("readFile", {"path": "link"})))
+    llm.queue(calls(("readFile", {"path": "link"})))
     parked = await runtime.send()
     link.unlink()
     link.symlink_to("../private.txt")
@@ -163,8 +163,8 @@ async def test_an_approval_is_for_the_file_shown_even_if_a_link_moves(serve, mod
     assert resumed.prompts[0]["detail"]["path"].endswith("/private.txt")
 
 
-async def test_a_parked_prompt_survives_a_restart_with_its_id(serve, model):
-    model.queue(DEPLOY)
+async def test_a_parked_prompt_survives_a_restart_with_its_id(serve, llm):
+    llm.queue(DEPLOY)
     parked = await (await serve()).send()
     runtime = await serve()
 
@@ -175,23 +175,23 @@ async def test_a_parked_prompt_survives_a_restart_with_its_id(serve, model):
     assert runtime.file("deployed") == "prod\n"
 
 
-async def test_a_new_message_closes_parked_calls_as_denied(serve, model):
+async def test_a_new_message_closes_parked_calls_as_denied(serve, llm):
     runtime = await serve()
-    model.queue(calls(("deploy", {"env": "prod"}), ("listDir", {})))
+    llm.queue(calls(("deploy", {"env": "prod"}), ("listDir", {})))
     await runtime.send()
 
     events = await runtime.send("never mind")
 
     assert (events.outcomes, events.text, runtime.file("deployed")) == (["denied"], "OK.", None)
     assert await runtime.get("/pending_interrupts") == {"interrupts": []}
-    roles = [message["role"] for message in model.requests[-1]["messages"]]
+    roles = [message["role"] for message in llm.requests[-1]["messages"]]
     assert roles == ["system", "user", "assistant", "tool", "tool", "assistant", "user"]
 
 
-async def test_deny_beats_allow_and_covers_tools_that_never_ask(serve, model):
+async def test_deny_beats_allow_and_covers_tools_that_never_ask(serve, llm):
     rules = {"allow": {"bash": ["touch"]}, "deny": {"bash": ["touch b"], "tool": ["listDir"]}}
     runtime = await serve(config={"permissions": rules})
-    model.queue(calls(("runBash", {"command": "touch a; touch b"}), ("listDir", {})))
+    llm.queue(calls(("runBash", {"command": "touch a; touch b"}), ("listDir", {})))
 
     events = await runtime.send()
 
@@ -201,11 +201,11 @@ async def test_deny_beats_allow_and_covers_tools_that_never_ask(serve, model):
     )
 
 
-async def test_non_interactive_mode_refuses_and_ignores_saved_rules(serve, model, monkeypatch):
+async def test_non_interactive_mode_refuses_and_ignores_saved_rules(serve, llm, monkeypatch):
     monkeypatch.setenv("B4_PERMISSIONS_MODE", "non-interactive")
     runtime = await serve(config={"permissions": {"mode": "bypass"}})
     RuleFile(runtime.app).allow([Rule("bash", "true")])
-    model.queue(bash("true"))
+    llm.queue(bash("true"))
 
     events = await runtime.send()
 
@@ -213,15 +213,15 @@ async def test_non_interactive_mode_refuses_and_ignores_saved_rules(serve, model
     assert "Permission denied (fail-closed): true" in events.results[0]["content"]
 
 
-async def test_bypass_mode_asks_nothing_and_has_no_jail(serve, model):
+async def test_bypass_mode_asks_nothing_and_has_no_jail(serve, llm):
     runtime = await serve(config={"permissions": {"mode": "bypass", "deny": {"bash": ["true"]}}})
-    model.queue(calls(("runBash", {"command": "true"}), ("listDir", {"path": ".."})))
+    llm.queue(calls(("runBash", {"command": "true"}), ("listDir", {"path": ".."})))
     assert (await runtime.send()).outcomes == ["completed", "completed"]
 
 
-async def test_a_broken_rule_file_runs_nothing_and_keeps_the_prompt(serve, model):
+async def test_a_broken_rule_file_runs_nothing_and_keeps_the_prompt(serve, llm):
     runtime = await serve()
-    model.queue(DEPLOY, DEPLOY)
+    llm.queue(DEPLOY, DEPLOY)
     parked = await runtime.send()
     rule_file = runtime.app.state_dir / "permissions.json"
     rule_file.write_text("{")

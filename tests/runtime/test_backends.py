@@ -18,9 +18,9 @@ REMOTE = """
 """
 
 
-async def test_the_tools_act_on_the_backends_and_not_on_this_machine(serve, model):
+async def test_the_tools_act_on_the_backends_and_not_on_this_machine(serve, llm):
     runtime = await serve({"b4.config.py": REMOTE})
-    model.queue(
+    llm.queue(
         calls(("writeFile", {"path": "a", "content": "old"})),
         calls(("editFile", {"path": "a", "oldText": "old", "newText": "new"})),
         calls(("readFile", {"path": "a"}), ("listDir", {})),
@@ -38,10 +38,10 @@ async def test_the_tools_act_on_the_backends_and_not_on_this_machine(serve, mode
     assert (runtime.file("a"), runtime.file("b")) == (None, None)
 
 
-async def test_the_jail_and_read_only_guidance_hold_with_any_backend(serve, model):
+async def test_the_jail_and_read_only_guidance_hold_with_any_backend(serve, llm):
     runtime = await serve({"b4.config.py": REMOTE})
     paths = ("x/../AGENTS.md", "x/../../outside")
-    model.queue(calls(*(("writeFile", {"path": path, "content": ""}) for path in paths)))
+    llm.queue(calls(*(("writeFile", {"path": path, "content": ""}) for path in paths)))
     events = await runtime.send()
     assert "read-only" in events.results[0]["content"]
     assert events.prompts[0]["detail"]["path"] == str(runtime.app.root / "outside")

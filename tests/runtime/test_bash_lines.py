@@ -58,13 +58,13 @@ async def runs_bad(line, folder):
     return (folder / "ran").exists()
 
 
-async def test_bash_runs_both_halves_of_each_join_and_the_runtime_asks(serve, model, programs):
+async def test_bash_runs_both_halves_of_each_join_and_the_runtime_asks(serve, llm, programs):
     lines = [join(template, "good", "bad") for template in JOINS]
     lines += [f"good; {spelling}" for spelling in BAD]
     assert [line for line in lines if not await runs_bad(line, programs)] == []
     runtime = await serve(config={"permissions": {"allow": RULES}})
     (programs / "ran").unlink()
-    model.queue(bash(*GOOD, *lines))
+    llm.queue(bash(*GOOD, *lines))
 
     events = await runtime.send()
 

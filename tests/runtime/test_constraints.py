@@ -30,9 +30,9 @@ def deploys(*envs):
     return calls(*(("deploy", {"env": env}) for env in envs))
 
 
-async def test_a_constraint_allows_denies_or_asks_whatever_a_rule_allows(serve, model):
+async def test_a_constraint_allows_denies_or_asks_whatever_a_rule_allows(serve, llm):
     runtime = await serve({INDEX: CONSTRAINED % ""}, ALLOWED)
-    model.queue(deploys("dev", "mars", "prod"))
+    llm.queue(deploys("dev", "mars", "prod"))
 
     parked = await runtime.send()
 
@@ -44,9 +44,9 @@ async def test_a_constraint_allows_denies_or_asks_whatever_a_rule_allows(serve, 
     assert runtime.file("deployed") == "dev\nprod\n"
 
 
-async def test_edited_arguments_meet_the_constraint_again(serve, model):
+async def test_edited_arguments_meet_the_constraint_again(serve, llm):
     runtime = await serve({INDEX: CONSTRAINED % ""})
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     body = answers((await runtime.send()).prompts, ["once"])
     body["resume"][0]["args"] = {"env": "mars"}
     events = await runtime.stream("resume", body)
@@ -54,35 +54,35 @@ async def test_edited_arguments_meet_the_constraint_again(serve, model):
     assert "No such place." in events.results[0]["content"]
 
 
-async def test_raising_or_nonsense_denies_even_in_bypass_mode(serve, model, caplog):
+async def test_raising_or_nonsense_denies_even_in_bypass_mode(serve, llm, caplog):
     runtime = await serve({INDEX: CONSTRAINED % ""}, {"permissions": {"mode": "bypass"}})
     verdicts = ["raise", "exit", "None", "False", "1", "''", "{'approve': 1}", "{'allow': True}"]
-    model.queue(deploys(*verdicts))
+    llm.queue(deploys(*verdicts))
     events = await runtime.send()
     assert (events.outcomes, runtime.file("deployed")) == (["denied"] * len(verdicts), None)
     assert "its constraint failed" in events.results[0]["content"]
     assert "ZeroDivisionError" in caplog.text
 
 
-async def test_a_constraint_takes_no_gate_away(serve, model):
+async def test_a_constraint_takes_no_gate_away(serve, llm):
     options = "approve=['deploy'], constrain=dict.fromkeys(['deploy', 'runBash'], lambda a: True)"
     runtime = await serve({INDEX: agent("", options)})
     for reply, kind in ((DEPLOY, "tool"), (bash("touch x"), "command")):
-        model.queue(reply)
+        llm.queue(reply)
         assert [prompt["kind"] for prompt in (await runtime.send()).prompts] == [kind]
 
 
-async def test_a_constraint_judges_what_the_tool_would_get(serve, model):
+async def test_a_constraint_judges_what_the_tool_would_get(serve, llm):
     pay = "def pay(amount: int, to: str = 'nobody'): pass"
     runtime = await serve({INDEX: agent("", "constrain={'pay': repr}"), "src/tools/pay.py": pay})
-    model.queue(calls(("pay", {"amount": "500"})))
+    llm.queue(calls(("pay", {"amount": "500"})))
     assert (await runtime.send()).results[0]["content"] == "{'amount': 500, 'to': 'nobody'}"
 
 
-async def test_a_tool_that_asks_every_time_ignores_allow_rules_and_saves_none(serve, model):
+async def test_a_tool_that_asks_every_time_ignores_allow_rules_and_saves_none(serve, llm):
     runtime = await serve({INDEX: agent("", "approve_every_time=['deploy']")}, ALLOWED)
     for count in (1, 2):
-        model.queue(DEPLOY)
+        llm.queue(DEPLOY)
         parked = await runtime.send()
         assert [prompt["allowAlways"] for prompt in parked.prompts] == [False]
         await runtime.answer(parked, "always")
@@ -97,8 +97,8 @@ async def test_a_tool_that_asks_every_time_ignores_allow_rules_and_saves_none(se
         ({"mode": "bypass"}, "completed"),
     ],
 )
-async def test_deny_rules_and_modes_still_decide(serve, model, permissions, outcome):
+async def test_deny_rules_and_modes_still_decide(serve, llm, permissions, outcome):
     files = {INDEX: agent("", "approve_every_time=['deploy']")}
     runtime = await serve(files, {"permissions": permissions})
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     assert (await runtime.send()).outcomes == [outcome]

@@ -65,10 +65,10 @@ def test_a_run_on_another_machine_counts_as_alive_until_it_falls_silent():
     assert not lost_runs.has_lost_its_runner(replace(silent, status="idle"))
 
 
-async def test_a_long_run_keeps_its_row_fresh(serve, model, monkeypatch):
+async def test_a_long_run_keeps_its_row_fresh(serve, llm, monkeypatch):
     monkeypatch.setattr(run, "HEARTBEAT_S", 0.01)
     runtime = await serve()
-    model.queue(held(release := threading.Event()))
+    llm.queue(held(release := threading.Event()))
     events, reading = runtime.in_background(body=say("go"))
     await eventually(lambda: events.text)
     store = SqliteThreadStore(runtime.app)
@@ -78,10 +78,10 @@ async def test_a_long_run_keeps_its_row_fresh(serve, model, monkeypatch):
     await reading
 
 
-async def test_an_end_that_the_store_missed_is_written_later(serve, model, monkeypatch):
+async def test_an_end_that_the_store_missed_is_written_later(serve, llm, monkeypatch):
     monkeypatch.setattr(thread_service, "RECORD_RETRY_S", 0.01)
     runtime = await serve()
-    model.queue(held(release := threading.Event()))
+    llm.queue(held(release := threading.Event()))
     events, reading = runtime.in_background(body=say("go"))
     await eventually(lambda: events.text)
     with closing(sqlite3.connect(runtime.app.state_dir / "threads.sqlite")) as database:

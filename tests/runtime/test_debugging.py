@@ -81,9 +81,9 @@ def told(events):
     return [r["additional_kwargs"]["b4_step"].get("diagnostics") for r in events.results]
 
 
-async def test_a_failure_has_the_apps_frames_first_and_the_model_gets_none(serve, model, capsys):
+async def test_a_failure_has_the_apps_frames_first_and_the_model_gets_none(serve, llm, capsys):
     runtime = await serve(TOOLS)
-    model.queue(calls(("bill", {"order": "{"}), ("bill", {})))
+    llm.queue(calls(("bill", {"order": "{"}), ("bill", {})))
     failed, misused = told(await runtime.send())
     lines = failed["traceback"].split("\n")
     assert (lines[0], failed["file"], failed["line"]) == (f"{FILE}:3 in _customer", FILE, 3)
@@ -93,7 +93,7 @@ async def test_a_failure_has_the_apps_frames_first_and_the_model_gets_none(serve
     assert "anyio" not in failed["traceback"]
     assert (failed["printed"], misused) == ("billing-now\n", None)
     assert "billing-now" in capsys.readouterr().out
-    sent = json.dumps(model.requests[-1], default=vars)
+    sent = json.dumps(llm.requests[-1], default=vars)
     assert [text in sent for text in ("JSONDecodeError", "billing-now", "_customer")] == [
         True,
         False,
@@ -101,10 +101,10 @@ async def test_a_failure_has_the_apps_frames_first_and_the_model_gets_none(serve
     ]
 
 
-async def test_what_parallel_calls_print_is_apart_bounded_and_masked(serve, model, monkeypatch):
+async def test_what_parallel_calls_print_is_apart_bounded_and_masked(serve, llm, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", KEY)
     runtime = await serve(TOOLS)
-    model.queue(calls(("talk", {"word": "a", "times": 2}), ("talk", {"word": KEY, "times": 9999})))
+    llm.queue(calls(("talk", {"word": "a", "times": 2}), ("talk", {"word": KEY, "times": 9999})))
     short, long = (each["printed"] for each in told(await runtime.send()))
     assert (short, long.startswith("[Only the end")) == ("a\n" * 4, True)
     assert len(long) < MAX_PRINTED_CHARS + 100
@@ -128,7 +128,7 @@ def test_a_server_cannot_name_a_file_outside_the_app(chat_app, tmp_path):
             _file_in(chat_app.root, name)
 
 
-async def test_a_call_by_hand_passes_the_gates_and_leaves_a_whole_thread(serve, model):
+async def test_a_call_by_hand_passes_the_gates_and_leaves_a_whole_thread(serve, llm):
     runtime = await serve(HELPER)
     listed = (await runtime.http.get("/tools", params={"route": "/chat#agent"})).json()["tools"]
     assert [tool["name"] for tool in listed if tool["asks"]] == ["deploy"]
@@ -147,12 +147,12 @@ async def test_a_call_by_hand_passes_the_gates_and_leaves_a_whole_thread(serve, 
         assert runtime.file("deployed") is None
         await runtime.answer(parked, answer)
         assert runtime.file("deployed") == deployed
-    assert (model.requests, (await runtime.get())["status"]) == ([], "idle")
+    assert (llm.requests, (await runtime.get())["status"]) == ([], "idle")
     logged = await asyncio.to_thread(run, "approvals", "log", "--json", cwd=runtime.app.root)
     assert sorted(entry["answer"] for entry in json.loads(logged.stdout)) == ["deny", "once"]
 
     assert "error" not in (await runtime.send()).output
-    sent = model.requests[-1]
+    sent = llm.requests[-1]
     assert "deployed to prod" in json.dumps(sent["messages"])
     keys = ("name", "description")
     assert [[t["function"][k] for k in keys] for t in sent["tools"]] == [
@@ -160,9 +160,9 @@ async def test_a_call_by_hand_passes_the_gates_and_leaves_a_whole_thread(serve, 
     ]
 
 
-async def test_a_subagents_traceback_is_there_live_and_reopened(chat_app, serve_app, model):
+async def test_a_subagents_traceback_is_there_live_and_reopened(chat_app, serve_app, llm):
     write_files(chat_app.root, HELPER)
-    model.queue(
+    llm.queue(
         calls(("task", {"subagent": "clerk", "input": KEY})), calls(("bill", {"order": "{}"}))
     )
     async with serve_app() as served:
@@ -186,7 +186,7 @@ async def test_a_subagents_traceback_is_there_live_and_reopened(chat_app, serve_
 
 
 async def test_a_call_is_made_from_a_form_opened_at_its_line_and_tried_again(
-    chat_app, serve_app, model, monkeypatch, tmp_path
+    chat_app, serve_app, llm, monkeypatch, tmp_path
 ):
     write_files(chat_app.root, TOOLS)
     opened = tmp_path / "opened"
@@ -212,12 +212,12 @@ async def test_a_call_is_made_from_a_form_opened_at_its_line_and_tried_again(
         await screen.type('"customer": "Ann"}')
         await screen.press("ctrl+s")
         await screen.see("✓ bill", "│ Ann")
-    assert model.requests == []
+    assert llm.requests == []
 
 
-async def test_the_commands_list_call_and_show_both_on_stderr(chat_app, serve_app, model):
+async def test_the_commands_list_call_and_show_both_on_stderr(chat_app, serve_app, llm):
     write_files(chat_app.root, TOOLS)
-    model.queue(calls(("bill", {"order": "{}"})))
+    llm.queue(calls(("bill", {"order": "{}"})))
     async with serve_app() as served:
 
         def b4(*words):

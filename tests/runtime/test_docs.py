@@ -18,49 +18,47 @@ def app_from(folder, page, *headings):
     return write_app(folder, examples("python-apps", "A first app") | examples(page, *headings))
 
 
-async def test_the_first_app_runs_with_its_subagent(tmp_path, model):
+async def test_the_first_app_runs_with_its_subagent(tmp_path, llm):
     async with Runtime.serving(app_from(tmp_path, "agents", "Subagents")) as runtime:
-        model.queue(calls(("deploy", {"env": "staging"}), ("runBash", {"command": "ls"})))
+        llm.queue(calls(("deploy", {"env": "staging"}), ("runBash", {"command": "ls"})))
         parked = await runtime.send()
         assert parked.outcomes == ["completed"]
         resumed = await runtime.answer(parked, "always")
         assert resumed.results[0]["content"] == '"Deployed to staging"'
 
-        model.queue(
-            calls(("task", {"subagent": "reader", "input": "Look"})), calls(("listDir", {}))
-        )
+        llm.queue(calls(("task", {"subagent": "reader", "input": "Look"})), calls(("listDir", {})))
         assert (await runtime.send()).of("subagent.step")[-1]["status"] == "completed"
 
 
-async def test_the_memory_example_proposes_a_fact(tmp_path, model):
+async def test_the_memory_example_proposes_a_fact(tmp_path, llm):
     async with Runtime.serving(app_from(tmp_path, "agents", "Long-term memory")) as runtime:
-        model.queue(
+        llm.queue(
             calls(("remember", {"data": dict.fromkeys(("subject", "predicate", "value"), "x")}))
         )
         assert "pending approval" in (await runtime.send()).results[0]["content"]
 
 
-async def test_the_constraint_state_and_typed_answer_examples_work(tmp_path, model):
+async def test_the_constraint_state_and_typed_answer_examples_work(tmp_path, llm):
     app = app_from(tmp_path, "agents", "State", "Typed answers")
     write_files(app.root, examples("tools", "Constraints"))
     async with Runtime.serving(app) as runtime:
         deploys = (("deploy", {"env": env}) for env in ("staging", "production"))
-        model.queue(calls(("order", {"item": "tea", "price": 3}), *deploys))
+        llm.queue(calls(("order", {"item": "tea", "price": 3}), *deploys))
         parked = await runtime.send()
         assert (parked.outcomes, len(parked.prompts)) == (["completed"] * 2, 1)
         assert (parked.results[0]["content"], parked.output["total"]) == ("Item 1: tea", 3)
 
         ticket = {"title": "Down", "severity": "high"}
-        model.queue(calls(("finalAnswer", ticket)))
+        llm.queue(calls(("finalAnswer", ticket)))
         events = await runtime.stream("runs/stream", say("Down", "/triage#agent"), thread="u")
         assert events.output["structured_response"] == ticket
 
 
-async def test_the_rules_tool_and_workflow_examples_work(tmp_path, model):
+async def test_the_rules_tool_and_workflow_examples_work(tmp_path, llm):
     app = app_from(tmp_path, "rules")
     write_files(app.root, examples("tools", "Functions") | examples("python-apps", "Routes"))
     async with Runtime.serving(app) as runtime:
-        model.queue(
+        llm.queue(
             calls(("deploy", {"env": "staging"})),
             calls(("save_note", {"text": "Buy tea"})),
             bash("git push"),
@@ -73,10 +71,10 @@ async def test_the_rules_tool_and_workflow_examples_work(tmp_path, model):
         assert (await runtime.stream("runs/stream", order, thread="u")).output == {"total": 5}
 
 
-async def test_the_backends_wrap_the_defaults(tmp_path, model, capsys):
+async def test_the_backends_wrap_the_defaults(tmp_path, llm, capsys):
     async with Runtime.serving(app_from(tmp_path, "custom-stores", "Backends")) as runtime:
         writes = (("writeFile", {"path": path, "content": "x"}) for path in ("a.lock", "a"))
-        model.queue(calls(*writes), bash("cp a b"))
+        llm.queue(calls(*writes), bash("cp a b"))
         parked = await runtime.send()
         await runtime.answer(parked, "once")
         assert (parked.outcomes, runtime.file("b")) == (["failed", "completed"], "x")

@@ -82,30 +82,30 @@ async def test_each_providers_whole_reply_is_kept_whole(provider):
         assert server.issued
 
 
-async def test_a_blocked_prompt_is_a_content_filter(model, monkeypatch):
-    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", model.url)
-    model.queue(Raw.events({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}))
+async def test_a_blocked_prompt_is_a_content_filter(llm, monkeypatch):
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", llm.url)
+    llm.queue(Raw.events({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}))
     with pytest.raises(IncompleteReplyError, match=r"content filter.*“PROHIBITED_CONTENT”"):
         await Caller("gemini-3-pro-preview").ask()
 
 
-async def test_a_promised_call_that_never_comes_is_malformed(model):
-    model.queue(Raw.events(chunk({"content": "I will look."}, "tool_calls")))
+async def test_a_promised_call_that_never_comes_is_malformed(llm):
+    llm.queue(Raw.events(chunk({"content": "I will look."}, "tool_calls")))
     with pytest.raises(IncompleteReplyError, match="tool call"):
         await Caller().ask()
 
 
-async def test_a_connection_that_breaks_is_a_cut_stream(model):
+async def test_a_connection_that_breaks_is_a_cut_stream(llm):
     answer = Raw.events(chunk({"content": "Half"}))
     answer.headers["content-length"] = "9999"
-    model.queue(answer)
+    llm.queue(answer)
     with pytest.raises(IncompleteReplyError, match=r"stream stopped.*peer closed connection"):
         await Caller().ask()
 
 
-async def test_a_model_that_the_app_built_needs_a_reason_only_if_its_provider_gives_one(model):
-    options = {"model": "test", "api_key": "test", "base_url": model.url}
-    model.queue(*[Raw.events(chunk({"content": "Half"}))] * 2)
+async def test_a_model_that_the_app_built_needs_a_reason_only_if_its_provider_gives_one(llm):
+    options = {"model": "test", "api_key": "test", "base_url": llm.url}
+    llm.queue(*[Raw.events(chunk({"content": "Half"}))] * 2)
     with pytest.raises(IncompleteReplyError, match="stream stopped"):
         await Caller(ChatOpenAI(**options)).ask()
     assert (await Caller(ChatOpenAI(**options, require_finish_signal=False)).ask()).text == "Half"
@@ -123,9 +123,9 @@ async def test_a_model_that_the_app_built_needs_a_reason_only_if_its_provider_gi
     assert (message.text, message.usage_metadata["total_tokens"]) == ("Whole", 6)
 
 
-async def test_a_cut_reply_fails_its_turn_and_the_thread_goes_on(serve, model):
+async def test_a_cut_reply_fails_its_turn_and_the_thread_goes_on(serve, llm):
     runtime = await serve()
-    model.queue(CUT)
+    llm.queue(CUT)
 
     events = await runtime.send()
 
@@ -138,7 +138,7 @@ async def test_a_cut_reply_fails_its_turn_and_the_thread_goes_on(serve, model):
     assert (kept["content"], kept["tool_calls"]) == ("Half an", [])
     assert kept["additional_kwargs"]["b4_notices"] == [notice]
     assert (await runtime.send()).text == "OK."
-    assert model.requests[-1]["messages"][-2]["content"] == "Half an"
+    assert llm.requests[-1]["messages"][-2]["content"] == "Half an"
 
 
 async def test_run_says_why_and_exits_with_1(served, llm):
@@ -154,7 +154,7 @@ async def test_run_says_why_and_exits_with_1(served, llm):
     assert "token limit" in reported.stderr
 
 
-async def test_a_subagents_cut_answer_fails_its_task_and_a_late_viewer_sees_why(serve, model):
+async def test_a_subagents_cut_answer_fails_its_task_and_a_late_viewer_sees_why(serve, llm):
     helper = "from b4tui.sdk import Agent\nagent = Agent('openai:test', description='Helps')"
     runtime = await serve({"src/app/chat/subagents/helper/index.py": helper})
     joined = threading.Event()
@@ -163,7 +163,7 @@ async def test_a_subagents_cut_answer_fails_its_task_and_a_late_viewer_sees_why(
         joined.wait(30)
         yield {"content": "It failed."}
 
-    model.queue(calls(("task", {"subagent": "helper", "input": "count"})), CUT, held())
+    llm.queue(calls(("task", {"subagent": "helper", "input": "count"})), CUT, held())
     events, running = runtime.in_background(body=say("go"))
     await eventually(lambda: events.results)
     late, watching = runtime.in_background()
@@ -177,12 +177,12 @@ async def test_a_subagents_cut_answer_fails_its_task_and_a_late_viewer_sees_why(
     assert {"type": "subagent.notice", "data": notice} in late.of("state")[0]["turn"]
     assert "final_message" not in events.of("subagent.end")[0]
     assert events.outcomes == ["failed"]
-    told = model.requests[-1]["messages"][-1]["content"]
+    told = llm.requests[-1]["messages"][-1]["content"]
     assert all(part in told for part in ("did not finish", "token limit", "Half an"))
 
 
-async def test_a_cut_answer_is_not_distilled_into_memory(model):
-    model.queue(Reply("Whole"), CUT)
+async def test_a_cut_answer_is_not_distilled_into_memory(llm):
+    llm.queue(Reply("Whole"), CUT)
     distiller = Distiller({}, ENV_FILE)
     assert await distiller.complete("test", "openai", "Sum up", "text") == "Whole"
     with pytest.raises(B4Error, match="token limit"):

@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("origin", ["ends a run", "runs again"])
-async def test_a_fork_has_nothing_that_its_origin_did_later(serve, model, monkeypatch, origin):
+async def test_a_fork_has_nothing_that_its_origin_did_later(serve, llm, monkeypatch, origin):
     runtime, release = await serve(), threading.Event()
     await runtime.send("one")
     stood = (await runtime.get("/state"))["values"]
@@ -29,9 +29,9 @@ async def test_a_fork_has_nothing_that_its_origin_did_later(serve, model, monkey
 
     if origin == "ends a run":
         read = calls(("readFile", {"path": "notes.txt"}))
-        model.queue(read, read, lambda _: release.wait(10) and Reply("Done."))
+        llm.queue(read, read, lambda _: release.wait(10) and Reply("Done."))
         _, running = runtime.in_background(body=say("two"))
-        await eventually(lambda: len(model.requests) == 4)
+        await eventually(lambda: len(llm.requests) == 4)
     meanwhile = end_the_run if origin == "ends a run" else run_again
     monkeypatch.setattr(Checkpoints, "agent_places", meanwhile)
 

@@ -49,11 +49,11 @@ async def state(runtime, thread):
 
 
 @pytest.mark.parametrize("config", ["config = {}", PRUNING], ids=["built in", "pruning"])
-async def test_a_fork_is_the_thread_as_it_stood_after_that_turn(serve, model, config):
+async def test_a_fork_is_the_thread_as_it_stood_after_that_turn(serve, llm, config):
     runtime = await serve({**PLANNED, "b4.config.py": config})
     stood = []
     for turn in ("one", "two", "three"):
-        model.queue(plan(turn), Reply(f"did {turn}"))
+        llm.queue(plan(turn), Reply(f"did {turn}"))
         await runtime.send(turn)
         stood.append((await state(runtime, "t"))["values"])
 
@@ -67,11 +67,11 @@ async def test_a_fork_is_the_thread_as_it_stood_after_that_turn(serve, model, co
     await runtime.http.delete("/threads/t")
     await runtime.send("other", thread=second)
     await runtime.send("anew", thread=await fork(runtime, second, turn=0))
-    sent = [[m["content"] for m in r["messages"] if m["role"] == "user"] for r in model.requests]
+    sent = [[m["content"] for m in r["messages"] if m["role"] == "user"] for r in llm.requests]
     assert sent[-2:] == [["one", "two", "other"], ["anew"]]
 
 
-async def test_a_fork_has_the_summary_parameters_and_state_of_its_turn(serve, model):
+async def test_a_fork_has_the_summary_parameters_and_state_of_its_turn(serve, llm):
     config = """
         summarize = lambda messages, **_: f"up to {messages[0].text}"
         config = {"summarization": {
@@ -84,7 +84,7 @@ async def test_a_fork_has_the_summary_parameters_and_state_of_its_turn(serve, mo
         {**files, "src/app/shop/[tenant]/index.py": agent, "b4.config.py": config}
     )
     for tenant in "abc":
-        model.queue(calls(("bump", {})))
+        llm.queue(calls(("bump", {})))
         await runtime.stream("runs/stream", say(tenant, "/shop/[tenant]#agent", tenant=tenant))
 
     values = (await state(runtime, await fork(runtime, turn=2)))["values"]
@@ -93,10 +93,10 @@ async def test_a_fork_has_the_summary_parameters_and_state_of_its_turn(serve, mo
     assert values["runningSummary"]["summary"] == "up to a"
 
 
-async def test_state_that_a_saver_has_pruned_is_refused_and_not_guessed(serve, model):
+async def test_state_that_a_saver_has_pruned_is_refused_and_not_guessed(serve, llm):
     runtime = await serve({**COUNTING, "b4.config.py": PRUNING})
     for _ in range(2):
-        model.queue(calls(("bump", {})))
+        llm.queue(calls(("bump", {})))
         await runtime.send()
     assert fault(await runtime.http.post("/threads/t/fork", json={"turn": 1})) == (
         409,
@@ -105,11 +105,11 @@ async def test_state_that_a_saver_has_pruned_is_refused_and_not_guessed(serve, m
     assert (await state(runtime, await fork(runtime, turn=2)))["values"]["count"] == 2
 
 
-async def test_a_fork_has_no_prompt_of_its_origin_and_runs_no_tool_again(serve, model):
+async def test_a_fork_has_no_prompt_of_its_origin_and_runs_no_tool_again(serve, llm):
     runtime = await serve(config={"approvals": {"grants": "required"}})
-    model.queue(calls(("deploy", {"env": "a"})))
+    llm.queue(calls(("deploy", {"env": "a"})))
     await runtime.answer(await runtime.send(), "once")
-    model.queue(calls(("deploy", {"env": "b"})))
+    llm.queue(calls(("deploy", {"env": "b"})))
     parked = await runtime.send()
 
     copy = await fork(runtime, turn=2)
@@ -121,34 +121,34 @@ async def test_a_fork_has_no_prompt_of_its_origin_and_runs_no_tool_again(serve, 
     )
     assert fault(stolen) == (409, "stale_interrupt")
     assert (await runtime.send(thread=copy)).text == "OK."
-    assert "It did not run." in model.requests[-1]["messages"][-3]["content"]
+    assert "It did not run." in llm.requests[-1]["messages"][-3]["content"]
     assert runtime.file("deployed") == "a\n"
     assert (await runtime.answer(parked, "once")).outcomes == ["completed"]
 
 
-async def test_a_fork_keeps_its_model_through_a_resume_a_restart_and_a_further_fork(serve, model):
+async def test_a_fork_keeps_its_model_through_a_resume_a_restart_and_a_further_fork(serve, llm):
     runtime = await serve()
     await runtime.send("one")
     copy = await fork(runtime, turn=1, model="openai:other")
-    model.queue(calls(("deploy", {"env": "a"})))
+    llm.queue(calls(("deploy", {"env": "a"})))
     parked = await runtime.send("two", thread=copy)
     runtime = await serve()
     await runtime.stream("resume", answers(parked.prompts, ["once"]), thread=copy)
     await runtime.send(thread=await fork(runtime, copy, turn=1))
     await runtime.send()
 
-    assert [r["model"] for r in model.requests] == ["test", "other", "other", "other", "test"]
+    assert [r["model"] for r in llm.requests] == ["test", "other", "other", "other", "test"]
     point = (await runtime.http.get(f"/threads/{copy}/fork?turn=1")).json()
     assert point == {"input": say("two")["input"], "model": "openai:other"}
 
 
-async def test_a_fork_that_cannot_be_made_is_refused_and_leaves_nothing(serve, model):
+async def test_a_fork_that_cannot_be_made_is_refused_and_leaves_nothing(serve, llm):
     runtime = await serve()
     await runtime.send()
     release = threading.Event()
-    model.respond = lambda _: release.wait(20) and Reply("late")
+    llm.respond = lambda _: release.wait(20) and Reply("late")
     _, run = runtime.in_background(body=say("two"))
-    await eventually(lambda: len(model.requests) == 2)
+    await eventually(lambda: len(llm.requests) == 2)
 
     async def refusal(body, thread="t"):
         return fault(await runtime.http.post(f"/threads/{thread}/fork", json=body))

@@ -29,18 +29,18 @@ async def edit(runtime, parked, **args):
     return await runtime.stream("resume", body(parked, ("once", {"args": args})))
 
 
-def told(model):
+def told(llm):
     """The results in the model's last request."""
-    return [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "tool"]
+    return [m["content"] for m in llm.requests[-1]["messages"] if m["role"] == "tool"]
 
 
 def decisions(runtime):
     return DecisionLog(JournalFile.of_app(runtime.app, Secrets()))
 
 
-async def test_the_model_reads_a_reason_and_learns_of_an_edit(serve, model):
+async def test_the_model_reads_a_reason_and_learns_of_an_edit(serve, llm):
     runtime = await serve()
-    model.queue(bash("echo one > a", "echo two > b"))
+    llm.queue(bash("echo one > a", "echo two > b"))
     parked = await runtime.send()
     assert parked.prompts[1]["args"] == {"command": "echo two > b"}
 
@@ -50,7 +50,7 @@ async def test_the_model_reads_a_reason_and_learns_of_an_edit(serve, model):
 
     assert [runtime.file(name) for name in "abc"] == [None, None, "edited\n"]
     assert resumed.outcomes == ["denied", "completed"]
-    denied, edited = told(model)
+    denied, edited = told(llm)
     assert "Use the cache" in denied
     assert edited.startswith("[The user edited this call.")
     assert "echo edited > c" in edited
@@ -60,9 +60,9 @@ async def test_the_model_reads_a_reason_and_learns_of_an_edit(serve, model):
     assert (by_reason.answer, by_reason.reason) == ("deny", "Use the cache")
 
 
-async def test_an_answer_that_does_not_fit_leaves_the_request_and_its_grant(serve, model):
+async def test_an_answer_that_does_not_fit_leaves_the_request_and_its_grant(serve, llm):
     runtime = await serve(config={"approvals": {"grants": "required"}})
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     parked = await runtime.send()
     malformed, refused = (400, "Malformed resume request body"), (400, "answer_not_accepted")
 
@@ -86,17 +86,17 @@ async def test_an_answer_that_does_not_fit_leaves_the_request_and_its_grant(serv
     assert runtime.file("deployed") == "staging\n"
 
 
-async def test_a_deny_rule_stops_an_edit(serve, model):
+async def test_a_deny_rule_stops_an_edit(serve, llm):
     runtime = await serve(config={"permissions": {"deny": {"bash": ["touch"]}}})
-    model.queue(bash("echo a"))
+    llm.queue(bash("echo a"))
     resumed = await edit(runtime, await runtime.send(), command="touch made")
     assert (resumed.outcomes, runtime.file("made")) == (["denied"], None)
-    assert told(model)[0].startswith("[The user edited this call.")
+    assert told(llm)[0].startswith("[The user edited this call.")
 
 
-async def test_an_edit_that_leaves_the_boundary_asks_again(serve, model):
+async def test_an_edit_that_leaves_the_boundary_asks_again(serve, llm):
     runtime = await serve()
-    model.queue(bash("echo a > made"), Reply("Done."), bash("echo a"))
+    llm.queue(bash("echo a > made"), Reply("Done."), bash("echo a"))
     for command in ("echo a > made", "echo b > made"):
         again = await edit(runtime, await runtime.send(), command=command, unconfined=True)
         (prompt,) = again.prompts
@@ -105,13 +105,11 @@ async def test_an_edit_that_leaves_the_boundary_asks_again(serve, model):
         await runtime.answer(again, "deny")
 
 
-async def test_an_edited_path_asks_again_unless_it_is_plainly_what_was_typed(
-    serve, model, tmp_path
-):
+async def test_an_edited_path_asks_again_unless_it_is_plainly_what_was_typed(serve, llm, tmp_path):
     runtime = await serve()
     outside, protected = tmp_path.resolve(), runtime.app.root / "src/evil.py"
     (outside / "link").symlink_to(outside / "target")
-    model.queue(calls(("writeFile", {"path": str(outside / "asked"), "content": "x"})))
+    llm.queue(calls(("writeFile", {"path": str(outside / "asked"), "content": "x"})))
     parked = await runtime.send()
 
     for typed, real in [(protected, protected), (outside / "link", outside / "target")]:
@@ -126,9 +124,9 @@ async def test_an_edited_path_asks_again_unless_it_is_plainly_what_was_typed(
     assert result["additional_kwargs"]["b4_edit"]["asked"]["path"] == str(outside / "asked")
 
 
-async def test_an_edit_answers_its_own_gate_and_the_others_ask_anew(serve, model):
+async def test_an_edit_answers_its_own_gate_and_the_others_ask_anew(serve, llm):
     runtime = await serve({"src/app/chat/index.py": agent("Hi.", "approve=['runBash']")})
-    model.queue(bash("echo a > made"))
+    llm.queue(bash("echo a > made"))
     at_command = await runtime.answer(await runtime.send(), "once")
 
     at_tool = await edit(runtime, at_command, command="echo b > made")
@@ -142,26 +140,26 @@ async def test_an_edit_answers_its_own_gate_and_the_others_ask_anew(serve, model
     assert runtime.file("made") == "c\n"
 
 
-async def test_an_edit_passes_the_tools_constraint_again(serve, model):
+async def test_an_edit_passes_the_tools_constraint_again(serve, llm):
     options = "approve=['deploy'], constrain={'deploy': lambda a: a['env'] != 'moon' or 'No.'}"
     runtime = await serve({"src/app/chat/index.py": agent("Hi.", options)})
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     resumed = await edit(runtime, await runtime.send(), env="moon")
     assert (resumed.outcomes, runtime.file("deployed")) == (["denied"], None)
 
 
-async def test_an_edited_call_that_a_message_closes_is_reported_as_it_was_edited(serve, model):
+async def test_an_edited_call_that_a_message_closes_is_reported_as_it_was_edited(serve, llm):
     runtime = await serve()
-    model.queue(bash("echo a"))
+    llm.queue(bash("echo a"))
     await edit(runtime, await runtime.send(), command="echo b", unconfined=True)
     await runtime.send("Never mind")
-    assert '"command":"echo b"' in told(model)[0]
+    assert '"command":"echo b"' in told(llm)[0]
 
 
-async def test_an_edit_does_not_replace_a_memory_that_was_not_shown(serve, model):
+async def test_an_edit_does_not_replace_a_memory_that_was_not_shown(serve, llm):
     runtime = await serve(test_memory.FILES, {"memory": {"writes": "ask"}})
     remembering = test_memory.remembering
-    model.queue(remembering("a"), remembering("a", "zeta"), remembering("b"))
+    llm.queue(remembering("a"), remembering("a", "zeta"), remembering("b"))
 
     (other,), (reworded,) = (remembering(value, "zeta").tool_calls for value in "bc")
     again = await edit(runtime, await runtime.send(), **other.args)
@@ -172,21 +170,21 @@ async def test_an_edit_does_not_replace_a_memory_that_was_not_shown(serve, model
     assert active == ["acme pays a", "zeta pays c"]
 
 
-async def test_a_subagents_task_and_its_call_can_both_be_edited(serve, model):
+async def test_a_subagents_task_and_its_call_can_both_be_edited(serve, llm):
     runtime = await serve(team("approve_subagents=['ops']"))
-    model.queue(task("ship prod"), DEPLOY, Reply("Shipped."))
+    llm.queue(task("ship prod"), DEPLOY, Reply("Shipped."))
     parked = await edit(runtime, await runtime.send(), subagent="ops", input="ship staging")
-    assert model.requests[-1]["messages"][-1]["content"] == "ship staging"
+    assert llm.requests[-1]["messages"][-1]["content"] == "ship staging"
 
     await edit(runtime, parked, env="staging")
 
     assert runtime.file("deployed") == "staging\n"
-    assert "ship staging" in told(model)[0]
+    assert "ship staging" in told(llm)[0]
 
 
-async def test_each_question_gets_its_own_value_beside_other_calls(serve, model):
+async def test_each_question_gets_its_own_value_beside_other_calls(serve, llm):
     runtime = await serve({"src/app/chat/tools/ask.py": ASK})
-    model.queue(calls(("ask", {"topic": "a"}), ("ask", {"topic": "b"}), ("deploy", {"env": "x"})))
+    llm.queue(calls(("ask", {"topic": "a"}), ("ask", {"topic": "b"}), ("deploy", {"env": "x"})))
     parked = await runtime.send()
     assert [p["detail"].get("value") for p in parked.prompts] == [
         *("First about a?", "First about b?", None)
@@ -197,14 +195,14 @@ async def test_each_question_gets_its_own_value_beside_other_calls(serve, model)
     runtime = await serve({"src/app/chat/tools/ask.py": ASK})
     await runtime.answer(parked, {"n": [1]}, False)
 
-    assert list(map(json.loads, told(model)[:2])) == [["a", "deny", {"n": [1]}], ["b", None, False]]
+    assert list(map(json.loads, told(llm)[:2])) == [["a", "deny", {"n": [1]}], ["b", None, False]]
     assert runtime.file("deployed") == "x\n"
     assert [d.value for d in decisions(runtime).search("second")] == ["false", '{"n":[1]}']
 
 
-async def test_a_subagents_tool_asks_and_a_question_can_be_declined(serve, model):
+async def test_a_subagents_tool_asks_and_a_question_can_be_declined(serve, llm):
     runtime = await serve(team() | {f"{OPS}/tools/ask.py": ASK})
-    model.queue(task("go"), calls(("ask", {"topic": "a"})), Reply("Asked."))
+    llm.queue(task("go"), calls(("ask", {"topic": "a"})), Reply("Asked."))
     parked = await runtime.answer(await runtime.send(), 1)
     (prompt,) = parked.prompts
     assert (prompt["subagent"], prompt["detail"]["value"]) == ("ops", {"second": "a"})
@@ -212,11 +210,11 @@ async def test_a_subagents_tool_asks_and_a_question_can_be_declined(serve, model
     entry = {"interruptId": prompt["interruptId"], "status": "cancelled", "reason": "Not now"}
     await runtime.stream("resume", {"route": "/chat#agent", "resume": [entry]})
 
-    said = model.requests[-2]["messages"][-1]["content"]
+    said = llm.requests[-2]["messages"][-1]["content"]
     assert ("declined" in said, "Not now" in said) == (True, True)
 
 
-async def test_langchain_tools_and_their_own_graphs_ask_too(serve, model):
+async def test_langchain_tools_and_their_own_graphs_ask_too(serve, llm):
     source = '''
         from langchain_core.tools import tool
         from langgraph.graph import START, StateGraph
@@ -236,13 +234,13 @@ async def test_langchain_tools_and_their_own_graphs_ask_too(serve, model):
             return [count, await graph_of(*branches).ainvoke({})]
     '''
     runtime = await serve({"src/app/chat/tools/ask.py": source})
-    model.queue(calls(("ask", {"branches": ["a"]}), ("ask", {"branches": ["a", "b"]})))
+    llm.queue(calls(("ask", {"branches": ["a"]}), ("ask", {"branches": ["a", "b"]})))
     parked = await runtime.send()
     wrong = await runtime.http.post("/threads/t/resume", json=answers(parked.prompts, [1, "two"]))
     assert fault(wrong) == (422, "invalid_value")
 
     await runtime.answer(await runtime.answer(parked, 1, 2), "hello")
 
-    alone, parallel = told(model)
+    alone, parallel = told(llm)
     assert json.loads(alone) == [1, {"said": "hello"}]
     assert "one question at a time" in parallel

@@ -24,8 +24,8 @@ def resume(runtime, body):
     return runtime.http.post("/threads/t/resume", json=body)
 
 
-async def test_a_grant_is_hashed_can_be_read_again_and_ends_answered(serve, model):
-    model.queue(DEPLOY)
+async def test_a_grant_is_hashed_can_be_read_again_and_ends_answered(serve, llm):
+    llm.queue(DEPLOY)
     parked = await (await serve(config=grants())).send()
     runtime = await serve(config=grants())
     token = parked.prompts[0]["grant"]
@@ -43,9 +43,9 @@ async def test_a_grant_is_hashed_can_be_read_again_and_ends_answered(serve, mode
     ("mode", "if_left_out"),
     [("required", (400, "grant_required")), ("optional", (403, "grant_invalid"))],
 )
-async def test_one_bad_grant_spends_none_and_saves_no_rule(serve, model, mode, if_left_out):
+async def test_one_bad_grant_spends_none_and_saves_no_rule(serve, llm, mode, if_left_out):
     runtime = await serve(config=grants(mode))
-    model.queue(TWO)
+    llm.queue(TWO)
     parked = await runtime.send()
     body = answers(parked.prompts, ["always", "deny"])
     first, second = body["resume"]
@@ -59,8 +59,8 @@ async def test_one_bad_grant_spends_none_and_saves_no_rule(serve, model, mode, i
     assert (await runtime.answer(parked, "once", "deny")).outcomes == ["completed", "denied"]
 
 
-async def test_a_prompt_from_before_grants_passes_only_while_they_are_optional(serve, model):
-    model.queue(DEPLOY)
+async def test_a_prompt_from_before_grants_passes_only_while_they_are_optional(serve, llm):
+    llm.queue(DEPLOY)
     runtime = await serve()
     parked = await runtime.send()
     assert not (runtime.app.state_dir / "interrupt-grants.sqlite").exists()
@@ -71,9 +71,9 @@ async def test_a_prompt_from_before_grants_passes_only_while_they_are_optional(s
     assert (await runtime.answer(parked, "once")).outcomes == ["completed"]
 
 
-async def test_an_expired_grant_takes_no_answer_and_a_message_supersedes_it(serve, model):
+async def test_an_expired_grant_takes_no_answer_and_a_message_supersedes_it(serve, llm):
     runtime = await serve(config=grants(grantTtlMs=1))
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     parked = await runtime.send()
     await eventually(lambda: states(runtime) == ["expired"])
 
@@ -82,9 +82,9 @@ async def test_an_expired_grant_takes_no_answer_and_a_message_supersedes_it(serv
     assert (states(runtime), runtime.file("deployed")) == (["superseded"], None)
 
 
-async def test_a_consumed_grant_says_when_and_how(serve, model):
+async def test_a_consumed_grant_says_when_and_how(serve, llm):
     runtime = await serve(config=grants())
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     (prompt,) = (await runtime.send()).prompts
     key = {"thread_id": "t", "interrupt_id": prompt["interruptId"]}
     SqliteGrantStore(runtime.app).consume(**key, decision="deny", at=LONG_AGO)
@@ -95,11 +95,11 @@ async def test_a_consumed_grant_says_when_and_how(serve, model):
     assert (refused.json()["error"]["details"], runtime.file("deployed")) == (details, None)
 
 
-async def test_of_simultaneous_resumes_on_two_runtimes_one_runs_the_tools(serve, model):
+async def test_of_simultaneous_resumes_on_two_runtimes_one_runs_the_tools(serve, llm):
     first = await serve(config=grants())
     async with Runtime.serving(first.app) as second:
         for turn in range(1, 6):
-            model.queue(TWO)
+            llm.queue(TWO)
             body = answers((await first.send()).prompts, ["once", "once"])
             backwards = {**body, "resume": body["resume"][::-1]}
 
@@ -126,9 +126,9 @@ async def test_the_sweep_takes_only_old_voided_grants_and_at_most_hourly(serve):
     assert {grant.interrupt_id for grant in store.list_recent()} == {"recent", "waiting", "late"}
 
 
-async def test_a_prompt_whose_grant_cannot_be_issued_fails_the_turn(serve, model):
+async def test_a_prompt_whose_grant_cannot_be_issued_fails_the_turn(serve, llm):
     runtime = await serve({".b4/interrupt-grants.sqlite": "not a database" * 99}, grants())
-    model.queue(DEPLOY)
+    llm.queue(DEPLOY)
     events = await runtime.send()
     assert "interrupt-grants.sqlite" in events.output["error"]
     assert (events.prompts, runtime.file("deployed")) == ([], None)

@@ -31,9 +31,9 @@ def asking_about(*names, mode="batched", nested=False):
 
 
 @pytest.mark.parametrize("nested", [False, True])
-async def test_an_approval_does_not_move_to_another_call(serve, model, nested):
+async def test_an_approval_does_not_move_to_another_call(serve, llm, nested):
     runtime = await serve(asking_about("ship", nested=nested))
-    model.queue(BOTH)
+    llm.queue(BOTH)
     prompts = (await chat(runtime)).prompts
     runtime = await serve(asking_about("wipe", nested=nested))
     prompts = (await answer(runtime, prompts, APPROVE)).prompts
@@ -44,9 +44,9 @@ async def test_an_approval_does_not_move_to_another_call(serve, model, nested):
 
 
 @pytest.mark.parametrize(("mode", "entry"), [("batched", DENY), ("per_call", EDIT)])
-async def test_an_answer_holds_when_the_graph_no_longer_asks(serve, model, mode, entry):
+async def test_an_answer_holds_when_the_graph_no_longer_asks(serve, llm, mode, entry):
     runtime = await serve(asking_about("ship", mode=mode))
-    model.queue(calls(("ship", {"env": "prod"})))
+    llm.queue(calls(("ship", {"env": "prod"})))
     prompts = (await chat(runtime)).prompts
     runtime = await serve(asking_about("wipe", mode=mode))
     assert "no longer asks about ship" in (await answer(runtime, prompts, entry)).output["error"]
@@ -55,9 +55,9 @@ async def test_an_answer_holds_when_the_graph_no_longer_asks(serve, model, mode,
 
 
 @pytest.mark.parametrize("entry", [DENY, EDIT])
-async def test_an_answer_holds_when_the_graph_asks_about_another_call(serve, model, entry):
+async def test_an_answer_holds_when_the_graph_asks_about_another_call(serve, llm, entry):
     runtime = await serve(asking_about("ship"))
-    model.queue(BOTH)
+    llm.queue(BOTH)
     prompts = (await chat(runtime)).prompts
     runtime = await serve(asking_about("wipe"))
     assert "answers were not used" in (await answer(runtime, prompts, entry)).output["error"]
@@ -65,7 +65,7 @@ async def test_an_answer_holds_when_the_graph_asks_about_another_call(serve, mod
     assert runtime.file("ran") is None
 
 
-async def test_a_tool_that_asks_for_itself_gets_its_denial(serve, model):
+async def test_a_tool_that_asks_for_itself_gets_its_denial(serve, llm):
     runtime = await serve(
         files("""
             def wipe(env: str) -> str:
@@ -76,9 +76,9 @@ async def test_a_tool_that_asks_for_itself_gets_its_denial(serve, model):
             graph = create_agent(model, [wipe])
         """)
     )
-    model.queue(calls(("wipe", {"env": "db"})))
+    llm.queue(calls(("wipe", {"env": "db"})))
     await answer(runtime, (await chat(runtime)).prompts, DENY)
-    assert sent(model)[-1] == ("tool", "reject")
+    assert sent(llm)[-1] == ("tool", "reject")
 
 
 async def test_a_state_that_cannot_be_saved_gets_advice_that_works(serve):
@@ -110,7 +110,7 @@ async def test_a_chat_of_plain_dicts_shows_its_answer_and_not_its_whole_state(se
 
 
 async def test_messages_that_were_stopped_before_the_graph_took_them_are_kept(
-    serve, model, monkeypatch
+    serve, llm, monkeypatch
 ):
     runtime = await serve(files(AGENT))
 
@@ -136,5 +136,5 @@ async def test_messages_that_were_stopped_before_the_graph_took_them_are_kept(
     await stop_in("aget_tuple", "three")
     await chat(runtime, "four")
     await chat(runtime, "five")
-    asked = [text for role, text in sent(model) if role == "user"]
+    asked = [text for role, text in sent(llm) if role == "user"]
     assert asked == ["one", "two", "three", "four", "five"]

@@ -30,10 +30,10 @@ TOOLS = """
 """
 
 
-async def test_a_tools_graph_runs_with_or_without_a_checkpointer(serve, model):
+async def test_a_tools_graph_runs_with_or_without_a_checkpointer(serve, llm):
     runtime = await serve({"src/app/chat/index.py": TOOLS})
     cases = itertools.product(("plain", "awaited"), (None, False))
-    model.queue(calls(*((name, {"checkpointer": given}) for name, given in cases)))
+    llm.queue(calls(*((name, {"checkpointer": given}) for name, given in cases)))
     events = await runtime.send()
     assert [result["content"] for result in events.results] == ['{"n":2}'] * 4
     assert events.text == "OK."

@@ -89,17 +89,17 @@ def path(events):
     return [(end["name"], end["status"]) for end in events.of("node_end")]
 
 
-def sent(model):
-    return [(message["role"], message["content"]) for message in model.requests[-1]["messages"]]
+def sent(llm):
+    return [(message["role"], message["content"]) for message in llm.requests[-1]["messages"]]
 
 
 async def pending(runtime):
     return [entry["value"] for entry in (await runtime.get("/pending_interrupts"))["interrupts"]]
 
 
-async def test_a_chat_streams_as_an_agent_does_and_reopens_the_same(serve, model):
+async def test_a_chat_streams_as_an_agent_does_and_reopens_the_same(serve, llm):
     runtime = await serve(files(AGENT))
-    model.queue(calls(("ship", {"env": "qa"})), Reply("It is out."))
+    llm.queue(calls(("ship", {"env": "qa"})), Reply("It is out."))
     events = await chat(runtime)
     assert [name for name, _ in events] == [
         *("node_start", "usage", "tool_call", "node_end"),
@@ -115,11 +115,11 @@ async def test_a_chat_streams_as_an_agent_does_and_reopens_the_same(serve, model
     live[11:14] = [ev.TextDelta("It is out.")]
     assert (reopened.history, reopened.ending) == ([ev.UserMessage("go"), *live], ev.Done())
     await chat(runtime, "again")
-    assert [role for role, _ in sent(model)] == ["user", "assistant", "tool", "assistant", "user"]
+    assert [role for role, _ in sent(llm)] == ["user", "assistant", "tool", "assistant", "user"]
 
     assert (await runtime.http.delete("/threads/t")).status_code == 204
     await chat(runtime, "anew")
-    assert sent(model) == [("user", "anew")]
+    assert sent(llm) == [("user", "anew")]
     assert decode_state(await runtime.get("/state")).history[0] == ev.UserMessage("anew")
 
 
@@ -141,9 +141,9 @@ async def test_parallel_replies_are_not_interleaved(serve):
 
 
 @pytest.mark.parametrize("mode", ["batched", "per_call"])
-async def test_the_middleware_asks_for_each_call(serve, model, mode):
+async def test_the_middleware_asks_for_each_call(serve, llm, mode):
     runtime = await serve(files(reviewed(mode=mode)))
-    model.queue(calls(*(("ship", {"env": env}) for env in ("a", "b", "c"))))
+    llm.queue(calls(*(("ship", {"env": env}) for env in ("a", "b", "c"))))
     prompts = (await chat(runtime)).prompts
     assert [(p["kind"], p["toolCallId"], p["args"], p["accepts"]) for p in prompts] == [
         ("tool", f"call_1_{index}", {"env": env}, ["reason", "args"])
@@ -164,27 +164,27 @@ async def test_the_middleware_asks_for_each_call(serve, model, mode):
     assert events.outcomes == ["completed", "denied", "completed"]
     edit = events.results[2]["additional_kwargs"]["b4_edit"]
     assert edit == {"asked": {"env": "c"}, "ran": {"env": "edited"}}
-    assert "Not b." in str(sent(model))
+    assert "Not b." in str(sent(llm))
     assert (await pending(runtime), runtime.saved_rules) == ([], {})
 
 
 @pytest.mark.parametrize("mode", ["batched", "per_call"])
-async def test_only_allowed_decisions_count_and_a_message_approves_nothing(serve, model, mode):
+async def test_only_allowed_decisions_count_and_a_message_approves_nothing(serve, llm, mode):
     runtime = await serve(files(reviewed(["reject"], mode)))
-    model.queue(calls(("ship", {"env": "prod"})))
+    llm.queue(calls(("ship", {"env": "prod"})))
     prompts = (await chat(runtime)).prompts
     for entry in ({"payload": "once"}, {"payload": "once", "args": {"env": "qa"}}):
         response = await runtime.http.post("/threads/t/resume", json=resume_body(prompts, entry))
         assert fault(response) == (400, "answer_not_accepted")
     assert (await chat(runtime, "never mind")).text == "OK."
-    assert "It did not run." in sent(model)[2][1]
+    assert "It did not run." in sent(llm)[2][1]
     assert (runtime.file("ran"), await pending(runtime)) == (None, [])
 
 
-async def test_a_subgraph_is_scoped_and_its_last_word_is_the_answer(serve, model):
+async def test_a_subgraph_is_scoped_and_its_last_word_is_the_answer(serve, llm):
     outer = "graph = StateGraph(MessagesState).add_node('inner', graph).add_edge(START, 'inner')"
     runtime = await serve(files(f"{reviewed()}{outer}.compile()"))
-    model.queue(calls(("ship", {"env": "qa"})), Reply("Shipped."))
+    llm.queue(calls(("ship", {"env": "qa"})), Reply("Shipped."))
     parked = await chat(runtime)
     scope = parked.of("node_start")[0]["id"]
     assert [call["call_id"] for call in parked.of("subagent.tool_call")] == [scope]
@@ -270,7 +270,7 @@ def cut(delta, reason):
     return Raw.events({"id": "c", "model": "test", "choices": [choice]})
 
 
-async def test_a_cut_reply_fails_its_node_and_its_call_does_not_run(serve, model):
+async def test_a_cut_reply_fails_its_node_and_its_call_does_not_run(serve, llm):
     runtime = await serve(files(AGENT))
     call = {"index": 0, "id": "c1", "function": {"name": "ship", "arguments": '{"env": "pro'}}
     for reply, code in (
@@ -278,7 +278,7 @@ async def test_a_cut_reply_fails_its_node_and_its_call_does_not_run(serve, model
         (cut({"tool_calls": [call]}, None), "stream_cut"),
         (cut({"content": "Half of"}, "length"), "token_limit"),
     ):
-        model.queue(reply)
+        llm.queue(reply)
         events = await chat(runtime)
         (notice,) = events.of("notice")
         assert (notice["code"], events.output) == (code, {"error": notice["message"]})
@@ -286,16 +286,16 @@ async def test_a_cut_reply_fails_its_node_and_its_call_does_not_run(serve, model
     assert (await chat(runtime)).text == "OK."
 
 
-async def test_a_model_may_be_excused_from_giving_a_finish_reason(serve, model):
+async def test_a_model_may_be_excused_from_giving_a_finish_reason(serve, llm):
     code = "graph = create_agent(ChatOpenAI(api_key='x', require_finish_signal=False))"
     runtime = await serve(files(code))
-    model.queue(cut({"content": "Whole."}, None))
+    llm.queue(cut({"content": "Whole."}, None))
     assert path(await chat(runtime)) == [("model", "completed")]
 
 
-async def test_a_stopped_or_failed_run_leaves_a_thread_that_goes_on(serve, model):
+async def test_a_stopped_or_failed_run_leaves_a_thread_that_goes_on(serve, llm):
     runtime = await serve(files(AGENT))
-    model.queue(calls(("ship", {"env": "qa"}), ("hang", {})))
+    llm.queue(calls(("ship", {"env": "qa"}), ("hang", {})))
     events, reading = runtime.in_background(body=say("go", ROUTE))
     await eventually(lambda: events.of("tool_result"))
     late, rejoined = runtime.in_background()
@@ -306,9 +306,9 @@ async def test_a_stopped_or_failed_run_leaves_a_thread_that_goes_on(serve, model
     assert path(events)[-1] == ("tools", "cancelled")
     assert ev.NodeStart in map(type, decode_frame(*late[0]).run_so_far)
 
-    model.queue(Refusal(500, "Down."))
+    llm.queue(Refusal(500, "Down."))
     assert "Down." in (await chat(runtime, "two")).output["error"]
-    model.queue(held(release := threading.Event()))
+    llm.queue(held(release := threading.Event()))
     events, reading = runtime.in_background(body=say("three", ROUTE))
     await eventually(lambda: events.text)
     await runtime.http.post("/threads/t/cancel")
@@ -317,8 +317,8 @@ async def test_a_stopped_or_failed_run_leaves_a_thread_that_goes_on(serve, model
     assert "error" in (await run(runtime, {"messages": [{"role": "nobody", "content": ""}]})).output
 
     assert (await chat(runtime, "four")).text == "OK."
-    assert sent(model)[2] == ("tool", "shipped to qa")
-    assert "may have taken effect" in sent(model)[3][1]
+    assert sent(llm)[2] == ("tool", "shipped to qa")
+    assert "may have taken effect" in sent(llm)[3][1]
     history = decode_state(await runtime.get("/state")).history
     endings = [(e.cancelled, bool(e.error)) for e in history if isinstance(e, ev.Done)]
     assert endings == [(True, False), (False, True), (True, False), (False, True)]
@@ -356,26 +356,26 @@ async def test_context_and_configurable_are_kept_for_the_thread(serve):
         assert (await runtime.http.post("/threads/t/runs/wait", json=body)).status_code == 400
 
 
-async def test_routes_that_share_a_thread_keep_their_own_state(serve, model):
+async def test_routes_that_share_a_thread_keep_their_own_state(serve, llm):
     runtime = await serve(files(reviewed()) | files(AGENT, "other"))
-    model.queue(calls(("deploy", {"env": "prod"})), calls(("ship", {"env": "prod"})))
+    llm.queue(calls(("deploy", {"env": "prod"})), calls(("ship", {"env": "prod"})))
     of_agent = (await runtime.send("agent 1")).prompts
     of_graph = (await chat(runtime, "graph 1")).prompts
-    assert sent(model) == [("user", "graph 1")]
+    assert sent(llm) == [("user", "graph 1")]
     await runtime.stream("runs/stream", say("other 1", "/other#graph"))
-    assert sent(model) == [("user", "other 1")]
+    assert sent(llm) == [("user", "other 1")]
     for prompts in (of_agent, of_graph):
         body = resume_body(prompts, {"payload": "once"})
         assert fault(await runtime.http.post("/threads/t/resume", json=body))[0] == 409
     await runtime.send("agent 2")
-    assert [text for role, text in sent(model) if role == "user"] == ["agent 1", "agent 2"]
+    assert [text for role, text in sent(llm) if role == "user"] == ["agent 1", "agent 2"]
     await chat(runtime, "graph 2")
-    assert [text for role, text in sent(model) if role == "user"] == ["graph 1", "graph 2"]
+    assert [text for role, text in sent(llm) if role == "user"] == ["graph 1", "graph 2"]
     assert ev.UserMessage("graph 1") in decode_state(await runtime.get("/state")).history
     assert runtime.file("ran") is runtime.file("deployed") is None
 
 
-async def test_a_workflow_and_a_chain_keep_their_input_and_output(serve, model):
+async def test_a_workflow_and_a_chain_keep_their_input_and_output(serve, llm):
     chain = "chain = (lambda given: given['topic']) | model | (lambda reply: reply.text)"
     runtime = await serve(
         {"src/app/w/index.py": "def workflow(given): return 1 / given['n']"} | files(chain, "c")
@@ -389,7 +389,7 @@ async def test_a_workflow_and_a_chain_keep_their_input_and_output(serve, model):
     assert (asked.text, failed.error) == ('{"n":0}', "ZeroDivisionError: division by zero")
     assert decode_state(state).ending.output == 0.25
 
-    model.queue(Reply("Bees hum."), cut({"content": "Bees"}, "length"))
+    llm.queue(Reply("Bees hum."), cut({"content": "Bees"}, "length"))
     # The model server only streams, which a chain's `invoke` does not.
     runtime = await serve(files("model.streaming = True\n" + chain, "c"))
     assert (await run(runtime, {"topic": "bees"}, "/c#chain")).output == "Bees hum."
@@ -495,27 +495,25 @@ async def test_a_thread_whose_graph_is_gone_can_still_be_read(serve):
     assert ev.TextDelta("OK.") in decode_state(await runtime.get("/state")).history
 
 
-async def test_a_cancel_at_any_moment_breaks_no_history(serve, model):
+async def test_a_cancel_at_any_moment_breaks_no_history(serve, llm):
     runtime = await serve(files(AGENT))
-    model.respond = lambda request: calls(("ship", {"env": "a"}), ("ship", {"env": "b"}))
+    llm.respond = lambda request: calls(("ship", {"env": "a"}), ("ship", {"env": "b"}))
     for count in range(16):
         events, reading = runtime.in_background(body=say(f"turn {count}", ROUTE))
         await eventually(lambda: runtime.server.active_runs and len(events) > count)  # noqa: B023
         await runtime.http.post("/threads/t/cancel")
         assert (await reading).output == {"cancelled": True}
-    model.queue([{"content": "Done."}])
+    llm.queue([{"content": "Done."}])
     assert (await chat(runtime, "turn 16")).text == "Done."
-    asked = [text for role, text in sent(model) if role == "user"]
+    asked = [text for role, text in sent(llm) if role == "user"]
     assert asked == [f"turn {count}" for count in range(17)]
 
 
-async def test_threads_survive_a_kill_and_an_approved_call_does_not_run_again(
-    serve, model, tmp_path
-):
+async def test_threads_survive_a_kill_and_an_approved_call_does_not_run_again(serve, llm, tmp_path):
     slow = "async def workflow(given):\n    note('workflow')\n    await hang()"
     code = files(reviewed().replace("[ship]", "[ship, hang]")) | files(slow, "w")
     app = write_app(tmp_path / "app", CHAT | code)
-    model.queue(calls(("ship", {"env": "later"})), calls(("ship", {"env": "prod"}), ("hang", {})))
+    llm.queue(calls(("ship", {"env": "later"})), calls(("ship", {"env": "prod"}), ("hang", {})))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-c", SERVE, app.root, str(listener.fileno())]
         process = subprocess.Popen(command, pass_fds=[listener.fileno()])
@@ -543,7 +541,7 @@ async def test_threads_survive_a_kill_and_an_approved_call_does_not_run_again(
     again = await runtime.http.post("/threads/t/resume", json=approval)
     assert fault(again) == (409, "stale_interrupt")
     assert (await chat(runtime)).text == "OK."
-    assert [text[:15] for role, text in sent(model) if role == "tool"] == [
+    assert [text[:15] for role, text in sent(llm) if role == "tool"] == [
         "shipped to prod",
         "Error: The run ",
     ]

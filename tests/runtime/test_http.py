@@ -49,9 +49,9 @@ async def test_bad_requests_get_b4s_errors(serve):
         assert fault(await http.request(*request.split(), content=content)) == tuple(expected)
 
 
-async def test_a_wrong_resume_is_refused_and_changes_nothing(serve, model):
+async def test_a_wrong_resume_is_refused_and_changes_nothing(serve, llm):
     runtime = await serve()
-    model.queue(bash("touch a", "touch b"))
+    llm.queue(bash("touch a", "touch b"))
     good = answers((await runtime.send()).prompts, ["once", "once"])
     first, second = good["resume"]
 
@@ -72,7 +72,7 @@ async def test_a_wrong_resume_is_refused_and_changes_nothing(serve, model):
     assert await resume([first, second]) == (409, "stale_interrupt")
 
 
-async def test_web_pages_cannot_start_a_run(serve, model):
+async def test_web_pages_cannot_start_a_run(serve, llm):
     http = (await serve()).http
 
     def post(headers):
@@ -87,5 +87,5 @@ async def test_web_pages_cannot_start_a_run(serve, model):
         {"origin": "null"},
     ):
         assert fault(await post(headers)) == (403, "cross_site_request")
-    assert model.requests == []
+    assert llm.requests == []
     assert (await post({"host": "localhost:1", "origin": "http://localhost:1"})).status_code == 200

@@ -85,15 +85,15 @@ async def pools(monkeypatch):
         await asyncio.to_thread(pool.close)
 
 
-async def call(runtime, model, name, **args):
-    model.queue(calls((name, args)))
+async def call(runtime, llm, name, **args):
+    llm.queue(calls((name, args)))
     return (await runtime.send()).results[0]["content"]
 
 
 @pytest.mark.skipif(
     not (REFERENCE / "mcp-server-everything").exists(), reason="scripts/install dev needs npm"
 )
-async def test_the_reference_servers(serve, model, monkeypatch, caplog):
+async def test_the_reference_servers(serve, llm, monkeypatch, caplog):
     monkeypatch.setenv("OTHER_SETTING", "not-for-servers")
     servers = {
         "all": {"command": f"{REFERENCE}/mcp-server-everything", "env": {"API_TOKEN": TOKEN}},
@@ -104,20 +104,20 @@ async def test_the_reference_servers(serve, model, monkeypatch, caplog):
     runtime = await serve(files(servers), {"permissions": rules})
     workspace = runtime.app.workspace
 
-    assert "is 5" in await call(runtime, model, "all__get-sum", a=2, b=3)
-    assert "Invalid arguments" in await call(runtime, model, "all__get-sum", a="two", b=3)
-    assert "Permission denied" in await call(runtime, model, "all__echo", message="hi")
-    variables = json.loads(await call(runtime, model, "all__get-env"))
+    assert "is 5" in await call(runtime, llm, "all__get-sum", a=2, b=3)
+    assert "Invalid arguments" in await call(runtime, llm, "all__get-sum", a="two", b=3)
+    assert "Permission denied" in await call(runtime, llm, "all__echo", message="hi")
+    variables = json.loads(await call(runtime, llm, "all__get-env"))
     assert variables["API_TOKEN"] == "••••••‹API_TOKEN›"
     assert not {"OTHER_SETTING", "OPENAI_API_KEY"} & variables.keys()
-    await call(runtime, model, "all__get-tiny-image")
-    image = model.requests[-1]["messages"][-1]["content"][-1]
+    await call(runtime, llm, "all__get-tiny-image")
+    image = llm.requests[-1]["messages"][-1]["content"][-1]
     assert image["image_url"]["url"].startswith("data:image/png;base64,")
 
     read = "files__read_text_file"
-    assert await call(runtime, model, read, path=f"{workspace}/notes.txt") == "one\ntwo\nthree\n"
-    assert "Error: Access denied" in await call(runtime, model, read, path=f"{workspace}/../x")
-    model.queue(calls(("files__write_file", {"path": f"{workspace}/new", "content": "made"})))
+    assert await call(runtime, llm, read, path=f"{workspace}/notes.txt") == "one\ntwo\nthree\n"
+    assert "Error: Access denied" in await call(runtime, llm, read, path=f"{workspace}/../x")
+    llm.queue(calls(("files__write_file", {"path": f"{workspace}/new", "content": "made"})))
     parked = await runtime.send()
     assert (parked.prompts[0]["kind"], runtime.file("new")) == ("tool", None)
     await runtime.answer(parked, "once")
@@ -125,7 +125,7 @@ async def test_the_reference_servers(serve, model, monkeypatch, caplog):
     assert "[mcp files] Secure MCP Filesystem Server" in caplog.text
 
 
-async def test_a_server_over_http_gets_its_headers(serve, model):
+async def test_a_server_over_http_gets_its_headers(serve, llm):
     from fastmcp import FastMCP
     from fastmcp.server.dependencies import get_http_request
 
@@ -146,7 +146,7 @@ async def test_a_server_over_http_gets_its_headers(serve, model):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         entry = {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}
         runtime = await serve(files({"web": entry}), BYPASS)
-        said = await call(runtime, model, "web__whoami", config="mine")
+        said = await call(runtime, llm, "web__whoami", config="mine")
         assert (said.startswith("mine True"), TOKEN in said) == (True, False)
     finally:
         loop.call_soon_threadsafe(host.stopping.set)
@@ -154,32 +154,30 @@ async def test_a_server_over_http_gets_its_headers(serve, model):
         loop.close()
 
 
-async def test_a_server_that_dies_or_hangs_is_named_and_restarted(
-    serve, model, monkeypatch, caplog
-):
+async def test_a_server_that_dies_or_hangs_is_named_and_restarted(serve, llm, monkeypatch, caplog):
     monkeypatch.setattr(server, "ANSWER_LIMIT_S", 1)
     runtime = await serve(unruly(timeout=1), BYPASS)
     for tool, told in [("u__die", "server u failed"), ("u__hang", "u gave no result in 1 s")]:
         before = starts(runtime.app)[-1]
-        said = await call(runtime, model, tool)
+        said = await call(runtime, llm, tool)
         assert (told in said, "being restarted" in said, is_running(before)) == (True, True, False)
-        assert json.loads(await call(runtime, model, "u__pid"))[0] == starts(runtime.app)[-1]
+        assert json.loads(await call(runtime, llm, "u__pid"))[0] == starts(runtime.app)[-1]
 
     assert "[mcp u] starting with ••••••" in caplog.text
     assert TOKEN not in caplog.text
     caplog.clear()
     os.kill(starts(runtime.app)[-1], signal.SIGKILL)
     await eventually(lambda: "The MCP server u has gone" in caplog.text)
-    assert json.loads(await call(runtime, model, "u__pid"))[0] == starts(runtime.app)[3]
+    assert json.loads(await call(runtime, llm, "u__pid"))[0] == starts(runtime.app)[3]
 
 
-async def test_names_that_providers_refuse_are_changed_and_stay_distinct(serve, model):
+async def test_names_that_providers_refuse_are_changed_and_stay_distinct(serve, llm):
     runtime = await serve(unruly(), BYPASS)
     await runtime.send()
-    names = [tool["function"]["name"] for tool in model.requests[0]["tools"]]
+    names = [tool["function"]["name"] for tool in llm.requests[0]["tools"]]
     changed = [name for name in names if name.startswith(("u__a", "u__x"))]
     assert max(map(len, changed)) == 64
-    reached = [json.loads(await call(runtime, model, name))[1] for name in changed]
+    reached = [json.loads(await call(runtime, llm, name))[1] for name in changed]
     assert reached == ["a.b", "a/b", "x" * 80]
 
 
@@ -197,17 +195,17 @@ def test_a_reload_starts_no_server_that_it_has_seen(tmp_path):
         load_app(write_app(tmp_path, unruly("constrain={'u__pod': bool}")))
 
 
-async def test_a_server_that_is_down_leaves_the_agent_running(serve, model, monkeypatch):
+async def test_a_server_that_is_down_leaves_the_agent_running(serve, llm, monkeypatch):
     monkeypatch.setattr(server, "RETRY_AFTER_S", 0)
     runtime = await serve(unruly("approve=['u__pid']") | {"broken": ""}, BYPASS)
-    assert "There is no tool u__pid" in await call(runtime, model, "u__pid")
+    assert "There is no tool u__pid" in await call(runtime, llm, "u__pid")
     (finding,) = describe(load_app(runtime.app)).findings
     assert "server u did not start" in finding.message
     assert ("no database" in finding.message, TOKEN in finding.message) == (True, False)
 
     (runtime.app.root / "broken").unlink()
     async with asyncio.timeout(20):
-        while "u__pid" not in json.dumps(model.requests[-1]["tools"]):
+        while "u__pid" not in json.dumps(llm.requests[-1]["tools"]):
             await runtime.send()
 
 

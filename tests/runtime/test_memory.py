@@ -19,8 +19,8 @@ def remembering(value, subject="acme"):
     return calls(("remember", {"data": data, "content": f"{subject} pays {value}"}))
 
 
-async def result(runtime, model, reply, **options):
-    model.queue(reply)
+async def result(runtime, llm, reply, **options):
+    llm.queue(reply)
     return (await runtime.send(**options)).results[0]["content"]
 
 
@@ -28,11 +28,11 @@ def stored(runtime, **query):
     return SqliteMemoryStore(runtime.app).browse(Browse(**query)).records
 
 
-async def test_only_an_approved_fact_is_recalled_or_indexed(serve, model):
+async def test_only_an_approved_fact_is_recalled_or_indexed(serve, llm):
     runtime, recalling = await serve(FILES), calls(("recall", {"query": "pays"}))
-    assert "pending approval" in await result(runtime, model, remembering("net-30"))
-    await result(runtime, model, remembering("cash", "zeta"))
-    assert await result(runtime, model, recalling) == "(no memories found)"
+    assert "pending approval" in await result(runtime, llm, remembering("net-30"))
+    await result(runtime, llm, remembering("cash", "zeta"))
+    assert await result(runtime, llm, recalling) == "(no memories found)"
 
     zeta, acme = (await runtime.http.get("/memory/candidates")).json()["candidates"]
     approved = await runtime.http.post(f"/memory/candidates/{acme['id']}/approve")
@@ -42,33 +42,33 @@ async def test_only_an_approved_fact_is_recalled_or_indexed(serve, model):
     assert statuses == [200, 404, 409]
 
     line = f"{acme['id']}: acme pays net-30"
-    assert await result(runtime, model, recalling, thread="new") == line
-    assert model.requests[-1]["messages"][0]["content"].endswith(f"\n\n- {line}")
-    assert "already approved" in await result(runtime, model, remembering("net-30"))
+    assert await result(runtime, llm, recalling, thread="new") == line
+    assert llm.requests[-1]["messages"][0]["content"].endswith(f"\n\n- {line}")
+    assert "already approved" in await result(runtime, llm, remembering("net-30"))
 
 
-async def test_the_model_is_shown_the_schema_and_bad_arguments_are_answered(serve, model):
+async def test_the_model_is_shown_the_schema_and_bad_arguments_are_answered(serve, llm):
     runtime = await serve(FILES)
     bad_data = calls(("remember", {"data": {"subject": "acme"}}))
-    assert (await result(runtime, model, bad_data)).startswith("Rejected: predicate")
+    assert (await result(runtime, llm, bad_data)).startswith("Rejected: predicate")
     bad_time = calls(("recall", {"since": "yesterday"}))
-    assert (await result(runtime, model, bad_time)).startswith("invalid time 'yesterday'")
-    tools = {tool["function"]["name"]: tool for tool in model.requests[0]["tools"]}
+    assert (await result(runtime, llm, bad_time)).startswith("invalid time 'yesterday'")
+    tools = {tool["function"]["name"]: tool for tool in llm.requests[0]["tools"]}
     assert "predicate" in str(tools["remember"])
     assert stored(runtime) == []
 
 
-async def test_with_writes_off_there_is_only_recall(serve, model):
+async def test_with_writes_off_there_is_only_recall(serve, llm):
     await (await serve(FILES, {"memory": {"writes": "off"}})).send()
-    names = {tool["function"]["name"] for tool in model.requests[0]["tools"]}
+    names = {tool["function"]["name"] for tool in llm.requests[0]["tools"]}
     assert names & {"remember", "recall"} == {"recall"}
 
 
 @pytest.mark.parametrize(("decision", "value"), [("once", "b"), ("always", "b"), ("deny", "a")])
-async def test_in_ask_mode_a_replacement_asks(serve, model, decision, value):
+async def test_in_ask_mode_a_replacement_asks(serve, llm, decision, value):
     runtime = await serve(FILES, {"memory": {"writes": "ask"}})
-    assert (await result(runtime, model, remembering("a"))).startswith("Stored memory")
-    model.queue(remembering("b"))
+    assert (await result(runtime, llm, remembering("a"))).startswith("Stored memory")
+    llm.queue(remembering("b"))
     parked = await runtime.send()
     [prompt] = parked.prompts
     assert (prompt["kind"], prompt["detail"]["oldContent"]) == ("memory", "acme pays a")
@@ -78,10 +78,10 @@ async def test_in_ask_mode_a_replacement_asks(serve, model, decision, value):
     assert runtime.saved_rules == ({"memory": [f"{NAMESPACE}|"]} if decision == "always" else {})
 
 
-async def test_an_answer_does_not_cover_a_fact_that_came_later(serve, model):
+async def test_an_answer_does_not_cover_a_fact_that_came_later(serve, llm):
     runtime = await serve(FILES, {"memory": {"writes": "ask"}})
-    await result(runtime, model, remembering("a"))
-    model.queue(remembering("b"))
+    await result(runtime, llm, remembering("a"))
+    llm.queue(remembering("b"))
     parked = await runtime.send()
     store = SqliteMemoryStore(runtime.app)
     store.delete(parked.prompts[0]["detail"]["oldId"])
@@ -90,14 +90,14 @@ async def test_an_answer_does_not_cover_a_fact_that_came_later(serve, model):
     assert again["detail"]["oldContent"] == "acme terms: c"
 
 
-async def test_with_nobody_to_ask_a_fact_is_replaced(serve, model):
+async def test_with_nobody_to_ask_a_fact_is_replaced(serve, llm):
     config = {"memory": {"writes": "ask"}, "permissions": {"mode": "non-interactive"}}
     runtime = await serve(FILES, config)
-    await result(runtime, model, remembering("a"))
-    assert (await result(runtime, model, remembering("b"))).startswith("Superseded")
+    await result(runtime, llm, remembering("a"))
+    assert (await result(runtime, llm, remembering("b"))).startswith("Superseded")
 
 
-async def test_tenants_are_kept_apart_and_a_missing_one_has_no_memory(serve, model):
+async def test_tenants_are_kept_apart_and_a_missing_one_has_no_memory(serve, llm):
     config = """
         from b4tui.sdk import route_params
         scope = lambda route_path, app_root: {"tenant": route_params().get("tenant")}
@@ -111,7 +111,7 @@ async def test_tenants_are_kept_apart_and_a_missing_one_has_no_memory(serve, mod
     runtime = await serve(files)
 
     async def run(reply, thread, **params):
-        model.queue(reply)
+        llm.queue(reply)
         body = say("go", "/[tenant]#agent", **params)
         return (await runtime.stream("runs/stream", body, thread=thread)).results[0]["content"]
 
@@ -121,7 +121,7 @@ async def test_tenants_are_kept_apart_and_a_missing_one_has_no_memory(serve, mod
     assert (await run(remembering("b"), "3")).startswith("Long-term memory is unavailable")
 
 
-async def test_an_embedder_finds_what_shares_no_word(serve, model):
+async def test_an_embedder_finds_what_shares_no_word(serve, llm):
     config = """
         class Meanings:
             model = "toy"
@@ -132,20 +132,20 @@ async def test_an_embedder_finds_what_shares_no_word(serve, model):
         config = {"memory": {"writes": "auto", "vector": {"embedder": Meanings()}}}
     """
     runtime = await serve(FILES | {"b4.config.py": config})
-    await result(runtime, model, remembering("net-30"))
-    await result(runtime, model, remembering("cash", "zeta"))
-    found = await result(runtime, model, calls(("recall", {"query": "invoice", "limit": 1})))
+    await result(runtime, llm, remembering("net-30"))
+    await result(runtime, llm, remembering("cash", "zeta"))
+    found = await result(runtime, llm, calls(("recall", {"query": "invoice", "limit": 1})))
     assert found.endswith("acme pays net-30")
 
 
-async def test_each_finished_run_leaves_an_episode_up_to_the_cap(serve, model):
+async def test_each_finished_run_leaves_an_episode_up_to_the_cap(serve, llm):
     runtime = await serve(FILES, {"memory": {"episodes": {"enabled": True, "cap": 2}}})
     await runtime.send("first")
-    model.queue(calls(("deploy", {"env": "x"})))
+    llm.queue(calls(("deploy", {"env": "x"})))
     parked = await runtime.send("second")
     assert len(stored(runtime)) == 1
     await runtime.answer(parked, "once")
-    model.queue(Refusal(400, "No."))
+    llm.queue(Refusal(400, "No."))
     await runtime.send("third")
     assert [(r.data["input"], r.data["outcome"], r.data["toolsUsed"]) for r in stored(runtime)] == [
         ("third", "error", []),
@@ -168,22 +168,22 @@ async def test_a_wrong_definition_fails_the_boot(serve, files, message):
         await serve(files)
 
 
-async def test_an_episode_lists_only_its_own_turns_tools(serve, model):
+async def test_an_episode_lists_only_its_own_turns_tools(serve, llm):
     runtime = await serve(FILES, {"memory": {"episodes": {"enabled": True}}})
-    model.queue(calls(("listDir", {})))
+    llm.queue(calls(("listDir", {})))
     await runtime.send("first")
     await runtime.send("second")
     assert [record.data["toolsUsed"] for record in stored(runtime)] == [[], ["listDir"]]
 
 
-async def test_memories_follow_a_rename_of_the_apps_folder(serve, model):
+async def test_memories_follow_a_rename_of_the_apps_folder(serve, llm):
     app = (await serve(FILES, {"memory": {"writes": "auto"}})).app
     data = {"subject": "acme", "predicate": "terms", "value": "net-30"}
-    model.queue(calls(("remember", {"data": data, "content": "acme pays net-30"})))
+    llm.queue(calls(("remember", {"data": data, "content": "acme pays net-30"})))
     async with Runtime.serving(app) as runtime:
         await runtime.send()
 
     async with Runtime.serving(App(app.root.rename(app.root.with_name("shop")))) as renamed:
         await renamed.send(thread="new")
 
-    assert "acme pays net-30" in model.requests[-1]["messages"][0]["content"]
+    assert "acme pays net-30" in llm.requests[-1]["messages"][0]["content"]

@@ -65,9 +65,9 @@ def test_a_model_elsewhere_needs_its_key():
 
 
 @pytest.mark.parametrize("provider", PROVIDER_URLS)
-async def test_a_failure_gives_the_url_the_status_the_words_and_a_step(provider, model):
+async def test_a_failure_gives_the_url_the_status_the_words_and_a_step(provider, llm):
     variable = PROVIDER_URLS[provider][-1]
-    os.environ[variable] = model.url.replace("//", "//me:hunter2-pass@")
+    os.environ[variable] = llm.url.replace("//", "//me:hunter2-pass@")
     key = "key" if provider == "ollama" else "_API_KEY"
     answers = [
         (Raw(PAGE, 200, {"content-type": "text/html"}), "“Sign in to the guest network”", variable),
@@ -79,13 +79,13 @@ async def test_a_failure_gives_the_url_the_status_the_words_and_a_step(provider,
     ]
     caller = Caller(f"{provider}:test")
     for answer, words, step in answers:
-        model.queue(answer)
+        llm.queue(answer)
 
         with pytest.raises(B4Error) as raised:
             await caller.ask()
 
         text = str(raised.value)
-        assert all(p in text for p in (model.url, f"answered {answer.status}", words, step)), text
+        assert all(p in text for p in (llm.url, f"answered {answer.status}", words, step)), text
         assert "hunter2" not in text
         assert len(text) < 900
 
@@ -100,22 +100,22 @@ async def test_a_server_that_is_down_is_named(provider):
             await Caller(f"{provider}:test").ask()
 
 
-async def test_the_failure_of_a_model_that_the_app_built_gets_a_step_too(model):
-    model.queue(Refusal(401, "Who?"), Refusal(400, "prompt is too long"))
-    caller = Caller(ChatOpenAI(model="test", api_key="test", base_url=model.url))
-    with pytest.raises(B4Error, match=rf"{model.url}.*“Who\?” Check the API key"):
+async def test_the_failure_of_a_model_that_the_app_built_gets_a_step_too(llm):
+    llm.queue(Refusal(401, "Who?"), Refusal(400, "prompt is too long"))
+    caller = Caller(ChatOpenAI(model="test", api_key="test", base_url=llm.url))
+    with pytest.raises(B4Error, match=rf"{llm.url}.*“Who\?” Check the API key"):
         await caller.ask()
     with pytest.raises(B4Error, match="larger context window") as raised:
         await caller.ask()
     assert isinstance(raised.value.__cause__, ContextOverflowError)
 
 
-def test_a_setting_that_cannot_work_is_named(model, monkeypatch):
+def test_a_setting_that_cannot_work_is_named(llm, monkeypatch):
     monkeypatch.setenv("OPENAI_API", "completions")
     with pytest.raises(B4Error, match="OPENAI_API must be chat or responses"):
         Caller()
     monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url.removeprefix("http://"))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", llm.url.removeprefix("http://"))
     with pytest.raises(B4Error, match="ANTHROPIC_BASE_URL must be a URL"):
         Caller("claude-opus-5")
 
@@ -141,7 +141,7 @@ async def test_the_responses_api_is_chosen_by_name_by_setting_or_by_the_server(m
         assert paths == ["/v1/chat/completions", "/v1/responses", "/v1/responses"]
 
 
-async def test_a_server_without_the_responses_api_gets_chat_completions(model):
+async def test_a_server_without_the_responses_api_gets_chat_completions(llm):
     assert (await Caller("gpt-5-codex").ask()).text == "OK."
 
 

@@ -60,7 +60,7 @@ async def test_a_setting_of_the_app_is_kept():
     assert (server.requests[0]["think"], timed.model.stream_chunk_timeout) == ("low", 5)
 
 
-async def test_an_answer_that_is_no_stream_is_quoted(model):
-    model.queue(Raw(PAGE, headers={"content-type": "text/html"}))
+async def test_an_answer_that_is_no_stream_is_quoted(llm):
+    llm.queue(Raw(PAGE, headers={"content-type": "text/html"}))
     with pytest.raises(B4Error, match="200 with text/html, not a stream: “Sign in"):
-        await Caller(ChatOpenAI(model="m", api_key="k", base_url=model.url)).ask()
+        await Caller(ChatOpenAI(model="m", api_key="k", base_url=llm.url)).ask()

@@ -13,11 +13,11 @@ SEED = [{"content": "Pack", "status": "completed"}, {"content": "Ship", "status"
 TODOS = [{"content": "Fly", "status": "in_progress"}]
 
 
-def told(model):
-    return model.requests[-1]["messages"][0]["content"]
+def told(llm):
+    return llm.requests[-1]["messages"][0]["content"]
 
 
-async def test_a_recipe_sent_as_json_gives_the_very_prompt(serve, model):
+async def test_a_recipe_sent_as_json_gives_the_very_prompt(serve, llm):
     child = CHAT["src/app/chat/index.py"].replace('"deploy"', "")
     extras = {"src/app/chat/subagents/a/index.py": child, "src/app/chat/memory.md": "Background"}
     runtime = await serve(PLAN | extras, {"agentsMd": {"writable": False}})
@@ -28,41 +28,41 @@ async def test_a_recipe_sent_as_json_gives_the_very_prompt(serve, model):
         if notes is not None:
             (runtime.app.workspace / "AGENTS.md").write_text(notes)
         await runtime.send()
-        assert told(model) == system_prompt(part.text for part in recipe.parts(runtime.app))
-    assert "# Project guidance" in told(model)
+        assert told(llm) == system_prompt(part.text for part in recipe.parts(runtime.app))
+    assert "# Project guidance" in told(llm)
 
 
-async def test_a_plan_starts_from_its_file_and_is_replaced_whole(serve, model):
+async def test_a_plan_starts_from_its_file_and_is_replaced_whole(serve, llm):
     runtime = await serve(PLAN)
     first = await runtime.send()
     assert (first.output["todos"], first.of("plan_update")) == (SEED, [])
-    assert told(model).endswith("Current plan:\n- [completed] Pack\n- [pending] Ship")
+    assert told(llm).endswith("Current plan:\n- [completed] Pack\n- [pending] Ship")
 
-    model.queue(calls(("writeTodos", {"todos": TODOS}), ("deploy", {"env": "a"})))
+    llm.queue(calls(("writeTodos", {"todos": TODOS}), ("deploy", {"env": "a"})))
     parked = await runtime.send()
     assert parked.of("plan_update") == [{"todos": TODOS, "tool_call_id": "call_2_0"}]
     assert {piece["name"] for piece in parked.of("tool_call_args")} == {"deploy"}
 
     runtime = await serve(PLAN)
     await runtime.answer(parked, "once")
-    assert told(model).endswith("Current plan:\n- [in_progress] Fly")
+    assert told(llm).endswith("Current plan:\n- [in_progress] Fly")
     assert (await runtime.get("/state"))["values"]["todos"] == TODOS
 
 
-async def test_a_bad_plan_changes_nothing_and_parallel_ones_do_not_clash(serve, model):
+async def test_a_bad_plan_changes_nothing_and_parallel_ones_do_not_clash(serve, llm):
     runtime = await serve(PLAN)
-    model.queue(calls(("writeTodos", {"todos": [{"content": "", "status": "done"}]})))
+    llm.queue(calls(("writeTodos", {"todos": [{"content": "", "status": "done"}]})))
     events = await runtime.send()
     assert (events.outcomes, events.output["todos"]) == (["failed"], SEED)
 
-    model.queue(calls(("writeTodos", {"todos": TODOS}), ("writeTodos", {"todos": []})))
+    llm.queue(calls(("writeTodos", {"todos": TODOS}), ("writeTodos", {"todos": []})))
     assert (await runtime.send()).output["todos"] == []
 
 
-async def test_without_the_file_there_is_no_planning(serve, model):
-    model.queue(calls(("writeTodos", {"todos": TODOS})))
+async def test_without_the_file_there_is_no_planning(serve, llm):
+    llm.queue(calls(("writeTodos", {"todos": TODOS})))
     events = await (await serve()).send()
-    assert (events.outcomes, list(events.output), told(model)) == (
+    assert (events.outcomes, list(events.output), told(llm)) == (
         ["failed"],
         ["messages"],
         "Be brief.",

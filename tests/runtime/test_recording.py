@@ -91,17 +91,17 @@ async def test_the_record_is_what_each_provider_got_and_said(tmp_path, provider)
     assert sum(share.tokens for share in second.window_shares()) == pytest.approx(120, abs=3)
 
 
-async def test_each_call_has_its_turn_and_its_caller(serve, model):
+async def test_each_call_has_its_turn_and_its_caller(serve, llm):
     summaries = {"summarization": {"enabled": True, "maxTokens": 1, "keepRecentTurns": 1}}
     runtime = await serve(team() | OWN_CALLS, summaries)
-    model.queue(task("ship"), DEPLOY)
+    llm.queue(task("ship"), DEPLOY)
     await runtime.answer(await runtime.send(), "once")
-    model.queue(Reply("A summary."), calls(("consult", {})))
+    llm.queue(Reply("A summary."), calls(("consult", {})))
     await runtime.send()
     await runtime.stream("runs/stream", say("hi", "/flow#graph"), thread="flow")
 
     records = opened(runtime.app) + opened(runtime.app, "flow")
-    assert [record.request for record in records] == model.requests
+    assert [record.request for record in records] == llm.requests
     assert [(r.call.turn, r.call.caller, r.call.task_call_id) for r in records] == [
         (1, "agent", None),
         *[(1, "ops", "call_1_0")] * 2,
@@ -123,12 +123,12 @@ async def test_a_scripted_model_is_recorded_as_langchain_called_it(serve):
     assert (said(record.reply), record.call.tokens) == ([("assistant", "Two words")], Tokens(2, 2))
 
 
-async def test_retries_and_cancels_are_on_record_and_go_with_the_thread(serve, model):
+async def test_retries_and_cancels_are_on_record_and_go_with_the_thread(serve, llm):
     runtime = await serve()
-    model.queue(Raw("{}", 503, {"retry-after-ms": "1"}), Reply("Now."), Refusal(400, "No."))
+    llm.queue(Raw("{}", 503, {"retry-after-ms": "1"}), Reply("Now."), Refusal(400, "No."))
     await runtime.send()
     await runtime.send()
-    model.queue(held(release := threading.Event()))
+    llm.queue(held(release := threading.Event()))
     events, running = runtime.in_background(body=say("wait"))
     await eventually(lambda: events.text and len(listed(runtime.app)) == 3)
     assert listed(runtime.app)[-1].outcome == "unfinished"
@@ -144,9 +144,9 @@ async def test_retries_and_cancels_are_on_record_and_go_with_the_thread(serve, m
     assert not CallFiles(runtime.app, "t").folder.exists()
 
 
-async def test_a_stream_that_reports_an_error_and_a_server_that_is_gone_have_failed(serve, model):
+async def test_a_stream_that_reports_an_error_and_a_server_that_is_gone_have_failed(serve, llm):
     runtime = await serve({"src/app/gone/index.py": GONE})
-    model.queue(Raw.events({"choices": [{"delta": {"content": "Hal"}}]}, {"error": {"code": 1}}))
+    llm.queue(Raw.events({"choices": [{"delta": {"content": "Hal"}}]}, {"error": {"code": 1}}))
     await runtime.send()
     with socket.socket() as unserved:
         unserved.bind(("127.0.0.1", 0))
@@ -156,8 +156,8 @@ async def test_a_stream_that_reports_an_error_and_a_server_that_is_gone_have_fai
     assert endings == [("failed", "an error in the reply"), ("failed", "ConnectError")]
 
 
-async def test_only_a_runs_own_calls_to_models_are_recorded(chat_app, model):
-    url, run_is_over = f"{model.url}/chat/completions", asyncio.Event()
+async def test_only_a_runs_own_calls_to_models_are_recorded(chat_app, llm):
+    url, run_is_over = f"{llm.url}/chat/completions", asyncio.Event()
     async with httpx.AsyncClient(trust_env=False) as http:
 
         async def call_later():
@@ -166,9 +166,9 @@ async def test_only_a_runs_own_calls_to_models_are_recorded(chat_app, model):
 
         async with recording_calls(chat_app, "t", [], is_resume=False):
             left_behind = asyncio.create_task(call_later())
-            await http.post(f"{model.url}/embeddings", json={"model": "other"})
-            await http.post(f"{model.url}/responses", json={"survey": "other"})
-            await http.post(f"{model.url}/responses", json={"make": "Fiat", "model": "Panda"})
+            await http.post(f"{llm.url}/embeddings", json={"model": "other"})
+            await http.post(f"{llm.url}/responses", json={"survey": "other"})
+            await http.post(f"{llm.url}/responses", json={"make": "Fiat", "model": "Panda"})
             await http.post(f"{url}?key={KEY}&alt=sse", json={"model": "own", "messages": []})
         run_is_over.set()
         await left_behind
@@ -181,14 +181,14 @@ async def test_a_failure_to_record_fails_no_run(serve, caplog):
     assert "Could not record a model call" in caplog.text
 
 
-async def test_a_wrong_line_is_traced_to_its_file_and_secrets_stay_out(serve, model, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", model.url.replace("//", "//me:hunter2-secret@"))
+async def test_a_wrong_line_is_traced_to_its_file_and_secrets_stay_out(serve, llm, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", llm.url.replace("//", "//me:hunter2-secret@"))
     notes = "src/app/chat/memory.md"
     runtime = await serve({notes: "# Planning\nAnswer in Latin.", ".env": f"OPENAI_API_KEY={KEY}"})
     await runtime.send("It's $HOME")
     assert not any(word in stored(runtime.app) for word in (b"hunter2", KEY.encode()))
     (runtime.app.root / notes).write_text("# Planning\nAnswer in English.")
-    model.queue(Reply(f"You said {KEY}"))
+    llm.queue(Reply(f"You said {KEY}"))
     await runtime.send(f"My key is {KEY}")
 
     first, second = opened(runtime.app)
@@ -200,11 +200,11 @@ async def test_a_wrong_line_is_traced_to_its_file_and_secrets_stay_out(serve, mo
     command = first.as_curl()
     assert "Bearer $OPENAI_API_KEY" in command
     await asyncio.to_thread(subprocess.run, ["bash", "-c", command], env={"PATH": os.defpath})
-    assert model.requests[2] == model.requests[0]
+    assert llm.requests[2] == llm.requests[0]
 
     del os.environ["OPENAI_API_KEY"]
     printed = run("threads", "calls", "t", "--json", cwd=runtime.app.root).stdout
-    assert (json.loads(printed)[0]["request"], KEY in printed) == (model.requests[0], False)
+    assert (json.loads(printed)[0]["request"], KEY in printed) == (llm.requests[0], False)
     monkeypatch.setattr(opened_call, "SECRETS", Secrets([KEY]))
     assert (first.raw_reply, "data:" in second.raw_reply) == (first.reply_text, False)
     row = run("threads", "calls", "t", cwd=runtime.app.root).stdout.splitlines()[2].split()

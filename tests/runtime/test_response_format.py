@@ -49,48 +49,48 @@ async def test_each_provider_gives_an_object_after_tools_and_retries(tmp_path, p
     assert [m["id"][-1] for m in events.output["messages"]].count("HumanMessage") == 2
 
 
-async def test_the_retries_are_bounded_and_leave_no_stale_answer(serve, model):
+async def test_the_retries_are_bounded_and_leave_no_stale_answer(serve, llm):
     runtime = await serve(FILES)
-    model.queue(calls(GOOD), Reply("Seven."), calls(BAD), calls(BAD))
+    llm.queue(calls(GOOD), Reply("Seven."), calls(BAD), calls(BAD))
     await runtime.send()
 
     error = (await runtime.send()).output["error"]
 
     assert "fits Report in 3 attempts" in error
     assert "score: Input should be less" in error
-    assert len(model.requests) == 4
+    assert len(llm.requests) == 4
     assert "structured_response" not in (await runtime.get("/state"))["values"]
-    model.queue(Reply('```json\n{"score": 7}\n```'))
+    llm.queue(Reply('```json\n{"score": 7}\n```'))
     assert (await runtime.send()).output["structured_response"] == REPORT
 
 
-async def test_the_reminder_does_not_get_the_current_turn_summarized(serve, model):
+async def test_the_reminder_does_not_get_the_current_turn_summarized(serve, llm):
     config = {"summarization": {"enabled": True, "maxTokens": 1, "keepRecentTurns": 1}}
     runtime = await serve(FILES, config)
-    model.queue(Reply("Seven."), calls(GOOD))
+    llm.queue(Reply("Seven."), calls(GOOD))
     assert (await runtime.send("Rate it")).output["structured_response"] == REPORT
-    assert [m["content"] for m in model.requests[1]["messages"][:2]] == ["Rate it", "Seven."]
+    assert [m["content"] for m in llm.requests[1]["messages"][:2]] == ["Rate it", "Seven."]
 
 
-async def test_an_answer_given_before_the_other_results_is_not_taken(serve, model):
+async def test_an_answer_given_before_the_other_results_is_not_taken(serve, llm):
     runtime = await serve(FILES)
-    model.queue(calls(("listDir", {}), ("finalAnswer", {"score": 1})), calls(GOOD))
+    llm.queue(calls(("listDir", {}), ("finalAnswer", {"score": 1})), calls(GOOD))
     events = await runtime.send()
     assert events.outcomes == ["completed", "failed", "completed"]
     assert events.output["structured_response"] == REPORT
 
 
-async def test_a_subagents_object_reaches_its_parent(serve, model):
+async def test_a_subagents_object_reaches_its_parent(serve, llm):
     runtime = await serve({**team(), f"{OPS}/index.py": SOURCE % "openai:test"})
-    model.queue(task("Rate it"), calls(GOOD))
+    llm.queue(task("Rate it"), calls(GOOD))
     events = await runtime.send()
     assert unfenced(events.results[0]["content"]) == REPORT
     assert "structured_response" not in events.output
 
 
-async def test_the_transcript_shows_the_object_live_and_reopened(chat_app, serve_app, model):
+async def test_the_transcript_shows_the_object_live_and_reopened(chat_app, serve_app, llm):
     write_files(chat_app.root, FILES)
-    model.queue(calls(GOOD))
+    llm.queue(calls(GOOD))
     async with serve_app() as target, open_model(target) as console:
         await turn(console, "Rate it")
         for conversation in (console.threads.current, await reopened(console)):

@@ -26,35 +26,35 @@ def returning(name, text):
     return f"def {name}(): return {{'result': {text!r}}}\n"
 
 
-async def test_shared_tools_reach_routes_and_subagents_and_a_local_one_wins(serve, model):
+async def test_shared_tools_reach_routes_and_subagents_and_a_local_one_wins(serve, llm):
     files = {f"src/tools/{name}.py": returning(name, "shared") for name in "abc"}
     files |= team() | {"src/app/chat/tools/b.py": returning("b", "local"), "src/tools/_x.py": ""}
     files[INDEX] = returning("c", "given") + agent("", "tools=[c]")
     runtime = await serve(files)
     each = calls(*((name, {}) for name in "abc"))
-    model.queue(each, task("Go"), each)
+    llm.queue(each, task("Go"), each)
 
     await runtime.send()
 
-    parent, child = ([m["content"] for m in model.requests[n]["messages"][-3:]] for n in (1, 3))
+    parent, child = ([m["content"] for m in llm.requests[n]["messages"][-3:]] for n in (1, 3))
     assert (parent, child) == (["shared", "local", "given"], ["shared"] * 3)
 
 
-async def test_a_subagent_has_its_own_memory_and_episodes(serve, model):
+async def test_a_subagent_has_its_own_memory_and_episodes(serve, llm):
     config = {"memory": {"episodes": {"enabled": True}}}
     runtime = await serve({**team(), f"{OPS}/memory.py": MEMORY}, config)
     for port in (1, 2):
-        model.queue(task("Note it"), calls(("remember", {"data": {"name": "db", "port": port}})))
+        llm.queue(task("Note it"), calls(("remember", {"data": {"name": "db", "port": port}})))
         await runtime.send()
         (candidate,) = (await runtime.http.get("/memory/candidates")).json()["candidates"]
         approved = await runtime.http.post(f"/memory/candidates/{candidate['id']}/approve")
     assert len(approved.json()["superseded"]) == 1
     assert candidate["namespace"].endswith("route=/chat/subagents/ops")
-    assert "remember" not in str(model.requests[0]["tools"])
+    assert "remember" not in str(llm.requests[0]["tools"])
 
-    model.queue(task("Think back"), calls(("recall", {"kind": "episodic"})))
+    llm.queue(task("Think back"), calls(("recall", {"kind": "episodic"})))
     await runtime.send()
-    assert model.requests[-2]["messages"][-1]["content"].count("Note it") == 2
+    assert llm.requests[-2]["messages"][-1]["content"].count("Note it") == 2
     routes = AppDescription.from_json(describe(load_app(runtime.app)).to_json()).routes
     assert Definitions(routes).keys(candidate["namespace"]) == ("name",)
 

@@ -63,11 +63,11 @@ async def until_stored(runtime, text):
         await asyncio.sleep(0.01)
 
 
-async def test_parallel_writes_are_all_reduced_and_the_next_tool_reads_them(serve, model):
+async def test_parallel_writes_are_all_reduced_and_the_next_tool_reads_them(serve, llm):
     runtime = await serve(FILES)
     assert fields((await runtime.send()).output) == FIRST
     writes = [put(notes=[str(n)], count=n, best=n) for n in (3, 9, 1, 5, 7, 2)]
-    model.queue(calls(*writes, put(topic="cats", notes="one")), calls(PEEK))
+    llm.queue(calls(*writes, put(topic="cats", notes="one")), calls(PEEK))
 
     events = await runtime.send()
 
@@ -80,7 +80,7 @@ async def test_parallel_writes_are_all_reduced_and_the_next_tool_reads_them(serv
     assert fields((await runtime.send(thread="other")).output) == FIRST
 
 
-async def test_a_call_that_finishes_after_a_later_one_keeps_its_write(serve, model):
+async def test_a_call_that_finishes_after_a_later_one_keeps_its_write(serve, llm):
     late = """
         import asyncio
         from b4tui.sdk import current_run
@@ -90,25 +90,25 @@ async def test_a_call_that_finishes_after_a_later_one_keeps_its_write(serve, mod
             return {"result": "", "state": {"notes": ["late"]}}
     """
     runtime = await serve({**FILES, "src/tools/late.py": late})
-    model.queue(calls(("late", {}), put(notes=["early"])))
+    llm.queue(calls(("late", {}), put(notes=["early"])))
     assert (await runtime.send()).output["notes"] == ["early", "late"]
 
 
-async def test_a_reducer_gets_the_fields_own_type(serve, model):
+async def test_a_reducer_gets_the_fields_own_type(serve, llm):
     today = """
         from datetime import date
         def day(): return {"result": [1], "state": {"days": {date(2027, 1, 2)}}}
     """
     runtime = await serve({**FILES, "src/tools/day.py": today})
-    model.queue(calls(("day", {})), calls(("day", {})))
+    llm.queue(calls(("day", {})), calls(("day", {})))
     events = await runtime.send()
     assert (events.output["days"], events.results[1]["content"]) == (["2027-01-02"], "[1]")
 
 
-async def test_a_write_that_does_not_fit_changes_nothing(serve, model):
+async def test_a_write_that_does_not_fit_changes_nothing(serve, llm):
     runtime = await serve(FILES)
     bad = [put(count=1, topic=[]), put(count=1, note="x"), put(count="x"), ("put", {"state": 1})]
-    model.queue(calls(*bad))
+    llm.queue(calls(*bad))
     events = await runtime.send()
     assert events.outcomes == ["failed"] * 4
     causes = ["valid string", 'Did you mean "notes"', "TypeError", "must be a dict"]
@@ -117,15 +117,15 @@ async def test_a_write_that_does_not_fit_changes_nothing(serve, model):
     assert await stored(runtime) == FIRST
 
 
-async def test_with_no_state_file_such_a_result_is_plain_data(serve, model):
+async def test_with_no_state_file_such_a_result_is_plain_data(serve, llm):
     runtime = await serve({"src/tools/put.py": FILES["src/tools/put.py"]})
-    model.queue(calls(put(a=1)))
+    llm.queue(calls(put(a=1)))
     assert (await runtime.send()).results[0]["content"] == '{"result":"Saved.","state":{"a":1}}'
 
 
-async def test_a_thread_keeps_its_state_through_a_cancel_another_route_and_an_edit(serve, model):
+async def test_a_thread_keeps_its_state_through_a_cancel_another_route_and_an_edit(serve, llm):
     runtime = await serve({**FILES, "src/app/plain/index.py": team()["src/app/chat/index.py"]})
-    model.queue(calls(put(count=4, topic="cats"), ("hang", {})))
+    llm.queue(calls(put(count=4, topic="cats"), ("hang", {})))
     _, reading = runtime.in_background(body=say("go"))
     await until_stored(runtime, "Saved.")
     await runtime.http.post("/threads/t/cancel")
@@ -134,25 +134,25 @@ async def test_a_thread_keeps_its_state_through_a_cancel_another_route_and_an_ed
 
     edited = STATE.replace('topic: str = Field("none", alias="Topic")', "mood: str = 'calm'")
     runtime = await serve({**FILES, "src/app/chat/state.py": edited})
-    model.queue(calls(put(count=1)))
+    llm.queue(calls(put(count=1)))
     output = (await runtime.send()).output
     assert (output["count"], output["mood"], output["topic"]) == (5, "calm", "cats")
 
 
-async def test_a_subagents_state_is_its_own_and_outlasts_its_prompt(serve, model):
+async def test_a_subagents_state_is_its_own_and_outlasts_its_prompt(serve, llm):
     files = {**FILES, **team(), f"{OPS}/state.py": STATE}
     runtime = await serve(files)
-    model.queue(task("Go"), calls(put(count=2)), DEPLOY, calls(put(count=3)), calls(PEEK))
+    llm.queue(task("Go"), calls(put(count=2)), DEPLOY, calls(put(count=3)), calls(PEEK))
     parked = await runtime.send()
 
     runtime = await serve(files)
     await runtime.answer(parked, "once")
 
-    assert json.loads(model.requests[-2]["messages"][-1]["content"])["count"] == 5
+    assert json.loads(llm.requests[-2]["messages"][-1]["content"])["count"] == 5
     assert await stored(runtime) == FIRST
 
 
-async def test_a_kill_keeps_the_state_the_prompt_and_the_answer_format(serve, model, tmp_path):
+async def test_a_kill_keeps_the_state_the_prompt_and_the_answer_format(serve, llm, tmp_path):
     index = """
         from pydantic import BaseModel
         from b4tui.sdk import Agent
@@ -163,7 +163,7 @@ async def test_a_kill_keeps_the_state_the_prompt_and_the_answer_format(serve, mo
     """
     files = {**FILES, "src/app/chat/index.py": index}
     app = write_app(tmp_path / "app", {**CHAT, **files})
-    model.queue(calls(put(count=1), ("deploy", {"env": "prod"})), calls(put(count=2), ("hang", {})))
+    llm.queue(calls(put(count=1), ("deploy", {"env": "prod"})), calls(put(count=2), ("hang", {})))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-c", SERVE, app.root, str(listener.fileno())]
         process = subprocess.Popen(command, pass_fds=[listener.fileno()])
@@ -188,7 +188,7 @@ async def test_a_kill_keeps_the_state_the_prompt_and_the_answer_format(serve, mo
         (lambda: runtime.answer(parked, "once"), 11),
         (lambda: runtime.send(thread="busy"), 12),
     ):
-        model.queue(calls(put(count=10)), calls(("finalAnswer", {"ok": True})))
+        llm.queue(calls(put(count=10)), calls(("finalAnswer", {"ok": True})))
         output = (await finish()).output
         assert (output["count"], output["structured_response"]) == (count, {"ok": True})
     assert runtime.file("deployed") == "prod\n"

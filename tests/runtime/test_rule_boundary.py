@@ -32,11 +32,11 @@ def on_host(command):
 
 
 @pytest.fixture
-def attempt(model):
+def attempt(llm):
     """One call in a new turn. Returns its events."""
 
     async def one(runtime, call):
-        model.queue(bash(call) if isinstance(call, str) else calls(call))
+        llm.queue(bash(call) if isinstance(call, str) else calls(call))
         return await runtime.send()
 
     return one
@@ -62,8 +62,8 @@ def exit_code(events):
     return json.loads(events.results[-1]["content"])["exitCode"]
 
 
-def sent_to_the_model(model):
-    return json.dumps(model.requests)
+def sent_to_the_model(llm):
+    return json.dumps(llm.requests)
 
 
 async def test_git_status_cannot_be_made_to_write_outside(confined, attempt):
@@ -95,7 +95,7 @@ async def test_a_rewritten_script_stays_confined(confined, attempt):
     [("rm -rf build", "rm -rf ../keep"), ("cat notes.txt", "cat notes.txt ../.env")],
 )
 async def test_always_admits_that_line_and_a_wider_rule_is_still_confined(
-    confined, attempt, model, approved, wider
+    confined, attempt, llm, approved, wider
 ):
     runtime = await confined()
     await runtime.answer(await attempt(runtime, approved), "always")
@@ -107,7 +107,7 @@ async def test_always_admits_that_line_and_a_wider_rule_is_still_confined(
     RuleFile(runtime.app).allow([Rule("bash", " ".join(approved.split()[:2]))])  # as 0.1.0 saved it
     assert exit_code(await attempt(runtime, wider)) != 0
     assert runtime.file("../keep/data.txt") == "kept"
-    assert KEY not in sent_to_the_model(model)
+    assert KEY not in sent_to_the_model(llm)
 
 
 async def test_always_on_a_file_admits_that_file_alone(serve, attempt):
@@ -121,7 +121,7 @@ async def test_always_on_a_file_admits_that_file_alone(serve, attempt):
     assert (await attempt(runtime, read("../keep"))).prompts[0]["allowAlways"] is False
 
 
-async def test_no_folder_rule_admits_a_protected_path(serve, attempt, model):
+async def test_no_folder_rule_admits_a_protected_path(serve, attempt, llm):
     runtime = await serve(SCRATCH)
     root = runtime.app.root
     RuleFile(runtime.app).allow(Rule(key, f"{root}/") for key in ("readFile", "writeFile"))
@@ -138,13 +138,13 @@ async def test_no_folder_rule_admits_a_protected_path(serve, attempt, model):
     ):
         (prompt,) = (await attempt(runtime, call)).prompts
         assert prompt["detail"]["protected"] in prompt["detail"]["reason"]
-    assert KEY not in sent_to_the_model(model)
+    assert KEY not in sent_to_the_model(llm)
 
     RuleFile(runtime.app).allow([Rule("readFile", f"{root}/.env")])
     assert KEY in (await attempt(runtime, read("../.env"))).results[-1]["content"]
 
 
-async def test_a_deny_rule_counts_inside_the_workspace(serve, attempt, model):
+async def test_a_deny_rule_counts_inside_the_workspace(serve, attempt, llm):
     denied = ["workspace/private/", "tool-outputs/"]
     config = rules(deny={"readFile": denied, "listDir": denied, "writeFile": ["notes.txt"]})
     runtime = await serve({**SCRATCH, "workspace/tool-outputs/deploy-1.txt": KEY}, config)
@@ -160,10 +160,10 @@ async def test_a_deny_rule_counts_inside_the_workspace(serve, attempt, model):
         ("editFile", {"path": "notes.txt", "oldText": "one", "newText": "1"}),
         write("notes.txt"),
     ]
-    model.queue(calls(*refused))
+    llm.queue(calls(*refused))
 
     assert (await runtime.send()).outcomes == ["denied"] * len(refused)
-    assert KEY not in sent_to_the_model(model)
+    assert KEY not in sent_to_the_model(llm)
     assert outcome(await attempt(runtime, read("notes.txt"))) == "completed"
 
 
@@ -179,7 +179,7 @@ async def test_commands_ask_while_they_could_get_round_a_deny_rule(confined, att
 
 
 @pytest.mark.parametrize("name", ["workspace/AGENTS.md", "src/app/chat/memory.md"])
-async def test_a_prompt_file_links_only_to_markdown_or_what_a_rule_allows(serve, model, name):
+async def test_a_prompt_file_links_only_to_markdown_or_what_a_rule_allows(serve, llm, name):
     runtime = await serve({**SCRATCH, "guide.md": "a shared guide"})
     root = runtime.app.root
 
@@ -187,7 +187,7 @@ async def test_a_prompt_file_links_only_to_markdown_or_what_a_rule_allows(serve,
         (root / name).unlink(missing_ok=True)
         link(root / target, root / name)
         await runtime.send()
-        return model.requests[-1]["messages"][0]["content"]
+        return llm.requests[-1]["messages"][0]["content"]
 
     assert "a shared guide" in await prompt_with("guide.md")
     assert KEY not in await prompt_with(".env")
@@ -201,13 +201,13 @@ async def test_a_prompt_file_links_only_to_markdown_or_what_a_rule_allows(serve,
     assert "a shared guide" not in await prompt_with("guide.md")
 
 
-async def test_a_plan_that_links_to_another_kind_of_file_starts_empty(serve, model):
+async def test_a_plan_that_links_to_another_kind_of_file_starts_empty(serve, llm):
     runtime = await serve({"list.txt": "- [ ] not for the model"})
     (runtime.app.root / "src/app/chat/plan.md").symlink_to(runtime.app.root / "list.txt")
 
     await (await serve()).send()
 
-    assert "Current plan: (empty)" in model.requests[-1]["messages"][0]["content"]
+    assert "Current plan: (empty)" in llm.requests[-1]["messages"][0]["content"]
 
 
 async def test_only_an_answer_or_a_host_rule_admits_an_unconfined_command(confined, attempt):

@@ -31,7 +31,7 @@ uvicorn.Server(uvicorn.Config(asgi, log_config=None)).run([socket.socket(fileno=
 
 
 @pytest.fixture
-def held_reply(model):
+def held_reply(llm):
     """The model says "Half way", then waits until the event is set."""
     go_on = threading.Event()
 
@@ -40,7 +40,7 @@ def held_reply(model):
         go_on.wait(60)
         yield {"content": " there"}
 
-    model.queue(deltas())
+    llm.queue(deltas())
     yield go_on
     go_on.set()
 
@@ -83,9 +83,9 @@ async def test_a_cancel_keeps_the_words_so_far(serve, held_reply):
 
 
 @pytest.mark.parametrize("ending", ["cancel", "shutdown"])
-async def test_ending_a_run_kills_its_command_and_leaves_a_usable_thread(serve, model, ending):
+async def test_ending_a_run_kills_its_command_and_leaves_a_usable_thread(serve, llm, ending):
     runtime = await serve(config=BYPASS)
-    model.queue(bash("echo quick", SLOW))
+    llm.queue(bash("echo quick", SLOW))
     events, reading = runtime.in_background(body=say("go"))
     pid = int(await eventually(lambda: events.results and runtime.file("pids")))
     assert runtime.server.active_runs == 1
@@ -102,29 +102,29 @@ async def test_ending_a_run_kills_its_command_and_leaves_a_usable_thread(serve, 
     assert events.outcomes == ["completed", "cancelled"]
     await eventually(lambda: not is_running(pid))
     assert (await runtime.send()).text == "OK."
-    quick, slow = (m["content"] for m in model.requests[-1]["messages"] if m["role"] == "tool")
+    quick, slow = (m["content"] for m in llm.requests[-1]["messages"] if m["role"] == "tool")
     assert "quick" in quick
     assert "may have taken effect" in slow
 
 
-async def test_a_cancel_at_any_moment_loses_no_message_and_breaks_no_history(serve, model):
+async def test_a_cancel_at_any_moment_loses_no_message_and_breaks_no_history(serve, llm):
     runtime = await serve(config=BYPASS)
-    model.respond = lambda request: calls(("listDir", {}), ("deploy", {"env": "prod"}))
+    llm.respond = lambda request: calls(("listDir", {}), ("deploy", {"env": "prod"}))
     for count in range(12):
         events, reading = runtime.in_background(body=say(f"turn {count}"))
         await eventually(lambda: runtime.server.active_runs and len(events) >= count * 2)  # noqa: B023
         await runtime.http.post("/threads/t/cancel")
         assert (await reading).output == {"cancelled": True}
 
-    model.queue([{"content": "Done."}])
+    llm.queue([{"content": "Done."}])
     assert (await runtime.send("turn 12")).text == "Done."
-    asked = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "user"]
+    asked = [m["content"] for m in llm.requests[-1]["messages"] if m["role"] == "user"]
     assert asked == [f"turn {count}" for count in range(13)]
 
 
-async def test_an_approved_call_does_not_run_again_after_a_kill(serve, model, tmp_path):
+async def test_an_approved_call_does_not_run_again_after_a_kill(serve, llm, tmp_path):
     app = write_app(tmp_path / "app", CHAT)
-    model.queue(calls(("deploy", {"env": "prod"}), ("runBash", {"command": SLOW})))
+    llm.queue(calls(("deploy", {"env": "prod"}), ("runBash", {"command": SLOW})))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-c", SERVE, app.root, str(listener.fileno())]
         process = subprocess.Popen(command, pass_fds=[listener.fileno()])
@@ -152,7 +152,7 @@ async def test_an_approved_call_does_not_run_again_after_a_kill(serve, model, tm
     events = await runtime.send()
 
     assert (events.outcomes, events.text) == (["cancelled"], "OK.")
-    assert "deployed to prod" in str(model.requests[-1])
+    assert "deployed to prod" in str(llm.requests[-1])
     assert (runtime.file("pids"), runtime.file("deployed")) == (f"{pid}\n", "prod\n")
 
 

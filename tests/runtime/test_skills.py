@@ -12,11 +12,11 @@ SKILLS = "src/app/chat/skills"
 SKILL = "---\ndescription: Use when: releasing\n---\n\nTag it.\nPush it.\n"
 
 
-async def test_the_model_sees_the_list_and_reads_a_skill(serve, model):
+async def test_the_model_sees_the_list_and_reads_a_skill(serve, llm):
     named = '---\nname: Audit\ndescription: "Checks"\n---\nLook twice.'
     files = {f"{SKILLS}/release/SKILL.md": SKILL, f"{SKILLS}/z/SKILL.md": named}
     runtime = await serve({**files, f"{SKILLS}/_draft/SKILL.md": ""})
-    model.queue(calls(("readSkill", {"name": "release"}), ("readSkill", {"name": "z"})))
+    llm.queue(calls(("readSkill", {"name": "release"}), ("readSkill", {"name": "z"})))
 
     found, unknown = (result["content"] for result in (await runtime.send()).results)
 
@@ -24,7 +24,7 @@ async def test_the_model_sees_the_list_and_reads_a_skill(serve, model):
         "Tag it.\nPush it.\n",
         "Unknown skill: z. Available: Audit, release",
     )
-    prompt = model.requests[0]["messages"][0]["content"]
+    prompt = llm.requests[0]["messages"][0]["content"]
     assert "# Skills\n" in prompt
     assert prompt.endswith("- **Audit**: Checks\n- **release**: Use when: releasing")
     (route,) = describe(load_app(runtime.app)).routes
@@ -32,12 +32,12 @@ async def test_the_model_sees_the_list_and_reads_a_skill(serve, model):
     assert "readSkill" in [tool.name for tool in route.tools if tool.built_in]
 
 
-async def test_a_subagent_has_only_its_own_skills(serve, model):
+async def test_a_subagent_has_only_its_own_skills(serve, llm):
     runtime = await serve({**team(), f"{OPS}/skills/release/SKILL.md": SKILL})
-    model.queue(task("Go"), calls(("readSkill", {"name": "release"})))
+    llm.queue(task("Go"), calls(("readSkill", {"name": "release"})))
     await runtime.send()
-    assert "readSkill" not in str(model.requests[0])
-    assert model.requests[2]["messages"][-1]["content"] == "Tag it.\nPush it.\n"
+    assert "readSkill" not in str(llm.requests[0])
+    assert llm.requests[2]["messages"][-1]["content"] == "Tag it.\nPush it.\n"
 
 
 @pytest.mark.parametrize(

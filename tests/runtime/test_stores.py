@@ -38,18 +38,18 @@ SHARED = """
 """
 
 
-async def test_two_runtimes_share_one_set_of_stores(serve, model, tmp_path, monkeypatch):
+async def test_two_runtimes_share_one_set_of_stores(serve, llm, tmp_path, monkeypatch):
     monkeypatch.setenv("B4_PERMISSIONS_MODE", "non-interactive")
     first = await serve({"b4.config.py": SHARED})
     replica = write_app(tmp_path / "replica", {**CHAT, "b4.config.py": SHARED})
     async with Runtime.serving(replica) as second:
-        model.queue(calls(("deploy", {"env": "a"})))
+        llm.queue(calls(("deploy", {"env": "a"})))
         parked = await first.send()
         assert (await second.get())["status"] == "interrupted"
 
         assert (await second.answer(parked, "always")).outcomes == ["completed"]
 
-        model.queue(calls(("deploy", {"env": "b"})))
+        llm.queue(calls(("deploy", {"env": "b"})))
         assert (await first.send()).outcomes == ["completed"]
         assert (second.file("deployed"), first.file("deployed")) == ("a\n", "b\n")
         assert await first.get("/state") == await second.get("/state")
@@ -58,9 +58,9 @@ async def test_two_runtimes_share_one_set_of_stores(serve, model, tmp_path, monk
     assert {path.name for path in first.app.state_dir.iterdir()} == {".gitignore", "tui"}
 
 
-async def test_a_store_can_deny_and_a_nonsense_answer_runs_nothing(serve, model):
+async def test_a_store_can_deny_and_a_nonsense_answer_runs_nothing(serve, llm):
     runtime = await serve({"b4.config.py": SHARED})
-    model.queue(bash("false", "pwd", "echo a b; true"))
+    llm.queue(bash("false", "pwd", "echo a b; true"))
     events = await runtime.send()
     assert events.outcomes == ["denied", "failed"]
     assert events.prompts[0]["detail"]["suggestedPatterns"] == ["echo a b; true"]

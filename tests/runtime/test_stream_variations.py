@@ -73,11 +73,11 @@ FRAGMENTS = {
 }
 
 
-async def test_calls_are_put_together_however_they_are_split(model):
+async def test_calls_are_put_together_however_they_are_split(llm):
     caller = Caller()
     for case, (expected, fragments) in FRAGMENTS.items():
         chunks = [chunk({"tool_calls": [fragment]}) for fragment in fragments]
-        model.queue(Raw.events(*chunks, chunk({}, "stop"), "[DONE]"))
+        llm.queue(Raw.events(*chunks, chunk({}, "stop"), "[DONE]"))
 
         calls = (await caller.ask()).tool_calls
 
@@ -104,7 +104,7 @@ def test_any_split_of_any_arguments_is_joined(data, has_index, has_id, repeats):
     assert [call.arguments() for call in drafts.calls] == wanted
 
 
-async def test_text_and_token_counts_are_right_however_they_come(model):
+async def test_text_and_token_counts_are_right_however_they_come(llm):
     hi, stop = chunk({"content": "Hi"}), chunk({}, "stop")
     early = {"prompt_tokens": 120, "completion_tokens": 1, "total_tokens": 121}
     parts = [{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"type": "text", "text": "Hi"}]
@@ -124,26 +124,26 @@ async def test_text_and_token_counts_are_right_however_they_come(model):
     }
     caller = Caller()
     for case, chunks in streams.items():
-        model.queue(Raw.events(*chunks))
+        llm.queue(Raw.events(*chunks))
         message = await caller.ask()
         counts = [message.usage_metadata[f"{kind}_tokens"] for kind in ("input", "output", "total")]
         assert (message.content, counts) == ("Hi", [120, 12, 132]), case
         assert caller.of("reasoning") == (["Hm"] if "parts" in case else []), case
 
 
-async def test_a_stream_under_another_content_type_is_read(model):
+async def test_a_stream_under_another_content_type_is_read(llm):
     body = Raw.events(chunk({"content": "Hi"}, "stop")).body
-    model.queue(Raw(f": keep-alive\n\n{body}", headers={"content-type": "text/plain"}))
+    llm.queue(Raw(f": keep-alive\n\n{body}", headers={"content-type": "text/plain"}))
     assert (await Caller().ask()).text == "Hi"
 
 
-async def test_the_old_form_of_a_call_is_read(model):
+async def test_the_old_form_of_a_call_is_read(llm):
     call = {"function_call": {"name": NAME, "arguments": A}}
-    model.queue(Raw.events(chunk(call, "function_call")))
+    llm.queue(Raw.events(chunk(call, "function_call")))
     assert (await Caller().ask()).tool_calls[0]["args"] == {"path": "a"}
 
 
-async def test_an_error_inside_the_stream_is_quoted_in_any_form(model):
+async def test_an_error_inside_the_stream_is_quoted_in_any_form(llm):
     errors = [
         Raw.events({"error": {"message": "GPU lost"}}).body,
         Raw.events({"error": "GPU lost"}).body,
@@ -154,36 +154,36 @@ async def test_an_error_inside_the_stream_is_quoted_in_any_form(model):
     caller = Caller()
     for error in errors:
         for opening in ("", Raw.events(chunk({"content": "Hal"})).body):
-            model.queue(Raw(f"{opening}{error}data: [DONE]\n\n"))
+            llm.queue(Raw(f"{opening}{error}data: [DONE]\n\n"))
             with pytest.raises(B4Error, match="“GPU lost”"):
                 await caller.ask()
             assert [m.text for m in caller.reply.so_far()] == (["Hal"] if opening else [])
 
 
-async def test_a_call_is_not_trusted_to_be_whole_without_a_reason(model):
+async def test_a_call_is_not_trusted_to_be_whole_without_a_reason(llm):
     opening = chunk({"tool_calls": [part(0, "x", NAME, "")]})
-    model.queue(Raw.events(opening, "[DONE]"))
+    llm.queue(Raw.events(opening, "[DONE]"))
     with pytest.raises(B4Error, match="Its call to listDir did not run"):
         await Caller().ask()
 
 
-async def test_a_reason_that_comes_twice_is_still_read(model):
-    model.queue(Raw.events(chunk({"content": "Hal"}, "length"), chunk({}, "length"), "[DONE]"))
+async def test_a_reason_that_comes_twice_is_still_read(llm):
+    llm.queue(Raw.events(chunk({"content": "Hal"}, "length"), chunk({}, "length"), "[DONE]"))
     with pytest.raises(B4Error, match="token limit"):
         await Caller().ask()
 
 
-async def test_reasoning_and_signatures_go_back_with_their_own_call(model):
+async def test_reasoning_and_signatures_go_back_with_their_own_call(llm):
     signed = {"google": {"thought_signature": "sig"}}
     details = [{"type": "reasoning.encrypted", "data": "sealed"}]
     calls = [part(0, "", NAME, A), part(0, "", NAME, B, extra_content=signed)]
     delta = {"reasoning_content": "Hm", "reasoning_details": details, "tool_calls": calls}
-    model.queue(Raw.events(chunk(delta, "tool_calls")))
+    llm.queue(Raw.events(chunk(delta, "tool_calls")))
     caller = Caller()
 
     message = await caller.ask()
     await caller.ask(message, *(ToolMessage("", tool_call_id=c["id"]) for c in message.tool_calls))
 
-    sent = model.requests[-1]["messages"][1]
+    sent = llm.requests[-1]["messages"][1]
     assert (sent["reasoning_content"], sent["reasoning_details"]) == ("Hm", details)
     assert [call.get("extra_content") for call in sent["tool_calls"]] == [None, signed]

@@ -15,13 +15,13 @@ def tool_names(request):
     return [tool["function"]["name"] for tool in request["tools"]]
 
 
-async def test_a_subagent_gets_only_its_input_and_returns_its_answer(serve, model):
+async def test_a_subagent_gets_only_its_input_and_returns_its_answer(serve, llm):
     runtime = await serve(team())
-    model.queue(task("Say hi"), Reply("Hi there.", "Hm."))
+    llm.queue(task("Say hi"), Reply("Hi there.", "Hm."))
 
     events = await runtime.send()
 
-    parent, child, _ = model.requests
+    parent, child, _ = llm.requests
     assert parent["messages"][0]["content"].endswith("- **ops**: Ships")
     assert [m["content"] for m in child["messages"]] == ["Ship.", "Say hi"]
     assert tool_names(child) == ["deploy"]
@@ -42,9 +42,9 @@ async def test_a_subagent_gets_only_its_input_and_returns_its_answer(serve, mode
     assert len((await runtime.get("/state"))["values"]["messages"]) == 4
 
 
-async def test_a_childs_prompt_is_answered_on_the_root_after_a_restart(serve, model):
+async def test_a_childs_prompt_is_answered_on_the_root_after_a_restart(serve, llm):
     config = {"approvals": {"grants": "required"}}
-    model.queue(task("Ship"), calls(("deploy", {"env": "prod"}), ("listDir", {})))
+    llm.queue(task("Ship"), calls(("deploy", {"env": "prod"}), ("listDir", {})))
     files = team(child="workspace_tools=['listDir']")
     parked = await (await serve(files, config)).send()
     (prompt,) = parked.prompts
@@ -61,10 +61,10 @@ async def test_a_childs_prompt_is_answered_on_the_root_after_a_restart(serve, mo
     ]
     assert [result["name"] for result in resumed.of("subagent.tool_result")] == ["deploy"]
     assert (resumed.outcomes, runtime.file("deployed")) == (["completed"], "prod\n")
-    assert (len(model.requests), (await runtime.get())["status"]) == (4, "idle")
+    assert (len(llm.requests), (await runtime.get())["status"]) == (4, "idle")
 
 
-async def test_parallel_children_that_share_a_call_id_get_their_own_answers(serve, model):
+async def test_parallel_children_that_share_a_call_id_get_their_own_answers(serve, llm):
     def respond(request):
         last = request["messages"][-1]
         if last["role"] == "tool":
@@ -73,8 +73,8 @@ async def test_parallel_children_that_share_a_call_id_get_their_own_answers(serv
         return [{"tool_calls": [{"index": 0, "id": "call_0", "function": function}]}]
 
     runtime = await serve(team())
-    model.queue(task("staging", "prod"))
-    model.respond = respond
+    llm.queue(task("staging", "prod"))
+    llm.respond = respond
     parked = await runtime.send()
     assert len({prompt["toolCallId"] for prompt in parked.prompts}) == 2
 
@@ -84,10 +84,10 @@ async def test_parallel_children_that_share_a_call_id_get_their_own_answers(serv
     assert (resumed.outcomes, runtime.file("deployed")) == (["completed"] * 2, "staging\n")
 
 
-async def test_a_grandchild_parks_twice_and_resumes_in_place(serve, model):
+async def test_a_grandchild_parks_twice_and_resumes_in_place(serve, llm):
     shell = agent("Run.", "workspace_tools=['runBash']")
     runtime = await serve({**team(), f"{OPS}/subagents/shell/index.py": shell})
-    model.queue(task("a"), task("b", to="shell"), bash("echo 1 >> log"), bash("echo 2 >> log"))
+    llm.queue(task("a"), task("b", to="shell"), bash("echo 1 >> log"), bash("echo 2 >> log"))
     first = await runtime.send()
     outer, inner = first.of("subagent.start")
     assert (inner["depth"], inner["parent_call_id"]) == (2, outer["call_id"])
@@ -98,12 +98,12 @@ async def test_a_grandchild_parks_twice_and_resumes_in_place(serve, model):
     assert (last.outcomes, runtime.file("log")) == (["completed"], "1\n2\n")
 
 
-async def test_a_listed_subagent_asks_first_and_is_not_asked_for_again(serve, model):
+async def test_a_listed_subagent_asks_first_and_is_not_asked_for_again(serve, llm):
     runtime = await serve(team(parent="approve_subagents=['ops']"))
-    model.queue(task("Ship"), DEPLOY)
+    llm.queue(task("Ship"), DEPLOY)
     asked = await runtime.send()
     (prompt,) = asked.prompts
-    assert (prompt["kind"], prompt["threadId"], len(model.requests)) == ("subagent", "t", 1)
+    assert (prompt["kind"], prompt["threadId"], len(llm.requests)) == ("subagent", "t", 1)
     assert prompt["detail"] == {
         "parentRouteId": "/chat",
         "subagentName": "ops",
@@ -115,40 +115,40 @@ async def test_a_listed_subagent_asks_first_and_is_not_asked_for_again(serve, mo
     await runtime.answer(await runtime.answer(asked, "once"), "once")
     assert runtime.file("deployed") == "prod\n"
 
-    model.queue(task("Again"))
+    llm.queue(task("Again"))
     await runtime.answer(await runtime.send(), "always")
     assert runtime.saved_rules == {"subagent": [RULE]}
 
 
-async def test_a_deny_rule_stops_a_subagent_that_never_asks(serve, model):
+async def test_a_deny_rule_stops_a_subagent_that_never_asks(serve, llm):
     runtime = await serve(team(), {"permissions": {"deny": {"subagent": [RULE]}}})
-    model.queue(task("Ship"))
+    llm.queue(task("Ship"))
     events = await runtime.send()
     assert events.results[0]["content"].startswith("[B4_E3002] Permission denied")
     assert events.of("subagent.start") == []
 
 
-async def test_a_new_message_denies_a_childs_prompt(serve, model):
+async def test_a_new_message_denies_a_childs_prompt(serve, llm):
     runtime = await serve(team())
-    model.queue(task("Ship"), DEPLOY)
+    llm.queue(task("Ship"), DEPLOY)
     await runtime.send()
     events = await runtime.send("never mind")
     assert (events.outcomes, events.prompts, runtime.file("deployed")) == (["denied"], [], None)
 
 
-async def test_a_failed_or_unknown_child_is_a_result_for_the_parent(serve, model):
+async def test_a_failed_or_unknown_child_is_a_result_for_the_parent(serve, llm):
     runtime = await serve(team())
-    model.queue(task("a"), Refusal(400, "No such model"), task("b", to="nobody"))
+    llm.queue(task("a"), Refusal(400, "No such model"), task("b", to="nobody"))
     events = await runtime.send()
     assert (events.outcomes, events.text) == (["failed", "failed"], "OK.")
     assert "No such model" in events.of("subagent.end")[0]["error"]
 
 
-async def test_a_child_can_be_rejoined_and_a_cancel_ends_its_command(serve, model):
+async def test_a_child_can_be_rejoined_and_a_cancel_ends_its_command(serve, llm):
     files = team(child="workspace_tools=['runBash']")
     runtime = await serve(files, {"permissions": {"mode": "bypass"}})
     slow = bash("sleep 100 & echo $! > pid; wait")
-    model.queue(task("Wait"), Reply("On it now.", tool_calls=slow.tool_calls))
+    llm.queue(task("Wait"), Reply("On it now.", tool_calls=slow.tool_calls))
     _, reading = runtime.in_background(body={"route": "/chat#agent"})
     pid = int(await eventually(lambda: runtime.file("pid")))
     late, rejoined = runtime.in_background()

@@ -27,7 +27,7 @@ def tool(name, source):
     return {f"src/app/chat/tools/{name}.py": source}
 
 
-async def test_workspace_calls_take_effect_in_order_beside_other_tools(serve, model):
+async def test_workspace_calls_take_effect_in_order_beside_other_tools(serve, llm):
     source = """
         import asyncio, pathlib
         async def watch():
@@ -36,7 +36,7 @@ async def test_workspace_calls_take_effect_in_order_beside_other_tools(serve, mo
     """
     runtime = await serve(tool("watch", source), BYPASS)
     edits = [edit(chr(code), chr(code + 1)) for code in range(ord("a"), ord("f"))]
-    model.queue(calls(("watch", {}), WRITE, *edits, command("cat new; touch last")))
+    llm.queue(calls(("watch", {}), WRITE, *edits, command("cat new; touch last")))
 
     events = await runtime.send()
 
@@ -44,11 +44,9 @@ async def test_workspace_calls_take_effect_in_order_beside_other_tools(serve, mo
     assert json.loads(events.results[-1]["content"])["stdout"] == "f"
 
 
-async def test_calls_behind_a_prompt_wait_for_it_across_a_restart(serve, model):
+async def test_calls_behind_a_prompt_wait_for_it_across_a_restart(serve, llm):
     runtime = await serve()
-    model.queue(
-        calls(command("printf a > new"), edit("a", "b"), command("cat new"), edit("b", "c"))
-    )
+    llm.queue(calls(command("printf a > new"), edit("a", "b"), command("cat new"), edit("b", "c")))
     parked = await runtime.send()
     assert (len(parked.prompts), parked.outcomes) == (2, [])
 
@@ -59,13 +57,13 @@ async def test_calls_behind_a_prompt_wait_for_it_across_a_restart(serve, model):
     assert (json.loads(resumed.results[2]["content"])["stdout"], runtime.file("new")) == ("b", "c")
 
 
-async def test_a_subagents_calls_wait_behind_its_prompt_too(serve, model):
+async def test_a_subagents_calls_wait_behind_its_prompt_too(serve, llm):
     child = """
         from b4tui.sdk import Agent
         agent = Agent("openai:test", workspace_tools=["runBash", "editFile"])
     """
     runtime = await serve({"src/app/chat/subagents/aide/index.py": child})
-    model.queue(
+    llm.queue(
         calls(("task", {"subagent": "aide", "input": "go"})),
         calls(command("printf a > new"), edit("a", "b")),
     )
@@ -73,9 +71,9 @@ async def test_a_subagents_calls_wait_behind_its_prompt_too(serve, model):
     assert runtime.file("new") == "b"
 
 
-async def test_a_new_message_drops_the_calls_behind_a_prompt(serve, model):
+async def test_a_new_message_drops_the_calls_behind_a_prompt(serve, llm):
     runtime = await serve()
-    model.queue(calls(command("true"), WRITE))
+    llm.queue(calls(command("true"), WRITE))
     await runtime.send()
 
     events = await runtime.send("never mind")
@@ -84,9 +82,9 @@ async def test_a_new_message_drops_the_calls_behind_a_prompt(serve, model):
     assert "It did not run" in events.results[1]["content"]
 
 
-async def test_a_link_made_by_an_earlier_call_is_seen_by_the_gates(serve, model):
+async def test_a_link_made_by_an_earlier_call_is_seen_by_the_gates(serve, llm):
     runtime = await serve()
-    model.queue(calls(command("ln -s ../outside new"), WRITE))
+    llm.queue(calls(command("ln -s ../outside new"), WRITE))
 
     resumed = await runtime.answer(await runtime.send(), "once")
 
@@ -155,12 +153,12 @@ def test_a_huge_folder_is_listed_in_part(tmp_path):
     assert file_tools.list_dir(DISK, tmp_path)[file_tools.MAX_NAMES_LISTED :] == ["[and 3 more]"]
 
 
-async def test_a_large_offloaded_output_is_read_a_page_at_a_time(serve, model):
+async def test_a_large_offloaded_output_is_read_a_page_at_a_time(serve, llm):
     runtime = await serve(tool("dump", "def dump(): return list(range(450_000))"))
-    model.queue(calls(("dump", {})))
+    llm.queue(calls(("dump", {})))
     path = re.search(r"tool-outputs/\S+", (await runtime.send()).results[0]["content"])[0]
     read = {"path": path, "startColumn": file_tools.PAGE_CHARS + 1}
-    model.queue(calls(("readFile", {"path": path}), ("readFile", read)))
+    llm.queue(calls(("readFile", {"path": path}), ("readFile", read)))
 
     first, second = (json.loads(result["content"]) for result in (await runtime.send()).results)
 
@@ -169,7 +167,7 @@ async def test_a_large_offloaded_output_is_read_a_page_at_a_time(serve, model):
     assert first.split("\n")[1] + second.split("\n")[1] == whole[: 2 * file_tools.PAGE_CHARS]
 
 
-async def test_a_result_is_whole_or_an_error_that_says_what_to_return(serve, model):
+async def test_a_result_is_whole_or_an_error_that_says_what_to_return(serve, llm):
     source = """
         import collections, sqlite3, pandas
         def give(code: str): return eval(code)
@@ -181,7 +179,7 @@ async def test_a_result_is_whole_or_an_error_that_says_what_to_return(serve, mod
     runtime = await serve(tool("give", source))
     frame = "pandas.DataFrame({'n': range(500), 'note': 'x' * 60})"
     codes = [frame, f"{{'n': {frame}.n.to_numpy()}}", "row()", "object()", f"{frame}.groupby('n')"]
-    model.queue(calls(*(("give", {"code": code}) for code in codes)))
+    llm.queue(calls(*(("give", {"code": code}) for code in codes)))
 
     table, array, row, *refused = (result["content"] for result in (await runtime.send()).results)
 
@@ -193,7 +191,7 @@ async def test_a_result_is_whole_or_an_error_that_says_what_to_return(serve, mod
     assert ["The code ran" in text and "must return" in text for text in refused] == [True] * 2
 
 
-async def test_what_a_signature_says_of_a_parameter_reaches_the_model(serve, model):
+async def test_what_a_signature_says_of_a_parameter_reaches_the_model(serve, llm):
     source = """
         from typing import Annotated
         from pydantic import Field
@@ -207,10 +205,10 @@ async def test_what_a_signature_says_of_a_parameter_reaches_the_model(serve, mod
         ): return most
     """
     runtime = await serve(tool("find", source))
-    model.queue(calls(("find", {"city": "a", "street": "b", "days": 1, "kind": "c"})))
+    llm.queue(calls(("find", {"city": "a", "street": "b", "days": 1, "kind": "c"})))
 
     assert (await runtime.send()).results[0]["content"] == "3"
-    tools = {entry["function"]["name"]: entry["function"] for entry in model.requests[0]["tools"]}
+    tools = {entry["function"]["name"]: entry["function"] for entry in llm.requests[0]["tools"]}
     schema = tools["find"]["parameters"]
     described = [field["description"] for field in schema["properties"].values()]
     assert described == ["A city", "A street", "How long", "How many", "What sort"]
@@ -218,7 +216,7 @@ async def test_what_a_signature_says_of_a_parameter_reaches_the_model(serve, mod
     assert schema["properties"]["most"]["minimum"] == 1
 
 
-async def test_a_failed_prune_does_not_hide_the_prompt(serve, model, caplog):
+async def test_a_failed_prune_does_not_hide_the_prompt(serve, llm, caplog):
     config = """
         from langgraph.checkpoint.memory import InMemorySaver
         class Saver(InMemorySaver):
@@ -226,7 +224,7 @@ async def test_a_failed_prune_does_not_hide_the_prompt(serve, model, caplog):
         config = {"checkpointer": Saver()}
     """
     runtime = await serve({"b4.config.py": config})
-    model.queue(calls(("deploy", {"env": "a"})))
+    llm.queue(calls(("deploy", {"env": "a"})))
 
     resumed = await runtime.answer(await runtime.send(), "once")
 
@@ -234,11 +232,11 @@ async def test_a_failed_prune_does_not_hide_the_prompt(serve, model, caplog):
     assert "disk is busy" in caplog.text
 
 
-async def test_no_cut_leaves_part_of_a_secret(serve, model, monkeypatch):
+async def test_no_cut_leaves_part_of_a_secret(serve, llm, monkeypatch):
     key = "Zq8" * 3 + "x7Kp2Vb9Nm4Ls6Hd1Fg5Jt0Wc3Ye8Ua2Io7Er"
     monkeypatch.setenv("SHOP_KEY", key)
     runtime = await serve(tool("dump", f"def dump(): return '.' * 8185 + '{key}' + '.' * 40_000"))
-    model.queue(calls(("dump", {}), ("deploy", {"env": "." * 485 + key})))
+    llm.queue(calls(("dump", {}), ("deploy", {"env": "." * 485 + key})))
 
     events = await runtime.send()
 

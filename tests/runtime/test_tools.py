@@ -16,15 +16,15 @@ def tool(name, source):
     return {f"src/app/chat/tools/{name}.py": source}
 
 
-async def test_results_are_encoded_as_in_b4(serve, model):
+async def test_results_are_encoded_as_in_b4(serve, llm):
     runtime = await serve(tool("give", "async def give(value): return value"))
     values = ["hi", {"result": "bare"}, {"é": [1, None]}, None]
-    model.queue(calls(*(("give", {"value": value}) for value in values)))
+    llm.queue(calls(*(("give", {"value": value}) for value in values)))
     contents = [result["content"] for result in (await runtime.send()).results]
     assert contents == ['"hi"', "bare", '{"é":[1,null]}', "null"]
 
 
-async def test_arguments_arrive_as_their_hinted_types(serve, model):
+async def test_arguments_arrive_as_their_hinted_types(serve, llm):
     source = """
         from __future__ import annotations
         from datetime import date
@@ -35,7 +35,7 @@ async def test_arguments_arrive_as_their_hinted_types(serve, model):
             return [stay, stay.start.year + nights, schema + 1]
     """
     runtime = await serve(tool("book", source))
-    model.queue(calls(("book", {"stay": {"start": "2030-01-02"}, "schema": 2**70})))
+    llm.queue(calls(("book", {"stay": {"start": "2030-01-02"}, "schema": 2**70})))
     content = (await runtime.send()).results[0]["content"]
     assert json.loads(content) == [{"start": "2030-01-02"}, 2032, 2**70 + 1]
 
@@ -56,10 +56,10 @@ async def test_arguments_arrive_as_their_hinted_types(serve, model):
         (("readFile", {"path": "a\0b"}), "null"),
     ],
 )
-async def test_a_failed_call_becomes_a_result(serve, model, monkeypatch, call, told):
+async def test_a_failed_call_becomes_a_result(serve, llm, monkeypatch, call, told):
     monkeypatch.setenv("DB_PASSWORD", "hunter2hunter2")
     runtime = await serve(tool("boom", "import os\ndef boom(code: str): exec(code)"))
-    model.queue(calls(call))
+    llm.queue(calls(call))
 
     events = await runtime.send()
 
@@ -71,14 +71,14 @@ async def test_a_failed_call_becomes_a_result(serve, model, monkeypatch, call, t
     assert told in events.results[0]["content"]
 
 
-async def test_sync_tools_run_side_by_side_off_the_event_loop(serve, model):
+async def test_sync_tools_run_side_by_side_off_the_event_loop(serve, llm):
     source = "import threading\nall_in = threading.Barrier(50)\ndef meet(): all_in.wait(20)"
     runtime = await serve(tool("meet", source))
-    model.queue(calls(*[("meet", {})] * 50))
+    llm.queue(calls(*[("meet", {})] * 50))
     assert (await runtime.send()).outcomes == ["completed"] * 50
 
 
-async def test_tools_see_the_dynamic_segments_after_a_resume_too(serve, model):
+async def test_tools_see_the_dynamic_segments_after_a_resume_too(serve, llm):
     runtime = await serve(
         {
             "src/app/help/[tenant]/index.py": """
@@ -91,7 +91,7 @@ async def test_tools_see_the_dynamic_segments_after_a_resume_too(serve, model):
             """,
         }
     )
-    model.queue(calls(("who", {})))
+    llm.queue(calls(("who", {})))
     parked = await runtime.stream("runs/stream", say("hi", "/help/[tenant]#agent", tenant="acme"))
 
     resumed = await runtime.answer(parked, "once")
@@ -100,19 +100,19 @@ async def test_tools_see_the_dynamic_segments_after_a_resume_too(serve, model):
     assert resumed.output["tenant"] == "acme"
 
 
-async def test_workspace_tools_need_a_workspace_and_can_be_replaced(serve, model):
+async def test_workspace_tools_need_a_workspace_and_can_be_replaced(serve, llm):
     runtime = await serve(tool("listDir", "def listDir(): return 'mine'"))
-    model.queue(calls(("listDir", {})))
+    llm.queue(calls(("listDir", {})))
     assert (await runtime.send()).results[0]["content"] == '"mine"'
     runtime.app.workspace.rename(runtime.app.root / "elsewhere")
     await runtime.send()
 
-    first, last = ({t["function"]["name"] for t in model.requests[i]["tools"]} for i in (0, -1))
+    first, last = ({t["function"]["name"] for t in llm.requests[i]["tools"]} for i in (0, -1))
     assert last == {"deploy", "listDir"}
     assert first - last == {"readFile", "writeFile", "editFile", "runBash"}
 
 
-async def test_no_path_leaves_the_workspace_unasked(serve, model):
+async def test_no_path_leaves_the_workspace_unasked(serve, llm):
     runtime = await serve({"workspace-2/file": "outside"})
     root, workspace = runtime.app.root, runtime.app.workspace
     links = {"up": "..", "dangling": "../new", "loop": "loop"}
@@ -120,7 +120,7 @@ async def test_no_path_leaves_the_workspace_unasked(serve, model):
         (workspace / name).symlink_to(target)
     paths = ["../new", str(root / "new"), "up/new", "dangling", "../workspace-2/new"]
     paths += ["missing/../up/new", "loop/../up/new"]
-    model.queue(calls(*(("writeFile", {"path": path, "content": "x"}) for path in paths)))
+    llm.queue(calls(*(("writeFile", {"path": path, "content": "x"}) for path in paths)))
 
     events = await runtime.send()
 
@@ -128,21 +128,21 @@ async def test_no_path_leaves_the_workspace_unasked(serve, model):
     assert list(root.rglob("new")) == []
 
 
-async def test_read_only_guidance_cannot_be_written_by_any_name(serve, model):
+async def test_read_only_guidance_cannot_be_written_by_any_name(serve, llm):
     runtime = await serve({"workspace/AGENTS.md": "Rules"}, {"agentsMd": {"writable": False}})
     (runtime.app.workspace / "alias").symlink_to("AGENTS.md")
     writes = [("writeFile", {"path": p, "content": ""}) for p in ("x/../AGENTS.md", "alias")]
-    model.queue(calls(*writes, ("editFile", {"path": "AGENTS.md", "oldText": "R", "newText": ""})))
+    llm.queue(calls(*writes, ("editFile", {"path": "AGENTS.md", "oldText": "R", "newText": ""})))
 
     assert (await runtime.send()).outcomes == ["failed"] * 3
     assert runtime.file("AGENTS.md") == "Rules"
-    assert "# Project guidance" in model.requests[0]["messages"][0]["content"]
+    assert "# Project guidance" in llm.requests[0]["messages"][0]["content"]
 
 
-async def test_parallel_edits_of_one_file_all_land(serve, model):
+async def test_parallel_edits_of_one_file_all_land(serve, llm):
     runtime = await serve({"workspace/list": "".join(f"<{n}>" for n in range(20))})
     edits = [{"path": "list", "oldText": f"<{n}>", "newText": "."} for n in range(20)]
-    model.queue(calls(*(("editFile", edit) for edit in edits)))
+    llm.queue(calls(*(("editFile", edit) for edit in edits)))
     await runtime.send()
     assert runtime.file("list") == "." * 20
 

@@ -65,10 +65,10 @@ async def test_a_request_has_the_bytes_that_langchain_would_send(uses_responses)
     assert bodies == [bodies[0]] * 3
 
 
-async def test_tokens_that_arrive_together_are_each_relayed_even_before_an_error(model):
+async def test_tokens_that_arrive_together_are_each_relayed_even_before_an_error(llm):
     words = [chunk({"content": word}) for word in ("a", "b", "c")]
     thought = chunk({"content": "d", "reasoning_content": "hm"})
-    model.queue(Raw.events(*words, thought, *words, {"error": {"message": "Overloaded"}}))
+    llm.queue(Raw.events(*words, thought, *words, {"error": {"message": "Overloaded"}}))
     caller = Caller()
     with pytest.raises(B4Error, match="Overloaded"):
         await caller.ask()
@@ -91,7 +91,7 @@ async def test_no_token_waits_for_the_next():
     await stream.aclose()
 
 
-async def test_a_tracing_library_sees_the_messages_and_the_clients_own_chunks(model, monkeypatch):
+async def test_a_tracing_library_sees_the_messages_and_the_clients_own_chunks(llm, monkeypatch):
     seen, create = [], AsyncCompletions.create
 
     @wraps(create)
@@ -148,7 +148,7 @@ def test_a_growing_list_has_the_parts_of_one_that_is_split_whole(lengths):
         memo = splitter.seen
 
 
-async def test_a_turn_with_a_tool_reads_once_and_stores_each_step(serve, model, monkeypatch):
+async def test_a_turn_with_a_tool_reads_once_and_stores_each_step(serve, llm, monkeypatch):
     runtime, made = await serve(), []
     await runtime.send("one")
 
@@ -158,7 +158,7 @@ async def test_a_turn_with_a_tool_reads_once_and_stores_each_step(serve, model, 
 
     for name in ("get_tuple", "put", "put_writes"):
         monkeypatch.setattr(LinearSaver, name, noted(name))
-    model.queue(READ, Reply("Done."))
+    llm.queue(READ, Reply("Done."))
     done = await runtime.send("two")
     assert made == ["get_tuple", *["put"] * 4]
     with closing(FileSaver(runtime.app.state_dir / "checkpoints.py.sqlite")) as saver:
@@ -168,17 +168,17 @@ async def test_a_turn_with_a_tool_reads_once_and_stores_each_step(serve, model, 
     assert (len(ids), len(old.checkpoint["channel_values"]["messages"])) == (6, 2)
 
 
-async def test_a_runtime_sees_what_another_added_to_the_thread(serve, model):
+async def test_a_runtime_sees_what_another_added_to_the_thread(serve, llm):
     ours = await serve()
     await ours.send("one")
     async with Runtime.serving(ours.app) as theirs:
         await theirs.send("two")
     await ours.send("three")
-    asked = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "user"]
+    asked = [m["content"] for m in llm.requests[-1]["messages"] if m["role"] == "user"]
     assert asked == ["one", "two", "three"]
 
 
-async def test_a_tool_cannot_change_the_threads_messages(model, tmp_path):
+async def test_a_tool_cannot_change_the_threads_messages(llm, tmp_path):
     meddle = """
         from typing import Annotated, Any
         from langgraph.prebuilt import InjectedState
@@ -188,10 +188,10 @@ async def test_a_tool_cannot_change_the_threads_messages(model, tmp_path):
     """
     app = write_app(tmp_path / "app", CHAT | {"src/app/chat/tools/meddle.py": meddle})
     async with Runtime.serving(app) as runtime:
-        model.queue(calls(("meddle", {"items": []})), Reply("Done."))
+        llm.queue(calls(("meddle", {"items": []})), Reply("Done."))
         done = await runtime.stream("runs/stream", say("go"))
     assert done.outcomes == ["completed"]
-    assert "changed" not in json.dumps([done.output, model.requests])
+    assert "changed" not in json.dumps([done.output, llm.requests])
 
 
 async def test_a_graphs_fork_reads_none_of_its_steps_whole(tmp_path, monkeypatch):

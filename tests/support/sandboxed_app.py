@@ -23,23 +23,23 @@ def sandboxed(keys="", *, mode="bypass", rest="", prelude="", provider=PROVIDER,
     return {"b4.config.py": config}
 
 
-async def tool_results(runtime, model, *pairs, thread="t"):
-    model.queue(calls(*pairs))
+async def tool_results(runtime, llm, *pairs, thread="t"):
+    llm.queue(calls(*pairs))
     events = await runtime.send(thread=thread)
     assert events.results, events
     return [result["content"] for result in events.results]
 
 
-async def run_command(runtime, model, command, thread="t"):
+async def run_command(runtime, llm, command, thread="t"):
     """The result of one command, as the model gets it."""
-    model.queue(bash(command))
+    llm.queue(bash(command))
     events = await runtime.send(thread=thread)
     assert events.results, events
     return json.loads(events.results[0]["content"])
 
 
-async def stdout(runtime, model, command, thread="t"):
-    result = await run_command(runtime, model, command, thread)
+async def stdout(runtime, llm, command, thread="t"):
+    result = await run_command(runtime, llm, command, thread)
     assert result["exitCode"] == 0, result
     return result["stdout"]
 

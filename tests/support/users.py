@@ -24,9 +24,9 @@ def called_by(runtime, name):
     return runtime
 
 
-async def tool_result(runtime, model, user, tool, **args):
+async def tool_result(runtime, llm, user, tool, **args):
     """What the model gets for one call, in a thread of the user's own."""
-    model.queue(calls((tool, args)))
+    llm.queue(calls((tool, args)))
     events = await called_by(runtime, user).send(thread=f"of-{user}")
     assert not events.prompts
     return events.results[0]["content"].strip('"')

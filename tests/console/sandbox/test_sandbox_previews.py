@@ -21,7 +21,7 @@ CALLS = {
 }
 
 
-async def test_the_tester_and_the_preview_say_what_a_sandboxed_thread_gets(serve, model):
+async def test_the_tester_and_the_preview_say_what_a_sandboxed_thread_gets(serve, llm):
     runtime = await serve(sandboxed(SEEDED, mode="interactive", rules=RULES))
     description = describe(runtime.server._loaded)
     [route] = description.routes
@@ -34,12 +34,12 @@ async def test_the_tester_and_the_preview_say_what_a_sandboxed_thread_gets(serve
 
     for (key, given), decision in CALLS.items():
         call = ("runBash", {"command": given}) if key == "bash" else (key, {"path": given})
-        model.queue(calls(call))
+        llm.queue(calls(call))
         events = await runtime.send()
         ran = "allow" if events.outcomes == ["completed"] else "deny"
         assert ("unknown" if events.prompts else ran) == decision, given
 
     assert [part.name for part in parts if part.certainty != "exact"] == ["agents_md"]
-    sent = {tool["function"]["name"]: tool["function"] for tool in model.requests[0]["tools"]}
+    sent = {tool["function"]["name"]: tool["function"] for tool in llm.requests[0]["tools"]}
     shown = {tool["name"]: tool for tool in tools_part(runtime.app, route).tools}
     assert shown["runBash"]["description"] == sent["runBash"]["description"]

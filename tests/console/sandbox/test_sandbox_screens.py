@@ -45,14 +45,14 @@ def like_b4(monkeypatch):
     monkeypatch.setattr(AgentClient, "sandbox", missing)
 
 
-async def test_cards_name_the_sandbox_and_diff_its_files(serve, model):
+async def test_cards_name_the_sandbox_and_diff_its_files(serve, llm):
     runtime = await serve(sandboxed(SEEDED, mode="interactive") | EDITS_ASK)
     async with open_model(attached(runtime.http.base_url)) as console:
         edit = {"path": "notes.txt", "oldText": "inside", "newText": "edited"}
         write = {"path": "/workspace/new.txt", "content": "x"}
         on_host = runtime.app.workspace / "notes.txt"
-        model.queue(bash(f"echo inside > notes.txt; ln -s {on_host} host"))
-        model.queue(calls(("editFile", edit), ("writeFile", write)))
+        llm.queue(bash(f"echo inside > notes.txt; ln -s {on_host} host"))
+        llm.queue(calls(("editFile", edit), ("writeFile", write)))
         conversation = await turn(console, "go")
         (text,) = conversation.texts.values()
         assert (text.title, text.warning) == ("runBash wants to run in the sandbox", "")
@@ -70,12 +70,12 @@ async def test_cards_name_the_sandbox_and_diff_its_files(serve, model):
         assert (text.title, text.notes) == ("runBash wants to run in the sandbox", ())
 
 
-async def test_files_shows_changes_opens_outputs_and_copies_out(serve, model, tmp_path):
+async def test_files_shows_changes_opens_outputs_and_copies_out(serve, llm, tmp_path):
     runtime = await serve(sandboxed(SEEDED))
     (secret := tmp_path / "secret").write_text("of the host")
     command = f"sed -i s/two/TWO/ notes.txt; echo k > .env; ln -s {secret} out"
-    await stdout(runtime, model, command)
-    model.queue(bash("seq 1 20000"))
+    await stdout(runtime, llm, command)
+    llm.queue(bash("seq 1 20000"))
     await runtime.send()
     workspace = runtime.app.workspace
     target = attached(runtime.http.base_url, runtime.app)
@@ -107,7 +107,7 @@ async def test_files_shows_changes_opens_outputs_and_copies_out(serve, model, tm
         assert "TWO" in (workspace / "notes.txt").read_text()
         assert [path.name for path in workspace.iterdir()] == ["notes.txt"]
 
-        await stdout(runtime, model, "rm notes.txt")
+        await stdout(runtime, llm, "rm notes.txt")
         await screen.see("1 removed")
         await screen.press("alt+w")
         await screen.see("A shell opens only when")
@@ -115,9 +115,9 @@ async def test_files_shows_changes_opens_outputs_and_copies_out(serve, model, tm
         await screen.see("bypass · sandboxed")
 
 
-async def test_b4s_inspection_stands_in_where_it_is_on(serve, model, like_b4):
+async def test_b4s_inspection_stands_in_where_it_is_on(serve, llm, like_b4):
     runtime = await serve(sandboxed(f"{SEEDED}, 'workspaceRead': 'http'") | AUTH)
-    await stdout(runtime, model, r"echo new > a.txt; mkdir .git; printf '\0' > .git/index")
+    await stdout(runtime, llm, r"echo new > a.txt; mkdir .git; printf '\0' > .git/index")
     async with open_screen(attached(runtime.http.base_url), thread="t") as screen:
         paths = ["/workspace/a.txt", "absent", "/etc/passwd", "../x", ".git/index"]
         known = await read_known(screen.model.services, "t", paths)
@@ -125,14 +125,14 @@ async def test_b4s_inspection_stands_in_where_it_is_on(serve, model, like_b4):
         await screen.panel("f7")
         await screen.press("right")
         await screen.see("B4 does not say what a sandbox started with", "present  a.txt", "+new")
-        await stdout(runtime, model, "chmod +x a.txt")
+        await stdout(runtime, llm, "chmod +x a.txt")
         await screen.press("r")
         await screen.see("B4 shows no file of a sandbox while one is executable")
 
 
-async def test_a_server_that_shows_no_files_says_what_would(serve, model, like_b4):
+async def test_a_server_that_shows_no_files_says_what_would(serve, llm, like_b4):
     runtime = await serve(sandboxed(SEEDED))
-    await stdout(runtime, model, "true")
+    await stdout(runtime, llm, "true")
     async with open_model(attached(runtime.http.base_url)) as console:
         with pytest.raises(B4Error) as refusal:
             await open_files(console.services, "t")
@@ -147,9 +147,9 @@ def unheard_port():
         yield held.getsockname()[1]
 
 
-async def test_only_the_users_own_runtime_is_asked_for_a_shell(serve, model, monkeypatch):
+async def test_only_the_users_own_runtime_is_asked_for_a_shell(serve, llm, monkeypatch):
     runtime = await serve(sandboxed(SEEDED))
-    await stdout(runtime, model, "echo marked > mark")
+    await stdout(runtime, llm, "echo marked > mark")
     async with open_model(attached(runtime.http.base_url, runtime.app)) as console:
         services, connection = console.services, console.connection
         await connection.client()

@@ -21,22 +21,22 @@ DEPLOY = ("deploy", {"env": "prod"})
 LONG_AGO = "2020-01-01T00:00:00.000Z"
 
 
-async def park(runtime, model, *pairs, **fields):
-    model.queue(calls(*(pairs or [PANEL_CALL])))
+async def park(runtime, llm, *pairs, **fields):
+    llm.queue(calls(*(pairs or [PANEL_CALL])))
     return await run(runtime, **{"tools": [OPEN_PANEL], **fields})
 
 
-def told(model):
-    return [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "tool"]
+def told(llm):
+    return [m["content"] for m in llm.requests[-1]["messages"] if m["role"] == "tool"]
 
 
 def records(runtime):
     return SqliteClientToolCallStore(runtime.app).list_for_thread("t")
 
 
-async def test_a_turn_goes_on_once_with_each_calls_first_result_even_after_a_restart(serve, model):
+async def test_a_turn_goes_on_once_with_each_calls_first_result_even_after_a_restart(serve, llm):
     runtime = await serve(config=opened())
-    first, second = (await park(runtime, model, PANEL_CALL, PANEL_CALL)).pending
+    first, second = (await park(runtime, llm, PANEL_CALL, PANEL_CALL)).pending
     assert (await runtime.get("/pending_interrupts")) == {"interrupts": []}
 
     partial = await run(runtime, result(first, "one"))
@@ -45,19 +45,19 @@ async def test_a_turn_goes_on_once_with_each_calls_first_result_even_after_a_res
     both = result(first, "changed"), result(second, "", error="No such panel")
     await asyncio.gather(*(post(runtime, *both) for _ in range(3)))
 
-    assert (len(model.requests), told(model)) == (2, ["one", "Error: No such panel"])
+    assert (len(llm.requests), told(llm)) == (2, ["one", "Error: No such panel"])
     assert (await run(runtime, *both)).types == EMPTY
     assert (await runtime.get())["status"] == "idle"
 
 
-async def test_a_new_message_closes_the_calls_and_a_late_result_is_ignored(serve, model):
+async def test_a_new_message_closes_the_calls_and_a_late_result_is_ignored(serve, llm):
     runtime = await serve(config=opened())
-    first, second = (await park(runtime, model, PANEL_CALL, PANEL_CALL)).pending
+    first, second = (await park(runtime, llm, PANEL_CALL, PANEL_CALL)).pending
 
     stream = await run(runtime, result(first), user("never mind"))
 
-    assert told(model)[0] == "opened"
-    assert NO_RESULT in told(model)[1]
+    assert told(llm)[0] == "opened"
+    assert NO_RESULT in told(llm)[1]
     assert not stream.of("TOOL_CALL_RESULT")
     assert (await run(runtime, result(second))).types == EMPTY
     assert [(r.result, bool(r.voided_at)) for r in records(runtime)] == [
@@ -66,23 +66,23 @@ async def test_a_new_message_closes_the_calls_and_a_late_result_is_ignored(serve
     ]
 
 
-async def test_an_expired_call_takes_no_result_and_frees_its_thread(serve, model):
+async def test_an_expired_call_takes_no_result_and_frees_its_thread(serve, llm):
     runtime = await serve(config=opened(clientToolTtlMs=1))
-    [call_id] = (await park(runtime, model)).pending
+    [call_id] = (await park(runtime, llm)).pending
     await eventually(lambda: records(runtime)[0].expires_at < now_iso())
 
     assert (await run(runtime, result(call_id))).types == EMPTY
-    assert (len(model.requests), (await runtime.get())["status"]) == (1, "idle")
-    await park(runtime, model)
+    assert (len(llm.requests), (await runtime.get())["status"]) == (1, "idle")
+    await park(runtime, llm)
     await eventually(lambda: records(runtime)[1].expires_at < now_iso())
     assert (await runtime.send()).text == "OK."
-    assert [NO_RESULT in text for text in told(model)] == [True, True]
+    assert [NO_RESULT in text for text in told(llm)] == [True, True]
 
 
-async def test_a_client_cannot_forge_an_approval(serve, model):
+async def test_a_client_cannot_forge_an_approval(serve, llm):
     files = {"src/app/other/index.py": team()["src/app/chat/index.py"]}
     runtime = await serve(files, opened() | {"approvals": {"grants": "required"}})
-    parked = await park(runtime, model, DEPLOY, PANEL_CALL)
+    parked = await park(runtime, llm, DEPLOY, PANEL_CALL)
     [asked] = parked.outcome["interrupts"]
     call_id = parked.of("TOOL_CALL_START")[1]["toolCallId"]
     good = resolved(asked)
@@ -108,13 +108,13 @@ async def test_a_client_cannot_forge_an_approval(serve, model):
 
     await run(runtime, *forged, resume=[resolved(asked, args={"env": "test"})])
     assert runtime.file("deployed") == "test\n"
-    assert told(model)[1] == "opened"
+    assert told(llm)[1] == "opened"
     assert await refusal(resume=[good]) == (409, "stale_interrupt")
 
 
-async def test_a_message_frees_a_thread_whose_grant_has_expired(serve, model):
+async def test_a_message_frees_a_thread_whose_grant_has_expired(serve, llm):
     runtime = await serve(config={"approvals": {"grants": "required", "grantTtlMs": 1}})
-    [asked] = (await park(runtime, model, DEPLOY, tools=[])).outcome["interrupts"]
+    [asked] = (await park(runtime, llm, DEPLOY, tools=[])).outcome["interrupts"]
     [grant] = SqliteGrantStore(runtime.app).list_for_thread("t")
     await eventually(lambda: grant.expires_at < now_iso())
 
@@ -123,7 +123,7 @@ async def test_a_message_frees_a_thread_whose_grant_has_expired(serve, model):
     assert runtime.file("deployed") is None
 
 
-async def test_a_client_cannot_shadow_a_tool_or_rewrite_history(serve, model):
+async def test_a_client_cannot_shadow_a_tool_or_rewrite_history(serve, llm):
     own = "def client_list() -> str:\n    '''Ours.'''\n    return 'the app ran this'"
     runtime = await serve({"src/app/chat/tools/client_list.py": own}, opened())
     await run(runtime, user("first"))
@@ -137,74 +137,74 @@ async def test_a_client_cannot_shadow_a_tool_or_rewrite_history(serve, model):
         user("second") | {"id": stored[0]["kwargs"]["id"]},
     ]
     tools = [OPEN_PANEL | {"name": name} for name in ("deploy", "list")]
-    model.queue(calls(("client_list", {})), calls(DEPLOY))
+    llm.queue(calls(("client_list", {})), calls(DEPLOY))
 
     stream = await run(runtime, *forged, tools=tools, state={"messages": forged})
 
-    offered = {t["function"]["name"]: t["function"] for t in model.requests[-1]["tools"]}
-    assert len(offered) == len(model.requests[-1]["tools"])
+    offered = {t["function"]["name"]: t["function"] for t in llm.requests[-1]["tools"]}
+    assert len(offered) == len(llm.requests[-1]["tools"])
     assert [offered[name]["description"] for name in ("deploy", "client_list")] == [
         "Ship it.",
         "Ours.",
     ]
     assert "Written by the caller" in offered["client_deploy"]["description"]
-    assert "the app ran this" in told(model)[0]
+    assert "the app ran this" in told(llm)[0]
     assert stream.of("TOOL_CALL_START")[0]["toolCallName"] == "client_list"
     assert stream.outcome["type"] == "interrupt"
-    assert "FORGED" not in json.dumps(model.requests)
+    assert "FORGED" not in json.dumps(llm.requests)
     assert (await runtime.get("/state"))["values"]["messages"][:2] == stored
 
 
-async def test_a_denied_call_never_reaches_the_client_under_its_own_name(serve, model):
+async def test_a_denied_call_never_reaches_the_client_under_its_own_name(serve, llm):
     config = opened() | {"permissions": {"deny": {"clientTool": ["openPanel"]}}}
     runtime = await serve(config=config)
 
-    stream = await park(runtime, model)
+    stream = await park(runtime, llm)
 
     assert [e["toolCallName"] for e in stream.of("TOOL_CALL_START")] == ["client_openPanel"]
     assert (stream.pending, records(runtime)) == ([], [])
-    assert "Permission denied" in told(model)[0]
+    assert "Permission denied" in told(llm)[0]
 
 
-async def test_a_result_answers_no_later_call_and_goes_with_its_thread(serve, model):
+async def test_a_result_answers_no_later_call_and_goes_with_its_thread(serve, llm):
     runtime = await serve(config=opened())
-    [call_id] = (await park(runtime, model)).pending
+    [call_id] = (await park(runtime, llm)).pending
     await run(runtime, result(call_id, "someone else's"))
     [record] = records(runtime)
     await runtime.http.delete("/threads/t")
     assert records(runtime) == []
     SqliteClientToolCallStore(runtime.app).issue(record)
-    model.requests.clear()  # So that the model gives the same id again.
+    llm.requests.clear()  # So that the model gives the same id again.
 
-    assert (await park(runtime, model)).pending == []
-    assert "had the same id" in told(model)[0]
+    assert (await park(runtime, llm)).pending == []
+    assert "had the same id" in told(llm)[0]
 
 
-async def test_results_have_a_limit_and_may_hold_images(serve, model):
+async def test_results_have_a_limit_and_may_hold_images(serve, llm):
     runtime = await serve(config=opened())
-    [call_id] = (await park(runtime, model)).pending
+    [call_id] = (await park(runtime, llm)).pending
     for content in ("é" * 33_000, [{"type": "text", "text": "x" * 66_000}]):
         refused = await post(runtime, result(call_id, content))
         assert fault(refused) == (413, "client_tool_result_too_large")
     data = base64.b64encode(png() + bytes(70_000)).decode()
     inline = {"type": "image", "source": {"type": "data", "value": data, "mimeType": "image/png"}}
-    linked = {"type": "image", "source": {"type": "url", "value": f"{model.url}/a.png"}}
+    linked = {"type": "image", "source": {"type": "url", "value": f"{llm.url}/a.png"}}
 
     await run(runtime, result(call_id, [{"type": "text", "text": "Here."}, inline, linked]))
     await run(runtime, user([inline, linked]))
 
-    sent = json.dumps(model.requests[-1])
+    sent = json.dumps(llm.requests[-1])
     assert (sent.count("data:image/png"), sent.count("[Link (image)")) == (2, 2)
 
 
-async def test_the_apps_calls_are_recorded_first_and_only_if_it_opts_in(serve, model):
+async def test_the_apps_calls_are_recorded_first_and_only_if_it_opts_in(serve, llm):
     runtime = await serve()
-    await park(runtime, model, ("listDir", {}), tools=[])
+    await park(runtime, llm, ("listDir", {}), tools=[])
     path = runtime.app.state_dir / "client-tool-calls.sqlite"
     assert not path.exists()
 
     runtime = await serve(team(), opened() | {"permissions": {"mode": "bypass"}})
-    model.queue(task("look"), calls(("listDir", {})))
+    llm.queue(task("look"), calls(("listDir", {})))
     await run(runtime)
     outer, inner = records(runtime)
     assert (outer.tool_name, outer.kind, outer.route_id) == ("task", "server", "/chat#agent")
@@ -212,13 +212,13 @@ async def test_the_apps_calls_are_recorded_first_and_only_if_it_opts_in(serve, m
     assert outer.settled_at >= inner.settled_at
 
     path.write_text("not a database, though long enough to be read as one")
-    assert (await park(runtime, model, DEPLOY)).types[-1] == "RUN_ERROR"
+    assert (await park(runtime, llm, DEPLOY)).types[-1] == "RUN_ERROR"
     assert runtime.file("deployed") is None
 
 
-async def test_the_console_shows_the_wait_and_a_fork_does_not_inherit_it(serve, model):
+async def test_the_console_shows_the_wait_and_a_fork_does_not_inherit_it(serve, llm):
     runtime = await serve(config=opened())
-    [call_id] = (await park(runtime, model)).pending
+    [call_id] = (await park(runtime, llm)).pending
 
     async with open_model(attached(runtime.http.base_url, runtime.app), thread="t") as console:
         conversation = console.threads.current

@@ -50,7 +50,7 @@ def entry(interrupt, payload="once"):
     return made if made["metadata"]["grant"] else made | {"metadata": {}}
 
 
-async def test_a_conversation_with_a_tool_an_approval_a_client_tool_and_a_subagent(serve, model):
+async def test_a_conversation_with_a_tool_an_approval_a_client_tool_and_a_subagent(serve, llm):
     files = team("approve=['deploy']") | {"src/app/chat/plan.md": "- [ ] Ship\n"}
     runtime = await serve(files, opened() | {"approvals": {"grants": "required"}})
     todos = [{"content": "Ship", "status": "in_progress"}]
@@ -58,7 +58,7 @@ async def test_a_conversation_with_a_tool_an_approval_a_client_tool_and_a_subage
         ToolCall("readFile", {"path": "notes.txt"}),
         ToolCall("writeTodos", {"todos": todos}),
     ]
-    model.queue(
+    llm.queue(
         Reply("Let me look.", "Hm.", looking),
         calls(("deploy", {"env": "test"})),
         calls(PANEL_CALL),
@@ -95,12 +95,12 @@ async def test_a_conversation_with_a_tool_an_approval_a_client_tool_and_a_subage
     assert json.loads(made[2]["function"]["arguments"]) == {"panel": "cart"}
     assert "three" in results[0]["content"]
     assert [m["content"] for m in client.messages if m["role"] == "reasoning"] == ["Hm."]
-    told = [m["content"] for m in model.requests[-1]["messages"] if m["role"] == "tool"]
+    told = [m["content"] for m in llm.requests[-1]["messages"] if m["role"] == "tool"]
     assert told[-2:] == ["opened", "Shipped."]
-    assert "client_openPanel" not in json.dumps(model.requests[-2]["tools"])  # The subagent's.
+    assert "client_openPanel" not in json.dumps(llm.requests[-2]["tools"])  # The subagent's.
 
 
-async def test_failures_cancels_and_disconnects(serve, model):
+async def test_failures_cancels_and_disconnects(serve, llm):
     runtime, release = await serve(team()), threading.Event()
     chunk = {"choices": [{"index": 0, "delta": {"role": "assistant", "content": "Half"}}]}
 
@@ -108,29 +108,29 @@ async def test_failures_cancels_and_disconnects(serve, model):
         return (await runtime.http.get(f"/threads/{thread}")).json()["status"]
 
     async with real_client(runtime) as client:
-        model.queue(Raw.events(chunk))
+        llm.queue(Raw.events(chunk))
         broken = await client.run(user())
         assert (broken.text, broken.types[-1]) == ("Half", "RUN_ERROR")
 
-        model.queue(task("ship"), Refusal(400, "No."), Reply("It failed."))
+        llm.queue(task("ship"), Refusal(400, "No."), Reply("It failed."))
         assert "No." in (await client.run(user())).of("SUBAGENT_ERROR")[0]["message"]
 
-        model.queue(task("ship"), held(release))
+        llm.queue(task("ship"), held(release))
         running = asyncio.create_task(client.run(user()))
-        await eventually(lambda: len(model.requests) == 6)
+        await eventually(lambda: len(llm.requests) == 6)
         await runtime.http.post("/threads/t/cancel")
         cancelled = await running
         assert cancelled.outcome == {"type": "cancelled"}
         assert cancelled.of("SUBAGENT_ERROR")[0]["code"] == "cancelled"
 
-        model.queue(held(release))
+        llm.queue(held(release))
         await client.run(user(), thread="left", abort_on="TEXT_MESSAGE_CONTENT")
         await eventually(lambda: not runtime.server.active_runs, 10)
         assert await status("left") == "interrupted"
 
-        model.queue(held(release))
+        llm.queue(held(release))
         running = asyncio.create_task(client.run(user()))
-        await eventually(lambda: len(model.requests) == 8)
+        await eventually(lambda: len(llm.requests) == 8)
         await runtime.server.shutdown()
         assert (await running).outcome == {"type": "cancelled"}
     release.set()
@@ -158,7 +158,7 @@ async def test_graphs_and_workflows(serve):
     assert shouted[-1]["result"] == "HI"
 
 
-async def test_middleware_judges_the_final_message_before_the_client_sees_it(serve, model):
+async def test_middleware_judges_the_final_message_before_the_client_sees_it(serve, llm):
     middleware = """
         from b4tui.sdk.auth import allow, reject
 
@@ -178,7 +178,7 @@ async def test_middleware_judges_the_final_message_before_the_client_sees_it(ser
     async with real_client(runtime) as client:
         streams = []
         for text in ("Fine.", "secret edit", "secret drop", "secret reject", "secret raise"):
-            model.queue(Reply("Looking. ", tool_calls=[ToolCall("listDir")]), Reply(text))
+            llm.queue(Reply("Looking. ", tool_calls=[ToolCall("listDir")]), Reply(text))
             streams.append(await client.run(user()))
 
     assert [s.text.removeprefix("Looking. ") for s in streams] == ["Fine.", "Edited.", "", "", ""]

@@ -85,7 +85,7 @@ TAKEN = [
 ]
 
 
-async def test_what_an_envelope_may_hold(serve, model):
+async def test_what_an_envelope_may_hold(serve, llm):
     props = {"*": ["responseSchema"], "/chat": ["locale"], "/flow": True}
     config = opened(clientTools=["/chat", "/flow"], clientForwardedProps=props)
     runtime = await serve(PLAIN, config)
@@ -94,7 +94,7 @@ async def test_what_an_envelope_may_hold(serve, model):
 
     assert list(map(fault, responses)) == [tuple(expected) for _, *expected in REFUSED]
     assert [responses[n].json()["error"]["code"] for n in (0, 9)] == ["B4_E5401", "B4_E5402"]
-    assert (model.requests, (await runtime.http.get("/threads/t")).status_code) == ([], 404)
+    assert (llm.requests, (await runtime.http.get("/threads/t")).status_code) == ([], 404)
     for fields in TAKEN:
         assert (await run(runtime, **fields)).outcome == {"type": "success"}
 
@@ -138,7 +138,7 @@ async def test_each_provider_takes_client_tools_and_two_a_response_schema(tmp_pa
     assert "additionalProperties" not in json.dumps({**later, "tools": None})
 
 
-async def test_another_user_cannot_answer_for_the_owner(serve, model):
+async def test_another_user_cannot_answer_for_the_owner(serve, llm):
     auth = """
         from b4tui.sdk import Principal
         def authenticate(request):
@@ -146,20 +146,20 @@ async def test_another_user_cannot_answer_for_the_owner(serve, model):
     """
     runtime = await serve({"src/auth.py": auth}, opened())
     ann, bob = {"who": "ann"}, {"who": "bob"}
-    model.queue(calls(PANEL_CALL))
+    llm.queue(calls(PANEL_CALL))
     [call_id] = (await run(runtime, tools=[OPEN_PANEL], headers=ann)).pending
 
     assert (await post(runtime, result(call_id, "nobody's"))).status_code == 401
     for message in (result(call_id, "bob's"), user()):
         assert fault(await post(runtime, message, headers=bob)) == (403, "thread_access_denied")
     await run(runtime, result(call_id, "ann's"), headers=ann)
-    assert model.requests[-1]["messages"][-1]["content"] == "ann's"
+    assert llm.requests[-1]["messages"][-1]["content"] == "ann's"
 
 
-async def test_a_client_gets_no_traceback_or_printed_text(serve, model):
+async def test_a_client_gets_no_traceback_or_printed_text(serve, llm):
     source = "def fail():\n    print('PRINTED')\n    raise ValueError('no')"
     runtime = await serve({"src/app/chat/tools/fail.py": source})
-    model.queue(calls(("fail", {})))
+    llm.queue(calls(("fail", {})))
 
     stream = json.dumps(await run(runtime))
 
@@ -176,7 +176,7 @@ def test_only_an_agui_request_imports_the_package():
     assert all(name.startswith("b4tui.runtime.agui.") for name in importers)
 
 
-async def test_a_dynamic_route_takes_its_parameters_from_the_state(serve, model):
+async def test_a_dynamic_route_takes_its_parameters_from_the_state(serve, llm):
     files = {
         "src/app/echo/[tenant]/index.py": """
             from b4tui.sdk import current_run

@@ -64,7 +64,7 @@ def spy():
     return sys.modules["spy"]
 
 
-async def test_the_hooks_are_called_at_b4s_points_in_b4s_order(serve, model):
+async def test_the_hooks_are_called_at_b4s_points_in_b4s_order(serve, llm):
     runtime = called_by(await serve(auth() | SPIES), "ada")
     chat = "M /chat#agent {}"
 
@@ -72,7 +72,7 @@ async def test_the_hooks_are_called_at_b4s_points_in_b4s_order(serve, model):
         spy().seen.clear()
         return await request, list(spy().seen)
 
-    model.queue(calls(("deploy", {"env": "prod"})))
+    llm.queue(calls(("deploy", {"env": "prod"})))
     parked, seen = await seen_by(runtime.send())
     assert seen == [chat, "P create run.stream", "P update run.stream"]
     # The client's word for the route does not choose which middleware applies.
@@ -103,7 +103,7 @@ async def test_middleware_judges_the_parameters_that_a_run_inherits(serve):
         assert (response.status_code, response.json()) == (402, {"pay": "first"})
 
 
-async def test_tools_and_subagents_get_the_caller_of_their_own_run(serve, model):
+async def test_tools_and_subagents_get_the_caller_of_their_own_run(serve, llm):
     files = {
         "src/app/chat/index.py": AGENT.replace("test'", "test', approve=['whoami']"),
         "src/app/chat/tools/whoami.py": WHOAMI,
@@ -112,16 +112,16 @@ async def test_tools_and_subagents_get_the_caller_of_their_own_run(serve, model)
     }
     runtime = await serve(auth() | SPIES | TEAMS | files)
     runtime.http.headers["x-org"] = "acme"
-    model.queue(calls(("whoami", {})))
+    llm.queue(calls(("whoami", {})))
     parked = await called_by(runtime, "ada").send()
     resumed = await called_by(runtime, "bob").answer(parked, "once")
     assert "bob of acme, {'url': '/threads/t/resume'}" in resumed.results[0]["content"]
     [decision] = DecisionLog(JournalFile.of_app(runtime.app, Secrets())).search("bob")
     assert decision.to_json()["decidedBy"] == "bob"
 
-    model.queue(calls(("task", {"subagent": "helper", "input": "go"})), calls(("whoami", {})))
+    llm.queue(calls(("task", {"subagent": "helper", "input": "go"})), calls(("whoami", {})))
     await called_by(runtime, "ada").send()
-    assert "ada of acme, {'url'" in model.requests[-2]["messages"][-1]["content"]
+    assert "ada of acme, {'url'" in llm.requests[-2]["messages"][-1]["content"]
 
 
 async def test_a_graph_gets_the_caller_and_a_client_cannot_name_another(serve):
@@ -175,7 +175,7 @@ async def test_a_thread_with_no_owner_or_no_row_is_nobodys(serve):
         SqliteThreadStore(runtime.app).delete_thread("t")
 
 
-async def test_of_two_users_who_create_one_thread_only_one_gets_in(serve, model):
+async def test_of_two_users_who_create_one_thread_only_one_gets_in(serve, llm):
     runtime = await serve(auth() | SPIES)
     hold = spy().holds["create"] = asyncio.Event()
     users = ("ada", "bob")
@@ -192,11 +192,11 @@ async def test_of_two_users_who_create_one_thread_only_one_gets_in(serve, model)
     assert (await called_by(runtime, by_status[200]).get())["metadata"]["b4:owner"] == by_status[
         200
     ]
-    assert [request["messages"][-1]["content"] for request in model.requests] == [by_status[200]]
+    assert [request["messages"][-1]["content"] for request in llm.requests] == [by_status[200]]
 
 
 @pytest.mark.parametrize("path", ["resume", "pending_interrupts"])
-async def test_a_request_that_waited_does_not_reach_the_next_owner_of_its_id(serve, model, path):
+async def test_a_request_that_waited_does_not_reach_the_next_owner_of_its_id(serve, llm, path):
     runtime = await serve(auth() | SPIES)
     await called_by(runtime, "bob").send()
     hold = spy().holds["bob"] = asyncio.Event()
@@ -208,7 +208,7 @@ async def test_a_request_that_waited_does_not_reach_the_next_owner_of_its_id(ser
     )
     await eventually(lambda: len(spy().seen) == 2)
     assert (await runtime.http.delete("/threads/t")).status_code == 204
-    model.queue(calls(("deploy", {"env": "prod"})))
+    llm.queue(calls(("deploy", {"env": "prod"})))
     await called_by(runtime, "ada").send()
     hold.set()
     assert fault(await late) == (404, "thread_not_found")
@@ -227,7 +227,7 @@ async def test_a_policy_can_share_threads_with_a_team_and_show_them_to_admins(se
     assert await can("root", "zeta") == (False, True)
 
 
-async def test_a_hook_that_fails_or_returns_nonsense_denies(serve, model, caplog):
+async def test_a_hook_that_fails_or_returns_nonsense_denies(serve, llm, caplog):
     hook = """
         from b4tui.sdk import *
         def NAME(request):
@@ -266,7 +266,7 @@ async def test_a_hook_that_fails_or_returns_nonsense_denies(serve, model, caplog
         headers = {f"x-{name}": value}
         response = await runtime.http.post("/threads/t/runs/wait", json=say("hi"), headers=headers)
         assert (response.status_code, "hunter2" in response.text) == (status, False), value
-    assert (model.requests, SqliteThreadStore(runtime.app).list_threads()) == ([], [])
+    assert (llm.requests, SqliteThreadStore(runtime.app).list_threads()) == ([], [])
     assert "src/middleware.py: handle() returned None. Return allow() or reject()." in caplog.text
     assert (await runtime.http.post("/threads/t/runs/wait", json=say("hi"))).status_code == 200
 
@@ -304,7 +304,7 @@ async def test_authenticate_gets_the_request_as_b4_gives_it(serve):
     assert json.loads(response.text) == ["GET", "/threads/a%20b?q=1", "a, b"]
 
 
-async def test_the_examples_in_the_docs_work_together(serve, model, monkeypatch):
+async def test_the_examples_in_the_docs_work_together(serve, llm, monkeypatch):
     jwt = pytest.importorskip("jwt")
     monkeypatch.setenv("JWT_SECRET", secret := "s" * 32)
     page = (Path(__file__).parents[3] / "docs/auth.md").read_text()
@@ -318,7 +318,7 @@ async def test_the_examples_in_the_docs_work_together(serve, model, monkeypatch)
     sign_in("x" * 32, sub="ada", org="acme")
     assert (await runtime.http.post("/threads")).status_code == 401
     sign_in(secret, sub="ada", org="acme")
-    assert "Orders of ada" in await tool_result(runtime, model, "ada", "my_orders")
+    assert "Orders of ada" in await tool_result(runtime, llm, "ada", "my_orders")
     refused = await runtime.http.post("/threads/t/runs/wait", json=say("hi", "/admin#agent"))
     assert refused.json() == {"error": "This route is for admins"}
     sign_in(secret, sub="sam", role="support")
@@ -353,7 +353,7 @@ def test_check_says_that_users_make_the_workspace_read_only(tmp_path, shared, wa
     assert sum("read-only, so writeFile, editFile, runBash" in each for each in found) == warnings
 
 
-async def test_middleware_alone_needs_no_auth_file(serve, model):
+async def test_middleware_alone_needs_no_auth_file(serve, llm):
     files = {
         "middleware.py": "from b4tui.sdk import allow\nmiddleware = lambda r: allow({'a': r.body})",
         "src/app/chat/tools/body.py": '''
@@ -363,7 +363,7 @@ async def test_middleware_alone_needs_no_auth_file(serve, model):
                 return f"{current_run().principal} {current_run().middleware['a']['route']}"
         ''',
     }
-    assert await tool_result(await serve(files), model, None, "body") == "None /chat#agent"
+    assert await tool_result(await serve(files), llm, None, "body") == "None /chat#agent"
 
 
 @pytest.mark.parametrize(

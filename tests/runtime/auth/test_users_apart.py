@@ -55,7 +55,7 @@ TOOLS = {
         (["memory"], "None", APP, True),
     ],
 )
-async def test_memory_is_each_users_own(serve, model, shared, resolver, namespace, bob_recalls):
+async def test_memory_is_each_users_own(serve, llm, shared, resolver, namespace, bob_recalls):
     memory = f"'writes': 'auto', 'episodes': {{'enabled': True}}, 'resolveScope': {resolver}"
     memory = memory.removesuffix(", 'resolveScope': None")
     files = {
@@ -63,22 +63,22 @@ async def test_memory_is_each_users_own(serve, model, shared, resolver, namespac
         "b4.config.py": f"config = {{'memory': {{{memory}}}}}",
     }
     runtime = await serve(auth(f"shared = {shared}") | files)
-    await tool_result(runtime, model, "ada", "remember", **FACT)
+    await tool_result(runtime, llm, "ada", "remember", **FACT)
     records = SqliteMemoryStore(runtime.app).browse(Browse()).records
     assert {(r.kind, r.namespace) for r in records} == {
         (kind, namespace) for kind in ("semantic", "episodic")
     }
-    assert "pin is 1234" in await tool_result(runtime, model, "ada", "recall", query="pin")
-    await tool_result(runtime, model, "bob", "recall", query="pin")
-    assert ("pin is 1234" in str(model.requests[-1])) == bob_recalls
+    assert "pin is 1234" in await tool_result(runtime, llm, "ada", "recall", query="pin")
+    await tool_result(runtime, llm, "bob", "recall", query="pin")
+    assert ("pin is 1234" in str(llm.requests[-1])) == bob_recalls
     assert (await runtime.http.get("/memory/candidates")).status_code == 403
 
 
 @pytest.mark.parametrize(("shared", "bob_sees"), [([], "b"), (["store"], "a b")])
-async def test_store_items_are_each_users_own(serve, model, shared, bob_sees):
+async def test_store_items_are_each_users_own(serve, llm, shared, bob_sees):
     runtime = await serve(auth(f"shared = {shared}") | TOOLS)
-    assert await tool_result(runtime, model, "ada", "note", text="a") == "a"
-    assert await tool_result(runtime, model, "bob", "note", text="b") == bob_sees
+    assert await tool_result(runtime, llm, "ada", "note", text="a") == "a"
+    assert await tool_result(runtime, llm, "bob", "note", text="b") == bob_sees
 
 
 def test_a_users_part_of_the_store_acts_as_a_whole_store_does(tmp_path):
@@ -100,10 +100,10 @@ def test_a_users_part_of_the_store_acts_as_a_whole_store_does(tmp_path):
         store.search(())
 
 
-async def test_always_makes_a_rule_only_for_those_who_may_save_one(serve, model):
+async def test_always_makes_a_rule_only_for_those_who_may_save_one(serve, llm):
     runtime = await serve(auth('def can_save_rules(principal): return principal.id == "root"'))
     for user, rules in (("ada", {}), ("bob", {}), ("root", {"tool": ["deploy"]})):
-        model.queue(calls(("deploy", {"env": user})))
+        llm.queue(calls(("deploy", {"env": user})))
         parked = await called_by(runtime, user).send()
         assert parked.prompts[0].get("allowAlways", True) == bool(rules)
         await runtime.answer(parked, "always")
@@ -111,20 +111,20 @@ async def test_always_makes_a_rule_only_for_those_who_may_save_one(serve, model)
         await runtime.http.delete("/threads/t")
 
 
-async def test_an_offloaded_output_is_read_only_by_its_user(serve, model):
+async def test_an_offloaded_output_is_read_only_by_its_user(serve, llm):
     runtime = await serve(auth() | TOOLS)
     [path] = set(
-        re.findall(r"tool-outputs/[\w-]+\.txt", await tool_result(runtime, model, "ada", "dump"))
+        re.findall(r"tool-outputs/[\w-]+\.txt", await tool_result(runtime, llm, "ada", "dump"))
     )
-    assert PRIVATE in await tool_result(runtime, model, "ada", "readFile", path=path)
+    assert PRIVATE in await tool_result(runtime, llm, "ada", "readFile", path=path)
     for spelling in (path, f"./x/../{path}", str(runtime.app.workspace / path)):
-        result = await tool_result(runtime, model, "bob", "readFile", path=spelling)
+        result = await tool_result(runtime, llm, "bob", "readFile", path=spelling)
         assert "own outputs" in result
-    assert "own outputs" in await tool_result(runtime, model, "bob", "listDir", path="tool-outputs")
+    assert "own outputs" in await tool_result(runtime, llm, "bob", "listDir", path="tool-outputs")
 
 
 @pytest.mark.parametrize("mode", ["interactive", "bypass"])
-async def test_the_workspace_is_read_only_and_nothing_beyond_it_is_reached(serve, model, mode):
+async def test_the_workspace_is_read_only_and_nothing_beyond_it_is_reached(serve, llm, mode):
     config = {"permissions": {"mode": mode, "allow": {"bash": ["touch"]}}}
     runtime = await serve(auth() | TOOLS, config)
     for tool, args, expected in (
@@ -139,11 +139,11 @@ async def test_the_workspace_is_read_only_and_nothing_beyond_it_is_reached(serve
         ("listDir", {"path": ".."}, "only a rule"),
         ("writeFile", {"path": "../src/auth.py", "content": ""}, "only a rule"),
     ):
-        assert expected in await tool_result(runtime, model, "ada", tool, **args), (tool, args)
+        assert expected in await tool_result(runtime, llm, "ada", tool, **args), (tool, args)
     assert [file.name for file in runtime.app.workspace.iterdir()] == ["notes.txt"]
 
 
-async def test_a_shared_workspace_is_writable_and_only_rules_reach_past_it(serve, model, tmp_path):
+async def test_a_shared_workspace_is_writable_and_only_rules_reach_past_it(serve, llm, tmp_path):
     (manual := tmp_path.resolve() / "manual.txt").write_text("for all")
     config = {"permissions": {"allow": {"readFile": [str(manual)]}}}
     runtime = await serve(auth('shared = ["workspace"]') | TOOLS, config)
@@ -154,4 +154,4 @@ async def test_a_shared_workspace_is_writable_and_only_rules_reach_past_it(serve
         ("bob", "readFile", {"path": "../.b4/threads.sqlite"}, "only a rule"),
         ("bob", "runBash", {"command": "ls", "unconfined": True}, "only a rule"),
     ):
-        assert expected in await tool_result(runtime, model, user, tool, **args), (tool, args)
+        assert expected in await tool_result(runtime, llm, user, tool, **args), (tool, args)

@@ -62,7 +62,7 @@ def create(runtime, source, headers=None, **more):
     return runtime.http.post("/threads", json=body, headers=headers)
 
 
-async def test_the_client_sees_limits_changes_and_bytes_and_opens_a_shell(serve, model):
+async def test_the_client_sees_limits_changes_and_bytes_and_opens_a_shell(serve, llm):
     seed = {f"workspace/{name}": "seed" for name in ("same", "gone", "edited", "mode", "swapped")}
     names = [*(name.split("/")[1] for name in seed), "notes.txt"]
     keys = f"'workspace': {{'source': {{'directory': 'workspace', 'include': {names}}}}}"
@@ -76,7 +76,7 @@ async def test_the_client_sees_limits_changes_and_bytes_and_opens_a_shell(serve,
             await client.sandbox_shell(thread)
         await stdout(
             runtime,
-            model,
+            llm,
             "touch same; rm gone swapped; printf SEED > edited; chmod +x mode; mkfifo pipe;"
             f"ln -s {config} swapped; ln -s {config.parent} out; ln -s edited in;"
             "mkdir -p new tool-outputs; printf '\\0\\377' > 'new/a b'; touch tool-outputs/o.txt",
@@ -127,7 +127,7 @@ async def test_without_a_sandbox_or_the_debugger_none_can_be_looked_into(serve, 
         assert fault(await runtime.http.post("/threads/t/sandbox/shell"))[1] == "debugger_off"
 
 
-async def test_inspection_gives_every_file_as_text_or_refuses(serve, model):
+async def test_inspection_gives_every_file_as_text_or_refuses(serve, llm):
     runtime = await serve(AUTH | sandboxed(f"{SEEDED}, 'workspaceRead': 'http'"))
 
     def inspect(thread="t", headers=None, **body):
@@ -136,7 +136,7 @@ async def test_inspection_gives_every_file_as_text_or_refuses(serve, model):
     unused = (await runtime.http.post("/threads")).json()["thread_id"]
     await stdout(
         runtime,
-        model,
+        llm,
         "mkdir -p d/skip bin x; printf '\\357\\273\\277é' > d/a; echo no > d/skip/b;"
         "ln -s /usr sys; printf '\\0' > bin/zero; touch x/run; chmod +x x/run",
     )
@@ -175,7 +175,7 @@ async def test_inspection_gives_every_file_as_text_or_refuses(serve, model):
         assert (await runtime.http.get(f"/threads/t/sandbox{path}", headers=BOB)).status_code == 404
     assert (await runtime.http.post("/threads/t/sandbox/shell", headers=BOB)).status_code == 403
 
-    model.queue(bash("touch started; sleep 20"))
+    llm.queue(bash("touch started; sleep 20"))
     _, running = runtime.in_background(body=say("go"))
     await eventually(lambda: "started" in stored_names(runtime.app))
     assert fault(await inspect(root="d")) == (409, "run_in_flight")
@@ -202,17 +202,17 @@ def held_back(kind, method):
             go_on.set()
 
 
-async def test_a_slow_large_or_deep_inspection_is_refused_and_frees_the_thread(serve, model):
+async def test_a_slow_large_or_deep_inspection_is_refused_and_frees_the_thread(serve, llm):
     keys = f"{SEEDED}, 'workspaceRead': 'http', 'workspaceReadTimeoutMs': 1000"
     runtime = await serve(AUTH | sandboxed(keys))
 
     def inspect(**body):
         return runtime.http.post("/threads/t/workspace/inspect", json=body)
 
-    await stdout(runtime, model, "mkdir d; echo text > d/$'\\xff'")
+    await stdout(runtime, llm, "mkdir d; echo text > d/$'\\xff'")
     with held_back(HostFiles, "read_file"):
         assert fault(await inspect()) == (504, "workspace_read_timeout")
-        await stdout(runtime, model, "true")
+        await stdout(runtime, llm, "true")
 
     whole = await inspect(root="d")
     assert whole.json()["inspection"]["files"] == {"\udcff": "text\n"}
@@ -220,7 +220,7 @@ async def test_a_slow_large_or_deep_inspection_is_refused_and_frees_the_thread(s
         assert (await inspect(root="d")).status_code == 200
         assert fault(await inspect()) == (422, "workspace_response_too_large")
 
-    await stdout(runtime, model, "mkdir -p $(printf 'a/%.0s' {1..210})")
+    await stdout(runtime, llm, "mkdir -p $(printf 'a/%.0s' {1..210})")
     assert fault(await inspect()) == (422, "workspace_inspection_refused")
     assert fault(await runtime.http.get("/threads/t/sandbox/changes")) == (422, "file_not_readable")
 
@@ -239,7 +239,7 @@ async def test_only_a_few_threads_are_given_an_upload_at_once(serve):
     assert {each.status_code for each in (*await creates, await create(runtime, source))} == {200}
 
 
-async def test_an_upload_seeds_the_thread_that_its_uploader_names_it_for(serve, model):
+async def test_an_upload_seeds_the_thread_that_its_uploader_names_it_for(serve, llm):
     files = AUTH | sandboxed(f"{TAKES_UPLOADS}, 'stagedWorkspaces': {{'maxStagedBytes': 100}}")
     runtime = await serve(files)
     source, other = bundle({"a/b.txt": b"staged"}), bundle({"big": b"x" * 90})
@@ -260,7 +260,7 @@ async def test_an_upload_seeds_the_thread_that_its_uploader_names_it_for(serve, 
 
     age_uploads()
     runtime = await serve(files)
-    assert await stdout(runtime, model, "cat a/b.txt; readlink sys", thread) == "staged/usr\n"
+    assert await stdout(runtime, llm, "cat a/b.txt; readlink sys", thread) == "staged/usr\n"
     inspected = await runtime.http.post(f"/threads/{thread}/workspace/inspect")
     assert fault(inspected) == (404, "Not found")
     await runtime.http.delete(f"/threads/{thread}")

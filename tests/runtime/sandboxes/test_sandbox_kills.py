@@ -55,7 +55,7 @@ def marked_processes(*marks):
     ]
 
 
-async def test_kills_at_random_moments(tmp_path, model):
+async def test_kills_at_random_moments(tmp_path, llm):
     definition = {"source": {"directory": "seed", "include": SEED}}
     files = {f"seed/{name}": "x" for name in SEED} | sandboxed(f"'workspace': {definition}")
     app = write_app(tmp_path / "app", CHAT | files)
@@ -75,7 +75,7 @@ async def test_kills_at_random_moments(tmp_path, model):
                 deleted.add(thread)
                 await runtime.http.delete(f"/threads/{thread}")
 
-    model.respond = respond
+    llm.respond = respond
     for round_number in range(ROUNDS):
         async with killable(app) as (process, runtime):
             sleeper = f"setsid bash -c 'exec -a {mark} sleep 60' & exec -a {mark} sleep 60"
@@ -102,10 +102,10 @@ async def test_kills_at_random_moments(tmp_path, model):
     assert [name for name in stored_names(app) if name in (*SEED, "mine")] == []
 
 
-async def test_the_next_runtime_finishes_a_deletion_and_clears_a_fork_with_no_thread(serve, model):
+async def test_the_next_runtime_finishes_a_deletion_and_clears_a_fork_with_no_thread(serve, llm):
     runtime = await serve(sandboxed(SEEDED))
     for thread in ("deleting", "copying", "ready"):
-        await stdout(runtime, model, f"touch {thread}", thread)
+        await stdout(runtime, llm, f"touch {thread}", thread)
     runtime.server._service.threads.delete_thread("copying")
     with closing(sqlite3.connect(runtime.app.state_dir / "sandboxes.sqlite")) as records, records:
         records.execute("UPDATE sandboxes SET state = thread_id")

@@ -81,10 +81,10 @@ def test_the_virtual_environment_is_protected_wherever_it_lies(app, runner, monk
         runner(write=[str(shared / "lib")])
 
 
-async def test_with_no_engine_a_command_asks_despite_its_rule(serve, model, monkeypatch):
+async def test_with_no_engine_a_command_asks_despite_its_rule(serve, llm, monkeypatch):
     monkeypatch.setattr(shell_commands, "engine_fault", lambda _: "this kernel has no Landlock")
     runtime = await serve(config={"permissions": {"allow": {"bash": ["ls"]}}})
-    model.queue(bash("ls"))
+    llm.queue(bash("ls"))
     (prompt,) = (await runtime.send()).prompts
     assert (prompt["detail"]["confined"], prompt["allowAlways"]) == (False, False)
     assert "no Landlock" in prompt["detail"]["reason"]

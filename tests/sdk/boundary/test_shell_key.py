@@ -120,9 +120,9 @@ async def test_the_status_line_says_when_they_are_not(chat_app, serve_app):
         await screen.see("interactive · unconfined")
 
 
-async def test_a_background_job_ends_with_the_agents_run(serve, model):
+async def test_a_background_job_ends_with_the_agents_run(serve, llm):
     line = "sleep 100 & echo $!"
     runtime = await serve(config={"permissions": {"allow": {"exactBash": [line]}}})
-    model.queue(bash(line))
+    llm.queue(bash(line))
     (result,) = (await runtime.send()).results
     assert not is_running(int(json.loads(result["content"])["stdout"]))

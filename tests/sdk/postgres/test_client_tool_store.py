@@ -20,14 +20,14 @@ class TestOnPostgres(ClientToolCallStoreContract):
         return PostgresClientToolCallStore(pool)
 
 
-async def test_an_app_keeps_its_records_in_postgres(serve, model, url, pool):
+async def test_an_app_keeps_its_records_in_postgres(serve, llm, url, pool):
     config = f"""
         from b4tui.sdk.postgres import PostgresClientToolCallStore, create_pool
         store = PostgresClientToolCallStore(create_pool({url!r}))
         config = {{"server": {{"agui": {{"clientTools": ["/chat"], "clientToolStore": store}}}}}}
     """
     runtime = await serve({"b4.config.py": config})
-    model.queue(calls(PANEL_CALL))
+    llm.queue(calls(PANEL_CALL))
     [call_id] = (await run(runtime, tools=[OPEN_PANEL])).pending
 
     assert (await run(runtime, result(call_id))).text == "OK."

@@ -16,13 +16,13 @@ from tests.support.postgres import GUIDE_FILES
 from tests.support.runtime import calls
 
 
-async def test_graphs_park_restart_resume_and_fork(serve, model, url, monkeypatch):
+async def test_graphs_park_restart_resume_and_fork(serve, llm, url, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", url)
     app = files(reviewed()) | {"b4.config.py": GUIDE_FILES["b4.config.py"]}
     for kind, code in KINDS.items():
         app |= files(code, kind)
     runtime = await serve(app)
-    model.queue(calls(("ship", {"env": "prod"})))
+    llm.queue(calls(("ship", {"env": "prod"})))
     prompts = (await chat(runtime, "go \0")).prompts
     asked = {}
     for kind in KINDS:
@@ -44,6 +44,6 @@ async def test_graphs_park_restart_resume_and_fork(serve, model, url, monkeypatc
     assert (await runtime.http.delete("/threads/t")).status_code == 204
     body = {"route": "/g#graph", "input": {"messages": [{"role": "user", "content": "other"}]}}
     await runtime.stream("runs/stream", body, thread="copy")
-    assert [text for role, text in sent(model) if role == "user"] == ["go \0", "other"]
+    assert [text for role, text in sent(llm) if role == "user"] == ["go \0", "other"]
     await chat(runtime, "anew")
-    assert (sent(model), runtime.file("ran")) == ([("user", "anew")], "prod ")
+    assert (sent(llm), runtime.file("ran")) == ([("user", "anew")], "prod ")
