@@ -133,7 +133,8 @@ def with_values(text: str, values: Mapping[Place, Any]) -> str:
     # Where two keys are added at one spot, the deeper belongs to the lines just above.
     deepest_first = sorted(values, key=len, reverse=True)
     edits = [_edit(root, lines, starts, place, values[place]) for place in deepest_first]
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
         pieces += text[position:start], new
         position = end
