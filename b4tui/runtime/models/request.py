@@ -72,6 +72,11 @@ class Destination:
         return type(self.model).__module__.rpartition(".")[0] == __package__
 
     @property
+    def changes_no_message(self) -> bool:
+        """Whether requests can share their messages. An eval's replay does not even read them."""
+        return self.is_ours or self.id == "replay"
+
+    @property
     def binds_thinking(self) -> bool:
         """Whether the model refuses a thinking block once anything before it has changed."""
         return self.provider == "anthropic" or "claude" in self.name
@@ -206,7 +211,7 @@ def _turn_by_turn(
     sent: list[AnyMessage] = []
     used_ids: set[str] = set()
     variant = destination.id, destination.refuses_images, adjustments
-    may_keep = destination.is_ours
+    may_keep = destination.changes_no_message
     starts = [
         index for index, message in enumerate(history) if not index or message.type == "human"
     ]
