@@ -22,6 +22,8 @@ from b4tui.ui.widgets.bar import AnswerBar, key_hints
 from b4tui.ui.widgets.dialogs import Ask, Dialog
 from b4tui.ui.widgets.page_view import PageView
 
+QUICK_FILES = 100
+"""Each file takes a request, so reading more than these is a wait that needs a word."""
 _ASK_NOTE = "Each file keeps its path below this folder. You see what it would replace first."
 
 
@@ -92,6 +94,8 @@ def copy_out(
     """Ask for a folder, show the plan, and write what the user agrees to."""
 
     async def review(folder: Path) -> None:
+        if len(changes) > QUICK_FILES:
+            app.notify(f"Reading {count(len(changes), 'file')}. The review opens next.")
         plan = await plan_copy(services, source, changes, folder)
         ask(plan, protected=bool(plan.copies) and all(copy.protected for copy in plan.copies))
 
