@@ -27,6 +27,7 @@ GROUPS = (
     "thread_search",
     "outputs",
     "evals",
+    "features",
 )
 
 if __name__ == "__main__":
