@@ -272,7 +272,8 @@ def test_what_is_not_served_or_not_installed_is_named(tmp_path):
         dependencies=[".", "./lib", "langchain_openai", "absent-thing>=2", "./gone"],
     )
     assert [str(finding) for finding in describe(load_app(app)).findings] == [
-        "langgraph.json:7: python_version is not served. It is for building an image.",
+        "langgraph.json:7: python_version is not served. "
+        "It is for `langgraph build`, and `b4tui build` ignores it too.",
         'langgraph.json:8: stor is an unknown key. Did you mean "store"?',
         'langgraph.json:13: store.ttl.default is an unknown key. Did you mean "default_ttl"?',
         "dependencies: absent-thing is not installed. In the app's folder, run: "

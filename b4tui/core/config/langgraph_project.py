@@ -33,7 +33,7 @@ _UNSERVED = {
             *("pip_config_file", "pip_installer", "dockerfile_lines", "keep_pkg_tools", "source"),
             *("_INTERNAL_docker_tag", "project_root", "package"),
         ),
-        "It is for building an image.",
+        "It is for `langgraph build`, and `b4tui build` ignores it too.",
     ),
     "checkpointer": "Threads are kept in .b4/ until you delete them.",
     "http": "The runtime has its own endpoints, and none of this app's routes or middleware.",

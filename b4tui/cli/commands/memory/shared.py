@@ -40,6 +40,8 @@ def open_service(target: Target, *, notes: bool = True) -> Iterator[MemoryServic
     from b4tui.console.memory.change_wording import stranded
     from b4tui.console.memory.memory_service import MemoryService
 
+    if target.app and target.app.traits.lists_graphs:
+        warn("note: These commands do not cover the LangGraph store. F5 in the console shows it.")
     with target.stores(SECRETS) as stores:
         memory_service = MemoryService.open(stores, target.journal(SECRETS).file)
         if memory_service.notice:
