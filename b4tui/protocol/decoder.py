@@ -8,6 +8,7 @@ from typing import Any, get_args
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol import messages
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.events import (
     ArgumentsDelta,
     Done,
@@ -111,7 +112,8 @@ def _node_event(name: str, data: JsonObject) -> NodeStart | NodeEnd:
         return NodeStart(id, node, step, _number(data.get("startedAt")), checkpoint_id or None)
     status: NodeStatus = data["status"] if data.get("status") in get_args(NodeStatus) else "failed"
     update, error = as_object(data.get("update")), as_text(data.get("error"))
-    return NodeEnd(id, node, status, update, error, _number(data.get("settledAt")))
+    diagnostics = Diagnostics.from_json(data.get("diagnostics"))
+    return NodeEnd(id, node, status, update, error, _number(data.get("settledAt")), diagnostics)
 
 
 def _number(value: Any) -> float | None:

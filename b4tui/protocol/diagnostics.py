@@ -1,4 +1,4 @@
-"""What a tool call leaves for the app's author. A model never gets it."""
+"""What a tool call or a failed node leaves for the app's author. A model never gets it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Diagnostics:
     printed: str = ""
     traceback: str = ""
     file: str = ""
-    """The app's file in which the call failed, from the app's root."""
+    """The app's file in which it failed, from the app's root."""
     line: int = 0
 
     @classmethod

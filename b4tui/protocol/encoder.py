@@ -88,8 +88,9 @@ def _fields(event: Event) -> tuple[str, Any]:  # noqa: C901 - one case for each 
         case events.NodeStart(id, name, step, started_ms, checkpoint_id):
             optional = _present(startedAt=started_ms, checkpointId=checkpoint_id)
             return "node_start", {"id": id, "name": name, "step": step, **optional}
-        case events.NodeEnd(id, name, status, update, error, settled_ms):
+        case events.NodeEnd(id, name, status, update, error, settled_ms, diagnostics):
             ending = _present(status=status, error=error or None, settledAt=settled_ms)
+            ending |= _present(diagnostics=diagnostics.to_json() or None)
             return "node_end", {"id": id, "name": name, "update": update, **ending}
         case events.Interrupt():
             return "interrupt", event.envelope

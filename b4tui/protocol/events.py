@@ -196,6 +196,7 @@ class NodeEnd(Event):
     """What it wrote, by state key. Messages have events of their own, so here they are brief."""
     error: str = ""
     settled_ms: float | None = None
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
 
 @dataclass(slots=True)

@@ -104,6 +104,9 @@ class TurnPrinter:
         if block.changes and not block.wrote_messages:
             self._end_line()
             warn(f"◆ {block.name}  {block.summary}")
+        if traceback := block.diagnostics.traceback:
+            self._end_line()
+            warn(f"✗ {block.name} failed\n{indent(traceback, '    ')}")
 
     def _end_line(self) -> None:
         if self._mid_line:

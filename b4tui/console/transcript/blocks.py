@@ -98,6 +98,7 @@ class NodeBlock(Block):
     """All that it wrote, as indented JSON."""
     wrote_messages: bool = False
     error: str = ""
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     seconds: float | None = None
     checkpoint_id: str | None = None
     """The state that it started from."""

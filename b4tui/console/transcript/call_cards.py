@@ -18,6 +18,7 @@ from b4tui.core.offloads.stub import parse_stub
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.threads.client_tool_calls import CLIENT_PREFIX
+from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.events import (
     ArgumentsDelta,
     Event,
@@ -251,11 +252,8 @@ class TurnCalls:
         call.block.status = status
         if step and step.confined is not None:
             call.block.confined, call.block.sandboxed = step.confined, step.sandboxed
-        if step and (told := step.diagnostics).to_json():
-            printed, traceback = safe.prose(told.printed.rstrip()), safe.prose(told.traceback)
-            call.block.diagnostics = replace(
-                told, printed=printed, traceback=traceback, file=safe.cell(told.file)
-            )
+        if step and step.diagnostics.to_json():
+            call.block.diagnostics = safe_diagnostics(step.diagnostics)
         if step and step.seconds is not None:
             call.block.seconds = step.seconds
         elif not call.block.open and call.block.seconds is None and call.started is not None:
@@ -325,3 +323,8 @@ def _result_text(value: Any) -> tuple[str, int | None]:
         case {"stdout": str(out), "stderr": str(err), "exitCode": int(code)} if len(value) == 3:
             return "\n".join(text.rstrip("\n") for text in (out, err) if text), code
     return dump_json(value, indent=2), None
+
+
+def safe_diagnostics(told: Diagnostics) -> Diagnostics:
+    printed, traceback = safe.prose(told.printed.rstrip()), safe.prose(told.traceback)
+    return replace(told, printed=printed, traceback=traceback, file=safe.cell(told.file))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from b4tui.console.transcript.blocks import Block, NodeBlock
+from b4tui.console.transcript.call_cards import safe_diagnostics
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import dump_json
 from b4tui.protocol.events import NodeEnd, NodeStart
@@ -46,6 +47,7 @@ class NodeVisits:
     def _end(self, block: NodeBlock, event: NodeEnd) -> None:
         block.status = "waiting" if event.status == "interrupted" else event.status
         block.error = safe.prose(event.error).strip()
+        block.diagnostics = safe_diagnostics(event.diagnostics)
         block.update = safe.json(dump_json(event.update, indent=2)) if event.update else ""
         block.changes = {safe.line(key): _change(value) for key, value in event.update.items()}
         block.wrote_messages = any(map(_are_messages, event.update.values()))

@@ -24,7 +24,7 @@ def require_debugger(feature: str) -> None:
 
 
 def with_allowed_diagnostics(stored: Any) -> Any:
-    """Stored JSON, less its calls' tracebacks and printed text if the debugger is off.
+    """Stored JSON, less its tracebacks and printed text if the debugger is off.
 
     A thread has those if it ran under `dev`.
     """
@@ -36,7 +36,8 @@ def _without_diagnostics(value: Any) -> Any:
         return list(map(_without_diagnostics, value))
     if not isinstance(value, dict):
         return value
-    hidden = "diagnostics" if "toolCallId" in value else None
+    is_step_or_node_end = "toolCallId" in value or {"update", "settledAt"} <= value.keys()
+    hidden = "diagnostics" if is_step_or_node_end else None
     return {key: _without_diagnostics(item) for key, item in value.items() if key != hidden}
 
 

@@ -197,6 +197,7 @@ class BlockLayout:
             yield self._quoted(TextDocument(block.error, styles.error))
         elif listed:
             yield from self._preview("\n".join(map(": ".join, block.changes.items())))
+        yield from self._diagnostics(block.diagnostics)
 
     def _children(self, block: ToolBlock | NodeBlock) -> Iterator[Section]:
         for child in block.children:

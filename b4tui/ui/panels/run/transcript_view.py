@@ -205,7 +205,9 @@ class TranscriptView(LineView):
             app.model.services.spawn(offer_call(app, route, call.name, call.exact_arguments))
 
     def _failure(self) -> Diagnostics | None:
-        """Where the chosen call failed, or else the first call of its subagent that did."""
+        """Where the chosen call or node failed, or else the first call inside it that did."""
+        if isinstance(self.chosen, NodeBlock) and self.chosen.diagnostics.file:
+            return self.chosen.diagnostics
         calls = tool_calls([self.chosen] if self.chosen else [])
         return next((call.diagnostics for call in calls if call.diagnostics.file), None)
 
