@@ -47,7 +47,7 @@ async def test_a_failed_node_names_its_line_once(app, serve_app):
     async with serve_app() as target, open_screen(target, None) as screen:
         await start_on(screen.model, "/nested")
         conversation = await turn(screen.model, "go")
-        await screen.sees("▸ at src/app/nested/index.py:")
+        await screen.see("▸ at src/app/nested/index.py:")
         exported = json.dumps([*map(export.to_json, conversation.transcript.blocks)])
         assert exported.count(" in look") == 1
         assert " in look" in export.to_markdown(conversation.transcript.blocks)

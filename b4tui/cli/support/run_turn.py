@@ -106,7 +106,8 @@ async def _converse(
     if len(routes) > 1:
         raise _NoSuchRouteError(f"The server has no route {routes[0].id}.")
     raise _NoSuchRouteError(
-        f"The server has no agent {routes[0].id}. For a graph or a workflow, give JSON."
+        f"The server has no agent {routes[0].id}. For a graph or a workflow, give JSON, "
+        'such as {"messages": ["Hello"]} for a chat.'
     )
 
 

@@ -55,6 +55,7 @@ def to_json(block: Block) -> JsonObject:
             fields["children"] = [to_json(child) for child in block.children]
         case NodeBlock():
             del fields["changes"], fields["wrote_messages"]
+            fields["diagnostics"] = block.diagnostics.to_json() or None
             fields["children"] = [to_json(child) for child in block.children]
     kind = type(block).__name__.removesuffix("Block").lower()
     return {"type": kind} | {_camel_case(key): value for key, value in fields.items()}
@@ -143,6 +144,7 @@ def _node_markdown(block: NodeBlock) -> str:
         _quoted(to_markdown(block.children)),
         "" if only_messages else _fenced(block.update, "json"),
         _fenced(block.error),
+        _fenced(block.diagnostics.traceback),
     ]
     return "\n\n".join(filter(None, parts))
 
