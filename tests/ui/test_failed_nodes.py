@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from b4tui.console.threads import export
-from b4tui.console.transcript.blocks import NodeBlock, ToolBlock
 from tests.support.apps import write_files
 from tests.support.console import blocks, open_model, open_screen, turn
 from tests.support.runtime import Runtime, say
@@ -59,10 +58,10 @@ async def test_a_tool_that_ends_the_run_is_failed_and_has_the_only_traceback(app
     async with serve_app() as target, open_model(target, None) as model:
         await start_on(model, "/orders")
         conversation = await turn(model, "go")
-    [call] = blocks(conversation, ToolBlock)
-    assert (call.status, call.result) == ("failed", "Error: KeyError: 'A1'")
-    assert call.diagnostics.file == "src/app/orders/index.py"
-    assert [node.diagnostics.file for node in blocks(conversation, NodeBlock)] == ["", ""]
+    [call] = blocks(conversation, "tool")
+    assert (call["status"], call["result"]) == ("failed", "KeyError: 'A1'")
+    assert call["diagnostics"]["file"] == "src/app/orders/index.py"
+    assert [node["diagnostics"] for node in blocks(conversation, "node")] == [None, None]
 
 
 async def test_a_deployed_app_serves_no_traceback_of_a_node(app):
