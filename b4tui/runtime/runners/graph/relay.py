@@ -8,6 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import (
@@ -29,6 +30,8 @@ from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.protocol.encoder import encode_step
 from b4tui.protocol.events import Emit, Event, NodeStatus, StepStatus, Subagent
 from b4tui.runtime.debugging.printed import Printed
+from b4tui.runtime.debugging.switch import debugger_is_on
+from b4tui.runtime.debugging.tracebacks import diagnose
 from b4tui.runtime.json_values import error_text, reasoning_of
 from b4tui.runtime.runners.agent.results import EDIT_KEY, Step, announce_call, announce_result
 from b4tui.runtime.runners.stored_transcript import shown
@@ -80,6 +83,7 @@ class Node:
     """The ids of its replies that are still streaming."""
     said: set[str] = field(default_factory=set)
     """The texts of its replies, which viewers have had."""
+    failure: Diagnostics = field(default_factory=Diagnostics)
 
     @property
     def scope(self) -> str | None:
@@ -102,12 +106,13 @@ class OpenCall:
 class Relay:
     """One run's events. All but `post` is called on the event loop."""
 
-    def __init__(self, route_id: str, emit: Emit) -> None:
+    def __init__(self, route_id: str, root: Path, emit: Emit) -> None:
         self.is_closed = False
         self.calls: dict[str, OpenCall] = {}
         self.last_step: list[str] = []
         """The names of the nodes in the latest step, leaving subgraphs aside."""
         self._route_id = route_id
+        self._root = root
         self._emit = _OneReplyAtATime(emit).emit
         self._loop = asyncio.get_running_loop()
         self._posted: deque[tuple[str, Callable[[Node], None]]] = deque()
@@ -119,7 +124,8 @@ class Relay:
         self._tools: dict[str, str] = {}
         """The id of the call that each run of a tool serves."""
         self._step = 0
-        self._has_failed = False
+        self._error: BaseException | None = None
+        """What the latest node to fail raised."""
 
     def pick_up(self, turn: Sequence[Event], answers: Mapping[str, FullAnswer]) -> None:
         """Go on with a parked turn. `answers` are by the id of the call."""
@@ -162,9 +168,12 @@ class Relay:
         """End whatever is still open. Calls stay open only if the run is to be resumed."""
         self._take_posted()
         self.is_closed = True
-        if self._has_failed and status == "failed":
+        if self._error is not None and status == "failed":
             status, error = "cancelled", ""
         if status != "interrupted":
+            for id, call in [*self.calls.items()]:
+                if call.ending and call.ending.error:  # It raised, and no node made that a result.
+                    self._settle(ToolMessage(call.ending.error, tool_call_id=id, status="error"))
             # Once the graph has begun, a node may have run a call with no callback to tell of it.
             for call in self.calls.values():
                 announce_result(call.emit, call.step.cancelled(may_have_run=bool(self._steps)))
@@ -271,12 +280,21 @@ class Relay:
         elif isinstance(error := task["error"], asyncio.CancelledError):
             self._end(node, "cancelled", {})
         elif error is not None and not isinstance(error, ParentCommand):
-            self._has_failed = True
+            node.failure, self._error = self._new_failure(error), error
             self._end(node, "failed", {}, error_text(error))
         else:
             # A state that is a plain `dict` is one channel.
             whole = task["result"].get("__root__")
             self._end(node, "completed", whole if isinstance(whole, dict) else task["result"])
+
+    def _new_failure(self, error: BaseException) -> Diagnostics:
+        """Where the app's code raised this, unless an inner node or a call has said so."""
+        if error is self._error or not debugger_is_on():
+            return Diagnostics()
+        failure = diagnose(error, self._root)
+        told = {(call.step.failure.file, call.step.failure.line) for call in self.calls.values()}
+        is_new = failure.file and (failure.file, failure.line) not in told
+        return failure if is_new else Diagnostics()
 
     def _end(self, node: Node, status: NodeStatus, written: JsonObject, error: str = "") -> None:
         for child in [each for each in self._nodes.values() if each.parent is node]:
@@ -295,7 +313,9 @@ class Relay:
             update["messages"] = [{"type": message.type, "id": message.id} for message in messages]
         elif written.get("messages") and not node.given:
             update["messages"] = _brief(written["messages"])
-        node.emit(events.NodeEnd(node.id, node.name, status, update, error, _now_ms()))
+        node.emit(
+            events.NodeEnd(node.id, node.name, status, update, error, _now_ms(), node.failure)
+        )
 
     def _announce(self, node: Node, messages: Sequence[BaseMessage]) -> None:
         """Emit what viewers lack of a node's messages. Of a subgraph's, that is its last word."""
