@@ -24,3 +24,10 @@ def test_memory_commands_say_that_they_leave_out_the_store(tmp_path):
     found = run("memory", "search", "tea", cwd=tmp_path)
     assert found.returncode == 0
     assert "do not cover the LangGraph store" in found.stderr
+
+
+def test_a_build_for_langsmith_is_refused_as_needless(tmp_path):
+    write_project(tmp_path)
+    built = run("build", "--target", "langsmith", cwd=tmp_path)
+    assert built.returncode == 1
+    assert built.stderr.endswith("as it is, so it needs no langsmith target.\n")

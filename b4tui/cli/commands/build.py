@@ -42,6 +42,8 @@ def build(
     for name in set(target or ()) - set(PYTHON_TARGETS):
         why = target_fault(name, app.traits) or "it must be python or langsmith"
         raise typer.BadParameter(why, param_hint="--target")
+    if app.traits.lists_graphs and "langsmith" in (target or ()):
+        raise B4Error("LangSmith takes this project as it is, so it needs no langsmith target.")
     examined, findings, _ = examine_app(found, preflight=False)
     errors = [finding for finding in findings if finding.level == "error"]
     if errors or examined.description is None:

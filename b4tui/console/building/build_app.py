@@ -32,8 +32,6 @@ def configured_targets(contents: BuildContents) -> list[str]:
 def build_findings(contents: BuildContents, targets: Collection[str]) -> Iterator[Finding]:
     app, description = contents.app, contents.description
     if "langsmith" in targets:
-        if app.traits.lists_graphs:
-            yield Finding("error", app.config_file.name, "LangSmith takes this project as it is.")
         yield from description.langsmith_findings
     saved = RuleFile(app).read()
     if "permissions" not in description.stores and (saved.allow or saved.deny):
