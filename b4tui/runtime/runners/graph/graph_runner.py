@@ -141,7 +141,7 @@ class GraphTurn:
     answers: Mapping[str, FullAnswer] | None = None
 
     def __post_init__(self) -> None:
-        self._relay = Relay(self.runner.route_id, self.transcriber.emit)
+        self._relay = Relay(self.runner.route_id, self.runner.app.app.root, self.transcriber.emit)
         self._done = Done()
         self._output: Any = None
         self._requests: list[JsonObject] = []
