@@ -61,10 +61,12 @@ def test_the_child_keeps_the_reason_and_the_users_own_options(
 
 @pytest.mark.skipif(not real.INSTALLED, reason="B4TUI_NODE_APP names no app")
 @pytest.mark.timeout(300)
-def test_on_a_real_b4_a_reply_cut_at_the_token_limit_fails(real_app, llm):
+def test_on_a_real_b4_a_reply_cut_at_the_token_limit_fails(real_app, model):
     delta = {"role": "assistant", "content": "Half an"}
     choices = [{"delta": delta}, {"delta": {}, "finish_reason": "length"}]
-    llm.queue(Raw.events(*({"id": "c", "choices": [{"index": 0, **c}]} for c in choices), "[DONE]"))
+    model.queue(
+        Raw.events(*({"id": "c", "choices": [{"index": 0, **c}]} for c in choices), "[DONE]")
+    )
     ran = run("run", "/garden", "hello", cwd=real_app.root)
     assert (ran.returncode, ran.stdout) == (1, "Half an\n")
     assert "token limit" in ran.stderr

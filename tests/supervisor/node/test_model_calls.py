@@ -85,7 +85,7 @@ async def test_a_failure_to_record_and_a_crash_reach_the_log(app, llm):
 
 @pytest.mark.skipif(not real.INSTALLED, reason="B4TUI_NODE_APP names no app")
 @pytest.mark.timeout(300)
-def test_on_a_real_b4_the_record_is_what_the_server_got(real_app, llm):
+def test_on_a_real_b4_the_record_is_what_the_server_got(real_app, model):
     def command(*words):
         ran = run(*words, cwd=real_app.root)
         assert ran.returncode == 0, ran.stderr
@@ -99,7 +99,7 @@ def test_on_a_real_b4_the_record_is_what_the_server_got(real_app, llm):
     command("run", "/garden", "ask fern", "--thread", thread)
 
     printed = json.loads(command("threads", "calls", thread, "--json"))
-    assert [call["request"] for call in printed] == llm.requests[1:]
+    assert [call["request"] for call in printed] == model.requests[1:]
     folder = real_app.root / "src/app/garden"
     lead, child, last = opened(real_app, thread, route_folder=folder)
     callers = [(each.call.turn, each.call.caller, each.call.ending) for each in (lead, child, last)]
@@ -113,7 +113,7 @@ def test_on_a_real_b4_the_record_is_what_the_server_got(real_app, llm):
 
 @pytest.mark.skipif(not real.INSTALLED, reason="B4TUI_NODE_APP names no app")
 @pytest.mark.timeout(300)
-async def test_on_a_real_b4_a_summary_is_named_and_a_crash_has_its_stack(real_app, llm):
+async def test_on_a_real_b4_a_summary_is_named_and_a_crash_has_its_stack(real_app, model):
     summaries = "summarization: { enabled: true, maxTokens: 1, keepRecentTurns: 1 }"
     crashing = """
         export const workflow = async () => {
@@ -132,4 +132,4 @@ async def test_on_a_real_b4_a_summary_is_named_and_a_crash_has_its_stack(real_ap
         await eventually(lambda: any("crashingTimer" in ln.text for ln in running.supervisor.log))
     callers = [(call.turn, call.caller) for call in listed(real_app, "work")]
     assert callers == [(1, "agent"), (2, "summary"), (2, "agent")]
-    assert [record.request for record in opened(real_app, "work")] == llm.requests
+    assert [record.request for record in opened(real_app, "work")] == model.requests
