@@ -20,8 +20,8 @@ from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.graph_path import END, START, GraphPath, path_taken
 from b4tui.core.app.routes import RouteGraph
 from b4tui.core.text import safe
-from b4tui.ui.panels.run.block_layout import NODE_MARKS
 from b4tui.ui.rendering.documents import Line, Section, paragraph
+from b4tui.ui.rendering.status_marks import NODE_MARKS
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar
 from b4tui.ui.widgets.line_view import Position

@@ -27,6 +27,7 @@ from b4tui.core.text.quantities import count
 from b4tui.protocol.diagnostics import Diagnostics
 from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.rendering.documents import Document, Line, Section, TextDocument
+from b4tui.ui.rendering.status_marks import NODE_MARKS, TOOL_MARKS
 from b4tui.ui.rendering.styles import ThemeStyles
 
 PREVIEW_LINES = 4
@@ -35,18 +36,6 @@ THOUGHT_PIECES = 40
 
 _BOLD = Style(bold=True)
 _INDENT = (Segment("  ", Style()),)
-_TOOL_MARKS = {
-    "preparing": ("◌", "muted"),
-    "running": ("●", "primary"),
-    "waiting": ("!", "warning"),
-    "held": ("◌", "muted"),
-    "with_client": ("◌", "warning"),
-    "completed": ("✓", "success"),
-    "failed": ("✗", "error"),
-    "denied": ("⊘", "warning"),
-    "cancelled": ("–", "muted"),
-}
-NODE_MARKS = _TOOL_MARKS | {"completed": ("◆", "success")}
 _TODO_MARKS = {"completed": ("✓", "muted"), "in_progress": ("●", "primary")}
 _NOTICE_MARKS = {"info": ("·", "muted"), "warning": ("!", "warning"), "error": ("✗", "error")}
 _NEXT_STEPS: dict[NextStep | None, str] = {
@@ -136,7 +125,7 @@ class BlockLayout:
 
     def _tool(self, block: ToolBlock) -> Iterator[Section]:
         styles = self.styles
-        mark, role = _TOOL_MARKS["failed" if block.exit_code else block.status]
+        mark, role = TOOL_MARKS["failed" if block.exit_code else block.status]
         name = f"{block.name} → {block.subagent}" if block.subagent else block.name
         outcome = [Segment(tool_outcome(block), styles.muted)]
         if how := confinement(block):
