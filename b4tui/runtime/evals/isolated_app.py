@@ -61,6 +61,7 @@ from b4tui.runtime.evals.app_copy import (
 )
 from b4tui.runtime.evals.graph_replay import GraphReplay, in_case
 from b4tui.runtime.evals.observation import Observation
+from b4tui.runtime.evals.scratch_saver import ScratchSaver
 from b4tui.runtime.evals.stand_ins import IsolatedRoute, StandIns
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp, load_app
@@ -78,7 +79,6 @@ from b4tui.runtime.runners.route_runner import RouteRunner, RunScope, Turn
 from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
 from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk.auth import Principal
-from b4tui.sdk.history.file_saver import ScratchSaver
 from b4tui.sdk.params import current_params
 
 MAX_RESUMES = 250

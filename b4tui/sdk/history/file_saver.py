@@ -1,4 +1,4 @@
-"""Threads' histories in SQLite: in a file that shrinks when a thread is deleted, or in memory."""
+"""Threads' histories in a SQLite file, which shrinks when a thread is deleted."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import chain
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -120,30 +119,3 @@ class FileSaver(LinearSaver):
                 f"Cannot use {self._path}: {error}. Check its permissions and the free disk space, "
                 "or restore it from a backup."
             ) from error
-
-
-class ScratchSaver(LinearSaver):
-    """Histories that end with the process. Unlike in LangGraph's, a step costs only what is new."""
-
-    old_tables = ()
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._lock = threading.Lock()
-        self._connection = sqlite3.connect(":memory:", check_same_thread=False)
-        for statement in chain(*_MIGRATIONS):
-            self._connection.execute(statement)
-
-    @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._connection:
-            yield self._connection
-
-    def _writing(self, thread_id: str) -> AbstractContextManager[sqlite3.Connection]:
-        return self._reading()
-
-    def _old_saver(self, transaction: sqlite3.Connection) -> None:
-        return None
-
-    def _free_space(self, deleted_rows: int) -> None:
-        """The next thread uses the pages again."""
