@@ -263,17 +263,40 @@ async def test_a_chain_is_saved_and_recorded_again(chat_app, serve_app, llm, mar
     assert marks() == ["mail:ada"]
 
 
-async def test_a_projects_eval_is_saved_at_its_root(tmp_path):
-    manifest = json.dumps({"dependencies": ["."], "graphs": {"mailer": "./src/mailer.py:graph"}})
-    files = {"langgraph.json": manifest, "src/mailer.py": COMMON + MAILER}
+TEAM = """
+    from langchain.agents.structured_output import ProviderStrategy
+
+    class Verdict(BaseModel):
+        stars: int
+
+    @tool
+    def hand_over() -> Command:
+        "Let the critic answer."
+        return Command(goto="critic", graph=Command.PARENT)
+
+    def graph(config):
+        team = StateGraph(MessagesState).add_node("desk", create_agent(model, [hand_over]))
+        team.add_node("critic", create_agent(model, response_format=ProviderStrategy(Verdict)))
+        return team.set_entry_point("desk").compile(interrupt_before=["critic"])
+"""
+
+
+async def test_a_projects_eval_is_saved_at_its_root_and_a_handoff_must_run(tmp_path, llm):
+    manifest = json.dumps({"dependencies": ["."], "graphs": {"team": "./src/team.py:graph"}})
+    files = {"langgraph.json": manifest, "src/team.py": COMMON + TEAM}
     app = App(write_files(tmp_path / "project", files), "langgraph")
+    llm.queue(calls(("hand_over", {})), Reply('{"stars": 4}'))
     async with (
         Runtime.serving(app) as runtime,
-        open_model(attached(runtime.http.base_url, app), "/mailer#graph") as model,
+        open_model(attached(runtime.http.base_url, app), "/team#graph") as model,
     ):
-        await turn(model, chat("Hello"))
-        saved = await save(model, "hello", "/mailer")
-    assert (saved.file, await replay(app, saved.file)) == ("evals/hello.eval.yaml", ([], []))
+        await answer(await turn(model, chat("Hello")), FullAnswer("once"))
+        stuck = await save(model, "stuck", "/team")
+        saved = await save(model, "hello", "/team", "hand_over")
+    [note] = stuck.notes
+    assert (stuck.passed, "hand_over did not run" in note) == (False, True)
+    assert (saved.file, saved.notes) == ("evals/hello.eval.yaml", [])
+    assert (await replay(app, saved.file), len(llm.requests)) == (([], []), 2)
 
 
 STRAY = """

@@ -119,7 +119,7 @@ async def save_eval(
         cause = max(report.differences, key=lambda difference: difference.turn)
         notes.append(f"It fails in turn {cause.turn}: {cause.message}")
     own = [t for t in proposal.ticks if t.kind == "run" and t.label != proposal.route.id]
-    if own and not any(tick.ticked for tick in own):
+    if passed and own and not any(tick.ticked for tick in own):
         notes.append(
             f"It runs none of your tools ({', '.join(tick.label for tick in own)}), so it passes "
             "even if their code breaks. To test one, save it again with that tool ticked, or with "
