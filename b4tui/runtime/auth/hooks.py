@@ -103,7 +103,7 @@ class AppHooks:
         """Whether the app has users, and has not chosen to let them share this."""
         return self.auth is not None and what not in self.shared
 
-    async def gives_leave(self, name: str, principal: Principal | None) -> bool:
+    async def permits(self, name: str, principal: Principal | None) -> bool:
         """What `can_review_memory` or `can_save_rules` says. Left undefined, it says no."""
         if self.auth is None or name not in self.auth.functions:
             return self.auth is None

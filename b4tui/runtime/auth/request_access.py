@@ -228,7 +228,7 @@ class RequestAccess:
 
     async def review_memory(self) -> None:
         self.checked = True
-        if not await self._hooks.gives_leave("can_review_memory", self.principal):
+        if not await self._hooks.permits("can_review_memory", self.principal):
             message = "Reviewing memory needs permission from can_review_memory() in src/auth.py"
             raise RequestError(403, message, "memory_review_denied")
 
@@ -238,7 +238,7 @@ class RequestAccess:
             await self.caller.confirm(thread_id)
 
     async def _ask_about_rules(self) -> None:
-        self.caller.may_save_rules = await self._hooks.gives_leave("can_save_rules", self.principal)
+        self.caller.may_save_rules = await self._hooks.permits("can_save_rules", self.principal)
 
     async def _judge(
         self,

@@ -2,7 +2,7 @@
 
 A node makes its models itself, and LangChain has no hook that sees them all: its cache misses
 `stream`, and any model that opts out. So the public methods that every call goes through are
-wrapped. Each runs LangChain's own code on a stand-in, so callbacks, parsers and the check of a
+wrapped. Each runs LangChain's own code on a substitute, so callbacks, parsers and the check of a
 tool's arguments stay real. While no case runs, the wrappers change nothing.
 """
 
@@ -34,7 +34,7 @@ from b4tui.core.evals.report import Difference
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.events import Emit
 from b4tui.protocol.messages import json_or_text
-from b4tui.runtime.evals.stand_ins import ADD_OR_RUN, RENEW, StandIns
+from b4tui.runtime.evals.substitutes import ADD_OR_RUN, RENEW, Substitutes
 from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result
 from b4tui.runtime.runners.call_recorder import CallRecorder, current_recorder
 from b4tui.runtime.tools.tool import ToolError, call_app
@@ -52,11 +52,11 @@ class GraphReplay(CallRecorder):
 
     raise_error = True
 
-    def __init__(self, stand_ins: StandIns) -> None:
+    def __init__(self, substitutes: Substitutes) -> None:
         self._entries: list[JsonObject] = []
         super().__init__(self._entries.append)
-        self._stand_ins = stand_ins
-        self._has_replies = bool(stand_ins.replies and stand_ins.replies[None])
+        self._substitutes = substitutes
+        self._has_replies = bool(substitutes.replies and substitutes.replies[None])
         self._tool_call_ids: dict[UUID, str | None] = {}
         self._replaced: set[str] = set()
         self._lock = threading.Lock()
@@ -74,7 +74,7 @@ class GraphReplay(CallRecorder):
     @property
     def replies(self) -> list[RecordedReply]:
         """What the models said, each with its node and the digest of its request."""
-        portable = self._stand_ins.placeholders.portable
+        portable = self._substitutes.placeholders.portable
         return [RecordedReply(**portable(e["reply"])) for e in self._entries if "reply" in e]
 
     def announce_calls(self, emit: Emit) -> None:
@@ -98,8 +98,8 @@ class GraphReplay(CallRecorder):
         )
 
     def tool_for(self, tool: BaseTool) -> BaseTool:
-        function = self._stand_ins.functions.get(tool.name)
-        if function is None and tool.name in self._stand_ins.run:
+        function = self._substitutes.functions.get(tool.name)
+        if function is None and tool.name in self._substitutes.run:
             return tool
         self._replaced.add(tool.name)
 
@@ -131,7 +131,7 @@ class GraphReplay(CallRecorder):
 
     def on_tool_start(self, serialized: JsonObject, input_str: str, **about: Any) -> None:
         """Stop a tool that the wrappers missed, which has a `run` method of its own."""
-        if (name := serialized.get("name")) not in {*self._stand_ins.run, *self._replaced}:
+        if (name := serialized.get("name")) not in {*self._substitutes.run, *self._replaced}:
             raise self._failure(f"{name} cannot give a recorded result. List it under `run`.")
         self._tool_call_ids[about["run_id"]] = about.get("tool_call_id")
         super().on_tool_start(serialized, input_str, **about)
@@ -139,16 +139,16 @@ class GraphReplay(CallRecorder):
     def _is_free(self, model_class: str) -> bool:
         """Whether a model may be asked. A scripted one needs no recording."""
         is_scripted = model_class == ScriptedChatModel.__name__
-        return self._stand_ins.replies is None or (is_scripted and not self._has_replies)
+        return self._substitutes.replies is None or (is_scripted and not self._has_replies)
 
     def _comparable(self, part: Any) -> Any:
         """Many prompts tell the time, which is no drift."""
-        return map_texts(self._stand_ins.placeholders.portable(part), partial(ID_OR_TIME.sub, ""))
+        return map_texts(self._substitutes.placeholders.portable(part), partial(ID_OR_TIME.sub, ""))
 
     def _reply_to(self, run_id: UUID) -> AIMessageChunk:
         """The unused reply that fits best, since parallel nodes ask in any order."""
-        assert self._stand_ins.replies is not None
-        asked, left = RecordedReply(**self.asked[run_id]), self._stand_ins.replies[None]
+        assert self._substitutes.replies is not None
+        asked, left = RecordedReply(**self.asked[run_id]), self._substitutes.replies[None]
         with self._lock:
             fitting = [each for each in left if _may_answer(each, asked)]
             if not fitting:
@@ -156,14 +156,14 @@ class GraphReplay(CallRecorder):
                 raise self._failure(f"{who} called a model more often than was recorded. {RENEW}")
             reply = max(fitting, key=partial(_likeness, asked))
             left.remove(reply)
-            self._stand_ins.drift += drift_between([reply], [asked])
-            return self._stand_ins.as_message(reply)
+            self._substitutes.drift += drift_between([reply], [asked])
+            return self._substitutes.as_message(reply)
 
     def _result_of(self, run_id: UUID) -> Any:
-        asked, placeholders = self.asked[run_id], self._stand_ins.placeholders
+        asked, placeholders = self.asked[run_id], self._substitutes.placeholders
         try:
             with self._lock:
-                found = self._stand_ins.take_result(asked["tool"], asked["args"], ADD_OR_RUN)
+                found = self._substitutes.take_result(asked["tool"], asked["args"], ADD_OR_RUN)
         except ToolError as error:
             raise ToolException(str(error)) from None
         value, call_id = placeholders.filled(found.result), self._tool_call_ids[run_id]
@@ -176,7 +176,7 @@ class GraphReplay(CallRecorder):
 
     def _failure(self, problem: str) -> B4Error:
         # The route's code may catch the error, and the case must fail all the same.
-        self._stand_ins.differences.append(Difference("error", problem))
+        self._substitutes.differences.append(Difference("error", problem))
         return B4Error(problem)
 
 
@@ -230,13 +230,13 @@ def _wrap_langchain() -> None:
         _wrap(BaseTool, name, GraphReplay.tool_for)
 
 
-def _wrap(base: type, name: str, stand_in: Callable[[GraphReplay, Any], Any]) -> None:
+def _wrap(base: type, name: str, substitute: Callable[[GraphReplay, Any], Any]) -> None:
     method = getattr(base, name)
 
     @wraps(method)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         replay = _current_replay()
-        return method(stand_in(replay, self) if replay else self, *args, **kwargs)
+        return method(substitute(replay, self) if replay else self, *args, **kwargs)
 
     @wraps(method)
     async def async_wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -62,7 +62,7 @@ from b4tui.runtime.evals.app_copy import (
 from b4tui.runtime.evals.graph_replay import GraphReplay, in_case
 from b4tui.runtime.evals.observation import Observation
 from b4tui.runtime.evals.scratch_saver import ScratchSaver
-from b4tui.runtime.evals.stand_ins import IsolatedRoute, StandIns
+from b4tui.runtime.evals.substitutes import IsolatedRoute, Substitutes
 from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp, load_app
 from b4tui.runtime.loading.config_file import env_file_in_source
@@ -165,7 +165,7 @@ class IsolatedApp:
     def check(
         self, route: LoadedRoute, run: Collection[str], named: Collection[str], params: JsonObject
     ) -> None:
-        """Raise unless a thread can start. `named` are the tools that have stand-ins."""
+        """Raise unless a thread can start. `named` are the tools that have substitutes."""
         id, kind = route.route.id, route.route.kind
         for segment in route.route.dynamic_segments:
             if segment.kind != "optional-catchall" and segment.name not in params:
@@ -212,11 +212,11 @@ class IsolatedApp:
         if model and found.route.kind != "agent":
             raise B4Error(f"{found.route.id} makes its own models. Give `replies`, not `model`.")
         settings = {"context": context or {}, "configurable": configurable or {}}
-        may_save = not principal or await self.loaded.hooks.gives_leave("can_save_rules", principal)
+        may_save = not principal or await self.loaded.hooks.permits("can_save_rules", principal)
         caller = Caller(principal, middleware or {}, may_save)
         spare = self._spares[offline]
         place = spare.pop() if spare else await asyncio.to_thread(self._new_place, offline)
-        stand_ins = StandIns(
+        substitutes = Substitutes(
             self.placeholders(place.copy),
             run,
             results,
@@ -228,20 +228,20 @@ class IsolatedApp:
             self._fill_workspace(place.copy)
             change_files(place.copy, files or {})
             loaded = replace(place.loaded)  # So that it opens a LangGraph store of its own.
-            runner = self._runner(loaded, found, stand_ins)
-            filled = stand_ins.placeholders.filled
+            runner = self._runner(loaded, found, substitutes)
+            filled = substitutes.placeholders.filled
             with calling_as(caller):
                 scope = RunScope(
                     thread_id, params or {}, place.workspace, settings=filled(settings)
                 )
                 _seed(runner, scope, memories)
-            return IsolatedThread(loaded, found, runner, scope, stand_ins, caller)
+            return IsolatedThread(loaded, found, runner, scope, substitutes, caller)
 
         is_reusable = False
         try:
             yield await asyncio.to_thread(prepare)
             # Commands leave files in their home folder, and a tool that was cut off may run on.
-            is_reusable = not stand_ins.ran_command and not stand_ins.is_in_turn
+            is_reusable = not substitutes.ran_command and not substitutes.is_in_turn
         finally:
             await self._engine.checkpoints.adelete_thread(thread_id)
             if await asyncio.to_thread(place.clear) and is_reusable:
@@ -264,9 +264,11 @@ class IsolatedApp:
             return partial(write_seed, files=sandbox_seed(app, block))
         return partial(copy_workspace, app, entries=workspace_entries(app))
 
-    def _runner(self, app: LoadedApp, route: LoadedRoute, stand_ins: StandIns) -> RouteRunner[Any]:
+    def _runner(
+        self, app: LoadedApp, route: LoadedRoute, substitutes: Substitutes
+    ) -> RouteRunner[Any]:
         if route.route.kind == "agent":
-            return AgentRunner(self._engine, IsolatedRoute(app, route, stand_ins))
+            return AgentRunner(self._engine, IsolatedRoute(app, route, substitutes))
         parts = route.route.id, route.target, self._engine.checkpoints
         if route.route.kind == "workflow":
             return WorkflowRunner(*parts)
@@ -291,7 +293,7 @@ class IsolatedThread:
     _route: LoadedRoute
     _runner: RouteRunner[Any]
     _scope: RunScope
-    _stand_ins: StandIns
+    _substitutes: Substitutes
     _caller: Caller
     is_cut_short: bool = False
     """Whether a turn has ended in an error or at a prompt with no answer."""
@@ -307,25 +309,25 @@ class IsolatedThread:
         replies: Sequence[RecordedReply] | None = None,
     ) -> RunResult:
         """One turn, through all of its prompts. With no `replies`, the model is asked."""
-        stand_ins, result = self._stand_ins, RunResult()
-        seen, unused = Observation(stand_ins.placeholders), list(answers)
-        stand_ins.begin_turn(replies)
-        given = self._as_input(stand_ins.placeholders.filled(given))
-        replay = None if isinstance(self._runner, AgentRunner) else GraphReplay(stand_ins)
+        substitutes, result = self._substitutes, RunResult()
+        seen, unused = Observation(substitutes.placeholders), list(answers)
+        substitutes.begin_turn(replies)
+        given = self._as_input(substitutes.placeholders.filled(given))
+        replay = None if isinstance(self._runner, AgentRunner) else GraphReplay(substitutes)
         standing_in = replay.standing_in() if replay else nullcontext()
         with calling_as(self._caller), tracing_context(enabled=False), standing_in:
             # A task of its own keeps the run's context variables from the caller.
             done = await asyncio.create_task(self._take_turn(given, unused, seen, result))
-        stand_ins.is_in_turn = False
+        substitutes.is_in_turn = False
         if replay and not isinstance(self._runner, GraphRunner):
             replay.announce_calls(seen.emit)
-        portable = stand_ins.placeholders.portable
+        portable = substitutes.placeholders.portable
         result.error, result.calls = portable(done.error), list(seen.calls.values())
         result.state, result.text = portable(done.output), seen.text
         if replay is None:
             done = Done(error=done.error)
-            result.replies = seen.replies(given, stand_ins.briefings)
-            stand_ins.drift += drift_between(replies or (), result.replies)
+            result.replies = seen.replies(given, substitutes.briefings)
+            substitutes.drift += drift_between(replies or (), result.replies)
             if (typed := (result.state or {}).get("structured_response")) is not None:
                 result.text = dump_json(typed)
         else:
@@ -334,13 +336,13 @@ class IsolatedThread:
                 result.text = output if isinstance(output, str) else dump_json(output)
         result.input_tokens, result.output_tokens = seen.input_tokens, seen.output_tokens
         result.transcript = partial(seen.transcript, given, done)
-        result.differences = [*stand_ins.differences, *result.differences]
+        result.differences = [*substitutes.differences, *result.differences]
         if result.error and result.error not in (each.message for each in result.differences):
             result.differences.append(Difference("error", f"The run failed: {result.error}"))
         self.is_cut_short = self.is_cut_short or bool(result.differences)
         if not self.is_cut_short:
             result.differences += self._left_over(unused)
-        result.drift = list(dict.fromkeys(stand_ins.drift))
+        result.drift = list(dict.fromkeys(substitutes.drift))
         return result
 
     async def _take_turn(
@@ -373,7 +375,7 @@ class IsolatedThread:
         result: RunResult,
     ) -> dict[str, FullAnswer] | None:
         """An answer for each request, or None if one of them is unexpected."""
-        placeholders, entries = self._stand_ins.placeholders, []
+        placeholders, entries = self._substitutes.placeholders, []
         for parked in waiting:
             request = ApprovalRequest.from_envelope(parked["envelope"])
             assert request is not None
@@ -405,11 +407,11 @@ class IsolatedThread:
     def _left_over(self, unused: Sequence[PromptAnswer]) -> Iterator[Difference]:
         for answer in unused:
             # A tool that gives its recorded result asks no question.
-            is_moot = answer.has("value") and answer.tool not in ("", *self._stand_ins.run)
+            is_moot = answer.has("value") and answer.tool not in ("", *self._substitutes.run)
             if not answer.optional and not is_moot:
                 problem = f"{answer.tool or 'The route'} did not raise the expected prompt."
                 yield Difference("prompt", problem, [_shown(answer.tool, answer.about)], [])
-        queues = (self._stand_ins.replies or {}).values()
+        queues = (self._substitutes.replies or {}).values()
         if left := [reply.to_json() for queue in queues for reply in queue]:
             yield Difference("reply", "The turn ended before these replies were used.", left, [])
 

@@ -47,7 +47,7 @@ ADD_OR_RUN = "Add one to `results`, or list the tool under `run`."
 
 
 @dataclass
-class StandIns:
+class Substitutes:
     """One thread's recorded replies and results, and what was asked of them."""
 
     placeholders: Placeholders
@@ -145,25 +145,25 @@ class IsolatedRoute(AgentRoute):
     """An agent whose gates are its own, and whose admitted calls run only if that is safe."""
 
     def __init__(
-        self, app: LoadedApp, loaded: LoadedRoute, stand_ins: StandIns, *, is_root: bool = True
+        self, app: LoadedApp, loaded: LoadedRoute, substitutes: Substitutes, *, is_root: bool = True
     ) -> None:
-        self._stand_ins, self._is_root = stand_ins, is_root
+        self._substitutes, self._is_root = substitutes, is_root
         self._authored, self._built_in = loaded.authored, loaded.tools.keys() - set(loaded.authored)
         memory = loaded.memory and CopiedMemory(loaded.memory, app.memory)
-        served = _served_tools(loaded.servers, stand_ins)
+        served = _served_tools(loaded.servers, substitutes)
         tools = {**served, **loaded.tools, **(memory.tools() if memory else {})}
         # With no servers, none starts until a call of a tool that is listed to run.
         own = replace(loaded, tools=tools, memory=memory, servers=AgentServers(), subagents={})
         super().__init__(app, own)
         self.subagents = {
-            name: IsolatedRoute(app, child, stand_ins, is_root=False)
+            name: IsolatedRoute(app, child, substitutes, is_root=False)
             for name, child in loaded.subagents.items()
         }
 
     def destination(self) -> Destination:
-        if self._stand_ins.replies is None:
-            return Destination.of(self._stand_ins.live_model(self._agent.model))
-        next_reply = partial(self._stand_ins.next_reply, self._task_call_id())
+        if self._substitutes.replies is None:
+            return Destination.of(self._substitutes.live_model(self._agent.model))
+        next_reply = partial(self._substitutes.next_reply, self._task_call_id())
         return Destination(_ReplayChat(next_reply=next_reply), "replay", "", "replay")
 
     def briefing(self, scope: RunScope, todos: Sequence[JsonObject] | None) -> Briefing:
@@ -172,8 +172,8 @@ class IsolatedRoute(AgentRoute):
         # The words for `runBash` depend on the machine, and the built-in tools on no app's code.
         functions = {tool["function"]["name"]: tool["function"] for tool in briefing.tools}
         tools = {k: k if self._is_workspace_tool(k) else v for k, v in functions.items()}
-        portable = self._stand_ins.placeholders.portable(prompt)
-        self._stand_ins.briefings[self._task_call_id()].append(
+        portable = self._substitutes.placeholders.portable(prompt)
+        self._substitutes.briefings[self._task_call_id()].append(
             f"{digest(portable)}-{digest(tools)}"
         )
         return briefing
@@ -184,17 +184,17 @@ class IsolatedRoute(AgentRoute):
         action = await super().admit_call(scope, self._aimed_at_copy(pending), policy)
         if not isinstance(action, Action):
             return action
-        call, stand_ins = pending["call"], self._stand_ins
-        if function := stand_ins.functions.get(call["name"]):
+        call, substitutes = pending["call"], self._substitutes
+        if function := substitutes.functions.get(call["name"]):
             return replace(action, run=partial(function, **action.arguments))
         if remedy := self._why_it_cannot_run(call["name"], action):
-            return replace(action, run=partial(stand_ins.recorded_result, call, remedy))
-        stand_ins.ran_command |= bool(action.confined)
+            return replace(action, run=partial(substitutes.recorded_result, call, remedy))
+        substitutes.ran_command |= bool(action.confined)
         return action
 
     def _aimed_at_copy(self, pending: PendingCall) -> PendingCall:
         """A real model may name the real workspace, such as when the app's prompt does."""
-        call, in_copy = pending["call"], self._stand_ins.placeholders.in_copy
+        call, in_copy = pending["call"], self._substitutes.placeholders.in_copy
         if not self._is_workspace_tool(call["name"]):
             return pending
         args = {
@@ -211,10 +211,10 @@ class IsolatedRoute(AgentRoute):
             if leaves or (tool == "runBash" and not action.confined):
                 return "It would not be confined to the workspace's copy. Add it to `results`."
             return ""
-        if tool in self._stand_ins.run:
+        if tool in self._substitutes.run:
             return ""
         # The thread that a case came from recalled the real memories, which the copy lacks.
-        if tool in self._built_in and not (tool == "recall" and self._stand_ins.has_result(tool)):
+        if tool in self._built_in and not (tool == "recall" and self._substitutes.has_result(tool)):
             return ""
         return ADD_OR_RUN
 
@@ -226,10 +226,10 @@ class IsolatedRoute(AgentRoute):
         return None if self._is_root else current_call.get().id
 
 
-def _served_tools(servers: AgentServers, stand_ins: StandIns) -> dict[str, Tool]:
-    """The MCP servers' tools. Of a server that is down, they are those that have stand-ins."""
+def _served_tools(servers: AgentServers, substitutes: Substitutes) -> dict[str, Tool]:
+    """The MCP servers' tools. Of a server that is down, they are those that have substitutes."""
     known = servers.tools()
-    named = [*(result.tool for result in stand_ins.results), *stand_ins.functions]
+    named = [*(result.tool for result in substitutes.results), *substitutes.functions]
 
     def unlisted(name: str) -> Tool:
         def prepare(given: Mapping[str, Any]) -> Action:
