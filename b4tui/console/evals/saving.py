@@ -209,7 +209,7 @@ def _propose(
         return GraphProposal(thread_id, route, recorded, placeholders, setting=given, notes=notes)
     turns, notes = _finished(agent_turns(app, thread_id, as_list(values.get("messages"))))
     calls = [call for turn in turns for call in turn.calls]
-    names = [segment.name for segment in route.dynamic_segments]
+    names = route.param_names
     setting = {
         "params": {name: values[name] for name in names if name in values},
         "memories": list(_memories_before(services, turns)),

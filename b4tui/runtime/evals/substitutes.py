@@ -207,8 +207,8 @@ class IsolatedRoute(AgentRoute):
 
     def _why_it_cannot_run(self, tool: str, action: Action) -> str:
         if self._is_workspace_tool(tool):
-            leaves = any(gate.key in WORKSPACE_TOOL_NAMES for gate in action.gates)
-            if leaves or (tool == "runBash" and not action.confined):
+            reaches_out = any(gate.key in WORKSPACE_TOOL_NAMES for gate in action.gates)
+            if reaches_out or (tool == "runBash" and not action.confined):
                 return "It would not be confined to the workspace's copy. Add it to `results`."
             return ""
         if tool in self._substitutes.run:

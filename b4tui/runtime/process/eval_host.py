@@ -29,7 +29,7 @@ def main() -> None:
     request = channel.receive()
     options = EvalOptions(**request["options"])
     with channel.loading(request) as (app, env_file):
-        # For scorers, and for threads that the app starts. A turn sees to its own.
+        # For scorers, and for threads that the app starts. A turn turns off its own tracing.
         os.environ |= dict.fromkeys(("LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false")
         if options.mode in ("replay", "stamp"):
             os.environ |= missing_keys(app, env_file)

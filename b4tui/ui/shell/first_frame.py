@@ -1,4 +1,4 @@
-"""The first frame, which stands in for the console while the rest is imported and mounted.
+"""The first frame, which shows in place of the console while the rest is imported and mounted.
 
 The app holds every key until then, and this echoes the typing among them. The real composer gets
 the keys themselves, so they do there just what they would have done later.
