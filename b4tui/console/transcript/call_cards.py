@@ -41,6 +41,7 @@ _GISTS = {
 }
 EDITED = "You edited this call. The model had asked for:"
 REWROTE_NOTES = "Rewrote AGENTS.md, which every thread is told."
+REWROTE_OWN_NOTES = "Rewrote the AGENTS.md of this thread's sandbox."
 STOPPED_BY_BOUNDARY = (
     "The boundary probably stopped this command. "
     "shell.read, shell.write and shell.network in the config widen it."
@@ -229,13 +230,13 @@ class TurnCalls:
         edited = _note_edit(call, result)
         text, call.block.exit_code = _result_text(result.value)
         call.block.result = safe.prose(text)
+        # A step that came first knows of a denial, which the result may not show.
+        keeps_status = result.status == "completed" and not call.block.open
+        self._move(call, call.block.status if keeps_status else result.status, result.step)
         if stub := parse_stub(text):
             call.block.offload = replace(stub, preview=safe.prose(stub.readable_preview))
         elif result.status == "completed":
             call.block.remark, call.block.next_step = _remark(call, text)
-        # A step that came first knows of a denial, which the result may not show.
-        keeps_status = result.status == "completed" and not call.block.open
-        self._move(call, call.block.status if keeps_status else result.status, result.step)
         if call.block.confined and _BOUNDARY_NOTE in text:
             call.block.caution = STOPPED_BY_BOUNDARY
         if edited:
@@ -250,7 +251,7 @@ class TurnCalls:
 
     def _move(self, call: CallRecord, status: ToolStatus, step: ToolStep | None) -> None:
         call.block.status = status
-        if step and step.confined is not None:
+        if step and (step.confined is not None or step.sandboxed):
             call.block.confined, call.block.sandboxed = step.confined, step.sandboxed
         if step and step.diagnostics.to_json():
             call.block.diagnostics = safe_diagnostics(step.diagnostics)
@@ -299,6 +300,8 @@ def _note_edit(call: CallRecord, result: ToolResult) -> str:
 def _remark(call: CallRecord, result: str) -> tuple[str, NextStep | None]:
     if call.name == "remember" and result.startswith("Stored memory candidate"):
         return "Proposed as a memory.", "review_memory"
+    if call.block.writes_notes and call.block.sandboxed:
+        return REWROTE_OWN_NOTES, None
     return (REWROTE_NOTES, "see_notes_change") if call.block.writes_notes else ("", None)
 
 

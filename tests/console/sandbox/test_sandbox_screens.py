@@ -70,6 +70,16 @@ async def test_cards_name_the_sandbox_and_diff_its_files(serve, llm):
         assert (text.title, text.notes) == ("runBash wants to run in the sandbox", ())
 
 
+async def test_a_write_to_agents_md_is_not_said_to_reach_other_threads(serve, model):
+    runtime = await serve(sandboxed())
+    model.queue(calls(("writeFile", {"path": "AGENTS.md", "content": "x"})))
+    async with open_model(attached(runtime.http.base_url)) as console:
+        live = await turn(console, "go")
+    async with open_screen(attached(runtime.http.base_url), thread=live.thread_id) as screen:
+        await screen.see("Rewrote the AGENTS.md of this thread's sandbox.")
+    assert live.transcript.blocks[1].remark.endswith("this thread's sandbox.")
+
+
 async def test_files_shows_changes_opens_outputs_and_copies_out(serve, llm, tmp_path):
     runtime = await serve(sandboxed(SEEDED))
     (secret := tmp_path / "secret").write_text("of the host")

@@ -75,7 +75,8 @@ async def _attempt(
             return {"prompts": [admitted]}
         if held:
             return {"held_jobs": [pending]}
-        sandboxed = bool(admitted.confined and context.route.app.config.sandbox)
+        writes_workspace = admitted.confined or call["name"] in ("writeFile", "editFile")
+        sandboxed = bool(writes_workspace and context.route.app.config.sandbox)
         step = replace(step, confined=admitted.confined, sandboxed=sandboxed)
         context.started[call["id"]] = step
         context.emit(step.event("running"))
