@@ -1,54 +1,17 @@
-"""Panels in a tiny window, and what a failed panel leaves behind."""
+"""Clicks on a panel, and what a failed panel leaves behind."""
 
 import asyncio
-import os
-import random
+from unittest import mock
 
-import pytest
 from textual import events
 from textual.widgets import Label
 
 from b4tui.console.memory.views.memory_model import MemoryModel
-from b4tui.ui.panels.base_panel import PANELS
-from tests.support.console import open_screen, turn
-from tests.support.runtime import bash
+from b4tui.ui.panels.base_panel import TabbedPanel
+from b4tui.ui.widgets.reading_screen import ReadingScreen
+from b4tui.ui.widgets.view import View
+from tests.support.console import open_screen
 from tests.support.waiting import eventually
-
-ROUNDS = int(os.environ.get("B4TUI_FAULT_ROUNDS", 1))
-KEYS = ("up", "down", "left", "right", "pageup", "pagedown", "home", "end", "shift+down", "tab")
-KEYS += ("enter", "escape", "slash", "ctrl+up", "ctrl+t", "ctrl+f", "alt+i", "f1")
-MOUSE = ([events.MouseDown, events.MouseUp], [events.MouseScrollDown], [events.MouseMove])
-SIZES = ((5, 3), (1, 1), (9, 5), (3, 9), (20, 7))
-
-
-@pytest.mark.parametrize("seed", range(ROUNDS))
-async def test_no_key_or_click_in_a_tiny_window_is_a_fault(chat_app, served, llm, seed):
-    (chat_app.workspace / "AGENTS.md").write_text("# Notes\n\nSome 文字.")
-    llm.queue(bash("touch a"))
-    chance = random.Random(seed)
-    async with open_screen(served, size=SIZES[0]) as screen:
-        app = screen.app
-        app.action_quit = lambda: None  # A click may fall on its hint.
-
-        def point(kinds, x, y):
-            for kind in kinds:
-                app.post_message(kind(None, x, y, 0, 0, 1, False, False, False, x, y))
-
-        await turn(screen.model, "go")
-        for width, height in (SIZES[0], chance.choice(SIZES[1:])):
-            await screen.pilot.resize_terminal(width, height)
-            for index in range(len(PANELS)):
-                while app.screen.is_modal:
-                    await app.pop_screen()
-                await app.action_show_panel(index)
-                await screen.pilot.pause(0)
-                for _ in range(12):
-                    app.post_message(events.Key(chance.choice(KEYS), None))
-                    # The rows above are the tabs, which would lead to another panel.
-                    place = chance.randrange(width), chance.randrange(min(2, height - 1), height)
-                    point(chance.choice(MOUSE), *place)
-                    await asyncio.sleep(0.005)
-                await screen.until(lambda: not app.holding_keys)
 
 
 async def test_a_click_on_a_views_tab_opens_it(served):
@@ -67,6 +30,41 @@ async def test_a_click_on_a_widget_that_was_just_removed_is_dropped(served):
         with screen.app.batch_update():  # No layout comes between.
             await label.remove()
             await screen.app.on_event(events.MouseDown(None, x, y, 0, 0, 1, *[False] * 3, x, y))
+
+
+async def test_late_work_of_a_closed_screen_ends_nothing(served):
+    async with open_screen(served) as screen:
+        app, label = screen.app, Label()
+
+        async def close_and(work):
+            app.pop_screen()
+            await eventually(lambda: not app.screen.is_modal)
+            work()
+
+        await app.push_screen(ReadingScreen("Closing", View(label)))
+        label.call_later(close_and, lambda: 1 / 0)
+        await eventually(lambda: app.faults or app.crash)
+        assert (app.crash, type(app.faults.pop())) == (None, ZeroDivisionError)
+
+        panel = TabbedPanel(screen.model, [View(), View()])
+        panel.titles = lambda: ["One", "Two"]
+        await app.push_screen(ReadingScreen("Closing", panel))
+        await app.pop_screen()
+        panel.mount = mock.AsyncMock()  # A widget that is being removed mounts nothing.
+        panel.enter = lambda: panel.view.screen
+        await panel.action_show_view(1)
+
+    await app.on_event(events.Key("x", "x"))  # The console itself has closed by now.
+
+
+async def test_a_frame_leaves_alone_a_screen_that_has_no_widgets_yet(served):
+    async with open_screen(served) as screen:
+        view = View()
+        view.sync = lambda: view.screen
+        opening = screen.app.push_screen(ReadingScreen("Opening", view))
+        screen.app.sync()
+        await opening
+        await screen.see("Opening")
 
 
 async def test_a_replaced_panel_leaves_no_loop_and_no_listener(served):

@@ -106,6 +106,8 @@ class TabbedPanel(Panel):
         view = self._views[index]
         if not view.is_attached:
             await self.mount(view, after=self.view)
+        if not view.is_attached:  # Its screen has closed meanwhile.
+            return
         self.view, self._tabs.index = view, index
         for other in self._views:
             other.display = other is view

@@ -150,7 +150,8 @@ class ConsoleApp(ModelApp):
         note = "" if is_narrow(self) else safe.line(self._note)
         self._tabs.relabel(titles, [(note, "$foreground-muted")])
         for part in (self._status, self._banner, self.panel, self._key_bar, self.screen):
-            if sync := getattr(part, "sync", None):  # A dialog may follow the model too.
+            # A dialog may follow the model too, once it has its widgets.
+            if part.is_mounted and (sync := getattr(part, "sync", None)):
                 self._guarded(part, sync)
 
     def show_streamed(self) -> None:

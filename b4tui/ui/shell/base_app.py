@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import RenderableType
 from textual import events
 from textual.app import ScreenStackError
+from textual.dom import NoScreen
 from textual.errors import NoWidget
 from textual.widget import Widget
 
@@ -53,7 +54,7 @@ class ModelApp(ContainingApp):
         self._frame_requested = False
         self._whole_frame = False
         self._next_frame_at = 0.0
-        self._was_ready = False
+        self._was_down = False
         self._notices = Notices(self)
 
     @property
@@ -118,7 +119,10 @@ class ModelApp(ContainingApp):
         return False
 
     def handle_fault(self, widget: Widget | None, error: Exception) -> None:
-        if widget is None or not self.contain(widget, error):
+        if widget is not None and self.opened.is_set() and self._is_gone(widget):
+            if not isinstance(error, NoScreen):  # That is only work which came too late.
+                self.report(error)
+        elif widget is None or not self.contain(widget, error):
             self._end(error)
 
     def panic(self, *renderables: RenderableType) -> None:
@@ -142,6 +146,8 @@ class ModelApp(ContainingApp):
         self.model.services.spawn(self._copy_to_system(text))
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent | events.Paste) and not self.screen_stack:
+            return  # It was on its way when the console closed.
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             if isinstance(event, events.Key) and event.key.startswith("alt+"):
                 event.character = None  # Or a text box would type the letter.
@@ -151,6 +157,10 @@ class ModelApp(ContainingApp):
                 await self._deliver(event)
         elif not (isinstance(event, events.MouseEvent) and self._is_over_removed_widget(event)):
             await super().on_event(event)
+
+    def _is_gone(self, widget: Widget) -> bool:
+        """Whether the widget has been removed, or its screen has closed."""
+        return not any(node in self.screen_stack for node in widget.ancestors_with_self)
 
     def _is_over_removed_widget(self, event: events.MouseEvent) -> bool:
         """Whether the mouse is on a widget removed since the last layout. A click would crash."""
@@ -180,8 +190,11 @@ class ModelApp(ContainingApp):
 
     def _on_connection_change(self) -> None:
         """Drop the errors that came while the runtime was away, once it is back."""
-        was_ready, self._was_ready = self._was_ready, self.model.connection.status.phase == "ready"
-        if self._was_ready and not was_ready:
+        phase = self.model.connection.status.phase
+        if phase in ("failed", "crashed"):
+            self._was_down = True
+        elif phase == "ready" and self._was_down:
+            self._was_down = False
             self._notices.clear("error")
 
     def _on_frame_due(self) -> None:

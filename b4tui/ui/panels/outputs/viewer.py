@@ -20,7 +20,7 @@ from b4tui.core.text import safe
 from b4tui.core.text.quantities import size
 from b4tui.ui.panels.outputs.text_view import TextView
 from b4tui.ui.widgets.bar import Bar, KeyBar, Span, joined, key_hints
-from b4tui.ui.widgets.dialogs import Ask
+from b4tui.ui.widgets.dialogs import Ask, ask_file
 from b4tui.ui.widgets.filter_box import FilterBox
 from b4tui.ui.widgets.reading_screen import CoveringScreen
 
@@ -158,16 +158,15 @@ class Viewer(CoveringScreen):
         async def save(app: App[None], name: str) -> None:
             app.notify(f"Saved {await self._reader.save(name)}.")
 
-        def answered(answer: dict[str, str]) -> None:
-            if answer["File"]:
-                self._services.spawn(save(self.app, answer["File"]))
+        def answered(file: Path) -> None:
+            self._services.spawn(save(self.app, str(file)))
 
         document = self._reader.document
         name = Path(safe.line(document.source.name))
         name = name.with_suffix(".json") if document.form is INDENTED else name
         note = "It is saved in the form shown, with secrets masked. No file is overwritten."
         # Not the working folder: that is often the app's, and `b4 dev` restarts on a write there.
-        Ask("Save as", {"File": f"~/{name}"}, note).open(answered)
+        ask_file("Save as", f"~/{name}", answered, note)
 
     def action_back(self) -> None:
         if self._reader.is_seeking:
