@@ -140,10 +140,7 @@ class Dialog(ModalScreen[T | None]):
 class Confirm(Dialog[bool]):
     """A yes-or-no question. Only a `key` that was meant for it, or a click, says yes."""
 
-    DEFAULT_CSS = """
-    Confirm .dialog { border: round $warning; }
-    Confirm LiveText { margin-top: 1; }
-    """
+    DEFAULT_CSS = "Confirm LiveText { margin-top: 1; }"
 
     def __init__(self, title: str, message: str, verb: str, key: str = "y") -> None:
         super().__init__({key: self.action_yes, "n": self.action_cancel})

@@ -105,7 +105,6 @@ class FormDialog(Form[Filled]):
 
     AUTO_FOCUS = ".field"
     DEFAULT_CSS = """
-    FormDialog .dialog { width: 96; padding: 1 2 0 2; }
     FormDialog VerticalScroll { height: auto; max-height: 60vh; }
     FormDialog Horizontal, FormDialog Horizontal > Vertical { height: auto; }
     FormDialog Horizontal { margin-bottom: 1; }
@@ -233,8 +232,13 @@ class FormDialog(Form[Filled]):
 
     def _say(self, text: str, style: str = "") -> None:
         raw, hints = self._form.raw, [("^S", self._verb, "done")]
-        if not raw:
-            hints += [("Tab", "next", ""), ("^J", "new line", "")]
+        fields = [] if raw else self._form.fields
+        if len(fields) > 1:
+            hints.append(("Tab", "next", ""))
+        if any(field.kind == "choice" for field in fields):
+            hints.append(("←→", "choose", ""))
+        if any(field.kind in ("text", "json") for field in fields):
+            hints.append(("^J", "new line", ""))
         if self._form.can_switch:
             hints.append(("^R", "fields" if raw else "JSON", "switch"))
         leave = ("Esc", "close" if self._kept else "cancel", "cancel")

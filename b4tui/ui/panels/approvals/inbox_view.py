@@ -31,7 +31,7 @@ EMPTY = (
 class WaitingView(View):
     DEFAULT_CSS = """
     WaitingView {
-        & > LiveText { padding: 1 1 0 1; }
+        & > LiveText { padding: 0 1; }
         & > ItemList { max-height: 35%; margin-bottom: 1; }
         & > ApprovalCard { margin: 0 1; }
     }

@@ -199,21 +199,21 @@ class Conflict(Dialog[bool]):
     """The choice between two changes to one file. True saves the user's own."""
 
     AUTO_FOCUS = "PageView"
-    DEFAULT_CSS = """
-    Conflict .dialog { width: 100; height: 80%; border: round $warning; }
-    Conflict PageView { height: 1fr; margin-bottom: 1; }
-    """
+    DEFAULT_CSS = "Conflict PageView { height: 1fr; margin-bottom: 1; }"
 
     def __init__(self, name: str, their_diff: str, my_diff: str) -> None:
         super().__init__({key: partial(self.action_choose, key == "m") for key in "mt"})
         self._heading = f"{name} changed while you were editing it"
         self._diffs = {"Their change": their_diff, "Your change": my_diff}
+        self._page, self._keys = PageView(), DialogKeys(*_KEYS)
 
     def compose(self) -> ComposeResult:
-        page = PageView()
-        self.call_after_refresh(page.show, self._sections)
+        self.call_after_refresh(self._page.show, self._sections)
         with self.frame(self._heading):
-            yield from (page, DialogKeys(*_KEYS))
+            yield from (self._page, self._keys)
+
+    def on_line_view_moved(self) -> None:
+        self._keys.offer(*_KEYS, *[("↓", "more", "")] * self._page.has_more)
 
     def action_choose(self, mine: bool) -> None:
         self.finish(mine)

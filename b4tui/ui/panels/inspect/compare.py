@@ -24,6 +24,7 @@ from b4tui.ui.rendering.markdown.splitter import MarkdownPart, MarkdownSplitter
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
 from b4tui.ui.widgets.line_view import Position
+from b4tui.ui.widgets.bar import Bar
 from b4tui.ui.widgets.page_view import PageView
 from b4tui.ui.widgets.view import View
 
@@ -126,10 +127,13 @@ class CompareView(View):
         self._services = services
         self._read = read
         self._at_difference = at_difference
-        self._page = PageView()
+        self._page, self._more = PageView(), Bar()
 
     def compose(self) -> ComposeResult:
-        yield self._page
+        yield from (self._page, self._more)
+
+    def on_line_view_moved(self) -> None:
+        self._more.show([], [("↓ more" if self._page.has_more else "", "$text-accent")])
 
     def enter(self) -> None:
         self.screen.set_focus(self._page)
