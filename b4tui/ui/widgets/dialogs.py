@@ -100,9 +100,9 @@ class Dialog(ModalScreen[T | None]):
     def on_click(self) -> None:
         self.set_locked(False)
 
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if isinstance(event.widget, Input | TextArea):
-            event.widget.cursor_blink = False  # It is all that shows which field has the focus.
+    def on_descendant_focus(self) -> None:
+        if isinstance(self.focused, Input | TextArea):
+            self.focused.cursor_blink = False  # It is all that shows which field has the focus.
 
     def on_click_ignored(self) -> None:
         self._frame.border_subtitle = PRESS_AGAIN

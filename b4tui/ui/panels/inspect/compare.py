@@ -23,8 +23,8 @@ from b4tui.ui.rendering.markdown.blocks import render_part
 from b4tui.ui.rendering.markdown.splitter import MarkdownPart, MarkdownSplitter
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.rendering.wrap import wrap
-from b4tui.ui.widgets.line_view import Position
 from b4tui.ui.widgets.bar import Bar
+from b4tui.ui.widgets.line_view import Position
 from b4tui.ui.widgets.page_view import PageView
 from b4tui.ui.widgets.view import View
 

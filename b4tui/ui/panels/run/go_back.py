@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from itertools import takewhile
 from typing import Any, ClassVar
 
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -163,7 +162,7 @@ class TurnDialog(Form[bool]):
     def on_text_area_changed(self) -> None:
         self._show_keys()
 
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+    def on_descendant_focus(self) -> None:
         self._show_keys()
 
     def on_composer_submitted(self) -> None:
