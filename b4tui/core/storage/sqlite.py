@@ -10,11 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from b4tui.core.errors import StoreError
 
 BUSY_TIMEOUT_S = 5
 MAX_IDLE = 8
+
+C = TypeVar("C", bound=sqlite3.Connection)
 
 _VERSION = "SELECT max(version) FROM schema_version"
 _ADVICE = {
@@ -35,6 +38,18 @@ def store_errors(path: Path) -> Iterator[None]:
             "Check its permissions and the free disk space.",
         )
         raise StoreError(f"Cannot use {path}: {error}. {advice}") from error
+
+
+def connect(path: Path | str, factory: type[C], *, uri: bool = False) -> C:
+    """A connection in autocommit that waits for locks, and that may pass between threads."""
+    return sqlite3.connect(
+        path,
+        BUSY_TIMEOUT_S,
+        isolation_level=None,
+        check_same_thread=False,
+        factory=factory,
+        uri=uri,
+    )
 
 
 def use_write_ahead_log(connection: sqlite3.Connection) -> None:
@@ -136,14 +151,7 @@ class Database:
         frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
         uri = f"{self.path.absolute().as_uri()}?immutable={int(frozen)}"
         file = None if frozen else self._file()
-        connection = sqlite3.connect(
-            uri,
-            timeout=BUSY_TIMEOUT_S,
-            isolation_level=None,
-            check_same_thread=False,
-            factory=_Connection,
-            uri=True,
-        )
+        connection = connect(uri, _Connection, uri=True)
         connection.file, connection.row_factory = file, sqlite3.Row
         return connection
 

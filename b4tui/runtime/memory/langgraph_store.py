@@ -17,7 +17,7 @@ from langgraph.store.base import BaseStore, Op, Result
 from b4tui.core.app.folder import App
 from b4tui.core.memory.store_items import store_file
 from b4tui.core.storage.files import PRIVATE
-from b4tui.core.storage.sqlite import BUSY_TIMEOUT_S, store_errors, use_write_ahead_log
+from b4tui.core.storage.sqlite import connect, store_errors, use_write_ahead_log
 
 if TYPE_CHECKING:
     from langgraph.store.sqlite import SqliteStore
@@ -61,13 +61,7 @@ class LangGraphStore(BaseStore):
         }
         self._app.make_state_dirs()
         store_file(self._app).touch(PRIVATE)  # It holds what the threads do.
-        connection = sqlite3.connect(
-            store_file(self._app),
-            BUSY_TIMEOUT_S,
-            isolation_level=None,
-            check_same_thread=False,
-            factory=_Connection,
-        )
+        connection = connect(store_file(self._app), _Connection)
         use_write_ahead_log(connection)
         connection.execute("PRAGMA foreign_keys=ON")  # Or an item's old vectors outlive it.
         store = SqliteStore(connection, index=index, ttl=self.ttl_config)

@@ -12,7 +12,7 @@ from pathlib import Path
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from b4tui.core.errors import StoreError
-from b4tui.core.storage.sqlite import BUSY_TIMEOUT_S, Database
+from b4tui.core.storage.sqlite import BUSY_TIMEOUT_S, Database, connect
 from b4tui.sdk.history.linear_saver import LinearSaver
 
 LOG_PAGES = 128
@@ -98,9 +98,7 @@ class FileSaver(LinearSaver):
             try:
                 connection = self._idle.pop()
             except IndexError:
-                connection = sqlite3.connect(
-                    self._path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
-                )
+                connection = connect(self._path, sqlite3.Connection)
                 connection.executescript(
                     f"PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint={LOG_PAGES}; "
                     f"PRAGMA journal_size_limit={LOG_PAGES * 4096}"
