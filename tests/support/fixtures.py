@@ -40,12 +40,6 @@ def llm(monkeypatch):
 
 
 @pytest.fixture
-def model(llm):
-    """The runtime's tests call `llm` this."""
-    return llm
-
-
-@pytest.fixture
 def chat_app(tmp_path, llm):
     """An app with a /chat agent. Add files to it before `serve_app`."""
     from tests.support.runtime import CHAT

@@ -6,10 +6,10 @@ from tests.support.sandboxed_app import needs_bubblewrap, sandboxed, stdout
 
 
 @needs_bubblewrap
-async def test_the_wait_for_the_review_is_announced(serve, model, monkeypatch):
+async def test_the_wait_for_the_review_is_announced(serve, llm, monkeypatch):
     monkeypatch.setattr(copy_dialog, "QUICK_FILES", 2)
     runtime = await serve(sandboxed())
-    await stdout(runtime, model, "touch one two three")
+    await stdout(runtime, llm, "touch one two three")
     async with open_screen(attached(runtime.http.base_url, runtime.app), thread="t") as screen:
         await screen.see("OK.")
         await screen.panel("f7")

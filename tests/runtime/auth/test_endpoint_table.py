@@ -81,7 +81,7 @@ async def test_each_endpoint_has_a_row(serve):
     assert sorted(endpoints(await serve())) == sorted(TABLE)
 
 
-async def test_each_endpoint_serves_the_owner_alone(serve, model):
+async def test_each_endpoint_serves_the_owner_alone(serve, llm):
     reviewer = 'def can_review_memory(principal): return principal.id == "ada"'
     require("bwrap")
     keys = "'workspace': seed, 'workspaceRead': 'http', 'stagedWorkspaces': True"
@@ -89,7 +89,7 @@ async def test_each_endpoint_serves_the_owner_alone(serve, model):
     files |= auth(reviewer) | sandboxed(keys, mode="interactive", prelude=RESOLVER)
     runtime = await serve(files)
 
-    model.queue(calls(("deploy", {"env": SECRET})))
+    llm.queue(calls(("deploy", {"env": SECRET})))
     prompts = (await called_by(runtime, "ada").send(SECRET)).prompts
     found, store = {}, SqliteMemoryStore(runtime.app)
     store.put(candidate := fact("ada", SECRET, id="t"))
@@ -97,7 +97,7 @@ async def test_each_endpoint_serves_the_owner_alone(serve, model):
     async def as_ada_has_it():
         paths = ("/threads/t", "/threads/t/state", "/memory/candidates")
         responses = [await called_by(runtime, "ada").http.get(path) for path in paths]
-        return [response.text for response in responses], len(model.requests)
+        return [response.text for response in responses], len(llm.requests)
 
     before = await as_ada_has_it()
     for user in (None, "bob"):
