@@ -90,7 +90,7 @@ class CopiedMemory(BoundMemory):
         self._memory.store.put(record, self._memory.embed(record.content))
 
 
-class SandboxStandIn(Workspace):
+class SandboxSubstitute(Workspace):
     """A copy in place of a sandbox, whose prompt has the app's `AGENTS.md` until it has its own."""
 
     def __init__(self, loaded: LoadedApp, original: App) -> None:

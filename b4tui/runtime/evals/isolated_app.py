@@ -51,7 +51,7 @@ from b4tui.runtime.evals.app_copy import (
     AppCopy,
     CopiedMemory,
     ReadOnlyApp,
-    SandboxStandIn,
+    SandboxSubstitute,
     change_files,
     copy_workspace,
     loaded_copy,
@@ -253,7 +253,7 @@ class IsolatedApp:
         loaded = loaded_copy(self.loaded, copy, offline=offline)
         is_sandboxed = self.loaded.config.sandbox is not None
         return _Place(
-            copy, loaded, SandboxStandIn(loaded, app) if is_sandboxed else Workspace(loaded)
+            copy, loaded, SandboxSubstitute(loaded, app) if is_sandboxed else Workspace(loaded)
         )
 
     @cached_property
