@@ -39,7 +39,7 @@ _HIDDEN = "a hidden file, which programs may take settings or commands from"
 @dataclass(frozen=True)
 class FileCopy:
     path: str
-    """From the workspace, and from the plan's folder."""
+    """Relative both to the sandbox's workspace and to the plan's folder."""
     content: bytes
     replaced: bytes | None
     """What this machine's file held when it was shown. None if there was none."""
@@ -76,7 +76,7 @@ class CopyPlan:
         return BREAKS_SEED if self.seed and any(p.is_relative_to(self.seed) for p in new) else ""
 
     def write(self, *, protected: bool = False) -> tuple[list[FileCopy], list[NotCopied]]:
-        """Write the ordinary copies, or else the protected ones. Returns how that went. Blocks."""
+        """Write the ordinary or the protected copies. Returns the written and failed. Blocks."""
         written, failed = [], []
         for copy in (copy for copy in self.copies if bool(copy.protected) == protected):
             target = self.folder / copy.path
