@@ -38,10 +38,12 @@ class Terminal:
         self._stream = pyte.ByteStream(self.screen)
         self._master, self.device = pty.openpty()
         fcntl.ioctl(self.device, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
+        # These would overrule the terminal's size. Readline sets them for pytest's workers.
+        env = {key: value for key, value in os.environ.items() if key not in ("COLUMNS", "LINES")}
         self.process = subprocess.Popen(
             [*PROGRAM, *map(str, arguments)],
             cwd=cwd,
-            env=os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
+            env=env | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
             preexec_fn=lambda: os.login_tty(self.device),
         )
 

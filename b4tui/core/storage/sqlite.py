@@ -44,7 +44,7 @@ def connect(path: Path | str, factory: type[C], *, uri: bool = False) -> C:
     """A connection in autocommit that waits for locks, and that may pass between threads."""
     return sqlite3.connect(
         path,
-        BUSY_TIMEOUT_S,
+        timeout=BUSY_TIMEOUT_S,
         isolation_level=None,
         check_same_thread=False,
         factory=factory,

@@ -234,8 +234,8 @@ class ForkedChild(Child):
     """A child that a fork server makes of itself, and guards. It cannot outlast the server."""
 
     def __init__(self, server: Child, on_output: OnOutput) -> None:
-        super().__init__(server.command, on_output)
         self._server = server
+        super().__init__(server.command, on_output)
 
     @property
     def descriptors(self) -> list[int]:

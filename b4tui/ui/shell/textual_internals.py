@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import codecs
 import os
 import time
@@ -87,6 +88,11 @@ class ContainingApp(App[None]):
     def __init__(self) -> None:
         super().__init__()
         _mend_terminal_input()
+
+    def on_load(self) -> None:
+        # From Python 3.12 on, Textual makes each task of the loop run inside `create_task`. Ours
+        # count on starting later, once the code that made them has finished its step.
+        asyncio.get_running_loop().set_task_factory(None)
 
     def handle_fault(self, widget: Widget | None, error: Exception) -> None:
         """Deal with an error from a handler of `widget`, which has stopped taking messages."""
