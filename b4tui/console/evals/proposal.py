@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
+from b4tui.console.evals.case_user import STAND_IN_ID, is_plain_name, is_secret
 from b4tui.console.evals.past_turns import ANSWER_TOOL, PastCall, PastReply, PastTurn
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import B4Error
@@ -33,7 +34,7 @@ _WHOLE_READ = "readFile", "completed", 1
 _NEVER_RAN = re.compile(r"Error: (There is no tool|Invalid arguments for) ")
 _CHANGING = re.compile(rf"{re.escape(_THREAD)}|{re.escape(_MEMORY)}|{ID_OR_TIME.pattern}")
 
-TickKind = Literal["run", "call", "args", "result", "text", "output"]
+TickKind = Literal["user", "run", "call", "args", "result", "text", "output"]
 
 
 @dataclass(eq=False)
@@ -63,11 +64,17 @@ class Proposal:
     """The answers to the questions that a tool asked."""
     notes: list[str] = field(default_factory=list)
     """Sentences on what the eval leaves out."""
+    owner: str | None = None
+    """The id of the user whose thread it is, in an app that has users."""
 
     def __post_init__(self) -> None:
         self._own_tools = {tool.name for tool in self.route.tools if not tool.built_in}
         self._can_run = self._runnable()
-        self.ticks = [Tick("run", name, ticked=False) for name in self._can_run]
+        self.ticks: list[Tick] = []
+        if self.owner and not is_secret(self.owner):
+            label = f"Save the id, or else call as “{STAND_IN_ID}”:"
+            self.ticks.append(Tick("user", label, self.owner, ticked=is_plain_name(self.owner)))
+        self.ticks += [Tick("run", name, ticked=False) for name in self._can_run]
         self.ticks += [tick for turn in self.turns for tick in self._expectations(turn)]
 
     @property
@@ -77,6 +84,11 @@ class Proposal:
     @property
     def to_run(self) -> list[str]:
         return [tick.label for tick in self.ticks if tick.kind == "run" and tick.ticked]
+
+    @property
+    def principal(self) -> JsonObject | None:
+        ids = (tick.value for tick in self.ticks if tick.kind == "user" and tick.ticked)
+        return {"id": next(ids, STAND_IN_ID)} if self.owner else None
 
     @property
     def offered(self) -> list[Tick]:
@@ -132,7 +144,7 @@ class Proposal:
         ]
         setting = self.portable(self.setting | {"files": dict(self._files_before())})
         return Case.model_validate(
-            _given(name=self.portable(name), run=self.to_run, **setting)
+            _given(name=self.portable(name), principal=self.principal, run=self.to_run, **setting)
             | (turns[0] if len(turns) == 1 else {"turns": turns})
             | _given(results=self.portable(self._results()))
         )

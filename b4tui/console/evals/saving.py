@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from b4tui.console.evals.case_user import CLAIMS_LEFT_OUT, STAND_IN_ID
 from b4tui.console.evals.eval_process import run_evals
 from b4tui.console.evals.graph_proposal import GraphProposal, recorded_turns
 from b4tui.console.evals.past_turns import PastCall, PastTurn, agent_turns
@@ -42,6 +43,7 @@ from b4tui.core.storage.files import write_new
 from b4tui.core.text import safe
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.safe import SECRETS
+from b4tui.core.threads.ownership import owner_of
 from b4tui.protocol.decoder import decode_state
 from b4tui.protocol.events import Event, Interrupt, ToolCalled, ToolResult, UserMessage
 from b4tui.protocol.messages import as_list, as_object, as_text, result_value
@@ -88,8 +90,8 @@ async def propose_eval(services: Services, thread_id: str) -> Proposal:
     if state is None or thread.route is None or description is None:
         raise B4Error("This thread has no turns to save. Send it a message first.")
     route = find_route(description.routes, thread.route)
-    confinement = description.confinement
-    return await asyncio.to_thread(_propose, services, thread_id, route, state, confinement)
+    confinement, owner = description.confinement, owner_of(thread)
+    return await asyncio.to_thread(_propose, services, thread_id, owner, route, state, confinement)
 
 
 async def save_eval(
@@ -125,6 +127,10 @@ async def save_eval(
             "even if their code breaks. To test one, save it again with that tool ticked, or with "
             "--run TOOL."
         )
+    if case.principal and case.principal["id"] != proposal.owner:
+        notes.append(f"It calls as “{STAND_IN_ID}”, in place of the id of the thread's user.")
+    if case.principal and proposal.to_run:
+        notes.append(CLAIMS_LEFT_OUT)
     await asyncio.to_thread(_write, app, file, route, case, replace)
     return SavedEval(file, passed, notes)
 
@@ -197,7 +203,12 @@ def _leave_out_unused(
 
 
 def _propose(
-    services: Services, thread_id: str, route: Route, state: JsonObject, confinement: Confinement
+    services: Services,
+    thread_id: str,
+    owner: str | None,
+    route: Route,
+    state: JsonObject,
+    confinement: Confinement,
 ) -> Proposal:
     app, values = services.target.local_app, as_object(state.get("values"))
     placeholders = Placeholders(app, SECRETS, sandboxed=bool(confinement.sandbox))
@@ -206,7 +217,9 @@ def _propose(
         recorded, notes = _finished(recorded_turns(state, is_chat=is_chat))
         given = {name: state.get(name) for name in ("context", "configurable")}
         given["params"] = as_object(state.get("recording")).get("params")
-        return GraphProposal(thread_id, route, recorded, placeholders, setting=given, notes=notes)
+        return GraphProposal(
+            thread_id, route, recorded, placeholders, setting=given, notes=notes, owner=owner
+        )
     turns, notes = _finished(agent_turns(app, thread_id, as_list(values.get("messages"))))
     calls = [call for turn in turns for call in turn.calls]
     names = route.param_names
@@ -225,6 +238,7 @@ def _propose(
         dict(_outputs_read_later(app, calls)),
         _values_given(turns, [d for d in reversed(decisions) if d.thread_id == thread_id]),
         notes,
+        owner,
     )
 
 

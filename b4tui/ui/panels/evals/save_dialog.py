@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from typing import ClassVar
 
 from rich.segment import Segment
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Label
@@ -36,6 +37,7 @@ NAME_WORDS = 6
 ROW_CHARS = 200
 OTHER_ROWS = 14
 """What the screen needs besides the list: margins, the frame, the name, a note and the keys."""
+_USER_HEADING = "The thread's user"
 _RUN_HEADING = "Really run in each replay, side effects included"
 
 TickRow = Tick | str
@@ -88,7 +90,7 @@ class SaveEvalDialog(Form[None]):
                 keys = [("Enter", "save", "done"), move, *keys]
         self._footer.offer(*keys, note=note, style=style)
 
-    def on_descendant_focus(self) -> None:
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         self.sync()
 
     def on_row_list_clicked(self, _: RowList.Clicked) -> None:
@@ -137,7 +139,7 @@ class SaveEvalDialog(Form[None]):
 def _rows(proposal: Proposal) -> Iterator[TickRow]:
     heading = ""
     for tick in proposal.offered:
-        wanted = _RUN_HEADING
+        wanted = _USER_HEADING if tick.kind == "user" else _RUN_HEADING
         if tick.turn is not None:
             wanted = f"Expect of turn {tick.turn.number}: {_brief(tick.turn.input)}"
         if wanted != heading:
