@@ -41,7 +41,7 @@ def test_a_replay_with_no_key_prints_and_writes_b4s_report_and_junit(tmp_path, l
         "FAIL mail › mail #1 mean=0.00 [expectations=0.00]",
         "  Turn 1: add gave another result.",
         "RATE mail › mail passed 0/2 (0%)",
-        "FAIL mail mean=0.00 (2 of 2 differ from what was expected)",
+        "FAIL mail mean=0.00 (2 of 2 did not go as expected)",
     } <= set(done.stdout.splitlines())
     report, xml = (app.state_dir / "eval-report.json").read_text(), tmp_path / "out/e.xml"
     for text in (done.stdout, report, xml.read_text()):

@@ -90,7 +90,7 @@ async def test_a_broken_tool_fails_with_a_diff_and_both_transcripts(tmp_path):
     ("old", "new", "problem"),
     [
         ("send_mail, answer", "add, answer", "send_mail raised a prompt that the case does not"),
-        ("answer: once", "answer: deny", "The call of send_mail is denied, not completed."),
+        ("answer: once", "answer: deny", "send_mail was denied, but should succeed."),
         ("answer: once", "answer: once, args: {to: 1}", "must fit the prompt's schema"),
         (
             "    answers:\n",

@@ -12,6 +12,9 @@ from b4tui.core.evals.report import Difference, DifferenceKind
 from b4tui.core.evals.run_result import MadeCall, RunResult
 from b4tui.core.text.json_text import JsonObject, dump_json
 
+_HAPPENED = {"completed": "succeeded", "failed": "failed", "denied": "was denied"}
+_WANTED = {"completed": "succeed", "failed": "fail", "denied": "be denied"}
+
 
 def differences_from(expect: Expectations, run: RunResult) -> Iterator[Difference]:
     pairs = _paired(expect.calls, run.calls)
@@ -74,7 +77,8 @@ def _mismatch(
         actual = _part(call.args, expected.args or {})
         return _unmet("call", f"{tool} was called with other arguments.", expected.args, actual)
     if call.status != expected.status:
-        problem = f"The call of {tool} is {call.status}, not {expected.status}."
+        happened = _HAPPENED.get(call.status, "did not end")
+        problem = f"{tool} {happened}, but should {_WANTED[expected.status]}."
         return Difference("result", problem, expected.result, call.result)
     return _unmet("result", f"{tool} gave another result.", expected.result, call.result)
 

@@ -140,7 +140,7 @@ class EvalRunner:
         failed = sum(not case.passed for case in cases)
         reason = None
         if differing and not (gate and self._is_live):
-            reason = f"{differing} of {len(cases)} differ from what was expected"
+            reason = f"{differing} of {len(cases)} did not go as expected"
         elif gate:
             reason = self._portable(_gate_failure(gate, report))
         elif EXPECTATIONS not in report.by_scorer:
