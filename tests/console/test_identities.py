@@ -74,6 +74,22 @@ async def test_a_switch_shows_what_each_user_sees(chat_app, serve_app, llm):
         assert list(screen.model.connection.headers.identities()) == ["bob"]
 
 
+async def test_a_first_401_leads_to_an_identity_with_what_was_typed(chat_app, serve_app):
+    write_files(chat_app.root, auth())
+    async with serve_app() as target, open_screen(target) as screen:
+        await screen.submit("hello")
+        await screen.see("answered 401")
+        await screen.press("tab")
+        await screen.type(TOKEN)
+        await screen.press("alt+a")
+        await screen.see("Save an identity")
+        await screen.type("ada")
+        await screen.press("ctrl+s")
+        headers = screen.model.connection.headers
+        await screen.until(lambda: headers.identity == "ada")
+        assert headers.read() == {"Authorization": TOKEN}
+
+
 async def test_a_queued_message_cannot_go_out_as_someone_else(served):
     async with open_model(served) as model:
         model.connection.headers.save_identity("ada", "X-User", "ada", "")

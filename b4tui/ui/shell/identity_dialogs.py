@@ -10,25 +10,11 @@ from textual.app import App
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.session.identities import SavedIdentity
-from b4tui.ui.shell.header_dialog import NAME, VARIABLE, HeaderDialog, HeaderForm
+from b4tui.ui.shell.header_dialog import HeaderDialog, IdentityDialog
 from b4tui.ui.widgets.dialogs import Confirm
 from b4tui.ui.widgets.picker import Choice, Picker
 
-IDENTITY = "Name"
-SAVED_VALUE = "Its value, which is saved in a file that only you can read"
-
 Step = Callable[[], Coroutine[None, None, None]]
-
-
-class IdentityDialog(HeaderForm):
-    def __init__(self, model: ConsoleModel, header: str) -> None:
-        note = "To add or change a header of an identity, give its name again."
-        fields = {IDENTITY: "", NAME: header, SAVED_VALUE: "", VARIABLE: ""}
-        super().__init__(model, "Save an identity", fields, note, secret=SAVED_VALUE)
-
-    async def apply(self, *fields: str) -> None:
-        await asyncio.to_thread(self._model.connection.headers.save_identity, *fields)
-        await self._model.threads.call_as(fields[0])
 
 
 async def ask_who_calls(app: App[None], model: ConsoleModel, *, refused: bool) -> None:
@@ -61,9 +47,7 @@ def _choices(model: ConsoleModel, saved: Mapping[str, SavedIdentity]) -> list[Ch
 
 async def _ask_for_new(model: ConsoleModel, saved: Mapping[str, SavedIdentity]) -> None:
     used = [name for identity in saved.values() for name in identity.header_names]
-    dialog = IdentityDialog(model, used[-1] if used else "Authorization")
-    dialog.set_locked(False)  # The user has just asked for it.
-    dialog.open(lambda _: None)
+    IdentityDialog(model, used[-1] if used else "Authorization").open(lambda _: None)
 
 
 async def _ask_to_remove(model: ConsoleModel, saved: Mapping[str, SavedIdentity]) -> None:
