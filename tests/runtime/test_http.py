@@ -33,7 +33,7 @@ async def test_bad_requests_get_b4s_errors(serve):
         ("POST /threads", "[" * 100_000, 400, "Malformed request body"),
         ("POST /threads", '{"metadata": []}', 400, "metadata must be an object"),
         ("POST /threads", '{"workspace": {}}', 400, "workspace_not_accepted"),
-        ("POST /threads/x/runs/wait", '{"route": "/chat"}', 404, "Unknown route: /chat"),
+        ("POST /threads/x/runs/wait", '{"route": "/x#agent"}', 404, "Unknown route: /x#agent"),
         ("POST /threads/x/runs/stream", " " * (8 * 2**20 + 1), 413, "payload_too_large"),
         ("GET /threads/x", None, 404, "Thread not found"),
         ("GET /threads/x/state", None, 404, "No checkpoint found for thread"),

@@ -7,6 +7,7 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
@@ -27,6 +28,7 @@ from b4tui.console.threads.run_input import (
 from b4tui.console.transcript.blocks import Block, NoticeBlock
 from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, find_route
+from b4tui.core.app.unknown_keys import CONTEXT_LACKS_KEY
 from b4tui.core.clock import iso
 from b4tui.core.errors import B4Error
 from b4tui.core.text import safe
@@ -101,6 +103,8 @@ async def _converse(
         report.thread_id, follower = conversation.thread_id, conversation.follower
         unknown = (follower.outcome.error or "").startswith(UNKNOWN_ROUTE)
         if follower.accepted or not (seeking and unknown):
+            if request.thread_id is None and await _delete_if_unused(services, conversation):
+                report.thread_id = None
             return conversation, finished
     report.route = None
     if len(routes) > 1:
@@ -109,6 +113,18 @@ async def _converse(
         f"The server has no agent {routes[0].id}. For a graph or a workflow, give JSON, "
         'such as {"messages": ["Hello"]} for a chat.'
     )
+
+
+async def _delete_if_unused(services: Services, conversation: Conversation) -> bool:
+    """Delete a new thread whose context was refused. Returns whether it is gone."""
+    follower, thread_id = conversation.follower, conversation.thread_id
+    is_refused = (follower.outcome.error or "").startswith(CONTEXT_LACKS_KEY)
+    if thread_id and is_refused and not follower.accepted:
+        with suppress(ClientError):  # An app's policy may let nobody delete.
+            await (await services.connection.client()).delete_thread(thread_id)
+            services.forget(thread_id)
+            return True
+    return False
 
 
 async def _possible_routes(services: Services, request: Request) -> list[Route]:

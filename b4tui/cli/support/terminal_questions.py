@@ -14,6 +14,7 @@ from b4tui.console.approvals import answer_forms as forms
 from b4tui.console.approvals.request_wording import ProposalText, RequestText, offered_keys
 from b4tui.console.schema_form import FormError, SchemaForm
 from b4tui.console.threads.conversation import Conversation
+from b4tui.core.app.routes import Route
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.text import safe
@@ -54,11 +55,11 @@ async def ask(conversation: Conversation, request: ApprovalRequest) -> None:
         elif key == "a":
             if await _is_confirmed(proposals[step]):
                 return conversation.answer(request, "always", proposals[step].rules)
-        elif answer := await _answer_for(key, request):
+        elif answer := await _answer_for(key, request, conversation.route):
             return conversation.answer(request, answer)
 
 
-async def _answer_for(key: str, request: ApprovalRequest) -> FullAnswer | None:
+async def _answer_for(key: str, request: ApprovalRequest, route: Route | None) -> FullAnswer | None:
     """The answer that the key begins, or None if the user goes back."""
     try:
         if key == "r":
@@ -67,7 +68,7 @@ async def _answer_for(key: str, request: ApprovalRequest) -> FullAnswer | None:
         if key == "e":
             warn("Type each new value on one line. Enter alone keeps a value.")
             args = await _fill(forms.arguments_form(request))
-            warn(f"{_quoted(safe.revealed(dump_json(args, indent=2)))}\n{forms.GATES_AGAIN}")
+            warn(f"{_quoted(safe.revealed(dump_json(args, indent=2)))}\n{forms.edit_note(route)}")
             allowed = await _question("y allow it so, n go back") in ("y", "yes")
             return forms.edited(request, args) if allowed else None
         if key == "y" and request.takes_value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from b4tui.console.schema_form import FormError, SchemaForm
+from b4tui.core.app.routes import Route
 from b4tui.core.approvals.answers import MAX_REASON_CHARS, FullAnswer
 from b4tui.core.approvals.requests import ApprovalRequest
 from b4tui.core.errors import B4Error
@@ -13,7 +14,8 @@ from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.secrets import refuse_masks
 
 ANY_VALUE = "JSON, such as false or 3, is sent as that value. Anything else is sent as text."
-GATES_AGAIN = "The edited call runs in its place. An agent's rules are checked again first."
+EDIT_RUNS = "The edited call runs in its place."
+GATES_AGAIN = "The rules are checked again first."
 AS_MESSAGE = "This runtime takes no reason, so yours follows as your next message."
 TO_MODEL = "The model reads this in place of the call's result."
 
@@ -74,6 +76,11 @@ def reason_form() -> SchemaForm:
 
 def reason_note(request: ApprovalRequest) -> str:
     return TO_MODEL if "reason" in request.accepts else AS_MESSAGE
+
+
+def edit_note(route: Route | None) -> str:
+    """Only an agent has rules."""
+    return f"{EDIT_RUNS} {GATES_AGAIN}" if route and route.kind == "agent" else EDIT_RUNS
 
 
 def denial(filled: Any) -> FullAnswer:

@@ -10,6 +10,7 @@ from b4tui.client.errors import RefusedError
 from b4tui.console.background.pause import pause
 from b4tui.console.background.signals import Signal
 from b4tui.console.session.services import Services
+from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.open_threads import Threads
 from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
 from b4tui.core.approvals.requests import ApprovalRequest
@@ -122,6 +123,7 @@ class Inbox:
         self._announced: set[tuple[str, str]] = set()
         threads.moved.connect(self._on_move)
         threads.deleted.connect(self._forget)
+        threads.forked.connect(self._take_as_announced)
         threads.switched.connect(self._start_over)
 
     async def run(self) -> None:
@@ -150,6 +152,9 @@ class Inbox:
         self._search, self._searched = ParkedSearch(self._services), False
         self._on_move()
 
+    def _take_as_announced(self, fork: Conversation) -> None:
+        self._announced.update((fork.thread_id or "", r.id) for r in fork.staged_answers.requests)
+
     def _forget(self, thread_id: str) -> None:
         self._search.found.pop(thread_id, None)
         self._collect()
@@ -171,7 +176,8 @@ class Inbox:
         items = sorted(
             (item for items in by_thread.values() for item in items), key=lambda item: item.since
         )
-        for item in items:
+        # The store may have a fork before its id is known here, so all news waits for that.
+        for item in () if self._threads.is_forking else items:
             if (name := (item.thread_id, item.request.id)) not in self._announced:
                 self._announced.add(name)
                 if self._searched:

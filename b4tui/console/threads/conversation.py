@@ -15,7 +15,12 @@ from b4tui.console.sandbox.sandbox_facts import ask_for_sandbox, sandbox_block
 from b4tui.console.session.services import Services
 from b4tui.console.threads.mentions import Mentions
 from b4tui.console.threads.run_follower import Follower
-from b4tui.console.threads.run_input import context_schema, run_input
+from b4tui.console.threads.run_input import (
+    context_schema,
+    context_warning,
+    input_warning,
+    run_input,
+)
 from b4tui.console.threads.send_answers import OverruledError, UnanswerableError, resume
 from b4tui.console.threads.turn_trace import Trace
 from b4tui.console.transcript.blocks import tool_calls
@@ -291,6 +296,7 @@ class Conversation:
             self.transcript.apply(UserMessage(text))
             if attached:
                 self.transcript.note(attached)
+            self._warn(input_warning(route, run_input))
             self.follower.trace = Trace()
             # From here on, only a refusal shows that the server did not take the message.
             delivered = True
@@ -299,6 +305,8 @@ class Conversation:
             try:
                 await self.follower.follow(client, self.thread_id, events)
                 self._settle_context(context)
+                # Only now, since the runtime refuses some contexts in the same words.
+                self._warn(context_warning(route, context))
             except ClientError:
                 delivered = self.follower.accepted
                 raise
@@ -308,6 +316,10 @@ class Conversation:
         finally:
             if not delivered:
                 self.returned.emit(text)
+
+    def _warn(self, warning: str) -> None:
+        if warning:
+            self.transcript.note(warning, "warning")
 
     def _settle_context(self, sent: JsonObject | None) -> None:
         """The runtime keeps the context that was sent. One set during the run is still to go."""

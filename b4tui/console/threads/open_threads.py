@@ -40,6 +40,9 @@ class Threads:
         """An open thread has started, come to rest, or been created."""
         self.deleted: Signal[[str]] = Signal()
         self.retried: Signal[[Conversation]] = Signal()
+        self.forked: Signal[[Conversation]] = Signal()
+        """A fork that was made here is on screen, with any request that it starts with."""
+        self.is_forking = False
         self.switched: Signal[[]] = Signal()
         """The console now calls as another identity."""
         self._services = services
@@ -233,11 +236,17 @@ class Threads:
         self, origin: Conversation, body: JsonObject, title: str, turns: int
     ) -> Conversation:
         """Show a new fork, which is compared with its origin when it has ended `turns` turns."""
-        thread = await fork_thread(self._services, origin.thread_id or "", body, title)
-        self.open(thread.thread_id)
-        fork = self.current
-        fork.parameters, self._origins[fork] = origin.parameters, ForkOrigin.of(thread)
-        await fork.wait()
+        self.is_forking = True
+        try:
+            thread = await fork_thread(self._services, origin.thread_id or "", body, title)
+            self.open(thread.thread_id)
+            fork = self.current
+            fork.parameters, self._origins[fork] = origin.parameters, ForkOrigin.of(thread)
+            await fork.wait()
+            self.forked.emit(fork)
+        finally:
+            self.is_forking = False
+            self.moved.emit()
         fork.finished.connect(partial(self._after_retry, fork, turns))
         return fork
 

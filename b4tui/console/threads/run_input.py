@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from b4tui.core.app.routes import Route, Segment
+from b4tui.core.app.unknown_keys import CONTEXT_LACKS_KEY, INPUT_LACKS_KEY, name_unknown_keys
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
 
@@ -28,6 +29,23 @@ def input_schema(route: Route) -> JsonObject:
 
 def context_schema(route: Route) -> JsonObject:
     return (route.graph and route.graph.context_schema) or {}
+
+
+def input_warning(route: Route, given: Any) -> str:
+    """Names the keys that LangGraph would drop from the input without a word."""
+    if route.kind != "graph" or not isinstance(given, dict):
+        return ""
+    keys = [key for key in given if key not in route.param_names]
+    return _unknown_keys(INPUT_LACKS_KEY, keys, input_schema(route))
+
+
+def context_warning(route: Route, context: JsonObject | None) -> str:
+    return _unknown_keys(CONTEXT_LACKS_KEY, context or (), context_schema(route))
+
+
+def _unknown_keys(opening: str, keys: Iterable[str], schema: JsonObject) -> str:
+    is_open = "properties" not in schema or schema.get("additionalProperties")
+    return "" if is_open else name_unknown_keys(opening, keys, schema["properties"])
 
 
 def has_form(route: Route) -> bool:

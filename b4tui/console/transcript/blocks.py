@@ -15,7 +15,9 @@ ToolStatus = Literal["preparing", "waiting", "held", "with_client"] | StepStatus
 
 One that is `with_client` waits for an AG-UI client to run its own tool.
 """
-NextStep = Literal["retry_thread", "review_memory", "see_notes_change", "revert_notes"]
+NextStep = Literal[
+    "retry_thread", "fork_at_node", "review_memory", "see_notes_change", "revert_notes"
+]
 
 
 @dataclass(eq=False)

@@ -13,6 +13,8 @@ from b4tui.core.text.json_text import dump_json
 from b4tui.protocol.events import NodeEnd, NodeStart
 
 CHANGE_CHARS = 400
+# `create_agent` makes a node of each hook of each middleware, and most visits do nothing.
+_HOOK_ENDINGS = (".before_agent", ".before_model", ".after_model", ".after_agent")
 
 
 class NodeVisits:
@@ -22,11 +24,21 @@ class NodeVisits:
         self.by_id: dict[str, NodeBlock] = {}
         self._place = place
         self._started_ms: dict[str, float | None] = {}
+        self._unplaced: dict[str, str | None] = {}
+        """The scope of each visit to a middleware's hook that has had nothing to show so far."""
+        self._asked: set[NodeBlock] = set()
+
+    @property
+    def failed_after_asking(self) -> NodeBlock | None:
+        return next((b for b in self.path if b.status == "failed" and b in self._asked), None)
 
     def apply(self, event: NodeStart | NodeEnd) -> None:
         if (block := self.by_id.get(event.id)) is None:
             block = self.by_id[event.id] = NodeBlock(safe.line(event.name))
-            self._place(event.scope, block)
+            if event.name.endswith(_HOOK_ENDINGS):
+                self._unplaced[event.id] = event.scope
+            else:
+                self._place(event.scope, block)
             if event.scope is None:
                 self.path.append(block)
         if isinstance(event, NodeStart):
@@ -35,6 +47,9 @@ class NodeVisits:
             self._started_ms[event.id] = event.started_ms
         else:
             self._end(block, event)
+            is_idle = block.status == "completed" and not (block.changes or block.children)
+            if event.id in self._unplaced and not is_idle:
+                self._place(self._unplaced.pop(event.id), block)
         block.version += 1
 
     def leave_open(self, *, parked: bool) -> None:
@@ -46,6 +61,8 @@ class NodeVisits:
 
     def _end(self, block: NodeBlock, event: NodeEnd) -> None:
         block.status = "waiting" if event.status == "interrupted" else event.status
+        if event.status == "interrupted":
+            self._asked.add(block)
         block.error = safe.prose(event.error).strip()
         block.diagnostics = safe_diagnostics(event.diagnostics)
         block.update = safe.json(dump_json(event.update, indent=2)) if event.update else ""

@@ -60,6 +60,7 @@ DANGLING = (
     "The provider refuses this thread, because an earlier tool call has no result. "
     "Start a new thread."
 )
+ASK_AGAIN = "{node} failed after your answer. To be asked again, fork the thread before it."
 UNANSWERABLE = (
     "The app is waiting, but B4 takes an answer only if interrupt() was given an object, such as "
     '{question: "…"}.'
@@ -300,8 +301,7 @@ class Transcript:
             return
         if done.error:
             self._show_error(None, done.error)
-            if _ABOUT_TOOL_CALLS.search(done.error) and self._has_dangling_call():
-                self.note(DANGLING, "warning", "retry_thread")
+            self._show_way_out(done.error)
         elif done.cancelled:
             self.note("Stopped.", "warning")
         elif done.last_turn is not None:
@@ -309,6 +309,12 @@ class Transcript:
         elif (output := self._unsaid(done.output)) not in (None, {}):
             self._add(None, OutputBlock(safe.prose(dump_json(output, indent=2))))
         self._end_turn()
+
+    def _show_way_out(self, error: str) -> None:
+        if _ABOUT_TOOL_CALLS.search(error) and self._has_dangling_call():
+            self.note(DANGLING, "warning", "retry_thread")
+        if node := self.nodes.failed_after_asking:
+            self.note(ASK_AGAIN.format(node=node.name), "info", "fork_at_node")
 
     def _unsaid(self, output: object) -> object:
         """The output, less the messages of a chat whose answer is already shown."""

@@ -30,6 +30,7 @@ from b4tui.runtime.runners.agent.earlier_turns import ForkModels
 from b4tui.runtime.runners.agent.route import AgentRoute
 from b4tui.runtime.runners.agent.state import ParkedCall, StoredThread
 from b4tui.runtime.runners.agent.turn import AgentRunner, Engine
+from b4tui.runtime.runners.graph.context_keys import require_known_keys
 from b4tui.runtime.runners.graph.graph_runner import GraphRunner
 from b4tui.runtime.runners.graph.pauses import require_allowed
 from b4tui.runtime.runners.plain import ChainRunner, TranscribingRunner, WorkflowRunner
@@ -327,7 +328,9 @@ class ThreadService:
     def runner(self, key: str) -> RouteRunner[Any]:
         if key not in self._runners:
             self.loaded.broken.refuse(key)
-            raise RequestError(404, f"Unknown route: {key}")
+            # The hint only repeats the key, since middleware has yet to judge the caller.
+            hint = f". Add its kind: {key}#agent, #graph, #workflow or #chain"
+            raise RequestError(404, f"Unknown route: {key}{'' if '#' in key else hint}")
         return self._runners[key]
 
     def _lock(self, thread_id: str) -> asyncio.Lock:
@@ -376,8 +379,10 @@ def _read_answers(stored: StoredThread, entries: Sequence[ResumeEntry]) -> dict[
 
 
 def _require_taken(settings: JsonObject, runner: RouteRunner[Any]) -> None:
-    if settings.get("context") and not isinstance(runner, GraphRunner):
-        raise RequestError(400, "Only a graph takes a context", "setting_not_accepted")
+    if context := settings.get("context"):
+        if not isinstance(runner, GraphRunner):
+            raise RequestError(400, "Only a graph takes a context", "setting_not_accepted")
+        require_known_keys(runner.target, context)
     if settings.get("configurable") and not isinstance(runner, GraphRunner | ChainRunner):
         message = "Only a graph or a chain takes config.configurable"
         raise RequestError(400, message, "setting_not_accepted")

@@ -229,7 +229,8 @@ class ApprovalCard(Widget, can_focus=True):
         elif key == "e":
             form, edited = forms.arguments_form(request), partial(forms.edited, request)
             warning = NOT_CONFINED if request.confined is False else ""
-            note = f"{warning} {forms.GATES_AGAIN}".lstrip()
+            route = self._conversation.route if self._conversation else None
+            note = f"{warning} {forms.edit_note(route)}".lstrip()
             self._fill("Edit the arguments", form, note, "allow", edited, enter_submits=False)
         elif key == "y" and request.takes_value:
             question = safe.revealed_line(request.summary, QUESTION_CHARS)

@@ -40,6 +40,7 @@ _TODO_MARKS = {"completed": ("✓", "muted"), "in_progress": ("●", "primary")}
 _NOTICE_MARKS = {"info": ("·", "muted"), "warning": ("!", "warning"), "error": ("✗", "error")}
 _NEXT_STEPS: dict[NextStep | None, str] = {
     None: "",
+    "fork_at_node": " Press Ctrl+↑, choose the node, and press r.",
     "retry_thread": " Ctrl+Y sends this one's messages to it.",
     "review_memory": " F5 reviews it.",
     "see_notes_change": " F6 shows the change.",
