@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator
 from typing import ClassVar
 
 from rich.segment import Segment
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Label
@@ -90,7 +89,7 @@ class SaveEvalDialog(Form[None]):
                 keys = [("Enter", "save", "done"), move, *keys]
         self._footer.offer(*keys, note=note, style=style)
 
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+    def on_descendant_focus(self) -> None:
         self.sync()
 
     def on_row_list_clicked(self, _: RowList.Clicked) -> None:
