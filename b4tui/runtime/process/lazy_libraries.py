@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -23,6 +24,8 @@ _GENERATED = tuple(
 _BROAD_PACKAGES = ("langchain_openai", "langchain_openai.chat_models", "langgraph_sdk")
 # Command lines and a reloader, which their packages do without.
 _OPTIONAL = ("httpx._main", "httpx2._main", "uvicorn.supervisors.watchfilesreload")
+# Before Python 3.11.8 and 3.12.2, two threads in `ast.parse` at once can raise a SystemError.
+_parsing = threading.RLock()
 
 
 def defer_unused_modules() -> None:
@@ -49,7 +52,9 @@ class _LazyPackageLoader(SourceFileLoader):
     """Makes a package that only re-exports import each name when it is asked for."""
 
     def exec_module(self, module: ModuleType) -> None:
-        found = _reexports(self.name, ast.parse(self.get_data(self.path)))
+        with _parsing:
+            code = ast.parse(self.get_data(self.path))
+        found = _reexports(self.name, code)
         if found is None:
             super().exec_module(module)
             return

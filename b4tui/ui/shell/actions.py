@@ -24,7 +24,7 @@ _ONLY_BY_KEY = ("answer", "answer_edited", "interrupt")
 
 
 @dataclass(frozen=True)
-class Action:
+class BoundAction:
     group: str
     owner: DOMNode
     binding: Binding
@@ -51,10 +51,10 @@ class Action:
         await self.owner.app.run_action(call, self.owner)
 
 
-def list_actions(groups: KeyGroups) -> list[Action]:
+def list_actions(groups: KeyGroups) -> list[BoundAction]:
     """The owners' actions, less those that they inherit from Textual."""
     return [
-        Action(title, owner, binding)
+        BoundAction(title, owner, binding)
         for title, owner in groups
         for kind in type(owner).__mro__
         if kind.__module__.startswith("b4tui.")
@@ -63,10 +63,10 @@ def list_actions(groups: KeyGroups) -> list[Action]:
     ]
 
 
-def most_useful_first(actions: Iterable[Action], urgent: Sequence[str]) -> list[Action]:
+def most_useful_first(actions: Iterable[BoundAction], urgent: Sequence[str]) -> list[BoundAction]:
     """Those that work now: the `urgent` calls, then the key bar's, the named, and the rest."""
 
-    def rank(action: Action) -> tuple[int, ...]:
+    def rank(action: BoundAction) -> tuple[int, ...]:
         binding = action.binding
         if binding.action in urgent:
             return 0, urgent.index(binding.action)

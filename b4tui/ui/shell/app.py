@@ -39,7 +39,7 @@ from b4tui.ui.widgets.tab_bar import TabBar, counted
 
 if TYPE_CHECKING:
     from b4tui.console.threads.approval_inbox import WaitingRequest
-    from b4tui.ui.shell.actions import Action
+    from b4tui.ui.shell.actions import BoundAction
 
 CONFIRM_S = 2
 KEYMAP_FAULT_S = 30
@@ -173,14 +173,14 @@ class ConsoleApp(ModelApp):
         self.report(error)
         return True
 
-    def actions(self) -> list[Action]:
+    def actions(self) -> list[BoundAction]:
         """Every action of what is on screen, whether or not it works now."""
         from b4tui.ui.shell.actions import list_actions
 
         shown = self.screen if isinstance(self.screen, CoveringScreen) else self.panel
         return list_actions([*shown.key_groups(), ("Everywhere", self)])
 
-    def useful_actions(self) -> list[Action]:
+    def useful_actions(self) -> list[BoundAction]:
         """The actions that work now. Those that deal with what waits or is wrong come first."""
         from b4tui.ui.shell.actions import most_useful_first
 

@@ -15,15 +15,15 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from b4tui.ui.rendering.styles import ThemeStyles
-from b4tui.ui.shell.actions import Action
+from b4tui.ui.shell.actions import BoundAction
 from b4tui.ui.widgets.picker import Choice, Picker
 
 
-def action_choice(action: Action) -> Choice[Action]:
+def action_choice(action: BoundAction) -> Choice[BoundAction]:
     return Choice(action, action.command or action.group, action.binding.tooltip, action.keys)
 
 
-def open_palette(app: App[None], actions: Sequence[Action]) -> None:
+def open_palette(app: App[None], actions: Sequence[BoundAction]) -> None:
     choices = [action_choice(action) for action in actions if action.binding.id != "commands"]
     Picker("Commands", choices, verb="run").open(lambda action: app.call_later(action.run))
 
@@ -36,7 +36,7 @@ class HelpScreen(ModalScreen[None]):
         Binding("f1", "dismiss", id="help"),
     ]
 
-    def __init__(self, actions: Sequence[Action]) -> None:
+    def __init__(self, actions: Sequence[BoundAction]) -> None:
         super().__init__()
         self._actions = actions
 

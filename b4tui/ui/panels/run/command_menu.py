@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from b4tui.ui.shell.actions import Action
+from b4tui.ui.shell.actions import BoundAction
 from b4tui.ui.shell.help import action_choice
 from b4tui.ui.widgets.picker import ChoiceList
 
@@ -17,7 +17,7 @@ TAKE_A_WORD = ("/route", "/model", "/export")
 _COMMAND = re.compile(r"(?P<name>/[\w-]*)(?P<gap> +(?P<word>\S*) *)?")
 
 
-class CommandMenu(ChoiceList[Action]):
+class CommandMenu(ChoiceList[BoundAction]):
     """Enter runs a command exactly when this list shows. Any other text is a message."""
 
     # Docked, so that in a low window it cuts off what is above it and never the composer.
@@ -27,8 +27,8 @@ class CommandMenu(ChoiceList[Action]):
 
     def __init__(
         self,
-        actions: Callable[[], Sequence[Action]],
-        useful_actions: Callable[[], Sequence[Action]],
+        actions: Callable[[], Sequence[BoundAction]],
+        useful_actions: Callable[[], Sequence[BoundAction]],
         clear_composer: Callable[[], None],
     ) -> None:
         super().__init__()
@@ -77,7 +77,7 @@ class CommandMenu(ChoiceList[Action]):
     def _sit_on_composer(self) -> None:
         self.styles.margin = 0, 0, self.screen.query_one("#writing").outer_size.height, 0
 
-    def _matches(self, name: str, *, whole: bool) -> list[Action]:
+    def _matches(self, name: str, *, whole: bool) -> list[BoundAction]:
         """The command of this name, even if it would not work, then the useful that begin so."""
         exact = [action for action in self._actions() if action.command == name]
         if whole:
