@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from b4tui.runtime.json_values import error_text
+from b4tui.core.text.error_text import error_text
 
 
 @contextmanager

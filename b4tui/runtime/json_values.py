@@ -13,13 +13,11 @@ from pydantic_core import to_jsonable_python
 from b4tui.core.errors import B4Error
 from b4tui.core.text.characters import well_formed
 from b4tui.core.text.json_text import JsonObject
-from b4tui.core.text.secrets import environment_secrets
 from b4tui.runtime.debugging.switch import with_allowed_diagnostics
 
 MAX_DEPTH = 100
 # Less, so that there is room for the messages and envelopes that come to hold the input.
 MAX_INPUT_DEPTH = 64
-MAX_CAUSES = 4
 
 _INT64 = range(-(2**63), 2**63)
 
@@ -94,24 +92,6 @@ def reasoning_of(message: BaseMessage) -> str:
         return str(message.additional_kwargs.get("reasoning_content") or "")
     blocks = message.content_blocks
     return "".join(block.get("reasoning", "") for block in blocks if block["type"] == "reasoning")
-
-
-def error_text(error: BaseException) -> str:
-    """An exception's message, fit for the wire: providers quote keys, and drivers quote URLs."""
-    return well_formed(environment_secrets().mask(_with_causes(error, MAX_CAUSES)))
-
-
-def _with_causes(error: BaseException, depth: int) -> str:
-    """An error with its causes, since a wrapper such as a task group often says nothing itself."""
-    if isinstance(error, B4Error):
-        return str(error)
-    if isinstance(error, BaseExceptionGroup) and depth:
-        return "; ".join(_with_causes(one, depth - 1) for one in error.exceptions[:MAX_CAUSES])
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    cause = error.__cause__
-    if depth and cause and not (str(cause) and str(cause) in text):
-        return f"{text}, caused by {_with_causes(cause, depth - 1)}"
-    return text
 
 
 def _envelope(message: BaseMessage) -> JsonObject:

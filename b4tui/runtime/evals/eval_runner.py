@@ -29,11 +29,11 @@ from b4tui.core.evals.report import (
 )
 from b4tui.core.evals.run_result import RunResult
 from b4tui.core.evals.scorers import DEFAULT_THRESHOLD, JudgeQuestion, Scorer, as_case_score, mean
+from b4tui.core.text.error_text import error_text
 from b4tui.runtime.evals.eval_loader import LoadedCase, LoadedEval, load_eval, save_recording
 from b4tui.runtime.evals.graph_replay import in_case
 from b4tui.runtime.evals.isolated_app import IsolatedApp, agents_of
 from b4tui.runtime.evals.worker_processes import Deliver, WorkerProcesses
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.models.reply import whole_text
 from b4tui.runtime.tools.tool import call_app
 from b4tui.sdk.auth import Principal

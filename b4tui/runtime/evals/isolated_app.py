@@ -41,6 +41,7 @@ from b4tui.core.evals.placeholders import Placeholders, fits
 from b4tui.core.evals.report import Difference
 from b4tui.core.evals.run_result import RaisedPrompt, RunResult
 from b4tui.core.models.providers import PROVIDER_KEYS
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.secrets import environment_secrets
 from b4tui.protocol.events import Done
@@ -63,7 +64,6 @@ from b4tui.runtime.evals.graph_replay import GraphReplay, in_case
 from b4tui.runtime.evals.observation import Observation
 from b4tui.runtime.evals.scratch_saver import ScratchSaver
 from b4tui.runtime.evals.substitutes import IsolatedRoute, Substitutes
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp, load_app
 from b4tui.runtime.loading.config_file import env_file_in_source
 from b4tui.runtime.loading.describe_graph import is_chat

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from b4tui.core.model_calls.call_files import CallFiles
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.fork_origin import ForkOrigin, fork_model
 from b4tui.core.threads.thread_store import Thread
@@ -14,7 +15,6 @@ from b4tui.protocol.sandboxes import TOKEN_KEY
 from b4tui.runtime.debugging.switch import require_debugger
 from b4tui.runtime.errors import RequestError, thread_not_found
 from b4tui.runtime.forks.graph_steps import GraphStep
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.earlier_turns import AgentHistory
 from b4tui.runtime.runners.graph.graph_runner import GraphRunner
 from b4tui.runtime.runners.plain import TranscribingRunner

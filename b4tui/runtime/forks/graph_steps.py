@@ -13,9 +13,9 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 from pydantic import PydanticUserError, TypeAdapter
 
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.errors import RequestError
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.graph.graph_runner import Graph, GraphRunner
 from b4tui.runtime.runners.stored_transcript import shown
 

@@ -17,6 +17,7 @@ from b4tui.core.memory.changes import Draft, commit
 from b4tui.core.memory.custom_stores.plain_store import transactional
 from b4tui.core.memory.definitions import Definitions
 from b4tui.core.memory.store import NotFoundError
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.encoder import frame
 from b4tui.runtime.approvals.resume_entries import MALFORMED_RESUME
@@ -28,7 +29,6 @@ from b4tui.runtime.http import bodies
 from b4tui.runtime.http.guarded_routes import guarded
 from b4tui.runtime.http.responses import event_stream, json_response
 from b4tui.runtime.http.sandbox_endpoints import create_staged_thread
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.agent.state import StoredThread
 from b4tui.runtime.runners.stored_transcript import TranscribedThread

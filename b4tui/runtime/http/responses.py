@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from b4tui.core.errors import B4Error
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import dump_json
 from b4tui.runtime.errors import RequestError
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runs.run import STOP_GRACE_S
 
 DRAIN_S = 30

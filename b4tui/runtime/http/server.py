@@ -15,6 +15,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from b4tui.core.errors import B4Error, StoreError
+from b4tui.core.text.error_text import error_text
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.debugging.switch import debugger_off, refusal_of
 from b4tui.runtime.errors import RequestError
@@ -27,7 +28,6 @@ from b4tui.runtime.http.responses import DRAIN_S, error_response
 from b4tui.runtime.http.sandbox_endpoints import SandboxEndpoints
 from b4tui.runtime.http.shutdown_guard import ShutdownGuard
 from b4tui.runtime.http.tool_endpoints import ToolEndpoints
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.runners.agent.checkpoints import open_checkpoints
 from b4tui.runtime.runs.thread_service import ThreadService

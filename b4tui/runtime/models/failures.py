@@ -13,7 +13,7 @@ from langchain_core import exceptions
 from b4tui.core.errors import B4Error
 from b4tui.core.models.providers import PROVIDER_KEYS, PROVIDER_URLS
 from b4tui.core.models.reply_endings import quoted_end
-from b4tui.runtime.json_values import error_text
+from b4tui.core.text.error_text import error_text
 from b4tui.runtime.models.traffic import ModelTraffic
 
 MAX_QUOTE_CHARS = 600

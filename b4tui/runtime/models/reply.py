@@ -24,10 +24,11 @@ from b4tui.core.models.reply_endings import (
     stated_ending,
 )
 from b4tui.core.text.characters import well_formed
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol import events
 from b4tui.protocol.encoder import encode_notice
-from b4tui.runtime.json_values import error_text, plain, reasoning_of
+from b4tui.runtime.json_values import plain, reasoning_of
 from b4tui.runtime.models.call_drafts import FRAGMENT_EXTRAS, CallDraft, CallDrafts
 from b4tui.runtime.models.failures import explain_failure, failure_words
 from b4tui.runtime.models.openai_stream import TEXT_PIECES

@@ -22,9 +22,9 @@ from langgraph.types import Command
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.evals.drift import digest
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.debugging.switch import debugger_is_on
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.stored_transcript import shown
 
 current_recorder: ContextVar[Any] = ContextVar("current_recorder", default=None)

@@ -11,11 +11,11 @@ from typing import Any
 
 from b4tui.core.clock import now_iso
 from b4tui.core.errors import B4Error
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.lost_runs import HEARTBEAT_S, runner_mark
 from b4tui.core.threads.thread_store import Thread
 from b4tui.protocol.events import Done
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.state import StoredThread
 from b4tui.runtime.runners.route_runner import Turn
 from b4tui.runtime.runners.stored_transcript import TranscribedThread

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from langgraph.pregel import Pregel
 
 from b4tui.core.approvals.answers import FullAnswer
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.client_tool_calls import SqliteClientToolCallStore
 from b4tui.core.threads.lost_runs import as_reported, has_lost_its_runner, is_marked_by_us
@@ -21,7 +22,6 @@ from b4tui.runtime.approvals.decision_logging import log_answers, rules_to_save
 from b4tui.runtime.approvals.resume_entries import ResumeEntry, read_answers
 from b4tui.runtime.auth.caller import current_caller, without_always
 from b4tui.runtime.errors import RequestError, shutting_down, thread_not_found
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.models.recording import delete_calls, recording_calls

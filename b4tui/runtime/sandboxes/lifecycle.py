@@ -17,13 +17,13 @@ from weakref import WeakValueDictionary
 
 from b4tui.core.config import ConfigError
 from b4tui.core.config.deployment import Sandbox, StagedWorkspaces
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.ownership import STAMP_KEY
 from b4tui.core.threads.thread_store import Thread
 from b4tui.protocol.sandboxes import TOKEN_KEY, SandboxInfo
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.failure_log import failure_logged
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.sandboxes.contents import SandboxContents
 from b4tui.runtime.sandboxes.records import SandboxRecord, SandboxRecords

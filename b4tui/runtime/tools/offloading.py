@@ -16,7 +16,7 @@ from b4tui.core.errors import StoreError
 from b4tui.core.offloads.output_folder import OutputError, OutputFolder
 from b4tui.core.offloads.stub import char_count, failure_text, stub_text
 from b4tui.core.text.characters import well_formed
-from b4tui.runtime.json_values import error_text
+from b4tui.core.text.error_text import error_text
 
 # These are how the model reads an offloaded output.
 ALWAYS_EXEMPT = ("readFile", "listDir")

@@ -19,8 +19,8 @@ from b4tui.core.errors import B4Error
 from b4tui.core.models.reply_endings import IncompleteReplyError
 from b4tui.core.models.token_count import estimate_tokens
 from b4tui.core.text.characters import well_formed
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import dump_json
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.models.adjustments import Adjustments, is_overflow, room_after
 from b4tui.runtime.models.reply import whole_text
 from b4tui.runtime.models.request import with_system

@@ -15,12 +15,12 @@ from langgraph.errors import GraphInterrupt
 
 from b4tui.core.errors import B4Error
 from b4tui.core.models.reply_endings import IncompleteReplyError
+from b4tui.core.text.error_text import error_text
 from b4tui.protocol.events import PlanUpdate, SubagentEnd, SubagentStart, Todo
 from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.approvals.tool_questions import park_question, supply_values
 from b4tui.runtime.debugging.tracebacks import diagnose
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.models.recording import calls_by
 from b4tui.runtime.runners.agent.context import RunContext
 from b4tui.runtime.runners.agent.results import Step, announce_call, announce_result, result_text

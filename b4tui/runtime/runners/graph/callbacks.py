@@ -22,10 +22,10 @@ from b4tui.core.models.reply_endings import (
     gives_reason,
     stated_ending,
 )
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.debugging.printed import Printed, capture_into
 from b4tui.runtime.debugging.tracebacks import diagnose
-from b4tui.runtime.json_values import error_text
 from b4tui.runtime.runners.agent.results import Step
 from b4tui.runtime.runners.call_recorder import first_reply
 from b4tui.runtime.runners.graph.relay import OpenCall, Relay

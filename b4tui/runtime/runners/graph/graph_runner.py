@@ -18,13 +18,14 @@ from langgraph.types import StateSnapshot
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.errors import B4Error
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.decoder import decode_interrupt
 from b4tui.protocol.events import Done, Emit
 from b4tui.runtime.auth.graph_user import user_config
 from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.errors import RequestError
-from b4tui.runtime.json_values import error_text, whole_result
+from b4tui.runtime.json_values import whole_result
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.describe_graph import is_chat
 from b4tui.runtime.loading.graph_factory import open_graph

@@ -23,6 +23,7 @@ from langgraph.types import Overwrite
 
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.text.characters import well_formed
+from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.secrets import environment_secrets
 from b4tui.protocol import events
@@ -32,7 +33,7 @@ from b4tui.protocol.events import Emit, Event, NodeStatus, StepStatus, Subagent
 from b4tui.runtime.debugging.printed import Printed
 from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.debugging.tracebacks import diagnose
-from b4tui.runtime.json_values import error_text, reasoning_of
+from b4tui.runtime.json_values import reasoning_of
 from b4tui.runtime.runners.agent.results import EDIT_KEY, Step, announce_call, announce_result
 from b4tui.runtime.runners.stored_transcript import shown
 
