@@ -96,6 +96,8 @@ def test_b4tui_is_never_to_be_installed_by_its_bare_name(
     tmp_path, monkeypatch, origin, requirement
 ):
     name = "RECORD" if origin == "no record" else "direct_url.json"
-    write_files(tmp_path / "b4tui-1.dist-info", {name: json.dumps(origin)})
+    write_files(
+        tmp_path / "b4tui-1.dist-info", {name: json.dumps(origin), "METADATA": "Name: b4tui"}
+    )
     monkeypatch.syspath_prepend(tmp_path)
     assert shlex.split(install_command.own_requirement("postgres")) == [requirement]

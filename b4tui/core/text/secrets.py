@@ -156,7 +156,8 @@ class _Secret(NamedTuple):
 
 def _shared_length(one: str, other: str) -> int:
     """The length of the prefix that two strings share."""
-    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def _places(text: str, part: str) -> Iterator[int]:

@@ -54,7 +54,11 @@ def diagnose(error: BaseException, root: Path) -> Diagnostics:
 
 def traceback_text(error: BaseException, root: Path) -> str:
     """The error and its traceback, for the log."""
-    summary = environment_secrets().mask(format_exception_only(error)[-1].rstrip())
+    try:
+        summary = format_exception_only(error)[-1].rstrip()
+    except Exception:  # To explain a missing submodule, Python 3.15 imports its package again.
+        summary = f"{type(error).__name__}: {error}"
+    summary = environment_secrets().mask(summary)
     return f"{summary}\n{diagnose(error, root).traceback}".rstrip()
 
 

@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 import threading
+import weakref
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -115,6 +116,8 @@ class CommandRunner:
         with self._making_private:
             if self._private is None or not Path(self._private.name).is_dir():
                 self._private = make_private_folder(write)
+                # Its own finalizer would warn, and so fail a test that makes warnings errors.
+                weakref.finalize(self, self._private.cleanup)
                 copy_git_identity(self._app.root, Path(self._private.name), write)
         private = real_path(Path(self._private.name))
         return Boundary(

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from b4tui.core.storage import sqlite
+from b4tui.runtime.debugging import tracebacks
 from b4tui.ui.shell.base_app import ModelApp
 
 
@@ -23,3 +24,12 @@ def test_sqlite_is_given_its_options_by_keyword_as_python_3_15_requires(monkeypa
         assert connection.execute("PRAGMA busy_timeout").fetchone() == (
             sqlite.BUSY_TIMEOUT_S * 1000,
         )
+
+
+def test_an_error_is_reported_even_if_python_fails_to_describe_it(monkeypatch, tmp_path):
+    def import_the_package_again(error):
+        raise ModuleNotFoundError(str(error))
+
+    monkeypatch.setattr(tracebacks, "format_exception_only", import_the_package_again)
+    text = tracebacks.traceback_text(ModuleNotFoundError("No module named 'a.b'"), tmp_path)
+    assert text == "ModuleNotFoundError: No module named 'a.b'"
