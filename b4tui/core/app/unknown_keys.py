@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from b4tui.core.config.block import suggest
+from b4tui.core.text.suggestion import suggest
 
 CONTEXT_LACKS_KEY = "The graph's context has no key "
 INPUT_LACKS_KEY = "The graph's input has no key "

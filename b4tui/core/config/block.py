@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, Strict, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
+
+from b4tui.core.text.suggestion import suggest
 
 DAY_MS = 86_400_000
 
@@ -32,14 +33,6 @@ UpToAYearMs = Annotated[int, Field(gt=0, le=365 * DAY_MS)]
 def key(default: Any, meaning: str, **limits: Any) -> Any:
     """A field, with the line that explains it to users. A default of `...` makes it required."""
     return Field(default, description=meaning, **limits)
-
-
-def suggest(word: object, known: Collection[str]) -> str:
-    """The sentence that leads from a wrong key or value to a right one."""
-    by_lower_case = {name.lower(): name for name in known}
-    if close := get_close_matches(str(word).lower(), by_lower_case, n=1):
-        return f'Did you mean "{by_lower_case[close[0]]}"?'
-    return f"Use one of: {', '.join(known)}."
 
 
 def reject_unknown_keys(given: Any, known: Collection[str]) -> Any:

@@ -14,12 +14,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
 from b4tui.core.app.langgraph_file import LangGraphFile
-from b4tui.core.config.block import Positive, suggest
+from b4tui.core.config.block import Positive
 from b4tui.core.config.keys import Key
 from b4tui.core.config.parse import explain_all
 from b4tui.core.env.env_file import DEFAULT_ENV_FILE
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import MASK
+from b4tui.core.text.suggestion import suggest
 
 # Serving without these would expose what the project protects.
 _REFUSED = {

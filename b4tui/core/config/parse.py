@@ -11,12 +11,12 @@ from pydantic_core import ErrorDetails
 
 from b4tui.core.app.description import value_at
 from b4tui.core.app.summary import MODES
-from b4tui.core.config.block import suggest
 from b4tui.core.config.model import Config
 from b4tui.core.env.env_file import MODE_VARIABLE
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.permissions.rules import Mode
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.suggestion import suggest
 
 MAX_UNKNOWN_KEYS = 200
 

@@ -18,11 +18,11 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_snake
 
-from b4tui.core.config.block import suggest
 from b4tui.core.evals import scorers as built_in
 from b4tui.core.evals.cases import Case, CasePart, Name, invalid
 from b4tui.core.evals.report import EXPECTATIONS
 from b4tui.core.evals.scorers import EvalGate, Scorer
+from b4tui.core.text.suggestion import suggest
 
 _SCORERS: dict[str, Callable[..., Scorer]] = {
     "exactMatch": built_in.exact_match,

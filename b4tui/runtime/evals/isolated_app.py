@@ -26,7 +26,6 @@ from b4tui.core.app.folder import App
 from b4tui.core.app.routes import find_route
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.config.block import suggest
 from b4tui.core.env.env_file import env_path, readable_variables
 from b4tui.core.errors import B4Error
 from b4tui.core.evals.cases import (
@@ -44,6 +43,7 @@ from b4tui.core.models.providers import PROVIDER_KEYS
 from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.secrets import environment_secrets
+from b4tui.core.text.suggestion import suggest
 from b4tui.protocol.events import Done
 from b4tui.runtime.approvals.decision_logging import rules_to_save
 from b4tui.runtime.approvals.resume_entries import ResumeEntry, read_answers

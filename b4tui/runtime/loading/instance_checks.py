@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from b4tui.core.config import Config, ConfigError
-from b4tui.core.config.block import suggest
 from b4tui.core.memory.store import MemoryStore
 from b4tui.core.permissions.rules import Mode
+from b4tui.core.text.suggestion import suggest
 from b4tui.runtime.memory.app_memory import takes_principal
 from b4tui.sdk.backends import ExecBackend, FilesystemBackend
 from b4tui.sdk.stores import ClientToolCallStore, GrantStore, PermissionsStore, ThreadsStore

@@ -17,10 +17,10 @@ from typing import Any
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.install_command import install_for_app
 from b4tui.core.app.routes import Route
-from b4tui.core.config.block import suggest
 from b4tui.core.config.langgraph_project import GraphEntry, LangGraphProject
 from b4tui.core.errors import B4Error
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.suggestion import suggest
 from b4tui.runtime.loading.broken_routes import BrokenRoutes
 from b4tui.runtime.loading.graph_factory import GraphFactory, compiled
 from b4tui.runtime.loading.importer import AppImporter

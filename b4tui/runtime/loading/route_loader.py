@@ -17,7 +17,6 @@ from pydantic import BaseModel
 from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
-from b4tui.core.config.block import suggest
 from b4tui.core.errors import AppError
 from b4tui.core.evals.file_names import EVALS_FOLDER
 from b4tui.core.system_prompt.assembly import PromptRecipe
@@ -30,6 +29,7 @@ from b4tui.core.system_prompt.prompt_files import (
 )
 from b4tui.core.system_prompt.skills import FOLDER_NAME, MAX_SKILL_BYTES, SKILL_FILE, Skill
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.suggestion import suggest
 from b4tui.runtime.loading.broken_routes import BrokenRoutes
 from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.loading.state_schema import BUILT_IN_FIELDS, StateSchema

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from b4tui.core.config.block import suggest
 from b4tui.core.text.json_text import JsonObject
+from b4tui.core.text.suggestion import suggest
 from b4tui.runtime.tools.tool import ToolError, list_faults
 
 Reducer = Callable[[Any, Any], Any]

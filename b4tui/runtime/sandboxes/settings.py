@@ -13,10 +13,11 @@ from pydantic import Field, Strict
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
 from b4tui.core.config import Config, ConfigError
-from b4tui.core.config.block import ConfigBlock, Positive, Weight, suggest
+from b4tui.core.config.block import ConfigBlock, Positive, Weight
 from b4tui.core.config.deployment import Network, Sandbox, User
 from b4tui.core.permissions.rules import KEYS
 from b4tui.core.text.error_text import error_text
+from b4tui.core.text.suggestion import suggest
 from b4tui.runtime.sandboxes.seeds import WorkspaceSeed
 from b4tui.sdk.sandbox import SandboxPolicy, SandboxProvider, SandboxUnavailableError
 
