@@ -92,6 +92,7 @@ def test_slow_imports_stay_off_the_ui_thread():
     script = (
         "import sys, b4tui.cli.commands.inspect, b4tui.ui.shell.app; print(*sys.modules);"
         "import b4tui.ui.panels.run.panel, b4tui.ui.panels.config.panel, httpx;"
+        "import b4tui.ui.panels.inspect.inspector;"
         "print(*sys.modules)"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
@@ -99,4 +100,4 @@ def test_slow_imports_stay_off_the_ui_thread():
     late = {"b4tui.console.stores", "b4tui.protocol", "textual.widgets._text_area", "httpx"}
     assert not first_frame & late
     assert late <= config_panel
-    assert not config_panel & {"pydantic", "click"}
+    assert not config_panel & {"pydantic", "click", "b4tui.console.memory.record_sources"}

@@ -25,7 +25,6 @@ def context(
     from b4tui.console.config.app_check import prompt_file_findings
     from b4tui.console.context.prompt_preview import (
         CERTAINTIES,
-        TITLES,
         prompt_parts,
         tool_tokens,
         tools_part,
@@ -33,7 +32,7 @@ def context(
     from b4tui.console.rules.rule_service import link_refusal
     from b4tui.core.app.routes import find_route
     from b4tui.core.errors import B4Error
-    from b4tui.core.system_prompt.assembly import system_prompt
+    from b4tui.core.system_prompt.assembly import PART_TITLES, system_prompt
 
     with find_target(cwd, env_file=env_file).stores(SECRETS) as stores:
         description = stores.describe()
@@ -57,5 +56,5 @@ def context(
         if part.text or part.certainty != "exact":
             doubt = "" if part.certainty == "exact" else f" {CERTAINTIES[part.certainty]}"
             names = f" ({', '.join(tool['name'] for tool in part.tools)})" if part.tools else ""
-            warn(f"{TITLES[part.name]}{names}: about {part.tokens:,} tokens.{doubt}")
+            warn(f"{PART_TITLES[part.name]}{names}: about {part.tokens:,} tokens.{doubt}")
     say(prompt)

@@ -17,6 +17,7 @@ from b4tui.console.stores import Stores
 from b4tui.core.app.description import AppDescription, value_at
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import LANGGRAPH_CONFIG, App
+from b4tui.core.app.install_command import install_for_app
 from b4tui.core.app.routes import Route, prompt_files
 from b4tui.core.app.summary import MODES
 from b4tui.core.config.faults import check_config
@@ -126,7 +127,8 @@ def _environment(
             "warning", key, f"is not set, and the model {model} needs it. Set it in {file}."
         )
     for package in description.missing_packages:
-        yield Finding("error", package, "a model needs this package. Install it.", "B4_E4001")
+        advice = f"In the app's folder, run: {install_for_app(app.root, package)}"
+        yield Finding("error", package, f"a model needs this package. {advice}", "B4_E4001")
     mode = variables.get(MODE_VARIABLE)
     if app.traits.run_by_b4 and mode and mode not in MODES:
         problem = f"is no mode, so B4 ignores it. Use one of: {', '.join(MODES)}."

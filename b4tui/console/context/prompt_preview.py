@@ -27,22 +27,11 @@ from b4tui.core.memory.namespaces import (
 )
 from b4tui.core.memory.settings import Settings
 from b4tui.core.models.token_count import estimate_tokens
-from b4tui.core.system_prompt.assembly import PartName, PromptRecipe
+from b4tui.core.system_prompt.assembly import PART_TITLES, PartName, PromptRecipe
 from b4tui.core.system_prompt.plans import PLAN_FILE, parse_plan
 from b4tui.core.system_prompt.skills import skill_descriptions, skill_paths
 from b4tui.core.text.json_text import JsonObject
 
-TITLES: dict[PartName | Literal["tools"], str] = {
-    "route": "The route's own prompt",
-    "planning": "Planning",
-    "agents_md": "AGENTS.md",
-    "memory_md": "memory.md",
-    "memory_index": "Memory index",
-    "skills": "Skills",
-    "subagents": "Subagents",
-    "tools": "Tools",
-}
-"""In the order that B4 gives the parts."""
 CERTAINTIES = {
     "exact": "This is what the model gets.",
     "reconstructed": "The content is the app's. B4 words the instructions around it differently.",
@@ -76,7 +65,7 @@ def prompt_parts(stores: Stores, description: AppDescription, route: Route) -> l
         stores.app, memory_index=index or "", link_check=partial(link_refusal, stores)
     )
     if route.recipe is None:
-        parts.sort(key=lambda part: list(TITLES).index(part.name))
+        parts.sort(key=lambda part: list(PART_TITLES).index(part.name))
 
     def described(name: PartName, text: str) -> PreviewPart:
         if name == "memory_index" and index is None:

@@ -19,13 +19,13 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from b4tui.console.context.prompt_preview import TITLES
 from b4tui.console.model_calls.call_list import ModelCall
 from b4tui.console.model_calls.wire_formats import MessagePart, read_reply, read_request
 from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
 from b4tui.core.model_calls.call_files import FORMAT, CallFiles
 from b4tui.core.models.providers import PROVIDER_KEYS
+from b4tui.core.system_prompt.assembly import PART_TITLES
 from b4tui.core.system_prompt.prompt_files import agents_md, memory_md
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.quantities import size
@@ -34,7 +34,7 @@ from b4tui.protocol.messages import as_object
 
 CHARACTERS_PER_TOKEN = 4
 
-_TITLES: dict[Any, str] = {**TITLES, "summary": "Summary", "added": "Added by the runtime"}
+_TITLES: dict[Any, str] = {**PART_TITLES, "summary": "Summary", "added": "Added by the runtime"}
 _SUMMARY_LEAD = "Summary of earlier conversation:"
 # B4's headings, for a prompt whose parts the runtime did not name.
 _HEADINGS = {

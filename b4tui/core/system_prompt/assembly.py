@@ -20,6 +20,17 @@ from b4tui.core.text.json_text import JsonObject
 PartName = Literal[
     "route", "planning", "agents_md", "memory_md", "memory_index", "skills", "subagents"
 ]
+PART_TITLES: dict[PartName | Literal["tools"], str] = {
+    "route": "The route's own prompt",
+    "planning": "Planning",
+    "agents_md": "AGENTS.md",
+    "memory_md": "memory.md",
+    "memory_index": "Memory index",
+    "skills": "Skills",
+    "subagents": "Subagents",
+    "tools": "Tools",
+}
+"""In the order that B4 gives the parts."""
 
 _PLANNING = (
     "When work takes several steps, keep its plan with writeTodos. Each call replaces the whole "

@@ -4,4 +4,5 @@ config = {
         "allow": {"bash": ["ls"]},
         "deny": {"bash": ["sudo"]},
     },
+    "build": {"targets": ["python"]},
 }

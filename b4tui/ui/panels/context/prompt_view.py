@@ -10,13 +10,13 @@ from textual.app import ComposeResult
 
 from b4tui.console.context.prompt_preview import (
     CERTAINTIES,
-    TITLES,
     PreviewPart,
     prompt_parts,
     tool_tokens,
     tools_part,
 )
 from b4tui.console.session.console_model import ConsoleModel
+from b4tui.core.system_prompt.assembly import PART_TITLES
 from b4tui.core.text.characters import has_words
 from b4tui.core.text.json_text import dump_json
 from b4tui.core.text.quantities import count
@@ -37,7 +37,7 @@ NO_SUMMARY = (
 
 
 class PromptView(ListWithDetail[PreviewPart]):
-    DEFAULT_CSS = f"PromptView > ItemList {{ height: {len(TITLES)}; }}"
+    DEFAULT_CSS = f"PromptView > ItemList {{ height: {len(PART_TITLES)}; }}"
 
     def __init__(self, model: ConsoleModel) -> None:
         super().__init__(model.services, self._fetch)
@@ -63,7 +63,9 @@ class PromptView(ListWithDetail[PreviewPart]):
 
     def draw(self, item: PreviewPart, width: int, styles: ThemeStyles) -> Line:
         counted = f" ({len(item.tools)})" if item.tools else ""
-        title = column(TITLES[item.name] + counted, 24, styles.text if item.text else styles.muted)
+        title = column(
+            PART_TITLES[item.name] + counted, 24, styles.text if item.text else styles.muted
+        )
         doubt = Segment("" if item.certainty == "exact" else f"? {item.certainty}", styles.warning)
         return Line(
             [title, doubt], [Segment(f"{item.tokens:,}" if item.text else "–", styles.muted)]
