@@ -19,6 +19,7 @@ import shutil
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
+from io import DEFAULT_BUFFER_SIZE
 from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -37,6 +38,7 @@ BodyRef = list[int]
 MAX_KEPT_BYTES = 2**20
 """How much of a thread's last request stays in memory, to compare the next one with."""
 
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _BODIES = ("request", "prompt", "reply")
 # Apart, each starts with a literal, and so is found five times as fast as both in one.
 _PIECE_ENDS = [re.compile(pattern.encode()) for pattern in FORMAT["pieceEnds"]]
@@ -170,10 +172,13 @@ class CallFiles:
             file.write("".join(f"\n{dump_json(line)}" for line in lines).encode())
 
     def _appending(self, path: Path) -> BinaryIO:
-        if not self.folder.exists():
+        try:
+            descriptor = os.open(path, _APPEND, PRIVATE)
+        except FileNotFoundError:
             self._app.make_state_dirs()
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return open(path, "ab", opener=lambda name, flags: os.open(name, flags, PRIVATE))
+            descriptor = os.open(path, _APPEND, PRIVATE)
+        return os.fdopen(descriptor, "ab", DEFAULT_BUFFER_SIZE)
 
 
 def _leaves(pieces: mmap.mmap, offset: int, length: int, depth: int) -> Iterator[bytes]:

@@ -11,10 +11,12 @@ import asyncio
 import json
 import logging
 import re
+import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -41,6 +43,8 @@ from b4tui.runtime.json_values import plain, reasoning_of
 
 WRITE_WAIT_S = 1
 """How long a run's end waits for its records, so that whoever reads `done` finds them."""
+BATCH_S = 0.05
+"""How long a record waits for others, unless a run ends first."""
 
 _MODEL_PATH = re.compile(FORMAT["modelPath"])
 _MODEL_BODY, _MODEL_INPUT, _FIRST_TOKEN, _ERROR_EVENT, _FACT = (
@@ -50,7 +54,37 @@ _MODEL_BODY, _MODEL_INPUT, _FIRST_TOKEN, _ERROR_EVENT, _FACT = (
 
 logger = logging.getLogger(__name__)
 
-_writer = ThreadPoolExecutor(1, "model-calls")
+
+class _Writer:
+    """Writes in order and in batches, since waking a thread costs more than a record does."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "model-calls")
+        self._waiting: deque[Callable[[], None]] = deque()
+        self._is_due = False
+        self._hurry = threading.Event()
+
+    def add(self, write: Callable[[], None]) -> None:
+        self._waiting.append(write)
+        if not self._is_due:
+            self._is_due = True
+            self._thread.submit(self._write_batch)
+
+    def after_writes(self, work: Callable[[], None] = lambda: None) -> asyncio.Future[None]:
+        """Write what is waiting at once, and then do `work`."""
+        self._hurry.set()
+        return asyncio.wrap_future(self._thread.submit(work))
+
+    def _write_batch(self) -> None:
+        self._hurry.wait(BATCH_S)
+        self._hurry.clear()
+        self._is_due = False
+        for _ in range(len(self._waiting)):
+            with failure_logged(logger, "record a model call"):
+                self._waiting.popleft()()
+
+
+_writer = _Writer()
 _files = lru_cache(maxsize=64)(CallFiles)
 
 
@@ -110,7 +144,7 @@ class _RunRecorder(BaseCallbackHandler):
     def __init__(self, app: App, thread_id: str, turn: int | None, *, is_resume: bool) -> None:
         self.turn = turn
         self.open: dict[str, _Call] = {}
-        self.last_write: Future[None] | None = None
+        self.has_records = False
         self.is_over = False
         """Once set, nothing is recorded: a task that the run left behind may serve any thread."""
         self._thread = app, thread_id
@@ -125,7 +159,8 @@ class _RunRecorder(BaseCallbackHandler):
         return call
 
     def write(self, work: Callable[[CallFiles], None]) -> None:
-        self.last_write = _writer.submit(_write_or_log, lambda: work(_files(*self._thread)))
+        self.has_records = True
+        _writer.add(lambda: work(_files(*self._thread)))
 
     def on_chat_model_start(
         self, serialized: JsonObject, messages: list[list[BaseMessage]], **kwargs: Any
@@ -177,8 +212,8 @@ async def recording_calls(
         run.is_over = True
         for call in list(run.open.values()):
             call.end(asyncio.CancelledError())
-        if run.last_write and not run.last_write.done():
-            await asyncio.wait([asyncio.wrap_future(run.last_write)], timeout=WRITE_WAIT_S)
+        if run.has_records:
+            await asyncio.wait([_writer.after_writes()], timeout=WRITE_WAIT_S)
 
 
 @contextmanager
@@ -221,7 +256,7 @@ def note_prompt(parts: Sequence[PromptPart]) -> None:
 
 async def delete_calls(app: App, thread_id: str) -> None:
     """Delete a thread's records, after any that are still to be written."""
-    await asyncio.wrap_future(_writer.submit(CallFiles(app, thread_id).delete))
+    await _writer.after_writes(CallFiles(app, thread_id).delete)
 
 
 @contextmanager
@@ -354,11 +389,6 @@ def _recorded_async(send: Any) -> Any:
 
 
 # The functions below run on the writer thread.
-
-
-def _write_or_log(work: Callable[[], None]) -> None:
-    with failure_logged(logger, "record a model call"):
-        work()
 
 
 def _write_start(

@@ -76,22 +76,14 @@ class AgentRoute:
         if refusal := recorded_refusal(pending):
             return refusal
         name = pending["call"]["name"]
-        tool, action = await asyncio.to_thread(self._prepare, scope, pending)
-        must_ask = EVERY_TIME if name in self._agent.approve_every_time else None
-        if constraint := self._agent.constrain.get(name):
-            verdict = await apply_constraint(name, constraint, action.arguments)
-            if isinstance(verdict, Refusal):
-                return verdict
-            must_ask = verdict or must_ask
-        whole_tool = Rule("tool", name)
-        if must_ask:
-            policy = MustAsk(policy, whole_tool, must_ask)
-        if must_ask or tool.asks or name in self._agent.approve:
-            action = replace(action, gates=[whole_tool, *action.gates])
-        else:
-            action = replace(action, vetoes=[whole_tool, *action.vetoes])
-        schema = tool.schema["function"]["parameters"]
-        return await asyncio.to_thread(check_gates, pending, action, policy, schema) or action
+        prepare = partial(self._prepare, scope, pending)
+        if not (constraint := self._agent.constrain.get(name)):
+            return await asyncio.to_thread(lambda: self._gated(pending, policy, *prepare()))
+        tool, action = await asyncio.to_thread(prepare)
+        verdict = await apply_constraint(name, constraint, action.arguments)
+        if isinstance(verdict, Refusal):
+            return verdict
+        return await asyncio.to_thread(self._gated, pending, policy, tool, action, verdict)
 
     # The methods below block: each reads the disk afresh, so that an edit counts in mid-run.
 
@@ -131,6 +123,26 @@ class AgentRoute:
         if name not in tools:
             raise ToolError(f"There is no tool {name}. The tools: {', '.join(tools) or 'none'}")
         return tools[name], tools[name].prepare(deepcopy(pending["call"]["args"]))
+
+    def _gated(
+        self,
+        pending: PendingCall,
+        policy: Judge,
+        tool: Tool,
+        action: Action,
+        must_ask: str | None = None,
+    ) -> Action | Refusal | ParkedCall:
+        name = pending["call"]["name"]
+        whole_tool = Rule("tool", name)
+        if name in self._agent.approve_every_time:
+            must_ask = must_ask or EVERY_TIME
+        if must_ask:
+            policy = MustAsk(policy, whole_tool, must_ask)
+        if must_ask or tool.asks or name in self._agent.approve:
+            action = replace(action, gates=[whole_tool, *action.gates])
+        else:
+            action = replace(action, vetoes=[whole_tool, *action.vetoes])
+        return check_gates(pending, action, policy, tool.schema["function"]["parameters"]) or action
 
     def _tools(self, scope: RunScope) -> dict[str, Tool]:
         return {
