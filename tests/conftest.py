@@ -22,6 +22,20 @@ for ending in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(ending, lambda *_: None)
 
 MAX_WORKERS = 16
+# Kills, random input and whole walks, which `scripts/test` leaves to `scripts/test -m slow`.
+SLOW = (
+    "faults/",
+    "docs/test_tutorial.py",
+    "runtime/sandboxes/test_sandbox_kills.py",
+    "runtime/test_random_threads.py",
+    "sdk/postgres/test_app.py",
+    "sdk/postgres/test_replicas.py",
+    "sdk/sandbox/test_kills.py",
+    "supervisor/test_lasting.py",
+    "ui/test_faults.py",
+    "ui/test_random_input.py",
+    "ui/test_terminal.py",
+)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -31,9 +45,17 @@ def pytest_xdist_auto_num_workers():
     return min(2 * cores + 1, MAX_WORKERS)
 
 
+@pytest.hookimpl(tryfirst=True)  # `-m` chooses among the marked tests afterwards.
 def pytest_collection_modifyitems(items):
-    """The fault tests are the longest. Started last, they would leave the other workers idle."""
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(SLOW):
+            item.add_marker("slow")
+    # Started last, the longest tests would leave the other workers idle.
     items.sort(key=lambda item: item.path.parent.name != "faults")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: is left out by a bare scripts/test")
 
 
 def pytest_collection_finish():

@@ -70,9 +70,9 @@ async def test_cards_name_the_sandbox_and_diff_its_files(serve, llm):
         assert (text.title, text.notes) == ("runBash wants to run in the sandbox", ())
 
 
-async def test_a_write_to_agents_md_is_not_said_to_reach_other_threads(serve, model):
+async def test_a_write_to_agents_md_is_not_said_to_reach_other_threads(serve, llm):
     runtime = await serve(sandboxed())
-    model.queue(calls(("writeFile", {"path": "AGENTS.md", "content": "x"})))
+    llm.queue(calls(("writeFile", {"path": "AGENTS.md", "content": "x"})))
     async with open_model(attached(runtime.http.base_url)) as console:
         live = await turn(console, "go")
     async with open_screen(attached(runtime.http.base_url), thread=live.thread_id) as screen:

@@ -161,7 +161,7 @@ class MemoryModel:
         version = object()
         if self.local:
             self.memory_service, version, self.can_undo = await self.on_service(
-                lambda it: (it, it.origin.version(), bool(it.change_log.entries(1)))
+                lambda it: (it, it.origin.version(), _can_undo(it))
             )
         changed = (self.memory_service, version) != self._version and (
             self.live or not self._version
@@ -177,3 +177,10 @@ class MemoryModel:
             self.former_workspace = await self.on_service(MemoryService.former_workspace)
         if changed:
             self._version = self.memory_service, version
+
+
+def _can_undo(memory_service: MemoryService) -> bool:
+    try:
+        return bool(memory_service.change_log.entries(1))
+    except B4Error:  # A damaged journal must not hide the memories. An undo will name it.
+        return True
