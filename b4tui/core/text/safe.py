@@ -1,6 +1,6 @@
 """The one step that makes outside text fit to show: secrets masked, controls spelt out, then cut.
 
-Documents, rows, bars, dialogs, toasts and printers take this step themselves, so they may be given
+Documents, rows, bars, dialogs, notices and printers take this step themselves, so they may be given
 any `str`. Call it directly to choose another form, to cut text, or to draw by other means.
 """
 
