@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -66,6 +67,7 @@ def sent_to_the_model(llm):
     return json.dumps(llm.requests)
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="There is no git on PATH")
 async def test_git_status_cannot_be_made_to_write_outside(confined, attempt):
     runtime = await confined(config=rules({"bash": ["git status"]}))
     subprocess.run(["git", "init", "-q", runtime.app.workspace], check=True)

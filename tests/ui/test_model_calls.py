@@ -38,7 +38,7 @@ def test_a_wrong_line_of_memory_is_found_in_two_keys_fixed_and_regenerated(
     write_files(
         chat_app.root, {MEMORY: "Quote prices in doubloons.\n", "workspace/AGENTS.md": notes}
     )
-    monkeypatch.setenv("VISUAL", "perl -pi -e s/doubloons/euros/")
+    monkeypatch.setenv("VISUAL", "sed -i.old s/doubloons/euros/")
     with Terminal("inspect", cwd=chat_app.root, size=(80, 24)) as terminal:
         terminal.see("/chat")
         terminal.submit("How much?")

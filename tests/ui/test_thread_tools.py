@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -153,6 +154,7 @@ async def test_text_is_found_in_the_thread_and_in_all_of_them(served, llm):
     assert found["thread_id"] == first
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="There is no curl on PATH")
 async def test_a_thread_is_exported_and_its_request_can_be_sent_by_curl(served, llm, tmp_path):
     target = attached(served.address, served.app, ["X-Key: hunter2hunter2"])
     async with open_screen(target) as screen:

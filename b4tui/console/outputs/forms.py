@@ -10,7 +10,7 @@ INDENT = "  "
 MAX_INDENTS = 40
 
 _HALF_ESCAPE = re.compile(rb"(\\u[dD][89abAB]\w\w)?(\\(u\w{0,3})?)?\Z")
-STRING = r'"(?:[^"\\]++|\\.?)*+"?'
+STRING = r'"(?>(?:[^"\\]++|\\.?)*)"?'
 """A JSON string, or as much of one as there is."""
 _TOKEN = re.compile(rf"{STRING}|[ \t\r\n]+|[{{\[][ \t\r\n]*[}}\]]|[{{}}\[\],:]", re.DOTALL)
 _WHITE_SPACE = b" \t\r\n"

@@ -25,9 +25,9 @@ _ENDS_WITH_A_TOKEN = re.compile(
     rb"event: ?(chunk|reasoning|subagent\.(token|reasoning))\r?\n[^\n]*\s*\Z"
 )
 # Two or more whole events of one name, each of which is a well-formed JSON string.
-_STRING = rb'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"\n\n'
+_STRING = rb'"(?>(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*)"\n\n'
 _TOKENS_IN_A_ROW = re.compile(
-    rb"(?<=\n\n)(event: (?:chunk|reasoning)\ndata: )%b(?:\1%b)++" % (_STRING, _STRING)
+    rb"(?<=\n\n)(event: (?:chunk|reasoning)\ndata: )%b(?>(?:\1%b)+)" % (_STRING, _STRING)
 )
 
 

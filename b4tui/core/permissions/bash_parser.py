@@ -22,7 +22,7 @@ _BASH = Language(tree_sitter_bash.language())
 _SEQUENCES = frozenset({"program", "list", "pipeline", "redirected_statement"})
 _OPERATORS = frozenset({";", "&", "&&", "||", "|", "|&"})
 _LITERAL_WORD = re.compile(
-    r"""(?!\#)(?: [^\s'"\\$`;&|<>()] | \\. | '[^']*' | "(?:[^"\\$`]|\\.)*" )++""", re.VERBOSE
+    r"""(?!\#)(?>(?: [^\s'"\\$`;&|<>()] | \\. | '[^']*' | "(?:[^"\\$`]|\\.)*" )+)""", re.VERBOSE
 )
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|(?:[12&]?>>?|<) ?/dev/null")
 _ASSIGNMENT = re.compile(r"[^=]*=")
