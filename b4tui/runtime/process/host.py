@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
@@ -18,6 +17,7 @@ from b4tui.runtime.loading.app_loader import load_app
 from b4tui.runtime.loading.describe import describe
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
 from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer
+from b4tui.runtime.thread_pool import SparingPool
 
 
 class Host:
@@ -35,7 +35,7 @@ class Host:
 
     def _on_ready(self) -> None:
         loop = asyncio.get_running_loop()
-        loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+        loop.set_default_executor(SparingPool(MAX_THREADS))
         loop.add_reader(self._channel, self._on_request)
         self._channel.send("ready")
 

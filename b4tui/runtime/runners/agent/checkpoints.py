@@ -24,6 +24,7 @@ from langgraph.checkpoint.base import (
 
 from b4tui.core.app.folder import App
 from b4tui.runtime.runners.agent.run_steps import Put, RunSteps, TaskWrites, current_steps, steps_at
+from b4tui.runtime.thread_pool import SparingPool
 from b4tui.sdk.history.file_saver import FileSaver
 from b4tui.sdk.history.linear_saver import LinearSaver, Place, Writes
 
@@ -233,5 +234,7 @@ def open_checkpoints(app: App, custom: BaseCheckpointSaver[Any] | None) -> Itera
         if saver is None:
             # B4's own `checkpoints.sqlite` has another format.
             saver = stack.enter_context(closing(FileSaver(app.state_dir / "checkpoints.py.sqlite")))
-        pool = stack.enter_context(ThreadPoolExecutor(MAX_WORKERS, "checkpoints"))
+        # A custom saver mostly waits on a network, and may have few connections.
+        pool_class = SparingPool if custom is None else ThreadPoolExecutor
+        pool = stack.enter_context(pool_class(MAX_WORKERS, "checkpoints"))
         yield Checkpoints(saver, pool)
