@@ -13,7 +13,6 @@ import signal
 import socket
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from b4tui.core.errors import B4Error
@@ -23,6 +22,7 @@ from b4tui.runtime.http.cross_site import is_loopback
 from b4tui.runtime.http.responses import DRAIN_S
 from b4tui.runtime.http.server import RuntimeServer
 from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer
+from b4tui.runtime.thread_pool import SparingPool
 
 # Longer than the 60 s of common load balancers, which would send on a connection as it closes.
 KEEP_ALIVE_S = 75
@@ -43,7 +43,7 @@ class DrainingServer(QuickServer):
         self._url = url
 
     def _announce(self) -> None:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+        asyncio.get_running_loop().set_default_executor(SparingPool(MAX_THREADS))
         logger.info("start listening on %s", self._url, extra={"fields": {"url": self._url}})
 
     async def main_loop(self) -> None:
