@@ -54,7 +54,7 @@ def figures() -> Iterator[Figure]:
     for number in range(FILES):
         (OutputFolder(app).path / f"tool{number}-call_{number}.txt").write_text("x")
     with _console(app) as terminal:
-        yield Figure("First rows of 10,000 files", terminal.press_ms(F7, "left"), "ms")
+        yield Figure("First rows of 10,000 files", terminal.press_ms(F7, "kept"), "ms")
         # For several seconds, since the folder is read again each second.
         keys = [time.sleep(0.04) or terminal.press_ms("\x1b[B", "workspace/") for _ in range(100)]
     yield Figure("Slowest key in that list", max(keys), "ms", most=100)
