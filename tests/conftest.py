@@ -22,17 +22,24 @@ for ending in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(ending, lambda *_: None)
 
 MAX_WORKERS = 16
-# Kills, random input and whole walks, which `scripts/test` leaves to `scripts/test -m slow`.
+# Kills, random input, whole walks and outside servers, which only `scripts/test -m slow` runs.
 SLOW = (
     "faults/",
+    "docs/test_testing_page.py",
     "docs/test_tutorial.py",
+    "evals/test_graph_replay.py",
     "runtime/sandboxes/test_sandbox_kills.py",
+    "runtime/test_lazy_libraries.py",
+    "runtime/test_mcp.py",
     "runtime/test_random_threads.py",
-    "sdk/postgres/test_app.py",
-    "sdk/postgres/test_replicas.py",
+    "sdk/postgres/",
     "sdk/sandbox/test_kills.py",
+    "supervisor/node/",
+    "supervisor/test_debug_port.py",
     "supervisor/test_lasting.py",
+    "supervisor/test_sharing.py",
     "ui/test_faults.py",
+    "ui/test_outside_text.py",
     "ui/test_random_input.py",
     "ui/test_terminal.py",
 )
