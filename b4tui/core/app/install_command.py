@@ -53,3 +53,8 @@ def own_requirement(extra: str = "") -> str:
         return shlex.quote(f"b4tui{extras} @ {url}")
     path = unquote(urlsplit(url).path)
     return shlex.quote((path if path and Path(path).exists() else CLONE) + extras)
+
+
+def install_extra(extra: str) -> str:
+    """The command that adds one of b4tui's extras to this environment."""
+    return f"{pip_install()} {own_requirement(extra)}"

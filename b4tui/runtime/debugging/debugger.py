@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from types import FrameType
 
+from b4tui.core.app.install_command import install_extra
 from b4tui.core.errors import B4Error
 from b4tui.core.text.secrets import Secrets, secret_values
 from b4tui.runtime.debugging.tracebacks import app_file
@@ -33,7 +34,7 @@ class Debugger:
             debugpy.configure(subProcess=False)
             debugpy.listen(("127.0.0.1", port))
         except ImportError:
-            raise B4Error("--debug-port needs debugpy. Install the extra b4tui[debug].") from None
+            raise B4Error(f"--debug-port needs debugpy. Run: {install_extra('debug')}") from None
         except RuntimeError as error:
             raise B4Error(f"--debug-port {port} cannot be opened: {error}") from None
         finally:

@@ -5,10 +5,10 @@ from b4tui.core.errors import StoreError
 try:
     import langgraph.checkpoint.postgres  # noqa: F401  (it imports psycopg and its pool)
 except ImportError as error:
-    from b4tui.core.app.install_command import own_requirement, pip_install
+    from b4tui.core.app.install_command import install_extra
 
     raise StoreError(
-        f"The Postgres stores need an extra. Run: {pip_install()} {own_requirement('postgres')}"
+        f"The Postgres stores need an extra. Run: {install_extra('postgres')}"
     ) from error
 
 from b4tui.sdk.postgres.checkpoints import PostgresCheckpointer

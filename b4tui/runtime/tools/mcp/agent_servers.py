@@ -14,6 +14,7 @@ from typing import Any
 
 from b4tui.core.app.findings import Finding
 from b4tui.core.app.folder import App
+from b4tui.core.app.install_command import install_extra
 from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.tools.app_tools import TOOL_NAME
 from b4tui.runtime.tools.content_blocks import from_blocks
@@ -39,7 +40,7 @@ class ServerPool:
         `named` are the tools that the agent's options mention, which a stale list must not hide.
         """
         if given and not find_spec("fastmcp"):
-            raise TypeError("mcp_servers needs the extra mcp: pip install 'b4tui[mcp]'")
+            raise TypeError(f"mcp_servers needs the extra mcp. Run: {install_extra('mcp')}")
         servers = AgentServers([self._server(name, entry) for name, entry in given.items()])
         unlisted = set(named) - servers.tools().keys()
         self._wait_for(s for s in servers.each if not s.is_known or _own(s, unlisted))
