@@ -60,10 +60,11 @@ async def test_a_new_message_closes_the_calls_and_a_late_result_is_ignored(serve
     assert NO_RESULT in told(llm)[1]
     assert not stream.of("TOOL_CALL_RESULT")
     assert (await run(runtime, result(second))).types == EMPTY
-    assert [(r.result, bool(r.voided_at)) for r in records(runtime)] == [
-        ("opened", False),
-        (None, True),
-    ]
+    # The calls run side by side, so either may be recorded first.
+    assert {r.tool_call_id: (r.result, bool(r.voided_at)) for r in records(runtime)} == {
+        first: ("opened", False),
+        second: (None, True),
+    }
 
 
 async def test_an_expired_call_takes_no_result_and_frees_its_thread(serve, llm):
@@ -74,7 +75,7 @@ async def test_an_expired_call_takes_no_result_and_frees_its_thread(serve, llm):
     assert (await run(runtime, result(call_id))).types == EMPTY
     assert (len(llm.requests), (await runtime.get())["status"]) == (1, "idle")
     await park(runtime, llm)
-    await eventually(lambda: records(runtime)[1].expires_at < now_iso())
+    await eventually(lambda: max(r.expires_at for r in records(runtime)) < now_iso())
     assert (await runtime.send()).text == "OK."
     assert [NO_RESULT in text for text in told(llm)] == [True, True]
 
@@ -206,7 +207,7 @@ async def test_the_apps_calls_are_recorded_first_and_only_if_it_opts_in(serve, l
     runtime = await serve(team(), opened() | {"permissions": {"mode": "bypass"}})
     llm.queue(task("look"), calls(("listDir", {})))
     await run(runtime)
-    outer, inner = records(runtime)
+    outer, inner = sorted(records(runtime), key=lambda record: bool(record.parent_tool_call_id))
     assert (outer.tool_name, outer.kind, outer.route_id) == ("task", "server", "/chat#agent")
     assert (inner.parent_tool_call_id, inner.result) == (outer.tool_call_id, None)
     assert outer.settled_at >= inner.settled_at
