@@ -18,14 +18,20 @@ from b4tui.console.outputs.document import OutputDocument
 from b4tui.console.outputs.page import PagePosition
 from b4tui.core.offloads.output_folder import OutputError
 
-SLICE_S = 0.1
+SLICE_S = 0.002
+PROGRESS_S = 0.1
 
 T = TypeVar("T")
 Scan = Generator[float, None, T]
 
 
 async def run(scan: Scan[T], on_progress: Callable[[float], object]) -> T:
-    """Run a scan in a thread, a slice at a time, so that a cancel ends the scan too."""
+    """Run a scan in a thread, a slice at a time, so that a cancel ends it and keys go first.
+
+    Python makes a thread give up the GIL only if it has held it without a break. A scan lets go at
+    each read, and has it back before a waiting thread wakes. So the event loop is sure of a turn
+    only between slices, which is why they are short.
+    """
     running = threading.Lock()
 
     def advance() -> float | StopIteration:
@@ -43,9 +49,12 @@ async def run(scan: Scan[T], on_progress: Callable[[float], object]) -> T:
         with running:
             scan.close()
 
+    told = time.monotonic()
     try:
         while not isinstance(outcome := await asyncio.to_thread(advance), StopIteration):
-            on_progress(outcome)
+            if (now := time.monotonic()) - told >= PROGRESS_S:
+                told = now
+                on_progress(outcome)
     except asyncio.CancelledError:
         await asyncio.to_thread(close)
         raise

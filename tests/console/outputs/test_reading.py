@@ -4,6 +4,8 @@ import asyncio
 import json
 import os
 import re
+import threading
+import time
 
 import pytest
 from hypothesis import HealthCheck, example, given, settings
@@ -174,11 +176,32 @@ def test_saving_never_overwrites(read, tmp_path):
 
 async def test_a_save_that_is_cancelled_leaves_no_file(tiny_pages, read, tmp_path, monkeypatch):
     monkeypatch.setattr(whole_file_tasks, "SLICE_S", 0)
+    monkeypatch.setattr(whole_file_tasks, "PROGRESS_S", 0)
     job = whole_file_tasks.save(read("line\n" * 100), str(tmp_path / "copy"))
     task = asyncio.create_task(whole_file_tasks.run(job, lambda _: task.cancel()))
     await asyncio.wait([task])
     assert task.cancelled()
     assert not (tmp_path / "copy").exists()
+
+
+async def test_a_scan_stands_still_while_the_event_loop_is_busy():
+    steps, started = [], threading.Event()
+
+    def scan():
+        while True:
+            started.set()
+            time.sleep(0.001)
+            steps.append(None)
+            yield 0
+
+    task = asyncio.create_task(whole_file_tasks.run(scan(), lambda _: None))
+    await asyncio.sleep(0)
+    assert started.wait(30)
+    time.sleep(0.05)
+    taken = len(steps)
+    task.cancel()
+    await asyncio.wait([task])
+    assert taken <= 5
 
 
 def test_a_file_that_shrinks_is_an_error_and_one_that_vanishes_is_still_read(read, put, tmp_path):

@@ -139,6 +139,7 @@ async def test_keys_work_while_a_search_waits_for_the_disk(viewing, monkeypatch)
 
     monkeypatch.setattr(OutputBytes, "read", slow_read)
     monkeypatch.setattr(whole_file_tasks, "SLICE_S", 0)
+    monkeypatch.setattr(whole_file_tasks, "PROGRESS_S", 0)
     async with viewing(NUMBERED) as screen:
         try:
             await ask(screen, "slash", "Type to search", "z")
