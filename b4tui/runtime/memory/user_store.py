@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any
 from urllib.parse import quote
 
@@ -66,5 +67,6 @@ def _without_label(result: Any) -> Any:
     if isinstance(result, list):
         return [_without_label(each) for each in result]
     if isinstance(result, Item):
+        result = copy(result)  # A store in memory gives out the item that it keeps.
         result.namespace = result.namespace[1:]
     return result[1:] if isinstance(result, tuple) else result
