@@ -24,7 +24,8 @@ def imported_files() -> list[str]:
         if (
             isinstance(file, str)
             and file.startswith("/")
-            and "-packages/" not in file
+            and "/site-packages/" not in file
+            and "/dist-packages/" not in file
             and not file.startswith(_FOREIGN)
         ):
             found.append(file)
