@@ -19,6 +19,7 @@ from tests.support.terminal import run
 
 SUM = {"src/app/sum/index.py": "def workflow(given): return given['a'] + 1"}
 AGENT = "from b4tui.sdk import Agent\nagent = Agent('openai:test')"
+HELPED = "from b4tui.sdk import Agent as make\ngraph = 'sales'\nagent = make('openai:test')"
 HALF_A_TOOL = 'def half():\n    """Half."""\n1 / 0'
 ASKING = """
 from langgraph.graph import START, MessagesState, StateGraph
@@ -136,6 +137,29 @@ def test_the_console_keeps_its_memory_definition(tmp_path):
     assert summary_after(broken).notice.startswith("/chat does not load")
     summary = summary_after(whole, broken)
     assert (summary.routes[0].memory, summary.notice) == (whole.routes[0].memory, "")
+
+
+@pytest.mark.parametrize(
+    ("files", "key", "hides_memory"),
+    [
+        # The file that makes the agent looks like a graph's.
+        ({"index.py": HELPED, "tools/half.py": HALF_A_TOOL}, "/shop#agent", False),
+        ({"index.py": f"{HELPED}\n(", "memory.py": MEMORY_FILE}, "/shop#agent", True),
+        ({"index.py": "graph = (", "subagents/aide/memory.py": MEMORY_FILE}, "/shop#agent", True),
+        ({"index.py": "graph = ("}, "/shop#graph", False),
+        # The memory is that of another route, which loads.
+        (
+            {"index.py": "(", "cart/index.py": AGENT, "cart/memory.py": MEMORY_FILE},
+            "/shop#agent",
+            False,
+        ),
+    ],
+)
+def test_its_kind_and_whether_it_hides_a_memory(tmp_path, files, key, hides_memory):
+    app = write_app(tmp_path, {f"src/app/shop/{name}": text for name, text in files.items()})
+    [route] = describe(load_app(app, keep_broken=True)).broken_routes
+
+    assert (route.key, route.has_unread_memory()) == (key, hides_memory)
 
 
 def test_the_commands(tmp_path):

@@ -124,7 +124,7 @@ class Route:
     graph: RouteGraph | None = None
     """Of a Python app's `graph` and `chain` routes."""
     fault: str = ""
-    """Why it does not load, with the file and line. Then its `kind` is only a guess."""
+    """Why it does not load, with the file and line. Its `kind` may then be a guess."""
 
     @classmethod
     def from_json(cls, data: JsonObject) -> Route:
@@ -163,7 +163,7 @@ class Route:
         is_hidden = self.fault and self.kind == "agent"
         if not is_hidden or self.memory or self.subagent_memories:
             return False
-        return any(Path(self.entry_file).parent.rglob("memory.py"))
+        return has_memory_file(Path(self.entry_file).parent)
 
     @property
     def segments(self) -> list[Segment]:
@@ -181,6 +181,11 @@ class Route:
         """The values that an input gives to the dynamic segments."""
         values = given if isinstance(given, dict) else {}
         return {name: values[name] for name in self.param_names if name in values}
+
+
+def has_memory_file(folder: Path) -> bool:
+    """Whether a route's folder has a `memory.py`, its own or a subagent's. Blocks."""
+    return (folder / "memory.py").exists() or any(folder.glob("subagents/**/memory.py"))
 
 
 def find_route(routes: Sequence[Route], text: str) -> Route:

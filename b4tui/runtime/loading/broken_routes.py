@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from b4tui.core.app.description import Fault
-from b4tui.core.app.routes import Route
+from b4tui.core.app.routes import Route, has_memory_file
 from b4tui.core.errors import AppError
 from b4tui.core.text.secrets import environment_secrets
 from b4tui.runtime.debugging.tracebacks import traceback_text
@@ -31,7 +31,10 @@ class BrokenRoutes:
 
     @contextmanager
     def loading(self, route_id: str, entry: Path, kind: str = "") -> Iterator[None]:
-        """Wrap all the loading of one route, so that it is either whole or not served."""
+        """Wrap all the loading of one route, so that it is either whole or not served.
+
+        `kind` is not known until the route's entry file has run.
+        """
         try:
             with unreadable_as_fault(self.root):
                 yield
@@ -41,7 +44,7 @@ class BrokenRoutes:
             self._add(Route(route_id, kind or _likely_kind(entry), str(entry)), error)
 
     def has(self, route_key: str | None) -> bool:
-        """Whether a route is broken. Only the id counts, since its kind is a guess."""
+        """Whether a route is broken. Only the id counts, since its kind may be a guess."""
         return bool(route_key and Route.parse(route_key).id in self.routes)
 
     def refuse(self, route_key: str | None) -> None:
@@ -77,8 +80,13 @@ def unreadable_as_fault(root: Path) -> Iterator[None]:
 
 
 def _likely_kind(entry: Path) -> str:
-    """The kind that a file seems to define, from its text, since it may not even parse."""
+    """The kind of a route whose entry file does not run, and may not even parse.
+
+    A route with a memory always counts as an agent, so that no review rests on the file's text.
+    """
     with suppress(OSError):
+        if has_memory_file(entry.parent):
+            return "agent"
         text = entry.read_bytes()
         if b"Agent(" not in text and (found := _OTHER_KIND.search(text)):
             return found[1].decode()

@@ -106,15 +106,17 @@ class RouteLoader:
                 other = self.importer.relative(twin)
                 problem = f"The route {route_id} is defined in {other} too."
                 raise self._fault(folder / ENTRY_FILE, f"{problem} Rename one of the folders.")
-            with broken.loading(route_id, folder / ENTRY_FILE):
-                routes[route_id] = self._route(route_id, folder)
+            with broken.loading(route_id, entry := folder / ENTRY_FILE):
+                names = vars(self.importer.import_file(entry))
+                kind = _kind(names, self.importer.relative(entry))
+                with broken.loading(route_id, entry, kind):
+                    routes[route_id] = self._route(route_id, folder, kind, names)
         return [routes[route_id] for route_id in sorted(routes)]
 
-    def _route(self, route_id: str, folder: Path) -> LoadedRoute:
-        entry = folder / ENTRY_FILE
-        names = vars(self.importer.import_file(entry))
-        kind = _kind(names, self.importer.relative(entry))
-        target = names[kind]
+    def _route(
+        self, route_id: str, folder: Path, kind: str, names: Mapping[str, Any]
+    ) -> LoadedRoute:
+        entry, target = folder / ENTRY_FILE, names[kind]
         if isinstance(target, Agent):
             return self._agent(route_id, folder, target)
         self._note_unused_tools(folder, kind)
