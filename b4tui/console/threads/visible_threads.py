@@ -15,6 +15,7 @@ from b4tui.core.threads.ownership import MAX_ASKED_THREADS
 
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient
+    from b4tui.core.app.description import AppDescription
 
 PARALLEL_REQUESTS = 8
 
@@ -25,7 +26,8 @@ class VisibleThreads:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._verdicts: dict[tuple[str, str], bool] = {}
-        self._asked_with: object = None
+        self._client: AgentClient | None = None
+        self._description: AppDescription | None = None
 
     async def among(self, entries: Sequence[ThreadEntry]) -> list[ThreadEntry]:
         """With no identity chosen, all of them. Raises a `ClientError` if the runtime fails."""
@@ -35,8 +37,8 @@ class VisibleThreads:
         if connection.status.phase == "ready":
             client = await connection.client()
             # A client has one set of headers, and a reload may have changed the policy.
-            if (asking_with := (client, id(connection.description))) != self._asked_with:
-                self._asked_with, self._verdicts = asking_with, {}
+            if client is not self._client or connection.description is not self._description:
+                self._client, self._description, self._verdicts = client, connection.description, {}
             unknown = [_key(entry) for entry in entries if _key(entry) not in self._verdicts]
             for start in range(0, len(unknown), MAX_ASKED_THREADS):
                 keys = unknown[start : start + MAX_ASKED_THREADS]
@@ -45,7 +47,7 @@ class VisibleThreads:
         return [entry for entry in entries if self._verdicts.get(_key(entry))]
 
     def forget(self) -> None:
-        self._asked_with, self._verdicts = None, {}
+        self._client, self._verdicts = None, {}
 
 
 async def _readable(client: AgentClient, thread_ids: list[str]) -> set[str]:
