@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import subprocess
 import tarfile
 import tempfile
@@ -32,11 +33,33 @@ network_config_dir = "{folder}/networks"
 """
 
 
+def _cannot_run(reason):
+    """Skip, or fail in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def require(*programs):
-    """Skip without these programs, or fail in CI."""
     if absent := [name for name in programs if not shutil.which(name)]:
-        reason = f"There is no {' or '.join(absent)} on PATH. `.ci/run` names the packages."
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        _cannot_run(f"There is no {' or '.join(absent)} on PATH. `.ci/run` names the packages.")
+
+
+def can_open_tun():
+    return os.access("/dev/net/tun", os.R_OK | os.W_OK)
+
+
+def require_network():
+    require("slirp4netns")
+    if not can_open_tun():
+        _cannot_run("This user cannot open /dev/net/tun, which a sandbox's network needs.")
+
+
+def require_podman():
+    require("podman", "runc")
+    if uid := os.geteuid():
+        ours = Path(f"/sys/fs/cgroup/user.slice/user-{uid}.slice/user@{uid}.service")
+        listed = ours / "cgroup.controllers"
+        if not (listed.exists() and {"cpu", "memory", "pids"} <= set(listed.read_text().split())):
+            _cannot_run("Without root, Podman's limits need cgroup v2, delegated to this user.")
 
 
 def type_into(argv, keys):
@@ -93,6 +116,14 @@ class Podman:
                 tar.add(path, name)
         self("import", "--change", "ENV PATH=/bin", self.folder / "image.tar", IMAGE)
 
+    def clear(self):
+        self("rm", "--all", "--force", "--time=0")
+        self("rmi", "--all", "--force")
+        if os.geteuid():
+            # Rootless, its files belong to subordinate ids, and a process keeps their namespace.
+            self("unshare", "rm", "-rf", self.folder / "root/vfs/dir")
+            os.kill(int((self.folder / "tmp/pause.pid").read_text()), signal.SIGKILL)
+
 
 @contextmanager
 def private_podman():
@@ -103,5 +134,4 @@ def private_podman():
         try:
             yield podman
         finally:
-            podman("rm", "--all", "--force", "--time=0")
-            podman("rmi", "--all", "--force")
+            podman.clear()

@@ -25,6 +25,7 @@ from b4tui.sdk.sandbox.processes import (
     VARIABLES_FILE,
     HeldProcess,
     NotStartedError,
+    NoTunDeviceError,
     SandboxProcess,
     command_argv,
     with_note,
@@ -304,6 +305,8 @@ class _Container(LocalSandbox):
         self._init = HeldProcess(argv, cwd=self._cwd)
         try:
             found = (await self._init.ready()).split()
+        except NoTunDeviceError:
+            raise
         except SandboxUnavailableError as error:
             pull = shlex.join([self._engine.argv[0], "pull", self._image])
             raise SandboxUnavailableError(
@@ -326,7 +329,8 @@ class _Container(LocalSandbox):
             if limit is not None and key.partition(".")[2] not in found:
                 raise SandboxUnavailableError(
                     f"{self._engine.argv[0]} cannot enforce sandbox.{key} here. Without root, it "
-                    "needs cgroup v2 with that controller delegated to your user"
+                    "needs cgroup v2 with that controller delegated to your user. "
+                    "BubblewrapSandbox needs no cgroups"
                 )
         if "owner" not in found:
             raise SandboxUnavailableError(

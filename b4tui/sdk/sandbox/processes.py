@@ -39,12 +39,23 @@ _RUN_COMMAND = (
     '&& exec "$bash" -c -- "$2" bash'
 )
 _LAST_OUTPUT_S = 1.0
+_TUN_DEVICE = "/dev/net/tun"
 
 _T = TypeVar("_T")
 
 
 class NotStartedError(SandboxUnavailableError):
     """No part of a command ran, so it is safe to try again."""
+
+
+class NoTunDeviceError(SandboxUnavailableError):
+    """Without root, a sandbox's traffic goes through a device that some systems keep closed."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            f"its network needs {_TUN_DEVICE}, which is missing or closed to this user. Ask for "
+            "access to that device, or remove sandbox.network"
+        )
 
 
 def command_argv(command: str, cwd: Path) -> list[str]:
@@ -140,6 +151,8 @@ class HeldProcess:
         if not said:
             await _exits_within(self.popen, STOP_TIMEOUT_S)
             errors = os.pread(self._errors.fileno(), 4096, 0).decode(errors="replace").strip()
+            if _TUN_DEVICE in errors:
+                raise NoTunDeviceError
             raise SandboxUnavailableError(errors or f"it ended with code {self.popen.returncode}")
         return said.decode(errors="replace")
 

@@ -20,6 +20,7 @@ from tests.support.sandboxed_app import (
     stored_names,
     tool_results,
 )
+from tests.support.sandboxes import require_network
 from tests.support.waiting import eventually
 
 pytestmark = needs_bubblewrap
@@ -123,8 +124,8 @@ async def test_nothing_of_the_host_is_in_sight(serve, llm, monkeypatch):
     assert unconfined.outcomes == ["failed"]
 
 
-@pytest.mark.skipif(not shutil.which("slirp4netns"), reason="There is no slirp4netns on PATH")
 async def test_a_sandbox_with_the_network_cannot_reach_the_port_that_takes_answers(serve, llm):
+    require_network()
     runtime = await serve(sandboxed("'network': {'mode': 'allow'}"))
     connect = f"timeout 2 bash -c 'echo > /dev/tcp/127.0.0.1/{runtime.http.base_url.port}'"
 

@@ -12,12 +12,24 @@ from b4tui.runtime.errors import RequestError
 from b4tui.runtime.sandboxes.contents import Inspection
 from b4tui.sdk.sandbox import BubblewrapSandbox, SandboxPolicy
 from b4tui.sdk.testing import SandboxProviderContract
-from tests.support.sandboxes import private_podman, require
+from tests.support.sandboxes import can_open_tun, private_podman, require, require_podman
 
 ORDINARY = 54321
 
 
-class TestBubblewrap(SandboxProviderContract):
+class LocalContract(SandboxProviderContract):
+    def test_an_allowed_network_leaves_out_the_hosts_loopback(self, rig):
+        """Where this user can have no network, the refusal must say why and what to do."""
+        if can_open_tun():
+            super().test_an_allowed_network_leaves_out_the_hosts_loopback(rig)
+        else:
+            preflight = rig.wait(rig.provider.preflight(SandboxPolicy(network="allow")))
+            assert not preflight.ok
+            assert "/dev/net/tun" in preflight.detail
+            assert preflight.detail.endswith("or remove sandbox.network")
+
+
+class TestBubblewrap(LocalContract):
     @pytest.fixture(scope="class")
     @classmethod
     def make_provider(cls, tmp_path_factory):
@@ -26,11 +38,12 @@ class TestBubblewrap(SandboxProviderContract):
         return lambda: BubblewrapSandbox(scope="test", storage=storage)
 
 
-class TestPodman(SandboxProviderContract):
+class TestPodman(LocalContract):
     @pytest.fixture(scope="class")
     @classmethod
     def make_provider(cls, tmp_path_factory):
-        require("podman", "runc", "slirp4netns")
+        require_podman()
+        require("slirp4netns")
         storage = tmp_path_factory.mktemp('a, "b": c')
         with private_podman() as podman:
             yield lambda: podman.provider(storage)
@@ -60,7 +73,7 @@ def with_tests_as_ordinary_user(cls):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="TestBubblewrap already runs as an ordinary user.")
 @with_tests_as_ordinary_user
-class TestBubblewrapWithoutRoot(SandboxProviderContract):
+class TestBubblewrapWithoutRoot(LocalContract):
     @pytest.fixture(scope="class")
     @classmethod
     def make_provider(cls, tmp_path_factory):
@@ -71,14 +84,6 @@ class TestBubblewrapWithoutRoot(SandboxProviderContract):
         with tempfile.TemporaryDirectory(dir="/tmp") as storage:
             os.chown(storage, ORDINARY, ORDINARY)
             yield functools.partial(BubblewrapSandbox, scope="test", storage=storage)
-
-    def test_an_allowed_network_leaves_out_the_hosts_loopback(self, rig):
-        if os.access("/dev/net/tun", os.W_OK):
-            super().test_an_allowed_network_leaves_out_the_hosts_loopback(rig)
-        else:
-            preflight = rig.wait(rig.provider.preflight(SandboxPolicy(network="allow")))
-            assert not preflight.ok
-            assert "/dev/net/tun" in preflight.detail
 
     def test_an_inspection_leaves_out_no_locked_folder_in_silence(self, rig):
         sandbox = rig.acquire("inspected")

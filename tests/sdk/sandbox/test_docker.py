@@ -12,13 +12,13 @@ import pytest
 
 from b4tui.core.errors import B4Error
 from b4tui.sdk.sandbox import WORKSPACE, DockerSandbox, SandboxPolicy, SandboxUnavailableError
-from tests.support.sandboxes import private_podman, require, type_into
+from tests.support.sandboxes import private_podman, require_network, require_podman, type_into
 from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
 def podman():
-    require("podman", "runc")
+    require_podman()
     with private_podman() as podman:
         yield podman
 
@@ -71,6 +71,9 @@ async def test_a_setting_that_the_engine_drops_is_an_error(podman, tmp_path, cha
 
 @pytest.mark.parametrize("network", ["slirp4netns:allow_host_loopback=true", "ns:/proc/{}/ns/net"])
 async def test_a_network_that_leads_to_the_hosts_loopback_is_refused(podman, tmp_path, network):
+    require_network()
+    if network.startswith("ns:") and os.geteuid():
+        pytest.skip("Only root's containers can join a network namespace of the host.")
     provider = podman.provider(tmp_path, network=network.format(os.getpid()))
     with pytest.raises(SandboxUnavailableError, match="network leads to this machine's loopback"):
         await provider.acquire("t", SandboxPolicy(network="allow"))
@@ -109,6 +112,17 @@ async def test_a_missing_image_or_engine_is_named(podman, tmp_path):
     absent = podman.provider(tmp_path, command=str(tmp_path / "docker"))
     assert "cannot run" in (await absent.preflight(SandboxPolicy())).detail
     await absent.clear_strays()
+
+
+async def test_a_closed_tun_device_is_named_and_the_image_is_not_blamed(tmp_path):
+    # As rootless Podman 4.3 says it.
+    said = r'Error: /usr/bin/slirp4netns failed: "open(\"/dev/net/tun\"): Permission denied"'
+    script = '[ "$1" != run ] || { echo "$0" >&2; exit 127; }; uname -r'
+    engine = ["sh", "-c", script, said]
+    provider = DockerSandbox(scope="test", image="base", command=engine, storage=tmp_path)
+    preflight = await provider.preflight(SandboxPolicy(network="allow"))
+    assert preflight.detail.startswith("its network needs /dev/net/tun")
+    assert "pull" not in preflight.detail
 
 
 def test_a_thread_gets_only_an_allowed_image():

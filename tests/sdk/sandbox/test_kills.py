@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from b4tui.sdk import sandbox
-from tests.support.sandboxes import private_podman, require
+from tests.support.sandboxes import private_podman, require, require_network, require_podman
 from tests.support.waiting import wait_until
 
 ROUNDS = int(os.environ.get("B4TUI_FAULT_ROUNDS", 2))
@@ -55,13 +55,15 @@ def marked(mark):
 def setting(request):
     """The provider's class, its options, its network, and how long a thread's work takes."""
     if request.param == "podman":
-        require("podman", "runc")
+        require_podman()
         with private_podman() as podman:
             yield "DockerSandbox", podman.options, "deny", 0.6
             assert podman.containers() == []
     else:
-        require("bwrap", "slirp4netns")
-        yield "BubblewrapSandbox", {}, "allow" if "network" in request.param else "deny", 0.1
+        require("bwrap")
+        if has_network := "network" in request.param:
+            require_network()
+        yield "BubblewrapSandbox", {}, "allow" if has_network else "deny", 0.1
 
 
 def test_a_kill_leaves_no_process_and_loses_no_file(setting, tmp_path):
