@@ -18,6 +18,8 @@ from b4tui.ui.widgets.key_guard import BURST_GAP_S
 PASTE_GAP_S = 0.12
 """How long a paste that is under way may stall."""
 LOST_KEY_S = 0.25
+LOST_KEY_STEPS = 25
+"""The wait for a key is taken in steps, so that a stall of the process uses up only one."""
 
 _WHITESPACE = {"enter": "\r", "ctrl+j": "\n", "tab": "\t"}
 
@@ -102,6 +104,14 @@ class KeyLine:
     def _wait_for(self, target: Widget) -> None:
         target.post_message(marker := self.Passed())
         self._awaited = marker
-        # A key may remove a widget on the way, and the marker with it.
-        loop = asyncio.get_running_loop()
-        loop.call_later(LOST_KEY_S, self._app.call_later, self.advance, marker)
+        self._give_up_on(marker, LOST_KEY_STEPS)
+
+    def _give_up_on(self, marker: KeyLine.Passed, steps: int) -> None:
+        """Go on if the marker stays away, since a key may remove a widget on its way."""
+        if marker is not self._awaited:
+            return
+        if steps:
+            loop = asyncio.get_running_loop()
+            loop.call_later(LOST_KEY_S / LOST_KEY_STEPS, self._give_up_on, marker, steps - 1)
+        else:
+            self._app.call_later(self.advance, marker)
