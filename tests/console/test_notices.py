@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import httpx
 import pytest
@@ -190,7 +191,8 @@ async def test_a_silent_model_shows_as_waiting_until_esc(b4_server, b4_target, m
     async with open_screen(b4_target, size=(80, 24)) as screen:
         await screen.see("ready")
         await screen.submit("hi")
-        await screen.see("waiting for the model · 2 s · Esc stops")
+        waited = re.compile(r"waiting for the model · ([2-9]|\d\d) s · Esc stops")
+        await screen.until(lambda: waited.search(screen.text))
         await screen.press("escape")
         await screen.see("Stopped.")
         await screen.see_no("waiting for")

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
-from tests.support.model_server import Reply
+from tests.support.model_server import held
 from tests.support.runtime import calls, say
 from tests.support.waiting import eventually
 
@@ -29,7 +29,7 @@ async def test_a_fork_has_nothing_that_its_origin_did_later(serve, llm, monkeypa
 
     if origin == "ends a run":
         read = calls(("readFile", {"path": "notes.txt"}))
-        llm.queue(read, read, lambda _: release.wait(10) and Reply("Done."))
+        llm.queue(read, read, held(release))
         _, running = runtime.in_background(body=say("two"))
         await eventually(lambda: len(llm.requests) == 4)
     meanwhile = end_the_run if origin == "ends a run" else run_again

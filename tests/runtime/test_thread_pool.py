@@ -9,6 +9,7 @@ import pytest
 
 from b4tui.runtime import thread_pool
 from b4tui.runtime.thread_pool import SparingPool
+from tests.support.waiting import PATIENCE_S
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def patient(monkeypatch):
 def test_jobs_take_turns_in_a_busy_process_and_all_end_before_the_pool_does():
     gate = threading.Event()
     with SparingPool(8) as pool:
-        pool.submit(gate.wait, 5)
+        pool.submit(gate.wait, PATIENCE_S)
         failed, cancelled = pool.submit(sys.exit), pool.submit(pytest.fail)
         jobs = [pool.submit(threading.get_ident) for _ in range(20)]
         assert cancelled.cancel()
@@ -38,7 +39,7 @@ def test_jobs_take_turns_in_a_busy_process_and_all_end_before_the_pool_does():
 @pytest.mark.parametrize("only_if", ["patient", "busy"], ids=["idle", "waited long"])
 def test_jobs_that_wait_for_each_other_get_a_thread_each(request, only_if):
     request.getfixturevalue(only_if)
-    meeting = threading.Barrier(20, timeout=5)
+    meeting = threading.Barrier(20, timeout=PATIENCE_S)
     with SparingPool(32) as pool:
         for _ in range(2):
             jobs = [pool.submit(meeting.wait) for _ in range(20)]
@@ -48,6 +49,6 @@ def test_jobs_that_wait_for_each_other_get_a_thread_each(request, only_if):
 def test_a_full_pool_holds_up_no_other():
     gate = threading.Event()
     with SparingPool(1) as full, SparingPool(1) as other:
-        jobs = [full.submit(gate.wait, 5) for _ in range(4)]
+        jobs = [full.submit(gate.wait, PATIENCE_S) for _ in range(4)]
         other.submit(gate.set)
         assert all(job.result() for job in jobs)

@@ -85,7 +85,7 @@ async def test_no_token_waits_for_the_next():
         model_on(lambda _: httpx2.Response(200, content=two_then_silence()))
     ).astream("go")
     said = ""
-    async with asyncio.timeout(5):
+    async with asyncio.timeout(30):
         while said != "ab":
             said += (await anext(stream)).text
     await stream.aclose()

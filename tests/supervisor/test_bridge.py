@@ -41,6 +41,7 @@ async def test_a_broken_config_is_an_app_error(tmp_path, config, expected):
 
 async def test_a_config_that_hangs_is_stopped_at_its_line(tmp_path, monkeypatch):
     monkeypatch.setattr(child_command, "LOAD_TIME_LIMIT_S", 3)
+    monkeypatch.setattr(child_command, "_BACKSTOP_S", 60)  # It also counts the child's imports.
     app = probe_app(tmp_path, {"b4.config.py": "import time\ntime.sleep(600)"})
     with pytest.raises(AppError, match=r"b4\.config\.py:2: The app was still loading after 3 s"):
         await describe_app(app)

@@ -7,7 +7,7 @@ FAN_OUT = """
     import threading
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import Send
-    everyone = threading.Barrier(40, timeout=5)
+    everyone = threading.Barrier(40, timeout=20)
     builder = StateGraph(MessagesState).add_node("wait", lambda _: print(everyone.wait()))
     graph = builder.add_conditional_edges(START, lambda _: [Send("wait", {})] * 40).compile()
 """

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from b4tui.supervisor.watch import sources
+from b4tui.supervisor.watch import sources, watcher
 from b4tui.supervisor.watch.sources import SourceSnapshot
 from b4tui.supervisor.watch.watcher import Watcher
 from tests.support.apps import write_app
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE_S, eventually
 
 IGNORED = [
     ".b4/tui/x.py",
@@ -87,7 +87,8 @@ def with_a_pause(path, text):
 
 
 @pytest.mark.parametrize("editor", [in_place, by_rename, like_vim, with_a_pause])
-async def test_each_save_is_reported_once(saves, editor):
+async def test_each_save_is_reported_once(saves, editor, monkeypatch):
+    monkeypatch.setattr(watcher, "HALF_SAVED_S", PATIENCE_S)  # Load lengthens an editor's pause.
     for version in range(2):
         await asyncio.to_thread(editor, saves.root / "b4.config.py", f"config = {version}")
         assert await saves.collect(1) == [{"b4.config.py"}]

@@ -115,13 +115,26 @@ class Screen:
         """Press guarded keys as a person would: after a pause, and again if asked to."""
         for key in keys:
             await asyncio.sleep(1.2 * QUIET_S)
-            before = self.text
-            await self.press(key)
-            await self.until(lambda before=before: self.text != before)
-            while PRESS_AGAIN in self.text:
+            while not await self._press_guarded(key):
                 await asyncio.sleep(REPEAT_S)
-                if PRESS_AGAIN in self.text:
-                    await self.press(key)
+
+    async def _press_guarded(self, key):
+        """Returns the guard's verdict. The screen cannot tell when that is due: much else moves."""
+        guard, verdicts, before = self.app.key_guard, [], self.text
+        decide = guard.decide
+
+        def watched(widget, key, shown_at, verdict, *wait):
+            def judged(meant):
+                verdicts.append(meant)
+                verdict(meant)
+
+            decide(widget, key, shown_at, judged, *wait)
+
+        with mock.patch.object(guard, "decide", watched):
+            await self.press(key)
+            await self.until(lambda: verdicts)
+        await self.until(lambda: self.text != before if verdicts[0] else PRESS_AGAIN in self.text)
+        return verdicts[0]
 
     def place_of(self, text):
         return next((line.index(text), y) for y, line in enumerate(self.lines) if text in line)

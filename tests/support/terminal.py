@@ -35,6 +35,7 @@ class Terminal:
         self.output = b""
         self.screen = pyte.Screen(*size)
         self._text = ""
+        self._decided = {}  # When each key was last taken. Sent again too soon, it counts as held.
         self._stream = pyte.ByteStream(self.screen)
         self._master, self.device = pty.openpty()
         fcntl.ioctl(self.device, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
@@ -95,6 +96,7 @@ class Terminal:
     def decide(self, key):
         """Press a key as a person would, after a pause, and again if asked to."""
         self.read_for(2 * QUIET_S)
+        self.read_for(self._decided.get(key, 0) + REPEAT_S + QUIET_S - time.monotonic())
         before = self.text
         self.send(key)
         self.until(lambda: self.text != before)
@@ -102,6 +104,7 @@ class Terminal:
             self.read_for(REPEAT_S + QUIET_S)
             if PRESS_AGAIN in self.text:
                 self.send(key)
+        self._decided[key] = time.monotonic()
 
     def answer(self, *keys):
         self.see("Tab, then:")

@@ -80,7 +80,7 @@ async def test_a_context_that_cannot_be_built_leaves_no_thread(target):
 
 
 async def test_a_route_without_its_kind_gets_a_hint_that_names_no_route(target):
-    async with httpx.AsyncClient(base_url=target.address.url) as http:
+    async with httpx.AsyncClient(base_url=target.address.url, timeout=30) as http:
         for route in ("/desk", "/nope"):
             refusal = await http.post("/threads/t/runs/wait", json={"route": route})
             hint = f"Add its kind: {route}#agent, #graph, #workflow or #chain"

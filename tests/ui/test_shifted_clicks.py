@@ -1,6 +1,7 @@
 """A click answers only what was under the pointer when it was aimed."""
 
 import asyncio
+from unittest import mock
 
 from textual import events
 
@@ -9,6 +10,7 @@ from b4tui.ui.widgets.key_guard import PRESS_AGAIN, REPEAT_S
 from tests.support.console import open_screen
 from tests.support.model_server import Reply
 from tests.support.runtime import bash
+from tests.support.waiting import PATIENCE_S
 
 
 def mouse(screen, kind, place):
@@ -19,9 +21,11 @@ async def click_just_after_a_shift(screen, hint):
     before = screen.place_of(hint)
     screen.app.notify(f"Two\nrows for {hint[-3:]}.", timeout=60)
     await screen.until(lambda: screen.place_of(hint) != before)
-    for kind in (events.MouseDown, events.MouseUp):
-        mouse(screen, kind, screen.place_of(hint))
-    await screen.see(PRESS_AGAIN)
+    # However slow this machine is, the click comes just after.
+    with mock.patch("b4tui.ui.widgets.bar.REPEAT_S", PATIENCE_S):
+        for kind in (events.MouseDown, events.MouseUp):
+            mouse(screen, kind, screen.place_of(hint))
+        await screen.see(PRESS_AGAIN)
 
 
 async def test_neither_a_notice_nor_the_focus_moves_an_answer_under_a_click(served, llm):

@@ -12,7 +12,7 @@ from textual import events
 from b4tui.ui.shell import textual_internals
 from b4tui.ui.shell.textual_internals import PASTE_END, PASTE_START, WholePasteParser
 from b4tui.ui.widgets.dialogs import TAB_FIRST, Ask, Confirm
-from b4tui.ui.widgets.key_guard import REPEAT_S, WORD_GAP_S
+from b4tui.ui.widgets.key_guard import WORD_GAP_S
 from b4tui.ui.widgets.reading_screen import ReadingScreen
 from b4tui.ui.widgets.view import View
 from tests.support import terminal
@@ -21,6 +21,7 @@ from tests.support.console import open_screen, turn
 from tests.support.model_server import Reply
 from tests.support.runtime import bash
 from tests.support.terminal import Terminal
+from tests.support.waiting import PATIENCE_S
 
 COLOURED = "\x1b[31mFAILED\x1b[0m one\r\x1b[1;32mPASSED\x1b[m\x1b[K two\rthree \x1b[A\x1b"
 
@@ -109,19 +110,28 @@ async def test_a_view_that_comes_up_unasked_gives_way_to_typing(served):
         await screen.see("❯ quit")
 
 
-async def test_a_word_typed_at_a_list_does_not_confirm_what_its_first_letter_asks(served):
+async def test_a_word_typed_at_a_list_does_not_confirm_what_its_first_letter_asks(
+    served, monkeypatch
+):
+    # The test fires the guard's timer itself, and however slow it is, the dialog has just opened.
+    timers = []
+    monkeypatch.setattr(Confirm, "set_timer", lambda _, *timer: timers.append(timer))
+    monkeypatch.setattr("b4tui.ui.widgets.dialogs.REPEAT_S", PATIENCE_S)
     async with open_screen(served) as screen:
         await turn(screen.model, "go")
         await screen.until(lambda: screen.model.threads.entries)
         await screen.press("ctrl+t")
         for word in ("dye", "day"):
             for letter in word:
-                await screen.pilot.press(letter)
+                await screen.press(letter)
                 await asyncio.sleep(WORD_GAP_S / 2)
-            await asyncio.sleep(REPEAT_S)
+            for seconds, judge in timers:
+                assert seconds == WORD_GAP_S
+                judge()
+            await screen.see(TAB_FIRST)
             assert isinstance(screen.app.screen, Confirm)
-            assert TAB_FIRST in screen.text
             await screen.press("escape")
+        assert len(timers) == 1
 
 
 async def test_keys_right_behind_a_command_reach_its_dialog(served):
@@ -134,7 +144,8 @@ async def test_keys_right_behind_a_command_reach_its_dialog(served):
 
 def parsed(parser, *reads):
     found = [event for read in reads if read for event in parser.feed(read)]
-    return [event.key if isinstance(event, events.Key) else event.text for event in found]
+    typed = (event for event in found if isinstance(event, events.Key | events.Paste))
+    return [event.key if isinstance(event, events.Key) else event.text for event in typed]
 
 
 @given(st.lists(st.integers(0, 90), max_size=6))

@@ -14,10 +14,7 @@ from tests.support.waiting import eventually
 
 
 async def test_the_run_is_cut_short_once_postgres_is_back(server, url, llm, tmp_path):
-    config = GUIDE_FILES["b4.config.py"].replace(
-        '"DATABASE_URL"])', '"DATABASE_URL"], timeout=0.3)'
-    )
-    assert "timeout" in config
+    config = GUIDE_FILES["b4.config.py"]
     apps = [write_app(tmp_path / name, {**CHAT, "b4.config.py": config}) for name in "12"]
     llm.queue(held(release := threading.Event()))
     with mock.patch.dict(os.environ, DATABASE_URL=url):
@@ -27,8 +24,10 @@ async def test_the_run_is_cut_short_once_postgres_is_back(server, url, llm, tmp_
             assert (await second.get())["status"] == "busy"
             await asyncio.to_thread(server.stop, signal.SIGQUIT)
             try:
-                release.set()
-                await reading
+                # Only while it is down: under load, a connection can take longer than this.
+                with mock.patch.object(first.server._loaded.threads.pool, "timeout", 0.3):
+                    release.set()
+                    await reading
             finally:
                 await asyncio.to_thread(server.start)
             assert "Postgres" in events.output["error"]

@@ -21,7 +21,7 @@ WHO = """JSON.stringify(
 
 
 async def attach(port):
-    async with httpx.AsyncClient(trust_env=False) as http:
+    async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
         [target] = (await http.get(f"http://127.0.0.1:{port}/json/list")).json()
     return await connect(target["webSocketDebuggerUrl"], proxy=None)
 

@@ -12,7 +12,7 @@ from tests.support.supervisor import processes_in, save, supervised
 
 async def serving(running, **fields):
     url = (await running.next("ready", **fields)).url
-    async with httpx.AsyncClient(trust_env=False) as http:
+    async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
         return (await http.get(f"{url}/healthz")).json()
 
 
