@@ -148,6 +148,10 @@ class AgentClient:
         """The thread's `task` calls, each with what its subagent did."""
         return task_steps(await self._request("GET", thread_path(thread_id, "turns")))
 
+    async def caller(self, thread_id: str) -> JsonObject:
+        """The claims and the middleware's context that a run of the thread would have now."""
+        return await self._request("GET", thread_path(thread_id, "caller"))
+
     async def tools(self, route: str) -> list[JsonObject]:
         body = await self._request("GET", f"/tools?{urlencode({'route': route})}")
         return [as_object(tool) for tool in as_list(body.get("tools"))]

@@ -181,14 +181,15 @@ async def test_one_switch_keeps_the_debugger_at_home(app, llm, debugger):
         responses = [
             await runtime.http.post("/threads/t/resume", json=edit),
             await runtime.http.get("/tools", params={"route": "/chat#agent"}),
+            await runtime.http.get("/threads/t/caller"),
             await runtime.http.post("/threads/h/tools/call", json=by_hand),
             await runtime.http.post("/threads/g/fork", json=step | {"values": {"n": 5}}),
             await runtime.http.post("/threads/t/fork", json={"turn": 0, "model": "openai:dear"}),
         ]
         if debugger:
-            assert [response.status_code for response in responses] == [200] * 5
+            assert [response.status_code for response in responses] == [200] * 6
         else:
-            assert list(map(fault, responses)) == [(403, "debugger_off")] * 5
+            assert list(map(fault, responses)) == [(403, "debugger_off")] * 6
             assert (await runtime.answer(parked, "once")).text == "Done."
         assert (await runtime.http.post("/threads/g/fork", json=step)).status_code == 200
     assert runtime.file("deployed") == ("staging\n" if debugger else "prod\n")

@@ -206,6 +206,10 @@ def save_eval(
         list[str] | None,
         typer.Option(metavar="TOOL", help="A tool that really runs in a replay. Repeatable."),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Save principal.KEY or middleware.KEY too. Repeatable."),
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace an eval of that name.")
     ] = False,
@@ -221,6 +225,7 @@ def save_eval(
     async def save(services: Services) -> SavedEval:
         proposal = await propose_eval(services, thread_id)
         proposal.tick_to_run(run or ())
+        proposal.tick_to_keep(keep or ())
         return await save_eval(target, proposal, name, replace=replace)
 
     target = find_target(cwd, url, headers)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from b4tui.console.evals.case_user import STAND_IN_ID, is_plain_name, is_secret
+from b4tui.console.evals.case_user import STAND_IN_ID, is_plain_name, is_plain_setting, is_secret
 from b4tui.console.evals.past_turns import ANSWER_TOOL, PastCall, PastReply, PastTurn
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import B4Error
@@ -34,7 +34,7 @@ _WHOLE_READ = "readFile", "completed", 1
 _NEVER_RAN = re.compile(r"Error: (There is no tool|Invalid arguments for) ")
 _CHANGING = re.compile(rf"{re.escape(_THREAD)}|{re.escape(_MEMORY)}|{ID_OR_TIME.pattern}")
 
-TickKind = Literal["user", "run", "call", "args", "result", "text", "output"]
+TickKind = Literal["user", "caller", "run", "call", "args", "result", "text", "output"]
 
 
 @dataclass(eq=False)
@@ -66,6 +66,8 @@ class Proposal:
     """Sentences on what the eval leaves out."""
     owner: str | None = None
     """The id of the user whose thread it is, in an app that has users."""
+    caller: JsonObject = field(default_factory=dict)
+    """That user's claims and the middleware's context, as `principal.KEY` and `middleware.KEY`."""
 
     def __post_init__(self) -> None:
         self._own_tools = {tool.name for tool in self.route.tools if not tool.built_in}
@@ -74,6 +76,11 @@ class Proposal:
         if self.owner and not is_secret(self.owner):
             label = f"Save the id, or else call as “{STAND_IN_ID}”:"
             self.ticks.append(Tick("user", label, self.owner, ticked=is_plain_name(self.owner)))
+        self.ticks += [
+            Tick("caller", name, value, ticked=is_plain_setting(name.partition(".")[2], value))
+            for name, value in self.placeholders.portable(self.caller).items()
+            if not is_secret(value)
+        ]
         self.ticks += [Tick("run", name, ticked=False) for name in self._can_run]
         self.ticks += [tick for turn in self.turns for tick in self._expectations(turn)]
 
@@ -88,7 +95,16 @@ class Proposal:
     @property
     def principal(self) -> JsonObject | None:
         ids = (tick.value for tick in self.ticks if tick.kind == "user" and tick.ticked)
-        return {"id": next(ids, STAND_IN_ID)} if self.owner else None
+        return {"id": next(ids, STAND_IN_ID), **self._kept_of("principal")} if self.owner else None
+
+    @property
+    def kept(self) -> JsonObject:
+        """The part of `caller` that the case will have."""
+        return {t.label: t.value for t in self.ticks if t.kind == "caller" and t.ticked}
+
+    def _kept_of(self, source: str) -> JsonObject:
+        parts = ((*name.split(".", 1), value) for name, value in self.kept.items())
+        return {key: value for own, key, value in parts if own == source}
 
     @property
     def offered(self) -> list[Tick]:
@@ -120,6 +136,15 @@ class Proposal:
                     f"This thread ran no tool {name}. It can run: {', '.join(ticks) or 'none'}."
                 )
 
+    def tick_to_keep(self, names: Collection[str]) -> None:
+        about_caller = (tick for tick in self.ticks if tick.kind in ("user", "caller"))
+        ticks = {"principal.id" if t.kind == "user" else t.label: t for t in about_caller}
+        for name in names:
+            if name not in ticks:
+                why = "may be secret" if name in self.caller else "is not known"
+                raise B4Error(f"{name} {why}. The case can keep: {', '.join(ticks) or 'nothing'}.")
+            ticks[name].ticked = True
+
     def portable(self, value: Any) -> Any:
         """A value as the file has it."""
         return map_texts(self.placeholders.portable(value), self._without_ids)
@@ -144,7 +169,8 @@ class Proposal:
         ]
         setting = self.portable(self.setting | {"files": dict(self._files_before())})
         return Case.model_validate(
-            _given(name=self.portable(name), principal=self.principal, run=self.to_run, **setting)
+            _given(name=self.portable(name), principal=self.principal)
+            | _given(middleware=self._kept_of("middleware"), run=self.to_run, **setting)
             | (turns[0] if len(turns) == 1 else {"turns": turns})
             | _given(results=self.portable(self._results()))
         )

@@ -18,7 +18,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from b4tui.console.evals.case_user import CLAIMS_LEFT_OUT, STAND_IN_ID
+from b4tui.client.client import AgentClient
+from b4tui.client.errors import RefusedError
+from b4tui.console.evals.case_user import STAND_IN_ID
 from b4tui.console.evals.eval_process import run_evals
 from b4tui.console.evals.graph_proposal import GraphProposal, recorded_turns
 from b4tui.console.evals.past_turns import PastCall, PastTurn, agent_turns
@@ -91,7 +93,32 @@ async def propose_eval(services: Services, thread_id: str) -> Proposal:
         raise B4Error("This thread has no turns to save. Send it a message first.")
     route = find_route(description.routes, thread.route)
     confinement, owner = description.confinement, owner_of(thread)
-    return await asyncio.to_thread(_propose, services, thread_id, owner, route, state, confinement)
+    caller, notes = await _caller_of(client, thread_id, owner)
+    proposal = await asyncio.to_thread(
+        _propose, services, thread_id, owner, caller, route, state, confinement
+    )
+    proposal.notes += notes
+    return proposal
+
+
+async def _caller_of(
+    client: AgentClient, thread_id: str, owner: str | None
+) -> tuple[JsonObject, list[str]]:
+    """A proposal's `caller`, or a note on why there is none. No thread stores it."""
+    lack = "It has no claims and no context from the middleware"
+    try:
+        found = await client.caller(thread_id)
+    except RefusedError as error:
+        return {}, [f"{lack}, since the runtime would not give them: {error}"]
+    if owner and as_object(found.get("principal")).get("id") != owner:
+        return {}, [f"{lack}, since the thread is another user's. Save it as that user."]
+    sources = ("principal", "middleware") if owner else ("middleware",)
+    return {
+        f"{source}.{key}": value
+        for source in sources
+        for key, value in as_object(found.get(source)).items()
+        if (source, key) != ("principal", "id")
+    }, []
 
 
 async def save_eval(
@@ -129,8 +156,11 @@ async def save_eval(
         )
     if case.principal and case.principal["id"] != proposal.owner:
         notes.append(f"It calls as “{STAND_IN_ID}”, in place of the id of the thread's user.")
-    if case.principal and proposal.to_run:
-        notes.append(CLAIMS_LEFT_OUT)
+    if left_out := [name for name in proposal.caller if name not in proposal.kept]:
+        notes.append(
+            f"It leaves out {', '.join(left_out)}. If your code reads one, tick it or use --keep. "
+            'For a secret, write "{env:VARIABLE}" in the file.'
+        )
     await asyncio.to_thread(_write, app, file, route, case, replace)
     return SavedEval(file, passed, notes)
 
@@ -206,6 +236,7 @@ def _propose(
     services: Services,
     thread_id: str,
     owner: str | None,
+    caller: JsonObject,
     route: Route,
     state: JsonObject,
     confinement: Confinement,
@@ -218,7 +249,14 @@ def _propose(
         given = {name: state.get(name) for name in ("context", "configurable")}
         given["params"] = as_object(state.get("recording")).get("params")
         return GraphProposal(
-            thread_id, route, recorded, placeholders, setting=given, notes=notes, owner=owner
+            thread_id,
+            route,
+            recorded,
+            placeholders,
+            setting=given,
+            notes=notes,
+            owner=owner,
+            caller=caller,
         )
     turns, notes = _finished(agent_turns(app, thread_id, as_list(values.get("messages"))))
     calls = [call for turn in turns for call in turn.calls]
@@ -239,6 +277,7 @@ def _propose(
         _values_given(turns, [d for d in reversed(decisions) if d.thread_id == thread_id]),
         notes,
         owner,
+        caller,
     )
 
 

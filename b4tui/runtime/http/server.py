@@ -20,6 +20,7 @@ from b4tui.core.threads.thread_store import SqliteThreadStore
 from b4tui.runtime.debugging.switch import debugger_off, refusal_of
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.agui_endpoints import AguiEndpoints
+from b4tui.runtime.http.caller_endpoint import caller_routes
 from b4tui.runtime.http.cross_site import CorsHeaders, CrossSiteGuard
 from b4tui.runtime.http.endpoints import MemoryEndpoints, ThreadEndpoints
 from b4tui.runtime.http.fork_endpoints import ForkEndpoints
@@ -52,6 +53,7 @@ class RuntimeServer:
                     *self._for_debugger(
                         "Using tools by hand", ToolEndpoints(self._service).routes()
                     ),
+                    *self._for_debugger("Reading a caller's claims", caller_routes(self._service)),
                     *AguiEndpoints(self._service).routes(),
                     *sandboxes.routes(),
                     *self._for_debugger("Looking into a sandbox", sandboxes.debug_routes()),

@@ -38,6 +38,7 @@ TABLE = {
     f"POST {T}/cancel": ({}, 401, 403, 409),
     f"GET {T}/state": (None, 401, 404, 200),
     f"GET {T}/pending_interrupts": (None, 401, 404, 200),
+    f"GET {T}/caller": (None, 401, 404, 200),
     f"GET {T}/fork": ({"turn": 0}, 401, 404, 200),
     f"POST {T}/fork": ({"turn": 1}, 401, 404, 200),
     "GET /tools": ({"route": "/chat#agent"}, 401, 200, 200),

@@ -36,7 +36,7 @@ NAME_WORDS = 6
 ROW_CHARS = 200
 OTHER_ROWS = 14
 """What the screen needs besides the list: margins, the frame, the name, a note and the keys."""
-_USER_HEADING = "The thread's user"
+_USER_HEADING = "Save about the caller"
 _RUN_HEADING = "Really run in each replay, side effects included"
 
 TickRow = Tick | str
@@ -138,7 +138,7 @@ class SaveEvalDialog(Form[None]):
 def _rows(proposal: Proposal) -> Iterator[TickRow]:
     heading = ""
     for tick in proposal.offered:
-        wanted = _USER_HEADING if tick.kind == "user" else _RUN_HEADING
+        wanted = _USER_HEADING if tick.kind in ("user", "caller") else _RUN_HEADING
         if tick.turn is not None:
             wanted = f"Expect of turn {tick.turn.number}: {_brief(tick.turn.input)}"
         if wanted != heading:
