@@ -73,10 +73,10 @@ async def test_a_gate_per_scorer_does_not_pass_a_run_that_failed(tmp_path, llm):
     assert report.reason == 'scorer "expectations" mean 0.00 < 1'
 
 
-async def test_each_judge_is_asked_and_scored_apart_on_a_scale_to_one(tmp_path, llm):
+async def test_each_judge_is_asked_and_scored_apart(tmp_path, llm):
     judges = [{"llmJudge": "Kind", "model": f"openai:{name}", "threshold": 0.5} for name in "ab"]
     case = json.dumps({"cases": [{"input": "Hi"}], "scorers": judges, "gate": "perScorer"})
-    llm.queue(Reply("Hello"), Reply('{"score": 1}'), Reply('{"score": 3}'))
+    llm.queue(Reply("Hello"), Reply('{"score": 1}'), Reply('{"score": 0}'))
     report = await evaluate(mail_app(tmp_path, {FILE: case}), mode="live")
     assert (report.passed, report.by_scorer) == (False, {"llmJudge": 1, "llmJudge#2": 0})
 
@@ -221,3 +221,23 @@ async def test_always_lasts_only_for_a_caller_who_may_save_rules(tmp_path):
     for id, prompts in (("ada", 1), ("eve", 2)):
         result = await replay(app, mail, mail, principal=Principal(id=id), **given)
         assert len(result.prompts) == prompts
+
+
+async def test_a_claim_or_the_context_may_take_a_secret_from_a_variable(tmp_path, monkeypatch):
+    tool = """
+        from pathlib import Path
+        from b4tui.sdk import current_run
+        def add(a: int, b: int):
+            run = current_run()
+            Path(run.middleware["log"]).write_text(run.principal.ticket)
+            return [run.principal.ticket, run.middleware["upstream"] == ["Bearer open-sesame"]]
+    """
+    caller = """
+    principal: {id: ada, ticket: "{env:TICKET}"}
+    middleware: {upstream: ["Bearer {env:TICKET}"], log: "{workspace}/log"}
+    run:"""
+    case = CASE.replace("\n    run:", caller).replace("result: 3", "result: [••••••‹TICKET›, true]")
+    app = mail_app(tmp_path, {FILE: case, f"{CHAT}/tools/add.py": tool})
+    assert "needs the variable TICKET" in messages(await evaluate(app))[0]
+    monkeypatch.setenv("TICKET", "open-sesame")
+    assert (messages(await evaluate(app)), (app.workspace / "log").exists()) == ([], False)

@@ -54,6 +54,10 @@ class RecordedCall(CasePart):
     args: JsonObject = Field(default_factory=dict)
     replies: list[RecordedReply] = Field(default_factory=list)
     """For a `task` call: what its subagent's model replied."""
+    defaults: JsonObject = Field(default_factory=dict)
+    """For an MCP tool: the arguments that its schema added."""
+    error: str = ""
+    """In an agent with MCP servers: why the call fitted none of its tools."""
 
 
 class RecordedReply(CasePart):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from b4tui.core.app.folder import App
+from b4tui.core.errors import B4Error
 from b4tui.core.offloads.output_folder import FOLDER
 from b4tui.core.text.secrets import Secrets
 
@@ -21,6 +24,7 @@ ID_OR_TIME = re.compile(
 )
 
 _SANDBOX_ROOT = "/workspace"
+_VARIABLE = re.compile(r"\{env:(\w+)\}")
 _OUTPUT = re.compile(rf"({FOLDER}/[\w-]+?)-(?:call|toolu|[0-9a-f]{{8}})[\w-]*\.txt")
 _OUTPUT_PLACEHOLDER = re.compile(rf"({FOLDER}/[\w-]+)-\{{id\}}\.txt")
 
@@ -59,6 +63,16 @@ class Placeholders:
         if isinstance(args, dict) and isinstance(args.get("command"), str):
             args["command"] = self._filled(args["command"], followed_by="")
         return args
+
+    def filled_caller(self, values: Any) -> Any:
+        """Claims, or the middleware's context. Here a text may name a variable that is secret."""
+        return map_texts(self.filled(values), partial(_VARIABLE.sub, self._variable))
+
+    def _variable(self, match: re.Match[str]) -> str:
+        if not (value := os.environ.get(match[1])):
+            raise B4Error(f"The case needs the variable {match[1]}. Set it, if only to a dummy.")
+        self._secrets.add({value: match[1]})
+        return value
 
     def in_copy(self, text: str) -> str:
         """A path or a command, with the copy in place of the real workspace."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
+from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.evals.cases import Case, CasePart, JudgeVerdict, RecordedReply
 from b4tui.core.evals.definition import Eval
@@ -99,25 +102,27 @@ def load_eval(isolated: IsolatedApp, file: str) -> LoadedEval:
     return loaded
 
 
-def save_recording(isolated: IsolatedApp, loaded: LoadedCase, new: Case) -> None:
-    """Write the replies, verdicts and final texts of `new` where the case keeps its own."""
-    app, turns = isolated.loaded.app, new.each_turn
-    replies = [[reply.to_json() for reply in turn.replies] for turn in turns]
-    verdicts = [verdict.to_json() for verdict in new.verdicts]
-    if loaded.place is None:
-        fields = {"replies": replies, **({"verdicts": verdicts} if verdicts else {})}
-        write_file(app, loaded.recording_file, dump_yaml(fields))
-        return
-    values: dict[Place, Any] = {}
-    for index, (turn, old) in enumerate(zip(turns, loaded.case.each_turn, strict=True)):
-        place = (*loaded.place, "turns", index) if new.turns else loaded.place
-        if replies[index] or old.replies:
-            values[*place, "replies"] = replies[index]
-        if turn.expect.text != old.expect.text:
-            values[*place, "expect", "text"] = turn.expect.text
-    if verdicts:
-        values[*loaded.place, "verdicts"] = verdicts
-    update_file(app, loaded.file, values)
+def save_recordings(app: App, recorded: Iterable[tuple[LoadedCase, Case]]) -> None:
+    """Write each new case's replies, verdicts and final texts where the loaded one has its own."""
+    by_file: defaultdict[str, dict[Place, Any]] = defaultdict(dict)
+    for loaded, new in recorded:
+        replies = [[reply.to_json() for reply in turn.replies] for turn in new.each_turn]
+        verdicts = [verdict.to_json() for verdict in new.verdicts]
+        if loaded.place is None:
+            fields = {"replies": replies, **({"verdicts": verdicts} if verdicts else {})}
+            write_file(app, loaded.recording_file, dump_yaml(fields))
+            continue
+        values = by_file[loaded.file]
+        for index, (turn, old) in enumerate(zip(new.each_turn, loaded.case.each_turn, strict=True)):
+            place = (*loaded.place, "turns", index) if new.turns else loaded.place
+            if replies[index] or old.replies:
+                values[*place, "replies"] = replies[index]
+            if turn.expect.text != old.expect.text:
+                values[*place, "expect", "text"] = turn.expect.text
+        if verdicts:
+            values[*loaded.place, "verdicts"] = verdicts
+    for file, values in by_file.items():
+        update_file(app, file, values)
 
 
 def _imported(path: Path, file: str) -> Eval:

@@ -61,6 +61,7 @@ from b4tui.runtime.evals.app_copy import (
     write_seed,
 )
 from b4tui.runtime.evals.graph_replay import GraphReplay, in_case
+from b4tui.runtime.evals.mcp_substitute import start_to_run
 from b4tui.runtime.evals.observation import Observation
 from b4tui.runtime.evals.scratch_saver import ScratchSaver
 from b4tui.runtime.evals.substitutes import IsolatedRoute, Substitutes
@@ -128,7 +129,7 @@ class IsolatedApp:
     """An app that is loaded once, for any number of threads that share nothing."""
 
     def __init__(self, app: App, env_file: Path | None = None) -> None:
-        self.loaded = load_app(ReadOnlyApp(app.root, app.kind), env_file)
+        self.loaded = load_app(ReadOnlyApp(app.root, app.kind), env_file, list_mcp=False)
         self._secrets = environment_secrets()
         self._folder = TemporaryDirectory(prefix="b4tui-eval-", ignore_cleanup_errors=True)
         self._spares: dict[bool, list[_Place]] = {False: [], True: []}
@@ -199,21 +200,23 @@ class IsolatedApp:
         model: Any = None,
         principal: Principal | None = None,
         middleware: JsonObject | None = None,
+        fills_caller: bool = False,
         offline: bool = False,
+        reads_mcp_lists: bool = False,
     ) -> AsyncIterator[IsolatedThread]:
         """A new thread, whose files are removed afterwards.
 
         An app's tool runs only if `run` lists it. Otherwise its function in `tools` is called, or
         it gives one of `results`. `model` takes the place of every agent's own. `offline` turns
-        off what else would call a model: summaries and embeddings.
+        off what else would call a model: summaries and embeddings. With `reads_mcp_lists`, a
+        replayed call is held to the tools that its server last listed. With `fills_caller`,
+        `principal` and `middleware` may have placeholders.
         """
         found, thread_id, loop = self.route(route), str(uuid.uuid4()), asyncio.get_running_loop()
         self.check(found, run, tools or (), params or {})
         if model and found.route.kind != "agent":
             raise B4Error(f"{found.route.id} makes its own models. Give `replies`, not `model`.")
         settings = {"context": context or {}, "configurable": configurable or {}}
-        may_save = not principal or await self.loaded.hooks.permits("can_save_rules", principal)
-        caller = Caller(principal, middleware or {}, may_save)
         spare = self._spares[offline]
         place = spare.pop() if spare else await asyncio.to_thread(self._new_place, offline)
         substitutes = Substitutes(
@@ -222,9 +225,12 @@ class IsolatedApp:
             results,
             tools or {},
             lambda own: self.chat_model(model or own, loop),
+            reads_mcp_lists,
         )
 
-        def prepare() -> IsolatedThread:
+        def prepare(caller: Caller) -> IsolatedThread:
+            for agent in agents_of(found):
+                start_to_run(agent.servers, [name for name in run if name not in agent.tools])
             self._fill_workspace(place.copy)
             change_files(place.copy, files or {})
             loaded = replace(place.loaded)  # So that it opens a LangGraph store of its own.
@@ -239,7 +245,14 @@ class IsolatedApp:
 
         is_reusable = False
         try:
-            yield await asyncio.to_thread(prepare)
+            if fills_caller:
+                filled = substitutes.placeholders.filled_caller
+                principal = principal and Principal(
+                    **filled({"id": principal.id, **principal.claims})
+                )
+                middleware = filled(middleware)
+            may_save = not principal or await self.loaded.hooks.permits("can_save_rules", principal)
+            yield await asyncio.to_thread(prepare, Caller(principal, middleware or {}, may_save))
             # Commands leave files in their home folder, and a tool that was cut off may run on.
             is_reusable = not substitutes.ran_command and not substitutes.is_in_turn
         finally:
@@ -297,6 +310,8 @@ class IsolatedThread:
     _caller: Caller
     is_cut_short: bool = False
     """Whether a turn has ended in an error or at a prompt with no answer."""
+    latest_turn: Observation | None = None
+    """What the turn has done so far, which is all that is left of one that is stopped."""
 
     @property
     def workspace(self) -> Path:
@@ -310,7 +325,8 @@ class IsolatedThread:
     ) -> RunResult:
         """One turn, through all of its prompts. With no `replies`, the model is asked."""
         substitutes, result = self._substitutes, RunResult()
-        seen, unused = Observation(substitutes.placeholders), list(answers)
+        seen, unused = Observation(substitutes.placeholders, substitutes.mcp_checks), list(answers)
+        self.latest_turn = seen
         substitutes.begin_turn(replies)
         given = self._as_input(substitutes.placeholders.filled(given))
         replay = None if isinstance(self._runner, AgentRunner) else GraphReplay(substitutes)

@@ -28,10 +28,10 @@ class _Message:
 class Observation:
     """Every value that it gives is portable."""
 
-    def __init__(self, placeholders: Placeholders) -> None:
+    def __init__(self, placeholders: Placeholders, mcp_checks: Mapping[str, JsonObject]) -> None:
         self.calls: dict[str, MadeCall] = {}
         self.input_tokens = self.output_tokens = 0
-        self._portable = placeholders.portable
+        self._portable, self._mcp_checks = placeholders.portable, mcp_checks
         self._messages: defaultdict[str | None, defaultdict[str, _Message]] = defaultdict(
             lambda: defaultdict(_Message)
         )
@@ -89,6 +89,7 @@ class Observation:
     ) -> RecordedCall:
         call = self.calls[id]
         fields: JsonObject = {"tool": call.tool, "args": call.args}
+        fields |= self._portable(self._mcp_checks.get(id, {}))
         fields["replies"] = self.replies(call.args, briefings, id)
         return RecordedCall(**{key: value for key, value in fields.items() if value})
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -16,7 +17,7 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
 from b4tui.core.errors import B4Error
-from b4tui.core.evals.cases import RecordedReply, RecordedResult
+from b4tui.core.evals.cases import RecordedCall, RecordedReply, RecordedResult
 from b4tui.core.evals.drift import digest
 from b4tui.core.evals.placeholders import Placeholders, fits
 from b4tui.core.evals.report import Difference
@@ -25,6 +26,7 @@ from b4tui.protocol.messages import json_or_text
 from b4tui.runtime.approvals.gates import Refusal
 from b4tui.runtime.approvals.rule_sources import Judge
 from b4tui.runtime.evals.app_copy import CopiedMemory
+from b4tui.runtime.evals.mcp_substitute import McpSubstitute, unlisted
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.models.request import Briefing, Destination
@@ -32,15 +34,8 @@ from b4tui.runtime.runners.agent.route import AgentRoute
 from b4tui.runtime.runners.agent.state import ParkedCall, PendingCall
 from b4tui.runtime.runners.route_runner import RunScope
 from b4tui.runtime.tools.injection import current_call
-from b4tui.runtime.tools.mcp.agent_servers import AgentServers
-from b4tui.runtime.tools.tool import (
-    WORKSPACE_TOOL_NAMES,
-    Action,
-    RichResult,
-    Tool,
-    ToolError,
-    definition,
-)
+from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES, Action, RichResult, Tool, ToolError
+from b4tui.sdk.scripted_chat import ScriptedChatModel
 
 RENEW = "Renew the replies with --record."
 ADD_OR_RUN = "Add one to `results`, or list the tool under `run`."
@@ -56,10 +51,15 @@ class Substitutes:
     functions: Mapping[str, Callable[..., Any]]
     live_model: Callable[[Any], BaseChatModel]
     """Makes the chat model for an agent's `model`."""
+    reads_mcp_lists: bool = False
     replies: dict[str | None, deque[RecordedReply]] | None = None
     """What is left of the turn's replies, by the `task` call of their subagent. None if live."""
     briefings: defaultdict[str | None, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The digests of the system prompt and the tools for each of the turn's model calls."""
+    replayed: dict[str, RecordedCall] = field(default_factory=dict)
+    """The calls that the replies have made, by id."""
+    mcp_checks: dict[str, JsonObject] = field(default_factory=dict)
+    """The `defaults` or the `error` to record with a call, by its id."""
     differences: list[Difference] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
     is_in_turn: bool = False
@@ -88,7 +88,7 @@ class Substitutes:
         for index, call in enumerate(reply.calls):
             id = f"call_{next(self._call_numbers)}"
             args = self.placeholders.filled_arguments(call.args)
-            self.replies[id] = deque(call.replies)
+            self.replies[id], self.replayed[id] = deque(call.replies), call
             chunks.append(tool_call_chunk(name=call.tool, args=dump_json(args), id=id, index=index))
         written = len(reply.text.split()) + len(chunks)
         usage = UsageMetadata(input_tokens=0, output_tokens=written, total_tokens=written)
@@ -150,10 +150,15 @@ class IsolatedRoute(AgentRoute):
         self._substitutes, self._is_root = substitutes, is_root
         self._authored, self._built_in = loaded.authored, loaded.tools.keys() - set(loaded.authored)
         memory = loaded.memory and CopiedMemory(loaded.memory, app.memory)
-        served = _served_tools(loaded.servers, substitutes)
-        tools = {**served, **loaded.tools, **(memory.tools() if memory else {})}
-        # With no servers, none starts until a call of a tool that is listed to run.
-        own = replace(loaded, tools=tools, memory=memory, servers=AgentServers(), subagents={})
+        tools = {**loaded.tools, **(memory.tools() if memory else {})}
+        self._servers = McpSubstitute(
+            loaded.servers.each,
+            run=substitutes.run,
+            named=[*(result.tool for result in substitutes.results), *substitutes.functions],
+            asks_real_model=self._asks_real_model,
+            reads_lists=substitutes.reads_mcp_lists,
+        )
+        own = replace(loaded, tools=tools, memory=memory, servers=self._servers, subagents={})
         super().__init__(app, own)
         self.subagents = {
             name: IsolatedRoute(app, child, substitutes, is_root=False)
@@ -171,7 +176,11 @@ class IsolatedRoute(AgentRoute):
         prompt = [briefing.stable_prompt, briefing.changing_prompt]
         # The words for `runBash` depend on the machine, and the built-in tools on no app's code.
         functions = {tool["function"]["name"]: tool["function"] for tool in briefing.tools}
-        tools = {k: k if self._is_workspace_tool(k) else v for k, v in functions.items()}
+        tools = {
+            name: name if self._is_workspace_tool(name) else function
+            for name, function in functions.items()
+            if not self._is_mcp_tool(name)  # A replay does not know them.
+        }
         portable = self._substitutes.placeholders.portable(prompt)
         self._substitutes.briefings[self._task_call_id()].append(
             f"{digest(portable)}-{digest(tools)}"
@@ -191,6 +200,37 @@ class IsolatedRoute(AgentRoute):
             return replace(action, run=partial(substitutes.recorded_result, call, remedy))
         substitutes.ran_command |= bool(action.confined)
         return action
+
+    def _prepare(self, scope: RunScope, pending: PendingCall) -> tuple[Tool, Action]:
+        """What the MCP servers' lists do to a call is noted, since a replay has no lists."""
+        call, substitutes = pending["call"], self._substitutes
+        id, name, own = str(call["id"]), call["name"], self._loaded.tools
+        if not self._servers.each or name in own or name in self._loaded.workspace_tools:
+            return super()._prepare(scope, pending)
+        recorded = None if name in substitutes.run else substitutes.replayed.get(id)
+        filled = substitutes.placeholders.filled
+        try:
+            if recorded and recorded.error:
+                raise ToolError(filled(recorded.error))
+            if name not in substitutes.run and self._servers.is_unlisted(name):
+                tool = unlisted(name, filled(recorded.defaults) if recorded else None)
+                action = tool.prepare(deepcopy(call["args"]))
+            else:
+                tool, action = super()._prepare(scope, pending)
+        except ToolError as error:
+            substitutes.mcp_checks.setdefault(id, {"error": str(error)})
+            raise
+        added = {key: value for key, value in action.arguments.items() if key not in call["args"]}
+        substitutes.mcp_checks.setdefault(id, {"defaults": added})
+        return tool, action
+
+    def _asks_real_model(self) -> bool:
+        if self._substitutes.replies is not None:
+            return False
+        return not isinstance(self._substitutes.live_model(self._agent.model), ScriptedChatModel)
+
+    def _is_mcp_tool(self, tool: str) -> bool:
+        return tool not in self._authored and self._servers.server_of(tool) is not None
 
     def _aimed_at_copy(self, pending: PendingCall) -> PendingCall:
         """A real model may name the real workspace, such as when the app's prompt does."""
@@ -224,21 +264,3 @@ class IsolatedRoute(AgentRoute):
     def _task_call_id(self) -> str | None:
         """A subagent works inside its `task` call."""
         return None if self._is_root else current_call.get().id
-
-
-def _served_tools(servers: AgentServers, substitutes: Substitutes) -> dict[str, Tool]:
-    """The MCP servers' tools. Of a server that is down, they are those that have substitutes."""
-    known = servers.tools()
-    named = [*(result.tool for result in substitutes.results), *substitutes.functions]
-
-    def unlisted(name: str) -> Tool:
-        def prepare(given: Mapping[str, Any]) -> Action:
-            return Action(partial(_server_is_down, name), arguments=given)
-
-        return Tool(name, definition(name, None, {}), prepare, asks=True)
-
-    return {name: known.get(name) or unlisted(name) for name in servers.possible_names(named)}
-
-
-def _server_is_down(tool: str) -> None:
-    raise ToolError(f"The MCP server of {tool} did not start. `b4tui check` says why.")

@@ -62,10 +62,13 @@ class LoadedApp:
         return self.commands.confinement
 
 
-def load_app(app: App, env_file: Path | None = None, *, keep_broken: bool = False) -> LoadedApp:
+def load_app(
+    app: App, env_file: Path | None = None, *, keep_broken: bool = False, list_mcp: bool = True
+) -> LoadedApp:
     """Run the app's code in this process. Any fault in the app is an `AppError`.
 
-    With `keep_broken`, a fault in a route's files puts only that route out of service.
+    With `keep_broken`, a fault in a route's files puts only that route out of service. Without
+    `list_mcp`, no MCP server is asked for its tools.
     """
     evaluated = evaluate_config(app, env_file)
     config = evaluated.config
@@ -78,6 +81,7 @@ def load_app(app: App, env_file: Path | None = None, *, keep_broken: bool = Fals
     _require_policy(app, config, hooks)
     memory = AppMemory(app, config, per_user=hooks.keeps_apart("memory"))
     loader = RouteLoader(app, evaluated.importer, config, memory, rules.link_refusal)
+    loader.servers.lists_at_load = list_mcp
     store_options: JsonObject = {}
     broken = BrokenRoutes(app.root, keep_broken)
     with unreadable_as_fault(app.root):

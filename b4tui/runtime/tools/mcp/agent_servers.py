@@ -30,6 +30,8 @@ class ServerPool:
     """An app's servers. Agents that give the same name and settings share one."""
 
     def __init__(self, app: App) -> None:
+        self.lists_at_load = True
+        """If not, loading starts no server, so any name with a server's prefix may be its tool."""
         self._app = app
         self._servers: dict[tuple[str, str], McpServer] = {}
         self._waited = 0.0
@@ -41,9 +43,11 @@ class ServerPool:
         """
         if given and not find_spec("fastmcp"):
             raise TypeError(f"mcp_servers needs the extra mcp. Run: {install_extra('mcp')}")
-        servers = AgentServers([self._server(name, entry) for name, entry in given.items()])
-        unlisted = set(named) - servers.tools().keys()
-        self._wait_for(s for s in servers.each if not s.is_known or _own(s, unlisted))
+        each = [self._server(name, entry) for name, entry in given.items()]
+        servers = AgentServers(each, self.lists_at_load)
+        if self.lists_at_load:
+            unlisted = set(named) - servers.tools().keys()
+            self._wait_for(s for s in each if not s.is_known or _own(s, unlisted))
         return servers
 
     def refresh(self) -> None:
@@ -76,6 +80,8 @@ class ServerPool:
 @dataclass(frozen=True)
 class AgentServers:
     each: Sequence[McpServer] = ()
+    are_listed: bool = True
+    """Whether loading made sure of their tools."""
 
     def start(self) -> None:
         """Start those that are down. Blocks only for a first try at one with no known tools."""
@@ -87,8 +93,13 @@ class AgentServers:
         return {tool.name: tool for tool in made}
 
     def possible_names(self, named: Collection[str]) -> list[str]:
-        """The tools' names, and any of `named` that a server which is down may turn out to have."""
-        return [*self.tools(), *(name for s in self.each if s.fault for name in _own(s, named))]
+        """The tools' names, and any of `named` that a server which has not said may still have."""
+        silent = (server for server in self.each if server.fault or not self.are_listed)
+        return [*self.tools(), *(name for server in silent for name in _own(server, named))]
+
+    def server_of(self, tool: str) -> McpServer | None:
+        """The server that a tool of this name would belong to."""
+        return next((server for server in self.each if _own(server, [tool])), None)
 
 
 def _own(server: McpServer, names: Iterable[str]) -> list[str]:
