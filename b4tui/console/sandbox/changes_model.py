@@ -74,6 +74,7 @@ class ThreadChanges:
         """Read the thread's files if that is due. Returns whether it is another thread."""
         if is_other := conversation is not self.conversation:
             self._listing.cancel()
+            self._detailing.cancel()
             self._listing = LatestTask(self._services)
             self.conversation, self.source, self.files = conversation, None, []
             self.truncated, self.detail, self._wanted = False, None, None
