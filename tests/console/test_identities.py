@@ -143,3 +143,12 @@ def test_a_bad_identity_or_a_damaged_file_loses_nothing():
     with pytest.raises(B4Error, match="Mend it or delete it"):
         headers.save_identity("bob", "X-User", "bob", "")
     assert file.read_text() == damaged
+
+
+def test_an_identity_that_another_console_removed_is_no_longer_named():
+    headers = headers_of(given=["X-User: admin"])
+    headers.save_identity("ada", "X-User", "ada", "")
+    headers.use_identity("ada")
+    headers_of().remove_identity("ada")
+
+    assert (headers.read(), headers.identity) == ({"X-User": "admin"}, "")

@@ -105,6 +105,8 @@ class RequestHeaders:
                     f"It has {', '.join(saved.by_name) or 'none'}; /as in the console saves one."
                 )
             self.identity = name
+        elif self.identity not in saved.by_name:  # Another console has removed it.
+            self.identity = ""
         for each in saved.by_name.values():
             self._secrets.add(header_secrets(each.values))
         identity = saved.by_name.get(self.identity, SavedIdentity())
