@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class B4Error(Exception):
     """A failure whose message names the cause and the next step. Shown without a traceback."""
@@ -25,3 +28,14 @@ class AppError(B4Error):
 
 class StoreError(B4Error):
     """A file under `.b4/` cannot be read or written."""
+
+
+@contextmanager
+def reading_app_file(file: str) -> Iterator[None]:
+    """Turn a failure to read one of the app's files as text into an `AppError` that names it."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise AppError("This file is not UTF-8. Save it as UTF-8.", file) from error
+    except OSError as error:
+        raise AppError(f"Cannot read this file: {error.strerror}.", file) from error

@@ -164,6 +164,12 @@ def test_credentials_in_the_apps_requirements_are_refused(prepare):
     assert replace(contents).requirements_file == harmless
 
 
+def test_requirements_that_cannot_be_read_are_named(prepare):
+    contents = prepare({"requirements.txt/base.txt": "cowsay"})
+    with pytest.raises(AppError, match=r"requirements\.txt: Cannot read this file"):
+        list(build_findings(contents, BOTH))
+
+
 def test_langsmith_refuses_by_name_what_it_cannot_enforce(prepare):
     contents = prepare(
         {

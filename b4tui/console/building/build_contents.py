@@ -9,6 +9,7 @@ import shutil
 import sys
 import tomllib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
@@ -22,7 +23,7 @@ import b4tui
 from b4tui.core.app.description import AppDescription
 from b4tui.core.app.folder import App
 from b4tui.core.app.install_command import own_origin, remote_url
-from b4tui.core.errors import AppError
+from b4tui.core.errors import AppError, reading_app_file
 from b4tui.core.offloads.output_folder import FOLDER as OUTPUTS
 from b4tui.supervisor.python.app_venv import AppVenv
 
@@ -129,12 +130,9 @@ class BuildContents:
         ]
 
     def _read(self, name: str) -> str:
-        try:
+        with reading_app_file(name), suppress(FileNotFoundError):
             return (self.app.root / name).read_text(encoding="utf-8-sig")
-        except FileNotFoundError:
-            return ""
-        except UnicodeDecodeError as error:
-            raise AppError("This file is not UTF-8. Save it as UTF-8.", name) from error
+        return ""
 
 
 def _needs(package: Distribution, extra: str) -> Iterator[Requirement]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from b4tui.core.errors import AppError
+from b4tui.core.errors import AppError, reading_app_file
 from b4tui.core.text.json_text import JsonObject
 
 MAX_BYTES = 1024 * 1024
@@ -22,15 +22,12 @@ class LangGraphFile:
 
     @classmethod
     def read(cls, path: Path) -> LangGraphFile:
-        try:
+        with reading_app_file(path.name):
             if path.stat().st_size > MAX_BYTES:
                 raise AppError("This file is larger than 1 MiB. Shorten it.", path.name)
             text = path.read_text(encoding="utf-8-sig")
+        try:
             data = json.loads(text)
-        except OSError as error:
-            raise AppError(f"Cannot read this file: {error.strerror}.", path.name) from None
-        except UnicodeDecodeError:
-            raise AppError("This file is not UTF-8. Save it as UTF-8.", path.name) from None
         except json.JSONDecodeError as error:
             problem = f"This is not JSON, which has no comments or trailing commas. {error.msg}."
             raise AppError(problem, path.name, error.lineno) from None

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from b4tui.core.app.folder import App
 from b4tui.core.app.langgraph_file import LangGraphFile
-from b4tui.core.errors import AppError
+from b4tui.core.errors import AppError, reading_app_file
 from b4tui.core.text.secrets import secret_values
 
 DEFAULT_ENV_FILE = ".env"
@@ -39,14 +39,11 @@ def read_env_file(app: App, path: Path) -> dict[str, str]:
     if app.traits.env_syntax == "node":
         return read_node_env(path)
     name = os.path.relpath(path, app.root)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except (FileNotFoundError, IsADirectoryError):  # A virtualenv is often named `.env` too.
-        return {}
-    except UnicodeDecodeError as error:
-        raise AppError("This file is not UTF-8. Save it as UTF-8.", name) from error
-    except OSError as error:
-        raise AppError(f"Cannot read this file: {error.strerror}.", name) from error
+    with reading_app_file(name):
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except (FileNotFoundError, IsADirectoryError):  # A virtualenv is often named `.env` too.
+            return {}
 
     from dotenv.parser import parse_stream  # slow to import
 

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
-from b4tui.core.errors import AppError
+from b4tui.core.errors import AppError, reading_app_file
 from b4tui.core.evals.file_names import EVALS_FOLDER
 from b4tui.core.system_prompt.assembly import PromptRecipe
 from b4tui.core.system_prompt.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
@@ -359,10 +359,8 @@ class RouteLoader:
         target = follow_link(file, self.link_check)
         if target.stat().st_size > max_bytes:
             raise self._fault(file, f"A {what} has up to {max_bytes // 1024} KiB. Shorten it.")
-        try:
+        with reading_app_file(self.importer.relative(file)):
             return read_resolved(target)
-        except UnicodeDecodeError as error:
-            raise self._fault(file, "This file is not UTF-8. Save it as UTF-8.") from error
 
     def _check_names(
         self, entry: Path, option: str, names: Collection[str], known: Collection[str]
