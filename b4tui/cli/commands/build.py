@@ -75,7 +75,7 @@ def _explain_python(app: App, dockerfile: Path) -> None:
         say("Your own Dockerfile or .dockerignore was kept. --force replaces both.")
         say(f"python: wrote {dockerfile}. In the app's folder:")
     say(f"  docker build -t {image} {'' if in_root else f'-f {dockerfile} '}.")
-    if (app.root / "src/auth.py").exists() and not app.traits.lists_graphs:
+    if app.has_users():
         say(f"  docker run --init -p 8000:8000 {image}")
     else:
         say(f"  docker run --init -p 127.0.0.1:8000:8000 {image} --no-auth")

@@ -45,7 +45,7 @@ def langsmith_files(contents: BuildContents) -> dict[Path, str]:
     }
     if description.env_file.is_file():
         project["env"] = os.path.relpath(description.env_file, folder)
-    if (app.root / "src/auth.py").exists():
+    if app.has_users():
         file = f"{GRAPHS_FOLDER}/auth.py"
         files[file] = _MODULE.format(name="auth", folder=APP_FOLDER, call="auth()")
         project["auth"] = {"path": f"./{file}:auth", "disable_studio_auth": True}

@@ -142,8 +142,7 @@ def _index(stores: Stores, description: AppDescription, route: Route) -> str | N
     """The index of memories that the prompt would hold, or None if it cannot be known."""
     if route.memory is None:
         return ""
-    has_users = (stores.app.root / "src/auth.py").exists()
-    if has_users or value_at(description.config, "memory", "resolveScope"):
+    if stores.app.has_users() or value_at(description.config, "memory", "resolveScope"):
         return None
     values = {"workspace": workspace_name(stores.app), "route": route_dimension(route.entry_file)}
     try:

@@ -14,6 +14,7 @@ from b4tui.console.session.services import Services
 from b4tui.core.app.description import value_at
 from b4tui.core.errors import B4Error
 from b4tui.core.offloads.output_folder import FOLDER
+from b4tui.core.permissions.confinement import SANDBOX_WORKSPACE
 from b4tui.core.text.json_text import JsonObject
 from b4tui.protocol.messages import as_list, as_object, as_text
 from b4tui.protocol.sandboxes import FileChange, SandboxChanges, SandboxInfo
@@ -21,7 +22,6 @@ from b4tui.protocol.sandboxes import FileChange, SandboxChanges, SandboxInfo
 if TYPE_CHECKING:
     from b4tui.client.client import AgentClient
 
-B4_ROOT = "/workspace"
 # The most that B4 allows.
 INSPECTION_LIMITS = {"maxFileBytes": 16 << 20, "maxTotalBytes": 32 << 20}
 
@@ -81,7 +81,7 @@ class InspectedFiles:
         return listed
 
     async def read(self, path: str, *, seeded: bool = False) -> bytes | None:
-        name = posixpath.relpath(posixpath.join(B4_ROOT, path), B4_ROOT)
+        name = posixpath.relpath(SANDBOX_WORKSPACE / path, SANDBOX_WORKSPACE)
         if name.partition("/")[0] in ("..", *self.unread):
             raise B4Error(f"B4 does not show {path}.")
         return None if seeded else self.files.get(name)

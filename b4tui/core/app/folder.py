@@ -56,6 +56,10 @@ class App:
         name = package_manifest(self.root).get("name") if self.traits.run_by_b4 else None
         return name if name and isinstance(name, str) else self.name
 
+    def has_users(self) -> bool:
+        """Whether it has a `src/auth.py`, which a LangGraph project does not use. Blocks."""
+        return not self.traits.lists_graphs and (self.root / "src/auth.py").exists()
+
     @property
     def config_file(self) -> Path:
         return self.root / self.traits.config_name

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from b4tui.core.app.description import value_at
 from b4tui.core.app.summary import MODES
+from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.model import Config
 from b4tui.core.env.env_file import MODE_VARIABLE
 from b4tui.core.errors import AppError, B4Error
@@ -19,6 +20,8 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.suggestion import suggest
 
 MAX_UNKNOWN_KEYS = 200
+
+Block = TypeVar("Block", bound=ConfigBlock)
 
 _EXPECTED = {
     "model_type": "must be a dict",
@@ -41,8 +44,13 @@ class ConfigError(B4Error):
 
 
 def parse_config(given: object) -> Config:
+    return parse_block(Config, given)
+
+
+def parse_block(block: type[Block], given: object) -> Block:
+    """Check plain data as a block of the config. Raises `ConfigError`."""
     try:
-        return Config.model_validate(given)
+        return block.model_validate(given)
     except ValidationError as error:
         # Pydantic's own text quotes the input, which may hold a secret.
         raise explain_all(error, given)[0] from None

@@ -21,7 +21,7 @@ from b4tui.core.env.env_file import env_path
 from b4tui.core.errors import AppError, B4Error
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.secrets import environment_secrets
-from b4tui.runtime.debugging.tracebacks import TracebackFormatter, traceback_text
+from b4tui.runtime.debugging.tracebacks import TracebackFormatter, app_file, traceback_text
 from b4tui.runtime.loading.config_file import env_file_in_source
 
 
@@ -93,7 +93,6 @@ def _too_slow(app: App, frame: FrameType | None, limit: float) -> AppError:
         "Move slow or endless work into a tool or a function."
     )
     for place in reversed(traceback.extract_stack(frame)):
-        file = Path(place.filename)
-        if file.is_relative_to(app.root) and "site-packages" not in file.parts:
-            return AppError(message, str(file.relative_to(app.root)), place.lineno)
+        if file := app_file(place.filename, app.root):
+            return AppError(message, file, place.lineno)
     return AppError(message)

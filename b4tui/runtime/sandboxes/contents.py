@@ -15,13 +15,13 @@ from pydantic import Field
 from b4tui.core.config import ConfigError
 from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.deployment import MIB
+from b4tui.core.config.parse import parse_block
 from b4tui.core.offloads.output_folder import FOLDER
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.quantities import size
 from b4tui.protocol.sandboxes import FileChange, SandboxChanges
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.sandboxes.records import SandboxRecord, SandboxRecords
-from b4tui.runtime.sandboxes.seeds import parse_block
 from b4tui.sdk.sandbox import WORKSPACE, FileEntry, SandboxFiles, SeedFile
 
 MAX_ADDED = 10_000

@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 
 from b4tui.core.config import ConfigError
 from b4tui.core.config.deployment import Sandbox, StagedWorkspaces
+from b4tui.core.config.parse import parse_block
 from b4tui.core.text.error_text import error_text
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.threads.ownership import STAMP_KEY
@@ -27,7 +28,7 @@ from b4tui.runtime.failure_log import failure_logged
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.sandboxes.contents import SandboxContents
 from b4tui.runtime.sandboxes.records import SandboxRecord, SandboxRecords
-from b4tui.runtime.sandboxes.seeds import SourceBundle, WorkspaceSeed, parse_block
+from b4tui.runtime.sandboxes.seeds import SourceBundle, WorkspaceSeed
 from b4tui.runtime.sandboxes.settings import ThreadChoice, policy_for
 from b4tui.runtime.sandboxes.thread_sandbox import ThreadSandbox
 from b4tui.runtime.sandboxes.uploads import Uploads

@@ -11,15 +11,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, Strict, ValidationError
+from pydantic import Field, Strict
 
 from b4tui.core.app.folder import App
 from b4tui.core.config import ConfigError
 from b4tui.core.config.block import ConfigBlock, Strings
 from b4tui.core.config.deployment import MIB
-from b4tui.core.config.parse import explain_all
+from b4tui.core.config.parse import parse_block
 from b4tui.core.storage.files import open_without_links
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.text.quantities import size
@@ -35,16 +35,6 @@ DIGEST = r"^[0-9a-f]{64}$"
 _SEGMENT = re.compile(r"(?! |.*  )[A-Za-z0-9._ -]{1,255}(?<![ .])")
 _DEVICE = re.compile(r"(con|prn|aux|nul|com[1-9]|lpt[1-9])(\..*)?", re.IGNORECASE)
 _NO_LINK_TARGETS = ("workspace", "tmp", "run", "dev", "proc", "sys")
-
-Block = TypeVar("Block", bound=ConfigBlock)
-
-
-def parse_block(block: type[Block], given: object) -> Block:
-    """Check plain data as the config is checked. Raises `ConfigError`."""
-    try:
-        return block.model_validate(given)
-    except ValidationError as error:
-        raise explain_all(error, given)[0] from None
 
 
 class Link(ConfigBlock):

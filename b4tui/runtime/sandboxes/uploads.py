@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pydantic import Field
 
 from b4tui.core.config import ConfigError
+from b4tui.core.config.parse import parse_block
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.core.threads.thread_store import Thread
 from b4tui.runtime.errors import RequestError
@@ -20,7 +21,6 @@ from b4tui.runtime.sandboxes.seeds import (
     SourceBundle,
     WorkspaceSeed,
     options_of,
-    parse_block,
 )
 
 MAX_STAMP_BYTES = 16 * 1024

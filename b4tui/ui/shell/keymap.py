@@ -8,13 +8,13 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Collection, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 
 from textual.binding import Binding
 from textual.widgets import TextArea
 
 from b4tui.core.errors import B4Error
+from b4tui.core.text.suggestion import nearest_name
 from b4tui.ui.key_names import NO_KEY, key_name
 
 MAX_BYTES = 64_000
@@ -80,7 +80,7 @@ def _entries(file: Path) -> dict[str, object]:
 
 def _changeable(name: str, defaults: Mapping[str, Binding]) -> Binding:
     if name not in defaults:
-        close = "".join(f" Did you mean {each}?" for each in get_close_matches(name, defaults, 1))
+        close = f" Did you mean {nearest}?" if (nearest := nearest_name(name, defaults)) else ""
         raise B4Error(f'No action is named "{name}".{close} Help shows each name after a /.')
     key = defaults[name].key.partition(",")[0]
     if key != NO_KEY and not _COMMAND_KEY.fullmatch(key):

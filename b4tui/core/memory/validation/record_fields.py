@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from b4tui.core.clock import iso
@@ -12,6 +11,7 @@ from b4tui.core.errors import B4Error
 from b4tui.core.memory.b4_formats import times
 from b4tui.core.memory.records import KINDS, SOURCE_TYPES, STATUSES, Record
 from b4tui.core.text.json_text import MAX_NESTING, JsonObject, is_shallow
+from b4tui.core.text.suggestion import nearest_name
 
 _Rule = tuple[Callable[[Any], bool], str]
 
@@ -78,8 +78,8 @@ def checked(fields: JsonObject) -> Record:
     given = {name: value for name, value in fields.items() if value is not None}
     for name, value in given.items():
         if name not in _RULES:
-            nearest = get_close_matches(name, _RULES, 1)
-            raise B4Error(f"unknown field {name}" + "".join(f" (is it {n}?)" for n in nearest))
+            nearest = nearest_name(name, _RULES)
+            raise B4Error(f"unknown field {name}" + (f" (is it {nearest}?)" if nearest else ""))
         holds, wanted = rule = _RULES[name]
         if not holds(value):
             raise B4Error(f"{name} must be {wanted}")
