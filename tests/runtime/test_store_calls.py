@@ -3,7 +3,7 @@
 import pytest
 
 from b4tui.core.memory.store import MemoryStore
-from b4tui.runtime.process.store_calls import methods_of
+from b4tui.runtime.store_calls import methods_of
 from b4tui.sdk.stores import GrantStore, PermissionsStore, ThreadsStore
 
 

@@ -10,6 +10,8 @@ from b4tui.core.text.quantities import countdown
 from b4tui.protocol.messages import as_object
 from b4tui.protocol.sandboxes import SandboxInfo
 
+NO_THREAD = "This thread has not run yet. Its first run makes its sandbox."
+
 
 def sandbox_block(services: Services) -> JsonObject:
     """The `sandbox` block of the app's config. Empty if it has none, or is not known."""

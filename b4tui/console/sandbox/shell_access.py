@@ -12,8 +12,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from b4tui.client.errors import ClientError
-from b4tui.console.sandbox.changes_model import NO_THREAD
-from b4tui.console.sandbox.sandbox_facts import sandbox_block
+from b4tui.console.sandbox.sandbox_facts import NO_THREAD, sandbox_block
 from b4tui.console.session.services import Services
 from b4tui.core.errors import B4Error
 

@@ -17,10 +17,12 @@ from b4tui.core.permissions.path_comparison import (
     real_path,
     starts_with,
 )
+from b4tui.core.permissions.prompt_links import (
+    markdown_only,
+)
 from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.permissions.rules import BASH_KEYS, BYPASSED, PATH_KEYS, Mode, Policy, Rule, Verdict
 from b4tui.core.permissions.store_policy import StorePolicy
-from b4tui.core.system_prompt.prompt_files import markdown_only
 
 _ASKED_FOR_UNCONFINED = (
     "The agent asks to run this unconfined. It starts in the workspace, where the agent may have "

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from b4tui.core.app.folder import App
-from b4tui.core.system_prompt.prompt_files import (
+from b4tui.core.permissions.prompt_links import (
     LinkCheck,
-    PromptFile,
-    agents_md,
     markdown_only,
-    memory_md,
 )
+from b4tui.core.system_prompt.prompt_files import PromptFile, agents_md, memory_md
 from b4tui.core.text.json_text import JsonObject
 
 PartName = Literal[

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from io import TextIOWrapper
 from pathlib import Path
 
 from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
-from b4tui.core.permissions.path_comparison import real_path
+from b4tui.core.permissions.prompt_links import (
+    LinkCheck,
+    RefusedLinkError,
+    follow_link,
+    markdown_only,
+)
 from b4tui.core.storage.files import open_without_links
 from b4tui.core.text.quantities import size
 
 KIB = 1024
-
-LinkCheck = Callable[[Path], str]
-"""Why a prompt file may not lead to a file, as the words after "which". Empty if it may."""
 
 _WRITABLE = (
     "These are your notes from workspace/AGENTS.md as they stand now, so there is no need to read "
@@ -30,27 +31,6 @@ _READ_ONLY = (
 _ROUTE = (
     "People keep this background for this route in its memory.md. It is shown as it stands now."
 )
-
-
-class RefusedLinkError(B4Error):
-    """A prompt file is a link to something that the model may not read."""
-
-
-def markdown_only(target: Path) -> str:
-    """The `LinkCheck` for when no rule decides: only Markdown files may be linked to."""
-    is_markdown = target.suffix.lower() in (".md", ".markdown", ".mdc", ".mdx")
-    return "" if is_markdown else "is not a Markdown file, and no readFile rule allows it"
-
-
-def follow_link(path: Path, check: LinkCheck) -> Path:
-    """The real path of a prompt file. Raises `RefusedLinkError` if it may not lead there."""
-    target = real_path(path)
-    is_link = target != real_path(path.parent) / path.name or target.stat().st_nlink > 1
-    if is_link and (refusal := check(target)):
-        raise RefusedLinkError(
-            f"The model gets none of this file: it links to {target}, which {refusal}."
-        )
-    return target
 
 
 def read_resolved(file: Path, errors: str = "strict") -> str:

@@ -20,16 +20,16 @@ from b4tui.core.config.block import ConfigBlock
 from b4tui.core.config.langgraph_project import LangGraphProject
 from b4tui.core.models.providers import PROVIDER_KEYS, split_model
 from b4tui.core.permissions.confinement import Confinement
-from b4tui.runtime.deployed.langsmith.limits import langsmith_findings
 from b4tui.runtime.loading.app_loader import LoadedApp
 from b4tui.runtime.loading.describe_graph import describe_graph
 from b4tui.runtime.loading.graph_factory import open_graph
 from b4tui.runtime.loading.imported_files import imported_files
+from b4tui.runtime.loading.langsmith_limits import langsmith_findings
 from b4tui.runtime.loading.project_loader import hidden_packages, missing_dependencies
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.memory.app_memory import Embedder
 from b4tui.runtime.models.tool_schemas import portable
-from b4tui.runtime.process.store_calls import methods_of
+from b4tui.runtime.store_calls import methods_of
 from b4tui.runtime.tools.workspace import Workspace
 from b4tui.sdk import Agent
 

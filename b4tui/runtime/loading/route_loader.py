@@ -19,14 +19,14 @@ from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
 from b4tui.core.errors import AppError, reading_app_file
 from b4tui.core.evals.file_names import EVALS_FOLDER
-from b4tui.core.system_prompt.assembly import PromptRecipe
-from b4tui.core.system_prompt.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
-from b4tui.core.system_prompt.prompt_files import (
+from b4tui.core.permissions.prompt_links import (
     LinkCheck,
     RefusedLinkError,
     follow_link,
-    read_resolved,
 )
+from b4tui.core.system_prompt.assembly import PromptRecipe
+from b4tui.core.system_prompt.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
+from b4tui.core.system_prompt.prompt_files import read_resolved
 from b4tui.core.system_prompt.skills import FOLDER_NAME, MAX_SKILL_BYTES, SKILL_FILE, Skill
 from b4tui.core.text.json_text import JsonObject
 from b4tui.core.text.suggestion import suggest

@@ -18,8 +18,8 @@ from b4tui.runtime.loading.describe import describe, describe_config, stores_in,
 from b4tui.runtime.loading.importer import AppImporter
 from b4tui.runtime.memory.distiller import Distiller
 from b4tui.runtime.process.lazy_libraries import defer_unused_modules
-from b4tui.runtime.process.store_calls import forward
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
+from b4tui.runtime.store_calls import forward
 
 
 def main() -> NoReturn:

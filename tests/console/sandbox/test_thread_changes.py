@@ -3,9 +3,9 @@
 import asyncio
 from types import SimpleNamespace
 
-from b4tui.console.sandbox.changes_model import SandboxFile, ThreadChanges
 from b4tui.console.session.services import Services
 from b4tui.console.threads.conversation import Conversation
+from b4tui.console.threads.thread_changes import SandboxFile, ThreadChanges
 from b4tui.protocol.sandboxes import FileChange
 from tests.support.console import attached
 

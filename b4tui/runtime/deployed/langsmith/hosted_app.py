@@ -20,11 +20,11 @@ from b4tui.core.text.json_text import JsonObject
 from b4tui.runtime.auth.caller import Caller, calling_as
 from b4tui.runtime.debugging.switch import debugger_off
 from b4tui.runtime.deployed.langsmith.agent_graph import HostedAgent
-from b4tui.runtime.deployed.langsmith.limits import langsmith_findings
 from b4tui.runtime.deployed.langsmith.server_auth import principal_of, server_auth
 from b4tui.runtime.deployed.loading import load_deployed
 from b4tui.runtime.json_values import whole_result
 from b4tui.runtime.loading.graph_factory import GraphFactory, open_graph
+from b4tui.runtime.loading.langsmith_limits import langsmith_findings
 from b4tui.runtime.loading.route_loader import LoadedRoute
 from b4tui.runtime.memory.user_store import UserStore
 from b4tui.runtime.runners.agent.route import AgentRoute

@@ -10,17 +10,16 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from b4tui.console.sandbox.changes_model import (
+from b4tui.console.sandbox.sandbox_facts import NO_THREAD, sandbox_limits
+from b4tui.console.sandbox.shell_access import why_no_shell
+from b4tui.console.session.console_model import ConsoleModel
+from b4tui.console.threads.thread_changes import (
     NO_CHANGES,
     NO_SEED,
-    NO_THREAD,
     FileDetail,
     SandboxFile,
     ThreadChanges,
 )
-from b4tui.console.sandbox.sandbox_facts import sandbox_limits
-from b4tui.console.sandbox.shell_access import why_no_shell
-from b4tui.console.session.console_model import ConsoleModel
 from b4tui.core.text import safe
 from b4tui.core.text.characters import has_words
 from b4tui.core.text.quantities import size

@@ -19,7 +19,6 @@ from b4tui.protocol.sandboxes import FileChange
 PAUSE_FACTOR = 10
 """The runtime compares files by content, so the pause after a read is this many times as long."""
 
-NO_THREAD = "This thread has not run yet. Its first run makes its sandbox."
 NO_CHANGES = "Nothing in this thread's sandbox has changed since it was seeded."
 NO_SEED = "B4 does not say what a sandbox started with, so these are all its files. r reads again."
 
