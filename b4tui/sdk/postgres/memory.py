@@ -19,7 +19,7 @@ from b4tui.core.memory.settings import DEFAULTS, Settings
 from b4tui.core.memory.store import Browse, Page, Pruned, Search
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.sdk.postgres.database import PostgresDatabase, take_lock
-from b4tui.sdk.postgres.memory_indexes import IndexBuilder, Pgvector
+from b4tui.sdk.postgres.memory_indexes import IN_SAMPLE, SAMPLE_EVERY, IndexBuilder, Pgvector
 from b4tui.sdk.postgres.memory_table import (
     SCHEMA,
     comparable,
@@ -39,6 +39,8 @@ MAX_HINTS = 100
 SHORTLIST_FACTOR = 2
 # Up to this many records, comparing them all beats picking them out of a large table's index.
 MAX_COMPARED = 10_000
+# A count that rests on this many records of the sample has a standard error of under 5%.
+MIN_SAMPLED = 400
 
 _STATS = {
     "byStatus": "status",
@@ -143,6 +145,8 @@ class PostgresCorpus:
             & within(search.since, search.until, search.now)
         )
         self._tagged = optional("tag_list && %s", list(search.tags))
+        self._may_estimate = False
+        """Set by `vectors` for a search that is large, and so approximate in any case."""
 
     def latest(self, time: str, limit: int) -> list[Record]:
         return self._newest(self._scope, time, limit)
@@ -155,8 +159,12 @@ class PostgresCorpus:
         return {term: set(ids or ()) for term, ids in found.items()}
 
     def counts(self, terms: Terms) -> tuple[int, dict[str, int]]:
-        counts = self._for_each_term("count(*)", terms, self._scope & _has_any(terms))
-        return count_records(self._connection, self._scope), counts
+        size = count_records(self._connection, self._scope)
+        # A text has no index, so every record is read anyway.
+        sampled = self._count(terms, IN_SAMPLE) if self._may_estimate and not terms.texts else {}
+        common = {t: min(n * SAMPLE_EVERY, size) for t, n in sampled.items() if n >= MIN_SAMPLED}
+        rest = terms._replace(tokens=[token for token in terms.tokens if token not in common])
+        return size, common | self._count(rest, Where())
 
     def vectors(self, query: Embedding, wanted: int) -> Vectors:
         connection, vector = self._connection, list(query.vector)
@@ -166,6 +174,7 @@ class PostgresCorpus:
             return select(connection, "id, embedding", condition)
         if pgvector.can_index and self._is_large():
             self._indexes.build_missing(pgvector)
+            self._may_estimate = pgvector.can_sample
             found = pgvector.nearest_by_index(connection, condition, vector, shortlist)
             # An index can miss records, which must not leave a search with too few.
             if len(found) >= shortlist:
@@ -178,6 +187,10 @@ class PostgresCorpus:
     def _newest(self, condition: Where, time: str, limit: int) -> list[Record]:
         order = f"ORDER BY {time} DESC, id LIMIT %s"
         return read_records(self._connection, condition & self._tagged, order, limit)
+
+    def _count(self, terms: Terms, among: Where) -> dict[str, int]:
+        condition = self._scope & among & _has_any(terms)
+        return self._for_each_term("count(*)", terms, condition) if any(terms) else {}
 
     def _for_each_term(self, aggregate: str, terms: Terms, condition: Where) -> dict[str, Any]:
         """An aggregate of the records that have each term, in one pass."""

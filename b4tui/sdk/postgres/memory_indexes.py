@@ -25,6 +25,9 @@ from b4tui.sdk.postgres.pool import Connection, Pool, address_of, first_line
 MIN_VERSION = (0, 8)
 MAX_INDEXED_DIMENSIONS = 4_000
 RETRY_S = 600.0
+SAMPLE_EVERY = 16
+# By a hash, so that records which were written together are no likelier to be in it together.
+IN_SAMPLE = Where(f"mod(hashtext(id), {SAMPLE_EVERY}) = 0")
 
 # A sort would be the planner's only other way. With no cap, a narrow filter is slow and not wrong.
 _SCAN_SETTINGS = {
@@ -41,9 +44,11 @@ SET statement_timeout = 0; SET lock_timeout = 0; SET max_parallel_maintenance_wo
 SELECT set_config(name, greatest(setting::int, 262144)::text, false)
 FROM pg_settings WHERE name = 'maintenance_work_mem'
 """
+_SAMPLE_INDEX = "b4tui_memories_sampled_tokens"
 _KEYWORD_INDEXES = {
     "b4tui_memories_scope": "(namespace, status) INCLUDE (kind, expires_at)",
     "b4tui_memories_tokens": "USING gin (tokens)",
+    _SAMPLE_INDEX: f"USING gin (tokens) WHERE {IN_SAMPLE.sql}",
 }
 
 logger = logging.getLogger(__name__)
@@ -79,6 +84,10 @@ class Pgvector:
     @property
     def can_index(self) -> bool:
         return self.version >= MIN_VERSION and self.dimensions <= MAX_INDEXED_DIMENSIONS
+
+    @property
+    def can_sample(self) -> bool:
+        return _SAMPLE_INDEX in self.usable_indexes
 
     @property
     def missing_indexes(self) -> dict[str, str]:

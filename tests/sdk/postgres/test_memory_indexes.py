@@ -60,6 +60,29 @@ def test_the_index_finds_what_comparing_every_record_does(store, url, monkeypatc
         store.put(fact(str(vector), "2", "active", namespace="large"), Embedding.of(vector, "e"))
 
 
+def test_only_a_large_search_by_meaning_estimates_and_only_a_common_word(store, url, monkeypatch):
+    monkeypatch.setattr(memory, "MIN_SAMPLED", 20)
+    tokens = "CASE WHEN id < 'm12' THEN '{rare}' WHEN id < 'm8' THEN '{common}' ELSE '{}' END"
+    sql(url, f"UPDATE b4tui_memories SET tokens = ({tokens})::text[]")
+    counted, counts = [], memory.PostgresCorpus.counts
+
+    def noting(corpus, terms):
+        counted.append(counts(corpus, terms))
+        return counted[-1]
+
+    def count(embedding):
+        store.search(Search("large", "rare common", embedding=embedding))
+        return counted.pop()[1]
+
+    monkeypatch.setattr(memory.PostgresCorpus, "counts", noting)
+    exact, meaning = count(None), Embedding.of([1] * 8, "e")
+    assert count(meaning) == exact  # There is no sample yet.
+    wait_until(lambda: sql(url, VALID, INDEX))
+    estimate = count(meaning)
+    assert (count(None), estimate["rare"]) == (exact, exact["rare"])
+    assert 0 < abs(estimate["common"] / exact["common"] - 1) < 0.3
+
+
 def test_a_build_that_was_cut_short_is_done_again(store, url):
     with pytest.raises(psycopg.errors.UniqueViolation):
         sql(url, f"CREATE UNIQUE INDEX CONCURRENTLY {INDEX} ON b4tui_memories (kind)")
