@@ -121,7 +121,8 @@ class Inbox:
         self._stale = asyncio.Event()
         self._searched = False
         self._announced: set[tuple[str, str]] = set()
-        threads.moved.connect(self._on_move)
+        threads.moved.connect(self._collect)
+        threads.written.connect(self._stale.set)
         threads.deleted.connect(self._forget)
         threads.forked.connect(self._take_as_announced)
         threads.switched.connect(self._start_over)
@@ -144,13 +145,10 @@ class Inbox:
             self._searched = search is self._search
             await pause(self._services.rest_s("threads"), unless=self._stale)
 
-    def _on_move(self) -> None:
-        self._collect()
-        self._stale.set()
-
     def _start_over(self) -> None:
         self._search, self._searched = ParkedSearch(self._services), False
-        self._on_move()
+        self._collect()
+        self._stale.set()
 
     def _take_as_announced(self, fork: Conversation) -> None:
         self._announced.update((fork.thread_id or "", r.id) for r in fork.staged_answers.requests)

@@ -69,6 +69,8 @@ class Conversation:
         self.follower = Follower(services, on_live=self._mark_running)
         self.thread_changed: Signal[[]] = Signal()
         """The thread was created, or its activity changed."""
+        self.written: Signal[[]] = Signal()
+        """The thread's row or title may have changed. The start of a run changes neither."""
         self.created: Signal[[]] = Signal()
         self.returned: Signal[[str]] = Signal()
         """A message was not sent, and goes back to the user."""
@@ -195,6 +197,7 @@ class Conversation:
             self.staged_answers = self.staged_answers.renewed(waiting)
             activity, outcome = self.activity, self.follower.outcome
             self._set_activity("idle")
+            self.written.emit()
             ended_badly = activity == "running" and (outcome.error or outcome.cancelled)
             if activity == "stopping" or ended_badly:
                 self.take_back_queue()
@@ -293,6 +296,7 @@ class Conversation:
                 self.created.emit()
             self._note_thread(self.thread_id, text)
             self.thread_changed.emit()
+            self.written.emit()
             self.transcript.apply(UserMessage(text))
             if attached:
                 self.transcript.note(attached)

@@ -38,6 +38,8 @@ class Threads:
         self.history: list[str] = []
         self.moved: Signal[[]] = Signal()
         """An open thread has started, come to rest, or been created."""
+        self.written: Signal[[]] = Signal()
+        """An open thread's row or title may have changed, so the store is to be read again."""
         self.deleted: Signal[[str]] = Signal()
         self.retried: Signal[[Conversation]] = Signal()
         self.forked: Signal[[Conversation]] = Signal()
@@ -54,7 +56,7 @@ class Threads:
         self._usual_route = usual_route
         self._limit = PAGE
         self._stale = asyncio.Event()
-        self.moved.connect(self._stale.set)
+        self.written.connect(self._stale.set)
         self._draft_timer: asyncio.TimerHandle | None = None
         self._tried: WeakKeyDictionary[Conversation, str] = WeakKeyDictionary()
         self._origins: WeakKeyDictionary[Conversation, ForkOrigin | None] = WeakKeyDictionary()
@@ -247,6 +249,7 @@ class Threads:
         finally:
             self.is_forking = False
             self.moved.emit()
+            self.written.emit()
         fork.finished.connect(partial(self._after_retry, fork, turns))
         return fork
 
@@ -332,6 +335,7 @@ class Threads:
 
     def _adopt(self, conversation: Conversation) -> Conversation:
         conversation.thread_changed.connect(self.moved.emit)
+        conversation.written.connect(self.written.emit)
         conversation.created.connect(partial(self._move_draft, conversation))
         conversation.returned.connect(partial(self._give_back, conversation))
         self.opened.append(conversation)

@@ -218,12 +218,18 @@ class ApprovalCard(Widget, can_focus=True):
             self._act_on(key, self._request, shown_at)
 
     def _act_on(self, key: str, request: ApprovalRequest, shown_at: float) -> None:
-        from b4tui.console.approvals import answer_forms as forms
-
         if key == "a":
             self._step = 0
             self._turn_to(self._proposals[0])
-        elif key == "r":
+        elif key in ("r", "e") or (key == "y" and request.takes_value):
+            self._open_form(key, request)
+        else:
+            self._answer("once" if key == "y" else "deny", shown_at)
+
+    def _open_form(self, key: str, request: ApprovalRequest) -> None:
+        from b4tui.console.approvals import answer_forms as forms
+
+        if key == "r":
             form, note = forms.reason_form(), forms.reason_note(request)
             self._fill("Deny with a reason", form, note, "deny", forms.denial)
         elif key == "e":
@@ -232,13 +238,11 @@ class ApprovalCard(Widget, can_focus=True):
             route = self._conversation.route if self._conversation else None
             note = f"{warning} {forms.edit_note(route)}".lstrip()
             self._fill("Edit the arguments", form, note, "allow", edited, enter_submits=False)
-        elif key == "y" and request.takes_value:
+        else:
             question = safe.revealed_line(request.summary, QUESTION_CHARS)
             note = question if request.value_schema else f"{question}\n\n{forms.ANY_VALUE}"
             form = forms.value_form(request)
             self._fill("Answer", form, note, "answer", lambda v: FullAnswer("once", value=v))
-        else:
-            self._answer("once" if key == "y" else "deny", shown_at)
 
     def _fill(
         self,
