@@ -48,6 +48,8 @@ def has_lost_its_runner(thread: Thread) -> bool:
 
 def as_reported(thread: Thread, *, cut_short: bool) -> Thread:
     """The thread as clients see it: without its runner, and marked if it was `cut_short`."""
+    if not cut_short and _RUNNER not in thread.metadata:
+        return thread
     metadata = {key: value for key, value in thread.metadata.items() if key != _RUNNER}
     if cut_short:
         return replace(thread, status="interrupted", metadata=metadata | {"cut_short": True})

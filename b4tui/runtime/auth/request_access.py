@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -98,6 +98,21 @@ class RequestAccess:
         if self._hooks.policy:
             thread = await self._service.find_thread(thread_id)
             await self._judge(action, operation, thread_id, thread, missing, resuming=resuming)
+
+    async def readable(self, thread_ids: Sequence[str]) -> list[str]:
+        """Those of the threads that exist, and that the policy lets the caller get."""
+        self.checked = True
+        threads = await asyncio.to_thread(list, map(self._service.threads.get_thread, thread_ids))
+        readable = []
+        for thread_id, thread in zip(thread_ids, threads, strict=True):
+            try:
+                await self._judge("read", "thread.get", thread_id, thread)
+            except RequestError as refusal:
+                if refusal.status not in (403, 404):
+                    raise
+            else:
+                readable += [thread_id] if thread else []
+        return readable
 
     async def admit_run(
         self, operation: str, thread_id: str, route_key: str, given: Any, body: Any

@@ -94,18 +94,9 @@ class ThreadEndpoints:
 
     async def readable_threads(self, request: Request, access: RequestAccess) -> Response:
         """Which of many threads `get_thread` would give. It spares the console a request each."""
-        access.any_caller()  # The policy is asked below, unless the list is empty.
         require_debugger("Asking about many threads at once")
-        readable = []
-        for thread_id in bodies.thread_ids(await bodies.read_object(request)):
-            try:
-                await access.thread("read", "thread.get", thread_id)
-            except RequestError as refusal:
-                if refusal.status not in (403, 404):
-                    raise
-            else:
-                readable += [thread_id] if await self._service.find_thread(thread_id) else []
-        return json_response({"thread_ids": readable})
+        asked = bodies.thread_ids(await bodies.read_object(request))
+        return json_response({"thread_ids": await access.readable(asked)})
 
     async def delete_thread(self, request: Request, access: RequestAccess) -> Response:
         await access.thread("delete", "thread.delete", _thread_id(request))
