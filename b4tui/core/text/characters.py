@@ -42,6 +42,8 @@ def revealed(text: str) -> str:
 
 def printable_json(text: str) -> str:
     """JSON with the same value, in which whatever could drive a terminal is an escape."""
+    if is_plain(text):
+        return text
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
