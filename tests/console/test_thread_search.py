@@ -13,6 +13,7 @@ from b4tui.console.journal.text_index import ThreadText
 from b4tui.console.session.target import Target
 from b4tui.console.threads.indexed_search import IndexedSearch
 from b4tui.core.text.secrets import Secrets
+from b4tui.core.threads.ownership import OWNER_KEY
 from b4tui.core.threads.thread_store import SqliteThreadStore
 from tests.support.apps import write_files
 from tests.support.b4_server import THREAD, Run
@@ -21,6 +22,7 @@ from tests.support.runtime import Runtime, calls
 from tests.support.terminal import run
 from tests.support.thread_search import found_by
 from tests.support.users import auth
+from tests.support.waiting import eventually
 
 SECRET = "sk-indexed-0123456789abcdef"
 # No other term starts with its first byte, so FTS5 stores it whole.
@@ -120,6 +122,28 @@ async def test_one_users_text_is_not_found_by_another(chat_app, serve_app):
             async with open_model(attached(target.address, chat_app, [f"x-user: {user}"])) as model:
                 assert await found_by(model, "plans") == {user: [f"Plans of {user}"]}
     assert await command_finds(chat_app, "plans", "--header", "x-user: bob") == ["bob"]
+
+
+async def test_rows_come_before_all_threads_are_listed_and_refusals_come_together(
+    chat_app, serve_app, monkeypatch
+):
+    write_files(chat_app.root, auth())
+    steps, get_thread, list_all = [], AgentClient.get_thread, IndexedSearch._threads
+    monkeypatch.setattr(AgentClient, "get_thread", lambda c, t: steps.append(t) or get_thread(c, t))
+    monkeypatch.setattr(IndexedSearch, "_threads", lambda s: steps.append("list") or list_all(s))
+    async with serve_app() as target, other_client(target, **{"x-user": "ada"}) as http:
+        await Runtime(None, http).send("Plans", thread="old")
+        with SqliteThreadStore(chat_app).database.transaction() as connection:
+            connection.execute("UPDATE threads SET created_at = '2001', updated_at = '2001'")
+            rows = [(f"bob-{n}", "2002", "2002", json.dumps({OWNER_KEY: "bob"})) for n in range(40)]
+            connection.executemany("INSERT INTO threads VALUES (?, ?, ?, ?, 'idle')", rows)
+        await Runtime(None, http).send("Plans", thread="new")
+        async with open_model(attached(target.address, chat_app, ["x-user: ada"])) as model:
+            await eventually(lambda: model.connection.status.phase == "ready")
+            for order in ("new bob list bob old", "new old list bob"):  # Then with the index.
+                steps.clear()
+                assert [*await found_by(model, "plans")] == ["new", "old"]
+                assert [step.partition("-")[0] for step in steps] == order.split()
 
 
 def test_each_of_many_threads_is_found_once_and_a_changed_one_is_asked_for(chat_app):

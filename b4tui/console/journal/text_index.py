@@ -48,8 +48,11 @@ class TextIndex:
     def __init__(self, journal: JournalFile) -> None:
         self._file = journal.beside("search.sqlite", _MIGRATIONS)
 
-    def versions(self) -> dict[str, str]:
-        return {row[0]: row[1] for row in self._file.read("SELECT thread_id, version FROM threads")}
+    def versions(self, thread_ids: Collection[str] | None = None) -> dict[str, str]:
+        """The version of each of these threads that is indexed, or of all."""
+        condition, listed = ("true", ()) if thread_ids is None else (_LISTED, _listed(thread_ids))
+        rows = self._file.read(f"SELECT thread_id, version FROM threads WHERE {condition}", listed)
+        return {row[0]: row[1] for row in rows}
 
     def candidates(self, text: str) -> list[str]:
         """Threads that may have the text, latest version first. The others do not have it."""
@@ -58,7 +61,9 @@ class TextIndex:
         query = " ".join('"' + each.replace('"', '""') + '"' for each in trigrams[:MAX_TRIGRAMS])
         condition = "id IN (SELECT rowid FROM trigrams(?))" if query else "? = ''"
         select = f"SELECT thread_id FROM threads WHERE {condition} ORDER BY version DESC"
-        return [row[0] for row in self._file.read(select, (query,))]
+        # As one row, since each row fetched passes the GIL to a screen that is being drawn.
+        rows = self._file.read(f"SELECT json_group_array(thread_id) FROM ({select})", (query,))
+        return list(json.loads(rows[0][0])) if rows else []
 
     def read(self, thread_ids: Collection[str]) -> dict[str, ThreadText]:
         select = (

@@ -12,10 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from b4tui.console.journal.thread_notes import Journal, ThreadNote
+from b4tui.console.journal.thread_notes import Journal
 from b4tui.console.session.target import Target
 from b4tui.console.stores import Stores
-from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry
+from b4tui.console.threads.thread_list import ThreadDirectory, ThreadEntry, titled
 from b4tui.core.app.folder import App
 from b4tui.core.errors import StoreError
 from b4tui.core.text import safe
@@ -61,7 +61,7 @@ def newest_first(found: Iterable[Found]) -> list[Found]:
 
 
 class IndexedSearch:
-    """One search. `from_index` comes first, and leaves the rest in `unsettled`."""
+    """One search. `from_index` gives what it can, and adds the rest to `unsettled` as it goes."""
 
     def __init__(self, target: Target, journal: Journal, stores: Stores | None, text: str) -> None:
         self.text = text
@@ -69,6 +69,8 @@ class IndexedSearch:
         """The ids of the threads to ask the runtime about, the likeliest first."""
         self.is_open_to_all = False
         """Whether the runtime is the app's own, and lets anyone read any thread."""
+        self.can_ask_early = False
+        """Whether the index will give no rows, so none is held up by asking between its batches."""
         self._target = target
         self._journal = journal
         self._stores = stores
@@ -87,28 +89,31 @@ class IndexedSearch:
         self.is_open_to_all = not target.address and not _limits_access(target.local_app)
         self._journal_versions = self._journal.transcript_versions()
         candidates = index.candidates(self.text)
-        self._candidates, self._total = set(candidates), len(candidates[:FIRST_BATCH])
+        self._candidates = set(candidates)
+        self.can_ask_early = not (self.is_open_to_all and candidates)
         to_ask: list[Thread] = []
-        first: list[str] = []
-        if self.is_open_to_all and self._stores and not self._stores.custom("threads"):
-            # Listing thousands of threads takes longer than the rest, so a screenful goes first.
-            first, store = candidates[:FIRST_BATCH], SqliteThreadStore(target.local_app)
-            yield self._settle([*filter(None, map(store.get_thread, first))], to_ask)
-        self._indexed, threads = index.versions(), self._threads()
-        self._total = len(threads)
-        rest = self._candidates.difference(first)
-        likely = [thread for thread in threads if thread.thread_id in rest]
+        # Listing thousands of threads takes longer than the rest, so a screenful goes first.
+        first = self._first_threads(candidates)
+        self._total = len(first)
+        if self.can_ask_early:
+            self.unsettled += (t.thread_id for t in first if self._may_have_text(t))
+            yield []
+        else:
+            yield self._settle(first, to_ask)
+        self._indexed, listed = index.versions(), self._threads()
+        self._total, taken = len(listed), {thread.thread_id for thread in first}
+        threads = [thread for thread in listed if thread.thread_id not in taken]
+        likely = [thread for thread in threads if thread.thread_id in self._candidates]
         if self.is_open_to_all:
             for start in range(0, len(likely), BATCH):
                 yield self._settle(likely[start : start + BATCH], to_ask)
         else:
             to_ask += likely
-        # The local rows say nothing of the threads of a server that was attached by its URL.
         others = (t for t in threads if t.thread_id not in self._candidates)
-        to_ask += (t for t in others if target.address or not self.is_known_to_lack_text(t))
-        self.unsettled = deque(thread.thread_id for thread in to_ask)
+        to_ask += filter(self._may_have_text, others)
+        self.unsettled += (thread.thread_id for thread in to_ask)
         with suppress(StoreError):  # A read-only app's index cannot be changed.
-            index.forget(self._indexed.keys() - {thread.thread_id for thread in threads})
+            index.forget(self._indexed.keys() - {thread.thread_id for thread in listed})
 
     def version_of(self, thread: Thread) -> str | None:
         """A value that grows with the thread's transcript. A busy thread has none."""
@@ -121,6 +126,20 @@ class IndexedSearch:
         id = thread.thread_id
         return id not in self._candidates and self._indexed.get(id, "") == self.version_of(thread)
 
+    def _may_have_text(self, thread: Thread) -> bool:
+        # The local rows say nothing of the threads of a server that was attached by its URL.
+        return bool(self._target.address) or not self.is_known_to_lack_text(thread)
+
+    def _first_threads(self, candidates: list[str]) -> list[Thread]:
+        """The first candidates, or else the newest threads, where a few can be read alone."""
+        if self._stores is None or self._stores.custom("threads"):
+            return []
+        store, index = SqliteThreadStore(self._stores.app), self._journal.text_index
+        ids = candidates[:FIRST_BATCH]
+        first = store.get_threads(ids) if ids else store.list_threads(FIRST_BATCH)
+        self._indexed = index.versions([thread.thread_id for thread in first])
+        return first
+
     def _threads(self) -> list[Thread]:
         if self._stores is None:
             return [entry.thread for entry in ThreadDirectory(None, self._journal).entries()]
@@ -129,17 +148,13 @@ class IndexedSearch:
     def _settle(self, threads: list[Thread], to_ask: list[Thread]) -> list[Found]:
         copies = self._journal.text_index.read([thread.thread_id for thread in threads])
         found = []
-        for entry in self.titled(threads):
+        for entry in titled(threads, self._journal):
             copy = copies.get(entry.thread.thread_id)
             if not (copy and copy.anonymous and copy.version == self.version_of(entry.thread)):
                 to_ask.append(entry.thread)
             elif hits := hits_in(copy.blocks, self.text):
                 found.append(Found(entry, hits))
         return found
-
-    def titled(self, threads: list[Thread]) -> list[ThreadEntry]:
-        notes = self._journal.notes([thread.thread_id for thread in threads])
-        return [ThreadEntry(t, notes.get(t.thread_id, ThreadNote("")).title) for t in threads]
 
 
 def _limits_access(app: App) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
+from itertools import islice
 
 from b4tui.client.errors import RefusedError
 from b4tui.console.journal.text_index import ThreadText
@@ -13,8 +14,10 @@ from b4tui.console.session.services import Services
 from b4tui.console.threads.export import plain_text
 from b4tui.console.threads.indexed_search import Found, Hit, IndexedSearch, hits_in
 from b4tui.console.threads.run_follower import Follower
+from b4tui.console.threads.thread_list import titled
 from b4tui.console.transcript.blocks import Block, ToolBlock, UsageBlock
 from b4tui.core.errors import StoreError
+from b4tui.core.threads.ownership import MAX_ASKED_THREADS
 from b4tui.core.threads.thread_store import Thread
 from b4tui.protocol.events import Snapshot
 
@@ -31,6 +34,9 @@ async def find_everywhere(services: Services, search: IndexedSearch) -> AsyncIte
     batches = search.from_index()
     while (batch := await asyncio.to_thread(next, batches, None)) is not None:
         yield batch
+        if search.can_ask_early and services.connection.status.phase == "ready":
+            async for early in find_in_the_rest(services, search):
+                yield early
     async for batch in find_in_the_rest(services, search):
         yield batch
 
@@ -45,8 +51,9 @@ async def find_in_the_rest(services: Services, search: IndexedSearch) -> AsyncIt
                 found = await reader.find(thread_id)
             except RefusedError as error:  # It was deleted, or is not ours to see.
                 found = None
-                if error.status == HTTPStatus.NOT_FOUND and services.target.address:
-                    reader.gone.append(thread_id)
+                if error.status == HTTPStatus.NOT_FOUND:
+                    reader.note_gone([thread_id])
+                await reader.skip_unreadable()
             yield [found] if found else []
     finally:
         reader.write()
@@ -56,10 +63,12 @@ class _Reader:
     """Reads histories for one search, and gathers its changes to the index."""
 
     def __init__(self, services: Services, search: IndexedSearch) -> None:
-        self.gone: list[str] = []
         self._services = services
         self._search = search
         self._read: list[ThreadText] = []
+        self._gone: list[str] = []
+        self._readable: set[str] = set()
+        self._can_ask_for_many = True
 
     async def find(self, thread_id: str) -> Found | None:
         services, search = self._services, self._search
@@ -77,13 +86,36 @@ class _Reader:
             self._keep(thread, texts, anonymous)
         if not (hits := await asyncio.to_thread(hits_in, texts, search.text)):
             return None
-        [entry] = await asyncio.to_thread(search.titled, [thread])
+        [entry] = await asyncio.to_thread(titled, [thread], services.journal)
         return Found(entry, hits)
 
+    async def skip_unreadable(self) -> None:
+        """Drop those of the next threads that would be refused too, in one request."""
+        unsettled = self._search.unsettled
+        if not (unsettled and self._can_ask_for_many) or unsettled[0] in self._readable:
+            return
+        client = await self._services.connection.client()
+        asked = [*islice(unsettled, MAX_ASKED_THREADS)]
+        try:
+            readable = await client.readable_threads(asked)
+        except RefusedError:  # B4 and a deployed app answer for one thread at a time.
+            self._can_ask_for_many = False
+            return
+        for _ in asked:
+            unsettled.popleft()
+        unsettled.extendleft(id for id in reversed(asked) if id in readable)
+        self._readable |= readable
+        self.note_gone(id for id in asked if id not in readable)
+
+    def note_gone(self, thread_ids: Iterable[str]) -> None:
+        """Have the index forget an attached server's threads, which no listing can show gone."""
+        if self._services.target.address:
+            self._gone += thread_ids
+
     def write(self) -> None:
-        if self._read or self.gone:
-            self._services.record(self._update_index, self._read, self.gone)
-            self._read, self.gone = [], []
+        if self._read or self._gone:
+            self._services.record(self._update_index, self._read, self._gone)
+            self._read, self._gone = [], []
 
     def _masked(self, blocks: Sequence[Block]) -> list[str]:
         return [self._services.journal.file.storable(_words(block)) for block in blocks]

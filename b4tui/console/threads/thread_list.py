@@ -50,9 +50,14 @@ class ThreadDirectory:
         if self._stores is None:
             notes = self._journal.recent_notes(limit)
             return [ThreadEntry(_remembered(note), note.title) for note in notes]
-        threads = self._stores.threads().newest(limit)
-        titles = self._journal.notes([thread.thread_id for thread in threads])
-        return [ThreadEntry(t, titles.get(t.thread_id, ThreadNote("")).title) for t in threads]
+        return titled(self._stores.threads().newest(limit), self._journal)
+
+
+def titled(threads: Sequence[Thread], journal: Journal) -> list[ThreadEntry]:
+    """The threads, each with the journal's title. It blocks."""
+    notes = journal.notes([thread.thread_id for thread in threads])
+    titles = {thread_id: note.title for thread_id, note in notes.items()}
+    return [ThreadEntry(thread, titles.get(thread.thread_id, "")) for thread in threads]
 
 
 def under_their_origins(entries: Sequence[ThreadEntry]) -> list[ThreadEntry]:

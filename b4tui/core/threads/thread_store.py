@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import secrets
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -81,6 +82,14 @@ class SqliteThreadStore:
     def get_thread(self, thread_id: str) -> Thread | None:
         rows = self.database.read("SELECT * FROM threads WHERE thread_id = ?", (thread_id,))
         return _thread(rows[0]) if rows else None
+
+    def get_threads(self, thread_ids: Sequence[str]) -> list[Thread]:
+        """Those of the threads that exist, in the order given."""
+        rows = self.database.read(
+            "SELECT threads.* FROM json_each(?) JOIN threads ON thread_id = value ORDER BY key",
+            (dump_json(thread_ids),),
+        )
+        return [_thread(row) for row in rows]
 
     def list_threads(self, limit: int | None = None) -> list[Thread]:
         """The threads, newest update first."""
