@@ -63,6 +63,12 @@ def figures() -> Iterator[Figure]:
         yield Figure(
             "Console, first rows where the runtime decides who sees", first, "ms", most=100
         )
+    for file in (app.root / "src/middleware.py", *app.console_dir.glob("search.sqlite*")):
+        file.unlink()
+    with Terminal([B4TUI], app.root) as terminal:
+        terminal.wait_for("ready")
+        first = _rows_ms(terminal, "invoice", "overdue", rounds=1)
+        yield Figure("Console, first rows of the first search, with no index", first, "ms")
 
 
 async def _run_threads(app: App) -> None:
@@ -105,9 +111,9 @@ def _first_line_ms(app: App, word: str) -> float:
     return took
 
 
-def _rows_ms(terminal: Terminal, word: str, shown: str) -> float:
+def _rows_ms(terminal: Terminal, word: str, shown: str, rounds: int = 3) -> float:
     times = []
-    for _ in range(3):
+    for _ in range(rounds):
         terminal.settle()
         terminal.press_ms("\x06", "all threads")
         terminal.type(word)

@@ -42,7 +42,8 @@ def histories_read(monkeypatch):
 
 
 def other_client(target, **headers):
-    return httpx.AsyncClient(base_url=target.address.url, headers=headers, trust_env=False)
+    url = target.address.url
+    return httpx.AsyncClient(base_url=url, headers=headers, timeout=30, trust_env=False)
 
 
 def left_in_index(app):
