@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from typing import NamedTuple, Protocol
@@ -25,6 +25,8 @@ _PART = re.compile(
     rf".{{1,{PART_CHARS}}}\Z|.{{0,{PART_CHARS}}}\n|.{{1,{PART_CHARS}}} |.{{1,{PART_CHARS}}}",
     re.DOTALL,
 )
+_DIFF_ROLES = {"+": "success", "-": "error", "@": "primary"}
+_NOT_LETTERS = re.compile(r"[\s+-]+")
 
 
 class ScreenRow(NamedTuple):
@@ -47,6 +49,8 @@ class TextDocument:
         self, text: str, style: Style | None = None, language: str = "", *, prose: bool = False
     ) -> None:
         self._parts: list[str] = _PART.findall(safe.prose(text))
+        self._line_starts = list(accumulate(self._parts, _last_line_start, initial=""))
+        """For each part that begins in mid-line, the first character of that line."""
         self._style = style
         self._language = language
         self._prose = prose
@@ -56,22 +60,43 @@ class TextDocument:
 
     def lines(self, part: int, width: int, styles: ThemeStyles) -> Sequence[Strip]:
         text = self._parts[part].removesuffix("\n")
+        if self._language == "diff":
+            return list(_diff_rows(text, self._line_starts[part], width, styles))
         if self._language:
             return wrap(highlight(text, self._language, styles), width, words=False)
         return wrap([Segment(text, self._style)], width, words=self._prose)
 
     def find(self, text: str, most: int) -> list[tuple[int, int]]:
-        """Where `text` is, in any letter case: the part, and how many of its letters come before.
-
-        Only what is not white space counts as a letter, since wrapping changes that.
-        """
+        """Where `text` is, in any letter case: the part, and the `letter_count` before it there."""
         starts = [0, *accumulate(map(len, self._parts))]
         places = []
         for found in islice(re.finditer(re.escape(text), "".join(self._parts), re.I), most):
             part = bisect_right(starts, found.start()) - 1
             before = self._parts[part][: found.start() - starts[part]]
-            places.append((part, len("".join(before.split()))))
+            places.append((part, letter_count(before)))
         return places
+
+
+def letter_count(text: str) -> int:
+    """The characters that wrapping leaves alone: all but white space and a diff's signs."""
+    return len(_NOT_LETTERS.sub("", text))
+
+
+def _last_line_start(earlier: str, part: str) -> str:
+    _, line_end, last = part.rpartition("\n")
+    return last[:1] if line_end else earlier or last[:1]
+
+
+def _diff_rows(text: str, line_start: str, width: int, styles: ThemeStyles) -> Iterator[Strip]:
+    """Each row has its line's sign, so the rest of an added line cannot pass for another line."""
+    for line in text.split("\n"):
+        first = line_start or line[:1]
+        sign = first if first in "+- " else ""
+        style: Style = getattr(styles, _DIFF_ROLES.get(first, "text"))
+        body = line if line_start else line.removeprefix(sign)
+        for row in wrap([Segment(body, style)], width - len(sign), words=False):
+            yield Strip([Segment(sign, style), *row]).crop(0, width)
+        line_start = ""
 
 
 @dataclass(frozen=True)
