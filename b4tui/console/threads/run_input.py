@@ -54,6 +54,11 @@ def has_form(route: Route) -> bool:
     return bool(schema.keys() & {"properties", "$ref"}) or schema.get("type", "object") != "object"
 
 
+def takes_one_string(route: Route) -> bool:
+    """Whether the route's input is a string, or an object whose only key is one."""
+    return input_schema(route).get("type") == "string" or _string_key(route) is not None
+
+
 def missing_segments(route: Route, parameters: Mapping[str, Any]) -> list[Segment]:
     return [
         segment
@@ -84,10 +89,16 @@ def _value(route: Route, text: str) -> Any:
             if isinstance(quoted := parse_json(route, text), str):
                 return quoted
         return text
-    match list(_properties(route).items()):
-        case [(name, {"type": "string"})] if text.strip()[:1] not in ("{", ""):
-            return {name: text}
+    if (name := _string_key(route)) is not None and text.strip()[:1] not in ("{", ""):
+        return {name: text}
     return parse_json(route, text)
+
+
+def _string_key(route: Route) -> str | None:
+    match list(_properties(route).items()):
+        case [(name, {"type": "string"})]:
+            return name
+    return None
 
 
 def _properties(route: Route) -> JsonObject:

@@ -108,6 +108,9 @@ async def test_the_panels_show_the_skills_and_every_tool(app):
         await screen.panel("f8")
         await screen.click("Routes")
         await screen.see("9 tools", "runBash()", "asks built in")
+        await screen.panel("f9")
+        await screen.see("following")
+        assert "hides the app's stderr" not in screen.text  # Our own `b4 dev` passes it on.
 
 
 @pytest.mark.skipif("B4TUI_NODE_APP" not in os.environ, reason="B4TUI_NODE_APP names no app")

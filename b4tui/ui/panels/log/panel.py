@@ -29,7 +29,7 @@ _ROLES = {"stdout": "muted", "stderr": "warning", "supervisor": "primary", "cons
 # In a narrower view, lines share a label above them, which leaves a traceback its width.
 LABEL_BESIDE_FROM = 100
 EMPTY = "Nothing yet. What the app prints shows here, with each start and reload."
-B4_HIDES = "b4 dev hides the app's stderr"
+B4_HIDES = "a b4 dev that you started hides the app's stderr"
 
 
 def label(line: LogLine) -> str:
@@ -110,6 +110,7 @@ class LogPanel(Panel):
                 else list(log)
             )
         dropped = log.total - len(log)
+        may_be_hidden = app and app.traits.run_by_b4 and self.model.connection.status.shared
         self._heading.show(
             joined(
                 (count(len(self._lines.lines), "line"), "bold")
@@ -117,7 +118,7 @@ class LogPanel(Panel):
                 else (EMPTY, "$foreground-muted"),
                 (query and f"/{query}", "$text-accent"),
                 (f"{dropped:,} older ones dropped" if dropped else "", "$foreground-muted"),
-                (B4_HIDES if app and app.traits.run_by_b4 else "", "$foreground-muted"),
+                (B4_HIDES if may_be_hidden else "", "$foreground-muted"),
             ),
             [
                 ("following", "$foreground-muted")

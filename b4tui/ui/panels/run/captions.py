@@ -10,7 +10,7 @@ from b4tui.console.sandbox.sandbox_facts import sandbox_limits
 from b4tui.console.session.services import Services
 from b4tui.console.threads.conversation import Conversation
 from b4tui.console.threads.export import usage_text
-from b4tui.console.threads.run_input import context_schema, has_form, is_chat
+from b4tui.console.threads.run_input import context_schema, has_form, is_chat, takes_one_string
 from b4tui.console.transcript.blocks import UsageBlock
 from b4tui.core.app.routes import Route
 from b4tui.core.text import safe
@@ -74,6 +74,8 @@ def placeholder(conversation: Conversation) -> str:
         return "Message; it is sent when this turn ends"
     if (route := conversation.route) is None or is_chat(route):
         return CHAT_PLACEHOLDER
+    if takes_one_string(route):
+        return "Text input; empty opens the form"
     return (
         "Enter opens the form; or write JSON" if has_form(route) else "JSON input; empty sends {}"
     )
@@ -97,7 +99,9 @@ def _introduction(route: Route) -> Iterator[Span]:
         yield f"\n{safe.line(route.model)}", _MUTED
     if context_schema(route):
         yield with_user_keys("\nAlt+X sets the context of its thread."), _MUTED
-    if has_form(route) and not is_chat(route):
+    if takes_one_string(route) and not is_chat(route):
+        yield f"\n\nWrite this {route.kind}'s input below, and Enter sends it.", _MUTED
+    elif has_form(route) and not is_chat(route):
         yield f"\n\nEnter opens the form for this {route.kind}'s input.", _MUTED
     elif not is_chat(route):
         yield f'\n\nThis {route.kind} takes JSON, such as {{"name": "value"}}.', _MUTED
