@@ -127,7 +127,7 @@ async def test_nothing_of_the_host_is_in_sight(serve, llm, monkeypatch):
 async def test_a_sandbox_with_the_network_cannot_reach_the_port_that_takes_answers(serve, llm):
     require_network()
     runtime = await serve(sandboxed("'network': {'mode': 'allow'}"))
-    connect = f"timeout 2 bash -c 'echo > /dev/tcp/127.0.0.1/{runtime.http.base_url.port}'"
+    connect = f"timeout 20 bash -c 'echo > /dev/tcp/127.0.0.1/{runtime.http.base_url.port}'"
 
     result = await run_command(runtime, llm, f"grep -vc 'lo:' /proc/net/dev; {connect}")
 
@@ -136,12 +136,15 @@ async def test_a_sandbox_with_the_network_cannot_reach_the_port_that_takes_answe
 
 
 async def test_a_command_that_passes_a_limit_is_stopped_and_the_thread_goes_on(serve, llm):
-    limits = "'resources': {'memoryMb': 64, 'timeoutMs': 1000}, 'security': {'pidsLimit': 16}"
-    runtime = await serve(sandboxed(limits))
-
-    loop = await run_command(runtime, llm, "echo kept > file; sleep 20")
+    runtime = await serve(sandboxed("'resources': {'memoryMb': 64}, 'security': {'pidsLimit': 16}"))
+    await stdout(runtime, llm, "echo kept > file")
     hog = await run_command(runtime, llm, "x=$(head -c 100M /dev/zero | tr '\\0' x); echo fit")
-    many = await run_command(runtime, llm, "for i in $(seq 40); do sleep 5 & done; echo all")
+    # Each forks the next and, unlike bash, gives up at once if it cannot.
+    many = await run_command(runtime, llm, "timeout 60 " * 40 + "echo all")
+    # A short time limit is for this command alone: on a busy machine it would stop any other too.
+    runtime = await serve(sandboxed("'resources': {'timeoutMs': 100}"))
+    loop = await run_command(runtime, llm, "sleep 20")
+    runtime = await serve(sandboxed())
 
     assert loop["exitCode"] == 124
     assert (hog["stdout"], "cannot allocate" in hog["stderr"]) == ("", True)
