@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from b4tui.console.building.build_contents import BuildContents, remove
+from b4tui.console.building.build_contents import BuildContents
 from b4tui.console.building.langsmith_target import APP_FOLDER, GRAPHS_FOLDER, langsmith_files
 from b4tui.console.building.python_target import python_files
 from b4tui.core.app.description import value_at
@@ -59,7 +61,7 @@ def write_targets(
             files |= langsmith_files(contents)
             main["langsmith"] = folder / "langgraph.json"
         for name in ("b4tui", *(name for target in targets for name in _OUTPUTS[target])):
-            remove(folder / name)
+            _remove(folder / name)
         if not contents.own_url:
             contents.copy_b4tui(folder / "b4tui")
         if "langsmith" in targets:
@@ -72,3 +74,11 @@ def write_targets(
     except OSError as error:
         raise B4Error(f"Cannot write the build: {error}") from error
     return main
+
+
+def _remove(path: Path) -> None:
+    """Remove something that an earlier build wrote, following no link."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()

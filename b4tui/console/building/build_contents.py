@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import shutil
 import sys
@@ -161,11 +160,3 @@ def refuse_credentials(file: str, lines: Iterable[str]) -> None:
                 "the image's build a .netrc with --secret id=netrc,src=FILE.",
                 file,
             )
-
-
-def remove(path: Path) -> None:
-    """Remove something that an earlier build wrote, following no link."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    elif os.path.lexists(path):
-        path.unlink()

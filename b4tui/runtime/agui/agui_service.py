@@ -24,7 +24,7 @@ from b4tui.runtime.agui.run_request import (
     RunRequest,
     as_result,
     parse_input,
-    read_request,
+    read_run_request,
     takes_prop,
 )
 from b4tui.runtime.approvals.grant_lifecycle import SWEEP_INTERVAL_S
@@ -57,7 +57,9 @@ class AguiService:
     async def run(self, route_key: str, body: JsonObject, access: RequestAccess) -> Response:
         given = await asyncio.to_thread(parse_input, body)
         self._service.runner(route_key)
-        request = await asyncio.to_thread(read_request, given, _route_id(route_key), self._settings)
+        request = await asyncio.to_thread(
+            read_run_request, given, _route_id(route_key), self._settings
+        )
         if request.is_resuming:
             await access.middleware(route_key, body=body)
             await access.thread_for_run(OPERATION, request.thread_id, resuming=True)

@@ -95,7 +95,7 @@ def parse_input(body: JsonObject) -> ag.RunAgentInput:
         raise RequestError(400, f"Invalid RunAgentInput. {place}: {first['msg']}") from error
 
 
-def read_request(given: ag.RunAgentInput, route_id: str, settings: Agui) -> RunRequest:
+def read_run_request(given: ag.RunAgentInput, route_id: str, settings: Agui) -> RunRequest:
     _check_id("threadId", given.thread_id, "invalid_thread_id")
     if "/" in given.thread_id:
         # No path under /threads could name the thread, to read, cancel or delete it.

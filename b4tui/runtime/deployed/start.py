@@ -18,7 +18,7 @@ from pathlib import Path
 from b4tui.core.errors import B4Error
 from b4tui.runtime.deployed.json_log import RequestLog, log_as_json
 from b4tui.runtime.deployed.loading import load_deployed
-from b4tui.runtime.http.cross_site import is_loopback
+from b4tui.runtime.http.cross_site import is_loopback_address
 from b4tui.runtime.http.responses import DRAIN_S
 from b4tui.runtime.http.server import RuntimeServer
 from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer
@@ -67,7 +67,7 @@ class DrainingServer(QuickServer):
 def _listen(host: str, port: int, *, public: bool) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not public and not is_loopback(str(address[0])):
+        if not public and not is_loopback_address(str(address[0])):
             raise B4Error(
                 f"The app has no src/auth.py, so anyone who can reach {host} could run its tools "
                 "and answer its prompts. Add that file, or pass --no-auth if a proxy in front "

@@ -18,7 +18,7 @@ _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
 _GO_PUBLIC = "To serve others, add src/auth.py, or pass --no-auth or no_auth=True"
 
 
-def is_loopback(address: str) -> bool:
+def is_loopback_address(address: str) -> bool:
     return ip_address(address.removeprefix("::ffff:")).is_loopback
 
 
@@ -64,7 +64,7 @@ def _is_local(scope: Scope, host: str) -> bool:
     if _PORT.sub("", host).lower() not in (*_LOOPBACK_HOSTS, server or None):
         return False
     try:
-        return is_loopback(client)
+        return is_loopback_address(client)
     except ValueError:  # A Unix socket, or a test client in this process.
         return True
 

@@ -28,7 +28,7 @@ from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.runtime.message_cache import MessageCache
 from b4tui.runtime.models.adjustments import Adjustments
 from b4tui.runtime.models.model_internals import provider_and_name
-from b4tui.runtime.models.shortening import as_text, media_count, shorten, size_of
+from b4tui.runtime.models.shortening import media_count, shorten, size_of, text_only
 from b4tui.runtime.models.tool_schemas import with_tools
 from b4tui.runtime.runners.agent.results import Step, with_edit_note
 
@@ -237,14 +237,14 @@ def _readable(message: AnyMessage, destination: Destination, adjust: Adjustments
     is_foreign = message.type == "ai" and _origin(message).get("model") != destination.id
     is_unseen = message.type == "tool" and media_count(message) and destination.refuses_images
     if is_foreign or is_unseen or message.id in adjust.text_only:
-        message = as_text(message)
+        message = text_only(message)
     content = _without_blanks(message.content)
     if not isinstance(message, AIMessage):
         return message.model_copy(update={"content": content or _NO_CONTENT})
     if not (message.text.strip() or message.tool_calls):
         return AIMessage(_NO_REPLY)
     if isinstance(content, list) and not _has_same_calls(content, message.tool_calls):
-        return _readable(as_text(message), destination, adjust)
+        return _readable(text_only(message), destination, adjust)
     unsent = _UNSENT_FIELDS + (_REASONING_FIELDS if adjust.reasoning == "never" else ())
     fields = {key: value for key, value in message.additional_kwargs.items() if key not in unsent}
     return message.model_copy(update={"content": content, "additional_kwargs": fields})
@@ -379,7 +379,7 @@ def _without_stale_thinking(
     digest, kept = _digest(opening), []
     for message in messages:
         if message.type == "ai" and _origin(message).get("request") != digest:
-            message = as_text(message)
+            message = text_only(message)
         kept.append(message)
         calls = message.tool_calls if isinstance(message, AIMessage) else []
         digest = _digest([digest, message.type, message.content, calls])

@@ -53,7 +53,7 @@ def shorten(history: Sequence[AnyMessage], room: int) -> list[AnyMessage] | None
         limit //= 2
 
 
-def as_text(message: AnyMessage, text: str | None = None) -> AnyMessage:
+def text_only(message: AnyMessage, text: str | None = None) -> AnyMessage:
     """A message's words and calls, with no attachment and nothing that only its maker can read."""
     text = str(message.text) if text is None else text
     if isinstance(message, AIMessage):
@@ -93,7 +93,7 @@ def _clip(message: AnyMessage, limit: int) -> AnyMessage:
     if size_of(message) <= limit:
         return message
     if not isinstance(message, AIMessage):
-        return as_text(message, clip_text(message.text, limit))
+        return text_only(message, clip_text(message.text, limit))
     share = max(limit // (len(message.tool_calls) + 1), _MIN_CLIP)
     calls = [{**call, "args": _clip_arguments(call["args"], share)} for call in message.tool_calls]
     return AIMessage(clip_text(message.text, share), id=message.id, tool_calls=calls)
