@@ -1,7 +1,7 @@
 import pytest
 
 from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.permissions.rule_widening import proposals_for
+from b4tui.core.approvals.rule_widening import proposals_for
 from b4tui.core.permissions.rule_wording import hazard
 from b4tui.core.permissions.rules import Policy, Rule, RuleSet
 

@@ -21,9 +21,9 @@ from b4tui.console.threads.approval_inbox import ParkedSearch, WaitingRequest
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
+from b4tui.core.approvals.rule_widening import propose
 from b4tui.core.errors import B4Error
 from b4tui.core.memory.validation.record_fields import parse_json
-from b4tui.core.permissions.rule_widening import propose
 from b4tui.core.permissions.rules import Rule
 
 _WORDS = ("once", "always", "deny", "edit", "value")

@@ -12,7 +12,7 @@ from b4tui.console.rules.rule_service import RuleService
 from b4tui.console.session.services import Services
 from b4tui.console.transcript.call_cards import PREVIEW_ELLIPSIS, TurnCalls
 from b4tui.core.approvals.requests import ApprovalRequest
-from b4tui.core.permissions.rule_widening import RuleProposal, proposals_for
+from b4tui.core.approvals.rule_widening import RuleProposal, proposals_for
 from b4tui.core.permissions.rule_wording import coverage
 from b4tui.core.permissions.rules import Dialect, Effect, Entry, Rule
 from b4tui.core.text import safe

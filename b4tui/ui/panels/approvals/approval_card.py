@@ -30,8 +30,8 @@ from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
 from b4tui.core.approvals.answers import FullAnswer
 from b4tui.core.approvals.requests import Answer, ApprovalRequest
+from b4tui.core.approvals.rule_widening import propose
 from b4tui.core.errors import B4Error
-from b4tui.core.permissions.rule_widening import propose
 from b4tui.core.permissions.rules import Entry
 from b4tui.core.text import safe
 from b4tui.ui.rendering.documents import Section, TextDocument, paragraph
