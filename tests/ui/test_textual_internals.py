@@ -35,6 +35,11 @@ def test_textuals_driver_still_looks_up_the_names_that_we_replace():
     assert {"XTermParser", "getincrementaldecoder"} <= set(reading.__code__.co_names)
 
 
+def test_textuals_screen_still_looks_up_the_gap_that_we_replace():
+    making = textual_internals.textual_screen.Screen._update_timer
+    assert "UPDATE_PERIOD" in making.fget.__code__.co_names
+
+
 @pytest.mark.parametrize(
     ("function", "parameters"),
     [
@@ -44,6 +49,7 @@ def test_textuals_driver_still_looks_up_the_names_that_we_replace():
         (textual_internals.XTermParser, ["debug"]),
         (textual_internals.XTermParser.feed, ["self", "data"]),
         (textual_internals.XTermParser.tick, ["self"]),
+        (textual_internals.XTermParser._sequence_to_key_events, ["self", "sequence", "alt"]),
     ],
 )
 def test_textuals_private_functions_still_take_what_we_pass(function, parameters):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import codecs
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,6 +13,7 @@ from threading import Thread
 
 from rich.console import Console
 from textual import events
+from textual import screen as textual_screen
 from textual._ansi_sequences import ANSI_SEQUENCES_KEYS
 from textual._compositor import LayoutUpdate
 from textual._xterm_parser import XTermParser
@@ -25,6 +27,9 @@ from textual.widget import Widget
 PASTE_START, PASTE_END = "\x1b[200~", "\x1b[201~"
 PASTE_STALL_S = 5
 """How long to wait for a paste's end marker. With no limit, the keyboard would stay dead."""
+PAINT_GAP_S = 1 / 250
+"""Textual waits one or two of these after each paint. `ModelApp` already limits the frames."""
+_ALT_KEY = re.compile("\x1b[a-z0-9]")
 
 
 class WholePasteParser(XTermParser):
@@ -60,6 +65,12 @@ class WholePasteParser(XTermParser):
             yield from self._end_paste()
         yield from super().tick()
 
+    def _sequence_to_key_events(self, sequence: str, alt: bool = False) -> Iterable[events.Key]:
+        """Take Alt with a letter or a digit at once. Textual would wait 100 ms for more."""
+        if _ALT_KEY.fullmatch(sequence) and sequence not in ANSI_SEQUENCES_KEYS:
+            sequence, alt = sequence[1], True
+        return super()._sequence_to_key_events(sequence, alt)
+
     def _end_paste(self) -> Iterable[Message]:
         text, self._pasted, self._tail = "".join(self._pasted or ()), None, ""
         return [events.Paste(text.removesuffix(PASTE_END).replace("\0", ""))]
@@ -88,6 +99,7 @@ class ContainingApp(App[None]):
     def __init__(self) -> None:
         super().__init__()
         _mend_terminal_input()
+        vars(textual_screen).update(UPDATE_PERIOD=PAINT_GAP_S)
 
     def on_load(self) -> None:
         # From Python 3.12 on, Textual makes each task of the loop run inside `create_task`. Ours
