@@ -105,7 +105,8 @@ class TabbedPanel(Panel):
     async def action_show_view(self, index: int) -> None:
         view = self._views[index]
         if not view.is_attached:
-            await self.mount(view, after=self.view)
+            with self.app.batch_update():
+                await self.mount(view, after=self.view)
         if not view.is_attached:  # Its screen has closed meanwhile.
             return
         self.view, self._tabs.index = view, index

@@ -18,7 +18,6 @@ from platformdirs import user_config_path
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
@@ -36,6 +35,7 @@ from b4tui.ui.shell.status import NARROW_BELOW, RuntimeBanner, StatusLine, is_na
 from b4tui.ui.widgets.bar import KeyBar
 from b4tui.ui.widgets.reading_screen import CoveringScreen
 from b4tui.ui.widgets.tab_bar import TabBar, counted
+from b4tui.ui.widgets.view import Box
 
 if TYPE_CHECKING:
     from b4tui.console.threads.approval_inbox import WaitingRequest
@@ -52,12 +52,16 @@ NOTICE_S = 20
 GC_THRESHOLDS = 10_000, 3, 6
 
 
+class MainScreen(Screen[object], Box):
+    # The app's own would apply to every dialog too, which would then be styled twice as it opens.
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (NARROW_BELOW, "-wide")]  # noqa: RUF012
+
+
 class ConsoleApp(ModelApp):
     TITLE = "b4tui"
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = None
     ENABLE_COMMAND_PALETTE = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (NARROW_BELOW, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         # Priority makes a key work over a text area, which has uses of its own, and in a dialog.
         Binding("f1", "help", "help", tooltip="Show all keys", priority=True, id="help"),
@@ -130,7 +134,7 @@ class ConsoleApp(ModelApp):
 
     def get_default_screen(self) -> Screen[object]:
         """The main screen, given its width's class at once so that no widget is styled twice."""
-        return Screen(id="_default", classes="-narrow" if self._starts_narrow else "-wide")
+        return MainScreen(id="_default", classes="-narrow" if self._starts_narrow else "-wide")
 
     def compose(self) -> ComposeResult:
         yield self._first_frame
@@ -228,8 +232,9 @@ class ConsoleApp(ModelApp):
             self.pop_screen()
         if (old := self._panels.get(index)) is None or isinstance(old, BrokenPanel):
             self._panels[index] = PANELS[index].create(self.model)
-            await self._stage.remove_children([old] if old else [])
-            await self._stage.mount(self._panels[index])
+            with self.batch_update():  # Or it would be drawn half mounted, below the old panel.
+                await self._stage.remove_children([old] if old else [])
+                await self._stage.mount(self._panels[index])
         self._tabs.index = index
         self.clear_notifications()
         for panel in self._panels.values():
@@ -351,7 +356,7 @@ class ConsoleApp(ModelApp):
             self._status, self._tabs = StatusLine(model), TabBar("show_panel")
             self._banner, self._key_bar = RuntimeBanner(model), KeyBar()
             self._panels[0] = PANELS[0].create(model)
-            self._stage = Container(self._panels[0], id="stage")
+            self._stage = Box(self._panels[0])
             parts = self._status, self._tabs, self._banner, self._stage, self._key_bar
             for part in parts:
                 part.display = False

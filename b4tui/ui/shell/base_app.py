@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import re
-import time
 import traceback
 from collections import deque
 from collections.abc import Iterable
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
     from b4tui.console.session.console_model import ConsoleModel
 
 FRAME_S = 1 / 25
+SAVED_FRAMES = 3
+"""How many frames may follow the first at once after a rest, as when a panel's data arrives."""
 NOTICE_S = 5
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
@@ -87,7 +88,7 @@ class ModelApp(ContainingApp):
         if not self._frame_requested:
             self._frame_requested = True
             loop = asyncio.get_running_loop()
-            self._next_frame_at = max(self._next_frame_at, loop.time())
+            self._next_frame_at = max(self._next_frame_at, loop.time() - SAVED_FRAMES * FRAME_S)
             loop.call_at(self._next_frame_at, self._on_frame_due)
 
     def report(self, error: BaseException) -> None:
@@ -208,7 +209,7 @@ class ModelApp(ContainingApp):
 
     def _draw_frame(self) -> None:
         whole, self._whole_frame, self._frame_requested = self._whole_frame, False, False
-        self._next_frame_at = max(self._next_frame_at + FRAME_S, time.monotonic())
+        self._next_frame_at += FRAME_S
         # A frame can fall due before the widgets are there, or while they are being taken down.
         if self.opened.is_set() and self.is_running:
             (self.sync if whole else self.show_streamed)()

@@ -11,18 +11,18 @@ from collections.abc import Iterable, Sequence
 from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.widget import Widget
 
 from b4tui.core.text import safe
 from b4tui.ui.shell.status import opening_status
 from b4tui.ui.widgets.bar import Bar, LiveText
 from b4tui.ui.widgets.tab_bar import TabBar
+from b4tui.ui.widgets.view import Box
 
 CHAT_PLACEHOLDER = "Message, or / for commands"
 ECHOED_CHARS = 400
 
 
-class FirstFrame(Widget):
+class FirstFrame(Box):
     DEFAULT_CSS = """
     FirstFrame {
         & > Bar { background: $panel; }

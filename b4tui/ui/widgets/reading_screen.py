@@ -8,14 +8,13 @@ from typing import ClassVar
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 from textual.dom import DOMNode
 from textual.screen import ModalScreen
 
 from b4tui.core.text import safe
 from b4tui.ui.widgets.bar import Bar, KeyBar
 from b4tui.ui.widgets.key_guard import key_guard
-from b4tui.ui.widgets.view import View
+from b4tui.ui.widgets.view import Box, View
 
 NOTICE_S = 1.5
 """How long someone who looks at the keyboard may take to notice a new screen."""
@@ -29,7 +28,7 @@ class CoveringScreen(ModalScreen[None]):
         raise NotImplementedError
 
 
-class ReadingScreen(CoveringScreen):
+class ReadingScreen(CoveringScreen, Box):
     """Shows one view. If it comes up unasked just as the user starts to type, it closes."""
 
     DEFAULT_CSS = """
@@ -49,7 +48,7 @@ class ReadingScreen(CoveringScreen):
         self._heading.show([(title, "bold")])
 
     def compose(self) -> ComposeResult:
-        yield Vertical(self._heading, self._view, KeyBar())
+        yield from (self._heading, self._view, KeyBar())
 
     def on_mount(self) -> None:
         self.sync()

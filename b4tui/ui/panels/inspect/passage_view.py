@@ -12,7 +12,6 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
 
 from b4tui.console.background.latest_task import LatestTask
 from b4tui.console.model_calls.call_passages import Passage
@@ -25,7 +24,7 @@ from b4tui.ui.widgets.bar import Bar, Span
 from b4tui.ui.widgets.filter_box import FilterBox
 from b4tui.ui.widgets.item_list import ItemList
 from b4tui.ui.widgets.line_view import LineView, Position
-from b4tui.ui.widgets.view import View
+from b4tui.ui.widgets.view import Box, View
 
 MAX_MATCHES = 10_000
 ROWS_ABOVE_MATCH = 2
@@ -102,6 +101,7 @@ class _PassagePages(LineView, can_focus=False):
 class PassageView(View):
     DEFAULT_CSS = """
     PassageView {
+        & > Box { layout: horizontal; }
         ItemList { width: 28%; max-width: 32; height: 1fr; scrollbar-size-vertical: 1; }
         _PassagePages { width: 1fr; height: 1fr; margin: 0 1 0 2; }
     }
@@ -141,7 +141,7 @@ class PassageView(View):
         return self._list.chosen
 
     def compose(self) -> ComposeResult:
-        yield from (self._status, Horizontal(self._list, self._text))
+        yield from (self._status, Box(self._list, self._text))
 
     def load(self) -> None:
         """Start to read, unless that has begun. Before mounting, it saves a paint of no text."""

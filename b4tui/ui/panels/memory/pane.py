@@ -11,7 +11,6 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Container, Vertical
 from textual.message import Message
 from textual.strip import Strip
 
@@ -30,7 +29,7 @@ from b4tui.ui.widgets.filter_box import FilterBox
 from b4tui.ui.widgets.page_view import PageView
 from b4tui.ui.widgets.picker import Choice, Picker
 from b4tui.ui.widgets.row_list import RowList
-from b4tui.ui.widgets.view import View
+from b4tui.ui.widgets.view import Box, View
 
 T = TypeVar("T")
 
@@ -137,9 +136,9 @@ class Pane(View):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        with Vertical(id="rows"):
+        with Box(id="rows"):
             yield from (self._heading, self.list)
-        yield Container(self._page, id="page")
+        yield Box(self._page, id="page")
 
     def enter(self) -> None:
         self.screen.set_focus(self.list)

@@ -11,7 +11,6 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.message import Message
 from textual.strip import Strip
-from textual.widget import Widget
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.thread_list import ThreadEntry
@@ -20,6 +19,7 @@ from b4tui.ui.rendering.documents import spread
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import LiveText
 from b4tui.ui.widgets.row_list import RowList
+from b4tui.ui.widgets.view import Box
 
 MAX_INDENT = 4
 
@@ -86,7 +86,7 @@ class ThreadList(RowList):
         )
 
 
-class Sidebar(Widget):
+class Sidebar(Box):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open", tooltip="Open the chosen thread"),
         Binding("slash", "filter", "search", tooltip="Search the threads"),

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 
 from b4tui.console.session.console_model import ConsoleModel
 from b4tui.console.threads.conversation import Conversation
@@ -25,12 +24,13 @@ from b4tui.core.threads.fork_origin import ForkOrigin
 from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.panels.run.transcript_view import TranscriptView
 from b4tui.ui.widgets.reading_screen import ReadingScreen
+from b4tui.ui.widgets.view import Box
 
 if TYPE_CHECKING:
     from b4tui.ui.panels.run.finder import Finder
 
 
-class ThreadTools(Vertical):
+class ThreadTools(Box):
     BINDINGS: ClassVar[list[BindingType]] = [
         # Priority, because a text area has its own use for these two.
         Binding(
