@@ -44,9 +44,13 @@ def reject_unknown_keys(given: Any, known: Collection[str]) -> Any:
 
 
 class ConfigBlock(BaseModel):
-    """A block of the config. Its keys are in camel case, as in B4, and no value is coerced."""
+    """A block of the config. Its keys are in camel case, as in B4, and no value is coerced.
 
-    model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True)
+    Its validator is built at first use, since the Config panel lists the keys without one. So a
+    block that is another's default is made with `model_construct`.
+    """
+
+    model_config = ConfigDict(alias_generator=to_camel, strict=True, frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -62,7 +62,7 @@ class Build(ConfigBlock):
         "What build makes. A Python app has python and langsmith, both by default. A Node app "
         "has node and langsmith by default, and hono and vercel.",
     )
-    vercel: Vercel = Vercel()
+    vercel: Vercel = Vercel.model_construct()
 
 
 class StagedWorkspaces(ConfigBlock):
@@ -125,8 +125,8 @@ class Sandbox(ConfigBlock):
     )
     network: Network | None = None
     env: dict[str, str] = key({}, "Variables inside a sandbox, which gets none of the host's.")
-    resources: Resources = Resources()
-    security: Security = Security()
+    resources: Resources = Resources.model_construct()
+    security: Security = Security.model_construct()
     idle_timeout_ms: Positive = key(600_000, "How long an idle sandbox keeps its compute.")
 
 
@@ -185,4 +185,4 @@ class Agui(ConfigBlock):
 
 class Server(ConfigBlock):
     cors: Cors | None = None
-    agui: Agui = Agui()
+    agui: Agui = Agui.model_construct()

@@ -141,7 +141,7 @@ def _keys_of(settings: Any, **replaced: Any) -> dict[str, Any]:
             keys[field.name] = replaced[field.name]
         elif is_dataclass(field.default):
             block = create_model(kind.__name__, __base__=ConfigBlock, **_keys_of(kind))
-            keys[field.name] = block, block()
+            keys[field.name] = block, block.model_construct()
         else:
             if field.metadata["positive"]:
                 kind = Positive | None if field.default is None else Positive
@@ -174,20 +174,20 @@ MemoryBlock: Any = create_model(
 
 class Config(ConfigBlock):
     app_dir: str = key("src/app", "The folder that holds the routes, inside the app.")
-    agents_md: AgentsMd = AgentsMd()
-    backends: Backends = Backends()
-    permissions: Permissions = Permissions()
-    shell: Shell = Shell()
-    approvals: Approvals = Approvals()
+    agents_md: AgentsMd = AgentsMd.model_construct()
+    backends: Backends = Backends.model_construct()
+    permissions: Permissions = Permissions.model_construct()
+    shell: Shell = Shell.model_construct()
+    approvals: Approvals = Approvals.model_construct()
     checkpointer: Instance = key(None, "A LangGraph saver that keeps the threads' histories.")
     threads_store: Instance = key(None, "A store that takes the place of threads.sqlite.")
     env: str = key("./.env", "The env file, from the app's root. --env-file beats it.")
-    tool_output: ToolOutput = ToolOutput()
-    summarization: Summarization = Summarization()
-    build: Build = Build()
+    tool_output: ToolOutput = ToolOutput.model_construct()
+    summarization: Summarization = Summarization.model_construct()
+    build: Build = Build.model_construct()
     sandbox: Sandbox | None = None
-    memory: MemoryBlock = MemoryBlock()
-    server: Server = Server()
+    memory: MemoryBlock = MemoryBlock.model_construct()
+    server: Server = Server.model_construct()
     debugger: bool = key(
         False, "Whether a deployed app records model calls and serves the debugging features."
     )

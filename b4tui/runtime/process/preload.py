@@ -37,6 +37,7 @@ _BY_NEED = {
 
 defer_unused_modules()
 
+from b4tui.core.config.block import ConfigBlock  # noqa: E402
 from b4tui.runtime.loading.imported_files import remember_libraries  # noqa: E402
 from b4tui.runtime.process.host import main  # noqa: E402
 from b4tui.runtime.process.uvicorn_server import import_protocols  # noqa: E402
@@ -47,6 +48,8 @@ __all__ = ["main", "prepare"]
 
 import_protocols()
 build_signatures()
+for block in ConfigBlock.__subclasses__():
+    block.model_rebuild()
 if engine_fault(False):  # A success stays cached. A fault may be temporary, so it does not.
     engine_fault.cache_clear()
 
