@@ -59,6 +59,12 @@ async def test_joined_tokens_mean_the_same_wherever_the_stream_is_cut(monkeypatc
     assert joined > 200
 
 
+async def test_the_tokens_of_one_read_are_one_event(monkeypatch):
+    monkeypatch.setattr("b4tui.console.session.console_client.GATHER_S", 0)
+    chunk = b'event: chunk\ndata: "a"\n\n' * 3
+    assert await read([chunk, chunk], paced) == [("chunk", '"aaa"')] * 2
+
+
 def test_only_https_reads_the_certificates_and_neither_skips_the_check():
     plain, secure = (_trusted(Address.parse(f"{s}://127.0.0.1:1", ())) for s in ("http", "https"))
     assert (bool(plain.get_ca_certs()), bool(secure.get_ca_certs())) == (False, True)

@@ -72,12 +72,13 @@ class NodeAppClient(AgentClient):
 
 async def paced(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """A run's stream, at a pace that suits a screen."""
+    tail = b"\n\n"  # The last bytes read tell whether the next chunk starts with an event.
     async for chunk in chunks:
-        read_at = time.monotonic()
+        read_at, before, tail = time.monotonic(), tail, (tail + chunk[-2:])[-2:]
         if not ends_an_event(chunk):
             yield chunk
             continue
-        joined = _join_tokens(chunk)
+        joined = _join_tokens(before + chunk)[len(before) :]
         for start in range(0, len(joined), SLICE_BYTES):
             if start:
                 await asyncio.sleep(0)
