@@ -88,8 +88,8 @@ async def test_a_chat_shows_its_subgraph_live_reopened_and_exported(graphs, llm)
         live = await turn(model, "1 + 2?")
         inside = [
             ("node", "model", "completed", []),
-            ("tool", "add", "completed", []),
             ("node", "tools", "completed", []),
+            ("tool", "add", "completed", []),
             ("node", "model", "completed", []),
             ("answer", "Three.", None, []),
         ]

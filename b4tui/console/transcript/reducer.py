@@ -13,6 +13,7 @@ from b4tui.console.transcript.blocks import (
     AnswerBlock,
     Block,
     NextStep,
+    NodeBlock,
     NoticeBlock,
     OutputBlock,
     PlanBlock,
@@ -108,10 +109,12 @@ class Transcript:
         self.summary: Summary | None = None
         self.input_tokens = 0
         self.output_tokens = 0
-        self.calls = TurnCalls(self._add)
+        self.calls = TurnCalls(self._add_call)
         self.nodes = NodeVisits(self._add)
         self.earlier_tasks: Counter[str] = Counter()
         """The ids of the `task` calls before this turn."""
+        self._unplaced_calls: list[tuple[str | None, ToolBlock]] = []
+        """A graph's calls, with their scopes, that wait to go below the node that runs them."""
         self._prose: dict[str | None, _OpenProse] = {}
         self._usage = UsageBlock()
         self._run_started: float | None = None
@@ -125,6 +128,7 @@ class Transcript:
         """The subagent that is running. After a resume, B4 0.8 sends its text as the root's."""
         for event in history:
             self.apply(event)
+        self._place_calls()
 
     def begin_run(self) -> None:
         """Start a live run, which unlike a history is timed."""
@@ -197,6 +201,8 @@ class Transcript:
 
     def _apply_call(self, event: ArgumentsDelta | ToolCalled | ToolStep | ToolResult) -> None:
         self.calls.apply(event, live=self.running)
+        if isinstance(event, ToolStep | ToolResult):
+            self._place_calls()
         step = event.step if isinstance(event, ToolResult) else event
         if isinstance(step, ToolStep):
             self._sources.update((source.id, source) for source in step.sources)
@@ -277,12 +283,13 @@ class Transcript:
         self._end_turn()
         for task in self.calls.tasks:
             self.earlier_tasks[task.id] += 1
-        self.calls, self.nodes, self._notices = TurnCalls(self._add), NodeVisits(self._add), []
+        self.calls, self.nodes, self._notices = TurnCalls(self._add_call), NodeVisits(self._add), []
         self.turns.append(UserBlock(safe.prose(text)))
         self._add(None, self.turns[-1])
         self.turn_start, self.finished_well = len(self.blocks), False
 
     def _end_run(self, done: Done) -> None:
+        self._place_calls()
         if self._run_started is not None:
             self._usage.seconds = (self._usage.seconds or 0) + time.monotonic() - self._run_started
         self.calls.settle_from(done.last_turn or ())
@@ -390,7 +397,20 @@ class Transcript:
         for scope in list(self._prose):
             self._close_prose(scope)
 
+    def _add_call(self, scope: str | None, block: ToolBlock) -> None:
+        if self.nodes.by_id:
+            self._unplaced_calls.append((scope, block))
+        else:
+            self._add(scope, block)
+
+    def _place_calls(self) -> None:
+        calls, self._unplaced_calls = self._unplaced_calls, []
+        for scope, block in calls:
+            self._add(scope, block)
+
     def _add(self, scope: str | None, block: Block) -> None:
+        if not isinstance(block, NodeBlock):
+            self._place_calls()
         self._close_prose(scope)
         if scope is None:
             self.blocks.append(block)
