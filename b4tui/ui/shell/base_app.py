@@ -22,7 +22,7 @@ from b4tui.core.text.characters import printable
 from b4tui.ui.key_names import with_user_keys
 from b4tui.ui.shell.key_input import KeyLine, PasteCatcher
 from b4tui.ui.shell.notices import NoticeRow, Notices
-from b4tui.ui.shell.textual_internals import ContainingApp
+from b4tui.ui.shell.textual_internals import ContainingApp, KeyBurst
 from b4tui.ui.widgets.key_guard import KeyGuard
 
 if TYPE_CHECKING:
@@ -185,6 +185,9 @@ class ModelApp(ContainingApp):
             await self._key_line.advance()
         else:
             self.echo_held(self._key_line.waiting)
+
+    def on_key_burst(self, burst: KeyBurst) -> None:
+        self.key_guard.note("", burst.time)  # So that the first of them does not stand alone.
 
     async def on_key_line_passed(self, passed: KeyLine.Passed) -> None:
         await self._key_line.advance(passed)

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain, islice
 from threading import Thread
 
 from rich.console import Console
@@ -32,6 +33,10 @@ PAINT_GAP_S = 1 / 250
 _ALT_KEY = re.compile("\x1b[a-z0-9]")
 
 
+class KeyBurst(Message):
+    """Leads keys that were read together. On a busy machine they can reach the app far apart."""
+
+
 class WholePasteParser(XTermParser):
     """Keeps a bracketed paste whole. Textual's parser replays what follows an ESC in it as keys."""
 
@@ -43,6 +48,13 @@ class WholePasteParser(XTermParser):
         self._read_at = 0.0
 
     def feed(self, data: str) -> Iterator[Message]:
+        found = self._parse(data)
+        first = list(islice(found, 2))
+        if sum(isinstance(event, events.Key) for event in first) > 1:
+            yield KeyBurst()
+        yield from chain(first, found)
+
+    def _parse(self, data: str) -> Iterator[Message]:
         self._read_at = time.monotonic()
         if not data:  # The input has ended.
             yield from super().feed(data)
