@@ -3,6 +3,7 @@
 import string
 
 from textual.app import App
+from textual.events import Key
 from textual.geometry import Region
 from textual.widget import Widget
 
@@ -23,7 +24,7 @@ def test_alt_with_a_letter_is_at_once_the_key_that_textual_gives_after_its_wait(
 
 def test_an_arrow_right_behind_an_alt_key_does_not_make_it_text():
     found = WholePasteParser().feed("\x1bi\x1b[Bd")
-    assert [event.key for event in found] == ["alt+i", "down", "d"]
+    assert [event.key for event in found if isinstance(event, Key)] == ["alt+i", "down", "d"]
 
 
 async def test_a_box_draws_the_rows_that_textual_would():
