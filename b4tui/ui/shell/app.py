@@ -191,8 +191,9 @@ class ConsoleApp(ModelApp):
         status = self.model.connection.status
         is_stale = status.reload_waiting or status.phase in ("failed", "crashed")
         urgent = ["to_prompt", "stop", *(["reload"] if is_stale else [])]
-        if self.model.inbox.items and PANELS[self._tabs.index].package != "approvals":
-            urgent.append("show_panel(1)")
+        approvals = [entry.package for entry in PANELS].index("approvals")
+        if self.model.inbox.items and self._tabs.index != approvals:
+            urgent.append(f"show_panel({approvals})")
         return most_useful_first(self.actions(), urgent)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:

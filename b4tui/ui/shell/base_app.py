@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 FRAME_S = 1 / 25
 SAVED_FRAMES = 3
-"""How many frames may follow the first at once after a rest, as when a panel's data arrives."""
+"""After a rest, this many more whole frames need not wait, as a panel's data arrives in steps."""
 NOTICE_S = 5
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;:]*[mK]")
@@ -88,7 +88,8 @@ class ModelApp(ContainingApp):
         if not self._frame_requested:
             self._frame_requested = True
             loop = asyncio.get_running_loop()
-            self._next_frame_at = max(self._next_frame_at, loop.time() - SAVED_FRAMES * FRAME_S)
+            saved_s = SAVED_FRAMES * FRAME_S if whole else 0
+            self._next_frame_at = max(self._next_frame_at, loop.time() - saved_s)
             loop.call_at(self._next_frame_at, self._on_frame_due)
 
     def report(self, error: BaseException) -> None:
