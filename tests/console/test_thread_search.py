@@ -11,7 +11,7 @@ import pytest
 from b4tui.client.client import AgentClient
 from b4tui.console.journal.text_index import ThreadText
 from b4tui.console.session.target import Target
-from b4tui.console.threads.indexed_search import IndexedSearch
+from b4tui.console.threads.indexed_search import IndexedSearch, hits_in
 from b4tui.core.text.secrets import Secrets
 from b4tui.core.threads.ownership import OWNER_KEY
 from b4tui.core.threads.thread_store import SqliteThreadStore
@@ -172,6 +172,11 @@ async def test_runs_that_only_the_journal_has_are_found(b4_server, b4_target):
             b4_server.queue(Run(output=word))
             await turn(model, "{}")
             assert [*await found_by(model, word)] == [THREAD]
+
+
+def test_a_hit_is_placed_right_after_letters_that_grow_when_lowered():
+    [hit] = hits_in(["İ" * 194 + "Quince"], "quince")
+    assert (hit.excerpt, hit.depth) == ("İ" * 30 + "Quince", 194 / 200)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ anyone could read that history. Otherwise it just tells which threads to ask the
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -48,12 +49,20 @@ def hits_in(blocks: Iterable[str], text: str) -> list[Hit]:
     """The blocks that have the text, in any letter case."""
     hits, wanted = [], text.lower()
     for index, whole in enumerate(blocks if wanted.strip() else ()):
-        if (at := whole.lower().find(wanted)) >= 0:
+        if (lowered_at := whole.lower().find(wanted)) >= 0:
+            at = _before_lowering(whole, lowered_at)
             start = max(at - CONTEXT_CHARS, 0)
             hits.append(
                 Hit(index, at / len(whole), safe.line(whole[start : start + EXCERPT_CHARS]))
             )
     return hits
+
+
+def _before_lowering(text: str, place: int) -> int:
+    """Where a place in the lowered text is in the text. Only İ lowers to two characters."""
+    if "İ" not in text:
+        return place
+    return bisect_left(range(place), place, key=lambda at: at + text.count("İ", 0, at))
 
 
 def newest_first(found: Iterable[Found]) -> list[Found]:
