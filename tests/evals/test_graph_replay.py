@@ -243,7 +243,7 @@ async def test_a_chain_is_saved_and_recorded_again(chat_app, serve_app, llm, mar
             "input": {"name": "Ada"},
             "config": {"configurable": {"to": "ada"}},
         }
-        async with httpx.AsyncClient(trust_env=False) as http:
+        async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
             (
                 await http.post(f"{target.address}/threads/{thread_id}/runs/wait", json=body)
             ).raise_for_status()
