@@ -17,6 +17,11 @@ from tests.support.runtime import calls
 VERDICT = '{"reason": "Kind.", "score": 1}'
 
 
+def unreadable(tool):
+    function = {"name": tool, "arguments": "{to: ada}"}
+    return [{"tool_calls": [{"index": 0, "id": "bad", "type": "function", "function": function}]}]
+
+
 def judged(**keys):
     judge = {"llmJudge": "Kind", "model": "openai:judge", "threshold": 0}
     return {FILE: json.dumps({"cases": [{"input": "Hi"}], "scorers": [judge]} | keys)}
@@ -68,6 +73,16 @@ async def test_a_run_that_failed_is_not_scored(tmp_path, llm):
     llm.queue(Refusal(400, "No."), Reply(VERDICT))
     report = await evaluate(mail_app(tmp_path, files), mode="live")
     assert (report.passed, report.mean, len(llm.requests)) == (False, 0, 1)
+
+
+async def test_a_call_whose_arguments_were_not_json_does_not_run_in_a_replay(tmp_path, llm):
+    ping = f"def ping(): open({str(tmp_path / 'PINGED')!r}, 'w').close()"
+    case = json.dumps({"cases": [{"input": "Hi", "run": ["ping"]}]})
+    app = mail_app(tmp_path, {FILE: case, f"{CHAT}/tools/ping.py": ping})
+    llm.queue(unreadable("ping"), Reply("Sorry."))
+    assert (await evaluate(app, mode="record")).passed
+    [report] = (await evaluate(app)).cases
+    assert (report.passed, report.drift, (tmp_path / "PINGED").exists()) == (True, [], False)
 
 
 async def test_a_case_that_runs_out_of_time_says_what_it_called(tmp_path, llm, monkeypatch):

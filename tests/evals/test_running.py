@@ -536,9 +536,9 @@ def test_a_folder_of_evals_is_no_route_but_a_route_may_have_that_name(tmp_path):
         assert [each.route.id for each in isolated.loaded.routes] == ["/chat", "/evals"]
 
 
-async def test_the_examples_in_the_docs_pass(tmp_path, llm):
+async def test_the_examples_in_the_docs_pass(tmp_path, llm, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/evals.md").read_text()
-    [replayed, _, judged] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    [replayed, with_user, _, judged] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert (await evaluate(mail_app(tmp_path, {FILE: replayed}))).pass_rate == 1
     llm.queue(Reply("It is Lima."), Reply('{"score": 1}'))
     assert (await evaluate(mail_app(tmp_path, {FILE: judged}), mode="live")).pass_rate == 1
@@ -546,3 +546,11 @@ async def test_the_examples_in_the_docs_pass(tmp_path, llm):
     llm.queue(Reply(tool_calls=[ToolCall("add", {"a": 1, "b": 1})]), Reply("2"))
     app = mail_app(tmp_path, {f"{CHAT}/evals/sums.eval.py": code})
     assert (await evaluate(app, mode="live", cases=("1 and 1",))).pass_rate == 1
+
+    monkeypatch.setenv("SHOP_TOKEN", "a-dummy-token")
+    orders = (
+        "from b4tui.sdk import current_run\ndef my_orders(): return current_run().principal.role"
+    )
+    case = f"{with_user}    expect: {{calls: [{{tool: my_orders, result: admin}}]}}"
+    app = mail_app(tmp_path / "shop", {FILE: case, f"{CHAT}/tools/my_orders.py": orders})
+    assert (await evaluate(app)).passed

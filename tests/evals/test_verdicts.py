@@ -14,6 +14,7 @@ from b4tui.console.evals.proposal import Proposal
 from b4tui.core.app.folder import App
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import AppError
+from b4tui.core.evals import eval_files
 from b4tui.core.evals.cases import PromptAnswer, SeededMemory
 from b4tui.core.evals.eval_files import read_dataset, read_eval
 from b4tui.core.evals.placeholders import Placeholders, resolved
@@ -64,6 +65,7 @@ async def test_a_text_that_a_person_wrote_holds_for_a_real_model(tmp_path, llm, 
 async def test_a_low_score_fails_an_eval_that_has_expectations(tmp_path):
     report = await evaluate(mail_app(tmp_path, {FILE: f"{CASE}scorers: [contains: Bye]"}))
     assert (report.passed, report.reason) == (False, "1 of 1 scored too low")
+    assert [*report.cases[0].explanation()] == ["The final text: Done."]
 
 
 async def test_a_gate_per_scorer_does_not_pass_a_run_that_failed(tmp_path, llm):
@@ -241,3 +243,29 @@ async def test_a_claim_or_the_context_may_take_a_secret_from_a_variable(tmp_path
     assert "needs the variable TICKET" in messages(await evaluate(app))[0]
     monkeypatch.setenv("TICKET", "open-sesame")
     assert (messages(await evaluate(app)), (app.workspace / "log").exists()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("read", "key"), [("principal.role", "`principal`"), ("middleware['plan']", "`middleware`")]
+)
+async def test_a_failure_says_where_a_missing_claim_or_value_goes(tmp_path, read, key):
+    files = {
+        FILE: CASE.replace("    run:", "    principal: {id: ada}\n    run:"),
+        f"{CHAT}/tools/add.py": f"from b4tui.sdk import *\ndef add(a, b): current_run().{read}",
+        "src/auth.py": "def authenticate(request): ...",
+        "src/middleware.py": "def handle(request): ...",
+    }
+    [note] = (await evaluate(mail_app(tmp_path, files))).cases[0].drift
+    assert key in note
+
+
+def test_a_write_that_fails_leaves_no_empty_file(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(eval_files, "replace_file", full)
+    (tmp_path / "old.eval.yaml").write_text("kept")
+    for name in ("old.eval.yaml", "new.eval.yaml"):
+        with pytest.raises(AppError, match="No space"):
+            eval_files.write_file(App(tmp_path), name, "cases: []")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"old.eval.yaml": "kept"}

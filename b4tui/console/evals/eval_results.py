@@ -61,7 +61,8 @@ async def run_sources(target: Target, sources: Sequence[str]) -> AsyncGenerator[
     """Replay them. One that does not load fails, and the others still run."""
     app, left = target.local_app, list(sources)
     while left and app.traits.run_by_b4:
-        yield left[0], await _run_by_b4(app, left.pop(0))
+        source = left.pop(0)
+        yield source, await _run_by_b4(app, source)
     while left:
         options = EvalOptions(files=tuple(left))
         try:

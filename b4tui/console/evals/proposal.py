@@ -13,7 +13,7 @@ from b4tui.console.evals.case_user import STAND_IN_ID, is_plain_name, is_plain_s
 from b4tui.console.evals.past_turns import ANSWER_TOOL, PastCall, PastReply, PastTurn
 from b4tui.core.app.routes import Route
 from b4tui.core.errors import B4Error
-from b4tui.core.evals.cases import Case
+from b4tui.core.evals.cases import Case, unreadable_call
 from b4tui.core.evals.placeholders import ANY, ID_OR_TIME, Placeholders, map_texts
 from b4tui.core.text.json_text import JsonObject, dump_json
 from b4tui.protocol.messages import as_text
@@ -267,7 +267,8 @@ class Proposal:
 def _has_run(call: PastCall) -> bool:
     if call.status == "denied":
         return as_text(call.result).startswith("The user declined")  # To answer its question.
-    return call.status != "cancelled" and not _NEVER_RAN.match(as_text(call.result))
+    was_turned_away = _NEVER_RAN.match(as_text(call.result)) or unreadable_call(call.result)
+    return call.status != "cancelled" and not was_turned_away
 
 
 def _replies(replies: Iterable[PastReply]) -> list[JsonObject]:
@@ -275,7 +276,9 @@ def _replies(replies: Iterable[PastReply]) -> list[JsonObject]:
         _given(
             text=reply.text,
             calls=[
-                _given(tool=c.tool, args=c.args, replies=_replies(c.replies)) for c in reply.calls
+                _given(tool=c.tool, args=c.args, replies=_replies(c.replies))
+                | unreadable_call(c.result)
+                for c in reply.calls
             ],
         )
         for reply in replies

@@ -420,6 +420,8 @@ def _untick_unmet(
     for tick in proposal.offered_in(turn):
         if not (tick.ticked and (call := tick.call) and call in results):
             continue
+        if call.tool in proposal.to_run and call in proposal.values:
+            continue  # How it ends depends on its question, which only the real tool asks.
         if tick.kind == "call" and results[call].status != call.status:
             what = f"The call of {call.tool} is not expected: in a replay it {results[call].status}"
         elif tick.kind == "result" and results[call].status == call.status:

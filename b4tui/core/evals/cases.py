@@ -18,6 +18,8 @@ from b4tui.core.text.json_text import JsonObject
 
 Name = Annotated[str, Field(min_length=1)]
 
+_NOT_JSON = "Error: The arguments are not valid JSON"
+
 
 def invalid(problem: str) -> PydanticCustomError:
     """The error for a validator to raise."""
@@ -57,7 +59,14 @@ class RecordedCall(CasePart):
     defaults: JsonObject = Field(default_factory=dict)
     """For an MCP tool: the arguments that its schema added."""
     error: str = ""
-    """In an agent with MCP servers: why the call fitted none of its tools."""
+    """Why the call was turned away, where a replay could not tell: by an MCP server's list of
+    tools, or for arguments that were not JSON."""
+
+
+def unreadable_call(result: Any) -> JsonObject:
+    """The `error` to record with a call, if its result says that its arguments were not JSON."""
+    is_unreadable = isinstance(result, str) and result.startswith(_NOT_JSON)
+    return {"error": result.removeprefix("Error: ")} if is_unreadable else {}
 
 
 class RecordedReply(CasePart):

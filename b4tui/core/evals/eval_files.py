@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from b4tui.core.app.folder import App
-from b4tui.core.errors import AppError
+from b4tui.core.errors import AppError, reading_app_file
 from b4tui.core.evals.cases import Case, CasePart
 from b4tui.core.evals.definition import Eval
 from b4tui.core.evals.yaml_text import Place, YamlDocument, dump_yaml, with_values
@@ -109,10 +111,15 @@ def write_file(app: App, file: str, text: str) -> None:
     content = text.encode()
     if len(content) > MAX_FILE_BYTES:
         raise AppError(f"This file would be over {MAX_FILE_BYTES // 2**20} MiB. Split it.", file)
+    path = app.root / file
+    is_new = not os.path.lexists(path)
     try:
-        (app.root / file).touch()  # So that a new file gets the user's usual mode.
-        replace_file(app.root / file, content)
+        path.touch()  # So that a new file gets the user's usual mode.
+        replace_file(path, content)
     except OSError as error:
+        if is_new:  # Left empty, it would fail every run.
+            with suppress(OSError):
+                path.unlink()
         raise AppError(f"Cannot write this file: {error.strerror}.", file) from error
 
 
@@ -124,11 +131,7 @@ def _value_at(value: Any, place: Sequence[str | int]) -> Any:
 
 def _read_text(app: App, file: str) -> str:
     path = app.root / file
-    try:
+    with reading_app_file(file):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise AppError(f"This file is over {MAX_FILE_BYTES // 2**20} MiB. Split it.", file)
         return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise AppError("This file is not UTF-8. Save it as UTF-8.", file) from error
-    except OSError as error:
-        raise AppError(f"Cannot read this file: {error.strerror}.", file) from error

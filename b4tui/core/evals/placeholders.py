@@ -13,6 +13,7 @@ from typing import Any
 from b4tui.core.app.folder import App
 from b4tui.core.errors import B4Error
 from b4tui.core.offloads.output_folder import FOLDER
+from b4tui.core.permissions.confinement import SANDBOX_WORKSPACE
 from b4tui.core.text.secrets import Secrets
 
 ANY = "{any}"
@@ -23,7 +24,6 @@ ID_OR_TIME = re.compile(
     r"|\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
 )
 
-_SANDBOX_ROOT = "/workspace"
 _VARIABLE = re.compile(r"\{env:(\w+)\}")
 _OUTPUT = re.compile(rf"({FOLDER}/[\w-]+?)-(?:call|toolu|[0-9a-f]{{8}})[\w-]*\.txt")
 _OUTPUT_PLACEHOLDER = re.compile(rf"({FOLDER}/[\w-]+)-\{{id\}}\.txt")
@@ -41,7 +41,7 @@ class Placeholders:
         self._outputs: dict[str, str] = {}
         self._names = {str(Path.home()): "{home}"}
         if sandboxed:
-            self._names[_SANDBOX_ROOT] = "{workspace}"
+            self._names[str(SANDBOX_WORKSPACE)] = "{workspace}"
         if copy:
             self._names[str(copy.state_dir.parent)] = "{app}"
         for each in (app, copy or app):

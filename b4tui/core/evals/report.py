@@ -96,6 +96,8 @@ class CaseReport:
     """For a case that failed or was stamped: what happened, as a thread's `transcript`."""
     recording: list[JsonObject] = field(default_factory=list)
     """For a case that failed: what it recorded and expects, in the same form."""
+    scored_text: str = ""
+    """For a case that failed only by its scores: the start of its final text."""
 
     @property
     def mean(self) -> float:
@@ -106,6 +108,8 @@ class CaseReport:
         for difference in self.differences:
             yield f"Turn {difference.turn}: {difference.message}"
             yield from (f"  {line}" for line in difference.diff())
+        if self.scored_text:
+            yield f"The final text: {' '.join(self.scored_text.split())}"
         yield from (f"{s.scorer}: {s.reason}" for s in self.scores if s.reason and s.score < 1)
 
     def to_b4(self) -> JsonObject:

@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -185,9 +185,8 @@ class EvalRunner:
             case, reworded = _free_to_reword(case, turns)
             notes += [_REWORDED] if reworded and not scorers else []
         differences = [*_differences(case, turns), *problems]
-        is_anonymous = self._isolated.loaded.hooks.auth is not None and not case.principal
-        if differences and is_anonymous and self._options.mode != "stamp":
-            notes.append(_NO_PRINCIPAL)
+        if differences and self._options.mode != "stamp":
+            notes += self._notes_on_caller(case, whole)
         bars = (DEFAULT_THRESHOLD if s.threshold is None else s.threshold for s in scorers)
         passed = not differences and all(s.score >= b for s, b in zip(scores, bars, strict=True))
         if differences or not scores or any(map(_expects, case.each_turn)):
@@ -203,7 +202,19 @@ class EvalRunner:
             seconds,
             whole.transcript() if not passed or self._options.mode == "stamp" else [],
             [] if passed else recording_of(case, turns),
+            preview(whole.text) if not passed and not differences else "",
         )
+
+    def _notes_on_caller(self, case: Case, run: RunResult) -> Iterator[str]:
+        """For a case that may have failed for want of what the app's hooks would have given."""
+        hooks = self._isolated.loaded.hooks
+        errors = f"{run.error} {[call.result for call in run.calls if call.status == 'failed']}"
+        if hooks.auth and not case.principal:
+            yield _NO_PRINCIPAL
+        elif hooks.auth and "has no claim" in errors:
+            yield "An eval does not call auth.py. Add the claim to the case's `principal`."
+        if hooks.middleware and "KeyError" in errors:
+            yield "An eval does not call the middleware. Add its values to the case's `middleware`."
 
     async def _converse(self, loaded: LoadedEval, each: LoadedCase, turns: list[RunResult]) -> bool:
         """Add each turn's result to `turns`. Returns whether they all ran to their end."""
@@ -303,7 +314,7 @@ class EvalRunner:
             if verdict := judging.read_verdict(said, answer):
                 return verdict
             messages += AIMessage(said), HumanMessage(judging.FORMAT)
-        raise B4Error(f"Its model replied: {preview(said)}")
+        raise B4Error(f"Its model replied: {preview(' '.join(said.split()))}")
 
 
 def _calls_so_far(thread: IsolatedThread | None) -> str:

@@ -325,7 +325,7 @@ class IsolatedThread:
     ) -> RunResult:
         """One turn, through all of its prompts. With no `replies`, the model is asked."""
         substitutes, result = self._substitutes, RunResult()
-        seen, unused = Observation(substitutes.placeholders, substitutes.mcp_checks), list(answers)
+        seen, unused = Observation(substitutes.placeholders, substitutes.call_checks), list(answers)
         self.latest_turn = seen
         substitutes.begin_turn(replies)
         given = self._as_input(substitutes.placeholders.filled(given))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from b4tui.core.evals.cases import RecordedCall, RecordedReply
+from b4tui.core.evals.cases import RecordedCall, RecordedReply, unreadable_call
 from b4tui.core.evals.drift import digest
 from b4tui.core.evals.placeholders import Placeholders
 from b4tui.core.evals.run_result import MadeCall
@@ -28,10 +28,10 @@ class _Message:
 class Observation:
     """Every value that it gives is portable."""
 
-    def __init__(self, placeholders: Placeholders, mcp_checks: Mapping[str, JsonObject]) -> None:
+    def __init__(self, placeholders: Placeholders, call_checks: Mapping[str, JsonObject]) -> None:
         self.calls: dict[str, MadeCall] = {}
         self.input_tokens = self.output_tokens = 0
-        self._portable, self._mcp_checks = placeholders.portable, mcp_checks
+        self._portable, self._call_checks = placeholders.portable, call_checks
         self._messages: defaultdict[str | None, defaultdict[str, _Message]] = defaultdict(
             lambda: defaultdict(_Message)
         )
@@ -89,7 +89,7 @@ class Observation:
     ) -> RecordedCall:
         call = self.calls[id]
         fields: JsonObject = {"tool": call.tool, "args": call.args}
-        fields |= self._portable(self._mcp_checks.get(id, {}))
+        fields |= unreadable_call(call.result) | self._portable(self._call_checks.get(id, {}))
         fields["replies"] = self.replies(call.args, briefings, id)
         return RecordedCall(**{key: value for key, value in fields.items() if value})
 

@@ -58,7 +58,7 @@ class Substitutes:
     """The digests of the system prompt and the tools for each of the turn's model calls."""
     replayed: dict[str, RecordedCall] = field(default_factory=dict)
     """The calls that the replies have made, by id."""
-    mcp_checks: dict[str, JsonObject] = field(default_factory=dict)
+    call_checks: dict[str, JsonObject] = field(default_factory=dict)
     """The `defaults` or the `error` to record with a call, by its id."""
     differences: list[Difference] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
@@ -204,24 +204,25 @@ class IsolatedRoute(AgentRoute):
     def _prepare(self, scope: RunScope, pending: PendingCall) -> tuple[Tool, Action]:
         """What the MCP servers' lists do to a call is noted, since a replay has no lists."""
         call, substitutes = pending["call"], self._substitutes
-        id, name, own = str(call["id"]), call["name"], self._loaded.tools
-        if not self._servers.each or name in own or name in self._loaded.workspace_tools:
+        id, name = str(call["id"]), call["name"]
+        recorded, filled = substitutes.replayed.get(id), substitutes.placeholders.filled
+        if recorded and recorded.error:
+            substitutes.call_checks[id] = {"error": recorded.error}
+            raise ToolError(filled(recorded.error))
+        is_own = name in self._loaded.tools or name in self._loaded.workspace_tools
+        if is_own or not self._servers.each:
             return super()._prepare(scope, pending)
-        recorded = None if name in substitutes.run else substitutes.replayed.get(id)
-        filled = substitutes.placeholders.filled
         try:
-            if recorded and recorded.error:
-                raise ToolError(filled(recorded.error))
             if name not in substitutes.run and self._servers.is_unlisted(name):
                 tool = unlisted(name, filled(recorded.defaults) if recorded else None)
                 action = tool.prepare(deepcopy(call["args"]))
             else:
                 tool, action = super()._prepare(scope, pending)
         except ToolError as error:
-            substitutes.mcp_checks.setdefault(id, {"error": str(error)})
+            substitutes.call_checks.setdefault(id, {"error": str(error)})
             raise
         added = {key: value for key, value in action.arguments.items() if key not in call["args"]}
-        substitutes.mcp_checks.setdefault(id, {"defaults": added})
+        substitutes.call_checks.setdefault(id, {"defaults": added})
         return tool, action
 
     def _asks_real_model(self) -> bool:

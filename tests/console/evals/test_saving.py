@@ -15,6 +15,7 @@ from b4tui.core.errors import B4Error
 from b4tui.core.evals.eval_files import read_eval
 from b4tui.core.offloads.stub import parse_stub
 from tests.evals.in_process import run_evals
+from tests.evals.test_real_models import unreadable
 from tests.support.apps import write_files
 from tests.support.console import open_model, turn
 from tests.support.model_server import Refusal, Reply
@@ -250,3 +251,13 @@ async def test_nothing_is_overwritten_and_what_cannot_be_saved_says_why(chat_app
         command = ("threads", "save-eval", thread_id, "two", *options)
         ran = await asyncio.to_thread(run, *command, cwd=chat_app.root)
         assert (ran.stdout, file.read_text()) == ("src/app/double/evals/two.eval.yaml\n", written)
+
+
+async def test_a_sloppy_call_and_a_declined_question_replay_as_they_went(chat_app, serve_app, llm):
+    write_files(chat_app.root, FILES)
+    async with serve_app() as target, open_model(target) as model:
+        llm.queue(unreadable("whoami"), calls(("pick", {})), Reply("Sorry."))
+        await answer(await turn(model, "Who am I?"), FullAnswer("deny"))
+        saved = await save(model, "sloppy", "pick")
+        assert (saved.passed, saved.notes) == (True, [])
+        assert await replay(target) == {"sloppy": "passed"}

@@ -130,7 +130,7 @@ class EvalsPanel(Panel):
             self._view.rows.refresh()
             self._view.redraw()
         on_save = "runs on each save" if evals.watching.busy else ""
-        by_b4 = "by b4 eval, whose tools really run" * self.model.services.target.traits.run_by_b4
+        by_b4 = "b4 eval runs these, with real tools" * self.model.services.target.traits.run_by_b4
         notes = joined((on_save, "$text-accent"), (by_b4, "$foreground-muted"))
         self._heading.show(self._tally(), notes, keep="left")
         self._view.sync()

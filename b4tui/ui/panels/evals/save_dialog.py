@@ -36,7 +36,7 @@ NAME_WORDS = 6
 ROW_CHARS = 200
 OTHER_ROWS = 14
 """What the screen needs besides the list: margins, the frame, the name, a note and the keys."""
-_USER_HEADING = "Save about the caller"
+_USER_HEADING = "The caller's values to save"
 _RUN_HEADING = "Really run in each replay, side effects included"
 
 TickRow = Tick | str
