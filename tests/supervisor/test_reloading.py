@@ -2,6 +2,7 @@ import asyncio
 import os
 import signal
 import socket
+from contextlib import closing
 
 import httpx
 import pytest
@@ -20,6 +21,13 @@ from tests.support.supervisor import (
 from tests.support.waiting import eventually
 
 HANGING_CONFIG = "import pathlib, time\npathlib.Path('hanging').touch()\ntime.sleep(600)"
+SLOW_CONFIG = """
+import pathlib, time
+pathlib.Path("loading").touch()
+while not pathlib.Path("go").exists():
+    time.sleep(0.01)
+config = {}
+"""
 
 
 async def test_a_save_reloads_once_and_a_broken_one_is_recovered_from(tmp_path):
@@ -73,13 +81,21 @@ async def test_the_old_process_exits_in_good_order_before_the_next_loads(tmp_pat
     assert (app.root / "diary").read_text().split() == ["load", "exit", "load", "exit"]
 
 
-async def test_a_save_ends_a_load_that_hangs(tmp_path):
+async def test_a_save_ends_a_load_that_hangs_and_a_request_waits_for_a_slow_one(tmp_path):
     app = probe_app(tmp_path, {"b4.config.py": HANGING_CONFIG})
     async with supervised(app) as running:
         await eventually((app.root / "hanging").exists)
         save(app, "b4.config.py", "config = {}")
-        await running.next("ready")
+        url = httpx.URL((await running.next("ready")).url)
         assert (await running.probe())["version"] == 1
+
+        save(app, "b4.config.py", SLOW_CONFIG)
+        await eventually((app.root / "loading").exists)
+        reader, writer = await asyncio.open_connection(url.host, url.port)
+        with closing(writer):
+            writer.write(b"GET /healthz HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n")
+            (app.root / "go").touch()
+            assert await reader.readline() == b"HTTP/1.1 200 OK\r\n"
 
 
 async def test_a_reload_waits_for_a_run_unless_told_not_to(tmp_path):

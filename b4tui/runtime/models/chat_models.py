@@ -122,8 +122,7 @@ class _Endpoint:
     def sdk_options(self, sdk: Any) -> dict[str, Any]:
         """The options for the SDK of OpenAI or of Anthropic, which are made alike."""
         proxy = None if self.is_local else os.environ.get(f"{self.provider.upper()}_PROXY") or None
-        named = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-        shared = {"proxy": proxy, "verify": _certificates(not self.is_local, named)}
+        shared = {"proxy": proxy, "verify": self._tls_context()}
         return self.options() | {
             f"{self.provider}_proxy": None,
             "http_client": sdk.DefaultHttpxClient(trust_env=not self.is_local, **shared),
@@ -132,9 +131,25 @@ class _Endpoint:
             "require_finish_signal": False,  # `Reply` judges that, and can see `[DONE]`.
         }
 
+    def _tls_context(self) -> ssl.SSLContext:
+        if self.is_local and urlsplit(self.url).scheme == "http":
+            return _RedirectContext(ssl.PROTOCOL_TLS_CLIENT)
+        named = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+        return _certificates(False) if self.is_local else _certificates(True, named)
+
+
+class _RedirectContext(ssl.SSLContext):
+    """For plain HTTP. It reads the certificates, which is slow, only on a redirect to HTTPS."""
+
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        return _certificates(False).wrap_bio(*args, **kwargs)
+
+    def wrap_socket(self, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
+        return _certificates(False).wrap_socket(*args, **kwargs)
+
 
 @cache
-def _certificates(trust_env: bool, named: object) -> ssl.SSLContext:
+def _certificates(trust_env: bool, named: object = None) -> ssl.SSLContext:
     """The CA certificates, read once, and again if the variables that name them change."""
     return httpx2.create_ssl_context(trust_env=trust_env)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import socket
 from contextlib import suppress
+from typing import NoReturn
 
 from starlette.types import Receive, Scope, Send
 
@@ -16,7 +18,7 @@ from b4tui.runtime.http.server import RuntimeServer
 from b4tui.runtime.loading.app_loader import load_app
 from b4tui.runtime.loading.describe import describe
 from b4tui.runtime.process.supervisor_channel import SupervisorChannel
-from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer
+from b4tui.runtime.process.uvicorn_server import MAX_THREADS, QuickServer, listen
 from b4tui.runtime.thread_pool import SparingPool
 
 
@@ -66,9 +68,20 @@ class Host:
             self._channel.send("stopping")
 
 
+class _HostChannel(SupervisorChannel):
+    """A channel that closes the port before it reports a failure, so that no request waits."""
+
+    listener: socket.socket
+
+    def fail(self, error: B4Error) -> NoReturn:
+        self.listener.close()
+        super().fail(error)
+
+
 def main() -> None:
-    channel = SupervisorChannel()
+    channel = _HostChannel()
     request = channel.receive()
+    channel.listener = listen(request["port"])  # Requests wait here while the app loads.
     with channel.loading(request) as (app, env_file):
         copy_streams()
         debugger = Debugger(app.root)
@@ -83,4 +96,4 @@ def main() -> None:
         runtime = RuntimeServer(loaded)
     except B4Error as error:
         channel.fail(error)
-    Host(runtime, channel, request).server.run()
+    Host(runtime, channel, request).server.run([channel.listener])

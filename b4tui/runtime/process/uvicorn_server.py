@@ -24,6 +24,8 @@ LAST_BYTES_S = 0.5
 # low as five, would let one fan-out hold up every request.
 MAX_THREADS = 1024
 
+_HOST = "127.0.0.1"
+
 
 class QuickServer(uvicorn.Server):
     """uvicorn without its polling and fixed pauses, which would be most of a reload's time."""
@@ -91,6 +93,16 @@ class _ProtocolWithState(H11Protocol):
         super().__init__(app_state=app_state | connection_state(), **options)
 
 
+def listen(port: int) -> socket.socket:
+    """A loopback socket for `QuickServer.run`, which holds connections until that is called."""
+    # asyncio turns off Nagle's delays only for a socket that names its protocol.
+    listener = socket.socket(proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind((_HOST, port))
+    listener.listen()
+    return listener
+
+
 def import_protocols() -> None:
     """Import now what uvicorn would import as it starts."""
     config = _configure(Starlette(), 0)
@@ -101,7 +113,7 @@ def import_protocols() -> None:
 def _configure(asgi: ASGIApp, port: int) -> uvicorn.Config:
     return uvicorn.Config(
         asgi,
-        host="127.0.0.1",
+        host=_HOST,
         port=port,
         interface="asgi3",
         http=_ProtocolWithState,
