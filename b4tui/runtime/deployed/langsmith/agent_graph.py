@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import cache
 from typing import Annotated, Any, TypedDict, get_type_hints
 
 from langchain_core.messages import AnyMessage, RemoveMessage
@@ -25,8 +24,8 @@ from b4tui.runtime.approvals.resume_entries import parse_entry, read_answers
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.runners.agent.agent_loop import (
     MAX_MODEL_CALLS,
+    SUBAGENT_GRAPH,
     begin_node,
-    build_graph,
     model_node,
     tool_node,
 )
@@ -55,11 +54,6 @@ _STATE_FIELDS = get_type_hints(HostedState, include_extras=True)
 
 class _Request(TypedDict):
     envelope: JsonObject
-
-
-@cache
-def _subagent_graph() -> Pregel[Any, Any, Any, Any]:
-    return build_graph().compile(checkpointer=False)
 
 
 class HostedAgent:
@@ -136,7 +130,7 @@ class HostedAgent:
     def _entered(self, state: ThreadState) -> RunContext:
         if self._context is None:
             scope = self._make_scope(state["params"])
-            self._context = RunContext(self._route, scope, _subagent_graph(), write=lambda _: None)
+            self._context = RunContext(self._route, scope, SUBAGENT_GRAPH, write=lambda _: None)
             self._context.state.load(state)
         current_params.set(self._context.scope.params)
         return self._context

@@ -30,15 +30,6 @@ from b4tui.runtime.tools.tool import WORKSPACE_TOOL_NAMES
 MAX_MODEL_CALLS = 250
 
 
-def build_graph() -> StateGraph[ThreadState, RunContext]:
-    graph = StateGraph(ThreadState, RunContext)
-    graph.add_node("model", model_node)
-    graph.add_node("tool", tool_node, input_schema=PendingCall)
-    graph.add_conditional_edges(START, begin_node)
-    graph.add_edge("tool", "model")
-    return graph
-
-
 async def begin_node(state: ThreadState, runtime: Runtime[RunContext]) -> list[Send] | str:
     runtime.context.state.load(state)
     runtime.context.messages = state["messages"]
@@ -92,3 +83,17 @@ async def tool_node(state: PendingCall, runtime: Runtime[RunContext]) -> ThreadS
     async with recorded(state["call"], context):
         update = await attempt_call(state, context)
     return update if context.state.revision == revision else update | context.state.update()
+
+
+def _build_graph() -> StateGraph[ThreadState, RunContext]:
+    graph = StateGraph(ThreadState, RunContext)
+    graph.add_node("model", model_node)
+    graph.add_node("tool", tool_node, input_schema=PendingCall)
+    graph.add_conditional_edges(START, begin_node)
+    graph.add_edge("tool", "model")
+    return graph
+
+
+# Built on import, so that the fork server does it once for all reloads.
+GRAPH = _build_graph()
+SUBAGENT_GRAPH = GRAPH.compile(checkpointer=False)

@@ -20,7 +20,7 @@ from b4tui.protocol.events import Emit, Event
 from b4tui.protocol.hand_call import HandCall
 from b4tui.runtime.approvals.gates import Refusal, resumed_calls
 from b4tui.runtime.failure_log import failure_logged
-from b4tui.runtime.runners.agent.agent_loop import MAX_MODEL_CALLS, build_graph
+from b4tui.runtime.runners.agent.agent_loop import GRAPH, MAX_MODEL_CALLS, SUBAGENT_GRAPH
 from b4tui.runtime.runners.agent.by_hand import is_by_hand, synthetic_reply
 from b4tui.runtime.runners.agent.checkpoints import Checkpoints
 from b4tui.runtime.runners.agent.client_tools import closed_client_calls
@@ -52,9 +52,7 @@ class Engine:
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints = checkpoints
-        graph = build_graph()
-        self.graph = graph.compile(checkpoints)
-        self.subagent_graph = graph.compile(checkpointer=False)
+        self.graph = GRAPH.compile(checkpoints)
 
     async def state(self, thread_id: str) -> StoredThread:
         config = thread_config(thread_id)
@@ -86,7 +84,7 @@ class AgentTurn:
         self, engine: Engine, route: AgentRoute, scope: RunScope, before: StoredThread
     ) -> None:
         self._engine = engine
-        self._context = RunContext(route, scope, engine.subagent_graph)
+        self._context = RunContext(route, scope, SUBAGENT_GRAPH)
         self._thread_id = scope.thread_id
         self._before = before
         is_known = before.found is not None or before.checkpoint_id is None
