@@ -62,7 +62,8 @@ async def test_forks_share_only_the_libraries_until_those_change(tmp_path):
         assert first["pid"] != second["pid"]
         assert set(first["drawn"]).isdisjoint(second["drawn"])
         assert (first["greeting"], second["greeting"]) == ("hello", None)
-        assert sorted(second["inherited"]) == ["/dev/null", "pipe", "pipe", "socket"]
+        # The standard streams, the supervisor's channel, and the port that the fork has opened.
+        assert sorted(second["inherited"]) == ["/dev/null", "pipe", "pipe", "socket", "socket"]
         assert (second["is_marked"], second["arguments"]) == (False, [])
         assert second["on_sigterm"] == signal.SIG_DFL
         assert not psutil.pid_exists(first["stray"])
