@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import shlex
 import ssl
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +16,7 @@ import httpx
 import httpx2
 from langchain_core.language_models import BaseChatModel
 
+from b4tui.core.app.install_command import pip_install
 from b4tui.core.errors import B4Error
 from b4tui.core.models.providers import (
     PROVIDER_KEYS,
@@ -64,7 +63,7 @@ def chat_model(
         package = "socksio" if "socksio" in str(error) else package  # For a SOCKS proxy.
         raise B4Error(
             f"The model {model} needs the package {package} (B4_E4001). "
-            f"Install it with: {shlex.quote(sys.executable)} -m pip install {package}"
+            f"Install it with: {pip_install()} {package}"
         ) from error
 
 
