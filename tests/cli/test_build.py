@@ -139,13 +139,49 @@ def test_b4tui_comes_from_where_this_copy_did(prepare, monkeypatch, origin, fetc
 @pytest.mark.skipif(sys.platform != "linux", reason="the image has GNU sed")
 def test_a_requirement_cannot_replace_b4tui_with_the_one_of_an_index(prepare):
     kept = "b4tui-theme==1\ncowsay\n"
-    contents = prepare({"requirements.txt": f"\ufeffB4tui[mcp]>=9\r\n b4tui\n{kept}"})
+    named = f"\ufeffB4tui[mcp]>=9\r\n b4tui\n{kept}"
+    contents = prepare({"requirements.txt": f"{named}-r base.txt\n", "base.txt": named})
     steps = write_targets(contents, ["python"], force=False)["python"].read_text()
     before_install = steps[steps.index("COPY . .") : steps.index("-r requirements.txt")]
     for line in before_install.splitlines():
         if line.startswith("RUN ") and "--mount" not in line:
             subprocess.run(line.removeprefix("RUN "), shell=True, cwd=contents.app.root, check=True)
-    assert (contents.app.root / "requirements.txt").read_text() == kept
+    assert (contents.app.root / "requirements.txt").read_text() == f"{kept}-r base.txt\n"
+    assert (contents.app.root / "base.txt").read_text() == kept
+
+
+def test_included_requirements_are_shipped_and_checked_like_the_rest(prepare):
+    files = {
+        "requirements.txt": "-r needs/web.txt  # the server\ncowsay",
+        "needs/web.txt": "httpx\n--requirement=base.txt",
+        "needs/base.txt": "rich\n-r../requirements.txt",
+    }
+    contents = prepare(files)
+    write_targets(contents, BOTH, force=False)
+    assert written(contents)[".b4/build/requirements.txt"] == "cowsay\nhttpx\nrich\n"
+    (contents.app.root.parent / "outside.txt").write_text("cowsay")
+    for line, cause in {
+        f"https://{SECRET}@a.example/lib.whl": "credentials",
+        "-r missing.txt": "missing.txt, which is not a file",
+        "-r ../../outside.txt": "outside.txt, which is not a file",
+    }.items():
+        write_files(contents.app.root, {"needs/base.txt": line})
+        with pytest.raises(AppError, match=rf"needs/base\.txt.*{cause}"):
+            list(build_findings(replace(contents), BOTH))
+
+
+def test_langsmith_refuses_a_requirement_that_is_a_file_of_the_app(prepare):
+    local = ["./libs/x", "libs/x.whl", ".[a]", "-e .", "-c pins.txt", "x @ file:///libs/x"]
+    remote = [
+        "rich  # see file: a/b",
+        "-e git+https://a.example/x#egg=x",
+        "--pre",
+        "x @ https://a/x",
+    ]
+    contents = prepare({"requirements.txt": "\n".join(local + remote)})
+    refused = [f.message for f in build_findings(contents, BOTH) if f.level == "error"]
+    assert [message.split("`")[1] for message in refused] == local
+    assert not list(build_findings(contents, ["python"]))
 
 
 def test_credentials_in_the_apps_requirements_are_refused(prepare):
@@ -161,7 +197,7 @@ def test_credentials_in_the_apps_requirements_are_refused(prepare):
         assert (SECRET in str(raised.value), written(contents)) == (False, {})
     harmless = ["git+ssh://git@a.example/lib", "-i https://${USER}:${TOKEN}@a.example/simple"]
     write_files(contents.app.root, {"requirements.txt": "\n".join(harmless)})
-    assert replace(contents).requirements_file == harmless
+    assert replace(contents).requirement_lines == harmless
 
 
 def test_requirements_that_cannot_be_read_are_named(prepare):

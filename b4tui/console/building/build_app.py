@@ -8,7 +8,12 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from b4tui.console.building.build_contents import BuildContents
-from b4tui.console.building.langsmith_target import APP_FOLDER, GRAPHS_FOLDER, langsmith_files
+from b4tui.console.building.langsmith_target import (
+    APP_FOLDER,
+    GRAPHS_FOLDER,
+    langsmith_files,
+    local_requirements,
+)
 from b4tui.console.building.python_target import python_files
 from b4tui.core.app.description import value_at
 from b4tui.core.app.findings import Finding
@@ -35,11 +40,12 @@ def build_findings(contents: BuildContents, targets: Collection[str]) -> Iterato
     app, description = contents.app, contents.description
     if "langsmith" in targets:
         yield from description.langsmith_findings
+        yield from local_requirements(contents)
     saved = RuleFile(app).read()
     if "permissions" not in description.stores and (saved.allow or saved.deny):
         problem = "its rules stay on this machine. Put those that should ship in the config."
         yield Finding("warning", ".b4/permissions.json", problem)
-    declared = contents.requirements_file or contents.project_dependencies
+    declared = contents.requirement_lines or contents.project_dependencies
     if AppVenv.of(app) and not declared and not app.traits.lists_graphs:
         problem = "its packages are not shipped. List those that the app needs in requirements.txt."
         yield Finding("warning", ".venv", problem)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -35,6 +36,7 @@ PRIVATE_NAMES = (
 )
 _DEVELOPMENT_EXTRAS = ("dev", "debug")
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+")
+_INCLUDE = re.compile(r"\s*(?:-r\s*|--requirement[\s=]+)(?!\w+://)(\S+)")
 _NAMES_B4TUI = re.compile(r"\s*b4tui(?![\w.-])", re.IGNORECASE)
 
 
@@ -70,9 +72,25 @@ class BuildContents:
         shutil.copytree(self.app.root, to, symlinks=True, ignore=left_out)
 
     @cached_property
-    def requirements_file(self) -> list[str]:
-        """The lines of `requirements.txt`, but any that would fetch the b4tui of an index."""
-        return _checked("requirements.txt", self._read("requirements.txt").splitlines())
+    def requirement_files(self) -> dict[str, list[str]]:
+        """The lines of `requirements.txt` and of each file that it includes with `-r`.
+
+        Those includes are left out, as is any line that would fetch the b4tui of an index.
+        """
+        names = ["requirements.txt"]
+        files: dict[str, list[str]] = {}
+        for name in names:
+            files[name] = []
+            for line in _checked(name, self._read(name).splitlines()):
+                if (include := _INCLUDE.match(line)) is None:
+                    files[name].append(line)
+                elif (included := self._included(name, include[1])) not in names:
+                    names.append(included)
+        return files
+
+    @property
+    def requirement_lines(self) -> list[str]:
+        return [line for lines in self.requirement_files.values() for line in lines]
 
     @cached_property
     def project_dependencies(self) -> list[str]:
@@ -127,6 +145,13 @@ class BuildContents:
             for extra in offered
             if extra not in _DEVELOPMENT_EXTRAS and is_installed(Requirement(f"b4tui[{extra}]"))
         ]
+
+    def _included(self, by: str, path: str) -> str:
+        file = Path(os.path.normpath((self.app.root / by).parent / path))
+        if not (file.is_relative_to(self.app.root) and file.is_file()):
+            problem = f"This includes {path}, which is not a file in the app's folder."
+            raise AppError(f"{problem} Put it there, so that a build can ship it.", by)
+        return str(file.relative_to(self.app.root))
 
     def _read(self, name: str) -> str:
         with reading_app_file(name), suppress(FileNotFoundError):

@@ -9,9 +9,11 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from b4tui.console.building.build_contents import PYTHON_VERSION, BuildContents
+from b4tui.core.app.findings import Finding
 from b4tui.core.memory.namespaces import workspace_name
 
 APP_FOLDER = "app"
@@ -26,6 +28,22 @@ from b4tui.runtime.deployed.langsmith.hosted_app import hosted_app
 
 {name} = hosted_app(Path(__file__).resolve().parents[1] / "{folder}").{call}
 '''
+# A requirement that names a path: after an option, on its own, or as a `file:` URL.
+_NAMES_A_FILE = re.compile(
+    r"\s*(?:(?:-[cef]|--constraint|--editable|--find-links)(?!.*://)|[\w.~-]*/|\.)|[^#]*\bfile:"
+)
+
+
+def local_requirements(contents: BuildContents) -> Iterator[Finding]:
+    """An error for each requirement that the builder would look for before it has the app."""
+    listed = contents.requirement_files | {"pyproject.toml": contents.project_dependencies}
+    for file, lines in listed.items():
+        for line in filter(_NAMES_A_FILE.match, lines):
+            problem = (
+                f"LangSmith installs requirements before it has the app's files, so "
+                f"`{line.strip()}` would fail. Name a package or a URL, or pass --target python."
+            )
+            yield Finding("error", file, problem)
 
 
 def langsmith_files(contents: BuildContents) -> dict[Path, str]:
@@ -49,7 +67,7 @@ def langsmith_files(contents: BuildContents) -> dict[Path, str]:
         file = f"{GRAPHS_FOLDER}/auth.py"
         files[file] = _MODULE.format(name="auth", folder=APP_FOLDER, call="auth()")
         project["auth"] = {"path": f"./{file}:auth", "disable_studio_auth": True}
-    if requirements := [*contents.requirements_file, *contents.project_dependencies]:
+    if requirements := [*contents.requirement_lines, *contents.project_dependencies]:
         files["requirements.txt"] = "\n".join(requirements) + "\n"
     # `langgraph dev` leaves its threads and the app's state here.
     files[".dockerignore"] = (

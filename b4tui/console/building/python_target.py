@@ -29,7 +29,7 @@ RUN --mount=type=secret,id=netrc,target=/root/.netrc \\
     --mount=type=secret,id=pip.conf,target=/etc/pip.conf \\
     /opt/venv/bin/pip install --no-cache-dir"""
 _DROP_B4TUI = r"""# b4tui is installed above. That name in an index is another project's.
-RUN LC_ALL=C sed -i -E '/^\W*b4tui([^[:alnum:]_.-]|$)/Id' requirements.txt
+RUN LC_ALL=C sed -i -E '/^\W*b4tui([^[:alnum:]_.-]|$)/Id' {files}
 """
 _DOCKERFILE = """\
 ARG BASE=python:{version}-slim
@@ -101,12 +101,13 @@ def _dockerfile(contents: BuildContents) -> str:
     else:
         get_b4tui = f"COPY {BUILD_DIR}/b4tui /tmp/b4tui\n{_INSTALL} /tmp/b4tui"
     arguments = _install_arguments(contents)
-    if "git+" in " ".join([url, arguments, *contents.requirements_file]):
+    if "git+" in " ".join([url, arguments, *contents.requirement_lines]):
         get_git = "RUN apt-get update && apt-get install -y --no-install-recommends git"
         get_b4tui = f"{get_git}\n{get_b4tui}"
     get_requirements = f"{_INSTALL} {arguments}\n" if arguments else ""
-    if contents.requirements_file:
-        get_requirements = _DROP_B4TUI + get_requirements
+    if contents.requirement_lines:
+        files = shlex.join(f"./{name}" for name in contents.requirement_files)
+        get_requirements = _DROP_B4TUI.format(files=files) + get_requirements
     return _DOCKERFILE.format(
         version=PYTHON_VERSION,
         get_b4tui=get_b4tui,
@@ -126,7 +127,7 @@ def _install_arguments(contents: BuildContents) -> str:
         arguments = LangGraphProject.read(contents.app).install_arguments()
         refuse_credentials(contents.app.config_file.name, [arguments])
         return arguments
-    from_file = ["-r", "requirements.txt"] if contents.requirements_file else []
+    from_file = ["-r", "requirements.txt"] if contents.requirement_lines else []
     return shlex.join([*from_file, *contents.project_dependencies])
 
 
