@@ -47,6 +47,7 @@ TOOLS = {
         def broken() -> str:
             """Fail."""
             print("key:", os.environ.get("SERVICE_TOKEN"), "file:", os.environ.get("FROM_FILE"))
+            print("unended=caller-Tok3n-98765", end="")
             raise ValueError(f"caller-Tok3n-98765 and {os.environ.get('SERVICE_TOKEN')}")
     ''',
     "src/app/chat/tools/slow.py": '''
@@ -144,6 +145,7 @@ async def test_start_serves_logs_json_and_drains(app, llm):
             await process.wait()
     text = json.dumps(log, ensure_ascii=False)
     assert "key: ••••••‹SERVICE_TOKEN› file: None" in text
+    assert "unended=••••••" in text
     assert "broken.py" in text
     assert [secret for secret in (KEY, "in-the-query", "caller-Tok3n") if secret in text] == []
     assert {"method": "POST", "path": "/threads/u/runs/wait", "status": 503}.items() <= next(

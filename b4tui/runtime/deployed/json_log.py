@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, TextIO
@@ -60,6 +61,31 @@ def _callers_secrets() -> Secrets:
     return secrets
 
 
+class _PartialLine:
+    """What one thread has printed since its last line end."""
+
+    def __init__(self, name: str, handler: logging.Handler) -> None:
+        self._name, self._handler = name, handler
+        self._text = ""
+        self._request: Scope | None = None
+
+    def add(self, text: str) -> None:
+        if self._request is not _request.get():
+            self.end()
+            self._request = _request.get()
+        *lines, rest = (self._text + text).split("\n")
+        self._text = rest[:MAX_LINE_CHARS]
+        for line in filter(str.strip, lines):
+            # Past the loggers, since an app's own handler may write to this stream.
+            self._handler.handle(logging.LogRecord(self._name, logging.INFO, "", 0, line, (), None))
+
+    def end(self) -> None:
+        """Log the text as part of the request that printed it, whose secrets it may hold."""
+        token = _request.set(self._request)
+        self.add("\n")
+        _request.reset(token)
+
+
 class _PrintedLines(io.TextIOBase):
     """A stream that logs each line written to it. A line is whole before it is masked."""
 
@@ -69,7 +95,7 @@ class _PrintedLines(io.TextIOBase):
         self._name = name
         self._handler = handler
         self._real = real
-        self._unfinished = threading.local()
+        self._of_thread = threading.local()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -81,11 +107,10 @@ class _PrintedLines(io.TextIOBase):
         return True
 
     def write(self, text: str) -> int:
-        *lines, rest = (getattr(self._unfinished, "text", "") + text).split("\n")
-        self._unfinished.text = rest[:MAX_LINE_CHARS]
-        for line in filter(str.strip, lines):
-            # Past the loggers, since an app's own handler may write to this stream.
-            self._handler.handle(logging.LogRecord(self._name, logging.INFO, "", 0, line, (), None))
+        if (line := getattr(self._of_thread, "line", None)) is None:
+            line = self._of_thread.line = _PartialLine(self._name, self._handler)
+            weakref.finalize(threading.current_thread(), line.end)  # This also runs at exit.
+        line.add(text)
         return len(text)
 
 
