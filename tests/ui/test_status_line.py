@@ -33,3 +33,8 @@ async def test_a_waiting_prompt_does_not_crowd_out_the_warning(chat_app, serve_a
         await screen.see("! 1 waiting", "interactive · cannot confine")
         assert screen.lines[0].startswith(" support-desk")
         assert "● ready" in screen.lines[0]
+
+
+async def test_a_long_name_does_not_crowd_out_the_mode(served):
+    async with open_screen(replace(served, title="support-desk-" * 6), size=(80, 24)) as screen:
+        await screen.see("● ready", "interactive")

@@ -91,7 +91,7 @@ class StatusLine(Bar):
         )
         whole = [_PROGRAM, *joined(*left)]
         room = self.app.size.width - self.gutter.width - (_cells(right) + 2 if right else 0)
-        too_long = (confinement[0] or identity) and _cells(whole) > room
+        too_long = (mode or confinement[0] or identity) and _cells(whole) > room
         self.show(_shortened(left, room) if too_long else whole, right)
 
 
