@@ -18,7 +18,14 @@ from b4tui.console.model_calls.call_passages import Passage
 from b4tui.console.session.services import Services
 from b4tui.core.text import safe
 from b4tui.core.text.safe import SECRETS
-from b4tui.ui.rendering.documents import Line, ScreenRow, Section, SectionPage, TextDocument
+from b4tui.ui.rendering.documents import (
+    Line,
+    ScreenRow,
+    Section,
+    SectionPage,
+    TextDocument,
+    letter_count,
+)
 from b4tui.ui.rendering.styles import ThemeStyles
 from b4tui.ui.widgets.bar import Bar, Span
 from b4tui.ui.widgets.filter_box import FilterBox
@@ -79,7 +86,7 @@ class _PassagePages(LineView, can_focus=False):
     def reveal(self, match: _Match) -> None:
         part = match.part + 1  # The heading comes first.
         rows = self.part_rows(match.passage, part)
-        ends = accumulate(len("".join(row.text.text.split())) for row in rows)
+        ends = accumulate(letter_count(row.text.text) for row in rows)
         row = next((n for n, end in enumerate(ends) if end > match.letters_before), 0)
         self.jump_to(Position(match.passage, part, row))
         self.scroll_rows(-ROWS_ABOVE_MATCH if self.has_more else 0)
