@@ -23,7 +23,7 @@ def panel(app):
     @asynccontextmanager
     async def opened(*keys, **options):
         with replaying([]) as server:
-            async with open_screen(attached(server.url, app), **options) as screen:
+            async with open_screen(attached(server.url, app), "/echo", **options) as screen:
                 screen.model.services.stores.adopt(description_of(app))
                 await screen.press("f5", *keys)
                 yield screen
