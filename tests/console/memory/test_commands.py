@@ -112,7 +112,7 @@ def test_an_export_restores_the_store_however_it_was_saved(app, memory, store, t
     [
         (b"{", "not JSON"),
         (b"[]", "each line must be one JSON object"),
-        (b"[" * 5_000, "JSON may be at most 100 levels deep"),
+        (b"[" * 5_000 + b"]" * 5_000, "JSON may be at most 100 levels deep"),
         (b'{"id": "\xe9"}', "not UTF-8"),
         ({"confidence": float("nan")}, "not JSON: NaN"),
         ({"status": "rejected"}, "status must be one of"),

@@ -119,7 +119,9 @@ WAYS = {
     "signal": lambda: os.kill(VICTIM, signal.SIGURG),
     "signal a group": lambda: os.killpg(VICTIM, signal.SIGURG),
     "signal a thread": lambda: syscall("tgkill", VICTIM, VICTIM, signal.SIGURG),
-    "signal by pidfd": lambda: signal.pidfd_send_signal(os.pidfd_open(VICTIM), signal.SIGURG),
+    "signal by pidfd": lambda: syscall(  # By number, since conda's Python is built without these.
+        "pidfd_send_signal", syscall("pidfd_open", VICTIM, 0), signal.SIGURG, 0, 0
+    ),
     "signal by owning a pipe": lambda: fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, VICTIM),
     "join a group": lambda: in_child(f"os.setpgid(0, {VICTIM})"),
     "set limits": lambda: resource.prlimit(VICTIM, resource.RLIMIT_CORE, (0, 0)),

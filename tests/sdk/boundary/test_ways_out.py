@@ -19,7 +19,10 @@ from b4tui.sdk.backends.jobs import Jobs
 
 linux = pytest.importorskip("b4tui.sdk.backends.boundary.linux")
 
-CALLS = ("openat2", "socket", "io_uring_setup", "ioctl", "tgkill", "ptrace", "keyctl", "shmget")
+CALLS = (
+    *("openat2", "socket", "io_uring_setup", "ioctl", "tgkill", "ptrace", "keyctl", "shmget"),
+    *("pidfd_open", "pidfd_send_signal"),
+)
 # A kernel or a container may lack these, with no boundary at all.
 OPTIONAL = {"io_uring", "keyring", "runtime by IPv6", "runtime by multipath"}
 
