@@ -26,7 +26,7 @@ def console(app):
     """A console on the app's files. The server that it is attached to knows nothing."""
     with recordings.replaying([]) as server:
         yield lambda app=app, **options: open_screen(
-            attached(server.url, app), size=(80, 24), **options
+            attached(server.url, app), "/echo", size=(80, 24), **options
         )
 
 
