@@ -7,14 +7,14 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from b4tui.core.app.folder import App
 from b4tui.core.errors import AppError, B4Error
 from b4tui.supervisor.process.child import Child, ExitedError
-from b4tui.supervisor.process.ports import choose_port, url_of
+from b4tui.supervisor.process.ports import choose_port, reserve_port, url_of
 from b4tui.supervisor.process.waiting import finish, unless
 from b4tui.supervisor.reporting.reporter import Reporter
 from b4tui.supervisor.reporting.status import Phase, RuntimeStatus
@@ -80,6 +80,8 @@ class Owner(ABC):
         self._reporter = reporter
         self._port = earlier_port
         self._debug_port: int | None = None
+        self._reserved = ExitStack()
+        """Holds the ports, on which nothing listens while the app loads or is broken."""
         self._lock = ownership.lock
         self._watcher = Watcher(options.app.root, self._on_change, reporter.note, options.app.kind)
         self._serving: Child | None = None
@@ -111,6 +113,7 @@ class Owner(ABC):
                 await self._run_once()
         finally:
             publisher.cancel()
+            self._reserved.close()
             endings = (self._leave(publisher), self._watcher.stop())
             await finish(asyncio.gather(*endings, return_exceptions=True))
 
@@ -169,6 +172,9 @@ class Owner(ABC):
         if (wanted := self._options.debug_port) is not None:
             last, self._debug_port = self._debug_port, None
             self._debug_port = await asyncio.to_thread(choose_port, wanted, last, "--debug-port")
+        self._reserved.close()
+        for port in filter(None, (self._port, self._debug_port)):
+            self._reserved.enter_context(reserve_port(port))
         return self._port
 
     def _forget_changes(self) -> None:

@@ -1,10 +1,11 @@
-"""The runtime's port: choosing it, and checking that it answers. Both block."""
+"""The runtime's port: choosing it, reserving it, and checking that it answers. All block."""
 
 from __future__ import annotations
 
 import errno
 import socket
-from contextlib import closing
+import sys
+from contextlib import closing, suppress
 
 from b4tui.core.errors import B4Error
 
@@ -34,6 +35,19 @@ def choose_port(required: int | None, preferred: int | None, option: str = "--po
         raise B4Error(
             f"Port {port} {problem}. Give {option} another number, or leave it out."
         ) from error
+
+
+def reserve_port(port: int) -> socket.socket:
+    """A socket that keeps the system from giving the port to another program until it is closed.
+
+    It does not listen, and only Linux lets the runtime bind beside it. Elsewhere it holds nothing.
+    """
+    holder = socket.socket()
+    if sys.platform == "linux":
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with suppress(OSError):  # The runtime then says that the port is taken.
+            holder.bind((LOOPBACK, port))
+    return holder
 
 
 def is_healthy(port: int) -> bool:
