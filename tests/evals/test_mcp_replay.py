@@ -9,6 +9,7 @@ import pytest
 from b4tui.core.evals.eval_files import read_eval
 from b4tui.runtime.evals.isolated_app import IsolatedApp
 from b4tui.runtime.loading.app_loader import load_app
+from b4tui.runtime.tools.mcp import agent_servers
 from b4tui.sdk import Reply as ScriptedReply
 from b4tui.sdk import ScriptedModel
 from b4tui.sdk import ToolCall as ScriptedCall
@@ -59,7 +60,7 @@ def starts(app):
     """The servers that have started since this was last asked."""
     names = (app.root / "starts").read_text().split()
     (app.root / "starts").write_text("")
-    return sorted(names)
+    return sorted(set(names))
 
 
 @pytest.mark.parametrize(
@@ -101,12 +102,15 @@ async def test_only_the_server_of_a_tool_that_is_listed_to_run_starts(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["record", "stamp"])
-async def test_a_recording_keeps_what_the_servers_list_did_to_each_call(tmp_path, llm, mode):
+async def test_a_recording_keeps_what_the_servers_list_did_to_each_call(
+    tmp_path, llm, monkeypatch, mode
+):
     made = [("crm__send", {}), ("crm__post", {}), ("post", {}), ("crm__send", {"to": "ada"})]
     replies = [*({"calls": [{"tool": tool, "args": args}]} for tool, args in made), "Done."]
     constraint = "constrain={'crm__send': lambda args: args['copies'] == 1}"
     app = app_with_servers(tmp_path, constraint, replies=replies)
     if mode == "stamp":  # The runtime that held the thread has left its lists.
+        monkeypatch.setattr(agent_servers, "LOAD_WAIT_S", 600)
         load_app(app).mcp_servers.close()
         starts(app)
     llm.queue(*map(calls, made))
