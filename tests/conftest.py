@@ -28,6 +28,7 @@ SLOW = (
     "docs/test_testing_page.py",
     "docs/test_tutorial.py",
     "evals/test_graph_replay.py",
+    "evals/test_mcp_replay.py",
     "runtime/sandboxes/test_sandbox_kills.py",
     "runtime/test_lazy_libraries.py",
     "runtime/test_mcp.py",
