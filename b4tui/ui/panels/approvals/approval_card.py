@@ -49,6 +49,8 @@ RULE_HINT_CHARS = 36
 # The room that the keys other than `a` need on the card's last row.
 OTHER_HINTS_CHARS = 62
 QUESTION_CHARS = 400
+# About what it takes to send the last answer. Frames drawn meanwhile would hold it up.
+SENDING_S = 0.015
 ROWS_LEFT_TO_THE_REST = 13
 
 
@@ -294,6 +296,8 @@ class ApprovalCard(Widget, can_focus=True):
         if self._conversation and self._request and shown_at == self._shown_at:
             rules = self._proposal.rules if self._proposal else None
             self._conversation.answer(self._request, answer, rules)
+            if self._conversation.busy:
+                self.app.delay_update(SENDING_S)
             self._move_on()
 
     def _move_on(self) -> None:
