@@ -1,6 +1,8 @@
 """What keeps a key from waiting, and a panel from being drawn more than it needs."""
 
 import string
+import subprocess
+import sys
 
 from textual.app import App
 from textual.events import Key
@@ -43,3 +45,11 @@ async def test_a_box_draws_the_rows_that_textual_would():
             Region(0, 8, 5, 1),
         ):
             assert box.render_lines(crop) == Widget.render_lines(box, crop)
+
+
+def test_listing_the_configs_keys_builds_no_validator():
+    program = (
+        "from b4tui.core.config.keys import ConfigBlock;"
+        "print({block.__pydantic_complete__ for block in ConfigBlock.__subclasses__()})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "{False}\n"
