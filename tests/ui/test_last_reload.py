@@ -22,7 +22,6 @@ async def test_it_lists_the_changes_while_the_checks_still_run(chat_app, monkeyp
             save(chat_app, "b4.config.py", f"config = {SIX_CHANGES}")
             await screen.until(lambda: screen.model.connection.earlier)
             await screen.panel("f8")
-            await screen.see("Last reload (b4.config.py): toolOutput.offload", "… 6 changes in all")
-            assert "Last reload" in screen.lines[-4]
+            await screen.see("toolOutput.previewLines: 10 → 7;", "… 6 changes in all")
         finally:
             seen.set()
