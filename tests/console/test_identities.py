@@ -74,6 +74,24 @@ async def test_a_switch_shows_what_each_user_sees(chat_app, serve_app, llm):
         assert list(screen.model.connection.headers.identities()) == ["bob"]
 
 
+async def test_a_console_that_opens_as_a_user_never_lists_anothers_thread(chat_app, serve_app):
+    write_files(chat_app.root, auth())
+    async with serve_app() as target:
+        async with open_model(target) as model:
+            await eventually(lambda: model.threads.routes)
+            for name in ("ada", "bob"):
+                model.connection.headers.save_identity(name, "X-User", name, "")
+                await model.threads.call_as(name)
+                await turn(model, f"plans of {name}")
+        listed = set()
+        async with open_model(target) as model:
+            model.services.changed.connect(
+                lambda: listed.update(entry.title for entry in model.threads.entries)
+            )
+            await eventually(lambda: "plans of bob" in listed)
+        assert listed == {"plans of bob"}
+
+
 async def test_a_first_401_leads_to_an_identity_with_what_was_typed(chat_app, serve_app):
     write_files(chat_app.root, auth())
     async with serve_app() as target, open_screen(target) as screen:

@@ -80,6 +80,13 @@ class Connection:
         await asyncio.to_thread(self.headers.change, name, value, variable)
         self._take_new_headers()
 
+    async def identity(self) -> str:
+        """The name of the identity in use, or "". It is read now if no request has needed it."""
+        if self.headers.identity is None:
+            async with self._opening:
+                await self._read_headers()
+        return self.headers.identity or ""
+
     async def use_identity(self, name: str) -> None:
         async with self._opening:  # So that no client mixes old and new settings.
             await asyncio.to_thread(self.headers.use_identity, name)
@@ -160,17 +167,21 @@ class Connection:
     async def _client_for(self, url: str) -> AgentClient:
         async with self._opening:
             if self._headers_stale:
-                identity = self.headers.identity
-                self.sent_headers = await asyncio.to_thread(self.headers.read)
+                self.sent_headers = await self._read_headers()
                 self._headers_stale = False
-                if self.headers.identity and identity is None:
-                    self._announce()
             if (key := (url, *self.sent_headers.items())) not in self._clients:
                 address = Address(url, self.sent_headers)
                 self._clients[key] = await asyncio.to_thread(_make_client, address, self._stores)
                 self._clients[key].on_unauthorized = self._on_unauthorized
                 self._clients[key].may_pause = lambda: bool(self.status.debug_port)
         return self._clients[key]
+
+    async def _read_headers(self) -> Mapping[str, str]:
+        was_unknown = self.headers.identity is None
+        headers = await asyncio.to_thread(self.headers.read)
+        if was_unknown and self.headers.identity:
+            self._announce()
+        return headers
 
     def _take_new_headers(self) -> None:
         self._headers_stale, self._told_unauthorized = True, False

@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from b4tui.client.errors import ClientError
 from b4tui.console.background.pause import pause
 from b4tui.console.background.signals import Signal
 from b4tui.console.journal.thread_notes import HISTORY_LENGTH, NEW_THREAD
@@ -289,7 +288,7 @@ class Threads:
             if not visible:
                 self.list_more()
             entries = await asyncio.to_thread(under_their_origins, visible)
-        except (StoreError, ClientError) as error:
+        except B4Error as error:
             problem = self._services.describe(error)
         if identity != self._services.connection.headers.identity and identity is not None:
             return  # The change of identity has asked for another refresh.

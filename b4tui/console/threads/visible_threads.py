@@ -30,11 +30,11 @@ class VisibleThreads:
         self._description: AppDescription | None = None
 
     async def among(self, entries: Sequence[ThreadEntry]) -> list[ThreadEntry]:
-        """With no identity chosen, all of them. Raises a `ClientError` if the runtime fails."""
+        """With no identity chosen, all of them. Raises a `B4Error` if nobody can say."""
         connection = self._connection
-        if not connection.headers.identity:
+        if not await connection.identity():
             return list(entries)
-        if connection.status.phase == "ready":
+        if connection.status.phase == "ready" or self._client is None:
             client = await connection.client()
             # A client has one set of headers, and a reload may have changed the policy.
             if client is not self._client or connection.description is not self._description:
