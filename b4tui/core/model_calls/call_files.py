@@ -52,10 +52,17 @@ class _CutBody(NamedTuple):
     places: tuple[tuple[int, int], ...] = ()
 
     def pieces_shared_with(self, body: bytes) -> int:
-        start = memoryview(self.start)
-        return bisect_left(
-            self.ends, True, key=lambda end: end > len(start) or not body.startswith(start[:end])
-        )
+        """A binary search, which does not compare again what it has found to be the same."""
+        start, same = memoryview(self.start), 0
+
+        def differs(end: int) -> bool:
+            nonlocal same
+            if end > len(start) or not body.startswith(start[same:end], same):
+                return True
+            same = end
+            return False
+
+        return bisect_left(self.ends, True, key=differs)
 
 
 class CallFiles:
