@@ -30,6 +30,7 @@ class ModelTraffic:
     content_type: str = ""
     head: bytes = b""
     tail: bytes = b""
+    response: Any = None
 
     @property
     def is_no_stream(self) -> bool:
@@ -54,6 +55,11 @@ def watched_traffic() -> Iterator[ModelTraffic]:
         yield traffic
     finally:
         _current.reset(token)
+        if traffic.response is not None and traffic.response.is_closed:
+            # A wrapped method refers back to its response, and so would keep it, and its request
+            # with the whole thread, until the next garbage collection.
+            for method in ("aiter_bytes", "aclose"):
+                vars(traffic.response).pop(method, None)
 
 
 def traffic_hooks(provider: str) -> dict[str, list[Callable[..., Any]]]:
@@ -77,7 +83,7 @@ async def _on_response(response: Any) -> None:
     traffic = _current.get(None)
     if traffic is None:
         return
-    traffic.status = response.status_code
+    traffic.response, traffic.status = response, response.status_code
     traffic.content_type = response.headers.get("content-type", "").lower()
     read = response.aiter_bytes
 
