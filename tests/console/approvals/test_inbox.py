@@ -21,11 +21,10 @@ async def test_three_threads_are_cleared_from_the_inbox_as_answered(served, llm)
         await screen.panel("f3")
         await screen.see("4 waiting", "Message 1", "Tab, then:")
         await screen.press("tab")
-        for _ in range(4):
-            await screen.see("┃ touch")
-            await screen.decide(
-                "y" if "┃ touch a" in screen.text or "┃ touch c" in screen.text else "n"
-            )
+        keys = {"┃ touch a": "y", "┃ touch b": "n", "┃ touch c": "y", "┃ touch d": "n"}
+        while keys:  # A card that has been answered can stay on screen for a frame.
+            await screen.until(lambda: any(card in screen.text for card in keys))
+            await screen.decide(keys.pop(next(card for card in keys if card in screen.text)))
         await screen.see("Nothing is waiting")
         await screen.until(lambda: len(llm.requests) == 6)
         await screen.press("left", "slash")

@@ -137,11 +137,10 @@ def test_three_threads_are_cleared_from_the_inbox_as_answered(app):
         console.send("\x1b2")
         console.see("[Waiting 4]")
         console.answer()
-        for _ in range(4):
-            console.until(lambda: "┃ touch" in console.text)
-            console.decide(
-                "y" if "┃ touch a" in console.text or "┃ touch c" in console.text else "n"
-            )
+        keys = {"┃ touch a": "y", "┃ touch b": "n", "┃ touch c": "y", "┃ touch d": "n"}
+        while keys:  # A card that has been answered can stay on screen for a frame.
+            console.until(lambda: any(card in console.text for card in keys))
+            console.decide(keys.pop(next(card for card in keys if card in console.text)))
         console.see("Nothing is waiting")
         console.until(lambda: (app.workspace / "c").exists())
     assert {path.name for path in app.workspace.iterdir()} == {"AGENTS.md", "a", "c"}
