@@ -147,7 +147,9 @@ async def test_a_missing_provider_package_is_named(serve, llm, monkeypatch):
     monkeypatch.delitem(sys.modules, "b4tui.runtime.models.ollama_chat", raising=False)
     monkeypatch.setitem(sys.modules, "langchain_ollama", None)
     runtime = await serve(agent("'ollama:qwen3:8b'"))
-    assert "pip install langchain-ollama" in (await runtime.send()).output["error"]
+    error = (await runtime.send()).output["error"]
+    assert "pip install" in error  # With pip or uv, whichever made this environment.
+    assert error.endswith(" langchain-ollama")
 
 
 async def test_a_local_model_is_reached_without_the_proxy(serve, llm, monkeypatch):
