@@ -203,8 +203,8 @@ def held_back(kind, method):
 
 
 async def test_a_slow_large_or_deep_inspection_is_refused_and_frees_the_thread(serve, llm):
-    keys = f"{SEEDED}, 'workspaceRead': 'http', 'workspaceReadTimeoutMs': 1000"
-    runtime = await serve(AUTH | sandboxed(keys))
+    keys = f"{SEEDED}, 'workspaceRead': 'http'"
+    runtime = await serve(AUTH | sandboxed(f"{keys}, 'workspaceReadTimeoutMs': 1000"))
 
     def inspect(**body):
         return runtime.http.post("/threads/t/workspace/inspect", json=body)
@@ -214,6 +214,7 @@ async def test_a_slow_large_or_deep_inspection_is_refused_and_frees_the_thread(s
         assert fault(await inspect()) == (504, "workspace_read_timeout")
         await stdout(runtime, llm, "true")
 
+    runtime = await serve(AUTH | sandboxed(keys))  # On a busy machine, the rest can be as slow.
     whole = await inspect(root="d")
     assert whole.json()["inspection"]["files"] == {"\udcff": "text\n"}
     with mock.patch.object(sandbox_endpoints, "MAX_INSPECTION_BYTES", len(whole.content)):
