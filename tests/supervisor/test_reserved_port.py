@@ -3,11 +3,16 @@
 import socket
 import sys
 
+import psutil
 import pytest
 
 from b4tui.supervisor.sharing.ownership_lock import OwnershipLock
 from tests.support.supervisor import probe_app, save, supervised
 from tests.support.waiting import eventually
+
+
+def is_listening(port):
+    return any(c.status == "LISTEN" and c.laddr.port == port for c in psutil.net_connections())
 
 
 def is_free(port):
@@ -26,6 +31,7 @@ async def test_the_port_is_reserved_while_the_app_does_not_load(tmp_path):
         await running.next("failed")
         lock = OwnershipLock(app)
         port = await eventually(lambda: (state := lock.read()) and state.port)
+        await eventually(lambda: not is_listening(port))
         assert not is_free(port)
         save(app, "b4.config.py", "config = {}")
         running.supervisor.reload_now()

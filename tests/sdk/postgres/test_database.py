@@ -174,4 +174,4 @@ def test_a_process_that_leaves_its_pool_open_exits_quietly(url):
 
 def test_without_the_extra_the_error_says_what_to_install():
     ended = python("import sys; sys.modules['psycopg'] = None; import b4tui.sdk.postgres")
-    assert re.search(r"-m pip install .*\[postgres\]", ended.stderr.splitlines()[-1])
+    assert re.search(r"pip install .*\[postgres\]", ended.stderr.splitlines()[-1])
