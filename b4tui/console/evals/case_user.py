@@ -17,8 +17,9 @@ _PLAIN_NAME = re.compile(r"[^\W\d_]{1,16}(?:[_-]?\d{1,3})?")
 # Such as `admin`, `en-GB`, `orders:read` or `25`.
 _PLAIN_SETTING = re.compile(r"[A-Za-z]{1,12}(?:[_:/-][A-Za-z]{1,12})?(?:[_-]?\d{1,3})?|\d{1,3}")
 _PERSONAL_KEY = re.compile(
-    r"name|mail|phone|address|birth|gender|session|password|secret|token"
-    r"|(^|[_.-])(user|login|sub|sid|age|city|pin|otp|cv[cv]|code|nonce|key|auth|cookie)($|[_.-])"
+    r"name|mail|phone|address|birth|gender|session|pass|secret|token"
+    r"|(^|[_.-])(user|login|sub|sid|age|city)($|[_.-])"
+    r"|(^|[_.-])(pin|otp|cv[cv]|code|nonce|key|auth|cookie|pwd?|salt)($|[_.-])"
 )
 
 

@@ -6,7 +6,8 @@ They are never stored, so the hooks are asked anew. B4 has no such endpoint.
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from b4tui.core.text.json_text import JsonObject
-from b4tui.core.text.secrets import MASK, Secrets, environment_secrets, secret_values
+from b4tui.core.text.secrets import MASK, Secrets, secret_values
 from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.guarded_routes import guarded
@@ -35,12 +36,12 @@ async def _caller(service: ThreadService, request: Request, access: RequestAcces
         raise missing
     if route := thread.route:
         await access.middleware(route, await _params_of(service, thread_id, route))
-    secrets, who = environment_secrets(), access.principal
-    secrets.add(secret_values(request.headers) | {v: k for k, v in request.cookies.items()})
+    named, who = secret_values(os.environ) | secret_values(request.headers), access.principal
+    shown = partial(_without_secrets, named, Secrets([*named, *request.cookies.values()]))
     return json_response(
         {
-            "principal": who and {"id": who.id, **_without_secrets(who.claims, secrets)},
-            "middleware": _without_secrets(access.caller.middleware, secrets),
+            "principal": who and {"id": who.id, **shown(who.claims)},
+            "middleware": shown(access.caller.middleware),
         }
     )
 
@@ -51,16 +52,24 @@ async def _params_of(service: ThreadService, thread_id: str, route: str) -> Json
     return service.params_in(route, (await read(thread_id)).params)
 
 
-def _without_secrets(values: Mapping[str, Any], secrets: Secrets) -> JsonObject:
-    """The values, with a mask for each that may hold a secret or is not JSON."""
-    return {str(k): v if _may_show(str(k), v, secrets) else MASK for k, v in values.items()}
+def _without_secrets(
+    named: Collection[str], secrets: Secrets, values: Mapping[str, Any]
+) -> JsonObject:
+    """The values, with a mask for each that may hold a secret or is not JSON.
 
+    `secrets` overlooks a short one, so a whole text is compared with the `named` secrets too.
+    """
 
-def _may_show(name: str, value: Any, secrets: Secrets) -> bool:
-    if value is None or isinstance(value, bool):
-        return True
-    try:
-        text = value if isinstance(value, str) else json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError, RecursionError):
-        return False
-    return secrets.mask(text) == text and not secret_values({name: text})
+    def may_show(name: str, value: Any) -> bool:
+        if value is None or isinstance(value, bool):
+            return True
+        try:
+            as_json = json.dumps(value, allow_nan=False, ensure_ascii=False)
+        except (TypeError, ValueError, RecursionError):
+            return False
+        if any(json.dumps(secret, ensure_ascii=False) in as_json for secret in named):
+            return False
+        text = value if isinstance(value, str) else as_json
+        return secrets.mask(text) == text and not secret_values({name: text})
+
+    return {str(k): v if may_show(str(k), v) else MASK for k, v in values.items()}

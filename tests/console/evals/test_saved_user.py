@@ -46,6 +46,8 @@ SHOP = {
         def handle(request):
             plain = {"shop": request.params.get("shop"), "beta": True}
             given = {"via": request.headers["x-api-key"], "upstream": os.environ["SHOP_SECRET"]}
+            given |= {"login_as": ["app", os.environ["DB_PASSWORD"]], "db_as": "hunter2"}
+            given["nested"] = [f"as {os.environ['MAIL_SECRET']}"]
             return allow({**plain, **given, "db": {"password": "swordfish"}, "pool": object()})
     """,
     "src/app/[shop]/desk/index.py": "from b4tui.sdk import Agent\nagent = Agent('openai:test')",
@@ -56,7 +58,14 @@ SHOP = {
             return f"{run.principal.role} of {run.middleware['shop']}"
     """,
 }
-SHOP_SECRETS = ("open-sesame", "from-the-header", "from-the-env", "swordfish")
+SHOP_SECRETS = (
+    "open-sesame",
+    "from-the-header",
+    "from-the-env",
+    "swordfish",
+    "hunter2",
+    "lösenord",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +79,8 @@ async def test_the_case_has_the_claims_and_context_that_are_fit_to_commit(
 ):
     write_files(chat_app.root, SHOP)
     monkeypatch.setenv("SHOP_SECRET", "from-the-env")
+    monkeypatch.setenv("MAIL_SECRET", "lösenord")
+    monkeypatch.setenv("DB_PASSWORD", "hunter2")  # Too short to be looked for inside a text.
     async with serve_app() as served:
         target = replace(served, headers=("X-User: ada",))
         async with open_model(target) as model:
@@ -112,6 +123,7 @@ async def test_the_case_has_the_claims_and_context_that_are_fit_to_commit(
         *(("locale", "en-GB", True), ("scopes", ["orders:read"], True), ("seats", 25, True)),
         *(("familyName", "Lovelace", False), ("pin", 123, False), ("account", 4815162342, False)),
         *(("ref", "a81f3c9e", False), ("team", {"lead": "ada"}, False), ("at", "a@b.pt", False)),
+        *((key, "swordfish", False) for key in ("pwd", "pw", "passcode", "salt")),
     ],
 )
 def test_only_a_plain_setting_starts_ticked(key, value, is_plain):
