@@ -9,7 +9,7 @@ from textual.events import Key
 from textual.geometry import Region
 from textual.widget import Widget
 
-from b4tui.ui.shell.textual_internals import WholePasteParser, XTermParser
+from b4tui.ui.shell.textual_internals import KeyBurst, WholePasteParser, XTermParser
 from b4tui.ui.widgets.view import Box
 
 
@@ -27,6 +27,12 @@ def test_alt_with_a_letter_is_at_once_the_key_that_textual_gives_after_its_wait(
 def test_an_arrow_right_behind_an_alt_key_does_not_make_it_text():
     found = WholePasteParser().feed("\x1bi\x1b[Bd")
     assert [event.key for event in found if isinstance(event, Key)] == ["alt+i", "down", "d"]
+
+
+def test_keys_behind_a_focus_or_mouse_report_are_a_burst_too():
+    for report in ("\x1b[I", "\x1b[<1;5;5m"):
+        assert isinstance(next(WholePasteParser().feed(f"{report}yes")), KeyBurst)
+        assert KeyBurst not in map(type, WholePasteParser().feed(f"{report}y"))
 
 
 async def test_a_box_draws_the_rows_that_textual_would():

@@ -9,7 +9,6 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
 from threading import Thread
 
 from rich.console import Console
@@ -48,11 +47,10 @@ class WholePasteParser(XTermParser):
         self._read_at = 0.0
 
     def feed(self, data: str) -> Iterator[Message]:
-        found = self._parse(data)
-        first = list(islice(found, 2))
-        if sum(isinstance(event, events.Key) for event in first) > 1:
+        found = list(self._parse(data))
+        if sum(isinstance(event, events.Key) for event in found) > 1:
             yield KeyBurst()
-        yield from chain(first, found)
+        yield from found
 
     def _parse(self, data: str) -> Iterator[Message]:
         self._read_at = time.monotonic()
