@@ -172,7 +172,9 @@ def test_included_requirements_are_shipped_and_checked_like_the_rest(prepare):
 
 def test_langsmith_refuses_a_requirement_that_is_a_file_of_the_app(prepare):
     local = ["./libs/x", "libs/x.whl", ".[a]", "-e .", "-c pins.txt", "x @ file:///libs/x"]
+    local += ["x-1.0+cpu-py3-none-any.whl", "x-1.0.tar.gz"]
     remote = [
+        "jaraco.zipper",
         "rich  # see file: a/b",
         "-e git+https://a.example/x#egg=x",
         "--pre",

@@ -28,9 +28,10 @@ from b4tui.runtime.deployed.langsmith.hosted_app import hosted_app
 
 {name} = hosted_app(Path(__file__).resolve().parents[1] / "{folder}").{call}
 '''
-# A requirement that names a path: after an option, on its own, or as a `file:` URL.
+# A requirement that names a path: after an option, on its own, as a `file:` URL, or an archive.
 _NAMES_A_FILE = re.compile(
     r"\s*(?:(?:-[cef]|--constraint|--editable|--find-links)(?!.*://)|[\w.~-]*/|\.)|[^#]*\bfile:"
+    r"|\s*[\w.+-]+\.(?:whl|zip|tar\.gz)\b"
 )
 
 
