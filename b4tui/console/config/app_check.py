@@ -25,10 +25,7 @@ from b4tui.core.env.env_file import MODE_VARIABLE, read_env_file
 from b4tui.core.env.line_faults import EnvLine, env_lines
 from b4tui.core.errors import AppError
 from b4tui.core.models.providers import missing_key
-from b4tui.core.permissions.prompt_links import (
-    LinkCheck,
-    markdown_only,
-)
+from b4tui.core.permissions.prompt_links import LinkCheck, markdown_only
 from b4tui.core.text.json_text import JsonObject
 from b4tui.supervisor.node.dev_output import is_noise
 from b4tui.supervisor.node.own_cli import ask_b4

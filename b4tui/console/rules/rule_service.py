@@ -15,9 +15,7 @@ from b4tui.core.app.findings import Finding
 from b4tui.core.errors import B4Error, StoreError
 from b4tui.core.permissions.confinement import SANDBOX_WORKSPACE
 from b4tui.core.permissions.path_comparison import real_path
-from b4tui.core.permissions.prompt_links import (
-    markdown_only,
-)
+from b4tui.core.permissions.prompt_links import markdown_only
 from b4tui.core.permissions.rule_file import RuleFile
 from b4tui.core.permissions.rule_state import RuleState
 from b4tui.core.permissions.rules import BASH_KEYS, PATH_KEYS, Entry, Verdict

@@ -17,9 +17,7 @@ from b4tui.core.permissions.path_comparison import (
     real_path,
     starts_with,
 )
-from b4tui.core.permissions.prompt_links import (
-    markdown_only,
-)
+from b4tui.core.permissions.prompt_links import markdown_only
 from b4tui.core.permissions.protected_paths import ProtectedPaths
 from b4tui.core.permissions.rules import BASH_KEYS, BYPASSED, PATH_KEYS, Mode, Policy, Rule, Verdict
 from b4tui.core.permissions.store_policy import StorePolicy

@@ -8,10 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from b4tui.core.app.folder import App
-from b4tui.core.permissions.prompt_links import (
-    LinkCheck,
-    markdown_only,
-)
+from b4tui.core.permissions.prompt_links import LinkCheck, markdown_only
 from b4tui.core.system_prompt.prompt_files import PromptFile, agents_md, memory_md
 from b4tui.core.text.json_text import JsonObject
 

@@ -19,11 +19,7 @@ from b4tui.core.app.routes import Route, RouteMemory
 from b4tui.core.config import Config
 from b4tui.core.errors import AppError, reading_app_file
 from b4tui.core.evals.file_names import EVALS_FOLDER
-from b4tui.core.permissions.prompt_links import (
-    LinkCheck,
-    RefusedLinkError,
-    follow_link,
-)
+from b4tui.core.permissions.prompt_links import LinkCheck, RefusedLinkError, follow_link
 from b4tui.core.system_prompt.assembly import PromptRecipe
 from b4tui.core.system_prompt.plans import MAX_PLAN_BYTES, PLAN_FILE, parse_plan
 from b4tui.core.system_prompt.prompt_files import read_resolved
