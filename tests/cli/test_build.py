@@ -152,8 +152,8 @@ def test_a_requirement_cannot_replace_b4tui_with_the_one_of_an_index(prepare):
 
 def test_included_requirements_are_shipped_and_checked_like_the_rest(prepare):
     files = {
-        "requirements.txt": "-r needs/web.txt  # the server\ncowsay",
-        "needs/web.txt": "httpx\n--requirement=base.txt",
+        "requirements.txt": "-r 'needs/the web.txt'  # the server\ncowsay",
+        "needs/the web.txt": "httpx\n--requirement=base.txt",
         "needs/base.txt": "rich\n-r../requirements.txt",
     }
     contents = prepare(files)

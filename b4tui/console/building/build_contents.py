@@ -36,7 +36,7 @@ PRIVATE_NAMES = (
 )
 _DEVELOPMENT_EXTRAS = ("dev", "debug")
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://\S+")
-_INCLUDE = re.compile(r"\s*(?:-r\s*|--requirement[\s=]+)(?!\w+://)(\S+)")
+_INCLUDE = re.compile(r"\s*(?:-r\s*|--requirement[\s=]+)(?!\w+://)([\"']?)(.+?)\1(?:\s|$)")
 _NAMES_B4TUI = re.compile(r"\s*b4tui(?![\w.-])", re.IGNORECASE)
 
 
@@ -84,7 +84,7 @@ class BuildContents:
             for line in _checked(name, self._read(name).splitlines()):
                 if (include := _INCLUDE.match(line)) is None:
                     files[name].append(line)
-                elif (included := self._included(name, include[1])) not in names:
+                elif (included := self._included(name, include[2])) not in names:
                     names.append(included)
         return files
 
