@@ -83,13 +83,17 @@ async def test_a_console_that_opens_as_a_user_never_lists_anothers_thread(chat_a
                 model.connection.headers.save_identity(name, "X-User", name, "")
                 await model.threads.call_as(name)
                 await turn(model, f"plans of {name}")
-        listed = set()
+        shown = set()
         async with open_model(target) as model:
-            model.services.changed.connect(
-                lambda: listed.update(entry.title for entry in model.threads.entries)
-            )
-            await eventually(lambda: "plans of bob" in listed)
-        assert listed == {"plans of bob"}
+
+            def note_list():
+                threads = model.threads
+                shown.add((threads.is_listed, *(entry.title for entry in threads.entries)))
+
+            note_list()
+            model.services.changed.connect(note_list)
+            await eventually(lambda: model.threads.entries)
+        assert shown == {(False,), (True, "plans of bob")}
 
 
 async def test_a_first_401_leads_to_an_identity_with_what_was_typed(chat_app, serve_app):

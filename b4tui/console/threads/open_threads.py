@@ -31,6 +31,8 @@ KEPT_CONVERSATIONS = 12
 class Threads:
     def __init__(self, services: Services, route: str | None = None, usual_route: str = "") -> None:
         self.entries: list[ThreadEntry] = []
+        self.is_listed = False
+        """Until this is set, an empty list does not mean that there are no threads."""
         self.problem = ""
         """Why the list cannot be read."""
         self.query = ""
@@ -124,7 +126,7 @@ class Threads:
         await self._services.connection.use_identity(identity)
         self.new()
         self.opened = [c for c in self.opened if c is self.current or c.running]
-        self.entries = []
+        self.entries, self.is_listed = [], False
         self._visible.forget()
         self._stale.set()
         self.switched.emit()
@@ -292,8 +294,8 @@ class Threads:
             problem = self._services.describe(error)
         if identity != self._services.connection.headers.identity and identity is not None:
             return  # The change of identity has asked for another refresh.
-        if (entries, problem) != (self.entries, self.problem):
-            self.entries, self.problem = entries, problem
+        if not self.is_listed or (entries, problem) != (self.entries, self.problem):
+            self.entries, self.problem, self.is_listed = entries, problem, True
             self._services.changed.emit()
         for conversation in self.opened if self._services.target.app else ():
             wanted = conversation is self.current or conversation.staged_answers.requests

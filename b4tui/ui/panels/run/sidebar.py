@@ -111,7 +111,7 @@ class Sidebar(Box):
     def sync(self) -> None:
         threads = self._threads
         note = threads.problem
-        if not note and not threads.entries:
+        if not note and threads.is_listed and not threads.entries:
             note = "Nothing matches." if threads.query else "Your first message starts one."
         self._heading.show(
             Content.assemble(
