@@ -1,6 +1,7 @@
 """The real program in a real terminal, with its own supervised runtime."""
 
 import json
+import re
 import threading
 
 from tests.support.model_server import Reply
@@ -17,7 +18,9 @@ def test_the_demo_asks_once_and_remembers_after_a_restart(tmp_path):
         terminal.submit("Run the release checks")
         terminal.answer("a", "enter")
         terminal.see("checks pass")
-        terminal.see(" s · ", " out")  # The run has ended, or quitting would ask.
+        # Once the run has ended, or quitting would ask.
+        terminal.see(" s · ", " out")
+        terminal.until(lambda: not re.search("running|waiting for", terminal.text))
         terminal.send("quit")
         assert terminal.wait_for_exit() == 0
     with Terminal("demo") as terminal:

@@ -45,7 +45,9 @@ async def test_when_the_agent_writes_during_an_edit_neither_text_is_lost(
 
         await screen.press("right")
         await screen.see(f"during a run {thread}", "first seen")
-        await screen.press("u" if key == "m" else "r")
+        # The newest version can arrive after the list, whose cursor then stays where it was.
+        await screen.until(lambda: screen.text.count("workspace/AGENTS.md") == 3)
+        await screen.press("home", "u" if key == "m" else "r")
         await screen.decide("y")
         await screen.until(lambda: notes.read_bytes() == other)
 
@@ -68,7 +70,9 @@ async def test_a_missing_file_is_created_and_one_over_its_limit_is_called_out(se
         await screen.type("Fact")
         await screen.press("ctrl+s")
         await screen.see("4 B of 32 KiB")
-        await screen.press("right", "right", "down", "down", "down")
+        await screen.press("right", "right")
+        await screen.see("The route's own prompt")  # An empty list would drop the keys.
+        await screen.press("down", "down", "down")
         await screen.see("# Route Memory", "Fact")
         save(served.app, "src/app/chat/memory.md", "x" * 32_769)
         await screen.see("memory.md too large, not loaded", "exceeds 32 KiB")
