@@ -4,6 +4,7 @@ import json
 
 from b4tui.console.session.target import Target
 from b4tui.supervisor.reporting.log import MAX_LINES
+from b4tui.ui.panels.config.views import SettingsView
 from tests.support.console import open_screen
 from tests.support.supervisor import save
 from tests.support.terminal import run
@@ -19,6 +20,7 @@ async def test_the_panels_follow_a_reload_and_a_fault(chat_app):
         noisy = f"print('[b]key', '{KEY}')\nconfig = {{'toolOutput': {{'ttlMs': 60_000}}}}"
         save(chat_app, "b4.config.py", noisy)
         await screen.see("Last reload (b4.config.py)", "(3 h) → 60_000 (1 min)")
+        assert screen.app.query_one(SettingsView).everything()[0].text == "60_000 (1 min)"
         await screen.press("right", "right")
         await screen.see("/chat#agent", "Ship it.")
         await screen.press("right")

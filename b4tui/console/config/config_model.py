@@ -14,6 +14,7 @@ from b4tui.core.app.findings import Finding
 
 if TYPE_CHECKING:
     from b4tui.console.config.app_check import Examination
+    from b4tui.core.app.description import AppDescription
 
 
 class LiveConfig:
@@ -27,6 +28,7 @@ class LiveConfig:
         self._services = services
         self._rules = rules
         self._seen: object = None
+        self._shown: AppDescription | None = None
 
     def keep_current(self) -> None:
         """Examine the app if it changed. Only a screen that shows the config calls this."""
@@ -41,12 +43,12 @@ class LiveConfig:
         rule_service = self._rules.rule_service
         if stores is None or rule_service is None:
             return
-        # The changes and the settings need not wait for the checks.
-        if connection.earlier and connection.description:
-            self.changes = list(changes(stores.app, connection.earlier, connection.description))
-            self._services.changed.emit()
-        if connection.description and not self.settings:
-            self.settings = await asyncio.to_thread(settings, stores.app, connection.description)
+        # The settings and their changes need not wait for the checks, and must agree.
+        earlier, served = connection.earlier, connection.description
+        if served and served is not self._shown:
+            self.settings = await asyncio.to_thread(settings, stores.app, served)
+            self.changes = list(changes(stores.app, earlier, served)) if earlier else []
+            self._shown = served
             self._services.changed.emit()
         await asyncio.to_thread(import_module, "b4tui.console.config.app_check")  # It is slow.
         from b4tui.console.config.app_check import b4_findings, combined, examine
