@@ -117,6 +117,7 @@ class DockerSandbox(LocalProvider):
             names = await self._containers()
         living = await asyncio.to_thread(self._storage.clear_strays)
         await self._engine.remove([name for name in names if name.split("-")[1] not in living])
+        await asyncio.to_thread(_end_forgotten_containers, self._storage.folder / "runtimes")
 
     async def _containers(self) -> list[str]:
         label = f"label={self._label()}"
@@ -141,6 +142,22 @@ class DockerSandbox(LocalProvider):
 
     def _label(self) -> str:
         return f"b4tui.sandbox={short_hash(str(self._storage.folder))}"
+
+
+def _end_forgotten_containers(runtimes: Path) -> None:
+    """End what Podman leaves, and does not list, when it is killed as it creates a container.
+
+    Its monitor was started in the folder of a provider that has since been cleared.
+    """
+    import psutil
+
+    for monitor in psutil.process_iter():
+        with suppress(psutil.Error):
+            if monitor.name() != "conmon":
+                continue
+            if (folder := Path(monitor.cwd())).parent == runtimes and not folder.exists():
+                for waiting in monitor.children():
+                    waiting.kill()  # The monitor then exits.
 
 
 class _Engine:

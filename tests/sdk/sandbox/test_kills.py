@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -98,3 +99,24 @@ def test_a_kill_leaves_no_process_and_loses_no_file(setting, tmp_path):
         for workspace in tmp_path.glob("*/threads/*"):
             assert len(list(workspace.glob("seed/*"))) == SEEDED
             assert {each.name for each in workspace.iterdir()} <= {"seed", "written", "made"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Podman's monitor runs only on Linux")
+def test_a_container_that_podman_forgot_is_ended_and_a_live_one_is_spared(tmp_path):
+    provider = sandbox.DockerSandbox(scope="s", image="i", command="true", storage=tmp_path)
+    live = provider._storage.own_folder()
+    (dead := live.with_name("dead")).mkdir()
+    (conmon := tmp_path / "conmon").symlink_to(shutil.which("bash"))
+    argv = [conmon, "-c", "cat <&0 & echo; wait"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        subprocess.Popen(argv, cwd=dead, **pipes) as forgotten,
+        subprocess.Popen(argv, cwd=live, **pipes) as spared,
+    ):
+        for monitor in (forgotten, spared):
+            monitor.stdout.readline()
+        asyncio.run(provider.clear_strays())
+        wait_until(lambda: forgotten.poll() is not None)
+        spared.stdin.write(b"alive\n")
+        spared.stdin.flush()
+        assert spared.stdout.readline() == b"alive\n"
