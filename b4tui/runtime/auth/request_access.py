@@ -19,7 +19,6 @@ from b4tui.runtime.auth.caller import Caller
 from b4tui.runtime.auth.hooks import AppHooks, auth_request
 from b4tui.runtime.debugging.switch import debugger_is_on
 from b4tui.runtime.errors import RequestError, thread_not_found
-from b4tui.runtime.runners.plain import TranscribingRunner
 from b4tui.runtime.runs.thread_service import ThreadService
 from b4tui.sdk.auth import (
     Allowance,
@@ -128,9 +127,7 @@ class RequestAccess:
         await self.thread_for_run(operation, thread_id)
         if self._hooks.middleware and len(params) < len(names):
             # A run inherits the parameters that it leaves out, and another route may have set them.
-            engine = self._service.engine
-            read = runner.read if isinstance(runner, TranscribingRunner) else engine.state
-            before = await read(thread_id)
+            before = await self._service.read(thread_id, runner)
             if kept := {k: v for k, v in before.params.items() if k in names and k not in params}:
                 await self.middleware(route_key, kept | params, body)
 

@@ -21,7 +21,6 @@ from b4tui.runtime.auth.request_access import RequestAccess
 from b4tui.runtime.errors import RequestError
 from b4tui.runtime.http.guarded_routes import guarded
 from b4tui.runtime.http.responses import json_response
-from b4tui.runtime.runners.plain import TranscribingRunner
 from b4tui.runtime.runs.thread_service import ThreadService
 
 
@@ -35,7 +34,8 @@ async def _caller(service: ThreadService, request: Request, access: RequestAcces
     if (thread := await service.find_thread(thread_id)) is None:
         raise missing
     if route := thread.route:
-        await access.middleware(route, await _params_of(service, thread_id, route))
+        stored = await service.read(thread_id, service.runner(route))
+        await access.middleware(route, service.params_in(route, stored.params))
     named, who = secret_values(os.environ) | secret_values(request.headers), access.principal
     shown = partial(_without_secrets, named, Secrets([*named, *request.cookies.values()]))
     return json_response(
@@ -44,12 +44,6 @@ async def _caller(service: ThreadService, request: Request, access: RequestAcces
             "middleware": shown(access.caller.middleware),
         }
     )
-
-
-async def _params_of(service: ThreadService, thread_id: str, route: str) -> JsonObject:
-    runner = service.runner(route)
-    read = runner.read if isinstance(runner, TranscribingRunner) else service.engine.state
-    return service.params_in(route, (await read(thread_id)).params)
 
 
 def _without_secrets(

@@ -134,7 +134,7 @@ class ThreadService:
                 self.threads.create_thread, thread_id
             )
             runner = self.fork_models.runner_for(thread, route_key) or runner
-            before = await self._read(thread_id, runner)
+            before = await self.read(thread_id, runner)
             scope = RunScope(
                 thread_id, before.params | params, self.workspaces.of(thread_id), settings
             )
@@ -160,7 +160,7 @@ class ThreadService:
                 raise RequestError(409, "A resume is already in progress", "resume_in_progress")
             thread = await self.find_thread(thread_id)
             self.loaded.broken.refuse(thread.route if thread else None)
-            before = await self._read(thread_id, self._runner_of(thread))
+            before = await self.read(thread_id, self._runner_of(thread))
             if thread is None or before.checkpoint_id is None:
                 raise thread_not_found()
             if entries or before.waiting or not before.snapshot.values.get("client_calls"):
@@ -307,12 +307,12 @@ class ThreadService:
         route_id, _, kind = ((thread and thread.route) or "").rpartition("#")
         if runner is None and route_id and kind != "agent":  # The route is gone, its past is not.
             runner = WorkflowRunner(route_id, None, self.engine.checkpoints)
-        stored = await self._read(thread_id, runner)
+        stored = await self.read(thread_id, runner)
         if stored.checkpoint_id is None and isinstance(runner, TranscribingRunner):
             return await self.engine.state(thread_id)
         return stored
 
-    async def _read(self, thread_id: str, runner: RouteRunner[Any] | None) -> StoredThread:
+    async def read(self, thread_id: str, runner: RouteRunner[Any] | None) -> StoredThread:
         """All agents share one history on a thread. Every other route has one of its own."""
         if isinstance(runner, TranscribingRunner):
             return await runner.read(thread_id)
